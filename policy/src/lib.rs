@@ -1,0 +1,1 @@
+//! The operator's policy: what a sandbox may do and what a patch may hold.

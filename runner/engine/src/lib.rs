@@ -1,0 +1,1 @@
+//! The pipeline: agent loop, gates, project set-up and host git.

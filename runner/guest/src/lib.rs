@@ -1,0 +1,1 @@
+//! The static program that runs as PID 1 inside every sandbox.

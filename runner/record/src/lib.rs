@@ -1,0 +1,1 @@
+//! The evidence of a run: event log, report, observer and attestation.

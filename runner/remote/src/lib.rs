@@ -1,0 +1,1 @@
+//! Model providers and GitHub, and the credentials for both.

@@ -1,0 +1,1 @@
+//! The host side of a sandbox: launchers, the channel and the egress proxy.

@@ -1,0 +1,1 @@
+//! Strict loopback stand-ins for GitHub and the model APIs.
