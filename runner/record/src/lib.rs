@@ -1,1 +1,19 @@
 //! The evidence of a run: event log, report, observer and attestation.
+//!
+//! This crate knows the formats and nothing of the engine that fills them.
+
+pub mod event;
+mod failure;
+pub mod log;
+pub mod text;
+
+pub use failure::{Blame, Failure};
+pub use text::Untrusted;
+
+/// The version of every format in a run folder.
+pub const FORMAT: u32 = 1;
+
+/// SHA-256, in lower-case hex.
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
+}

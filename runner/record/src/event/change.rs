@@ -1,0 +1,175 @@
+//! Commits, and the gates that judge them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Untrusted;
+
+/// In the order that they run. `gate` runs have no proof.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gate {
+    Guardrails,
+    Review,
+    Proof,
+    Test,
+    Lint,
+}
+
+/// The budget that a fix round is charged to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Review,
+    Test,
+    Lint,
+    Ci,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fixer {
+    Model,
+    /// The project's own formatter, or its linter's `--fix`.
+    Formatter,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Blocker,
+    Warning,
+    Info,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub gate: Gate,
+    pub severity: Severity,
+    pub file: Option<Untrusted>,
+    pub line: Option<u32>,
+    pub message: Untrusted,
+    /// Mechanical. Any other blocker is a judgment problem.
+    pub auto_fixable: bool,
+}
+
+impl Finding {
+    /// A blocker that only a person may settle.
+    pub fn judgment(gate: Gate, message: impl Into<String>) -> Self {
+        let message = Untrusted::new(message);
+        Self { gate, severity: Severity::Blocker, file: None, line: None, message, auto_fixable: false }
+    }
+
+    /// A blocker that a fix round may mend.
+    pub fn mechanical(gate: Gate, message: impl Into<String>) -> Self {
+        Self { auto_fixable: true, ..Self::judgment(gate, message) }
+    }
+
+    /// Something to point out that blocks nothing.
+    pub fn warning(gate: Gate, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::judgment(gate, message) }
+    }
+
+    #[must_use]
+    pub fn at(self, file: impl Into<String>, line: Option<u32>) -> Self {
+        Self { file: Some(Untrusted::new(file)), line, ..self }
+    }
+
+    pub fn blocks(&self) -> bool {
+        self.severity == Severity::Blocker
+    }
+}
+
+/// What the model says of its change. The engine believes none of it until a gate has checked it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub title: Untrusted,
+    pub summary: Untrusted,
+    pub repro_command: Option<Untrusted>,
+    pub test_files: Vec<Untrusted>,
+    pub test_patch: Option<Untrusted>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub commit: String,
+    pub tree: String,
+    pub subject: Untrusted,
+    /// The whole change, from the base to this commit.
+    pub files: Vec<FileStat>,
+    /// What changed in the sandbox and was left out.
+    pub dropped: Vec<Dropped>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Dropped {
+    pub path: Untrusted,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FileStat {
+    pub path: Untrusted,
+    /// Unknown for a binary file.
+    pub added: Option<u32>,
+    pub removed: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GateResult {
+    pub gate: Gate,
+    pub tree: String,
+    pub passed: bool,
+    pub findings: Vec<Finding>,
+    /// The command on the base; for the proof, on the base plus the tests alone. Absent when it was
+    /// not needed.
+    pub before: Option<Observation>,
+    /// The command on `tree`. Absent when the gate runs none, or the project has none.
+    pub after: Option<Observation>,
+    pub tests: Option<TestCounts>,
+    /// Tests that failed once and then passed.
+    pub flaky: Vec<Untrusted>,
+}
+
+impl GateResult {
+    /// A gate passes when nothing blocks it.
+    pub fn new(gate: Gate, tree: &str, findings: Vec<Finding>) -> Self {
+        let passed = !findings.iter().any(Finding::blocks);
+        let tree = tree.to_owned();
+        Self { gate, tree, passed, findings, before: None, after: None, tests: None, flaky: Vec::new() }
+    }
+}
+
+/// One command, as the engine saw it end.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Observation {
+    pub sandbox: u32,
+    pub tree: String,
+    pub command: Untrusted,
+    pub exit_code: i32,
+    pub timed_out: bool,
+    pub output: Untrusted,
+}
+
+/// `failed` counts every failure on the tree; `preexisting` is how many of those the base has too.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TestCounts {
+    pub passed: Option<u32>,
+    pub failed: Option<u32>,
+    pub skipped: Option<u32>,
+    pub preexisting: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Waiver {
+    pub gate: Gate,
+    pub tree: String,
+    pub kind: WaiverKind,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WaiverKind {
+    Accept,
+    Skip,
+}

@@ -1,0 +1,124 @@
+//! Everything that a run can record. These types are format version 1: add to them, never rename.
+
+mod change;
+mod model;
+mod run;
+mod sandbox;
+
+pub use change::*;
+pub use model::*;
+pub use run::*;
+pub use sandbox::*;
+
+use std::collections::BTreeMap;
+
+use runner_policy::Stage;
+use serde::{Deserialize, Serialize};
+
+use crate::{Failure, Untrusted};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    /// Always first.
+    RunStarted(Box<RunStart>),
+    /// What the run works on, once the repository is at hand.
+    SubjectRead(Box<Subject>),
+    /// Something that the person should know.
+    Notice {
+        text: Untrusted,
+    },
+    /// A phase lasts until the next one starts.
+    PhaseStarted {
+        phase: Phase,
+    },
+
+    /// All the commands in force. A later one replaces an earlier one.
+    CommandsChosen {
+        choices: Vec<CommandChoice>,
+    },
+    SetupFinished(SetupResult),
+
+    /// `tree` is the git tree that the sandbox was given, and `policy` the digest in force.
+    SandboxStarted {
+        sandbox: u32,
+        stage: Stage,
+        purpose: String,
+        tree: Option<String>,
+        policy: String,
+        isolation: Isolation,
+    },
+    CommandStarted {
+        sandbox: u32,
+        command: Untrusted,
+    },
+    CommandFinished(CommandEnd),
+
+    /// Each later message is stored once, in the event that adds it.
+    ConversationStarted {
+        role: Role,
+        model: String,
+        system: String,
+        prompt: Untrusted,
+    },
+    ModelReplied(ModelReply),
+    ToolAnswered {
+        call_id: Untrusted,
+        output: Untrusted,
+        is_error: bool,
+    },
+    /// A message from the engine in the middle of a conversation.
+    ModelNudged {
+        text: String,
+    },
+
+    TriageDecided {
+        verdict: Verdict,
+        reason: Untrusted,
+    },
+    /// `by_person` rounds are granted at the prompt, and do not count against the budget.
+    FixRoundStarted {
+        step: Step,
+        fixer: Fixer,
+        by_person: bool,
+        instruction: Option<Untrusted>,
+    },
+    FixSubmitted(Claim),
+    /// The head moves to this commit.
+    Committed(Commit),
+    /// The head moves back to an earlier commit.
+    RolledBack {
+        commit: String,
+        tree: String,
+        reason: String,
+    },
+    GateChecked(Box<GateResult>),
+    Waived(Waiver),
+
+    /// The pipeline's verdict on the head. CI repair may take the run up again, and decide anew.
+    Decided(Decision),
+    Published(Publication),
+    CiObserved {
+        commit: String,
+        state: CiState,
+        detail: Untrusted,
+    },
+    /// The outcome is `error`, whatever was decided before.
+    Failed(Failure),
+    /// Always last: the digests of the files that the log vouches for, by name.
+    RunClosed {
+        files: BTreeMap<String, String>,
+    },
+
+    /// Written by a later version.
+    #[serde(other)]
+    Unknown,
+}
+
+/// The word that stands for a plain enum value in the log, such as `needs_human`.
+pub fn word(value: impl Serialize) -> String {
+    match serde_json::to_value(value) {
+        Ok(serde_json::Value::String(word)) => word,
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,217 @@
+//! What a run was asked to do, and how it ended.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{FileStat, Finding, Role, Step};
+use crate::Untrusted;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Job {
+    Fix,
+    Gate,
+    Test,
+    Exec,
+    Improve,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunStart {
+    pub format: u32,
+    pub run_id: String,
+    pub run_dir: String,
+    pub job: Job,
+    pub engine_version: String,
+    /// The id of the run that this one goes on from.
+    pub parent: Option<String>,
+    pub models: BTreeMap<Role, String>,
+    /// The model's replies come from a recording, so the run shows nothing about a model.
+    pub replayed: bool,
+    /// The digest of each prompt file, by name.
+    pub prompts: BTreeMap<String, String>,
+    pub policy_digest: String,
+    /// The whole policy in force, as TOML.
+    pub policy: String,
+    pub budget: Budget,
+    pub auto_fix: AutoFix,
+    /// The configuration that shapes a sandbox (commands, environment, image, services), as TOML, so
+    /// that the checks can be run again.
+    pub sandbox_config: String,
+}
+
+/// Limits for a whole run.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    /// Model calls, malformed ones too.
+    pub steps: u32,
+    pub dollars: f64,
+    pub minutes: f64,
+    /// Input and output tokens together. Bounds the calls whose price is unknown.
+    pub tokens: u64,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { steps: 150, dollars: 5.0, minutes: 60.0, tokens: 10_000_000 }
+    }
+}
+
+/// A number of fix rounds for each step: allowed, or spent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AutoFix {
+    pub review: u32,
+    pub test: u32,
+    pub lint: u32,
+    pub ci: u32,
+}
+
+impl Default for AutoFix {
+    fn default() -> Self {
+        Self { review: 1, test: 3, lint: 3, ci: 3 }
+    }
+}
+
+impl AutoFix {
+    pub const NONE: Self = Self { review: 0, test: 0, lint: 0, ci: 0 };
+
+    pub fn of(mut self, step: Step) -> u32 {
+        *self.of_mut(step)
+    }
+
+    pub fn of_mut(&mut self, step: Step) -> &mut u32 {
+        match step {
+            Step::Review => &mut self.review,
+            Step::Test => &mut self.test,
+            Step::Lint => &mut self.lint,
+            Step::Ci => &mut self.ci,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    /// A path, or a URL without credentials.
+    pub repository: Untrusted,
+    /// The repository on GitHub, when it is known.
+    pub github: Option<Hosted>,
+    /// The bug report, or for `gate` the author's intent.
+    pub report: BugReport,
+    /// What the patch applies to.
+    pub base: Revision,
+    /// The branch that a pull request would target.
+    pub base_branch: Option<Untrusted>,
+    /// The head before this run's first commit: the base, the author's branch, or a parent's head.
+    pub start: Revision,
+    /// The change from `base` to `start`.
+    pub files: Vec<FileStat>,
+    /// For `gate`, the author's branch.
+    pub branch: Option<Untrusted>,
+    /// The budgets in force, when the repository's own file changed them.
+    pub auto_fix: Option<AutoFix>,
+    /// The project's own words, when it refuses AI contributions. Such a run is never published.
+    pub ban: Option<Untrusted>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hosted {
+    pub host: String,
+    pub owner: String,
+    pub name: String,
+    pub issue: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct BugReport {
+    pub title: Untrusted,
+    pub body: Untrusted,
+    pub comments: Vec<Comment>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Comment {
+    pub author: Untrusted,
+    pub body: Untrusted,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    pub commit: String,
+    pub tree: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Setup,
+    Triage,
+    /// The first implementation, and every fix round.
+    Implement,
+    /// The guardrails and review gates.
+    Review,
+    /// The proof, test and lint gates.
+    Validate,
+    Publish,
+    Ci,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Bug,
+    Feature,
+    Unclear,
+    AlreadyFixed,
+    Suspicious,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Verified,
+    Accepted,
+    NeedsHuman,
+    NoChange,
+    Error,
+}
+
+impl Outcome {
+    /// Whether the head may be published.
+    pub fn passed(self) -> bool {
+        matches!(self, Outcome::Verified | Outcome::Accepted)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub outcome: Outcome,
+    pub reason_code: String,
+    pub reason: Untrusted,
+    /// What is still open on the head.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Publication {
+    pub url: Untrusted,
+    pub number: u64,
+    /// `owner/name` of the repository that holds the branch.
+    pub repository: Untrusted,
+    pub branch: Untrusted,
+    pub commit: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CiState {
+    Green,
+    NoCi,
+    AwaitingApproval,
+    RedOnBase,
+    Flake,
+    Ours,
+    TimedOut,
+}

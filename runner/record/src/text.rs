@@ -1,0 +1,123 @@
+//! Foreign text, and the ways that it may be shown.
+
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+
+/// Text from a repository, a report, a model or a server. It has no `Display` and no `Deref`:
+/// each way out is named for the place where the text stays inert.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Untrusted(String);
+
+impl Untrusted {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self(String::from_utf8_lossy(bytes).into_owned())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The raw text, to be parsed, compared, handed to a sandbox or made part of other foreign text.
+    /// Never to be shown.
+    pub fn as_data(&self) -> &str {
+        &self.0
+    }
+
+    /// One line of at most `max_chars` characters.
+    pub fn one_line(&self, max_chars: usize) -> Self {
+        let line = self.0.split_whitespace().collect::<Vec<_>>().join(" ");
+        if line.chars().count() <= max_chars {
+            return Self(line);
+        }
+        Self(line.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect())
+    }
+
+    /// About `max_bytes` of the text: its head and tail, with the cut stated between them.
+    pub fn clipped(&self, max_bytes: usize) -> Self {
+        if self.0.len() <= max_bytes {
+            return self.clone();
+        }
+        let head = self.0.floor_char_boundary(max_bytes / 2);
+        let tail = self.0.ceil_char_boundary(self.0.len() - max_bytes / 2);
+        Self(format!("{}\n[… {} bytes cut …]\n{}", &self.0[..head], tail - head, &self.0[tail..]))
+    }
+
+    /// With no escape sequence, and no workflow command in either form, since any terminal may be an
+    /// Actions log.
+    pub fn for_terminal(&self) -> String {
+        let lines: Vec<_> = self.visible().replace("##[", "## [").split('\n').map(defuse_line).collect();
+        lines.join("\n")
+    }
+
+    /// Escaped for an element's content or a quoted attribute.
+    pub fn for_html(&self) -> String {
+        maud::html! { (self.visible()) }.into_string().replace('\'', "&#39;")
+    }
+
+    /// A fenced block that the text cannot close.
+    pub fn for_markdown_block(&self, language: &str) -> String {
+        let text = self.visible();
+        let fence = "`".repeat(longest_backtick_run(&text).max(2) + 1);
+        format!("{fence}{language}\n{}\n{fence}\n", text.trim_end_matches('\n'))
+    }
+
+    /// A code span on one line.
+    pub fn for_markdown_code(&self) -> String {
+        let text = self.visible().replace('\n', " ");
+        let ticks = "`".repeat(longest_backtick_run(&text) + 1);
+        let pad = if ticks.len() > 1 || text.is_empty() { " " } else { "" };
+        format!("{ticks}{pad}{text}{pad}{ticks}")
+    }
+
+    /// Prose that mentions nobody, closes no issue and holds no link, image or HTML.
+    pub fn for_markdown(&self) -> String {
+        let mut out = String::new();
+        for c in self.visible().chars() {
+            match c {
+                // GitHub finds mentions, references and bare links after it has undone backslash escapes.
+                '@' | '#' | ':' => out.extend(['\\', c, '\u{200B}']),
+                c if c.is_ascii_punctuation() => out.extend(['\\', c]),
+                c => out.push(c),
+            }
+        }
+        out
+    }
+
+    /// Wrapped in tags that the text cannot close, and marked as untrusted.
+    pub fn for_prompt(&self, what: &str) -> String {
+        let text = self.0.replace("</untrusted", "<\\/untrusted").replace("<untrusted", "<\\untrusted");
+        format!("<untrusted what=\"{what}\">\n{}\n</untrusted>", text.trim_end_matches('\n'))
+    }
+
+    /// Control and direction characters spelled out, so that what is read is what is there.
+    fn visible(&self) -> String {
+        let mut out = String::with_capacity(self.0.len());
+        for c in self.0.replace("\r\n", "\n").chars() {
+            if (c.is_control() && c != '\n' && c != '\t') || reorders_text(c) {
+                let _ = write!(out, "{}", c.escape_unicode());
+            } else {
+                out.push(c);
+            }
+        }
+        out
+    }
+}
+
+/// Whether a character changes the direction or the line structure of the text around it.
+pub fn reorders_text(c: char) -> bool {
+    matches!(c, '\u{061C}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+fn defuse_line(line: &str) -> String {
+    if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line.to_owned() }
+}
+
+fn longest_backtick_run(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+}
