@@ -1,1 +1,4 @@
 //! Strict loopback stand-ins for GitHub and the model APIs.
+
+pub mod github;
+pub mod model;

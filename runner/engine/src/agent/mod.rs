@@ -1,0 +1,1 @@
+//! The one loop that serves every role.

@@ -1,0 +1,1 @@
+//! Git on the host, in a repository that no sandbox ever sees.

@@ -1,0 +1,1 @@
+//! The standing orders, enforced in code.

@@ -1,0 +1,1 @@
+//! Finds a project's own commands, with no model.

@@ -1,0 +1,1 @@
+//! Reads what a test runner or a linter printed.

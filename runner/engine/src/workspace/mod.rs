@@ -1,0 +1,1 @@
+//! A project set up once, and fresh sandboxes that start from it.

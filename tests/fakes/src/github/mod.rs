@@ -1,0 +1,1 @@
+//! A stateful GitHub with real git repositories behind it.

@@ -1,0 +1,1 @@
+//! Scripted models that speak each vendor's wire format.
