@@ -1,5 +1,17 @@
 //! The operator's policy: what a sandbox may do and what a patch may hold.
 
+mod checked;
+pub mod input;
+pub mod network;
+mod overlay;
+mod patch;
+mod policy;
+mod size;
 mod stage;
 
+pub use input::InputError;
+pub use network::{Method, Network, Rule};
+pub use patch::{Patch, PathPattern, Protected};
+pub use policy::{Isolation, Limits, Models, Policy};
+pub use size::Size;
 pub use stage::Stage;

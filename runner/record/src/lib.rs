@@ -4,6 +4,7 @@
 
 pub mod event;
 mod failure;
+mod input_failure;
 pub mod log;
 pub mod text;
 

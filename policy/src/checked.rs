@@ -1,0 +1,36 @@
+//! Checks made while a value is read, so that the error names its line.
+
+use std::collections::BTreeSet;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+pub fn reason<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let reason = String::deserialize(deserializer)?;
+    if reason.trim().is_empty() {
+        return Err(D::Error::custom("a rule needs a reason, for whoever reviews the policy"));
+    }
+    Ok(reason)
+}
+
+pub fn non_empty<'de, D, T>(deserializer: D) -> Result<BTreeSet<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Ord,
+{
+    let set = BTreeSet::deserialize(deserializer)?;
+    if set.is_empty() {
+        return Err(D::Error::custom(
+            "with an empty list the rule allows nothing; fill it or remove the rule",
+        ));
+    }
+    Ok(set)
+}
+
+pub fn variable<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        return Err(D::Error::custom("credential_env is the name of a variable, such as \"MIRROR_AUTH\""));
+    }
+    Ok(Some(name))
+}

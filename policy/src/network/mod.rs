@@ -1,0 +1,227 @@
+//! Network rules, and what they decide. Nothing here touches a network.
+
+mod address;
+mod host;
+
+pub use address::{Reach, is_public};
+pub use host::{Host, HostPattern, Hosts, Target};
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Stage, checked, input};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Network {
+    pub allow: Vec<Rule>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub host: HostPattern,
+    #[serde(default = "setup_only", deserialize_with = "checked::non_empty")]
+    pub stages: BTreeSet<Stage>,
+    #[serde(default = "read_only", deserialize_with = "checked::non_empty")]
+    pub methods: BTreeSet<Method>,
+    #[serde(deserialize_with = "checked::reason")]
+    pub reason: String,
+    /// The host's variable whose value the proxy sends as `Authorization`.
+    #[serde(default, deserialize_with = "checked::variable", skip_serializing_if = "Option::is_none")]
+    pub credential_env: Option<String>,
+}
+
+fn setup_only() -> BTreeSet<Stage> {
+    [Stage::Setup].into()
+}
+
+fn read_only() -> BTreeSet<Method> {
+    [Method::Get, Method::Head].into()
+}
+
+impl Rule {
+    /// GET and HEAD, during set-up.
+    pub fn for_setup(host: HostPattern, reason: impl Into<String>) -> Self {
+        Self { host, stages: setup_only(), methods: read_only(), reason: reason.into(), credential_env: None }
+    }
+
+    pub fn allows(&self, stage: Stage, target: &Target, method: Method) -> bool {
+        self.host.matches(target)
+            && self.stages.contains(&stage)
+            && (self.methods.contains(&method)
+                || method == Method::GitFetch && self.methods.contains(&Method::Post))
+    }
+
+    /// As it would stand in a policy file.
+    pub fn to_toml(&self) -> String {
+        format!("[[network.allow]]\n{}", toml::to_string(self).expect("a rule is plain data"))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "&'static str")]
+pub enum Method {
+    Get,
+    Head,
+    Options,
+    /// The one POST that `git clone` and `git fetch` need: to `git-upload-pack`. It cannot push.
+    GitFetch,
+    Post,
+    Put,
+    Patch,
+    Delete,
+}
+
+impl Method {
+    const ALL: [Method; 8] = {
+        use Method::*;
+        [Get, Head, Options, GitFetch, Post, Put, Patch, Delete]
+    };
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Method::Get => "GET",
+            Method::Head => "HEAD",
+            Method::Options => "OPTIONS",
+            Method::GitFetch => "GIT-FETCH",
+            Method::Post => "POST",
+            Method::Put => "PUT",
+            Method::Patch => "PATCH",
+            Method::Delete => "DELETE",
+        }
+    }
+
+    /// Whether the request may carry a body.
+    pub fn sends_data(self) -> bool {
+        !matches!(self, Method::Get | Method::Head | Method::Options)
+    }
+}
+
+impl FromStr for Method {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let known = Method::ALL.into_iter().find(|method| method.name().eq_ignore_ascii_case(text.trim()));
+        known.ok_or_else(|| {
+            let names = Method::ALL.map(Method::name);
+            format!("{} (the methods are {})", input::unknown("method", text, names), names.join(", "))
+        })
+    }
+}
+
+impl TryFrom<String> for Method {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Method> for &'static str {
+    fn from(method: Method) -> Self {
+        method.name()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Grant {
+    pub reach: Reach,
+    pub credential_env: Option<String>,
+}
+
+/// Why a request was refused: the nearest that any rule came to allowing it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Denial {
+    Host,
+    Stage,
+    Method,
+    Address,
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Denial::Host => "no network.allow rule of the policy names this host and port",
+            Denial::Stage => "the policy allows this host in another stage only",
+            Denial::Method => "the policy does not allow this method for this host",
+            Denial::Address => "a wildcard rule never reaches a private, loopback or link-local address",
+        })
+    }
+}
+
+impl Network {
+    /// Decided on the name alone, before any look-up. The caller must still hold each address that a
+    /// name resolves to against the grant's reach.
+    pub fn decide(&self, stage: Stage, target: &Target, method: Method) -> Result<Grant, Denial> {
+        self.admits_host(stage, target)?;
+        let allowing: Vec<_> = self.allow.iter().filter(|rule| rule.allows(stage, target, method)).collect();
+        if allowing.is_empty() {
+            return Err(Denial::Method);
+        }
+        let exact = || allowing.iter().filter(|rule| rule.host.is_exact());
+        let reach = if exact().next().is_some() { Reach::Named } else { Reach::Public };
+        let inner = match &target.host {
+            Host::Address(address) => !is_public(*address),
+            name => name.is_loopback(),
+        };
+        if inner && reach == Reach::Public {
+            return Err(Denial::Address);
+        }
+        Ok(Grant { reach, credential_env: exact().find_map(|rule| rule.credential_env.clone()) })
+    }
+
+    /// Whether any method is allowed there.
+    pub fn admits_host(&self, stage: Stage, target: &Target) -> Result<(), Denial> {
+        let mut naming = self.allow.iter().filter(|rule| rule.host.matches(target)).peekable();
+        naming.peek().ok_or(Denial::Host)?;
+        naming.any(|rule| rule.stages.contains(&stage)).then_some(()).ok_or(Denial::Stage)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Policy;
+
+    const RULES: &str = r#"
+        network.allow = [
+            { host = "*.example.com", stages = ["setup", "agent"], reason = "downloads" },
+            { host = "mirror.example.com", methods = ["get"], reason = "mirror", credential_env = "AUTH" },
+            { host = "git.example.com", methods = ["GET", "GIT-FETCH"], reason = "clones" },
+            { host = "api.example.com", methods = ["POST"], reason = "uploads" },
+            { host = "*:8080", reason = "anything" },
+        ]"#;
+
+    #[test]
+    fn rules_decide_by_stage_host_port_and_method() {
+        let network = Policy::overlaid(RULES, "policy.toml").unwrap().network;
+        let grant = |reach, name: Option<&str>| Ok(Grant { reach, credential_env: name.map(str::to_owned) });
+        for (stage, target, method, decision) in [
+            (Stage::Setup, "a.example.com", Method::Get, grant(Reach::Public, None)),
+            (Stage::Setup, "mirror.example.com", Method::Get, grant(Reach::Named, Some("AUTH"))),
+            // Only the wildcard allows these, so neither the credential nor the wider reach applies.
+            (Stage::Agent, "mirror.example.com", Method::Get, grant(Reach::Public, None)),
+            (Stage::Setup, "mirror.example.com", Method::Head, grant(Reach::Public, None)),
+            (Stage::Setup, "git.example.com", Method::GitFetch, grant(Reach::Named, None)),
+            (Stage::Setup, "api.example.com", Method::GitFetch, grant(Reach::Named, None)),
+            (Stage::Setup, "git.example.com", Method::Post, Err(Denial::Method)),
+            (Stage::Check, "a.example.com", Method::Get, Err(Denial::Stage)),
+            (Stage::Setup, "a.example.com:22", Method::Get, Err(Denial::Host)),
+            (Stage::Setup, "example.org", Method::Get, Err(Denial::Host)),
+            (Stage::Setup, "localhost:8080", Method::Get, Err(Denial::Address)),
+            (Stage::Setup, "0xa9fea9fe:8080", Method::Get, Err(Denial::Address)),
+        ] {
+            let decided = network.decide(stage, &Target::parse(target, 443).unwrap(), method);
+            assert_eq!(decided, decision, "{method:?} {target} in {stage:?}");
+        }
+    }
+
+    #[test]
+    fn the_default_policy_allows_no_host() {
+        assert_eq!(Policy::default().network.allow, []);
+    }
+}

@@ -1,0 +1,190 @@
+//! An operator's file: its keys replace the default's, and its rules are added to them.
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::{Isolation, Network, Policy, Protected, Size, input};
+
+/// What is wrong, and where in the file.
+type Problem = Spanned<String>;
+
+/// Thirty days: far past any real command, and safe to add to a clock.
+const MAX_SECONDS: u64 = 30 * 24 * 60 * 60;
+/// The most that Linux can have.
+const MAX_PROCESSES: u32 = 1 << 22;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct Overlay {
+    limits: LimitKeys,
+    isolation: IsolationKeys,
+    network: Network,
+    models: ModelKeys,
+    patch: PatchKeys,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct LimitKeys {
+    memory: Option<Spanned<Size>>,
+    processes: Option<Spanned<u32>>,
+    seconds: Option<Spanned<u64>>,
+    disk: Option<Spanned<Size>>,
+    output: Option<Spanned<Size>>,
+    cpus: Option<Spanned<f64>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct IsolationKeys {
+    minimum: Option<Vec<Spanned<String>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct ModelKeys {
+    allowed: Vec<String>,
+    prompts: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct PatchKeys {
+    max_files: Option<usize>,
+    max_bytes: Option<Size>,
+    protected: Vec<Protected>,
+    /// Default patterns to lift, spelled as the default spells them.
+    unprotected: Vec<Spanned<String>>,
+}
+
+impl Overlay {
+    pub fn lay_over(self, policy: &mut Policy) -> Result<(), Problem> {
+        self.limits.lay_over(policy)?;
+        self.isolation.lay_over(policy)?;
+        self.patch.lay_over(policy)?;
+        add(&mut policy.network.allow, self.network.allow);
+        add(&mut policy.models.allowed, self.models.allowed);
+        add(&mut policy.models.prompts, self.models.prompts);
+        Ok(())
+    }
+}
+
+impl LimitKeys {
+    fn lay_over(self, policy: &mut Policy) -> Result<(), Problem> {
+        let limits = &mut policy.limits;
+        let from = |bytes| Size::from_bytes(bytes)..=Size::from_bytes(1 << 50);
+        set("memory", &mut limits.memory, self.memory, from(8 << 20))?;
+        set("processes", &mut limits.processes, self.processes, 1..=MAX_PROCESSES)?;
+        set("seconds", &mut limits.seconds, self.seconds, 1..=MAX_SECONDS)?;
+        set("disk", &mut limits.disk, self.disk, from(1 << 10))?;
+        set("output", &mut limits.output, self.output, from(1))?;
+        set("cpus", &mut limits.cpus, self.cpus, 0.01..=4096.0)
+    }
+}
+
+impl IsolationKeys {
+    fn lay_over(self, policy: &mut Policy) -> Result<(), Problem> {
+        let Some(layers) = self.minimum else { return Ok(()) };
+        if let Some(layer) =
+            layers.iter().find(|layer| !Isolation::LAYERS.contains(&layer.get_ref().as_str()))
+        {
+            let problem = input::unknown("layer", layer.get_ref(), Isolation::LAYERS.iter().copied());
+            let message = format!("{problem} (the layers are {})", Isolation::LAYERS.join(", "));
+            return Err(Spanned::new(layer.span(), message));
+        }
+        // A file can only ask for more: there is no unsandboxed mode.
+        add(&mut policy.isolation.minimum, layers.into_iter().map(Spanned::into_inner));
+        Ok(())
+    }
+}
+
+impl PatchKeys {
+    fn lay_over(self, policy: &mut Policy) -> Result<(), Problem> {
+        let patch = &mut policy.patch;
+        patch.max_files = self.max_files.unwrap_or(patch.max_files);
+        patch.max_bytes = self.max_bytes.unwrap_or(patch.max_bytes);
+        for lifted in self.unprotected {
+            let mut defaults = patch.protected.iter().map(|rule| rule.path.as_str());
+            let Some(index) = defaults.clone().position(|path| path == lifted.get_ref()) else {
+                let problem = input::unknown("protected path", lifted.get_ref(), &mut defaults);
+                return Err(Spanned::new(lifted.span(), problem));
+            };
+            patch.protected.remove(index);
+        }
+        add(&mut patch.protected, self.protected);
+        Ok(())
+    }
+}
+
+fn set<T: PartialOrd + std::fmt::Display>(
+    key: &str,
+    limit: &mut T,
+    given: Option<Spanned<T>>,
+    range: std::ops::RangeInclusive<T>,
+) -> Result<(), Problem> {
+    let Some(given) = given else { return Ok(()) };
+    if !range.contains(given.get_ref()) {
+        let message =
+            format!("limits.{key} is {given}, but must be from {} to {}", range.start(), range.end());
+        return Err(Spanned::new(given.span(), message));
+    }
+    *limit = given.into_inner();
+    Ok(())
+}
+
+fn add<T: PartialEq>(list: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+    for item in more {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Limits, Policy};
+
+    #[test]
+    fn keys_replace_and_rules_add() {
+        let file = r#"
+            limits = { memory = "1G", cpus = 2 }
+            isolation.minimum = ["landlock"]
+            patch = { max_files = 3, protected = ["vendor/"], unprotected = [".gitmodules"] }"#;
+        let (policy, default) = (Policy::overlaid(file, "policy.toml").unwrap(), Policy::default());
+        assert_eq!(policy.limits, Limits { memory: "1G".parse().unwrap(), cpus: 2.0, ..default.limits });
+        assert_eq!(policy.isolation.minimum, ["namespaces", "seccomp", "landlock"]);
+        assert_eq!((policy.patch.max_files, policy.patch.max_bytes), (3, default.patch.max_bytes));
+        let protected =
+            ["vendor/a", "CODEOWNERS", ".gitmodules"].map(|path| policy.patch.protects(path).is_some());
+        assert_eq!(protected, [true, true, false]);
+    }
+
+    #[test]
+    fn each_mistake_names_its_line_and_its_cure() {
+        let rule = "[[network.allow]]\nhost = 'example.com'\nreason = 'r'\n";
+        for (file, expected) in [
+            ("[limits]\n\nmemroy = '1G'".to_owned(), "line 3: unknown key `memroy`; did you mean `memory`?"),
+            ("[limit]".to_owned(), "line 1: unknown key `limit`; did you mean `limits`?"),
+            ("[limits]\nmemory = '8 gigs'".to_owned(), "line 2: `8 gigs` is not a size"),
+            ("[limits]\nmemory = 512".to_owned(), "line 2: limits.memory is 512B, but must be from 8MiB"),
+            ("[limits]\nseconds = 0".to_owned(), "line 2: limits.seconds is 0"),
+            ("[limits]\ncpus = nan".to_owned(), "line 2: limits.cpus is NaN"),
+            ("isolation.minimum = ['landlok']".to_owned(), "did you mean `landlock`?"),
+            ("patch.unprotected = ['.github/workflows/**']".to_owned(), "did you mean `.github/workflows`?"),
+            ("[patch]\nprotected = ['a[']".to_owned(), "line 2: `a[` is not a path pattern"),
+            ("[[network.allow]]\nhost = 'example.com'".to_owned(), "line 1: missing key `reason`"),
+            ("[[network.allow]]\nhost = 'https://example.com/'".to_owned(), "line 2: a rule names a host"),
+            (format!("{rule}stage = ['setup']"), "line 4: unknown key `stage`; did you mean `stages`?"),
+            (format!("{rule}stages = ['set-up']"), "line 4: unknown value `set-up`; did you mean `setup`?"),
+            (format!("{rule}methods = ['GETT']"), "line 4: unknown method `GETT`; did you mean `GET`?"),
+            (format!("{rule}methods = []"), "line 4: with an empty list"),
+            (
+                format!("{rule}credential_env = 'Bearer x'"),
+                "line 4: credential_env is the name of a variable",
+            ),
+        ] {
+            let message = Policy::overlaid(&file, "policy.toml").unwrap_err().message;
+            assert!(message.starts_with("policy.toml, ") && message.contains(expected), "{message}");
+        }
+    }
+}

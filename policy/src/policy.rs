@@ -1,0 +1,142 @@
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::input::{self, InputError};
+use crate::overlay::Overlay;
+use crate::{Network, Patch, Size};
+
+const DEFAULT: &str = include_str!("../default.toml");
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// A whole policy. default.toml gives the reason for each default.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Policy {
+    pub limits: Limits,
+    pub isolation: Isolation,
+    pub network: Network,
+    pub models: Models,
+    pub patch: Patch,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    pub memory: Size,
+    /// Threads count too.
+    pub processes: u32,
+    /// For one command.
+    pub seconds: u64,
+    pub disk: Size,
+    /// What is kept of one command's output.
+    pub output: Size,
+    /// May be a fraction, and may be more than the machine has.
+    pub cpus: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Isolation {
+    /// The layers without which a sandbox refuses to start.
+    pub minimum: Vec<String>,
+}
+
+impl Isolation {
+    /// Every layer that a sandbox can report.
+    pub const LAYERS: &[&str] = &["namespaces", "seccomp", "landlock", "cgroups"];
+}
+
+/// An empty list allows anything.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Models {
+    /// `provider/name`, where a final `*` stands for any ending.
+    pub allowed: Vec<String>,
+    /// SHA-256 digests of prompt files.
+    pub prompts: Vec<String>,
+}
+
+impl Models {
+    pub fn allows_model(&self, spec: &str) -> bool {
+        let names =
+            |entry: &String| entry.strip_suffix('*').map_or(entry == spec, |start| spec.starts_with(start));
+        self.allowed.is_empty() || self.allowed.iter().any(names)
+    }
+
+    pub fn allows_prompt(&self, digest: &str) -> bool {
+        let names = |entry: &String| entry.trim_start_matches("sha256:").eq_ignore_ascii_case(digest);
+        self.prompts.is_empty() || self.prompts.iter().any(names)
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self::from_toml(DEFAULT).expect("a test reads the default policy")
+    }
+}
+
+impl Policy {
+    /// The default policy, with the operator's file laid over it.
+    pub fn load(path: Option<&Path>) -> Result<Self, InputError> {
+        match path {
+            Some(path) => Self::overlaid(&input::read_text(path, MAX_FILE_BYTES)?, &path.to_string_lossy()),
+            None => Ok(Self::default()),
+        }
+    }
+
+    /// The default policy, with the text of an operator's file laid over it.
+    pub fn overlaid(text: &str, file_name: &str) -> Result<Self, InputError> {
+        let mut policy = Self::default();
+        input::parse_toml::<Overlay>(text, file_name)?.lay_over(&mut policy).map_err(|problem| {
+            let line = input::line_of(text, problem.span().start);
+            InputError::new(problem.into_inner()).at(format_args!("{file_name}, line {line}"))
+        })?;
+        Ok(policy)
+    }
+
+    /// A whole policy, as `to_toml` wrote it.
+    pub fn from_toml(whole: &str) -> Result<Self, InputError> {
+        input::parse_toml(whole, "the policy")
+    }
+
+    pub fn to_toml(&self) -> String {
+        toml::to_string(self).expect("a policy is plain data")
+    }
+
+    /// SHA-256 of `to_toml`, in hex.
+    pub fn digest(&self) -> String {
+        hex::encode(ring::digest::digest(&ring::digest::SHA256, self.to_toml().as_bytes()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_written_policy_reads_back_the_same() {
+        let file = "network.allow = [{ host = '*.example.com', reason = 'r' }]\npatch.protected = ['a']";
+        for policy in [Policy::default(), Policy::overlaid(file, "policy.toml").unwrap()] {
+            assert_eq!(Policy::from_toml(&policy.to_toml()).unwrap(), policy);
+            assert_eq!(Policy::overlaid(&policy.to_toml(), "policy.toml").unwrap(), policy);
+        }
+    }
+
+    #[test]
+    fn the_digest_follows_the_meaning_and_not_the_spelling() {
+        let digest = |text| Policy::overlaid(text, "policy.toml").unwrap().digest();
+        assert_eq!(digest("# same\n[limits]\nmemory = '8 gb'"), Policy::default().digest());
+        assert_ne!(digest("limits.memory = '9G'"), Policy::default().digest());
+    }
+
+    #[test]
+    fn named_models_and_prompts_exclude_the_rest() {
+        let file = "[models]\nallowed = ['anthropic/*', 'openai/a']\nprompts = ['sha256:AB']";
+        let models = Policy::overlaid(file, "policy.toml").unwrap().models;
+        assert!(models.allows_model("anthropic/b") && models.allows_model("openai/a"));
+        assert!(!models.allows_model("openai/ab"));
+        assert!(models.allows_prompt("ab") && !models.allows_prompt("cd"));
+        assert!(Policy::default().models.allows_model("any/thing"));
+    }
+}
