@@ -2,13 +2,18 @@
 //!
 //! This crate knows the formats and nothing of the engine that fills them.
 
+pub mod attestation;
 pub mod event;
 mod failure;
+pub mod folder;
 mod input_failure;
 pub mod log;
+pub mod observer;
+pub mod run;
 pub mod text;
 
 pub use failure::{Blame, Failure};
+pub use run::{Run, RunResult};
 pub use text::Untrusted;
 
 /// The version of every format in a run folder.

@@ -149,3 +149,15 @@ impl Contents {
         Ok(())
     }
 }
+
+/// Whether a living run holds the log.
+pub fn is_being_written(run_dir: &Path) -> bool {
+    let locked = |file: File| matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock));
+    File::open(run_dir.join(FILE_NAME)).is_ok_and(locked)
+}
+
+/// When the run started, in milliseconds since the Unix epoch.
+pub fn started_ms(run_dir: &Path) -> Option<u64> {
+    let line = BufReader::new(File::open(run_dir.join(FILE_NAME)).ok()?).lines().next()?.ok()?;
+    Some(serde_json::from_str::<Entry>(&line).ok()?.time_ms)
+}

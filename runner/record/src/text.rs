@@ -109,6 +109,20 @@ impl Untrusted {
     }
 }
 
+/// Indented JSON and a newline, with escapes for whatever a terminal or an Actions log would obey.
+pub fn inert_json(value: &impl Serialize) -> String {
+    let json = serde_json::to_string_pretty(value).unwrap_or_default().replace("##[", "##\\u005b");
+    let mut out = String::with_capacity(json.len() + 1);
+    for c in json.chars().chain(['\n']) {
+        if (c.is_control() && c != '\n') || reorders_text(c) {
+            let _ = write!(out, "\\u{:04x}", u32::from(c));
+        } else {
+            out.push(c);
+        }
+    }
+    out
+}
+
 /// Whether a character changes the direction or the line structure of the text around it.
 pub fn reorders_text(c: char) -> bool {
     matches!(c, '\u{061C}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')

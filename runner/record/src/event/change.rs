@@ -15,6 +15,10 @@ pub enum Gate {
     Lint,
 }
 
+impl Gate {
+    pub const ALL: [Self; 5] = [Self::Guardrails, Self::Review, Self::Proof, Self::Test, Self::Lint];
+}
+
 /// The budget that a fix round is charged to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileStat, Finding, Role, Step};
+use super::{FileStat, Finding, Gate, Role, Step};
 use crate::Untrusted;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +15,18 @@ pub enum Job {
     Test,
     Exec,
     Improve,
+}
+
+impl Job {
+    /// The gates that must pass, or be waived, on the final tree.
+    pub fn gates(self) -> &'static [Gate] {
+        match self {
+            Job::Fix => &Gate::ALL,
+            Job::Gate => &[Gate::Guardrails, Gate::Review, Gate::Test, Gate::Lint],
+            Job::Test => &[Gate::Test],
+            Job::Exec | Job::Improve => &[],
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,0 +1,99 @@
+//! The run folder: the names of its files, finding one, and sealing it.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::attestation::SigningKey;
+use crate::event::Event;
+use crate::log::Log;
+use crate::{Failure, Run, RunResult, sha256};
+
+pub const EVENTS: &str = crate::log::FILE_NAME;
+pub const RESULT: &str = "result.json";
+/// From the base to the head, for `git apply`. Empty when nothing changed.
+pub const PATCH: &str = "fix.patch";
+/// The commits from the base to the head, as [`BUNDLE_REF`]. Absent when the head is the base.
+pub const BUNDLE: &str = "commits.bundle";
+pub const BUNDLE_REF: &str = "refs/heads/runner";
+pub const SUMMARY: &str = "summary.md";
+pub const REPORT: &str = "report.html";
+pub const ATTESTATION: &str = "attestation.json";
+
+#[derive(Debug, Clone, Default)]
+pub struct SealOptions {
+    pub key: Option<SigningKey>,
+    /// A repository that holds the base's objects, for the observer.
+    pub repo: Option<PathBuf>,
+    /// Only `PATH` is used, to find git.
+    pub env: BTreeMap<String, String>,
+}
+
+/// Closes the log, and writes the files that come from it. It blocks.
+pub fn seal(dir: &Path, log: &Log, _options: &SealOptions) -> Result<RunResult, Failure> {
+    log.check()?;
+    let run = Run::open(dir)?;
+    let result = run.result();
+    let mut files = BTreeMap::new();
+    for (name, text) in [(RESULT, result.to_json()), (SUMMARY, run.summary_markdown())] {
+        write(&dir.join(name), text.as_bytes())?;
+        files.insert(name.to_owned(), sha256(text.as_bytes()));
+    }
+    log.append(Event::RunClosed { files });
+    log.check()?;
+    Ok(result)
+}
+
+/// Writes a whole file or none of it, and follows no link that is in its place.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    let attempt = || {
+        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let permissions = std::fs::Permissions::from_mode(0o666);
+        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(parent)?;
+        file.write_all(bytes)?;
+        file.persist(path)?;
+        Ok(())
+    };
+    attempt().map_err(|error| Failure::io(format_args!("write {}", path.display()), error))
+}
+
+/// The run folders under `runs_root`, newest first.
+pub fn list(runs_root: &Path) -> Vec<PathBuf> {
+    let dirs = std::fs::read_dir(runs_root).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut dirs: Vec<_> = dirs.filter(|dir| dir.join(EVENTS).is_file()).collect();
+    dirs.sort_by_cached_key(|dir| std::cmp::Reverse((crate::log::started_ms(dir), dir.clone())));
+    dirs
+}
+
+/// Finds a run by its folder or a file in it, by its id or one end of that, or as `last`.
+pub fn locate(id_or_path: &str, runs_root: &Path) -> Result<PathBuf, Failure> {
+    let name = id_or_path.trim();
+    let is_run = |dir: &Path| [EVENTS, RESULT, ATTESTATION].iter().any(|file| dir.join(file).exists());
+    let path = Path::new(name);
+    let beside = path.parent().filter(|_| path.is_file()).map(|parent| Path::new(".").join(parent));
+    let exact = [Some(path.to_owned()), beside, Some(runs_root.join(name))];
+    if let Some(dir) = exact.into_iter().flatten().find(|dir| !name.is_empty() && is_run(dir)) {
+        return Ok(dir);
+    }
+    let id = |dir: &PathBuf| dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let mut runs = list(runs_root);
+    match name {
+        "last" | "latest" => runs.truncate(1),
+        _ => runs.retain(|dir| !name.is_empty() && (id(dir).starts_with(name) || id(dir).ends_with(name))),
+    }
+    match runs.as_slice() {
+        [only] => Ok(only.clone()),
+        [] if path.is_dir() => {
+            Err(Failure::input("no_such_run", format!("{name} is no run folder: it has no {EVENTS}"))
+                .hint("`runner runs` lists the runs on this machine"))
+        }
+        [] => Err(Failure::input("no_such_run", format!("there is no run or run folder named `{name}`"))
+            .hint("`runner runs` lists the runs on this machine")),
+        several => {
+            let ids: Vec<_> = several.iter().take(5).map(id).collect();
+            Err(Failure::input("ambiguous_run", format!("{} runs match `{name}`", several.len()))
+                .hint(format!("give more of the id: {}", ids.join(", "))))
+        }
+    }
+}

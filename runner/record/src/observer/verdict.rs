@@ -1,0 +1,98 @@
+//! What the observer found.
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::word;
+use crate::{Failure, Untrusted};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Check {
+    /// The log's hash chain is whole and closed.
+    Chain,
+    /// Each sealed file has the digest that the log gives.
+    Files,
+    /// `result.json` is what the events give.
+    Result,
+    /// The patch, the bundle and the recorded trees agree.
+    Patch,
+    /// The recorded base is the repository's own.
+    Base,
+    Phases,
+    Budgets,
+    Gates,
+    Tools,
+    Sandboxes,
+    Tokens,
+    Policy,
+    /// The attestation is this run's, unaltered.
+    Attestation,
+    /// The key that the reader trusts signed it.
+    Signature,
+    Rerun,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Pass,
+    Fail,
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub check: Check,
+    pub status: Status,
+    pub detail: Untrusted,
+}
+
+impl Verdict {
+    pub fn new(check: Check, status: Status, detail: impl Into<String>) -> Self {
+        Self { check, status, detail: Untrusted::new(detail) }
+    }
+}
+
+/// One verdict for each check that was made, in the order of [`Check`].
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Verdicts(Vec<Verdict>);
+
+impl Verdicts {
+    pub fn iter(&self) -> impl Iterator<Item = &Verdict> {
+        self.0.iter()
+    }
+
+    pub fn get(&self, check: Check) -> Option<&Verdict> {
+        self.iter().find(|verdict| verdict.check == check)
+    }
+
+    /// Adds a verdict, in place of any earlier one of the same check.
+    pub fn set(&mut self, verdict: Verdict) {
+        self.0.retain(|earlier| earlier.check != verdict.check);
+        self.0.push(verdict);
+        self.0.sort_by_key(|verdict| verdict.check);
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &Verdict> {
+        self.iter().filter(|verdict| verdict.status == Status::Fail)
+    }
+
+    pub fn failed(&self) -> bool {
+        self.failures().next().is_some()
+    }
+
+    /// Refuses, naming each check that failed.
+    pub fn require(&self) -> Result<(), Failure> {
+        let lines: String = self
+            .failures()
+            .map(|verdict| format!("\n  {}: {}", word(verdict.check), verdict.detail.as_data()))
+            .collect();
+        if lines.is_empty() {
+            return Ok(());
+        }
+        Err(Failure::input("observer_refused", format!("the run's evidence does not hold:{lines}")).hint(
+            "`runner verify` shows every check; a folder that was altered must be made again by a new run",
+        ))
+    }
+}

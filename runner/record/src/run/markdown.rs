@@ -1,0 +1,154 @@
+//! `summary.md`, and the evidence in a pull request's body.
+
+use super::{Run, words};
+use crate::Untrusted;
+use crate::event::*;
+
+/// A pull request's body holds 65,536 characters, so each list and each quotation is bounded.
+const MAX_ITEMS: usize = 20;
+const MAX_PROSE_BYTES: usize = 6000;
+const MAX_OUTPUT_BYTES: usize = 2500;
+
+impl Run {
+    pub fn summary_markdown(&self) -> String {
+        let result = self.result();
+        let mut blocks = vec![
+            format!("# {}: {}", words::outcome(result.outcome), self.title().for_markdown()),
+            prose(&result.reason),
+        ];
+        blocks.extend(result.hint.as_ref().map(|hint| format!("Hint: {}", prose(hint))));
+        blocks.extend(result.pull_request.map(|url| format!("Pull request: {}", url.for_markdown_code())));
+        if self.start.replayed {
+            blocks.push("The model's replies came from a recording. Everything else really ran.".into());
+        }
+        if let Some(ban) = self.subject().and_then(|subject| subject.ban.as_ref()) {
+            blocks.push(format!(
+                "This project refuses AI contributions, so the patch stays local: {}",
+                prose(ban)
+            ));
+        }
+        let blockers = result.findings.iter().filter(|finding| finding.blocks());
+        blocks.extend(section("What needs a person", list(blockers.map(finding))));
+        blocks.push(self.proof_markdown());
+        blocks
+            .extend(section(&format!("Changes ({})", words::diffstat(self.files())), self.files_markdown()));
+        let dropped = self.dropped().into_iter().map(|dropped| {
+            format!(
+                "{}: {}",
+                code(&dropped.path),
+                Untrusted::new(&dropped.reason).one_line(200).for_markdown()
+            )
+        });
+        blocks.extend(section("Left out of the patch", list(dropped)));
+        let run_id = code(&Untrusted::new(&self.start.run_id));
+        blocks.push(format!("---\n\nRun {run_id}: {}.", words::spending(&self.spending())));
+        join(blocks)
+    }
+
+    /// The cause and the fix, how they were proved, and what was waived or not run. Empty for a run
+    /// that got nowhere.
+    pub fn proof_markdown(&self) -> String {
+        let mut blocks = Vec::new();
+        if let Some((_, reason)) = self.triage().filter(|(verdict, _)| *verdict == Verdict::Bug) {
+            blocks.extend(section("Cause", prose(reason)));
+        }
+        blocks.extend(self.first_claim().and_then(|claim| section("Fix", prose(&claim.summary))));
+        blocks.extend(section("Fix rounds", self.rounds_markdown()));
+        if self.gates().next().is_some() || self.waivers().next().is_some() {
+            blocks.extend(section("Proof", self.gates_markdown()));
+        }
+        let waived = self.waivers().flat_map(|waiver| {
+            let name = words::gate(waiver.gate);
+            let skipped =
+                (waiver.kind == WaiverKind::Skip).then(|| format!("{name}: the whole step was skipped"));
+            skipped.into_iter().chain(waiver.findings.iter().map(finding))
+        });
+        blocks.extend(section("Waived by a person", list(waived)));
+        let findings = self.gates().flat_map(|result| &result.findings);
+        let warnings = findings.filter(|finding| finding.severity == Severity::Warning);
+        blocks.extend(section("Worth a look", list(warnings.map(finding))));
+        join(blocks)
+    }
+
+    fn rounds_markdown(&self) -> String {
+        let kept = self.rounds.iter().filter(|round| round.commit.is_some() && round.rolled_back.is_none());
+        list(kept.map(|round| {
+            let what = match &round.claim {
+                Some(claim) => claim.summary.one_line(400).for_markdown(),
+                None => "the project's own formatter".into(),
+            };
+            format!("After {}: {what}", word(round.step))
+        }))
+    }
+
+    fn gates_markdown(&self) -> String {
+        let lines = self.start.job.gates().iter().map(|&gate| {
+            let (standing, why) = self.standing(gate);
+            let ran = self.gate(gate).and_then(|result| result.after.as_ref().or(result.before.as_ref()));
+            let command = ran.map(|seen| format!(" ({})", code(&seen.command))).unwrap_or_default();
+            format!("{} **{}**{command}: {why}", standing.mark(), words::gate(gate))
+        });
+        let mut blocks = vec![list(lines)];
+        let no_suite = self.gate(Gate::Test).is_some_and(|result| result.passed && result.after.is_none());
+        if no_suite && self.gate(Gate::Proof).is_some_and(|result| result.passed) {
+            blocks.push("The project has no test suite, so the reproduction alone is the proof.".into());
+        }
+        if let Some(proof) = self.gate(Gate::Proof) {
+            blocks.extend(proof.before.as_ref().map(|seen| folded("Before the fix, the reproduction", seen)));
+            blocks.extend(proof.after.as_ref().map(|seen| folded("After the fix, the reproduction", seen)));
+        }
+        for result in self.gates().filter(|result| !result.passed && result.gate != Gate::Proof) {
+            let what = format!("The {} command", word(result.gate));
+            blocks.extend(result.after.as_ref().map(|seen| folded(&what, seen)));
+        }
+        join(blocks)
+    }
+
+    fn files_markdown(&self) -> String {
+        list(self.files().iter().map(|file| match file.added.zip(file.removed) {
+            Some((added, removed)) => format!("{} +{added} −{removed}", code(&file.path)),
+            None => format!("{} (binary)", code(&file.path)),
+        }))
+    }
+}
+
+fn join(blocks: Vec<String>) -> String {
+    let blocks: Vec<_> =
+        blocks.iter().map(|block| block.trim_end()).filter(|block| !block.is_empty()).collect();
+    if blocks.is_empty() { String::new() } else { blocks.join("\n\n") + "\n" }
+}
+
+fn section(title: &str, body: String) -> Option<String> {
+    (!body.trim().is_empty()).then(|| format!("## {title}\n\n{body}"))
+}
+
+fn list(mut items: impl Iterator<Item = String>) -> String {
+    let mut text: String = items.by_ref().take(MAX_ITEMS).map(|item| format!("- {item}\n")).collect();
+    if let more @ 1.. = items.count() {
+        text += &format!("- and {more} more\n");
+    }
+    text
+}
+
+fn prose(text: &Untrusted) -> String {
+    text.clipped(MAX_PROSE_BYTES).for_markdown()
+}
+
+fn code(text: &Untrusted) -> String {
+    text.one_line(300).for_markdown_code()
+}
+
+fn finding(finding: &Finding) -> String {
+    let place = words::place(finding).map(|place| format!(", {}", code(&place))).unwrap_or_default();
+    format!("{}{place}: {}", words::gate(finding.gate), finding.message.one_line(500).for_markdown())
+}
+
+fn folded(what: &str, seen: &Observation) -> String {
+    let text = format!(
+        "$ {}\n{}",
+        seen.command.clipped(500).as_data(),
+        seen.output.clipped(MAX_OUTPUT_BYTES).as_data()
+    );
+    let block = Untrusted::new(text).for_markdown_block("console");
+    format!("<details><summary>{what} {}</summary>\n\n{block}\n</details>", words::exit(seen))
+}

@@ -1,0 +1,115 @@
+//! `result.json`, which `--json` also prints.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Run, State};
+use crate::event::{AutoFix, Finding, Gate, Outcome, TestCounts, Usage, Waiver};
+use crate::{FORMAT, Failure, Untrusted};
+
+/// An unknown figure is `null`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunResult {
+    pub outcome: Outcome,
+    pub reason_code: String,
+    pub reason: Untrusted,
+    /// Absent when the command failed before it had a run folder.
+    pub run_dir: Option<String>,
+    pub parent: Option<String>,
+    /// Its URL.
+    pub pull_request: Option<Untrusted>,
+    pub files_changed: Vec<Untrusted>,
+    pub findings: Vec<Finding>,
+    pub waived: Vec<Waiver>,
+    pub tests: TestCounts,
+    pub model_calls: u32,
+    pub fix_rounds: AutoFix,
+    pub hint: Option<Untrusted>,
+    pub exit_code: u8,
+    pub run_id: Option<String>,
+    pub tokens: Usage,
+    pub dollars: Option<f64>,
+    pub duration_ms: Option<u64>,
+    pub format: u32,
+}
+
+/// The result of a command that failed before it had a run folder.
+impl From<&Failure> for RunResult {
+    fn from(failure: &Failure) -> Self {
+        Self {
+            outcome: Outcome::Error,
+            reason_code: failure.code.clone(),
+            reason: failure.message.clone(),
+            run_dir: None,
+            parent: None,
+            pull_request: None,
+            files_changed: Vec::new(),
+            findings: Vec::new(),
+            waived: Vec::new(),
+            tests: TestCounts::default(),
+            model_calls: 0,
+            fix_rounds: AutoFix::NONE,
+            hint: failure.hint.clone(),
+            exit_code: failure.blame.exit_code(),
+            run_id: None,
+            tokens: Usage::default(),
+            dollars: Some(0.0),
+            duration_ms: None,
+            format: FORMAT,
+        }
+    }
+}
+
+impl RunResult {
+    pub fn exit_code(&self) -> u8 {
+        self.exit_code
+    }
+
+    /// The text of `result.json`, ending in a newline. It is safe on a terminal.
+    pub fn to_json(&self) -> String {
+        crate::text::inert_json(self)
+    }
+}
+
+impl Run {
+    pub fn result(&self) -> RunResult {
+        let spending = self.spending();
+        let mut result = RunResult {
+            run_dir: Some(self.start.run_dir.clone()),
+            parent: self.start.parent.clone(),
+            pull_request: self.publication().map(|publication| publication.url.clone()),
+            files_changed: self.files().iter().map(|file| file.path.clone()).collect(),
+            findings: self.open_findings(),
+            waived: self.waivers().cloned().collect(),
+            tests: self.gate(Gate::Test).and_then(|result| result.tests).unwrap_or_default(),
+            model_calls: spending.model_calls,
+            fix_rounds: self.fix_rounds(),
+            run_id: Some(self.start.run_id.clone()),
+            tokens: spending.usage,
+            dollars: spending.dollars,
+            duration_ms: Some(spending.duration_ms),
+            ..RunResult::from(&self.failure.clone().unwrap_or_else(|| self.unfinished()))
+        };
+        if let (Some(decision), None, false) = (&self.decision, &self.failure, self.state == State::Crashed) {
+            result.outcome = decision.outcome;
+            result.reason_code = decision.reason_code.clone();
+            result.reason = decision.reason.clone();
+            result.hint = None;
+            result.exit_code = match decision.outcome {
+                Outcome::Verified | Outcome::Accepted => 0,
+                Outcome::NeedsHuman | Outcome::NoChange => 1,
+                Outcome::Error => 3,
+            };
+        }
+        result
+    }
+
+    fn unfinished(&self) -> Failure {
+        match self.state {
+            State::Crashed => Failure::service("crashed", "the run ended without closing its log")
+                .hint(format!("`runner logs {}` shows how far it got", self.start.run_id)),
+            State::Running | State::Closed => {
+                Failure::service("unfinished", "the run has come to no decision")
+            }
+        }
+    }
+}
