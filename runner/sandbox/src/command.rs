@@ -1,0 +1,91 @@
+//! A command to run in a sandbox, and how it ended.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use runner_record::Untrusted;
+use runner_record::event::Refusal;
+use tokio::io::AsyncRead;
+
+/// The exit code of a command that ran out of time.
+pub const TIMED_OUT: i32 = 124;
+
+#[derive(Debug, Clone)]
+pub struct Command {
+    pub(crate) program: Program,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) keep_output: Option<usize>,
+    pub(crate) log_output: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Program {
+    Shell(String),
+    Argv(Vec<Vec<u8>>),
+}
+
+impl Command {
+    /// A bash script, run in the repository's root.
+    pub fn shell(text: impl Into<String>) -> Self {
+        Self::new(Program::Shell(text.into()))
+    }
+
+    /// A program and its arguments, which no shell interprets.
+    pub fn argv<W: AsRef<std::ffi::OsStr>>(words: impl IntoIterator<Item = W>) -> Self {
+        Self::new(Program::Argv(
+            words.into_iter().map(|word| word.as_ref().as_encoded_bytes().to_vec()).collect(),
+        ))
+    }
+
+    fn new(program: Program) -> Self {
+        Self { program, timeout: None, env: BTreeMap::new(), keep_output: None, log_output: true }
+    }
+
+    /// The policy's `limits.seconds` is both the default and the ceiling.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    #[must_use]
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// How much of the output's head and tail to keep, in place of the policy's `limits.output`.
+    #[must_use]
+    pub fn keep_output(mut self, bytes: usize) -> Self {
+        self.keep_output = Some(bytes);
+        self
+    }
+
+    /// Leaves the output out of `CommandFinished`, because the caller's own event holds it.
+    #[must_use]
+    pub fn output_logged_elsewhere(mut self) -> Self {
+        self.log_output = false;
+        self
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Finished {
+    /// 128 plus the signal's number for a command that was killed, and [`TIMED_OUT`] after a timeout.
+    pub exit_code: i32,
+    pub timed_out: bool,
+    pub duration: Duration,
+    /// Both streams: their head and tail, with any cut stated between them.
+    pub output: Untrusted,
+    pub refusals: Vec<Refusal>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OutputStream {
+    Stdout,
+    Stderr,
+}
+
+/// What a command reads as its standard input.
+pub type Input = Box<dyn AsyncRead + Send + Unpin>;

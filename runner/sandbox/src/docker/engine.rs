@@ -1,0 +1,167 @@
+//! Finding the container engine that the `docker` command would use.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bollard::{API_DEFAULT_VERSION, Docker};
+use runner_record::{Failure, sha256};
+
+/// How long an engine may take over one request. Committing a large image is the slowest.
+const REQUEST_SECONDS: u64 = 900;
+const GREETING: Duration = Duration::from_secs(10);
+const SYSTEM_SOCKETS: [&str; 2] = ["/var/run/docker.sock", "/run/podman/podman.sock"];
+
+type Env = BTreeMap<String, String>;
+
+#[derive(Clone)]
+pub struct Engine {
+    client: Docker,
+    address: String,
+}
+
+impl Engine {
+    /// Tries `DOCKER_HOST`, or else the current context, or else the usual sockets of Docker, rootless
+    /// Docker, Docker Desktop, colima and Podman.
+    pub async fn connect(host_env: &Env) -> Result<Self, Failure> {
+        let mut first_failure = None;
+        for address in addresses(host_env)? {
+            match Self::connect_to(address).await {
+                Ok(engine) => return Ok(engine),
+                Err(failure) => first_failure.get_or_insert(failure),
+            };
+        }
+        Err(first_failure.unwrap_or_else(|| {
+            Failure::service("no_engine", "no Docker or Podman socket was found").hint(
+                "start Docker, or Podman's socket (`systemctl --user start podman.socket`), \
+                 or set DOCKER_HOST, or use `--backend native`",
+            )
+        }))
+    }
+
+    async fn connect_to(address: String) -> Result<Self, Failure> {
+        let unreachable = |why: String| {
+            let hint = if why.to_lowercase().contains("permission denied") {
+                "add yourself to the `docker` group, or use rootless Docker, or `--backend native`"
+            } else {
+                "start the engine, or correct DOCKER_HOST or `docker context use`, or use `--backend native`"
+            };
+            Failure::service("no_engine", format!("the engine at {address} does not answer: {why}"))
+                .hint(hint)
+        };
+        let client = match address.split_once("://") {
+            Some(("unix", _)) => Docker::connect_with_unix(&address, REQUEST_SECONDS, API_DEFAULT_VERSION),
+            Some(("tcp" | "http", _)) => {
+                Docker::connect_with_http(&address, REQUEST_SECONDS, API_DEFAULT_VERSION)
+            }
+            _ => {
+                return Err(Failure::input(
+                    "no_engine",
+                    format!("the engine address {address} is not supported"),
+                )
+                .hint("use unix://PATH or tcp://HOST:PORT; `ssh -L` can forward a remote socket"));
+            }
+        };
+        let client = client.map_err(|error| unreachable(explain(&error)))?;
+        match tokio::time::timeout(GREETING, client.negotiate_version()).await {
+            Ok(Ok(client)) => Ok(Self { client, address }),
+            Ok(Err(error)) => Err(unreachable(explain(&error))),
+            Err(_) => Err(unreachable(format!("no reply in {} s", GREETING.as_secs()))),
+        }
+    }
+
+    pub fn client(&self) -> &Docker {
+        &self.client
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+}
+
+/// An error with its causes, since the outermost one often says only that a request failed.
+pub(super) fn explain(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+fn variable<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
+    env.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+}
+
+/// An engine that the user chose is the only candidate, so that a run never lands on another by surprise.
+fn addresses(env: &Env) -> Result<Vec<String>, Failure> {
+    if let Some(address) = variable(env, "DOCKER_HOST") {
+        return Ok(vec![address.to_owned()]);
+    }
+    if let Some(address) = context_address(env)?.or(variable(env, "CONTAINER_HOST").map(str::to_owned)) {
+        return Ok(vec![address]);
+    }
+    let under = |name, socket| variable(env, name).map(|dir| Path::new(dir).join(socket));
+    let sockets = [
+        Some(SYSTEM_SOCKETS[0].into()),
+        under("XDG_RUNTIME_DIR", "docker.sock"),
+        under("HOME", ".docker/run/docker.sock"),
+        under("HOME", ".docker/desktop/docker.sock"),
+        under("HOME", ".colima/default/docker.sock"),
+        under("XDG_RUNTIME_DIR", "podman/podman.sock"),
+        Some(SYSTEM_SOCKETS[1].into()),
+    ];
+    let present = sockets.into_iter().flatten().filter(|socket| socket.exists());
+    Ok(present.map(|socket| format!("unix://{}", socket.display())).collect())
+}
+
+fn context_address(env: &Env) -> Result<Option<String>, Failure> {
+    let home_config = || variable(env, "HOME").map(|home| Path::new(home).join(".docker"));
+    let Some(config) = variable(env, "DOCKER_CONFIG").map(PathBuf::from).or_else(home_config) else {
+        return Ok(None);
+    };
+    let name = variable(env, "DOCKER_CONTEXT")
+        .map(str::to_owned)
+        .or_else(|| json_text(&config.join("config.json"), "/currentContext"));
+    let Some(name) = name.filter(|name| !name.is_empty() && name != "default") else { return Ok(None) };
+    let meta = config.join("contexts/meta").join(sha256(name.as_bytes())).join("meta.json");
+    json_text(&meta, "/Endpoints/docker/Host").map(Some).ok_or_else(|| {
+        Failure::input("no_engine", format!("the Docker context {name:?} names no engine"))
+            .hint("`docker context ls` lists the contexts")
+    })
+}
+
+fn json_text(file: &Path, pointer: &str) -> Option<String> {
+    let json: serde_json::Value = serde_json::from_slice(&std::fs::read(file).ok()?).ok()?;
+    json.pointer(pointer)?.as_str().map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_engine_comes_from_the_variable_then_the_context_then_the_usual_sockets() {
+        let home = tempfile::tempdir().unwrap();
+        let write = |path: &str, text: &str| {
+            let path = home.path().join(path);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        };
+        let dir = home.path().display().to_string();
+        let mut env = Env::from([("HOME".into(), dir.clone()), ("XDG_RUNTIME_DIR".into(), dir.clone())]);
+
+        write("podman/podman.sock", "");
+        assert!(addresses(&env).unwrap().contains(&format!("unix://{dir}/podman/podman.sock")));
+
+        write(".docker/config.json", r#"{"currentContext": "colima"}"#);
+        assert_eq!(addresses(&env).unwrap_err().code, "no_engine");
+        let meta = format!(".docker/contexts/meta/{}/meta.json", sha256(b"colima"));
+        write(&meta, r#"{"Endpoints": {"docker": {"Host": "unix:///colima.sock"}}}"#);
+        assert_eq!(addresses(&env).unwrap(), ["unix:///colima.sock"]);
+
+        env.insert("DOCKER_HOST".into(), "unix:///chosen.sock\n".into());
+        assert_eq!(addresses(&env).unwrap(), ["unix:///chosen.sock"]);
+    }
+}

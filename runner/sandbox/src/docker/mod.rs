@@ -1,0 +1,5 @@
+//! Sandboxes that are containers of a Docker or Podman engine.
+
+mod engine;
+
+pub use engine::Engine;
