@@ -1,0 +1,232 @@
+//! What CI says of a commit, from all three places that GitHub keeps it.
+
+use std::collections::BTreeSet;
+
+use http::Method;
+use runner_record::{Failure, Untrusted};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::client::Repeat;
+use super::{GitHub, RepoRef, escaped};
+
+const MAX_PAGES: usize = 10;
+/// The end of a log is kept, since that is where a job fails.
+const MAX_LOG_BYTES: usize = 4 << 20;
+
+/// A job, another app's check, a commit status, or a workflow run that shows no job.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Check {
+    pub name: Untrusted,
+    pub state: CheckState,
+    /// What the check says of itself.
+    pub summary: Untrusted,
+    pub check_run: Option<u64>,
+    pub job: Option<u64>,
+    pub run: Option<WorkflowAttempt>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct WorkflowAttempt {
+    pub id: u64,
+    pub attempt: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum CheckState {
+    #[default]
+    Pending,
+    Passed,
+    Skipped,
+    /// A person has to approve or do something first.
+    Waiting,
+    Failed,
+    /// Cancelled, timed out or never started, so it reached no verdict on the code.
+    Interrupted,
+}
+
+/// The fields that check runs, workflow runs and jobs have between them.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Task {
+    id: u64,
+    name: Untrusted,
+    head_sha: String,
+    status: String,
+    conclusion: String,
+    output: Output,
+    app: App,
+    check_run_url: String,
+    workflow_id: u64,
+    event: String,
+    run_attempt: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Output {
+    title: String,
+    summary: String,
+    text: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct App {
+    slug: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    context: Untrusted,
+    state: String,
+    description: Untrusted,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Annotation {
+    path: String,
+    start_line: u64,
+    message: String,
+}
+
+impl Task {
+    fn check(&self) -> Check {
+        let state = match (self.status.as_str(), self.conclusion.as_str()) {
+            ("waiting" | "action_required", _) | ("completed", "action_required") => CheckState::Waiting,
+            ("completed", "success") => CheckState::Passed,
+            ("completed", "neutral" | "skipped") => CheckState::Skipped,
+            ("completed", "cancelled" | "timed_out" | "stale" | "startup_failure") => CheckState::Interrupted,
+            ("completed", _) => CheckState::Failed,
+            _ => CheckState::Pending,
+        };
+        let Output { title, summary, text } = &self.output;
+        let summary = Untrusted::new(format!("{title}\n{summary}\n{text}").trim());
+        Check { name: self.name.clone(), state, summary, ..Check::default() }
+    }
+}
+
+impl Status {
+    fn check(self) -> Check {
+        let state = match self.state.as_str() {
+            "success" => CheckState::Passed,
+            "pending" => CheckState::Pending,
+            _ => CheckState::Failed,
+        };
+        Check { name: self.context, state, summary: self.description, ..Check::default() }
+    }
+}
+
+impl GitHub {
+    pub async fn checks(&self, repo: &RepoRef, commit: &str) -> Result<Vec<Check>, Failure> {
+        let sha = escaped(commit);
+        let check_runs =
+            self.readable(&format!("/repos/{repo}/commits/{sha}/check-runs"), "check_runs").await?;
+        let mut checks: Vec<_> = check_runs
+            .iter()
+            .map(|task| {
+                let job = (task.app.slug == "github-actions").then_some(task.id);
+                Check { check_run: Some(task.id), job, ..task.check() }
+            })
+            .collect();
+
+        let mut runs =
+            self.readable(&format!("/repos/{repo}/actions/runs?head_sha={sha}"), "workflow_runs").await?;
+        runs.retain(|run| run.head_sha == commit || run.head_sha.is_empty());
+        // A workflow that ran again for one commit is judged by its newest run.
+        runs.sort_by_key(|run| std::cmp::Reverse(run.id));
+        let mut seen = BTreeSet::new();
+        runs.retain(|run| seen.insert((run.workflow_id, run.name.clone(), run.event.clone())));
+        for run in runs {
+            self.add_run(repo, &run, &mut checks).await?;
+        }
+
+        // The combined state is `pending` when there is no status at all, so only the list counts.
+        let path = format!("/repos/{repo}/commits/{sha}/status");
+        let statuses: Vec<Status> = self.list(&path, Some("statuses"), MAX_PAGES).await?;
+        checks.extend(statuses.into_iter().map(Status::check));
+        Ok(checks)
+    }
+
+    /// A red run is told by its red jobs, each of which replaces its own check run.
+    async fn add_run(&self, repo: &RepoRef, run: &Task, checks: &mut Vec<Check>) -> Result<(), Failure> {
+        let is_red = |check: &Check| matches!(check.state, CheckState::Failed | CheckState::Interrupted);
+        let whole = Check {
+            run: Some(WorkflowAttempt { id: run.id, attempt: run.run_attempt.max(1) }),
+            ..run.check()
+        };
+        let mut jobs = Vec::new();
+        if is_red(&whole) {
+            jobs = self.readable(&format!("/repos/{repo}/actions/runs/{}/jobs", run.id), "jobs").await?;
+            jobs.retain(|job| is_red(&job.check()));
+        }
+        for job in &jobs {
+            let id = job.check_run_url.rsplit('/').next().and_then(|id| id.parse().ok()).unwrap_or(job.id);
+            let is_twin = |check: &Check| {
+                check.check_run == Some(id) || (check.name == job.name && check.run.is_none())
+            };
+            let twin = checks.iter().position(is_twin).map(|index| checks.remove(index)).unwrap_or_default();
+            let Check { name, state, .. } = job.check();
+            checks.push(Check { name, state, job: Some(job.id), run: whole.run, ..twin });
+        }
+        if jobs.is_empty() {
+            checks.push(whole);
+        }
+        Ok(())
+    }
+
+    /// Fine-grained tokens cannot read check runs, and the other sources still tell most of it.
+    async fn readable(&self, path: &str, field: &str) -> Result<Vec<Task>, Failure> {
+        match self.list(path, Some(field), MAX_PAGES).await {
+            Err(failure) if failure.code == "github_forbidden" && field == "check_runs" => Ok(Vec::new()),
+            tasks => tasks,
+        }
+    }
+
+    /// The job's log or, where there is none to be had, the check's summary and annotations.
+    pub async fn check_output(&self, repo: &RepoRef, check: &Check) -> Untrusted {
+        if let Some(job) = check.job
+            && let Some(log) = self.job_log(repo, job).await
+        {
+            return Untrusted::new(self.scrub(&String::from_utf8_lossy(&log)));
+        }
+        let mut lines = vec![check.summary.as_data().to_owned()];
+        if let Some(id) = check.check_run {
+            let path = format!("/repos/{repo}/check-runs/{id}/annotations");
+            let notes: Vec<Annotation> = self.list(&path, None, 1).await.unwrap_or_default();
+            lines.extend(
+                notes.iter().map(|note| format!("{}:{}: {}", note.path, note.start_line, note.message)),
+            );
+        }
+        Untrusted::new(self.scrub(lines.join("\n").trim()))
+    }
+
+    /// The log is on a storage host, behind a signed link. The token does not go there.
+    async fn job_log(&self, repo: &RepoRef, job: u64) -> Option<Vec<u8>> {
+        let url = self.endpoint.url(&format!("/repos/{repo}/actions/jobs/{job}/logs"));
+        let reply = self.persist(&Method::GET, &url, None, Repeat::Harmless).await.ok()?;
+        if reply.status.is_success() {
+            return Some(reply.body);
+        }
+        let link = self.endpoint.api.join(reply.header("location")?).ok();
+        let link = link.filter(|link| self.endpoint.may_point_at(link.as_str()))?;
+        let mut download =
+            self.anonymous.get(link).send().await.ok().filter(|reply| reply.status().is_success())?;
+        let mut log = Vec::new();
+        while let Some(chunk) = download.chunk().await.ok()? {
+            log.extend_from_slice(&chunk);
+            if log.len() > 2 * MAX_LOG_BYTES {
+                log.drain(..log.len() - MAX_LOG_BYTES);
+            }
+        }
+        Some(log)
+    }
+
+    /// Needs write access to the repository.
+    pub async fn rerun_failed_jobs(&self, repo: &RepoRef, run: u64) -> Result<(), Failure> {
+        let path = format!("/repos/{repo}/actions/runs/{run}/rerun-failed-jobs");
+        self.write(Method::POST, &path, json!({}), Repeat::Never).await?.succeeded("rerun the failed jobs")
+    }
+}

@@ -1,0 +1,116 @@
+//! Issues and their comments.
+
+use http::Method;
+use runner_record::{Failure, Untrusted};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::client::Repeat;
+use super::{GitHub, IssueRef, RepoRef, User};
+
+/// Of 100 each.
+const MAX_COMMENT_PAGES: usize = 10;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Issue {
+    pub number: u64,
+    pub title: Untrusted,
+    pub body: Untrusted,
+    pub html_url: Untrusted,
+    pub user: User,
+    pub state: String,
+    pub locked: bool,
+    pub assignees: Vec<User>,
+    pub assignee: Option<User>,
+    repository_url: String,
+    pull_request: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct IssueComment {
+    pub id: u64,
+    pub user: User,
+    pub body: Untrusted,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TimelineEvent {
+    source: Source,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Source {
+    issue: Issue,
+}
+
+impl Issue {
+    pub fn repository(&self) -> Option<RepoRef> {
+        let by_api =
+            self.repository_url.rsplit_once("/repos/").and_then(|(_, name)| RepoRef::parse(name).ok());
+        by_api.or_else(|| Some(IssueRef::parse(self.html_url.as_data(), None).ok()?.repo))
+    }
+}
+
+impl GitHub {
+    /// The issue, and where it is now: it may have been transferred, or its repository moved.
+    pub async fn issue(&self, asked: &IssueRef) -> Result<(IssueRef, Issue), Failure> {
+        let reply = self.get(&format!("/repos/{}/issues/{}", asked.repo, asked.number)).await?;
+        let mut issue: Issue = match reply.status.as_u16() {
+            404 => return Err(self.not_found("no_such_issue", format!("issue {asked}"))),
+            410 => {
+                return Err(Failure::input(
+                    "issue_deleted",
+                    format!("{asked} was deleted, or issues are turned off there"),
+                )
+                .hint("write the report in a text file, and give that with --repo"));
+            }
+            _ => reply.parse(&format!("read {asked}"))?,
+        };
+        if issue.pull_request.is_some() {
+            return Err(Failure::input("not_an_issue", format!("{asked} is a pull request, not an issue"))
+                .hint("give the issue that it is about, or check its branch with `runner gate`"));
+        }
+        issue.title = Untrusted::new(self.scrub(issue.title.as_data()));
+        issue.body = Untrusted::new(self.scrub(issue.body.as_data()));
+        let moved =
+            issue.repository().filter(|_| reply.moved).map(|repo| IssueRef { repo, number: issue.number });
+        Ok((moved.unwrap_or_else(|| asked.clone()), issue))
+    }
+
+    /// The first 1,000 comments on an issue or a pull request, oldest first.
+    pub async fn comments(&self, repo: &RepoRef, number: u64) -> Result<Vec<IssueComment>, Failure> {
+        let path = format!("/repos/{repo}/issues/{number}/comments");
+        let mut comments: Vec<IssueComment> = self.list(&path, None, MAX_COMMENT_PAGES).await?;
+        for comment in &mut comments {
+            comment.body = Untrusted::new(self.scrub(comment.body.as_data()));
+        }
+        Ok(comments)
+    }
+
+    pub async fn add_comment(&self, repo: &RepoRef, number: u64, body: &str) -> Result<(), Failure> {
+        let path = format!("/repos/{repo}/issues/{number}/comments");
+        self.write(Method::POST, &path, json!({ "body": body }), Repeat::Never)
+            .await?
+            .succeeded("add a comment")
+    }
+
+    pub async fn edit_comment(&self, repo: &RepoRef, id: u64, body: &str) -> Result<(), Failure> {
+        let path = format!("/repos/{repo}/issues/comments/{id}");
+        self.write(Method::PATCH, &path, json!({ "body": body }), Repeat::Harmless)
+            .await?
+            .succeeded("edit a comment")
+    }
+
+    /// The open pull requests that mention an issue. None where the server has no timeline for us.
+    pub async fn pulls_mentioning(&self, issue: &IssueRef) -> Vec<Issue> {
+        let path = format!("/repos/{}/issues/{}/timeline", issue.repo, issue.number);
+        let events: Vec<TimelineEvent> = self.list(&path, None, MAX_COMMENT_PAGES).await.unwrap_or_default();
+        let sources = events.into_iter().map(|event| event.source.issue);
+        sources.filter(|source| source.pull_request.is_some() && source.state == "open").collect()
+    }
+}

@@ -1,0 +1,148 @@
+//! Pull requests.
+
+use http::Method;
+use runner_record::{Failure, Untrusted};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::client::Repeat;
+use super::{GitHub, RepoRef, User, escaped};
+
+pub const MAX_TITLE_CHARS: usize = 256;
+/// Comments share this limit.
+pub const MAX_BODY_CHARS: usize = 65_536;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Pull {
+    pub number: u64,
+    pub html_url: Untrusted,
+    pub title: Untrusted,
+    pub body: Untrusted,
+    pub user: User,
+    pub head: Head,
+    state: String,
+    merged_at: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Head {
+    #[serde(rename = "ref")]
+    pub branch: String,
+    pub sha: String,
+    label: String,
+    repo: HeadRepository,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct HeadRepository {
+    full_name: String,
+}
+
+impl Pull {
+    pub fn is_open(&self) -> bool {
+        self.state != "closed"
+    }
+
+    pub fn is_merged(&self) -> bool {
+        self.merged_at.is_some()
+    }
+}
+
+impl Head {
+    /// Unknown once the fork is deleted.
+    pub fn repository(&self) -> Option<RepoRef> {
+        RepoRef::parse(&self.repo.full_name).ok()
+    }
+
+    pub fn owner(&self) -> Option<&str> {
+        self.repo.full_name.split_once('/').or(self.label.split_once(':')).map(|(owner, _)| owner)
+    }
+}
+
+pub struct NewPull<'a> {
+    pub title: &'a str,
+    pub body: &'a str,
+    pub base: &'a str,
+    pub from: &'a RepoRef,
+    pub branch: &'a str,
+}
+
+pub enum Opened {
+    Draft(Pull),
+    /// The repository has no drafts.
+    Ready(Pull),
+    /// The branch had one already, perhaps from a request whose reply was lost.
+    Existing(Pull),
+}
+
+impl GitHub {
+    /// The newest 300.
+    pub async fn open_pulls(&self, repo: &RepoRef) -> Result<Vec<Pull>, Failure> {
+        let pulls: Vec<Pull> = self.list(&format!("/repos/{repo}/pulls?state=open"), None, 3).await?;
+        Ok(pulls.into_iter().filter(Pull::is_open).collect())
+    }
+
+    /// Open or closed, newest first.
+    pub async fn pulls_from(&self, repo: &RepoRef, owner: &str, branch: &str) -> Result<Vec<Pull>, Failure> {
+        let path = format!("/repos/{repo}/pulls?state=all&head={}", escaped(&format!("{owner}:{branch}")));
+        let mut pulls: Vec<Pull> = self.list(&path, None, 1).await?;
+        // GitHub drops a filter that it cannot resolve.
+        pulls.retain(|pull| {
+            pull.head.branch == branch
+                && pull.head.owner().is_none_or(|theirs| theirs.eq_ignore_ascii_case(owner))
+        });
+        Ok(pulls)
+    }
+
+    /// Opens a draft that maintainers may edit, giving up either of those where it is refused.
+    pub async fn open_pull(&self, repo: &RepoRef, new: &NewPull<'_>) -> Result<Opened, Failure> {
+        let across = !new.from.same_as(repo);
+        let mut request = json!({
+            "title": new.title,
+            "body": new.body,
+            "base": new.base,
+            "head": if across { format!("{}:{}", new.from.owner, new.branch) } else { new.branch.to_owned() },
+            "draft": true,
+            "maintainer_can_modify": across,
+        });
+        if across && new.from.owner.eq_ignore_ascii_case(&repo.owner) {
+            request["head_repo"] = json!(new.from.name);
+        }
+        let (path, doing) = (format!("/repos/{repo}/pulls"), format!("open a pull request on {repo}"));
+        let mut lag_retries = 0..3;
+        loop {
+            // GitHub refuses a second pull request for one branch, so a repeat is harmless.
+            let reply = self.write(Method::POST, &path, request.clone(), Repeat::Harmless).await?;
+            if reply.status != 422 {
+                let opened = if request["draft"] == true { Opened::Draft } else { Opened::Ready };
+                return reply.parse(&doing).map(opened);
+            }
+            let complaint = reply.complaint().to_lowercase();
+            if complaint.contains("already exists") {
+                let pulls = self.pulls_from(repo, &new.from.owner, new.branch).await?;
+                return pulls
+                    .into_iter()
+                    .find(Pull::is_open)
+                    .map(Opened::Existing)
+                    .ok_or_else(|| reply.failure(&doing));
+            } else if complaint.contains("draft") && request["draft"] == true {
+                request["draft"] = json!(false);
+            } else if complaint.replace('_', " ").contains("fork collab")
+                && request["maintainer_can_modify"] == true
+            {
+                request["maintainer_can_modify"] = json!(false);
+            } else if !complaint.contains("head invalid") || lag_retries.next().is_none() {
+                // A branch that was just pushed can take a moment to show; anything else is final.
+                return Err(reply.failure(&doing));
+            }
+        }
+    }
+
+    pub async fn edit_pull_body(&self, repo: &RepoRef, number: u64, body: &str) -> Result<(), Failure> {
+        let (path, body) = (format!("/repos/{repo}/pulls/{number}"), json!({ "body": body }));
+        self.write(Method::PATCH, &path, body, Repeat::Harmless).await?.succeeded("update the pull request")
+    }
+}

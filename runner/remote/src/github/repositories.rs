@@ -1,0 +1,173 @@
+//! Repositories, forks, and who the token stands for.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::Method;
+use runner_record::{Failure, Untrusted};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::client::Repeat;
+use super::reply::Reply;
+use super::{GitHub, RepoRef, escaped};
+
+#[derive(Debug, Clone)]
+pub struct Repository {
+    /// As it is now: it may have been moved or renamed.
+    pub name: RepoRef,
+    pub clone_url: String,
+    pub default_branch: String,
+    pub private: bool,
+    pub archived: bool,
+    pub allows_forks: bool,
+    pub takes_pull_requests: bool,
+    pub collaborators_only: bool,
+    pub permissions: Permissions,
+}
+
+/// What the token's owner may do. An app's token shows none of its rights here.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub struct Permissions {
+    pub pull: bool,
+    pub triage: bool,
+    pub push: bool,
+}
+
+/// Who a token stands for.
+#[derive(Debug, Clone, Default)]
+pub struct Viewer {
+    pub login: Option<String>,
+    /// Only classic and OAuth tokens state them.
+    pub scopes: Option<Vec<String>>,
+    /// An app's token, such as the one that Actions provides. It cannot fork.
+    pub is_app: bool,
+    pub is_fine_grained: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct User {
+    pub login: Untrusted,
+}
+
+impl Viewer {
+    pub fn is(&self, login: &str) -> bool {
+        self.login.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(login))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RepositoryJson {
+    full_name: String,
+    name: String,
+    owner: User,
+    clone_url: String,
+    default_branch: String,
+    private: bool,
+    archived: bool,
+    disabled: bool,
+    allow_forking: Option<bool>,
+    has_pull_requests: Option<bool>,
+    pull_request_creation_policy: String,
+    permissions: Permissions,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Content {
+    path: String,
+    content: String,
+}
+
+impl GitHub {
+    pub async fn repository(&self, repo: &RepoRef) -> Result<Repository, Failure> {
+        self.find_repository(repo)
+            .await?
+            .ok_or_else(|| self.not_found("no_such_repository", format!("repository {repo}")))
+    }
+
+    pub async fn find_repository(&self, repo: &RepoRef) -> Result<Option<Repository>, Failure> {
+        let reply = self.get(&format!("/repos/{repo}")).await?;
+        (reply.status != 404).then(|| self.repository_in(&reply, &format!("read {repo}"))).transpose()
+    }
+
+    /// Makes a fork, or finds the one that exists. Its name may differ, and its objects may lag.
+    pub async fn fork(&self, repo: &RepoRef) -> Result<Repository, Failure> {
+        let body = json!({ "default_branch_only": true });
+        let reply = self.write(Method::POST, &format!("/repos/{repo}/forks"), body, Repeat::Harmless).await?;
+        self.repository_in(&reply, &format!("fork {repo}"))
+    }
+
+    /// Brings a fork's branch up to its upstream.
+    pub async fn sync_fork(&self, fork: &RepoRef, branch: &str) -> Result<(), Failure> {
+        let (path, body) = (format!("/repos/{fork}/merge-upstream"), json!({ "branch": branch }));
+        self.write(Method::POST, &path, body, Repeat::Harmless).await?.succeeded(&format!("sync {fork}"))
+    }
+
+    pub async fn viewer(&self) -> Result<Viewer, Failure> {
+        let Some(token) = &self.token else { return Ok(Viewer::default()) };
+        let reply = self.get("/user").await?;
+        let login = match reply.status.as_u16() {
+            403 | 404 => None,
+            _ => Some(reply.parse::<User>("check the token")?.login.as_data().to_owned()),
+        };
+        let is_fine_grained = token.expose().starts_with("github_pat_");
+        // Tokens that have permissions in place of scopes may send the header empty.
+        let unscoped =
+            is_fine_grained || ["ghu_", "ghs_"].iter().any(|kind| token.expose().starts_with(kind));
+        let scopes = reply.header("x-oauth-scopes").filter(|scopes| !(unscoped && scopes.is_empty()));
+        let scopes =
+            scopes.map(|scopes| scopes.split([',', ' ']).filter(|s| !s.is_empty()).map(Into::into).collect());
+        Ok(Viewer { login, scopes, is_app: reply.status == 403, is_fine_grained })
+    }
+
+    /// The paths in one folder of a repository's default branch; none if there is no such folder.
+    pub async fn folder(&self, repo: &RepoRef, folder: &str) -> Result<Vec<String>, Failure> {
+        let reply =
+            self.get(format!("/repos/{repo}/contents/{}", escaped(folder)).trim_end_matches('/')).await?;
+        let entries: Vec<Content> = reply.parse("list a folder").unwrap_or_default();
+        Ok(entries.into_iter().map(|entry| entry.path).collect())
+    }
+
+    /// A file of a repository's default branch. GitHub sends the content of files up to 1 MB.
+    pub async fn file(&self, repo: &RepoRef, path: &str) -> Result<Option<Vec<u8>>, Failure> {
+        let reply = self.get(&format!("/repos/{repo}/contents/{}", escaped(path))).await?;
+        let file = reply.parse::<Content>("read a file").ok();
+        Ok(file.and_then(|file| BASE64_STANDARD.decode(file.content.replace(['\r', '\n'], "")).ok()))
+    }
+
+    pub(super) fn not_found(&self, code: &str, what: String) -> Failure {
+        Failure::input(code, format!("{} has no {what} that you can read", self.host())).hint(
+            match self.token {
+                Some(_) => "check the spelling, and that the token can read the repository",
+                None => "check the spelling; a private repository needs a token in GH_TOKEN",
+            },
+        )
+    }
+
+    fn repository_in(&self, reply: &Reply, doing: &str) -> Result<Repository, Failure> {
+        let json: RepositoryJson = reply.parse(doing)?;
+        let unusable = |what| {
+            Failure::service("github_unreadable", format!("could not {doing}: its {what} is unusable"))
+        };
+        let (owner, name) =
+            json.full_name.split_once('/').unwrap_or((json.owner.login.as_data(), &json.name));
+        let name = RepoRef::new(Some(self.host().to_owned()), owner, name).ok_or_else(|| unusable("name"))?;
+        if !self.endpoint.may_point_at(&json.clone_url) {
+            return Err(unusable("clone_url"));
+        }
+        Ok(Repository {
+            name,
+            clone_url: json.clone_url,
+            default_branch: json.default_branch,
+            private: json.private,
+            archived: json.archived || json.disabled,
+            allows_forks: json.allow_forking != Some(false),
+            takes_pull_requests: json.has_pull_requests != Some(false),
+            collaborators_only: json.pull_request_creation_policy == "collaborators_only",
+            permissions: json.permissions,
+        })
+    }
+}
