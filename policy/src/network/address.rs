@@ -7,13 +7,23 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 pub enum Reach {
     /// A wildcard matched, so anyone may control the name: public addresses only.
     Public,
+    /// A package manager is being watched. Its mirror may be private or local, but is never a
+    /// cloud's metadata service.
+    Learning,
     /// The host was named exactly, and may be a company's mirror or a local one.
     Named,
 }
 
 impl Reach {
     pub fn admits(self, address: IpAddr) -> bool {
-        self == Reach::Named || is_public(address)
+        match (self, address.to_canonical()) {
+            (Reach::Public, _) => is_public(address),
+            (Reach::Learning, IpAddr::V4(address)) => !address.is_link_local(),
+            (Reach::Learning, IpAddr::V6(address)) => {
+                !address.is_unicast_link_local() && !matches!(address.segments(), [0xfd00, 0xec2, ..])
+            }
+            (Reach::Named, _) => true,
+        }
     }
 }
 
@@ -57,6 +67,14 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn learning_reaches_a_private_mirror_but_nothing_link_local() {
+        let admitted =
+            ["10.0.0.1", "::1", "169.254.169.254", "::ffff:169.254.0.1", "fe80::1", "fd00:ec2::254"]
+                .map(|address| Reach::Learning.admits(address.parse().unwrap()));
+        assert_eq!(admitted, [true, true, false, false, false, false]);
+    }
 
     #[test]
     fn a_wildcard_reaches_public_addresses_only() {

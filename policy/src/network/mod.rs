@@ -49,6 +49,18 @@ impl Rule {
         Self { host, stages: setup_only(), methods: read_only(), reason: reason.into(), credential_env: None }
     }
 
+    /// The narrowest rule that allows a refused request. A refused CONNECT never showed its method, so
+    /// it is taken for a read.
+    pub fn that_allows(stage: Stage, target: &Target, method: &str) -> Option<Self> {
+        let methods = match method.parse().ok() {
+            None if method != "CONNECT" => return None,
+            None | Some(Method::Get | Method::Head) => read_only(),
+            Some(other) => [other].into(),
+        };
+        let rule = Self::for_setup(HostPattern::naming(target), "say why this is needed");
+        Some(Self { stages: [stage].into(), methods, ..rule })
+    }
+
     pub fn allows(&self, stage: Stage, target: &Target, method: Method) -> bool {
         self.host.matches(target)
             && self.stages.contains(&stage)
@@ -134,7 +146,7 @@ pub struct Grant {
 }
 
 /// Why a request was refused: the nearest that any rule came to allowing it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Denial {
     Host,
     Stage,

@@ -4,6 +4,7 @@
 mod change;
 mod command;
 pub mod docker;
+pub mod egress;
 pub mod native;
 mod pending;
 mod settings;

@@ -55,6 +55,9 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// Ends the reason of a network refusal that stands under any policy.
+    pub const NO_RULE: &str = ", and no rule can allow that";
+
     /// One line, for the person and for the model.
     pub fn explain(&self) -> Untrusted {
         Untrusted::new(match self {

@@ -1,0 +1,168 @@
+//! One connection from a sandbox: plain requests, or a CONNECT and then the requests inside it.
+//! No byte is ever relayed unread.
+
+use std::convert::Infallible;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use http::request::Parts;
+use http::{Request, Response, StatusCode, Version};
+use http_body_util::Either;
+use hyper::body::{Body as _, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use runner_policy::Method;
+use runner_policy::network::{Host, Target};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
+use tokio::time::timeout;
+use tokio_rustls::LazyConfigAcceptor;
+
+use super::reply::{self, Reply, Stop};
+use super::request::{self, Origin};
+use super::upstream::Upstream;
+use super::{Gateway, lock};
+
+/// Bounds a message's head, and what is held of its body at any time.
+pub const BUFFER_BYTES: usize = 64 * 1024;
+/// How long a client may stay silent before a request.
+const IDLE: Duration = Duration::from_secs(60);
+const TLS_HANDSHAKE_RECORD: u8 = 0x16;
+
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+pub type Stream = Box<dyn Duplex>;
+
+pub async fn serve(gateway: &Gateway, stream: Stream) {
+    let Some((target, upgrade)) = Session::serve(gateway, None, stream).await else { return };
+    if let Ok(Some((origin, stream))) = timeout(IDLE, open_tunnel(gateway, target, upgrade)).await {
+        Session::serve(gateway, Some(origin), stream).await;
+    }
+}
+
+/// Ends the client's TLS. Some clients tunnel plain HTTP too.
+async fn open_tunnel(gateway: &Gateway, target: Target, upgrade: OnUpgrade) -> Option<(Origin, Stream)> {
+    let mut stream = BufReader::new(TokioIo::new(upgrade.await.ok()?));
+    match *stream.fill_buf().await.ok()?.first()? {
+        TLS_HANDSHAKE_RECORD => {}
+        _ => return Some((Origin { target, tls: false }, Box::new(stream))),
+    }
+    let handshake = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), stream).await.ok()?;
+    if handshake
+        .client_hello()
+        .server_name()
+        .is_some_and(|name| name.parse::<Host>().as_ref() != Ok(&target.host))
+    {
+        gateway.stop(&target, "CONNECT", Stop::Never("the TLS handshake names another host than the tunnel"));
+        return None;
+    }
+    let server = gateway.egress().authority().ok()?.server_for(&target.host).ok()?;
+    Some((Origin { target, tls: true }, Box::new(handshake.into_stream(server).await.ok()?)))
+}
+
+struct Session<'a> {
+    gateway: &'a Gateway,
+    /// Inside a tunnel, where every request goes.
+    tunnel: Option<Origin>,
+    /// Kept between requests, as the client keeps its own connection.
+    upstream: Mutex<Option<Upstream>>,
+    asked_for: Mutex<Option<(Target, OnUpgrade)>>,
+}
+
+impl Session<'_> {
+    /// Answers requests until the client leaves, or is granted a tunnel.
+    async fn serve(gateway: &Gateway, tunnel: Option<Origin>, stream: Stream) -> Option<(Target, OnUpgrade)> {
+        let session = Session { gateway, tunnel, upstream: Mutex::default(), asked_for: Mutex::default() };
+        let service = service_fn(|request| async { Ok::<_, Infallible>(session.answer(request).await) });
+        let served = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE)
+            .max_buf_size(BUFFER_BYTES)
+            .half_close(true)
+            .title_case_headers(true)
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades()
+            .await;
+        if let (Err(error), Some(origin)) = (&served, &session.tunnel)
+            && error.is_parse()
+        {
+            gateway.stop(
+                &origin.target,
+                "CONNECT",
+                Stop::Never("the tunnel carries something other than HTTP/1"),
+            );
+        }
+        lock(&session.asked_for).take()
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Reply {
+        if request.method() == http::Method::CONNECT && self.tunnel.is_none() {
+            return self.grant_tunnel(request);
+        }
+        let (head, body) = request.into_parts();
+        let origin = match self.tunnel.clone().map_or_else(|| Origin::of(&head.uri), Ok) {
+            Ok(origin) => origin,
+            Err(problem) => return reply::bad_request(&problem),
+        };
+        let Some(method) = request::method_of(&head) else {
+            let stop = Stop::Never("the proxy forwards no request with this method");
+            return self.gateway.stop(&origin.target, head.method.as_str(), stop);
+        };
+        let forwarded = self.forward(&origin, method, &head, body).await;
+        forwarded.unwrap_or_else(|stop| self.gateway.stop(&origin.target, method.name(), stop))
+    }
+
+    fn grant_tunnel(&self, request: Request<Incoming>) -> Reply {
+        let authority = request.uri().authority().map_or("", |authority| authority.as_str());
+        let target = match Target::parse(authority, 443) {
+            Ok(target) => target,
+            Err(problem) => return reply::bad_request(&problem),
+        };
+        if let Err(denial) = self.gateway.admit_tunnel(&target) {
+            return self.gateway.stop(&target, "CONNECT", Stop::Denied(denial));
+        }
+        *lock(&self.asked_for) = Some((target, hyper::upgrade::on(request)));
+        Response::new(reply::empty())
+    }
+
+    /// A redirect goes back to the client, so following it is a new request with a new decision.
+    async fn forward(
+        &self,
+        origin: &Origin,
+        method: Method,
+        head: &Parts,
+        body: Incoming,
+    ) -> Result<Reply, Stop> {
+        let body = Some(body).filter(|body| !body.is_end_stream());
+        request::check(head, origin, method, body.is_some())?;
+        let pass = self.gateway.admit(&origin.target, method)?;
+        let request =
+            request::for_upstream(head, origin).map_err(|_| Stop::Never("the path is malformed"))?;
+
+        // The server may have closed a kept connection, so only a request that is safe to repeat uses one.
+        let kept =
+            lock(&self.upstream).take().filter(|kept| !method.sends_data() && kept.leads_to(origin, &pass));
+        let mut answered = None;
+        if let Some(mut kept) = kept {
+            answered = kept.send(request.clone(), None, &pass).await.ok().map(|answer| (kept, answer));
+        }
+        let (upstream, mut answer) = match answered {
+            Some(answered) => answered,
+            None => {
+                let mut fresh = Upstream::connect(self.gateway.egress(), origin, pass.reach).await?;
+                let answer = fresh.send(request, body, &pass).await?;
+                (fresh, answer)
+            }
+        };
+        if answer.status() == StatusCode::SWITCHING_PROTOCOLS {
+            return Err(Stop::Failed("the server switched protocols unasked".to_owned()));
+        }
+        *lock(&self.upstream) = Some(upstream);
+        self.gateway.note_answer(&origin.target, method, &pass);
+        request::clean_answer(answer.headers_mut(), pass.authorization.as_ref());
+        *answer.version_mut() = Version::HTTP_11;
+        answer.extensions_mut().clear();
+        Ok(answer.map(Either::Right))
+    }
+}

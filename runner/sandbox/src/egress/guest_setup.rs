@@ -1,0 +1,105 @@
+//! What a sandbox needs so that every package manager uses the proxy and accepts its CA.
+
+use std::collections::BTreeMap;
+
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use runner_policy::network::{Host, HostPattern, Hosts};
+use runner_record::Failure;
+
+use super::Gateway;
+use super::trust::CA_FILE_VARIABLES;
+
+const PROXY_VARIABLES: [&str; 6] =
+    ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"];
+const OWN_NAMES: [&str; 4] = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
+/// Java's customary password. The store holds no secret.
+const STORE_PASSWORD: &str = "changeit";
+
+#[derive(Debug, Default)]
+pub struct GuestSetup {
+    pub env: BTreeMap<String, String>,
+    /// Absolute paths inside the sandbox, and their bytes.
+    pub files: Vec<(String, Vec<u8>)>,
+}
+
+impl Gateway {
+    /// `port` is where the guest listens for the proxy, and `folder` is where the files will be.
+    pub fn guest_setup(&self, port: u16, folder: &str) -> Result<GuestSetup, Failure> {
+        let mut setup = GuestSetup::default();
+        let allowed = self.allowed_hosts();
+        let direct: Vec<_> =
+            OWN_NAMES.into_iter().filter(|name| !self.learns() && !leads_to_host(name, &allowed)).collect();
+        let proxy = format!("http://127.0.0.1:{port}");
+        setup.set(&["no_proxy", "NO_PROXY"], &direct.join(","));
+        if allowed.is_empty() && !self.learns() {
+            // Nothing will get as far as TLS, but a request that reaches the proxy has its refusal explained.
+            setup.set(&PROXY_VARIABLES[..4], &proxy);
+            return Ok(setup);
+        }
+        setup.set(&PROXY_VARIABLES, &proxy);
+        setup.set(&["NODE_USE_ENV_PROXY"], "1");
+
+        let authority = self.egress().authority()?;
+        let (pem, store) = (format!("{folder}/ca.pem"), format!("{folder}/ca.jks"));
+        setup.set(&CA_FILE_VARIABLES, &pem);
+        setup.set(&["JAVA_TOOL_OPTIONS"], &java_options(port, &direct, &store));
+        setup.files = vec![(pem, authority.pem().into_bytes()), (store, java_store(authority.der()))];
+        Ok(setup)
+    }
+}
+
+impl GuestSetup {
+    fn set(&mut self, names: &[&str], value: &str) {
+        self.env.extend(names.iter().map(|name| ((*name).to_owned(), value.to_owned())));
+    }
+}
+
+/// Whether a rule makes this name mean the host's loopback, so that clients must take it to the proxy.
+fn leads_to_host(own_name: &str, allowed: &[HostPattern]) -> bool {
+    allowed.iter().any(|pattern| match &pattern.hosts {
+        Hosts::Exactly(host @ Host::Name(_)) => own_name == "localhost" && host.is_loopback(),
+        Hosts::Exactly(address) => address.bare() == own_name,
+        Hosts::Under(_) | Hosts::Any => false,
+    })
+}
+
+/// A JVM reads neither proxy variables nor PEM files.
+fn java_options(port: u16, direct: &[&str], store: &str) -> String {
+    let properties = [
+        "http.proxyHost=127.0.0.1".to_owned(),
+        format!("http.proxyPort={port}"),
+        "https.proxyHost=127.0.0.1".to_owned(),
+        format!("https.proxyPort={port}"),
+        format!("http.nonProxyHosts={}", direct.join("|").replace("::1", "[::1]")),
+        format!("javax.net.ssl.trustStore={store}"),
+        "javax.net.ssl.trustStoreType=JKS".to_owned(),
+        format!("javax.net.ssl.trustStorePassword={STORE_PASSWORD}"),
+        // Maven 3.9 and 4 ignore the properties above unless they are told not to.
+        "aether.connector.http.useSystemProperties=true".to_owned(),
+        "aether.transport.apache.useSystemProperties=true".to_owned(),
+    ];
+    properties.map(|property| format!("-D{property}")).join(" ")
+}
+
+/// A JKS store with one trusted certificate, which every JVM reads.
+fn java_store(certificate: &[u8]) -> Vec<u8> {
+    const MAGIC: u32 = 0xFEED_FEED;
+    const VERSION: u32 = 2;
+    const ENTRIES: u32 = 1;
+    const TRUSTED_CERTIFICATE: u32 = 2;
+    let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
+    let created_at = 0u64;
+    let store = [
+        &[MAGIC, VERSION, ENTRIES, TRUSTED_CERTIFICATE].map(u32::to_be_bytes).concat(),
+        &text("runner"),
+        &created_at.to_be_bytes()[..],
+        &text("X.509"),
+        &(certificate.len() as u32).to_be_bytes(),
+        certificate,
+    ]
+    .concat();
+    // The format's checksum: the password, a fixed phrase, then the store.
+    let password: Vec<u8> = STORE_PASSWORD.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let checksum = digest(&SHA1_FOR_LEGACY_USE_ONLY, &[&password, &b"Mighty Aphrodite"[..], &store].concat());
+    [&store, checksum.as_ref()].concat()
+}

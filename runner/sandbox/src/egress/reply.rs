@@ -1,0 +1,55 @@
+//! The answers that the proxy gives itself.
+
+use bytes::Bytes;
+use http::{HeaderValue, Response, StatusCode, header};
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+use hyper::ext::ReasonPhrase;
+use runner_policy::Rule;
+use runner_policy::network::Denial;
+use runner_record::event::Refusal;
+
+/// Made here, or streamed from the other side.
+pub type Body = Either<Full<Bytes>, Incoming>;
+pub type Reply = Response<Body>;
+
+/// Why a request went no further.
+pub enum Stop {
+    /// A rule could allow it.
+    Denied(Denial),
+    /// No rule could.
+    Never(&'static str),
+    /// It was allowed, but the server could not be asked.
+    Failed(String),
+}
+
+pub fn empty() -> Body {
+    Either::Left(Full::default())
+}
+
+pub fn forbidden(refusal: &Refusal, rule: Option<Rule>) -> Reply {
+    let mut message = format!("{}. Retrying will not help.", refusal.explain().for_terminal());
+    if let Some(rule) = rule {
+        message +=
+            &format!("\n\nThe operator can allow it in the file given to --policy:\n\n{}", rule.to_toml());
+    }
+    let mut reply = text(StatusCode::FORBIDDEN, message.trim_end());
+    // The status line is all that many clients show of a refused CONNECT.
+    reply.extensions_mut().insert(ReasonPhrase::from_static(b"Forbidden by the sandbox's policy"));
+    reply
+}
+
+pub fn bad_request(problem: &str) -> Reply {
+    text(StatusCode::BAD_REQUEST, problem)
+}
+
+pub fn bad_gateway(problem: &str) -> Reply {
+    text(StatusCode::BAD_GATEWAY, problem)
+}
+
+fn text(status: StatusCode, message: &str) -> Reply {
+    let mut reply = Response::new(Either::Left(format!("runner: {message}\n").into()));
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    reply
+}
