@@ -1,0 +1,142 @@
+//! A conversation, in no vendor's format.
+
+use runner_record::Untrusted;
+use runner_record::event::{CallRecord, Role, Usage};
+use serde_json::Value;
+
+/// What a model is shown. It can only grow: caches and reasoning signatures cover all earlier turns.
+#[derive(Debug, Clone)]
+pub struct Conversation {
+    pub(super) role: Role,
+    pub(super) system: String,
+    pub(super) tools: Vec<Tool>,
+    pub(super) max_output_tokens: usize,
+    pub(super) turns: Vec<Turn>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema for an object.
+    pub parameters: Value,
+}
+
+#[derive(Debug, Clone)]
+pub enum Turn {
+    /// One result for each call of the reply before it, in order, then any words of ours.
+    User {
+        results: Vec<ToolResult>,
+        text: Option<String>,
+    },
+    Model(Reply),
+}
+
+#[derive(Debug, Clone)]
+pub struct ToolResult {
+    pub call_id: Untrusted,
+    /// Ready for a prompt: whatever is foreign in it is marked already.
+    pub output: String,
+    pub is_error: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Reply {
+    pub text: Untrusted,
+    /// Their ids are distinct and not empty.
+    pub calls: Vec<CallRecord>,
+    pub ending: Ending,
+    /// The vendor's own word for the ending.
+    pub stop: Untrusted,
+    pub usage: Usage,
+    /// The turn in the vendor's format, reasoning and signatures included, to be sent back as it is.
+    /// Null when there is nothing that the vendor would take back.
+    pub echo: Value,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Ending {
+    /// The only ending whose calls may run.
+    #[default]
+    Complete,
+    /// A limit on output was reached.
+    CutOff,
+    /// The context filled up while the model was writing.
+    ContextFull,
+    /// The vendor wants the conversation back with nothing added, to go on with the turn.
+    Paused,
+    /// The vendor could not make a valid reply of what the model wrote.
+    Garbled,
+    /// The model or a filter declined.
+    Refused,
+}
+
+impl Conversation {
+    pub fn new(role: Role, system: String, tools: Vec<Tool>, prompt: String, max_output_tokens: usize) -> Self {
+        let turns = vec![Turn::User { results: Vec::new(), text: Some(prompt) }];
+        Self { role, system, tools, max_output_tokens, turns }
+    }
+
+    pub fn push(&mut self, turn: Turn) {
+        self.turns.push(turn);
+    }
+
+    pub fn turns(&self) -> &[Turn] {
+        &self.turns
+    }
+
+    pub fn replies(&self) -> impl DoubleEndedIterator<Item = &Reply> {
+        self.turns.iter().filter_map(|turn| match turn {
+            Turn::Model(reply) => Some(reply),
+            Turn::User { .. } => None,
+        })
+    }
+
+    /// The size of all its text, in bytes.
+    pub fn size(&self) -> usize {
+        let tool_size = |tool: &Tool| tool.description.len() + tool.parameters.to_string().len();
+        self.system.len()
+            + self.tools.iter().map(tool_size).sum::<usize>()
+            + self.turns.iter().map(Turn::size).sum::<usize>()
+    }
+}
+
+impl Turn {
+    pub fn size(&self) -> usize {
+        match self {
+            Turn::User { results, text } => {
+                results.iter().map(|result| result.output.len()).sum::<usize>()
+                    + text.as_ref().map_or(0, String::len)
+            }
+            Turn::Model(reply) => reply.size(),
+        }
+    }
+}
+
+impl Reply {
+    pub(super) fn size(&self) -> usize {
+        let arguments = self.calls.iter().map(|call| call.arguments.as_data().len());
+        self.text.as_data().len() + arguments.sum::<usize>()
+    }
+}
+
+impl Ending {
+    /// The vendors' words do not clash, so one table serves them all, and their recordings too.
+    /// A word that is not known counts as complete: compatible servers make up their own.
+    pub(super) fn of(stop: &str) -> Self {
+        match stop.to_ascii_lowercase().as_str() {
+            "length" | "max_tokens" | "max_output_tokens" | "reasoning_deadline_exceeded" | "incomplete" => {
+                Self::CutOff
+            }
+            "model_context_window_exceeded" | "model_length" => Self::ContextFull,
+            "pause_turn" | "continuation" => Self::Paused,
+            "schema_enforcement_failed" | "malformed_function_call" | "malformed_response"
+            | "unexpected_tool_call" | "too_many_tool_calls" | "missing_thought_signature" | "other" => {
+                Self::Garbled
+            }
+            "refusal" | "content_filter" | "safety" | "recitation" | "prohibited_content" | "blocklist"
+            | "spii" | "language" | "prompt_blocked" => Self::Refused,
+            _ => Self::Complete,
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Recorded replies in place of a model.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use async_trait::async_trait;
+use runner_record::event::{CallRecord, Event, Role, word};
+use runner_record::{Failure, Untrusted, log};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Conversation, Ending, Model, ModelError, Reply};
+
+const MAX_RECORDING_BYTES: u64 = 64 << 20;
+
+/// Gives each conversation the first unused reply that was recorded for its role, or for no role.
+pub struct Replay {
+    name: String,
+    replies: Mutex<VecDeque<(Option<Role>, Reply)>>,
+}
+
+/// One line of a recording: words, one call, or several.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Line {
+    role: Option<Role>,
+    #[serde(default)]
+    text: String,
+    name: Option<String>,
+    #[serde(default)]
+    arguments: Value,
+    #[serde(default)]
+    calls: Vec<Call>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Call {
+    name: String,
+    arguments: Value,
+}
+
+impl Replay {
+    /// Reads a JSON Lines recording, a run folder, or a run folder's log.
+    pub fn open(path: &Path) -> Result<Self, Failure> {
+        match path.parent() {
+            _ if path.is_dir() => Self::from_run(path),
+            Some(folder) if path.ends_with(log::FILE_NAME) => Self::from_run(folder),
+            _ => {
+                let text = runner_policy::input::read_text(path, MAX_RECORDING_BYTES)?;
+                Self::from_recording(&path.display().to_string(), &text)
+            }
+        }
+    }
+
+    /// A reply may span lines, and lines that start with `#` are comments.
+    pub fn from_recording(name: &str, text: &str) -> Result<Self, Failure> {
+        let lines: Vec<_> =
+            text.lines().map(|line| if line.trim_start().starts_with('#') { "" } else { line }).collect();
+        let mut replies = VecDeque::new();
+        for line in serde_json::Deserializer::from_str(&lines.join("\n")).into_iter::<Line>() {
+            let line = line.map_err(|error| {
+                Failure::input("bad_recording", format!("{name}: {error}")).hint(
+                    r#"a reply looks like {"role": "triage", "name": "shell_run", "arguments": {"command": "ls"}}"#,
+                )
+            })?;
+            replies.push_back((line.role, line.into_reply(replies.len())));
+        }
+        Self::new(name, replies)
+    }
+
+    pub fn from_run(run_dir: &Path) -> Result<Self, Failure> {
+        let mut role = None;
+        let mut replies = VecDeque::new();
+        for entry in log::read(run_dir)?.entries {
+            match entry.event {
+                Event::ConversationStarted { role: started, .. } => role = Some(started),
+                Event::ModelReplied(said) => {
+                    let ending = Ending::of(said.stop.as_data());
+                    let (text, calls, stop) = (said.text, said.calls, said.stop);
+                    replies.push_back((role, Reply { text, calls, ending, stop, ..Reply::default() }));
+                }
+                _ => {}
+            }
+        }
+        Self::new(&run_dir.display().to_string(), replies)
+    }
+
+    fn new(source: &str, replies: VecDeque<(Option<Role>, Reply)>) -> Result<Self, Failure> {
+        if replies.is_empty() {
+            return Err(Failure::input("bad_recording", format!("{source} holds no model replies")));
+        }
+        // The name goes into pull requests, where a path of the operator's has no place.
+        let name = Path::new(source).file_name().unwrap_or_default().to_string_lossy();
+        Ok(Self { name: format!("replay/{name}"), replies: Mutex::new(replies) })
+    }
+}
+
+impl Line {
+    fn into_reply(self, number: usize) -> Reply {
+        let single = self.name.map(|name| Call { name, arguments: self.arguments });
+        let calls = single.into_iter().chain(self.calls).enumerate().map(|(index, call)| CallRecord {
+            id: Untrusted::new(format!("call_{number}_{index}")),
+            name: Untrusted::new(call.name),
+            arguments: Untrusted::new(match call.arguments {
+                Value::String(verbatim) => verbatim,
+                arguments => arguments.to_string(),
+            }),
+        });
+        let (text, stop) = (Untrusted::new(self.text), Untrusted::new("stop"));
+        Reply { text, calls: calls.collect(), stop, ..Reply::default() }
+    }
+}
+
+#[async_trait]
+impl Model for Replay {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_replay(&self) -> bool {
+        true
+    }
+
+    async fn reply(&self, conversation: &Conversation, _: &log::Log) -> Result<Reply, ModelError> {
+        let mut replies = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
+        let next = replies.iter().position(|(role, _)| role.is_none_or(|role| role == conversation.role));
+        next.and_then(|index| replies.remove(index)).map(|(_, reply)| reply).ok_or_else(|| {
+            let message = format!("the recording has no more replies for the {} role", word(conversation.role));
+            let hint = "this run took another course than the recorded one; compare their logs";
+            ModelError::Failed(Failure::service("recording_exhausted", message).hint(hint))
+        })
+    }
+}
