@@ -135,7 +135,7 @@ impl Ending {
                 Self::Garbled
             }
             "refusal" | "content_filter" | "safety" | "recitation" | "prohibited_content" | "blocklist"
-            | "spii" | "language" | "prompt_blocked" => Self::Refused,
+            | "spii" | "language" | "escalation" | "pup_limited_disabled" | "model_armor" | "prompt_blocked" => Self::Refused,
             _ => Self::Complete,
         }
     }

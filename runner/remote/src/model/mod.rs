@@ -1,9 +1,14 @@
 //! Language models behind one interface.
 
+mod body;
+mod client;
 mod conversation;
+mod endpoint;
+mod fault;
 mod prices;
 mod replay;
 mod settings;
+mod wire;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +17,7 @@ use async_trait::async_trait;
 use runner_record::Failure;
 use runner_record::log::Log;
 
+use crate::Secret;
 pub use conversation::{Conversation, Ending, Reply, Tool, ToolResult, Turn};
 pub use prices::{Price, Prices};
 pub use replay::Replay;
@@ -38,19 +44,28 @@ pub enum ModelError {
     Failed(Failure),
 }
 
-/// The default model of the vendor whose key is in the environment.
-pub fn default_spec(_env: &BTreeMap<String, String>) -> Option<String> {
-    None
+/// The default model of the first vendor whose key is in the environment.
+pub fn default_spec(env: &BTreeMap<String, String>) -> Option<String> {
+    let mut with_key = wire::PROVIDERS.iter().filter(|it| Secret::from_env(env, it.key_variables).is_some());
+    with_key.find_map(|provider| Some(format!("{}/{}", provider.name, provider.vendor.as_ref()?.default_model)))
 }
 
 /// The model that `PROVIDER/NAME` or `replay/PATH` names, or else the default one. Sends nothing.
 pub fn connect(
     spec: Option<&str>,
-    _env: &BTreeMap<String, String>,
-    _settings: &ModelSettings,
+    env: &BTreeMap<String, String>,
+    settings: &ModelSettings,
 ) -> Result<Arc<dyn Model>, Failure> {
-    match spec.and_then(|spec| spec.strip_prefix("replay/")) {
-        Some(path) => Ok(Arc::new(Replay::open(path.as_ref())?)),
-        None => Err(Failure::input("no_model", "no provider is available")),
+    let spec = spec.map(str::to_owned).or_else(|| default_spec(env)).ok_or_else(|| {
+        Failure::input("no_key", "no model is named, and no vendor's key is in the environment").hint(
+            "set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY; for a server of your own, set \
+             OPENAI_BASE_URL and pass --model compatible/NAME. `runner demo` needs no key",
+        )
+    })?;
+    if let Some(path) = spec.strip_prefix("replay/") {
+        return Ok(Arc::new(Replay::open(path.as_ref())?));
     }
+    let endpoint = endpoint::Endpoint::new(&spec, env, settings)?;
+    let wire = (endpoint.provider.wire)(env);
+    Ok(Arc::new(client::Client::new(endpoint, wire, settings.clone())))
 }

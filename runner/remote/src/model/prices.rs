@@ -15,17 +15,27 @@ pub struct Prices(pub BTreeMap<String, Price>);
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
-    pub input: Dollars,
-    pub output: Dollars,
-    pub cache_read: Option<Dollars>,
-    pub cache_write: Option<Dollars>,
+    pub input: Rate,
+    pub output: Rate,
+    pub cache_read: Option<Rate>,
+    pub cache_write: Option<Rate>,
+    pub long_prompt: Option<Surcharge>,
+}
+
+/// A call with more than `above` input tokens costs this many times as much.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Surcharge {
+    pub above: u64,
+    pub input: Rate,
+    pub output: Rate,
 }
 
 /// Finite and not negative, so that no price can switch the budget off.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-pub struct Dollars(f64);
+pub struct Rate(f64);
 
-impl<'de> Deserialize<'de> for Dollars {
+impl<'de> Deserialize<'de> for Rate {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match f64::deserialize(deserializer)? {
             amount if amount.is_finite() && amount >= 0.0 => Ok(Self(amount)),
@@ -51,9 +61,13 @@ impl Price {
             (fresh, self.input),
             (usage.cache_read, self.cache_read.unwrap_or(self.input)),
             (usage.cache_write, self.cache_write.unwrap_or(self.input)),
-            (usage.output, self.output),
         ];
-        parts.iter().map(|(tokens, rate)| *tokens as f64 * rate.0).sum::<f64>() / 1e6
+        let input: f64 = parts.iter().map(|(tokens, rate)| *tokens as f64 * rate.0).sum();
+        let output = usage.output as f64 * self.output.0;
+        match self.long_prompt.filter(|long| usage.input > long.above) {
+            Some(long) => (input * long.input.0 + output * long.output.0) / 1e6,
+            None => (input + output) / 1e6,
+        }
     }
 }
 
@@ -71,11 +85,29 @@ mod tests {
     }
 
     #[test]
+    fn a_long_prompt_raises_the_whole_calls_price() {
+        let price: Price = toml::from_str(
+            "input = 1\noutput = 1\nlong_prompt = { above = 1_000_000, input = 2, output = 3 }",
+        )
+        .unwrap();
+        let dollars = |input| price.dollars(Usage { input, output: 1_000_000, ..Usage::default() });
+        assert_eq!((dollars(1_000_000), dollars(2_000_000)), (2.0, 7.0));
+    }
+
+    #[test]
+    fn every_default_model_has_a_price() {
+        for provider in crate::model::wire::PROVIDERS {
+            let spec = provider.vendor.as_ref().map(|it| format!("{}/{}", provider.name, it.default_model));
+            assert!(spec.is_none_or(|spec| Prices::default().of(&spec).is_some()), "{}", provider.name);
+        }
+    }
+
+    #[test]
     fn the_operator_outranks_the_built_in_table() {
         let (name, listed) = BUILT_IN.0.first_key_value().unwrap();
         assert_eq!(Prices::default().of(name), Some(*listed));
         let free: Prices = toml::from_str(&format!("'{name}' = {{ input = 0, output = 0 }}")).unwrap();
-        assert_eq!(free.of(name).unwrap().input, Dollars(0.0));
+        assert_eq!(free.of(name).unwrap().input, Rate(0.0));
     }
 
     #[test]

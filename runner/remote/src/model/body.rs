@@ -1,0 +1,119 @@
+//! Reads a response, whether it is a stream of events or one JSON document.
+
+use std::error::Error;
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use eventsource_stream::{EventStreamError, Eventsource};
+use futures_util::{Stream, StreamExt, stream};
+use serde_json::Value;
+
+use super::fault::{Fault, Kind};
+use super::wire::{Progress, Wire};
+
+/// A stream spends some hundred bytes on each token.
+const MAX_BYTES: usize = 64 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// The reply in the form that the server gives when it does not stream.
+pub(super) async fn read(response: reqwest::Response, wire: &dyn Wire) -> Result<Value, Fault> {
+    let (status, headers) = (response.status(), response.headers().clone());
+    let mut chunks = pin!(capped(response).fuse());
+    let mut bytes = Vec::new();
+    if !status.is_success() {
+        while bytes.len() < MAX_ERROR_BYTES
+            && let Some(Ok(chunk)) = chunks.next().await
+        {
+            bytes.extend(chunk);
+        }
+        return Err(Fault::of_response(status.as_u16(), &headers, &String::from_utf8_lossy(&bytes)));
+    }
+
+    // The first byte tells the form: simple servers ignore `stream`, and mislabel what they send.
+    while bytes.trim_ascii().is_empty() {
+        let chunk = chunks.next().await.ok_or_else(|| Fault::new(Kind::Unavailable, "the answer was empty"))?;
+        bytes = chunk?.to_vec();
+    }
+    let body = match bytes.trim_ascii_start().first() {
+        Some(b'<') => return Err(Fault::new(Kind::Unreadable, "the answer is a web page")),
+        Some(b'{' | b'[') => {
+            while let Some(chunk) = chunks.next().await {
+                bytes.extend(chunk?);
+            }
+            fold_list(parse(&bytes)?, wire)?
+        }
+        _ => {
+            let ending = stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
+            fold_events(stream::iter([Ok(bytes.into())]).chain(chunks).chain(ending), wire).await?
+        }
+    };
+    Fault::inside(&body).map_or(Ok(body), Err)
+}
+
+fn capped(response: reqwest::Response) -> impl Stream<Item = Result<Bytes, Fault>> {
+    let mut total = 0;
+    response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(broken)?;
+        total += chunk.len();
+        if total > MAX_BYTES {
+            return Err(Fault::new(Kind::Unreadable, format!("the answer is over {} MiB", MAX_BYTES >> 20)));
+        }
+        Ok(chunk)
+    })
+}
+
+async fn fold_events(chunks: impl Stream<Item = Result<Bytes, Fault>>, wire: &dyn Wire) -> Result<Value, Fault> {
+    let mut events = pin!(chunks.eventsource());
+    let (mut body, mut progress) = (Value::Null, Progress::Partial);
+    while let Some(event) = events.next().await {
+        let event = event.map_err(|error| match error {
+            EventStreamError::Transport(fault) => fault,
+            _ => Fault::new(Kind::Unavailable, "the answer is no stream of events"),
+        })?;
+        progress = progress.max(match event.data.trim() {
+            "" => Progress::Partial,
+            "[DONE]" => Progress::Over,
+            data => fold(&mut body, parse(data.as_bytes())?, wire)?,
+        });
+        if progress == Progress::Over {
+            // Reaching the body's end keeps the connection for the next call.
+            let _ = tokio::time::timeout(Duration::from_millis(100), events.next()).await;
+            break;
+        }
+    }
+    match progress {
+        Progress::Partial => Err(Fault::new(Kind::Unavailable, "the stream ended in the middle of the reply")),
+        Progress::Whole | Progress::Over => Ok(body),
+    }
+}
+
+/// A gateway that drops `alt=sse` turns Gemini's stream into a list.
+fn fold_list(document: Value, wire: &dyn Wire) -> Result<Value, Fault> {
+    let Value::Array(events) = document else { return Ok(document) };
+    let mut body = Value::Null;
+    for event in events {
+        fold(&mut body, event, wire)?;
+    }
+    Ok(body)
+}
+
+fn fold(body: &mut Value, event: Value, wire: &dyn Wire) -> Result<Progress, Fault> {
+    Fault::inside(&event).map_or_else(|| Ok(wire.fold(body, event)), Err)
+}
+
+fn parse(bytes: &[u8]) -> Result<Value, Fault> {
+    serde_json::from_str(&String::from_utf8_lossy(bytes))
+        .map_err(|error| Fault::new(Kind::Unavailable, format!("the answer is not whole JSON: {error}")))
+}
+
+/// A failure of the connection, by its root cause. The URL is left out, since it may hold a password.
+pub(super) fn broken(error: reqwest::Error) -> Fault {
+    if error.is_timeout() && !error.is_connect() {
+        return Fault::new(Kind::Unavailable, "the server was silent for longer than `silence_seconds`");
+    }
+    let kind = if error.is_connect() { Kind::Unreachable } else { Kind::Unavailable };
+    let error = error.without_url();
+    let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
+    Fault::new(kind, root.map(ToString::to_string).unwrap_or_default())
+}

@@ -1,0 +1,206 @@
+//! One model at one server: the only place that sends a request, and the only one that retries.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use http::HeaderValue;
+use runner_record::Failure;
+use runner_record::log::Log;
+use serde_json::Value;
+
+use super::endpoint::Endpoint;
+use super::fault::{Fault, Kind};
+use super::wire::{Ask, Wire};
+use super::{Conversation, Model, ModelError, ModelSettings, Reply, body};
+use crate::Secret;
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// A server that has never answered is more likely mistyped or off than briefly away.
+const RETRIES_UNTIL_REACHED: u32 = 2;
+/// Shorter keys are placeholders for local servers, such as `x` or `none`, and occur in any code.
+const SHORTEST_REAL_KEY: usize = 8;
+const BYTES_PER_TOKEN: usize = 4;
+
+pub(super) struct Client {
+    name: String,
+    endpoint: Endpoint,
+    wire: Box<dyn Wire>,
+    settings: ModelSettings,
+    reached: AtomicBool,
+    plain: AtomicBool,
+    doubted_usage: AtomicBool,
+}
+
+#[async_trait]
+impl Model for Client {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn reply(&self, conversation: &Conversation, log: &Log) -> Result<Reply, ModelError> {
+        let mut waits = Waits { retries: 0, left: Duration::from_secs(self.settings.max_wait_seconds) };
+        loop {
+            let mut fault = match self.attempt(conversation).await {
+                Ok(reply) => return Ok(self.with_usage(reply, conversation, log)),
+                Err(fault) => fault,
+            };
+            fault.message = self.scrub(&fault.message);
+            if self.objects_to_extras(&fault) && !self.plain.swap(true, Relaxed) {
+                let complaint = fault.brief();
+                log.notice(format!("{} gets plainer requests from now on: {}", self.name, complaint.as_data()));
+                continue;
+            }
+            let allowed = if self.reached.load(Relaxed) { u32::MAX } else { RETRIES_UNTIL_REACHED };
+            let Some(wait) = waits.next(&fault, allowed.min(self.settings.retries)) else {
+                return Err(self.give_up(&fault, waits.retries));
+            };
+            let (why, seconds) = (fault.brief().one_line(200), wait.as_secs_f64());
+            log.notice(format!("{}: {}; trying again in {seconds:.0} s", self.name, why.as_data()));
+            tokio::time::sleep(wait).await;
+        }
+    }
+}
+
+impl Client {
+    pub fn new(endpoint: Endpoint, wire: Box<dyn Wire>, settings: ModelSettings) -> Self {
+        let name = format!("{}/{}", endpoint.provider.name, endpoint.model);
+        let [reached, plain, doubted_usage] = Default::default();
+        Self { name, endpoint, wire, settings, reached, plain, doubted_usage }
+    }
+
+    async fn attempt(&self, conversation: &Conversation) -> Result<Reply, Fault> {
+        let request = self.wire.request(&Ask {
+            model: &self.endpoint.model,
+            key: self.endpoint.key.as_ref().map(Secret::expose),
+            settings: &self.settings,
+            conversation,
+            plain: self.plain.load(Relaxed),
+        });
+        let mut post = self.endpoint.post(&request.path).header("content-type", "application/json");
+        for (name, value) in request.headers {
+            let mut value = HeaderValue::try_from(value)
+                .map_err(|_| Fault::new(Kind::Key, format!("the {name} header cannot be sent")))?;
+            value.set_sensitive(true);
+            post = post.header(name, value);
+        }
+        let response = post.body(request.body.to_string()).send().await.map_err(body::broken)?;
+        self.reached.store(true, Relaxed);
+        let mut body = body::read(response, &*self.wire).await?;
+        // Only now, since a stream may have split the key between events.
+        self.scrub_all(&mut body);
+        self.wire.read(body, conversation)
+    }
+
+    fn objects_to_extras(&self, fault: &Fault) -> bool {
+        let complaint = fault.message.to_lowercase();
+        matches!(fault.kind, Kind::Rejected | Kind::Overflow)
+            && self.wire.extras().iter().any(|extra| complaint.contains(extra))
+    }
+
+    fn scrub(&self, text: &str) -> String {
+        let key = self.endpoint.key.as_ref().filter(|key| key.expose().len() >= SHORTEST_REAL_KEY);
+        key.map_or_else(|| text.to_owned(), |key| key.scrub(text))
+    }
+
+    fn scrub_all(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.scrub(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub_all(item)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.scrub_all(field));
+                *fields = std::mem::take(fields).into_iter().map(|(key, field)| (self.scrub(&key), field)).collect();
+            }
+            _ => {}
+        }
+    }
+
+    /// Budgets must bound a server that counts no tokens, too.
+    fn with_usage(&self, mut reply: Reply, conversation: &Conversation, log: &Log) -> Reply {
+        let estimate = (conversation.size() / BYTES_PER_TOKEN) as u64;
+        let doubt = if reply.usage.total() == 0 {
+            reply.usage.input = estimate;
+            reply.usage.output = reply.size().div_ceil(BYTES_PER_TOKEN) as u64;
+            "reports no token counts, so they are estimated from the size of the text"
+        } else if (2000..estimate / 2).contains(&reply.usage.input) {
+            "counts far fewer tokens than were sent, so its server may be dropping old messages; \
+             raise its context (Ollama: OLLAMA_CONTEXT_LENGTH) or lower `context_tokens`"
+        } else {
+            return reply;
+        };
+        if !self.doubted_usage.swap(true, Relaxed) {
+            log.notice(format!("{} {doubt}", self.name));
+        }
+        reply
+    }
+
+    fn give_up(&self, fault: &Fault, retries: u32) -> ModelError {
+        let provider = self.endpoint.provider;
+        let (keys, base) = (provider.key_variables.join(" or "), provider.base_variable);
+        let later = "try again later with --resume, or configure a fallback model";
+        let (code, hint) = match fault.kind {
+            Kind::Overflow => return ModelError::Overflow(fault.brief()),
+            Kind::Key => ("model_key_refused", format!("check {keys}, and that the key may use this model")),
+            Kind::Quota => ("model_quota", "add credit or raise the account's limit, or use another --model".into()),
+            Kind::NotFound => ("model_not_found", format!("check the model's name, and {base}")),
+            Kind::Rejected => ("model_rejected", "check that the model takes tools, and the settings named".into()),
+            Kind::RateLimit => ("model_rate_limited", later.into()),
+            Kind::Unavailable => ("model_unavailable", later.into()),
+            Kind::Unreachable => ("model_unreachable", format!("check the network, the server, and {base}")),
+            Kind::Unreadable => ("model_unreadable", format!("check that {base} points at the API itself")),
+        };
+        let mut message = format!("{} at {}: {}", self.name, self.endpoint.origin(), fault.brief().as_data());
+        if retries > 0 {
+            message += &format!(" (tried {} times)", retries + 1);
+        }
+        if let Some(wait) = fault.wait.filter(|_| fault.may_pass) {
+            message += &format!("; the server asks for a wait of {} s", wait.as_secs());
+        }
+        ModelError::Failed(Failure::service(code, message).hint(hint))
+    }
+}
+
+/// What one call has used of its retries and its time to wait.
+struct Waits {
+    retries: u32,
+    left: Duration,
+}
+
+impl Waits {
+    fn next(&mut self, fault: &Fault, allowed: u32) -> Option<Duration> {
+        if !fault.may_pass || self.retries >= allowed {
+            return None;
+        }
+        let backoff = Duration::from_secs(1 << self.retries.min(16)).min(LONGEST_BACKOFF);
+        let wait = fault.wait.unwrap_or_else(|| backoff.mul_f64(0.5 + fastrand::f64() / 2.0));
+        self.left = self.left.checked_sub(wait)?;
+        self.retries += 1;
+        Some(wait)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn all_waits(fault: &Fault, allowed: u32, seconds: u64) -> Vec<f64> {
+        let mut waits = Waits { retries: 0, left: Duration::from_secs(seconds) };
+        std::iter::from_fn(|| waits.next(fault, allowed)).map(|wait| wait.as_secs_f64()).collect()
+    }
+
+    #[test]
+    fn waits_double_up_to_a_ceiling() {
+        let waits = all_waits(&Fault::new(Kind::Unavailable, ""), 7, 300);
+        assert_eq!(waits.len(), 7);
+        for (wait, most) in waits.iter().zip([1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0]) {
+            assert!((most / 2.0..=most).contains(wait), "{waits:?}");
+        }
+    }
+
+    #[test]
+    fn the_servers_wait_is_obeyed_or_not_begun() {
+        let asking = |seconds| Fault { wait: Some(Duration::from_secs(seconds)), ..Fault::new(Kind::RateLimit, "") };
+        assert_eq!(all_waits(&asking(120), 6, 300), [120.0, 120.0]);
+        assert!(all_waits(&asking(3600), 6, 300).is_empty());
+    }
+}

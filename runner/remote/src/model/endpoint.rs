@@ -1,0 +1,172 @@
+//! Where a model is served and with which key, as `PROVIDER/NAME` and the environment say.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use runner_policy::input::nearest;
+use runner_record::Failure;
+use url::{Host, Url};
+
+use super::ModelSettings;
+use super::wire::{PROVIDERS, Provider};
+use crate::{Secret, transport};
+
+pub(super) struct Endpoint {
+    pub provider: &'static Provider,
+    pub model: String,
+    pub key: Option<Secret>,
+    base: Url,
+    http: reqwest::Client,
+}
+
+impl Endpoint {
+    pub fn new(spec: &str, env: &BTreeMap<String, String>, settings: &ModelSettings) -> Result<Self, Failure> {
+        let (provider, model) = split(spec)?;
+        let base = base_url(provider, env)?;
+        let key = key(provider, &base, env)?;
+
+        let silence = settings.silence_seconds.unwrap_or(provider.silence_seconds).min(u32::MAX.into());
+        let mut http = transport::client().read_timeout(Duration::from_secs(silence));
+        if is_loopback(&base) {
+            http = http.no_proxy();
+            if base.scheme() == "http" {
+                // A local server then works on a machine with no certificates.
+                http = http.tls_certs_only([]);
+            }
+        }
+        let http = http.build().map_err(|error| {
+            Failure::service("no_tls", format!("could not set up HTTPS: {error}"))
+                .hint("install the system's CA certificates, or set SSL_CERT_FILE")
+        })?;
+        Ok(Self { provider, model: model.to_owned(), key, base, http })
+    }
+
+    pub fn post(&self, path_and_query: &str) -> reqwest::RequestBuilder {
+        self.http.post(self.url(path_and_query))
+    }
+
+    fn url(&self, path_and_query: &str) -> Url {
+        let (path, query) = path_and_query.split_once('?').unwrap_or((path_and_query, ""));
+        // People give the base with the version, or even the whole path, that we are about to add.
+        let base = self.base.path().trim_end_matches('/');
+        let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
+        let repeated = ends.filter(|&end| base.ends_with(&path[..end])).max().unwrap_or(0);
+        let mut url = self.base.clone();
+        url.set_path(&format!("{base}{}", &path[repeated..]));
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(url::form_urlencoded::parse(query.as_bytes()));
+        }
+        url
+    }
+
+    /// The part of the URL that is safe to show.
+    pub fn origin(&self) -> String {
+        self.base.origin().ascii_serialization()
+    }
+}
+
+fn split(spec: &str) -> Result<(&'static Provider, &str), Failure> {
+    let (name, model) = spec.trim().split_once('/').unwrap_or((spec.trim(), ""));
+    let names = PROVIDERS.map(|provider| provider.name);
+    let Some(provider) = PROVIDERS.into_iter().find(|provider| provider.name.eq_ignore_ascii_case(name)) else {
+        let guess = nearest(name, names).map(|name| format!("did you mean `{name}`? ")).unwrap_or_default();
+        return Err(Failure::input("unknown_provider", format!("the model `{spec}` names no known provider"))
+            .hint(format!("{guess}write PROVIDER/NAME, where PROVIDER is one of {}", names.join(", "))));
+    };
+    match (model, &provider.vendor) {
+        ("", Some(vendor)) => Ok((provider, vendor.default_model)),
+        ("", None) => Err(Failure::input("no_model", format!("`{spec}` names no model"))
+            .hint(format!("write {name}/NAME, with the name that the server knows"))),
+        _ => Ok((provider, model)),
+    }
+}
+
+fn base_url(provider: &Provider, env: &BTreeMap<String, String>) -> Result<Url, Failure> {
+    let variable = provider.base_variable;
+    let given = env.get(variable).map(|url| url.trim()).filter(|url| !url.is_empty());
+    let bad = |code, problem| {
+        Failure::input(code, format!("{variable} {problem}"))
+            .hint(format!("give the server's base URL, as in {variable}=http://localhost:8080/v1"))
+    };
+    let text = given.or(provider.vendor.as_ref().map(|vendor| vendor.base_url));
+    let url = Url::parse(text.ok_or_else(|| bad("no_base_url", "is not set"))?).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| bad("bad_base_url", "is not an http or https URL"))
+}
+
+fn key(provider: &Provider, base: &Url, env: &BTreeMap<String, String>) -> Result<Option<Secret>, Failure> {
+    let own = (base.host_str() == Some("openrouter.ai")).then_some("OPENROUTER_API_KEY");
+    let variables: Vec<_> = own.into_iter().chain(provider.key_variables.iter().copied()).collect();
+    let names = variables.join(" or ");
+    match Secret::from_env(env, &variables) {
+        None if provider.vendor.is_some() => {
+            Err(Failure::input("no_key", format!("there is no key for the {} provider", provider.name))
+                .hint(format!("set {names}")))
+        }
+        Some(key) if !key.expose().bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) => {
+            Err(Failure::input("bad_key", format!("{names} holds a character that no key has"))
+                .hint("copy the key again, on one line"))
+        }
+        key => Ok(key),
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn endpoint(spec: &str, env: &[(&str, &str)]) -> Result<Endpoint, Failure> {
+        let env = env.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        Endpoint::new(spec, &env, &ModelSettings::default())
+    }
+
+    #[test]
+    fn a_base_url_works_as_people_give_it() {
+        let table = [
+            ("http://localhost/v1/", "/chat/completions", "http://localhost/v1/chat/completions"),
+            ("http://localhost/v1/chat/completions", "/chat/completions", "http://localhost/v1/chat/completions"),
+            ("http://localhost", "/v1/messages", "http://localhost/v1/messages"),
+            (" http://localhost/gate/v1\n", "/v1/messages", "http://localhost/gate/v1/messages"),
+            ("http://localhost/x?v=1", "/v1/m:go?alt=sse", "http://localhost/x/v1/m:go?v=1&alt=sse"),
+        ];
+        for (base, path, whole) in table {
+            assert_eq!(endpoint("compatible/m", &[("OPENAI_BASE_URL", base)]).unwrap().url(path).as_str(), whole);
+        }
+    }
+
+    #[test]
+    fn a_name_may_hold_slashes_and_a_key_may_end_in_a_newline() {
+        let env = [("OPENAI_BASE_URL", "http://me:pw@localhost:1/v1"), ("OPENAI_API_KEY", "sk-1\n")];
+        let endpoint = endpoint("compatible/org/model:7b", &env).unwrap();
+        assert_eq!(endpoint.model, "org/model:7b");
+        assert_eq!(endpoint.origin(), "http://localhost:1");
+        assert_eq!(endpoint.key.unwrap().expose(), "sk-1");
+    }
+
+    #[test]
+    fn bad_input_names_its_cure() {
+        let table: [(&str, &[_], _, _); 7] = [
+            ("antropic/m", &[], "unknown_provider", "did you mean `anthropic`"),
+            ("gpt-5.5", &[], "unknown_provider", "PROVIDER/NAME"),
+            ("gemini/m", &[("GEMINI_API_KEY", " ")], "no_key", "GOOGLE_API_KEY or GEMINI_API_KEY"),
+            ("openai/m", &[("OPENAI_API_KEY", "a\nb")], "bad_key", "one line"),
+            ("compatible", &[], "no_model", "compatible/NAME"),
+            ("compatible/m", &[], "no_base_url", "OPENAI_BASE_URL="),
+            ("compatible/m", &[("OPENAI_BASE_URL", "localhost:8080")], "bad_base_url", "http://"),
+        ];
+        for (spec, env, code, hint) in table {
+            let failure = endpoint(spec, env).err().unwrap();
+            assert_eq!((failure.code.as_str(), failure.blame.exit_code()), (code, 2));
+            assert!(failure.hint.unwrap().as_data().contains(hint), "{spec}");
+        }
+    }
+}

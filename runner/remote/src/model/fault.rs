@@ -1,0 +1,173 @@
+//! What went wrong with one request, and whether to try again. The vendors' errors are alike enough
+//! to share one reading, which also serves gateways that pass one vendor's error through another's API.
+
+use std::time::Duration;
+
+use http::HeaderMap;
+use runner_record::Untrusted;
+use serde_json::Value;
+
+#[derive(Debug)]
+pub(super) struct Fault {
+    pub kind: Kind,
+    pub message: String,
+    pub may_pass: bool,
+    /// How long the server asks us to wait.
+    pub wait: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Overflow,
+    Key,
+    Quota,
+    NotFound,
+    Rejected,
+    RateLimit,
+    Unavailable,
+    Unreachable,
+    /// The server's answer is not of this API.
+    Unreadable,
+}
+
+const OVERFLOW: [&str; 9] = [
+    "prompt is too long",
+    "exceed context limit",
+    "context_length_exceeded",
+    "exceed_context_size",
+    "maximum context length",
+    "exceeds the context window",
+    "exceeds the available context",
+    "exceeds the maximum number of tokens allowed",
+    "request_too_large",
+];
+const QUOTA: [&str; 5] =
+    ["insufficient_quota", "enforced_spend_limit_reached", "credit balance is too low", "billing_error", "perday"];
+const KEY: [&str; 4] = ["api_key_invalid", "api key not valid", "invalid_api_key", "authentication_error"];
+
+impl Fault {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        let may_pass = matches!(kind, Kind::RateLimit | Kind::Unavailable | Kind::Unreachable);
+        Self { kind, message: message.into(), may_pass, wait: None }
+    }
+
+    pub fn shapeless(body: &Value) -> Self {
+        Self::new(Kind::Unavailable, format!("the answer holds no reply: {body}"))
+    }
+
+    pub fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
+        let parsed: Value = serde_json::from_str(body).unwrap_or_else(|_| body.into());
+        let parsed = parsed.get(0).unwrap_or(&parsed);
+        let mut fault = Self::of_error(Some(status), parsed.get("error").unwrap_or(parsed));
+        fault.message = format!("HTTP {status}: {}", fault.message);
+
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        let millis = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
+        fault.wait = millis.or_else(|| header("retry-after").and_then(seconds_or_date)).or(fault.wait);
+        match header("x-should-retry") {
+            Some("false") => fault.may_pass = false,
+            Some("true") => fault.may_pass = !matches!(fault.kind, Kind::Quota | Kind::Overflow),
+            _ => {}
+        }
+        fault
+    }
+
+    /// The error that a body or an event carries, though its status was 200.
+    pub fn inside(value: &Value) -> Option<Self> {
+        let error = match &value["error"] {
+            error @ (Value::Object(_) | Value::String(_)) => error,
+            _ if value["type"] == "error" => value,
+            _ => return None,
+        };
+        let status = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+        Some(Self::of_error(status.filter(|status| (400..600).contains(status)), error))
+    }
+
+    fn of_error(status: Option<u16>, error: &Value) -> Self {
+        let whole = error.to_string().to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| whole.contains(phrase));
+        let kind = match status {
+            _ if says(&QUOTA) => Kind::Quota,
+            Some(429) => Kind::RateLimit,
+            _ if says(&OVERFLOW) => Kind::Overflow,
+            _ if says(&KEY) => Kind::Key,
+            Some(401 | 403) => Kind::Key,
+            Some(402) => Kind::Quota,
+            Some(404 | 405 | 300..400) => Kind::NotFound,
+            Some(413) => Kind::Overflow,
+            Some(408 | 409 | 500..) => Kind::Unavailable,
+            Some(_) => Kind::Rejected,
+            None if says(&["rate_limit"]) => Kind::RateLimit,
+            None if says(&["invalid_", "permission_error", "not_found_error", "_policy"]) => Kind::Rejected,
+            None => Kind::Unavailable,
+        };
+        let message = error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned);
+        let details = error["details"].as_array().into_iter().flatten();
+        let wait = details.filter_map(|detail| seconds(detail["retryDelay"].as_str()?.trim_end_matches('s'))).next();
+        Self { wait, ..Self::new(kind, message) }
+    }
+
+    /// The message, short enough to show. Scrub it first: a cut could leave half of a key.
+    pub fn brief(&self) -> Untrusted {
+        Untrusted::new(&self.message).one_line(600)
+    }
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
+}
+
+fn seconds_or_date(text: &str) -> Option<Duration> {
+    seconds(text).or_else(|| {
+        let then = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
+        Some(jiff::Timestamp::now().duration_until(then).try_into().unwrap_or_default())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(status: u16, header: Option<(&'static str, &str)>, body: &str) -> Fault {
+        let headers = header.map(|(name, value)| (http::HeaderName::from_static(name), value.parse().unwrap()));
+        Fault::of_response(status, &headers.into_iter().collect(), body)
+    }
+
+    #[test]
+    fn errors_are_told_apart() {
+        let table = [
+            (400, r#"{"error":{"type":"exceed_context_size_error","message":"x","n_ctx":4096}}"#, Kind::Overflow),
+            (400, r#"{"object":"error","message":"This model's maximum context length is 9"}"#, Kind::Overflow),
+            (413, "<html>too large</html>", Kind::Overflow),
+            (400, r#"[{"error":{"code":400,"message":"API key not valid."}}]"#, Kind::Key),
+            (402, r#"{"error":{"code":402,"message":"no credit"}}"#, Kind::Quota),
+            (429, r#"{"error":{"details":[{"violations":[{"quotaId":"RequestsPerDay"}]}]}}"#, Kind::Quota),
+            (429, r#"{"error":{"details":[{"violations":[{"quotaId":"RequestsPerMinute"}]}]}}"#, Kind::RateLimit),
+            (404, r#"{"error":"model 'x' not found"}"#, Kind::NotFound),
+            (307, "", Kind::NotFound),
+            (422, "{}", Kind::Rejected),
+            (409, "{}", Kind::Unavailable),
+            (529, "overloaded", Kind::Unavailable),
+        ];
+        for (status, body, kind) in table {
+            assert_eq!(read(status, None, body).kind, kind, "{status} {body}");
+        }
+    }
+
+    #[test]
+    fn the_server_says_how_long_to_wait() {
+        let wait = |header, body| read(429, header, body).wait;
+        assert_eq!(wait(Some(("retry-after", "7")), ""), Some(Duration::from_secs(7)));
+        assert_eq!(wait(Some(("retry-after-ms", "250")), ""), Some(Duration::from_millis(250)));
+        assert_eq!(wait(Some(("retry-after", "Sun, 06 Nov 1994 08:49:37 GMT")), ""), Some(Duration::ZERO));
+        assert!(wait(Some(("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")), "").unwrap().as_secs() > 86_400);
+        assert_eq!(wait(Some(("retry-after", "-1")), ""), None);
+        assert_eq!(wait(None, r#"{"error":{"details":[{},{"retryDelay":"36s"}]}}"#), Some(Duration::from_secs(36)));
+    }
+
+    #[test]
+    fn the_server_says_whether_to_retry() {
+        assert!(!read(500, Some(("x-should-retry", "false")), "").may_pass);
+        assert!(read(400, Some(("x-should-retry", "true")), "").may_pass);
+    }
+}

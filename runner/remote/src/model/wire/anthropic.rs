@@ -1,0 +1,137 @@
+//! Anthropic's Messages API.
+
+use runner_record::event::Usage;
+use serde_json::{Value, json};
+
+use super::json::{append, count, field, list, merge, take, take_list, text};
+use super::{Ask, Draft, Progress, Provider, Request, Vendor, Wire, bearer};
+use crate::model::fault::Fault;
+use crate::model::{Conversation, Reply, Turn};
+
+pub const PROVIDER: Provider = Provider {
+    name: "anthropic",
+    key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+    base_variable: "ANTHROPIC_BASE_URL",
+    vendor: Some(Vendor { base_url: "https://api.anthropic.com", default_model: "claude-sonnet-5-5" }),
+    silence_seconds: 600,
+    wire: |env| {
+        let is_set = |name| env.get(name).is_some_and(|value| !value.trim().is_empty());
+        Box::new(Messages { key_for_gateway: is_set("ANTHROPIC_BASE_URL") && is_set("ANTHROPIC_API_KEY") })
+    },
+};
+
+struct Messages {
+    /// Some gateways know only the older header.
+    key_for_gateway: bool,
+}
+
+impl Wire for Messages {
+    fn request(&self, ask: &Ask) -> Request {
+        let conversation = ask.conversation;
+        let cached = json!({ "type": "ephemeral" });
+        let tools = conversation.tools.iter().map(|tool| {
+            json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters })
+        });
+        let mut body = json!({
+            "model": ask.model,
+            "max_tokens": conversation.max_output_tokens,
+            "stream": ask.settings.stream,
+            "tools": tools.collect::<Value>(),
+        });
+        if !conversation.system.is_empty() {
+            // This marker outlasts a restart; the top-level one follows the conversation's end.
+            body["system"] = json!([{ "type": "text", "text": conversation.system, "cache_control": cached }]);
+        }
+        if !ask.plain {
+            body["cache_control"] = cached;
+        }
+        if let Some(effort) = &ask.settings.effort {
+            body["output_config"] = json!({ "effort": effort });
+        }
+        body["messages"] = conversation.turns.iter().filter_map(message).collect();
+
+        let mut headers = bearer(ask.key);
+        headers.push(("anthropic-version", if ask.plain { "2023-06-01" } else { "2026-10-21" }.into()));
+        headers.extend(ask.key.filter(|_| self.key_for_gateway).map(|key| ("x-api-key", key.into())));
+        Request { path: "/v1/messages".into(), headers, body }
+    }
+
+    fn fold(&self, body: &mut Value, mut event: Value) -> Progress {
+        match text(&take(&mut event, "type")) {
+            "message_start" => *body = take(&mut event, "message"),
+            "content_block_start" => list(field(body, "content")).push(take(&mut event, "content_block")),
+            "content_block_delta" => {
+                let index = count(&event["index"]) as usize;
+                if let Some(block) = list(field(body, "content")).get_mut(index) {
+                    for key in ["text", "thinking", "signature", "partial_json"] {
+                        if let Some(fragment) = event["delta"][key].as_str() {
+                            append(field(block, key), fragment);
+                        }
+                    }
+                }
+            }
+            "message_delta" => {
+                merge(body, take(&mut event, "delta"), &[]);
+                merge(field(body, "usage"), take(&mut event, "usage"), &[]);
+                if body["stop_reason"].is_string() {
+                    return Progress::Whole;
+                }
+            }
+            "message_stop" => return Progress::Over,
+            _ => {}
+        }
+        Progress::Partial
+    }
+
+    fn read(&self, mut body: Value, conversation: &Conversation) -> Result<Reply, Fault> {
+        if !body["content"].is_array() {
+            return Err(Fault::shapeless(&body));
+        }
+        let mut draft = Draft::new(conversation);
+        let mut blocks = take_list(&mut body, "content");
+        // The API refuses to take back the empty text blocks that it sends.
+        blocks.retain(|block| block["type"] != "text" || !text(&block["text"]).trim().is_empty());
+        for block in &mut blocks {
+            let streamed = Some(take(block, "partial_json")).filter(|json| !text(json).is_empty());
+            if block["type"] == "text" {
+                draft.text.push_str(text(&block["text"]));
+            } else if block["type"] == "tool_use" {
+                let written = streamed.unwrap_or_else(|| block["input"].clone());
+                *field(block, "id") = draft.call(&block["id"], &block["name"], &written).into();
+                let input = written.as_str().map_or(Ok(written.clone()), serde_json::from_str);
+                *field(block, "input") = input.ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
+            }
+        }
+        // Nor does it take a turn that was cut off while thinking.
+        while blocks.pop_if(|block| block["type"] == "thinking" && body["stop_reason"] != "pause_turn").is_some() {}
+
+        let figure = |key| count(&body["usage"][key]);
+        let (cache_read, cache_write) = (figure("cache_read_input_tokens"), figure("cache_creation_input_tokens"));
+        let input = figure("input_tokens").saturating_add(cache_read).saturating_add(cache_write);
+        let usage = Usage { input, output: figure("output_tokens"), cache_read, cache_write };
+        let echo = if blocks.is_empty() { Value::Null } else { json!({ "role": "assistant", "content": blocks }) };
+        Ok(draft.finish(text(&body["stop_reason"]), usage, echo))
+    }
+
+    fn extras(&self) -> &'static [&'static str] {
+        &["anthropic-version", "cache_control"]
+    }
+}
+
+fn message(turn: &Turn) -> Option<Value> {
+    match turn {
+        Turn::Model(reply) => Some(reply.echo.clone()).filter(|echo| !echo.is_null()),
+        Turn::User { results, text } => {
+            let results = results.iter().map(|result| {
+                json!({
+                    "type": "tool_result",
+                    "tool_use_id": result.call_id.as_data(),
+                    "content": result.output,
+                    "is_error": result.is_error,
+                })
+            });
+            let words = text.iter().map(|text| json!({ "type": "text", "text": text }));
+            Some(json!({ "role": "user", "content": results.chain(words).collect::<Value>() }))
+        }
+    }
+}

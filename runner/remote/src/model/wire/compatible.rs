@@ -1,0 +1,179 @@
+//! Chat Completions, as llama.cpp, Ollama, vLLM, OpenRouter and others serve it.
+
+use runner_record::event::Usage;
+use serde_json::{Value, json};
+
+use super::json::{append, count, field, items, list, merge, take, take_list, text};
+use super::{Ask, Draft, Progress, Provider, Request, Wire, bearer};
+use crate::model::fault::Fault;
+use crate::model::{Conversation, Reply, Turn};
+
+pub const PROVIDER: Provider = Provider {
+    name: "compatible",
+    key_variables: &["OPENAI_API_KEY"],
+    base_variable: "OPENAI_BASE_URL",
+    vendor: None,
+    // A local server says nothing while it reads a long prompt.
+    silence_seconds: 3600,
+    wire: |_| Box::new(ChatCompletions),
+};
+
+struct ChatCompletions;
+
+impl Wire for ChatCompletions {
+    fn request(&self, ask: &Ask) -> Request {
+        let conversation = ask.conversation;
+        let tools = conversation.tools.iter().map(|tool| {
+            let function =
+                json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters });
+            json!({ "type": "function", "function": function })
+        });
+        let mut body = json!({ "model": ask.model, "stream": ask.settings.stream });
+        if !ask.plain {
+            // Ollama does not read its successor, `max_completion_tokens`.
+            body["max_tokens"] = conversation.max_output_tokens.into();
+            if ask.settings.stream {
+                body["stream_options"] = json!({ "include_usage": true });
+            }
+        }
+        if let Some(effort) = &ask.settings.effort {
+            body["reasoning_effort"] = effort.as_str().into();
+        }
+        body["tools"] = tools.collect();
+        body["messages"] = messages(conversation).into();
+        Request { path: "/chat/completions".into(), headers: bearer(ask.key), body }
+    }
+
+    fn fold(&self, body: &mut Value, mut event: Value) -> Progress {
+        merge(field(body, "usage"), take(&mut event, "usage"), &[]);
+        let choices = list(field(body, "choices"));
+        if let Some(mut newer) = take_list(&mut event, "choices").into_iter().next() {
+            choices.resize(1, Value::Null);
+            let mut delta = take(&mut newer, "delta");
+            merge(&mut choices[0], newer, &[]);
+            let message = field(&mut choices[0], "message");
+            for fragment in take_list(&mut delta, "tool_calls") {
+                fold_call(list(field(message, "tool_calls")), fragment);
+            }
+            for fragment in take_list(&mut delta, "reasoning_details") {
+                fold_reasoning(list(field(message, "reasoning_details")), fragment);
+            }
+            if delta["function_call"].is_object() {
+                merge(field(message, "function_call"), take(&mut delta, "function_call"), &["arguments"]);
+            }
+            merge(message, delta, &["content", "refusal", "reasoning", "reasoning_content"]);
+        }
+        if text(&body["choices"][0]["finish_reason"]).is_empty() { Progress::Partial } else { Progress::Whole }
+    }
+
+    fn read(&self, body: Value, conversation: &Conversation) -> Result<Reply, Fault> {
+        let choice = &body["choices"][0];
+        if !choice.is_object() || choice["finish_reason"] == "error" {
+            return Err(Fault::inside(choice).unwrap_or_else(|| Fault::shapeless(&body)));
+        }
+        let mut draft = Draft::new(conversation);
+        let mut message = choice["message"].clone();
+        let mut calls = take_list(&mut message, "tool_calls");
+        let legacy = take(&mut message, "function_call");
+        if calls.is_empty() && legacy.is_object() {
+            calls.push(json!({ "function": legacy }));
+        }
+        calls.iter_mut().for_each(|call| read_call(call, &mut draft));
+
+        let parts = items(&message["content"]).iter().map(|part| text(&part["text"]));
+        draft.text.extend(parts.chain([text(&message["content"]), text(&message["refusal"])]));
+        let stop = if text(&message["refusal"]).is_empty() { text(&choice["finish_reason"]) } else { "refusal" };
+
+        *field(&mut message, "role") = "assistant".into();
+        let content = field(&mut message, "content");
+        if calls.is_empty() && content.is_null() {
+            *content = "".into();
+        }
+        if !calls.is_empty() {
+            *field(&mut message, "tool_calls") = calls.into();
+        }
+        let figures = &body["usage"];
+        let usage = Usage {
+            input: count(&figures["prompt_tokens"]),
+            output: count(&figures["completion_tokens"]),
+            cache_read: count(&figures["prompt_tokens_details"]["cached_tokens"]),
+            cache_write: count(&figures["prompt_tokens_details"]["cache_write_tokens"]),
+        };
+        Ok(draft.finish(stop, usage, message))
+    }
+
+    fn extras(&self) -> &'static [&'static str] {
+        // The last two are how vLLM and OpenRouter say that the output limit itself overfills the context.
+        &["stream_options", "max_tokens", "in the completion", "in the output"]
+    }
+}
+
+/// Notes a call, and leaves it in a form that any server takes back.
+fn read_call(call: &mut Value, draft: &mut Draft) {
+    take(call, "index");
+    *field(call, "id") = draft.call(&call["id"], &call["function"]["name"], &call["function"]["arguments"]).into();
+    *field(call, "type") = "function".into();
+    let function = field(call, "function");
+    if text(&function["name"]).is_empty() {
+        *field(function, "name") = "unnamed".into();
+    }
+    // Servers parse old arguments to fill their chat template, and would fail every later request.
+    let arguments = field(function, "arguments");
+    if arguments.is_object() {
+        *arguments = arguments.to_string().into();
+    } else if !serde_json::from_str(text(arguments)).is_ok_and(|parsed: Value| parsed.is_object()) {
+        *arguments = "{}".into();
+    }
+}
+
+/// Fragments join by index. Some servers give all their calls one index, or none, and a new id.
+fn fold_call(calls: &mut Vec<Value>, mut fragment: Value) {
+    let function = take(&mut fragment, "function");
+    let same_index = calls.iter().rposition(|call| call["index"] == fragment["index"]);
+    let continued = same_index.filter(|&at| match (text(&fragment["id"]), text(&calls[at]["id"])) {
+        ("", "") => text(&function["name"]).is_empty() || text(&calls[at]["function"]["arguments"]).is_empty(),
+        (new, old) => new.is_empty() || new == old || text(&function["name"]).is_empty(),
+    });
+    let at = continued.unwrap_or_else(|| {
+        calls.push(json!({}));
+        calls.len() - 1
+    });
+    merge(&mut calls[at], fragment, &[]);
+    merge(field(&mut calls[at], "function"), function, &["arguments"]);
+}
+
+/// OpenRouter streams one block of reasoning as many entries, with the signature on the last.
+fn fold_reasoning(details: &mut Vec<Value>, fragment: Value) {
+    let continues = |last: &&mut Value| {
+        last["type"] == fragment["type"] && last["index"] == fragment["index"] && last["data"].is_null()
+    };
+    match details.last_mut().filter(continues) {
+        Some(last) => merge(last, fragment, &["text", "summary"]),
+        None => details.push(fragment),
+    }
+}
+
+fn messages(conversation: &Conversation) -> Vec<Value> {
+    let mut messages = vec![json!({ "role": "system", "content": conversation.system })];
+    for turn in &conversation.turns {
+        match turn {
+            // Chat templates insist that the two sides take turns.
+            Turn::Model(reply) if reply.echo.is_null() => messages.push(json!({ "role": "assistant", "content": "" })),
+            Turn::Model(reply) => messages.push(reply.echo.clone()),
+            Turn::User { results, text } => {
+                messages.extend(results.iter().map(|result| {
+                    json!({ "role": "tool", "tool_call_id": result.call_id.as_data(), "content": result.output })
+                }));
+                match (text, messages.last_mut()) {
+                    (None, _) => {}
+                    // For the same reason, some refuse a user's message right after a tool's.
+                    (Some(text), Some(last)) if !results.is_empty() => {
+                        append(field(last, "content"), &format!("\n\n{text}"));
+                    }
+                    (Some(text), _) => messages.push(json!({ "role": "user", "content": text })),
+                }
+            }
+        }
+    }
+    messages
+}

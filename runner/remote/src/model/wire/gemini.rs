@@ -1,0 +1,161 @@
+//! Google's generateContent API.
+
+use runner_record::event::Usage;
+use serde_json::{Value, json};
+
+use super::json::{append, count, field, items, list, merge, take, take_list, text};
+use super::{Ask, Draft, Progress, Provider, Request, Vendor, Wire};
+use crate::model::fault::Fault;
+use crate::model::{Conversation, Ending, Reply, ToolResult, Turn};
+
+pub const PROVIDER: Provider = Provider {
+    name: "gemini",
+    key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
+    base_variable: "GOOGLE_GEMINI_BASE_URL",
+    vendor: Some(Vendor {
+        base_url: "https://generativelanguage.googleapis.com",
+        default_model: "gemini-4-hydrogen",
+    }),
+    silence_seconds: 600,
+    wire: |env| {
+        let version = env.get("GOOGLE_GENAI_API_VERSION").map(|version| version.trim().to_owned());
+        Box::new(GenerateContent { version: version.filter(|version| !version.is_empty()) })
+    },
+};
+
+struct GenerateContent {
+    version: Option<String>,
+}
+
+impl Wire for GenerateContent {
+    fn request(&self, ask: &Ask) -> Request {
+        let conversation = ask.conversation;
+        let declarations = conversation.tools.iter().map(|tool| {
+            json!({ "name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters })
+        });
+        let mut body = json!({
+            "generationConfig": { "maxOutputTokens": conversation.max_output_tokens },
+            "tools": [{ "functionDeclarations": declarations.collect::<Value>() }],
+        });
+        if !conversation.system.is_empty() {
+            body["systemInstruction"] = json!({ "parts": [{ "text": conversation.system }] });
+        }
+        if let Some(effort) = &ask.settings.effort {
+            body["generationConfig"]["thinkingConfig"] = json!({ "thinkingLevel": effort.to_uppercase() });
+        }
+        body["contents"] = contents(conversation).into();
+        if let Some(paused) = paused(conversation) {
+            body["continuationToken"] = paused.echo["continuationToken"].clone();
+        }
+
+        let model = ask.model.trim_start_matches("models/");
+        let beta_only = ["-latest", "-preview", "-exp"].iter().any(|mark| model.contains(mark));
+        let version = self.version.as_deref().unwrap_or(if beta_only { "v1beta" } else { "v1" });
+        let method = if ask.settings.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
+        let headers = ask.key.map(|key| ("x-goog-api-key", key.to_owned())).into_iter().collect();
+        Request { path: format!("/{version}/models/{model}:{method}"), headers, body }
+    }
+
+    fn fold(&self, body: &mut Value, mut event: Value) -> Progress {
+        let newer = take_list(&mut event, "candidates").into_iter().next();
+        merge(body, event, &[]);
+        if let Some(mut newer) = newer {
+            let candidates = list(field(body, "candidates"));
+            candidates.resize(1, Value::Null);
+            let parts = take_list(&mut take(&mut newer, "content"), "parts");
+            list(field(field(&mut candidates[0], "content"), "parts")).extend(parts);
+            merge(&mut candidates[0], newer, &[]);
+        }
+        // The stream has no end marker.
+        let ended = body["candidates"][0]["finishReason"].is_string() || is_blocked(body);
+        if ended { Progress::Whole } else { Progress::Partial }
+    }
+
+    fn read(&self, body: Value, conversation: &Conversation) -> Result<Reply, Fault> {
+        let candidate = &body["candidates"][0];
+        let stop = match text(&candidate["finishReason"]) {
+            _ if is_blocked(&body) => "PROMPT_BLOCKED",
+            _ if !candidate.is_object() => return Err(Fault::shapeless(&body)),
+            "CONTINUATION" if !candidate["continuationToken"].is_string() => "MAX_TOKENS",
+            reason => reason,
+        };
+        let earlier = paused(conversation).map_or(&[][..], |paused| items(&paused.echo["parts"]));
+        let parts = joined(earlier.iter().chain(items(&candidate["content"]["parts"])));
+
+        let figure = |key| count(&body["usageMetadata"][key]);
+        let usage = Usage {
+            input: figure("promptTokenCount"),
+            output: figure("candidatesTokenCount").saturating_add(figure("thoughtsTokenCount")),
+            cache_read: figure("cachedContentTokenCount"),
+            cache_write: 0,
+        };
+        let mut draft = Draft::new(conversation);
+        if Ending::of(stop) == Ending::Paused {
+            // Its parts count as the start of the reply that completes it.
+            let unfinished = json!({ "parts": parts, "continuationToken": candidate["continuationToken"] });
+            return Ok(draft.finish(stop, usage, unfinished));
+        }
+        for part in &parts {
+            if let Some(call) = part.get("functionCall") {
+                draft.call(&call["id"], &call["name"], call.get("args").unwrap_or(&json!({})));
+            } else if part["thought"] != true {
+                draft.text.push_str(text(&part["text"]));
+            }
+        }
+        let echo = if parts.is_empty() { Value::Null } else { json!({ "role": "model", "parts": parts }) };
+        Ok(draft.finish(stop, usage, echo))
+    }
+}
+
+fn is_blocked(body: &Value) -> bool {
+    body["promptFeedback"]["blockReason"].is_string()
+}
+
+fn paused(conversation: &Conversation) -> Option<&Reply> {
+    match conversation.turns.last() {
+        Some(Turn::Model(reply)) if reply.ending == Ending::Paused => Some(reply),
+        _ => None,
+    }
+}
+
+/// Joins fragments of bare text. A part with anything more, such as a signature, stays as it came.
+fn joined<'a>(parts: impl Iterator<Item = &'a Value>) -> Vec<Value> {
+    let is_bare = |part: &Value| part.as_object().is_some_and(|part| part.len() == 1) && part["text"].is_string();
+    let mut whole: Vec<Value> = Vec::new();
+    for part in parts {
+        match whole.last_mut() {
+            _ if is_bare(part) && part["text"] == "" => {}
+            Some(last) if is_bare(last) && is_bare(part) => append(field(last, "text"), text(&part["text"])),
+            _ => whole.push(part.clone()),
+        }
+    }
+    whole
+}
+
+fn contents(conversation: &Conversation) -> Vec<Value> {
+    let mut contents: Vec<Value> = Vec::new();
+    for turn in &conversation.turns {
+        match turn {
+            Turn::Model(reply) if reply.ending == Ending::Paused || reply.echo.is_null() => {}
+            Turn::Model(reply) => contents.push(reply.echo.clone()),
+            Turn::User { results, text } => {
+                if let Some(asked) = contents.last().filter(|_| !results.is_empty()) {
+                    let calls = items(&asked["parts"]).iter().filter_map(|part| part.get("functionCall"));
+                    let parts: Value = calls.zip(results).map(|(call, result)| response(call, result)).collect();
+                    contents.push(json!({ "role": "user", "parts": parts }));
+                }
+                contents.extend(text.iter().map(|text| json!({ "role": "user", "parts": [{ "text": text }] })));
+            }
+        }
+    }
+    contents
+}
+
+fn response(call: &Value, result: &ToolResult) -> Value {
+    let key = if result.is_error { "error" } else { "output" };
+    let mut response = json!({ "name": call["name"], "response": { key: result.output } });
+    if let Some(id) = call.get("id") {
+        response["id"] = id.clone();
+    }
+    json!({ "functionResponse": response })
+}

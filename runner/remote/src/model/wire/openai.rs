@@ -1,0 +1,125 @@
+//! OpenAI's Responses API, with nothing stored on the server.
+
+use runner_record::event::Usage;
+use runner_record::sha256;
+use serde_json::{Value, json};
+
+use super::json::{count, field, items, list, take, take_list, text};
+use super::{Ask, Draft, Progress, Provider, Request, Vendor, Wire, bearer};
+use crate::model::fault::Fault;
+use crate::model::{Conversation, Reply, Turn};
+
+pub const PROVIDER: Provider = Provider {
+    name: "openai",
+    key_variables: &["OPENAI_API_KEY"],
+    base_variable: "OPENAI_BASE_URL",
+    vendor: Some(Vendor { base_url: "https://api.openai.com/v1", default_model: "gpt-6.2-sol" }),
+    silence_seconds: 600,
+    wire: |_| Box::new(Responses),
+};
+
+struct Responses;
+
+impl Wire for Responses {
+    fn request(&self, ask: &Ask) -> Request {
+        let conversation = ask.conversation;
+        let input: Value = conversation.turns.iter().flat_map(input_items).collect();
+        // Strict schemas allow no optional argument.
+        let tools = conversation.tools.iter().map(|tool| {
+            json!({
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                "strict": false,
+            })
+        });
+        let mut body = json!({
+            "model": ask.model,
+            "stream": ask.settings.stream,
+            "store": false,
+            "max_output_tokens": conversation.max_output_tokens,
+            "tools": tools.collect::<Value>(),
+            "instructions": conversation.system,
+        });
+        if !ask.plain {
+            let opening = format!("{}{}", conversation.system, input[0]);
+            body["prompt_cache_key"] = sha256(opening.as_bytes())[..32].into();
+            body["include"] = json!(["reasoning.encrypted_content"]);
+        }
+        if let Some(effort) = &ask.settings.effort {
+            body["reasoning"] = json!({ "effort": effort });
+        }
+        body["input"] = input;
+        Request { path: "/responses".into(), headers: bearer(ask.key), body }
+    }
+
+    fn fold(&self, body: &mut Value, mut event: Value) -> Progress {
+        match text(&take(&mut event, "type")) {
+            "response.output_item.done" => list(field(body, "output")).push(take(&mut event, "item")),
+            "response.completed" | "response.incomplete" | "response.failed" => {
+                let streamed = take_list(body, "output");
+                *body = take(&mut event, "response");
+                if !streamed.is_empty() {
+                    *field(body, "output") = streamed.into();
+                }
+                return Progress::Over;
+            }
+            _ => {}
+        }
+        Progress::Partial
+    }
+
+    fn read(&self, mut body: Value, conversation: &Conversation) -> Result<Reply, Fault> {
+        if !body["output"].is_array() || matches!(text(&body["status"]), "failed" | "cancelled") {
+            return Err(Fault::shapeless(&body));
+        }
+        let mut draft = Draft::new(conversation);
+        let mut refused = false;
+        let mut output = take_list(&mut body, "output");
+        for item in &mut output {
+            if item["type"] == "function_call" {
+                *field(item, "call_id") = draft.call(&item["call_id"], &item["name"], &item["arguments"]).into();
+            } else if item["type"] == "message" {
+                for part in items(&item["content"]) {
+                    refused |= part["type"] == "refusal";
+                    draft.text.extend([text(&part["text"]), text(&part["refusal"])]);
+                }
+            }
+        }
+        // The API refuses reasoning that it would have to look up, or that led to nothing.
+        output.retain(|item| item["type"] != "reasoning" || item["encrypted_content"].is_string());
+        while output.pop_if(|item| item["type"] == "reasoning").is_some() {}
+
+        let figures = &body["usage"];
+        let usage = Usage {
+            input: count(&figures["input_tokens"]),
+            output: count(&figures["output_tokens"]),
+            cache_read: count(&figures["input_tokens_details"]["cached_tokens"]),
+            cache_write: count(&figures["input_tokens_details"]["cache_write_tokens"]),
+        };
+        let stop = match (text(&body["status"]), text(&body["incomplete_details"]["reason"])) {
+            _ if refused => "refusal",
+            ("incomplete", known @ ("max_output_tokens" | "content_filter" | "reasoning_deadline_exceeded")) => known,
+            (status, _) => status,
+        };
+        Ok(draft.finish(stop, usage, output.into()))
+    }
+
+    fn extras(&self) -> &'static [&'static str] {
+        &["prompt_cache_key", "encrypted content is not supported", "reasoning.encrypted_content"]
+    }
+}
+
+fn input_items(turn: &Turn) -> Vec<Value> {
+    match turn {
+        Turn::Model(reply) => items(&reply.echo).to_vec(),
+        Turn::User { results, text } => {
+            let results = results.iter().map(|result| {
+                json!({ "type": "function_call_output", "call_id": result.call_id.as_data(), "output": result.output })
+            });
+            let words = text.iter().map(|text| json!({ "type": "message", "role": "user", "content": text }));
+            results.chain(words).collect()
+        }
+    }
+}
