@@ -77,5 +77,8 @@ impl Ledger {
 }
 
 fn spent(code: &'static str, amount: String, key: &str) -> Stop {
-    Stop::Budget { code, message: format!("the budget of {amount} is spent; `{key}` under [budget] raises it") }
+    Stop::Budget {
+        code,
+        message: format!("the budget of {amount} is spent; `{key}` under [budget] raises it"),
+    }
 }

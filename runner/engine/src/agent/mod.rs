@@ -49,7 +49,10 @@ pub trait Submission: DeserializeOwned {
 #[derive(Debug)]
 pub enum Stop {
     /// `code` is `budget_steps`, `budget_dollars`, `budget_tokens`, `budget_minutes` or `budget_phase_steps`.
-    Budget { code: &'static str, message: String },
+    Budget {
+        code: &'static str,
+        message: String,
+    },
     Stuck(String),
     /// Malformed submissions, or replies with no usable call.
     Unreadable(String),

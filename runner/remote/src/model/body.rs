@@ -32,7 +32,8 @@ pub(super) async fn read(response: reqwest::Response, wire: &dyn Wire) -> Result
 
     // The first byte tells the form: simple servers ignore `stream`, and mislabel what they send.
     while bytes.trim_ascii().is_empty() {
-        let chunk = chunks.next().await.ok_or_else(|| Fault::new(Kind::Unavailable, "the answer was empty"))?;
+        let chunk =
+            chunks.next().await.ok_or_else(|| Fault::new(Kind::Unavailable, "the answer was empty"))?;
         bytes = chunk?.to_vec();
     }
     let body = match bytes.trim_ascii_start().first() {
@@ -63,7 +64,10 @@ fn capped(response: reqwest::Response) -> impl Stream<Item = Result<Bytes, Fault
     })
 }
 
-async fn fold_events(chunks: impl Stream<Item = Result<Bytes, Fault>>, wire: &dyn Wire) -> Result<Value, Fault> {
+async fn fold_events(
+    chunks: impl Stream<Item = Result<Bytes, Fault>>,
+    wire: &dyn Wire,
+) -> Result<Value, Fault> {
     let mut events = pin!(chunks.eventsource());
     let (mut body, mut progress) = (Value::Null, Progress::Partial);
     while let Some(event) = events.next().await {
@@ -83,7 +87,9 @@ async fn fold_events(chunks: impl Stream<Item = Result<Bytes, Fault>>, wire: &dy
         }
     }
     match progress {
-        Progress::Partial => Err(Fault::new(Kind::Unavailable, "the stream ended in the middle of the reply")),
+        Progress::Partial => {
+            Err(Fault::new(Kind::Unavailable, "the stream ended in the middle of the reply"))
+        }
         Progress::Whole | Progress::Over => Ok(body),
     }
 }

@@ -48,7 +48,11 @@ impl Model for Client {
             fault.message = self.scrub(&fault.message);
             if self.objects_to_extras(&fault) && !self.plain.swap(true, Relaxed) {
                 let complaint = fault.brief();
-                log.notice(format!("{} gets plainer requests from now on: {}", self.name, complaint.as_data()));
+                log.notice(format!(
+                    "{} gets plainer requests from now on: {}",
+                    self.name,
+                    complaint.as_data()
+                ));
                 continue;
             }
             let allowed = if self.reached.load(Relaxed) { u32::MAX } else { RETRIES_UNTIL_REACHED };
@@ -109,7 +113,10 @@ impl Client {
             Value::Array(items) => items.iter_mut().for_each(|item| self.scrub_all(item)),
             Value::Object(fields) => {
                 fields.values_mut().for_each(|field| self.scrub_all(field));
-                *fields = std::mem::take(fields).into_iter().map(|(key, field)| (self.scrub(&key), field)).collect();
+                *fields = std::mem::take(fields)
+                    .into_iter()
+                    .map(|(key, field)| (self.scrub(&key), field))
+                    .collect();
             }
             _ => {}
         }
@@ -141,9 +148,13 @@ impl Client {
         let (code, hint) = match fault.kind {
             Kind::Overflow => return ModelError::Overflow(fault.brief()),
             Kind::Key => ("model_key_refused", format!("check {keys}, and that the key may use this model")),
-            Kind::Quota => ("model_quota", "add credit or raise the account's limit, or use another --model".into()),
+            Kind::Quota => {
+                ("model_quota", "add credit or raise the account's limit, or use another --model".into())
+            }
             Kind::NotFound => ("model_not_found", format!("check the model's name, and {base}")),
-            Kind::Rejected => ("model_rejected", "check that the model takes tools, and the settings named".into()),
+            Kind::Rejected => {
+                ("model_rejected", "check that the model takes tools, and the settings named".into())
+            }
             Kind::RateLimit => ("model_rate_limited", later.into()),
             Kind::Unavailable => ("model_unavailable", later.into()),
             Kind::Unreachable => ("model_unreachable", format!("check the network, the server, and {base}")),
@@ -199,7 +210,8 @@ mod tests {
 
     #[test]
     fn the_servers_wait_is_obeyed_or_not_begun() {
-        let asking = |seconds| Fault { wait: Some(Duration::from_secs(seconds)), ..Fault::new(Kind::RateLimit, "") };
+        let asking =
+            |seconds| Fault { wait: Some(Duration::from_secs(seconds)), ..Fault::new(Kind::RateLimit, "") };
         assert_eq!(all_waits(&asking(120), 6, 300), [120.0, 120.0]);
         assert!(all_waits(&asking(3600), 6, 300).is_empty());
     }

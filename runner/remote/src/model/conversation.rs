@@ -72,7 +72,13 @@ pub enum Ending {
 }
 
 impl Conversation {
-    pub fn new(role: Role, system: String, tools: Vec<Tool>, prompt: String, max_output_tokens: usize) -> Self {
+    pub fn new(
+        role: Role,
+        system: String,
+        tools: Vec<Tool>,
+        prompt: String,
+        max_output_tokens: usize,
+    ) -> Self {
         let turns = vec![Turn::User { results: Vec::new(), text: Some(prompt) }];
         Self { role, system, tools, max_output_tokens, turns }
     }
@@ -130,12 +136,25 @@ impl Ending {
             }
             "model_context_window_exceeded" | "model_length" => Self::ContextFull,
             "pause_turn" | "continuation" => Self::Paused,
-            "schema_enforcement_failed" | "malformed_function_call" | "malformed_response"
-            | "unexpected_tool_call" | "too_many_tool_calls" | "missing_thought_signature" | "other" => {
-                Self::Garbled
-            }
-            "refusal" | "content_filter" | "safety" | "recitation" | "prohibited_content" | "blocklist"
-            | "spii" | "language" | "escalation" | "pup_limited_disabled" | "model_armor" | "prompt_blocked" => Self::Refused,
+            "schema_enforcement_failed"
+            | "malformed_function_call"
+            | "malformed_response"
+            | "unexpected_tool_call"
+            | "too_many_tool_calls"
+            | "missing_thought_signature"
+            | "other" => Self::Garbled,
+            "refusal"
+            | "content_filter"
+            | "safety"
+            | "recitation"
+            | "prohibited_content"
+            | "blocklist"
+            | "spii"
+            | "language"
+            | "escalation"
+            | "pup_limited_disabled"
+            | "model_armor"
+            | "prompt_blocked" => Self::Refused,
             _ => Self::Complete,
         }
     }

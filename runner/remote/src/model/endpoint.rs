@@ -20,7 +20,11 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(spec: &str, env: &BTreeMap<String, String>, settings: &ModelSettings) -> Result<Self, Failure> {
+    pub fn new(
+        spec: &str,
+        env: &BTreeMap<String, String>,
+        settings: &ModelSettings,
+    ) -> Result<Self, Failure> {
         let (provider, model) = split(spec)?;
         let base = base_url(provider, env)?;
         let key = key(provider, &base, env)?;
@@ -68,10 +72,14 @@ impl Endpoint {
 fn split(spec: &str) -> Result<(&'static Provider, &str), Failure> {
     let (name, model) = spec.trim().split_once('/').unwrap_or((spec.trim(), ""));
     let names = PROVIDERS.map(|provider| provider.name);
-    let Some(provider) = PROVIDERS.into_iter().find(|provider| provider.name.eq_ignore_ascii_case(name)) else {
+    let Some(provider) = PROVIDERS.into_iter().find(|provider| provider.name.eq_ignore_ascii_case(name))
+    else {
         let guess = nearest(name, names).map(|name| format!("did you mean `{name}`? ")).unwrap_or_default();
-        return Err(Failure::input("unknown_provider", format!("the model `{spec}` names no known provider"))
-            .hint(format!("{guess}write PROVIDER/NAME, where PROVIDER is one of {}", names.join(", "))));
+        return Err(Failure::input(
+            "unknown_provider",
+            format!("the model `{spec}` names no known provider"),
+        )
+        .hint(format!("{guess}write PROVIDER/NAME, where PROVIDER is one of {}", names.join(", "))));
     };
     match (model, &provider.vendor) {
         ("", Some(vendor)) => Ok((provider, vendor.default_model)),
@@ -133,13 +141,20 @@ mod tests {
     fn a_base_url_works_as_people_give_it() {
         let table = [
             ("http://localhost/v1/", "/chat/completions", "http://localhost/v1/chat/completions"),
-            ("http://localhost/v1/chat/completions", "/chat/completions", "http://localhost/v1/chat/completions"),
+            (
+                "http://localhost/v1/chat/completions",
+                "/chat/completions",
+                "http://localhost/v1/chat/completions",
+            ),
             ("http://localhost", "/v1/messages", "http://localhost/v1/messages"),
             (" http://localhost/gate/v1\n", "/v1/messages", "http://localhost/gate/v1/messages"),
             ("http://localhost/x?v=1", "/v1/m:go?alt=sse", "http://localhost/x/v1/m:go?v=1&alt=sse"),
         ];
         for (base, path, whole) in table {
-            assert_eq!(endpoint("compatible/m", &[("OPENAI_BASE_URL", base)]).unwrap().url(path).as_str(), whole);
+            assert_eq!(
+                endpoint("compatible/m", &[("OPENAI_BASE_URL", base)]).unwrap().url(path).as_str(),
+                whole
+            );
         }
     }
 

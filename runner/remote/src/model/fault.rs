@@ -41,8 +41,13 @@ const OVERFLOW: [&str; 9] = [
     "exceeds the maximum number of tokens allowed",
     "request_too_large",
 ];
-const QUOTA: [&str; 5] =
-    ["insufficient_quota", "enforced_spend_limit_reached", "credit balance is too low", "billing_error", "perday"];
+const QUOTA: [&str; 5] = [
+    "insufficient_quota",
+    "enforced_spend_limit_reached",
+    "credit balance is too low",
+    "billing_error",
+    "perday",
+];
 const KEY: [&str; 4] = ["api_key_invalid", "api key not valid", "invalid_api_key", "authentication_error"];
 
 impl Fault {
@@ -93,7 +98,7 @@ impl Fault {
             _ if says(&KEY) => Kind::Key,
             Some(401 | 403) => Kind::Key,
             Some(402) => Kind::Quota,
-            Some(404 | 405 | 300..400) => Kind::NotFound,
+            Some(404 | 405 | 300..=399) => Kind::NotFound,
             Some(413) => Kind::Overflow,
             Some(408 | 409 | 500..) => Kind::Unavailable,
             Some(_) => Kind::Rejected,
@@ -101,9 +106,11 @@ impl Fault {
             None if says(&["invalid_", "permission_error", "not_found_error", "_policy"]) => Kind::Rejected,
             None => Kind::Unavailable,
         };
-        let message = error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned);
+        let message =
+            error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned);
         let details = error["details"].as_array().into_iter().flatten();
-        let wait = details.filter_map(|detail| seconds(detail["retryDelay"].as_str()?.trim_end_matches('s'))).next();
+        let wait =
+            details.filter_map(|detail| seconds(detail["retryDelay"].as_str()?.trim_end_matches('s'))).next();
         Self { wait, ..Self::new(kind, message) }
     }
 
@@ -129,20 +136,33 @@ mod tests {
     use super::*;
 
     fn read(status: u16, header: Option<(&'static str, &str)>, body: &str) -> Fault {
-        let headers = header.map(|(name, value)| (http::HeaderName::from_static(name), value.parse().unwrap()));
+        let headers =
+            header.map(|(name, value)| (http::HeaderName::from_static(name), value.parse().unwrap()));
         Fault::of_response(status, &headers.into_iter().collect(), body)
     }
 
     #[test]
     fn errors_are_told_apart() {
         let table = [
-            (400, r#"{"error":{"type":"exceed_context_size_error","message":"x","n_ctx":4096}}"#, Kind::Overflow),
-            (400, r#"{"object":"error","message":"This model's maximum context length is 9"}"#, Kind::Overflow),
+            (
+                400,
+                r#"{"error":{"type":"exceed_context_size_error","message":"x","n_ctx":4096}}"#,
+                Kind::Overflow,
+            ),
+            (
+                400,
+                r#"{"object":"error","message":"This model's maximum context length is 9"}"#,
+                Kind::Overflow,
+            ),
             (413, "<html>too large</html>", Kind::Overflow),
             (400, r#"[{"error":{"code":400,"message":"API key not valid."}}]"#, Kind::Key),
             (402, r#"{"error":{"code":402,"message":"no credit"}}"#, Kind::Quota),
             (429, r#"{"error":{"details":[{"violations":[{"quotaId":"RequestsPerDay"}]}]}}"#, Kind::Quota),
-            (429, r#"{"error":{"details":[{"violations":[{"quotaId":"RequestsPerMinute"}]}]}}"#, Kind::RateLimit),
+            (
+                429,
+                r#"{"error":{"details":[{"violations":[{"quotaId":"RequestsPerMinute"}]}]}}"#,
+                Kind::RateLimit,
+            ),
             (404, r#"{"error":"model 'x' not found"}"#, Kind::NotFound),
             (307, "", Kind::NotFound),
             (422, "{}", Kind::Rejected),
@@ -162,7 +182,10 @@ mod tests {
         assert_eq!(wait(Some(("retry-after", "Sun, 06 Nov 1994 08:49:37 GMT")), ""), Some(Duration::ZERO));
         assert!(wait(Some(("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")), "").unwrap().as_secs() > 86_400);
         assert_eq!(wait(Some(("retry-after", "-1")), ""), None);
-        assert_eq!(wait(None, r#"{"error":{"details":[{},{"retryDelay":"36s"}]}}"#), Some(Duration::from_secs(36)));
+        assert_eq!(
+            wait(None, r#"{"error":{"details":[{},{"retryDelay":"36s"}]}}"#),
+            Some(Duration::from_secs(36))
+        );
     }
 
     #[test]

@@ -47,7 +47,8 @@ pub enum ModelError {
 /// The default model of the first vendor whose key is in the environment.
 pub fn default_spec(env: &BTreeMap<String, String>) -> Option<String> {
     let mut with_key = wire::PROVIDERS.iter().filter(|it| Secret::from_env(env, it.key_variables).is_some());
-    with_key.find_map(|provider| Some(format!("{}/{}", provider.name, provider.vendor.as_ref()?.default_model)))
+    with_key
+        .find_map(|provider| Some(format!("{}/{}", provider.name, provider.vendor.as_ref()?.default_model)))
 }
 
 /// The model that `PROVIDER/NAME` or `replay/PATH` names, or else the default one. Sends nothing.

@@ -79,7 +79,8 @@ mod tests {
     fn each_kind_of_token_has_its_own_rate() {
         let prices: Prices =
             toml::from_str("'compatible/m' = { input = 2, output = 10, cache_read = 0.5 }").unwrap();
-        let usage = Usage { input: 4_000_000, output: 100_000, cache_read: 2_000_000, cache_write: 1_000_000 };
+        let usage =
+            Usage { input: 4_000_000, output: 100_000, cache_read: 2_000_000, cache_write: 1_000_000 };
         assert_eq!(prices.of("compatible/m").unwrap().dollars(usage), 2.0 + 1.0 + 2.0 + 1.0);
         assert_eq!(prices.of("compatible/m2"), None);
     }

@@ -127,7 +127,8 @@ impl Model for Replay {
         let mut replies = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
         let next = replies.iter().position(|(role, _)| role.is_none_or(|role| role == conversation.role));
         next.and_then(|index| replies.remove(index)).map(|(_, reply)| reply).ok_or_else(|| {
-            let message = format!("the recording has no more replies for the {} role", word(conversation.role));
+            let message =
+                format!("the recording has no more replies for the {} role", word(conversation.role));
             let hint = "this run took another course than the recorded one; compare their logs";
             ModelError::Failed(Failure::service("recording_exhausted", message).hint(hint))
         })

@@ -40,7 +40,8 @@ impl Wire for Messages {
         });
         if !conversation.system.is_empty() {
             // This marker outlasts a restart; the top-level one follows the conversation's end.
-            body["system"] = json!([{ "type": "text", "text": conversation.system, "cache_control": cached }]);
+            body["system"] =
+                json!([{ "type": "text", "text": conversation.system, "cache_control": cached }]);
         }
         if !ask.plain {
             body["cache_control"] = cached;
@@ -103,13 +104,18 @@ impl Wire for Messages {
             }
         }
         // Nor does it take a turn that was cut off while thinking.
-        while blocks.pop_if(|block| block["type"] == "thinking" && body["stop_reason"] != "pause_turn").is_some() {}
+        while blocks
+            .pop_if(|block| block["type"] == "thinking" && body["stop_reason"] != "pause_turn")
+            .is_some()
+        {}
 
         let figure = |key| count(&body["usage"][key]);
-        let (cache_read, cache_write) = (figure("cache_read_input_tokens"), figure("cache_creation_input_tokens"));
+        let (cache_read, cache_write) =
+            (figure("cache_read_input_tokens"), figure("cache_creation_input_tokens"));
         let input = figure("input_tokens").saturating_add(cache_read).saturating_add(cache_write);
         let usage = Usage { input, output: figure("output_tokens"), cache_read, cache_write };
-        let echo = if blocks.is_empty() { Value::Null } else { json!({ "role": "assistant", "content": blocks }) };
+        let echo =
+            if blocks.is_empty() { Value::Null } else { json!({ "role": "assistant", "content": blocks }) };
         Ok(draft.finish(text(&body["stop_reason"]), usage, echo))
     }
 

@@ -63,7 +63,11 @@ impl Wire for ChatCompletions {
             }
             merge(message, delta, &["content", "refusal", "reasoning", "reasoning_content"]);
         }
-        if text(&body["choices"][0]["finish_reason"]).is_empty() { Progress::Partial } else { Progress::Whole }
+        if text(&body["choices"][0]["finish_reason"]).is_empty() {
+            Progress::Partial
+        } else {
+            Progress::Whole
+        }
     }
 
     fn read(&self, body: Value, conversation: &Conversation) -> Result<Reply, Fault> {
@@ -82,7 +86,8 @@ impl Wire for ChatCompletions {
 
         let parts = items(&message["content"]).iter().map(|part| text(&part["text"]));
         draft.text.extend(parts.chain([text(&message["content"]), text(&message["refusal"])]));
-        let stop = if text(&message["refusal"]).is_empty() { text(&choice["finish_reason"]) } else { "refusal" };
+        let stop =
+            if text(&message["refusal"]).is_empty() { text(&choice["finish_reason"]) } else { "refusal" };
 
         *field(&mut message, "role") = "assistant".into();
         let content = field(&mut message, "content");
@@ -111,7 +116,8 @@ impl Wire for ChatCompletions {
 /// Notes a call, and leaves it in a form that any server takes back.
 fn read_call(call: &mut Value, draft: &mut Draft) {
     take(call, "index");
-    *field(call, "id") = draft.call(&call["id"], &call["function"]["name"], &call["function"]["arguments"]).into();
+    *field(call, "id") =
+        draft.call(&call["id"], &call["function"]["name"], &call["function"]["arguments"]).into();
     *field(call, "type") = "function".into();
     let function = field(call, "function");
     if text(&function["name"]).is_empty() {
@@ -131,7 +137,9 @@ fn fold_call(calls: &mut Vec<Value>, mut fragment: Value) {
     let function = take(&mut fragment, "function");
     let same_index = calls.iter().rposition(|call| call["index"] == fragment["index"]);
     let continued = same_index.filter(|&at| match (text(&fragment["id"]), text(&calls[at]["id"])) {
-        ("", "") => text(&function["name"]).is_empty() || text(&calls[at]["function"]["arguments"]).is_empty(),
+        ("", "") => {
+            text(&function["name"]).is_empty() || text(&calls[at]["function"]["arguments"]).is_empty()
+        }
         (new, old) => new.is_empty() || new == old || text(&function["name"]).is_empty(),
     });
     let at = continued.unwrap_or_else(|| {
@@ -158,7 +166,9 @@ fn messages(conversation: &Conversation) -> Vec<Value> {
     for turn in &conversation.turns {
         match turn {
             // Chat templates insist that the two sides take turns.
-            Turn::Model(reply) if reply.echo.is_null() => messages.push(json!({ "role": "assistant", "content": "" })),
+            Turn::Model(reply) if reply.echo.is_null() => {
+                messages.push(json!({ "role": "assistant", "content": "" }))
+            }
             Turn::Model(reply) => messages.push(reply.echo.clone()),
             Turn::User { results, text } => {
                 messages.extend(results.iter().map(|result| {

@@ -120,7 +120,8 @@ fn paused(conversation: &Conversation) -> Option<&Reply> {
 
 /// Joins fragments of bare text. A part with anything more, such as a signature, stays as it came.
 fn joined<'a>(parts: impl Iterator<Item = &'a Value>) -> Vec<Value> {
-    let is_bare = |part: &Value| part.as_object().is_some_and(|part| part.len() == 1) && part["text"].is_string();
+    let is_bare =
+        |part: &Value| part.as_object().is_some_and(|part| part.len() == 1) && part["text"].is_string();
     let mut whole: Vec<Value> = Vec::new();
     for part in parts {
         match whole.last_mut() {
@@ -141,10 +142,12 @@ fn contents(conversation: &Conversation) -> Vec<Value> {
             Turn::User { results, text } => {
                 if let Some(asked) = contents.last().filter(|_| !results.is_empty()) {
                     let calls = items(&asked["parts"]).iter().filter_map(|part| part.get("functionCall"));
-                    let parts: Value = calls.zip(results).map(|(call, result)| response(call, result)).collect();
+                    let parts: Value =
+                        calls.zip(results).map(|(call, result)| response(call, result)).collect();
                     contents.push(json!({ "role": "user", "parts": parts }));
                 }
-                contents.extend(text.iter().map(|text| json!({ "role": "user", "parts": [{ "text": text }] })));
+                contents
+                    .extend(text.iter().map(|text| json!({ "role": "user", "parts": [{ "text": text }] })));
             }
         }
     }

@@ -99,7 +99,9 @@ impl Draft {
         self.calls.push(CallRecord {
             id: Untrusted::new(&id),
             name: Untrusted::new(json::text(name)),
-            arguments: Untrusted::new(arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned)),
+            arguments: Untrusted::new(
+                arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned),
+            ),
         });
         id
     }
@@ -110,7 +112,14 @@ impl Draft {
             self.calls.clear();
             echo = Value::Null;
         }
-        Reply { text: Untrusted::new(self.text), calls: self.calls, ending, stop: Untrusted::new(stop), usage, echo }
+        Reply {
+            text: Untrusted::new(self.text),
+            calls: self.calls,
+            ending,
+            stop: Untrusted::new(stop),
+            usage,
+            echo,
+        }
     }
 }
 

@@ -79,7 +79,8 @@ impl Wire for Responses {
         let mut output = take_list(&mut body, "output");
         for item in &mut output {
             if item["type"] == "function_call" {
-                *field(item, "call_id") = draft.call(&item["call_id"], &item["name"], &item["arguments"]).into();
+                *field(item, "call_id") =
+                    draft.call(&item["call_id"], &item["name"], &item["arguments"]).into();
             } else if item["type"] == "message" {
                 for part in items(&item["content"]) {
                     refused |= part["type"] == "refusal";
@@ -100,7 +101,10 @@ impl Wire for Responses {
         };
         let stop = match (text(&body["status"]), text(&body["incomplete_details"]["reason"])) {
             _ if refused => "refusal",
-            ("incomplete", known @ ("max_output_tokens" | "content_filter" | "reasoning_deadline_exceeded")) => known,
+            (
+                "incomplete",
+                known @ ("max_output_tokens" | "content_filter" | "reasoning_deadline_exceeded"),
+            ) => known,
             (status, _) => status,
         };
         Ok(draft.finish(stop, usage, output.into()))
