@@ -80,7 +80,9 @@ fn without_user(authority: &Authority) -> &str {
 
 /// The method as the policy knows it. Unlike a policy file, HTTP minds letter case.
 pub fn method_of(head: &Parts) -> Option<Method> {
+    // Some servers end a path at `;` or at an encoded `?`, and would route the rest as another POST.
     let is_git_fetch = head.uri.path().ends_with("/git-upload-pack")
+        && !head.uri.path().replace("%20", " ").contains([';', '%', '\\'])
         && head.uri.query().is_none()
         && head.headers.get_all(header::CONTENT_TYPE).iter().eq(["application/x-git-upload-pack-request"]);
     match head.method.as_str().parse().ok()? {

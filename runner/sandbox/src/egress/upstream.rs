@@ -206,3 +206,19 @@ fn failed(error: impl Error) -> Stop {
         None => error.to_string(),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_proxy_and_loopback_bypass_the_hosts_proxy() {
+        let host_env = [("ALL_PROXY", "http://proxy.invalid:1"), ("NO_PROXY", "*.corp.invalid, 10.0.0.0/8")];
+        let host_env =
+            host_env.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let proxied = ["mirror.invalid", "a.corp.invalid", "10.1.2.3", "localhost"].map(|host| {
+            host_proxy(&host_env, &Origin { target: Target::parse(host, 443).unwrap(), tls: true }).is_some()
+        });
+        assert_eq!(proxied, [true, false, false, false]);
+    }
+}
