@@ -214,6 +214,10 @@ pub struct Publication {
     pub repository: Untrusted,
     pub branch: Untrusted,
     pub commit: String,
+    /// An earlier run's pull request for the same issue was open, so nothing was pushed, and `commit`
+    /// is that run's.
+    #[serde(default)]
+    pub earlier: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
