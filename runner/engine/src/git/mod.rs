@@ -1,1 +1,162 @@
-//! Git on the host, in a repository that no sandbox ever sees.
+//! Host git: a scratch repository that no sandbox ever sees.
+//!
+//! Git runs with a cleared environment and our own configuration, so no repository can make it run a hook,
+//! a filter driver, a file monitor or an external diff. The user's repository lends its objects and is only
+//! read, except by [`Repo::create_branch_in`].
+
+mod checkout;
+mod commit;
+mod local;
+mod process;
+mod read;
+mod rules;
+mod submodules;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod write;
+
+pub use commit::{Identity, Signing};
+pub use local::{Checkout, inspect};
+pub use read::{Entry, Mode};
+pub use rules::Rules;
+pub(crate) use transfer::percent_decoded;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use runner_record::Failure;
+use runner_record::event::Revision;
+use runner_remote::github::GitAuth;
+use tempfile::TempDir;
+
+use local::Local;
+use process::{Git, HostEnv};
+
+/// Where a repository comes from.
+#[derive(Clone)]
+pub enum Source {
+    /// Any folder of a work tree, or a bare repository.
+    Path(PathBuf),
+    Url {
+        url: String,
+        branch: Option<String>,
+        auth: Option<GitAuth>,
+    },
+}
+
+/// A bare scratch repository, removed when its last handle goes.
+#[derive(Clone)]
+pub struct Repo {
+    store: Arc<Store>,
+    head: Revision,
+}
+
+struct Store {
+    scratch: TempDir,
+    git_dir: PathBuf,
+    env: HostEnv,
+    origin: Origin,
+    object_format: String,
+    listings: Mutex<HashMap<String, Arc<Vec<Entry>>>>,
+}
+
+enum Origin {
+    Local(Local),
+    Remote { url: String, auth: Option<GitAuth> },
+}
+
+impl Repo {
+    pub async fn obtain(
+        source: &Source,
+        scratch_root: &Path,
+        host_env: &BTreeMap<String, String>,
+    ) -> Result<Self, Failure> {
+        let failed = |error| Failure::io(format_args!("make a folder in {}", scratch_root.display()), error);
+        std::fs::create_dir_all(scratch_root).map_err(failed)?;
+        let scratch_root = std::path::absolute(scratch_root).map_err(failed)?;
+        let scratch = tempfile::Builder::new().prefix("git-").tempdir_in(&scratch_root).map_err(failed)?;
+        let env = HostEnv::new(host_env);
+        match source {
+            Source::Path(path) => Self::borrow(path, scratch, env).await,
+            Source::Url { url, branch, auth } => {
+                Self::clone_url(url, branch.as_deref(), auth.clone(), scratch, env).await
+            }
+        }
+    }
+
+    async fn borrow(path: &Path, scratch: TempDir, env: HostEnv) -> Result<Self, Failure> {
+        let (local, head) = Local::find(path, &env).await?;
+        let head = head.ok_or_else(|| no_commits(&path.display().to_string()))?;
+        let object_format = if head.commit.len() == 64 { "sha256" } else { "sha1" }.to_owned();
+        let git_dir = scratch.path().join("repo.git");
+        checkout::init(&git_dir, &object_format, "bare = true\n", &local.shallow_commits())
+            .map_err(|error| Failure::io("make a scratch repository", error))?;
+        let origin = Origin::Local(local);
+        let store = Store { scratch, git_dir, env, origin, object_format, listings: Mutex::default() };
+        Ok(Self { store: Arc::new(store), head })
+    }
+
+    /// The commit that work starts from.
+    pub fn head(&self) -> Revision {
+        self.head.clone()
+    }
+
+    /// The same repository, with `rev` as its head.
+    pub async fn at(&self, rev: &str) -> Result<Self, Failure> {
+        Ok(Self { store: Arc::clone(&self.store), head: self.resolve(rev).await? })
+    }
+
+    /// The folder of the work tree that the user named, unless it was the root.
+    pub fn subfolder(&self) -> Option<&str> {
+        self.local().and_then(|local| local.subfolder.as_deref())
+    }
+
+    /// The user's work tree or bare repository, or the URL without its credentials.
+    pub fn location(&self) -> String {
+        match &self.store.origin {
+            Origin::Local(local) => local.root().display().to_string(),
+            Origin::Remote { url, .. } => transfer::without_credentials(url),
+        }
+    }
+
+    /// A repository that holds the starting commits: the user's own, or the clone.
+    pub fn path(&self) -> &Path {
+        self.local().map_or(&self.store.git_dir, Local::root)
+    }
+
+    /// A new folder that is deleted with the repository at the latest.
+    pub(crate) fn scratch(&self) -> Result<TempDir, Failure> {
+        tempfile::tempdir_in(self.store.scratch.path())
+            .map_err(|error| Failure::io("make a scratch folder", error))
+    }
+
+    fn local(&self) -> Option<&Local> {
+        match &self.store.origin {
+            Origin::Local(local) => Some(local),
+            Origin::Remote { .. } => None,
+        }
+    }
+
+    /// Git in the scratch repository, with the user's objects in reach.
+    fn git(&self) -> Git {
+        let git = self.git_alone();
+        match self.local() {
+            Some(local) => git.borrowing(&local.common_dir.join("objects")),
+            None => git,
+        }
+    }
+
+    /// For commands that write objects: git touches the file of any borrowed object that it is asked to write.
+    fn git_alone(&self) -> Git {
+        Git::isolated(&self.store.env, self.store.scratch.path()).env("GIT_DIR", &self.store.git_dir)
+    }
+}
+
+fn no_commits(repository: &str) -> Failure {
+    Failure::input("no_commits", format!("{repository} has no commits yet"))
+        .hint("commit your files first: git add -A && git commit -m 'First commit'")
+}

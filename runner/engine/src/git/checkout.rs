@@ -1,0 +1,166 @@
+//! The checkout that a sandbox is given: a commit, its ancestors and their tags, and nothing else.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{fs, io};
+
+use runner_record::Failure;
+use runner_record::event::Revision;
+use runner_sandbox::RepoPath;
+
+use super::process::{failed, fields, object_id, text};
+use super::read::missing_object;
+use super::{Origin, Repo};
+
+/// Of a repository's attributes, only `text` and `eol` may change a file's bytes.
+const ATTRIBUTES: &str = "* -filter -ident -working-tree-encoding\n";
+
+/// The index is written on the host, so of a file's status only its size and time still hold inside.
+const SANDBOX_CONFIG: &str = "\
+bare = false
+checkStat = minimal
+trustctime = false
+[user]
+name = runner
+email = runner@localhost
+[gc]
+auto = 0
+";
+
+/// The sandbox's one branch. The user's own branch names stay on the host.
+const BRANCH: &str = "refs/heads/main";
+
+impl Repo {
+    /// Writes `revision`'s files and its `.git` into the empty `folder`, with the submodules that are at hand.
+    /// Gives the paths of those that are not.
+    pub async fn check_out(&self, revision: &Revision, folder: &Path) -> Result<Vec<String>, Failure> {
+        self.write_git_dir(revision, folder, true).await?;
+        self.check_out_submodules(revision, folder).await
+    }
+
+    /// Writes only `.git`, for files that come from elsewhere.
+    pub async fn write_history(&self, revision: &Revision, folder: &Path) -> Result<(), Failure> {
+        self.write_git_dir(revision, folder, false).await
+    }
+
+    pub(super) async fn write_git_dir(
+        &self,
+        revision: &Revision,
+        folder: &Path,
+        with_files: bool,
+    ) -> Result<(), Failure> {
+        let (commit, git_dir) = (object_id(&revision.commit)?, folder.join(".git"));
+        let unwritable = |error| Failure::io("write the sandbox's git folder", error);
+        let shallow = self.shallow_ancestors(commit).await?;
+        init(&git_dir, &self.store.object_format, SANDBOX_CONFIG, &shallow).map_err(unwritable)?;
+
+        let history = async {
+            let tags = self.tags_of(commit).await?;
+            fs::write(git_dir.join("packed-refs"), format!("{commit} {BRANCH}\n{tags}"))
+                .map_err(unwritable)?;
+            let tips = tags.lines().filter_map(|line| line.split(' ').next()).chain([commit]);
+            self.pack(tips.map(|id| format!("{id}\n")).collect(), &git_dir).await
+        };
+        let files = async {
+            let git = self.git().in_work_tree(folder, &git_dir.join("index")).config("checkout.workers=0");
+            let update: &[&str] = if with_files { &["--reset", "-u"] } else { &[] };
+            let git = git.args(["read-tree", "--no-sparse-checkout"]).args(update).arg(commit);
+            git.attempt().await?.map_err(|why| match why {
+                why if why.contains("unable to read") => missing_object(&why),
+                why if why.contains("invalid path") => Failure::input("unsafe_path", why),
+                why => failed("read-tree", &why),
+            })
+        };
+        tokio::try_join!(history, files).map(drop)
+    }
+
+    /// Stored deltas are reused and no new ones are sought, so this is mostly a copy.
+    async fn pack(&self, tips: String, git_dir: &Path) -> Result<(), Failure> {
+        let git = self.git().config("core.fsync=none").config("pack.writeReverseIndex=false");
+        let git = git.args(["pack-objects", "--revs", "--quiet", "--delta-base-offset", "--window=0"]);
+        // A partial clone lacks old blobs, which only `git log -p` will miss.
+        let git = git.args(["--compression=1", "--missing=allow-any"]).arg(git_dir.join("objects/pack/pack"));
+        git.input(tips).run().await
+    }
+
+    /// The tags on `commit` and its ancestors, as lines of `packed-refs`.
+    async fn tags_of(&self, commit: &str) -> Result<String, Failure> {
+        let list = ["for-each-ref", "--format=%(objectname) %(refname)"];
+        let merged = format!("--merged={commit}");
+        let Origin::Local(local) = &self.store.origin else {
+            let tags = self.git().args(list).args([&merged, "refs/tags"]).bytes().await?;
+            return Ok(String::from_utf8_lossy(&tags).into_owned());
+        };
+        // The commit may be one of ours, which the user's repository cannot see unaided.
+        let git = local.git(&self.store.env).borrowing(&self.store.git_dir.join("objects"));
+        Ok(String::from_utf8_lossy(&git.args(list).args([&merged, "refs/tags"]).bytes().await?).into_owned())
+    }
+
+    pub(super) fn shallow_commits(&self) -> String {
+        fs::read_to_string(self.store.git_dir.join("shallow")).unwrap_or_default()
+    }
+
+    /// Where `commit`'s history is cut off. Other branches' cuts would give away their commit ids.
+    async fn shallow_ancestors(&self, commit: &str) -> Result<String, Failure> {
+        let cuts = self.shallow_commits();
+        if cuts.is_empty() {
+            return Ok(cuts);
+        }
+        let roots = self.git().args(["rev-list", "--max-parents=0", commit, "--"]).line().await?;
+        Ok(cuts.lines().filter(|cut| roots.contains(cut)).map(|cut| format!("{cut}\n")).collect())
+    }
+
+    /// The user's work tree and the tracked and unignored paths in it, those of submodules included.
+    pub async fn work_tree_files(&self) -> Result<Option<(&Path, Vec<RepoPath>)>, Failure> {
+        let Some((local, root)) = self.local().and_then(|local| Some((local, local.work_tree.as_deref()?)))
+        else {
+            return Ok(None);
+        };
+        let mut paths = BTreeSet::new();
+        let mut pending = vec![(local.git(&self.store.env), Vec::new())];
+        while let Some((git, prefix)) = pending.pop() {
+            let listing = git
+                .args(["ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard"])
+                .bytes()
+                .await?;
+            for field in fields(&listing) {
+                let tracked = || field.splitn(2, |byte| *byte == b'\t').nth(1);
+                let Some(path) = field.strip_prefix(b"? ").or_else(tracked) else { continue };
+                // An untracked repository is listed as a folder, which is no valid path.
+                let Ok(path) = RepoPath::new([&prefix, path].concat()) else { continue };
+                if field.starts_with(b"? ") || !text(&field[2..]).starts_with("160000") {
+                    paths.insert(path);
+                } else if let Some(inner) =
+                    self.initialised_submodule(&root.join(OsStr::from_bytes(path.as_bytes()))).await
+                {
+                    pending.push((inner.git(&self.store.env), [path.as_bytes(), b"/"].concat()));
+                }
+            }
+        }
+        Ok(Some((root, paths.into_iter().collect())))
+    }
+}
+
+/// What `git init` would make, without a process and without templates.
+pub(super) fn init(git_dir: &Path, object_format: &str, core_config: &str, shallow: &str) -> io::Result<()> {
+    for folder in ["objects/pack", "refs/heads", "refs/tags"] {
+        fs::create_dir_all(git_dir.join(folder))?;
+    }
+    let format = match object_format {
+        "sha1" => "[core]\nrepositoryFormatVersion = 0\n".to_owned(),
+        other => format!("[extensions]\nobjectFormat = {other}\n[core]\nrepositoryFormatVersion = 1\n"),
+    };
+    fs::write(git_dir.join("config"), format + core_config)?;
+    fs::write(git_dir.join("HEAD"), format!("ref: {BRANCH}\n"))?;
+    if !shallow.is_empty() {
+        fs::write(git_dir.join("shallow"), shallow)?;
+    }
+    write_attributes(git_dir)
+}
+
+pub(super) fn write_attributes(git_dir: &Path) -> io::Result<()> {
+    fs::create_dir_all(git_dir.join("info"))?;
+    fs::write(git_dir.join("info/attributes"), ATTRIBUTES)
+}

@@ -1,0 +1,88 @@
+//! Making commits.
+
+use runner_record::Failure;
+use runner_record::event::Revision;
+
+use super::Repo;
+use super::local::Config;
+use super::process::{object_id, text};
+
+/// Who makes a commit, and how.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Identity {
+    pub name: String,
+    pub email: String,
+    pub signing: Option<Signing>,
+    /// Lines such as `Signed-off-by: …`, put at the end of each message.
+    pub trailers: Vec<String>,
+}
+
+/// What is unset comes from the operator's global git configuration, as does the signing program.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Signing {
+    pub key: Option<String>,
+    /// `openpgp`, `ssh` or `x509`.
+    pub format: Option<String>,
+}
+
+impl Identity {
+    pub fn new(name: &str, email: &str) -> Self {
+        Self { name: name.to_owned(), email: email.to_owned(), signing: None, trailers: Vec::new() }
+    }
+}
+
+/// For an operator who has told git no name.
+impl Default for Identity {
+    fn default() -> Self {
+        Self::new("runner", "runner@localhost")
+    }
+}
+
+impl Repo {
+    /// The operator's git identity: from the clone if there is one, else from their global configuration.
+    pub async fn identity(&self) -> Result<Option<Identity>, Failure> {
+        let env = &self.store.env;
+        let git = self.local().map_or_else(|| self.git().with_operator_config(), |local| local.git(env));
+        Ok(Config::read(git).await?.identity(env))
+    }
+
+    pub async fn commit(
+        &self,
+        parent: &str,
+        tree: &str,
+        message: &str,
+        identity: &Identity,
+    ) -> Result<Revision, Failure> {
+        let mut git = self.git();
+        for role in ["AUTHOR", "COMMITTER"] {
+            git = git.env(&format!("GIT_{role}_NAME"), &identity.name);
+            git = git.env(&format!("GIT_{role}_EMAIL"), &identity.email);
+        }
+        let mut sign = "--no-gpg-sign".to_owned();
+        if let Some(signing) = &identity.signing {
+            git = git.with_agents();
+            if let Some(format) = &signing.format {
+                git = git.config(&format!("gpg.format={format}"));
+            }
+            sign = format!("-S{}", signing.key.as_deref().unwrap_or_default());
+        }
+        let git = git.args(["commit-tree", &sign, "-p", object_id(parent)?, object_id(tree)?]);
+        let commit =
+            git.input(with_trailers(message, &identity.trailers)).attempt().await?.map_err(|why| {
+                let failure = Failure::service("git", format!("could not make a commit: {why}"));
+                match identity.signing {
+                    Some(_) => failure.hint("check that `git commit -S` works for you, or turn signing off"),
+                    None => failure,
+                }
+            })?;
+        Ok(Revision { commit: text(&commit), tree: tree.to_owned() })
+    }
+}
+
+fn with_trailers(message: &str, trailers: &[String]) -> String {
+    let mut message = format!("{}\n", message.replace('\0', "").trim());
+    if !trailers.is_empty() {
+        message += &format!("\n{}\n", trailers.join("\n"));
+    }
+    message
+}

@@ -1,0 +1,204 @@
+//! Reading the user's own repository.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use runner_record::Failure;
+use runner_record::event::Revision;
+
+use super::process::{Git, HostEnv, complaint, fields, text};
+use super::{Identity, Signing};
+
+/// The state of the user's clone.
+#[derive(Debug, Clone)]
+pub struct Checkout {
+    pub root: PathBuf,
+    /// `None` on a detached head.
+    pub branch: Option<String>,
+    /// Tracked files have changes that are not committed.
+    pub dirty: bool,
+    /// URLs by the remote's name.
+    pub remotes: BTreeMap<String, String>,
+    /// The branch's plain name, such as `main`.
+    pub default_branch: Option<String>,
+    /// A revision for the default branch that exists here, such as `origin/main`.
+    pub default_base: Option<String>,
+    pub identity: Option<Identity>,
+}
+
+pub(super) struct Local {
+    pub work_tree: Option<PathBuf>,
+    /// Differs from `common_dir` in a linked worktree.
+    pub git_dir: PathBuf,
+    pub common_dir: PathBuf,
+    pub subfolder: Option<String>,
+}
+
+impl Local {
+    /// The repository around `path` and its head, if it has one, from a single git process.
+    pub async fn find(path: &Path, env: &HostEnv) -> Result<(Self, Option<Revision>), Failure> {
+        let not_found = |why: String| {
+            Failure::input("no_repository", format!("{} is not a git repository: {why}", path.display()))
+                .hint("run this inside a clone, or name one with --repo PATH or --repo URL")
+        };
+        let path = path.canonicalize().map_err(|error| not_found(error.to_string()))?;
+        if !path.is_dir() {
+            return Err(not_found("it is not a folder".into()));
+        }
+        let output = Git::isolated(env, &path)
+            .with_operator_config()
+            .args(["rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir"])
+            .args(["--is-inside-work-tree", "--show-prefix", "HEAD^{commit}", "HEAD^{tree}"])
+            .output()
+            .await?;
+        let lines: Vec<_> = output.stdout.split(|byte| *byte == b'\n').collect();
+        let [git_dir, common_dir, inside, prefix, rest @ ..] = &lines[..] else {
+            let why = complaint(&output);
+            return Err(not_found(if why.starts_with("not a git") {
+                "no .git was found".into()
+            } else {
+                why
+            }));
+        };
+        let head = match rest {
+            [commit, tree, ..] if output.status.success() => {
+                Some(Revision { commit: text(commit), tree: text(tree) })
+            }
+            _ => None,
+        };
+        let depth = prefix.iter().filter(|byte| **byte == b'/').count();
+        let local = Self {
+            work_tree: path.ancestors().nth(depth).filter(|_| *inside == b"true").map(Path::to_owned),
+            git_dir: OsStr::from_bytes(git_dir).into(),
+            common_dir: OsStr::from_bytes(common_dir).into(),
+            subfolder: prefix.strip_suffix(b"/").map(text),
+        };
+        Ok((local, head))
+    }
+
+    pub fn root(&self) -> &Path {
+        self.work_tree.as_deref().unwrap_or(&self.git_dir)
+    }
+
+    /// Only for plumbing that runs nothing which a repository can configure.
+    pub fn git(&self, env: &HostEnv) -> Git {
+        let git = Git::isolated(env, self.root()).with_operator_config().env("GIT_DIR", &self.git_dir);
+        match &self.work_tree {
+            Some(work_tree) => git.env("GIT_WORK_TREE", work_tree),
+            None => git,
+        }
+    }
+
+    /// The commits whose parents a shallow clone lacks, one a line.
+    pub fn shallow_commits(&self) -> String {
+        std::fs::read_to_string(self.common_dir.join("shallow")).unwrap_or_default()
+    }
+
+    /// Comparing files runs their filter drivers, so each configured one is blanked.
+    async fn dirty(&self, env: &HostEnv, config: &Config) -> Result<bool, Failure> {
+        if self.work_tree.is_none() {
+            return Ok(false);
+        }
+        let drivers: Vec<_> = config.keys.iter().filter(|key| key.starts_with(b"filter.")).collect();
+        let mut git = self.git(env).env("GIT_CONFIG_COUNT", drivers.len().to_string());
+        for (index, key) in drivers.into_iter().enumerate() {
+            git = git
+                .env(&format!("GIT_CONFIG_KEY_{index}"), OsStr::from_bytes(key))
+                .env(&format!("GIT_CONFIG_VALUE_{index}"), "");
+        }
+        let status =
+            ["status", "--porcelain", "--untracked-files=no", "--ignore-submodules=dirty", "--no-renames"];
+        Ok(!git.args(status).bytes().await?.is_empty())
+    }
+}
+
+/// Looks at the clone around `path`, and changes nothing in it.
+pub async fn inspect(path: &Path, host_env: &BTreeMap<String, String>) -> Result<Checkout, Failure> {
+    let env = HostEnv::new(host_env);
+    let (local, _) = Local::find(path, &env).await?;
+    let format = "--format=%(HEAD)%00%(refname)%00%(symref)";
+    let refs = local.git(&env).args(["for-each-ref", format, "refs/heads", "refs/remotes"]);
+    let (config, refs) = tokio::try_join!(Config::read(local.git(&env)), refs.bytes())?;
+    let refs = String::from_utf8_lossy(&refs);
+    let refs: Vec<Vec<_>> = refs.lines().map(|line| line.split('\0').collect()).collect();
+    let find = |name: &str| refs.iter().find(|fields| fields.get(1) == Some(&name));
+
+    let branch = refs.iter().find_map(|fields| match fields[..] {
+        ["*", name, _] => name.strip_prefix("refs/heads/").map(str::to_owned),
+        _ => None,
+    });
+    let remotes: BTreeMap<_, _> = (config.values.iter())
+        .filter_map(|(key, url)| {
+            Some((key.strip_prefix("remote.")?.strip_suffix(".url")?.to_owned(), url.clone()))
+        })
+        .collect();
+    let by_preference = || ["upstream", "origin"].into_iter().chain(remotes.keys().map(String::as_str));
+    let prefixes = || by_preference().map(|remote| format!("refs/remotes/{remote}/"));
+    let announced = prefixes().find_map(|prefix| {
+        let target = find(&format!("{prefix}HEAD"))?.get(2)?;
+        Some((target.strip_prefix(&prefix)?.to_owned(), prefix))
+    });
+    let default = announced.or_else(|| {
+        let usual = || config.get("init.defaultbranch").into_iter().chain(["main", "master", "trunk"]);
+        prefixes().chain(["refs/heads/".to_owned()]).find_map(|prefix| {
+            let name = usual().find(|name| find(&format!("{prefix}{name}")).is_some())?;
+            Some((name.to_owned(), prefix))
+        })
+    });
+    let default_base = default
+        .as_ref()
+        .map(|(name, prefix)| format!("{}{name}", prefix.strip_prefix("refs/remotes/").unwrap_or_default()));
+    Ok(Checkout {
+        root: local.root().to_owned(),
+        branch,
+        dirty: local.dirty(&env, &config).await?,
+        default_branch: default.map(|(name, _)| name),
+        default_base,
+        identity: config.identity(&env),
+        remotes,
+    })
+}
+
+pub(super) struct Config {
+    values: BTreeMap<String, String>,
+    /// Exactly as spelled, which need not be UTF-8.
+    keys: Vec<Vec<u8>>,
+}
+
+impl Config {
+    pub async fn read(git: Git) -> Result<Self, Failure> {
+        Ok(Self::parse(&git.args(["config", "--list", "-z"]).bytes().await?))
+    }
+
+    pub fn parse(listing: &[u8]) -> Self {
+        let mut config = Self { values: BTreeMap::new(), keys: Vec::new() };
+        for field in fields(listing) {
+            let mut parts = field.splitn(2, |byte| *byte == b'\n');
+            let key = parts.next().unwrap_or_default();
+            config.values.insert(text(key), parts.next().map_or_else(|| "true".to_owned(), text));
+            config.keys.push(key.to_vec());
+        }
+        config
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.values.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    pub fn identity(&self, env: &HostEnv) -> Option<Identity> {
+        let name = env.get("GIT_AUTHOR_NAME").or(self.get("user.name"))?;
+        let email = env.get("GIT_AUTHOR_EMAIL").or(self.get("user.email"))?;
+        let signs = matches!(self.get("commit.gpgsign"), Some("true" | "yes" | "on" | "1"));
+        let signing = signs.then(|| Signing {
+            key: self.get("user.signingkey").map(str::to_owned),
+            format: self.get("gpg.format").map(str::to_owned),
+        });
+        Some(Identity { signing, ..Identity::new(name, email) })
+    }
+}

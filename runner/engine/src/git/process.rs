@@ -1,0 +1,244 @@
+//! One git process, in an environment built from nothing.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+use std::sync::Arc;
+
+use runner_record::{Failure, Untrusted};
+use runner_remote::github::GitAuth;
+use tokio::io::AsyncWriteExt;
+
+/// Settings that outrank every configuration file.
+const HARDENING: &[&str] = &[
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.attributesFile=/dev/null",
+    "core.alternateRefsCommand=true",
+    "core.protectHFS=true",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+    "log.showSignature=false",
+    // Safe because nothing that the repository configures is run.
+    "safe.directory=*",
+];
+
+/// Where the operator's own git configuration is found.
+const OPERATOR_VARIABLES: &[&str] =
+    &["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+
+/// What credential helpers, SSH, signing programs, proxies and private CAs need.
+const CONNECTION_VARIABLES: &[&str] = &[
+    "ALL_PROXY",
+    "CURL_CA_BUNDLE",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "GIT_SSH",
+    "GIT_SSH_COMMAND",
+    "GIT_SSL_CAINFO",
+    "GIT_SSL_CAPATH",
+    "GNUPGHOME",
+    "GPG_TTY",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "NO_PROXY",
+    "SSH_AUTH_SOCK",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "XDG_RUNTIME_DIR",
+    "all_proxy",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+];
+
+#[derive(Clone)]
+pub(super) struct HostEnv(Arc<BTreeMap<String, String>>);
+
+impl HostEnv {
+    pub fn new(env: &BTreeMap<String, String>) -> Self {
+        Self(Arc::new(env.clone()))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+}
+
+#[must_use]
+pub(super) struct Git {
+    command: Command,
+    env: HostEnv,
+    /// The subcommand, for error messages.
+    name: Option<String>,
+    input: Option<Vec<u8>>,
+}
+
+impl Git {
+    /// Reads neither the system's configuration nor the operator's, and can reach no remote.
+    pub fn isolated(env: &HostEnv, dir: &Path) -> Self {
+        let mut command = Command::new("git");
+        command.env_clear().current_dir(dir).envs([
+            ("PATH", env.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin")),
+            ("LC_ALL", "C"),
+            ("GIT_ALLOW_PROTOCOL", "none"),
+            ("GIT_ATTR_NOSYSTEM", "1"),
+            ("GIT_CONFIG_GLOBAL", "/dev/null"),
+            ("GIT_CONFIG_NOSYSTEM", "1"),
+            ("GIT_NO_LAZY_FETCH", "1"),
+            ("GIT_NO_REPLACE_OBJECTS", "1"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+        ]);
+        let git = Self { command, env: env.clone(), name: None, input: None };
+        HARDENING.iter().fold(git, |git, setting| git.config(setting))
+    }
+
+    /// Also reads the operator's configuration: identity, global ignore rules, credential helpers.
+    pub fn with_operator_config(mut self) -> Self {
+        self.command.env_remove("GIT_CONFIG_GLOBAL").env_remove("GIT_CONFIG_NOSYSTEM");
+        self.pass(OPERATOR_VARIABLES)
+    }
+
+    pub fn with_agents(self) -> Self {
+        self.with_operator_config().pass(CONNECTION_VARIABLES)
+    }
+
+    /// May talk to `url`. The token travels in the environment, never in an argument.
+    pub fn online(self, url: &str, auth: Option<&GitAuth>) -> Self {
+        let mut git = self.with_agents().env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
+        if let Some(auth) = auth {
+            auth.apply(&mut git.command, url);
+        }
+        git
+    }
+
+    /// Can read the objects in another repository's `objects` folder.
+    pub fn borrowing(self, objects: &Path) -> Self {
+        self.env(
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+            OsString::from_vec(quote(objects.as_os_str().as_bytes())),
+        )
+    }
+
+    /// Attaches a work tree and an index to a bare repository, for this command alone.
+    pub fn in_work_tree(mut self, work_tree: &Path, index: &Path) -> Self {
+        self.command.current_dir(work_tree);
+        self.env("GIT_WORK_TREE", work_tree).env("GIT_INDEX_FILE", index)
+    }
+
+    fn pass(mut self, names: &[&str]) -> Self {
+        self.command.envs(names.iter().filter_map(|name| Some((name, self.env.get(name)?))));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// `key=value`; must come before the subcommand.
+    pub fn config(mut self, setting: &str) -> Self {
+        self.command.args(["-c", setting]);
+        self
+    }
+
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.name.get_or_insert_with(|| arg.as_ref().to_string_lossy().into_owned());
+        self.command.arg(arg);
+        self
+    }
+
+    pub fn args(self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        args.into_iter().fold(self, Self::arg)
+    }
+
+    pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.input = Some(bytes.into());
+        self
+    }
+
+    /// Whatever the exit status.
+    pub async fn output(self) -> Result<Output, Failure> {
+        let mut command = tokio::process::Command::from(self.command);
+        let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        let mut child = command.spawn().map_err(|error| {
+            Failure::service("no_git", format!("could not run git: {error}"))
+                .hint("install git 2.32 or later, and put it on PATH")
+        })?;
+        let stdin = child.stdin.take();
+        let feed = async {
+            if let (Some(mut stdin), Some(input)) = (stdin, self.input) {
+                // Git stops reading when it fails, and its exit status then says why.
+                let _ = stdin.write_all(&input).await;
+            }
+        };
+        let ((), output) = tokio::join!(feed, child.wait_with_output());
+        output.map_err(|error| Failure::io("read git's output", error))
+    }
+
+    /// Standard output, or git's own words for why it failed.
+    pub async fn attempt(self) -> Result<Result<Vec<u8>, String>, Failure> {
+        let output = self.output().await?;
+        Ok(if output.status.success() { Ok(output.stdout) } else { Err(complaint(&output)) })
+    }
+
+    pub async fn bytes(self) -> Result<Vec<u8>, Failure> {
+        let name = self.name.clone().unwrap_or_default();
+        self.attempt().await?.map_err(|why| failed(&name, &why))
+    }
+
+    pub async fn line(self) -> Result<String, Failure> {
+        Ok(text(&self.bytes().await?))
+    }
+
+    pub async fn run(self) -> Result<(), Failure> {
+        self.bytes().await.map(drop)
+    }
+}
+
+pub(super) fn failed(subcommand: &str, why: &str) -> Failure {
+    let failure = Failure::service("git", format!("git {subcommand} failed: {why}"));
+    if why.contains("No space left") { failure.hint("free some disk space, then run again") } else { failure }
+}
+
+pub(super) fn complaint(output: &Output) -> String {
+    let words = Untrusted::from_bytes(&output.stderr).clipped(2000);
+    match words.as_data().trim() {
+        "" => output.status.to_string(),
+        words => words.trim_start_matches("fatal: ").to_owned(),
+    }
+}
+
+pub(super) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end().to_owned()
+}
+
+/// The fields of `-z` output.
+pub(super) fn fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split_inclusive(|byte| *byte == 0).map(|field| field.strip_suffix(b"\0").unwrap_or(field))
+}
+
+/// A path in git's C-style quotes, which hold any byte.
+pub(super) fn quote(path: &[u8]) -> Vec<u8> {
+    let mut quoted = vec![b'"'];
+    for &byte in path {
+        match byte {
+            b'"' | b'\\' | ..b' ' => quoted.extend(format!("\\{byte:03o}").bytes()),
+            _ => quoted.push(byte),
+        }
+    }
+    quoted.push(b'"');
+    quoted
+}
+
+/// Object names reach us from logs and case files too, so none may pass for an option.
+pub(super) fn object_id(id: &str) -> Result<&str, Failure> {
+    if matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Ok(id);
+    }
+    Err(Failure::input("bad_revision", format!("`{id}` is not a full git object id")))
+}

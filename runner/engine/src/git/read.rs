@@ -1,0 +1,273 @@
+//! Reading revisions, trees and differences.
+
+use std::sync::{Arc, PoisonError};
+
+use runner_record::event::{FileStat, Revision};
+use runner_record::{Failure, Untrusted};
+use runner_sandbox::{Change, ChangeSet, RepoPath};
+
+use super::Repo;
+use super::process::{Git, failed, fields, object_id, text};
+
+/// A run looks at few trees again and again, so the latest listings are kept.
+const KEPT_LISTINGS: usize = 4;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    File { executable: bool },
+    Link,
+    Submodule,
+}
+
+impl Mode {
+    fn parse(octal: &str) -> Option<Self> {
+        match octal {
+            "000000" => None,
+            "120000" => Some(Self::Link),
+            "160000" => Some(Self::Submodule),
+            _ => Some(Self::File { executable: octal == "100755" }),
+        }
+    }
+}
+
+/// A file, link or submodule in a tree.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    pub path: RepoPath,
+    pub mode: Mode,
+    pub id: String,
+}
+
+impl Repo {
+    /// Anything that names a commit in the user's clone, or a commit that was made or fetched here.
+    pub async fn resolve(&self, rev: &str) -> Result<Revision, Failure> {
+        if rev == self.head.commit {
+            return Ok(self.head());
+        }
+        let in_clone = self.local().map(|local| local.git(&self.store.env));
+        for git in in_clone.into_iter().chain([self.git()]) {
+            if let Some(revision) = resolve_with(git, rev).await? {
+                return Ok(revision);
+            }
+        }
+        if let Some(revision) = self.fetch_revision(rev).await? {
+            return Ok(revision);
+        }
+        Err(Failure::input("no_such_revision", format!("`{rev}` names no commit in {}", self.location()))
+            .hint("check the spelling; `git fetch` brings commits that a clone lacks"))
+    }
+
+    pub async fn merge_base(&self, one: &str, other: &str) -> Result<Revision, Failure> {
+        let found = self.git().args(["merge-base", object_id(one)?, object_id(other)?]).attempt().await?;
+        let commit = found.map_err(|_| {
+            Failure::input("no_merge_base", format!("{one} and {other} have no common ancestor"))
+                .hint("in a shallow clone, run `git fetch --unshallow` first")
+        })?;
+        self.resolve(&text(&commit)).await
+    }
+
+    /// Whether `commit` is `descendant` or one of its ancestors. An unknown commit is neither.
+    pub async fn is_ancestor(&self, commit: &str, descendant: &str) -> Result<bool, Failure> {
+        let git =
+            self.git().args(["merge-base", "--is-ancestor", object_id(commit)?, object_id(descendant)?]);
+        Ok(git.attempt().await?.is_ok())
+    }
+
+    /// The messages of the commits after `base`, oldest first.
+    pub async fn messages(&self, base: &str, head: &str) -> Result<Vec<Untrusted>, Failure> {
+        let range = format!("{}..{}", object_id(base)?, object_id(head)?);
+        let log = self.git().args(["log", "-z", "--reverse", "--format=%B", &range, "--"]).bytes().await?;
+        Ok(fields(&log).map(|message| Untrusted::new(text(message))).collect())
+    }
+
+    /// The commits after `base` along first parents, oldest first, each with its subject.
+    pub async fn commits(&self, base: &str, head: &str) -> Result<Vec<(Revision, Untrusted)>, Failure> {
+        let range = format!("{}..{}", object_id(base)?, object_id(head)?);
+        let log = ["log", "-z", "--reverse", "--first-parent", "--format=%H %T %s", &range, "--"];
+        let commit = |field| {
+            let line = String::from_utf8_lossy(field);
+            let [commit, tree, subject] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
+            Some((Revision { commit: commit.to_owned(), tree: tree.to_owned() }, Untrusted::new(subject)))
+        };
+        Ok(fields(&self.git().args(log).bytes().await?).filter_map(commit).collect())
+    }
+
+    /// The paths of a tree's files and links, as text.
+    pub async fn files(&self, tree: &str) -> Result<Vec<String>, Failure> {
+        let entries = self.entries(tree).await?;
+        let files = entries.iter().filter(|entry| entry.mode != Mode::Submodule);
+        Ok(files.map(|entry| text(entry.path.as_bytes())).collect())
+    }
+
+    /// Everything in a tree, sorted by path.
+    pub async fn entries(&self, tree: &str) -> Result<Arc<Vec<Entry>>, Failure> {
+        let listings = || self.store.listings.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(entries) = listings().get(tree) {
+            return Ok(Arc::clone(entries));
+        }
+        let listing =
+            self.git().args(["ls-tree", "-r", "-z", "--full-tree", object_id(tree)?]).bytes().await?;
+        let mut entries = Vec::new();
+        for field in fields(&listing) {
+            let mut halves = field.splitn(2, |byte| *byte == b'\t');
+            let (about, path) = (text(halves.next().unwrap_or_default()), halves.next().unwrap_or_default());
+            if let [mode, _, id] = about.split(' ').collect::<Vec<_>>()[..]
+                && let Some(mode) = Mode::parse(mode)
+            {
+                entries.push(Entry { path: tracked_path(path)?, mode, id: id.to_owned() });
+            }
+        }
+        entries.sort_by(|a, b| a.path.as_bytes().cmp(b.path.as_bytes()));
+        let entries = Arc::new(entries);
+        let mut listings = listings();
+        if listings.len() >= KEPT_LISTINGS {
+            listings.retain(|kept, _| *kept == self.head.tree);
+        }
+        listings.insert(tree.to_owned(), Arc::clone(&entries));
+        Ok(entries)
+    }
+
+    /// A file's bytes as git stores them, or a link's target.
+    pub async fn read(&self, tree: &str, path: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>, Failure> {
+        Ok(self.read_many(tree, &[path.as_ref()]).await?.pop().flatten())
+    }
+
+    /// [`Repo::read`] for each path, from one git process.
+    pub async fn read_many(
+        &self,
+        tree: &str,
+        paths: &[impl AsRef<[u8]>],
+    ) -> Result<Vec<Option<Vec<u8>>>, Failure> {
+        let entries = self.entries(tree).await?;
+        let found: Vec<_> = (paths.iter())
+            .map(|path| Entry::find(&entries, path.as_ref()).filter(|entry| entry.mode != Mode::Submodule))
+            .collect();
+        let ids: Vec<_> = found.iter().flatten().map(|entry| entry.id.as_str()).collect();
+        let mut blobs = self.blobs(&ids).await?.into_iter();
+        Ok(found.iter().map(|entry| entry.and_then(|_| blobs.next())).collect())
+    }
+
+    pub(super) async fn blobs(&self, ids: &[&str]) -> Result<Vec<Vec<u8>>, Failure> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let git = self.git().args(["cat-file", "--buffer", "--batch=%(objectsize)"]);
+        let output = git.input(ids.join("\n") + "\n").bytes().await?;
+        let mut rest = &output[..];
+        let mut next = || {
+            let (size, after) = rest.split_at(rest.iter().position(|byte| *byte == b'\n')?);
+            let size: usize = text(size).parse().ok()?;
+            rest = after.get(size + 2..)?;
+            Some(after[1..=size].to_vec())
+        };
+        ids.iter().map(|id| next().ok_or_else(|| missing_object(id))).collect()
+    }
+
+    /// The paths that differ, each with what `to` holds there.
+    pub(crate) async fn differences(
+        &self,
+        from: &str,
+        to: &str,
+    ) -> Result<Vec<(RepoPath, Option<Entry>)>, Failure> {
+        if from == to {
+            return Ok(Vec::new());
+        }
+        let raw = self.diff(from, to, &["-z", "--raw", "--no-abbrev"]).await?;
+        let (mut fields, mut differences) = (fields(&raw), Vec::new());
+        while let (Some(about), Some(path)) = (fields.next(), fields.next()) {
+            let (about, path) = (text(about), tracked_path(path)?);
+            let [_, mode, _, id, _] = about.split(' ').collect::<Vec<_>>()[..] else {
+                return Err(failed("diff-tree", "its output was unreadable"));
+            };
+            let entry = Mode::parse(mode).map(|mode| Entry { path: path.clone(), mode, id: id.to_owned() });
+            differences.push((path, entry));
+        }
+        Ok(differences)
+    }
+
+    /// What turns `from` into `to`, with bytes as git stores them. Submodules are left out.
+    pub async fn changes(&self, from: &str, to: &str) -> Result<ChangeSet, Failure> {
+        let mut differences = self.differences(from, to).await?;
+        differences.retain(|(_, entry)| entry.as_ref().is_none_or(|entry| entry.mode != Mode::Submodule));
+        let ids: Vec<_> =
+            differences.iter().filter_map(|(_, entry)| Some(entry.as_ref()?.id.as_str())).collect();
+        let mut blobs = self.blobs(&ids).await?.into_iter();
+        let changes = differences.into_iter().map(|(path, entry)| {
+            let change = match entry.map(|entry| (entry.mode, blobs.next().unwrap_or_default())) {
+                Some((Mode::File { executable }, bytes)) => Change::File { bytes, executable },
+                Some((_, target)) => Change::Link(target),
+                None => Change::Deleted,
+            };
+            (path, change)
+        });
+        Ok(ChangeSet(changes.collect()))
+    }
+
+    /// For `git apply`, binary files included.
+    pub async fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>, Failure> {
+        self.diff(from, to, &["--patch", "--binary", "--full-index"]).await
+    }
+
+    pub async fn diffstat(&self, from: &str, to: &str) -> Result<Vec<FileStat>, Failure> {
+        let output = self.diff(from, to, &["-z", "--numstat"]).await?;
+        let stat = |field| {
+            let line = String::from_utf8_lossy(field);
+            let [added, removed, path] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else { return None };
+            Some(FileStat {
+                path: Untrusted::new(path),
+                added: added.parse().ok(),
+                removed: removed.parse().ok(),
+            })
+        };
+        Ok(fields(&output).filter_map(stat).collect())
+    }
+
+    /// Runs with no work tree, so that no `.gitattributes` can pass a text file off as binary.
+    async fn diff(&self, from: &str, to: &str, format: &[&str]) -> Result<Vec<u8>, Failure> {
+        if from == to {
+            return Ok(Vec::new());
+        }
+        let git = self.git().args(["diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv"]);
+        git.args(format).args([object_id(from)?, object_id(to)?]).bytes().await
+    }
+}
+
+impl Entry {
+    /// Looks a path up in what [`Repo::entries`] gave.
+    pub fn find<'a>(entries: &'a [Entry], path: &[u8]) -> Option<&'a Entry> {
+        entries.binary_search_by(|entry| entry.path.as_bytes().cmp(path)).ok().map(|index| &entries[index])
+    }
+
+    /// Whether anything in the listing lies under `folder`.
+    pub fn any_under(entries: &[Entry], folder: &[u8]) -> bool {
+        let prefix = [folder, b"/"].concat();
+        let first = entries.partition_point(|entry| entry.path.as_bytes() < &prefix[..]);
+        entries.get(first).is_some_and(|entry| entry.path.as_bytes().starts_with(&prefix))
+    }
+}
+
+pub(super) async fn resolve_with(git: Git, rev: &str) -> Result<Option<Revision>, Failure> {
+    if rev.is_empty() || rev.contains(['\n', '\0']) {
+        return Ok(None);
+    }
+    let git = git.args(["cat-file", "--batch-check=%(objectname)"]);
+    let found = git.input(format!("{rev}^{{commit}}\n{rev}^{{tree}}\n")).attempt().await?.unwrap_or_default();
+    Ok(match text(&found).split_once('\n') {
+        Some((commit, tree)) if object_id(commit).is_ok() && object_id(tree).is_ok() => {
+            Some(Revision { commit: commit.to_owned(), tree: tree.to_owned() })
+        }
+        _ => None,
+    })
+}
+
+fn tracked_path(path: &[u8]) -> Result<RepoPath, Failure> {
+    RepoPath::new(path).map_err(|_| {
+        let path = String::from_utf8_lossy(path);
+        Failure::input("unsafe_path", format!("the repository tracks a path that is unsafe to write: {path}"))
+    })
+}
+
+pub(super) fn missing_object(what: &str) -> Failure {
+    Failure::input("missing_objects", format!("the repository lacks an object that its commit needs: {what}"))
+        .hint("in a partial or sparse clone, run `git sparse-checkout disable`, or give --repo the URL")
+}

@@ -1,0 +1,120 @@
+//! Giving a sandbox the submodules that its tests need.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use runner_record::Failure;
+use runner_record::event::Revision;
+use url::Url;
+
+use super::local::{Config, Local};
+use super::process::text;
+use super::{Entry, Mode, Origin, Repo};
+
+/// Bounds the clones that one repository can ask for at each level.
+const MAX_SUBMODULES: usize = 200;
+const MAX_DEPTH: usize = 4;
+
+impl Repo {
+    /// Checks out each submodule that is at hand at its recorded commit, and names the others.
+    pub(super) async fn check_out_submodules(
+        &self,
+        revision: &Revision,
+        folder: &Path,
+    ) -> Result<Vec<String>, Failure> {
+        let mut missing = Vec::new();
+        let mut budget = MAX_SUBMODULES;
+        let mut pending = vec![(self.clone(), revision.clone(), folder.to_owned(), 0)];
+        while let Some((repo, revision, parent, depth)) = pending.pop() {
+            for entry in
+                repo.entries(&revision.tree).await?.iter().filter(|entry| entry.mode == Mode::Submodule)
+            {
+                let target = parent.join(OsStr::from_bytes(entry.path.as_bytes()));
+                let allowed = budget > 0 && depth < MAX_DEPTH && is_plain_folder(folder, &target);
+                budget = budget.saturating_sub(1);
+                match if allowed { repo.submodule(&revision, entry).await } else { None } {
+                    Some(inner) => {
+                        inner.write_git_dir(&inner.head, &target, true).await?;
+                        pending.push((inner.clone(), inner.head(), target, depth + 1));
+                    }
+                    None => {
+                        missing.push(target.strip_prefix(folder).unwrap_or(&target).display().to_string())
+                    }
+                }
+            }
+        }
+        Ok(missing)
+    }
+
+    async fn submodule(&self, revision: &Revision, entry: &Entry) -> Option<Repo> {
+        let (scratch, env) = (self.scratch().ok()?, self.store.env.clone());
+        let inner = match &self.store.origin {
+            Origin::Local(local) => {
+                let path = local.work_tree.as_ref()?.join(OsStr::from_bytes(entry.path.as_bytes()));
+                self.initialised_submodule(&path).await?;
+                Repo::borrow(&path, scratch, env).await
+            }
+            Origin::Remote { url, .. } => {
+                let modules = format!("{}:.gitmodules", revision.commit);
+                let listing =
+                    self.git().args(["config", "--list", "-z", "--no-includes", "--blob", &modules]);
+                let config = Config::parse(&listing.bytes().await.ok()?);
+                let path = text(entry.path.as_bytes());
+                let (key, _) =
+                    config.entries().find(|(key, value)| key.ends_with(".path") && *value == path)?;
+                let address = config.get(&format!("{}.url", key.strip_suffix(".path")?))?;
+                // The repository chose this address, so it gets no token and no other server.
+                Repo::clone_url(&on_same_server(url, address)?, None, None, scratch, env).await
+            }
+        };
+        inner.ok()?.at(&entry.id).await.ok()
+    }
+
+    pub(super) async fn initialised_submodule(&self, path: &Path) -> Option<Local> {
+        let root = self.local()?.work_tree.as_deref()?;
+        if !is_plain_folder(root, path) || !path.join(".git").exists() {
+            return None;
+        }
+        let (inner, _) = Local::find(path, &self.store.env).await.ok()?;
+        (inner.work_tree.as_deref() == Some(path)).then_some(inner)
+    }
+}
+
+/// Whether `path` is a folder reached from `root` through no link.
+fn is_plain_folder(root: &Path, path: &Path) -> bool {
+    let mut steps = path.ancestors().take_while(|step| *step != root);
+    steps.all(|step| step.symlink_metadata().is_ok_and(|about| about.is_dir()))
+}
+
+/// A submodule's address, if it is on the web server that the parent came from.
+fn on_same_server(parent: &str, address: &str) -> Option<String> {
+    let parent = super::transfer::without_credentials(parent);
+    let parent = Url::parse(&format!("{}/", parent.trim_end_matches('/'))).ok()?;
+    let url = match address.strip_prefix("git@").and_then(|rest| rest.split_once(':')) {
+        Some((host, path)) if Some(host) == parent.host_str() => parent.join(&format!("/{path}")).ok()?,
+        Some(_) => return None,
+        None => parent.join(address).ok()?,
+    };
+    (parent.scheme().starts_with("http") && url.origin() == parent.origin()).then(|| url.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::on_same_server;
+
+    #[test]
+    fn submodules_come_only_from_the_parents_server() {
+        let resolve = |address| on_same_server("https://me:secret@git.example.com/acme/app.git", address);
+        for address in
+            ["../lib.git", "https://git.example.com/acme/lib.git", "git@git.example.com:acme/lib.git"]
+        {
+            assert_eq!(resolve(address).as_deref(), Some("https://git.example.com/acme/lib.git"));
+        }
+        for address in
+            ["https://other.example.com/lib", "https://git.example.com:8443/lib", "file:///etc", "ext::sh"]
+        {
+            assert_eq!(resolve(address), None, "{address}");
+        }
+    }
+}

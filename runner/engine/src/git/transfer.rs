@@ -1,0 +1,237 @@
+//! Moving commits in and out: clones, bundles and pushes.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use runner_record::Failure;
+use runner_record::event::Revision;
+use runner_record::folder::BUNDLE_REF;
+use runner_remote::github::GitAuth;
+use tempfile::TempDir;
+
+use super::local::Local;
+use super::process::{Git, HostEnv, complaint, object_id, text};
+use super::read::resolve_with;
+use super::{Origin, Repo, Store, checkout, no_commits};
+
+/// A transfer that stalls for two minutes has failed.
+const STALL_LIMITS: [&str; 2] = ["http.lowSpeedLimit=1", "http.lowSpeedTime=120"];
+
+impl Repo {
+    pub(super) async fn clone_url(
+        url: &str,
+        branch: Option<&str>,
+        auth: Option<GitAuth>,
+        scratch: TempDir,
+        env: HostEnv,
+    ) -> Result<Self, Failure> {
+        let git_dir = scratch.path().join("repo.git");
+        let isolated = || Git::isolated(&env, scratch.path());
+        // The whole history, since `git describe` and version plug-ins need the tags.
+        let clone = connect(isolated(), url, auth.as_ref())
+            .args(["clone", "--bare", "--quiet", "--template=", "--single-branch"])
+            .args(branch.map(|branch| format!("--branch={branch}")))
+            .args(["--", &without_password(url)])
+            .arg(&git_dir);
+        clone.attempt().await?.map_err(|why| clone_failure(url, &why, auth.as_ref()))?;
+        checkout::write_attributes(&git_dir).map_err(|error| Failure::io("set up the clone", error))?;
+        let head = resolve_with(isolated().env("GIT_DIR", &git_dir), "HEAD").await?;
+        let head = head.ok_or_else(|| no_commits(&without_credentials(url)))?;
+        let object_format = if head.commit.len() == 64 { "sha256" } else { "sha1" }.to_owned();
+        let origin = Origin::Remote { url: url.to_owned(), auth };
+        let store = Store { scratch, git_dir, env, origin, object_format, listings: Mutex::default() };
+        Ok(Self { store: Arc::new(store), head })
+    }
+
+    /// Asks the remote for a branch, tag or commit that the cloned branch does not hold.
+    pub(super) async fn fetch_revision(&self, rev: &str) -> Result<Option<Revision>, Failure> {
+        let Origin::Remote { url, auth } = &self.store.origin else { return Ok(None) };
+        let name = rev.strip_prefix("origin/").unwrap_or(rev);
+        if name.is_empty() || name.starts_with('+') || name.contains([':', '*', '\0']) {
+            return Ok(None);
+        }
+        let target = format!("refs/fetched/{:x}", fastrand::u64(..));
+        let fetch = connect(self.git(), url, auth.as_ref())
+            .args(["fetch", "--quiet", "--no-write-fetch-head", "--", &without_password(url)])
+            .arg(format!("{name}:{target}"));
+        match fetch.attempt().await? {
+            Ok(_) => resolve_with(self.git(), &target).await,
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// The commits after `base` up to `head`, under [`BUNDLE_REF`].
+    pub async fn write_bundle(&self, base: &str, head: &str, path: &Path) -> Result<(), Failure> {
+        // A repository of its own, so that concurrent bundles don't share the ref.
+        let scratch = self.scratch()?;
+        checkout::init(scratch.path(), &self.store.object_format, "bare = true\n", &self.shallow_commits())
+            .and_then(|()| std::fs::write(scratch.path().join(BUNDLE_REF), format!("{head}\n")))
+            .map_err(|error| Failure::io("prepare a bundle", error))?;
+        object_id(head)?;
+        let git = self.git().env("GIT_DIR", scratch.path());
+        let git = git.env("GIT_OBJECT_DIRECTORY", self.store.git_dir.join("objects"));
+        // With no deltas it can be read without the base's objects. Git replaces the file by a rename.
+        let git = git.config("pack.window=0").config("pack.depth=0");
+        let git = git.args(["bundle", "create", "--quiet"]).arg(absolute(path)?);
+        git.args([BUNDLE_REF, &format!("^{}", object_id(base)?)]).run().await
+    }
+
+    /// Takes in a run's bundle, and gives its head. The repository must hold the bundle's base.
+    pub async fn fetch_bundle(&self, path: &Path) -> Result<Revision, Failure> {
+        let unusable = |why: &str| {
+            Failure::input("bad_bundle", format!("could not read the commits in {}: {why}", path.display()))
+                .hint("give --repo the repository that the run was made on, with its base commit fetched")
+        };
+        let target = format!("refs/fetched/{:x}", fastrand::u64(..));
+        let fetch = self.git().env("GIT_ALLOW_PROTOCOL", "file").config("fetch.fsckObjects=true");
+        let fetch = fetch.args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--"]);
+        let fetch = fetch.arg(absolute(path)?).arg(format!("{BUNDLE_REF}:{target}"));
+        fetch.attempt().await?.map_err(|why| unusable(&why))?;
+        resolve_with(self.git(), &target).await?.ok_or_else(|| unusable("it holds no commit"))
+    }
+
+    /// Never forces. The code is `push_not_fast_forward` when the branch holds other commits, else
+    /// `push_failed`, with the server's words in the message.
+    pub async fn push(
+        &self,
+        url: &str,
+        commit: &str,
+        branch: &str,
+        auth: Option<&GitAuth>,
+    ) -> Result<(), Failure> {
+        let output = connect(self.git(), url, auth)
+            .args(["push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-signed"])
+            .args(["--recurse-submodules=no", "--", &without_password(url)])
+            .arg(format!("{}:refs/heads/{branch}", object_id(commit)?))
+            .output()
+            .await?;
+        if output.status.success() {
+            return Ok(());
+        }
+        let report = text(&output.stdout);
+        let verdict =
+            report.lines().find(|line| line.starts_with('!')).and_then(|line| line.rsplit('\t').next());
+        let verdict = verdict.map(|verdict| format!("! {verdict}")).unwrap_or_default();
+        let code = if verdict.starts_with("! [rejected]") { "push_not_fast_forward" } else { "push_failed" };
+        let why = format!("{verdict}\n{}", complaint(&output));
+        let why = auth.map_or(why.clone(), |auth| auth.scrub(&why));
+        Err(Failure::service(
+            code,
+            format!("could not push {branch} to {}: {}", without_credentials(url), why.trim()),
+        ))
+    }
+
+    /// The commit that a remote's branch is at, fetched; `None` when there is no such branch.
+    pub async fn fetch_branch(
+        &self,
+        url: &str,
+        branch: &str,
+        auth: Option<&GitAuth>,
+    ) -> Result<Option<Revision>, Failure> {
+        let target = format!("refs/fetched/{:x}", fastrand::u64(..));
+        let fetch = connect(self.git(), url, auth)
+            .args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", &without_password(url)])
+            .arg(format!("refs/heads/{branch}:{target}"));
+        match fetch.attempt().await? {
+            Ok(_) => resolve_with(self.git(), &target).await,
+            Err(why) if why.contains("couldn't find remote ref") => Ok(None),
+            Err(why) => Err(clone_failure(url, &why, auth)),
+        }
+    }
+
+    /// The one write to a user's repository: the commit's objects and a new branch. No hook runs, no file in
+    /// the work tree changes, and an existing branch is never moved (code `branch_exists`).
+    pub async fn create_branch_in(&self, user_repo: &Path, commit: &str, name: &str) -> Result<(), Failure> {
+        let env = &self.store.env;
+        let (local, their_head) = Local::find(user_repo, env).await?;
+        let branch = format!("refs/heads/{name}");
+        if let Some(existing) = resolve_with(local.git(env), &branch).await? {
+            if existing.commit == commit {
+                return Ok(());
+            }
+            return Err(Failure::input("branch_exists", format!("the branch {name} exists already"))
+                .hint("delete or rename it, then run again"));
+        }
+        let mut wanted = format!("{}\n", object_id(commit)?);
+        if let Some(head) = their_head
+            && resolve_with(self.git(), &head.commit).await?.is_some()
+        {
+            wanted += &format!("^{}\n", head.commit);
+        }
+        let pack = self.git().args(["pack-objects", "--revs", "--stdout", "--quiet"]);
+        let pack = if self.local().is_some_and(|ours| ours.common_dir == local.common_dir) {
+            pack.arg("--local")
+        } else {
+            pack
+        };
+        let pack = pack.input(wanted).bytes().await?;
+        local.git(env).args(["unpack-objects", "-q"]).input(pack).run().await?;
+        local.git(env).args(["update-ref", "-m", "runner: fixes", &branch, commit, ""]).run().await
+    }
+}
+
+fn connect(git: Git, url: &str, auth: Option<&GitAuth>) -> Git {
+    let mut git = STALL_LIMITS.iter().fold(git.online(url, auth), |git, limit| git.config(limit));
+    // A password in the URL is handed over through the environment, to keep it off every command line.
+    if let Ok(parsed) = url::Url::parse(url)
+        && has_secret(&parsed)
+    {
+        let (user, password) = (parsed.username(), parsed.password().unwrap_or_default());
+        let helper = r#"!f() { printf 'username=%s\npassword=%s\n' "$RUNNER_USER" "$RUNNER_PASSWORD"; }; f"#;
+        let key = format!("credential.{}.helper", parsed.origin().ascii_serialization());
+        git = git.config("credential.helper=").config(&format!("{key}={helper}"));
+        git = git.env("RUNNER_USER", percent_decoded(user)).env("RUNNER_PASSWORD", percent_decoded(password));
+    }
+    git
+}
+
+pub(crate) fn percent_decoded(text: &str) -> String {
+    let escaped = text.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
+    url::form_urlencoded::parse(escaped.as_bytes()).map(|(decoded, _)| decoded).collect()
+}
+
+/// An HTTP user name may itself be a token; an SSH one is part of the address.
+fn has_secret(url: &url::Url) -> bool {
+    url.scheme().starts_with("http") && (!url.username().is_empty() || url.password().is_some())
+}
+
+fn without_password(url: &str) -> String {
+    if url::Url::parse(url).is_ok_and(|url| has_secret(&url)) {
+        without_credentials(url)
+    } else {
+        url.to_owned()
+    }
+}
+
+pub(super) fn without_credentials(url: &str) -> String {
+    match url::Url::parse(url) {
+        Ok(mut parsed) if !parsed.username().is_empty() || parsed.password().is_some() => {
+            let _ = (parsed.set_username(""), parsed.set_password(None));
+            parsed.into()
+        }
+        _ => url.to_owned(),
+    }
+}
+
+fn clone_failure(url: &str, why: &str, auth: Option<&GitAuth>) -> Failure {
+    let why = auth.map_or_else(|| why.to_owned(), |auth| auth.scrub(why));
+    let message = format!("could not clone {}: {why}", without_credentials(url));
+    let wrong_name = [
+        "not found",
+        "does not exist",
+        "not appear to be a git",
+        "Authentication failed",
+        "could not read Username",
+    ];
+    if wrong_name.iter().any(|words| why.contains(words)) {
+        return Failure::input("no_repository", message).hint(
+            "check the address and the branch; a private repository needs GH_TOKEN or a credential helper",
+        );
+    }
+    Failure::service("clone_failed", message)
+        .hint("check the network, or clone it yourself and use --repo PATH")
+}
+
+fn absolute(path: &Path) -> Result<PathBuf, Failure> {
+    std::path::absolute(path).map_err(|error| Failure::io(format_args!("find {}", path.display()), error))
+}
