@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod git;
 pub mod guardrails;
+pub mod images;
 pub mod pipeline;
 pub mod project;
 pub mod publish;

@@ -1,0 +1,178 @@
+//! Building and finding our images through the engine's API.
+
+use std::collections::{BTreeMap, HashMap};
+
+use bollard::query_parameters::{BuildImageOptions, ListImagesOptions};
+use futures_util::StreamExt;
+use runner_record::{Failure, Untrusted};
+use runner_sandbox::docker::Engine;
+use serde::Serialize;
+
+use super::recipe::{INSTALLER, Recipe};
+
+const RECIPES_LABEL: &str = "runner.image.recipes";
+const BASE_LABEL: &str = "runner.image.base";
+const DIGEST_LABEL: &str = "runner.image.digest";
+/// Docker hands these to build steps, and keeps them out of the image.
+const PROXY_VARIABLES: [&str; 6] =
+    ["http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+
+pub struct Images {
+    engine: Engine,
+    proxies: HashMap<String, String>,
+}
+
+/// An image that was built from our recipes.
+#[derive(Debug, Clone, Serialize)]
+pub struct Built {
+    pub name: String,
+    pub recipes: Vec<String>,
+    pub base: String,
+    pub bytes: u64,
+    /// Built from this version's recipes. No other is chosen.
+    pub current: bool,
+}
+
+pub enum Progress<'a> {
+    /// A recipe begins.
+    Step(&'a str),
+    /// The engine's own output.
+    Output(&'a Untrusted),
+}
+
+impl Images {
+    pub async fn connect(host_env: &BTreeMap<String, String>) -> Result<Self, Failure> {
+        let proxies = PROXY_VARIABLES
+            .iter()
+            .filter_map(|name| Some(((*name).to_owned(), host_env.get(*name)?.clone())));
+        Ok(Self { engine: Engine::connect(host_env).await?, proxies: proxies.collect() })
+    }
+
+    /// Smallest first.
+    pub async fn list(&self) -> Result<Vec<Built>, Failure> {
+        let filters = Some(HashMap::from([("label".to_owned(), vec![RECIPES_LABEL.to_owned()])]));
+        let images =
+            self.engine.client().list_images(Some(ListImagesOptions { filters, ..Default::default() })).await;
+        let images =
+            images.map_err(|error| Failure::service("docker", format!("could not list images: {error}")))?;
+        let built = images.into_iter().filter_map(|image| {
+            let recipes: Vec<_> = image.labels.get(RECIPES_LABEL)?.split(' ').map(str::to_owned).collect();
+            let (base, digest) = (image.labels.get(BASE_LABEL)?.clone(), image.labels.get(DIGEST_LABEL)?);
+            let known = Recipe::named(&recipes).ok()?;
+            // Images that others build on ours inherit the labels, but not the name.
+            let name = image.repo_tags.into_iter().find(|tag| tag.ends_with(&name_of(&known, &base)))?;
+            let current = Recipe::digest(&known) == *digest;
+            Some(Built { name, recipes, base, bytes: image.size.unsigned_abs(), current })
+        });
+        let mut built: Vec<_> = built.collect();
+        built.sort_by_key(|image| image.bytes);
+        Ok(built)
+    }
+
+    /// The smallest current image with all of `recipes`, on `base` if one is named.
+    pub(super) async fn find(
+        &self,
+        recipes: &[Recipe],
+        base: Option<&str>,
+    ) -> Result<Option<Built>, Failure> {
+        Ok(self.list().await?.into_iter().find(|image| {
+            let has = |recipe: &Recipe| image.recipes.iter().any(|name| name == recipe.name);
+            image.current && recipes.iter().all(has) && base.is_none_or(|base| base == image.base)
+        }))
+    }
+
+    pub(super) async fn has(&self, name: &str) -> bool {
+        self.engine.client().inspect_image(name).await.is_ok()
+    }
+
+    /// Builds each recipe on the one before, and gives the last image's name. The engine downloads the base
+    /// if it lacks it, and skips the steps that it has done before.
+    pub async fn build(
+        &self,
+        recipes: &[Recipe],
+        base: Option<&str>,
+        mut report: impl FnMut(Progress),
+    ) -> Result<String, Failure> {
+        let base = base.unwrap_or(Recipe::default_base(recipes));
+        // An engine that was started with no bridge leaves build steps offline.
+        let bridged = self.engine.client().inspect_network("bridge", None).await.is_ok();
+        let mut below = base.to_owned();
+        for (index, recipe) in recipes.iter().enumerate() {
+            let (so_far, name) = (&recipes[..=index], name_of(&recipes[..=index], base));
+            report(Progress::Step(&format!("building {name} on {below}")));
+            let labels = [
+                (RECIPES_LABEL, so_far.iter().map(|recipe| recipe.name).collect::<Vec<_>>().join(" ")),
+                (BASE_LABEL, base.to_owned()),
+                (DIGEST_LABEL, Recipe::digest(so_far)),
+            ];
+            let options = BuildImageOptions {
+                dockerfile: "Dockerfile".to_owned(),
+                t: Some(name.clone()),
+                labels: Some(labels.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()),
+                buildargs: Some(
+                    self.proxies.clone().into_iter().chain([("BASE".to_owned(), below)]).collect(),
+                ),
+                networkmode: (!bridged).then(|| "host".to_owned()),
+                rm: true,
+                forcerm: true,
+                ..Default::default()
+            };
+            self.run_build(recipe, options, &mut report).await?;
+            below = name;
+        }
+        Ok(below)
+    }
+
+    async fn run_build(
+        &self,
+        recipe: &Recipe,
+        options: BuildImageOptions,
+        report: &mut impl FnMut(Progress),
+    ) -> Result<(), Failure> {
+        let context = context(recipe).map_err(|error| Failure::io("pack the recipe", error))?;
+        let mut messages =
+            self.engine.client().build_image(options, None, Some(bollard::body_full(context.into())));
+        let mut recent = Untrusted::default();
+        while let Some(message) = messages.next().await {
+            let message = message.map_err(|error| {
+                let why = match error {
+                    bollard::errors::Error::DockerStreamError { error } => error,
+                    other => other.to_string(),
+                };
+                let message = format!("the {} image could not be built: {why}\n{}", recipe.name, recent.as_data());
+                Failure::service("image_build", message.trim_end()).hint(
+                    "the base must be a Debian or Ubuntu image that the engine has or can pull (RUNNER_BASE_IMAGE \
+                     names one); or use any image with bash through --image; or --backend native",
+                )
+            })?;
+            let output = Untrusted::new(
+                message.stream.or(message.status.map(|status| status + "\n")).unwrap_or_default(),
+            );
+            report(Progress::Output(&output));
+            let joined = format!("{}{}", recent.as_data(), output.as_data());
+            recent = Untrusted::new(&joined[joined.ceil_char_boundary(joined.len().saturating_sub(600))..]);
+        }
+        Ok(())
+    }
+}
+
+/// Such as `runner-python:python-3.13-slim`: the tag tells the base.
+fn name_of(recipes: &[Recipe], base: &str) -> String {
+    let names: Vec<_> =
+        recipes.iter().skip(usize::from(recipes.len() > 1)).map(|recipe| recipe.name).collect();
+    let tag: String =
+        base.chars().map(|c| if c.is_ascii_alphanumeric() || c == '.' { c } else { '-' }).take(128).collect();
+    format!("runner-{}:{tag}", names.join("-"))
+}
+
+/// Holds our own two files and never a repository's.
+fn context(recipe: &Recipe) -> std::io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, text) in [("Dockerfile", recipe.dockerfile), ("install-packages", INSTALLER)] {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o755);
+        archive.append_data(&mut header, name, text.as_bytes())?;
+    }
+    archive.into_inner()
+}

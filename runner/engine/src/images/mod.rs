@@ -1,0 +1,85 @@
+//! Our Docker images: their recipes, building and listing them, and choosing a backend for a project.
+
+mod build;
+mod recipe;
+
+pub use build::{Built, Images, Progress};
+pub use recipe::Recipe;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use runner_record::Failure;
+use runner_record::log::Log;
+use runner_sandbox::{Backend, Settings, native};
+
+use crate::project::Plan;
+
+/// Names the image that recipes are built on, in place of each recipe's default.
+pub const BASE_VARIABLE: &str = "RUNNER_BASE_IMAGE";
+
+/// Settles `settings.backend` and `settings.image` for a project, building an image if need be.
+///
+/// `auto` is Docker when an engine answers and an image is at hand or can be built from a base that is. A base
+/// is downloaded only if the operator named it, or if the native backend cannot serve the project.
+pub async fn settle(mut settings: Settings, plan: &Plan, log: &Log) -> Result<Settings, Failure> {
+    let may_go_native =
+        settings.backend == Backend::Auto && !settings.seed_from_image && settings.runtime.is_none();
+    if settings.backend == Backend::Native || (settings.image.is_some() && !may_go_native) {
+        return Ok(settings);
+    }
+    if settings.seed_from_image {
+        return Err(Failure::input("no_image", "seed_from_image needs the image that holds the checkout")
+            .hint("name it with --image"));
+    }
+    match image_for(&settings, plan, may_go_native, log).await {
+        Ok(image) => (settings.backend, settings.image) = (Backend::Docker, Some(image)),
+        Err(failure) if may_go_native => {
+            log.notice(format!("using the native backend, because {}", failure.message.as_data()));
+            (settings.backend, settings.image) = (Backend::Native, None);
+        }
+        Err(failure) => return Err(failure),
+    }
+    Ok(settings)
+}
+
+async fn image_for(
+    settings: &Settings,
+    plan: &Plan,
+    may_go_native: bool,
+    log: &Log,
+) -> Result<String, Failure> {
+    let images = Images::connect(&settings.host_env).await?;
+    if let Some(image) = &settings.image {
+        return Ok(image.clone());
+    }
+    let recipes = Recipe::for_ecosystems(&plan.ecosystems);
+    let base = settings.host_env.get(BASE_VARIABLE).map(|name| name.trim()).filter(|name| !name.is_empty());
+    if let Some(built) = images.find(&recipes, base).await? {
+        return Ok(built.name);
+    }
+    let names = recipes.iter().map(|recipe| recipe.name).collect::<Vec<_>>().join(" ");
+    if may_go_native
+        && base.is_none()
+        && !images.has(Recipe::default_base(&recipes)).await
+        && recipes.iter().all(|recipe| on_path(recipe.program, &settings.host_env))
+        && native::check(&settings.scratch_root, &settings.host_env).await.is_ok()
+    {
+        return Err(Failure::service(
+            "no_image",
+            format!("Docker has no image for this project; `runner image build {names}` makes one"),
+        ));
+    }
+    log.notice(format!("building a Docker image ({names}), which takes a few minutes the first time"));
+    let report = |progress: Progress| {
+        if let Progress::Step(step) = progress {
+            log.notice(step);
+        }
+    };
+    images.build(&recipes, base, report).await
+}
+
+fn on_path(program: &str, env: &BTreeMap<String, String>) -> bool {
+    env.get("PATH")
+        .is_some_and(|path| path.split(':').any(|folder| Path::new(folder).join(program).is_file()))
+}
