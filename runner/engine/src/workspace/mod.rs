@@ -1,1 +1,138 @@
-//! A project set up once, and fresh sandboxes that start from it.
+//! A repository, set up once, from which a fresh sandbox can be had at any tree.
+
+mod cache;
+mod checks;
+mod collect;
+mod detect;
+mod open;
+mod pending;
+mod registries;
+mod residue;
+mod setup;
+
+pub use cache::{Cache, CachedSetup, Cleared};
+pub use checks::TestRun;
+pub use collect::Collected;
+pub use detect::plan;
+pub use open::open_work_tree;
+pub use setup::SetupState;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use runner_policy::{Size, Stage};
+use runner_record::Failure;
+use runner_record::event::Revision;
+use runner_record::log::Log;
+use runner_sandbox::Launcher;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+
+use crate::git::{Repo, Rules};
+use crate::project::{CommandOverrides, Plan};
+use pending::Pending as _;
+use registries::Registries;
+use setup::Prepared;
+
+#[derive(Debug, Clone, Default)]
+pub struct WorkspaceSettings {
+    /// The operator's `[commands]`.
+    pub commands: CommandOverrides,
+    /// The `[commands]` of the repository's own `.runner.toml`, which rank below the operator's.
+    pub repo_commands: CommandOverrides,
+    pub services: Vec<Service>,
+    /// `None` keeps nothing between runs.
+    pub cache_dir: Option<PathBuf>,
+    /// The cache's size cap; by default [`Cache::DEFAULT_CAP`].
+    pub cache_size: Option<Size>,
+    /// The tree whose ignore and line-ending rules hold, where that is not the start's.
+    pub rules_from: Option<String>,
+}
+
+/// A `[[services]]` entry: a server that lives on a sandbox's own loopback.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Service {
+    pub command: String,
+    /// Tried until it succeeds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ready: Option<String>,
+}
+
+pub struct Workspace {
+    repo: Repo,
+    launcher: Launcher,
+    log: Log,
+    /// Its tree differs from its commit's own when the user's uncommitted work is included.
+    start: Revision,
+    rules: Rules,
+    services: Vec<Service>,
+    cache: Option<Cache>,
+    registries: Registries,
+    /// As detected and configured.
+    configured: Plan,
+    /// The same, or with the set-up role's commands.
+    plan: Plan,
+    /// Each finished set-up, by the digest of the manifests that it was made from.
+    prepared: Mutex<BTreeMap<String, Arc<Prepared>>>,
+}
+
+impl Workspace {
+    /// Works out the commands, and starts no sandbox.
+    pub async fn new(
+        repo: Repo,
+        launcher: Launcher,
+        start: Revision,
+        settings: WorkspaceSettings,
+        log: Log,
+    ) -> Result<Self, Failure> {
+        let mut configured = plan(&repo, &start.tree, &settings).await?;
+        if launcher.settings().seed_from_image {
+            configured = detect::for_prepared_image(configured, &settings);
+        }
+        let rules = repo.rules(settings.rules_from.as_ref().unwrap_or(&start.tree)).await?;
+        let cache = settings.cache_dir.map(|dir| Cache::new(dir, settings.cache_size));
+        Ok(Self {
+            registries: Registries::new(launcher.clone(), cache.clone(), log.clone()),
+            plan: configured.clone(),
+            services: settings.services,
+            prepared: Mutex::default(),
+            repo,
+            launcher,
+            log,
+            start,
+            rules,
+            cache,
+            configured,
+        })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn repo(&self) -> &Repo {
+        &self.repo
+    }
+
+    pub fn start(&self) -> &Revision {
+        &self.start
+    }
+
+    /// The variables that a stage's commands get from the plan and the operator's package managers.
+    fn env(&self, plan: &Plan, stage: Stage) -> BTreeMap<String, String> {
+        let mut env = self.registries.env(&plan.registries);
+        env.extend(plan.env.clone());
+        if stage != Stage::Setup {
+            env.extend(plan.offline_env.clone());
+        }
+        if !plan.path.is_empty() {
+            env.insert("PATH".to_owned(), format!("{}:$PATH", plan.path.join(":")));
+        }
+        env
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,291 @@
+//! What is kept between runs: snapshots, the set-up role's recipes, and the registries' hosts.
+//!
+//! Small files are replaced by a rename, and a snapshot is locked while it is in use, so any number of runs
+//! can share one cache. Nothing here is needed for a correct result, so a file that cannot be read or
+//! written counts as absent.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use runner_policy::Size;
+use runner_record::Failure;
+use runner_record::log::Log;
+use runner_sandbox::{Sandbox, Snapshot};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::residue::Residue;
+use super::setup::{Prepared, SetupState};
+
+const SETUPS: &str = "setups";
+const RECIPES: &str = "recipes";
+const LOCKS: &str = "locks";
+pub(super) const REGISTRIES: &str = "registries";
+
+#[derive(Debug, Clone)]
+pub struct Cache {
+    dir: PathBuf,
+    cap: Size,
+}
+
+/// A snapshot in `setups/NAME`, described by `setups/NAME.json`, whose time is that of the last use.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CachedSetup {
+    pub repository: String,
+    pub commit: String,
+    pub bytes: u64,
+    #[serde(skip, default = "SystemTime::now")]
+    pub last_used: SystemTime,
+    key: String,
+    pub(super) tree: String,
+    /// `tree` is the commit's own, and holds no uncommitted work.
+    pub(super) committed: bool,
+    residue: Residue,
+    state: SetupState,
+}
+
+/// The set-up role's commands, which hold for `commit` and its descendants.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Recipe {
+    pub commit: String,
+    pub setup: String,
+    pub test: String,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Cleared {
+    pub setups: usize,
+    pub bytes: u64,
+    /// Left, because a run is using them.
+    pub in_use: usize,
+}
+
+impl CachedSetup {
+    pub(super) fn new(
+        key: &str,
+        repository: String,
+        commit: &str,
+        tree: &str,
+        committed: bool,
+        residue: Residue,
+        state: SetupState,
+    ) -> Self {
+        let (key, commit, tree) = (key.to_owned(), commit.to_owned(), tree.to_owned());
+        Self {
+            repository,
+            commit,
+            bytes: 0,
+            last_used: SystemTime::now(),
+            key,
+            tree,
+            committed,
+            residue,
+            state,
+        }
+    }
+
+    fn name(&self) -> String {
+        format!("{}-{:.16}-{:.16}", self.key, self.commit, self.tree)
+    }
+
+    fn prepared(&self, snapshot: Snapshot, cached: bool) -> Prepared {
+        let (tree, residue) = (self.tree.clone(), self.residue.clone());
+        Prepared {
+            snapshot: Some(snapshot),
+            scratch: None,
+            tree,
+            residue,
+            state: SetupState { cached, ..self.state.clone() },
+        }
+    }
+}
+
+impl Cache {
+    pub const DEFAULT_CAP: Size = Size::from_bytes(20 << 30);
+
+    pub fn new(dir: PathBuf, cap: Option<Size>) -> Self {
+        Self { dir, cap: cap.unwrap_or(Self::DEFAULT_CAP) }
+    }
+
+    pub fn cap(&self) -> Size {
+        self.cap
+    }
+
+    /// The most recently used comes first.
+    pub fn setups(&self) -> Vec<CachedSetup> {
+        self.setups_for("")
+    }
+
+    pub(super) fn setups_for(&self, key: &str) -> Vec<CachedSetup> {
+        let read = |name: String| {
+            let name = name.strip_suffix(".json").filter(|name| name.starts_with(key))?;
+            let (setup, last_used): (CachedSetup, _) = self.read(SETUPS, name)?;
+            (setup.name() == name).then_some(CachedSetup { last_used, ..setup })
+        };
+        let mut setups: Vec<_> = self.names(SETUPS).filter_map(read).collect();
+        setups.sort_by_key(|setup| std::cmp::Reverse(setup.last_used));
+        setups
+    }
+
+    /// Removes everything that no run is using.
+    pub fn clear(&self) -> Result<Cleared, Failure> {
+        let mut cleared = Cleared::default();
+        for setup in self.setups() {
+            if self.remove(&setup.name())? {
+                cleared.setups += 1;
+                cleared.bytes += setup.bytes;
+            } else {
+                cleared.in_use += 1;
+            }
+        }
+        self.remove_unfinished();
+        for kind in [RECIPES, REGISTRIES] {
+            match fs::remove_dir_all(self.dir.join(kind)) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    return Err(Failure::io("clear the cache", error));
+                }
+                _ => {}
+            }
+        }
+        Ok(cleared)
+    }
+
+    /// Waits until no other run is working on `key`. The turn ends when the file is closed.
+    pub(super) async fn take_turn(&self, key: &str, log: &Log) -> io::Result<File> {
+        let lock = self.lock_file(key)?;
+        for attempt in 0_u64.. {
+            match lock.try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::Error(error)) => return Err(error),
+                Err(TryLockError::WouldBlock) if attempt == 20 => {
+                    log.notice("waiting for another run's set-up")
+                }
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
+        Ok(lock)
+    }
+
+    pub(super) fn open(&self, setup: &CachedSetup) -> Option<Prepared> {
+        let snapshot = Snapshot::open(&self.dir.join(SETUPS).join(setup.name()))?;
+        let _ = File::open(self.file(SETUPS, &setup.name()))
+            .and_then(|file| file.set_modified(SystemTime::now()));
+        Some(setup.prepared(snapshot, true))
+    }
+
+    /// Snapshots the sandbox into the cache, and evicts the least recently used past the cap. The caller
+    /// must have the key's turn.
+    pub(super) async fn keep(&self, mut setup: CachedSetup, sandbox: Sandbox) -> Result<Prepared, Failure> {
+        let folder = self.folder(SETUPS).map_err(|error| Failure::io("make the cache's folder", error))?;
+        self.remove(&setup.name())?;
+        let snapshot = sandbox.snapshot(&folder.join(setup.name())).await?;
+        let (cache, prepared) = (self.clone(), setup.prepared(snapshot, false));
+        let account = move || {
+            setup.bytes = disk_use(&folder.join(setup.name()));
+            cache.write(SETUPS, &setup.name(), &setup);
+            cache.trim();
+        };
+        tokio::task::spawn_blocking(account)
+            .await
+            .map_err(|error| Failure::service("cache", error.to_string()))?;
+        Ok(prepared)
+    }
+
+    /// Removes a set-up that turned out to be of no use.
+    pub(super) fn forget(&self, prepared: Prepared) {
+        let dir = prepared.snapshot.as_ref().map(|snapshot| snapshot.dir().to_owned());
+        drop(prepared);
+        if let Some(name) =
+            dir.as_deref().and_then(|dir| dir.strip_prefix(self.dir.join(SETUPS)).ok()?.to_str())
+        {
+            let _ = self.remove(name);
+        }
+    }
+
+    fn trim(&self) {
+        self.remove_unfinished();
+        let setups = self.setups();
+        let mut total: u64 = setups.iter().map(|setup| setup.bytes).sum();
+        for setup in setups.iter().rev() {
+            if total > self.cap.bytes() && self.remove(&setup.name()).unwrap_or(false) {
+                total -= setup.bytes;
+            }
+        }
+    }
+
+    /// Removes the snapshots that killed runs left with no description.
+    fn remove_unfinished(&self) {
+        let described: Vec<_> = self.setups().iter().map(CachedSetup::name).collect();
+        for name in self.names(SETUPS).filter(|name| !name.ends_with(".json") && !described.contains(name)) {
+            let key = name.trim_start_matches('.').split('-').next().unwrap_or_default();
+            if let Ok(lock) = self.lock_file(key)
+                && lock.try_lock().is_ok()
+                && self.read::<CachedSetup>(SETUPS, &name).is_none()
+                && key.len() == 32
+            {
+                let _ = self.remove(&name);
+            }
+        }
+    }
+
+    fn remove(&self, name: &str) -> Result<bool, Failure> {
+        let dir = self.dir.join(SETUPS).join(name);
+        let removed = !dir.exists() || Snapshot::remove(&dir)?;
+        if removed {
+            let _ = fs::remove_file(self.file(SETUPS, name));
+        }
+        Ok(removed)
+    }
+
+    pub(super) fn recipe(&self, key: &str) -> Option<Recipe> {
+        self.read(RECIPES, key).map(|(recipe, _)| recipe)
+    }
+
+    pub(super) fn keep_recipe(&self, key: &str, recipe: &Recipe) {
+        self.write(RECIPES, key, recipe);
+    }
+
+    /// A small file's value, and when it was written.
+    pub(super) fn read<T: DeserializeOwned>(&self, kind: &str, name: &str) -> Option<(T, SystemTime)> {
+        let file = File::open(self.file(kind, name)).ok()?;
+        let written = file.metadata().ok()?.modified().ok()?;
+        Some((serde_json::from_reader(io::BufReader::new(file)).ok()?, written))
+    }
+
+    pub(super) fn write(&self, kind: &str, name: &str, value: &impl Serialize) {
+        let _ = self.folder(kind).and_then(|folder| {
+            let file = tempfile::Builder::new().suffix(".json").tempfile_in(folder)?;
+            fs::write(&file, serde_json::to_vec(value)?)?;
+            Ok(file.persist(self.file(kind, name))?)
+        });
+    }
+
+    fn lock_file(&self, key: &str) -> io::Result<File> {
+        File::options().create(true).append(true).open(self.folder(LOCKS)?.join(key))
+    }
+
+    fn file(&self, kind: &str, name: &str) -> PathBuf {
+        self.dir.join(kind).join(format!("{name}.json"))
+    }
+
+    /// Private, since snapshots hold the source of private repositories.
+    fn folder(&self, kind: &str) -> io::Result<PathBuf> {
+        let folder = self.dir.join(kind);
+        fs::create_dir_all(&self.dir)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        Ok(folder)
+    }
+
+    fn names(&self, kind: &str) -> impl Iterator<Item = String> {
+        let entries = fs::read_dir(self.dir.join(kind)).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok())
+    }
+}
+
+fn disk_use(folder: &Path) -> u64 {
+    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    entries.filter_map(|entry| entry.metadata().ok()).map(|about| about.blocks() * 512).sum()
+}

@@ -1,0 +1,55 @@
+//! Feeding detection from a tree, and telling when set-up must run again.
+
+use std::collections::BTreeSet;
+
+use runner_record::{Failure, sha256};
+
+use super::WorkspaceSettings;
+use crate::git::{Entry, Mode, Repo};
+use crate::project::{self, Files, MAX_FILE_BYTES, Plan};
+
+/// The commands for `tree`: detected, then the repository's own, then the operator's.
+pub async fn plan(repo: &Repo, tree: &str, settings: &WorkspaceSettings) -> Result<Plan, Failure> {
+    let (entries, paths) = (repo.entries(tree).await?, repo.files(tree).await?);
+    let mut wanted = project::wanted(&paths);
+    wanted
+        .retain(|path| Entry::find(&entries, path.as_bytes()).is_some_and(|entry| entry.mode != Mode::Link));
+    let contents = repo.read_many(tree, &wanted).await?;
+    let contents = wanted.into_iter().zip(contents).filter_map(|(path, bytes)| {
+        let bytes = bytes.filter(|bytes| bytes.len() <= MAX_FILE_BYTES)?;
+        let text = runner_policy::input::decode(&bytes);
+        Some((path, text.unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned())))
+    });
+    let files = Files { contents: contents.collect(), paths };
+    let detected = project::detect(&files, repo.subfolder());
+    Ok(detected
+        .overridden(&settings.repo_commands, ".runner.toml")
+        .overridden(&settings.commands, "the configuration"))
+}
+
+/// A prepared image has its dependencies installed already, so only a set-up that was asked for runs.
+pub(super) fn for_prepared_image(mut plan: Plan, settings: &WorkspaceSettings) -> Plan {
+    plan.prepare = None;
+    plan.setup = settings
+        .commands
+        .setup
+        .as_ref()
+        .filter(|command| !command.trim().is_empty())
+        .map(|command| project::Chosen::new(command, "the configuration"));
+    if plan.setup.is_none() {
+        plan.registries.clear();
+    }
+    plan
+}
+
+/// Changes when a file that set-up depends on does: a detected manifest, or a script or list that the
+/// set-up command names.
+pub(super) async fn manifest_digest(repo: &Repo, plan: &Plan, tree: &str) -> Result<String, Failure> {
+    let Some(setup) = &plan.setup else { return Ok(String::new()) };
+    let separates = |c: char| c.is_whitespace() || "\"'`;&|()<>=".contains(c);
+    let named = setup.command.as_data().split(separates).map(|word| word.trim_start_matches("./"));
+    let paths: BTreeSet<_> = plan.manifests.iter().map(String::as_str).chain(named).collect();
+    let entries = repo.entries(tree).await?;
+    let line = |path: &str| Some(format!("{} {path}\0", Entry::find(&entries, path.as_bytes())?.id));
+    Ok(sha256(paths.into_iter().filter_map(line).collect::<String>().as_bytes()))
+}

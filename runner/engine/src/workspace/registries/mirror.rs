@@ -1,0 +1,107 @@
+//! The operator's settings, split into what a sandbox may see and what stays on the host.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use url::Url;
+
+use crate::git::percent_decoded;
+
+const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+
+/// Has no `Debug`, because it holds credentials.
+#[derive(Default)]
+pub(super) struct Mirrors {
+    /// For the sandbox.
+    pub env: BTreeMap<String, String>,
+    /// For the sandbox, by their paths under its home.
+    pub files: BTreeMap<&'static str, String>,
+    /// For the proxy: each `host:port`, with the `Authorization` header that it needs.
+    pub hosts: BTreeMap<String, Option<String>>,
+    /// For the proxy.
+    pub ca_files: Vec<String>,
+}
+
+impl Mirrors {
+    /// Allows a mirror's host, and gives its address without credentials. `None` for anything but HTTP.
+    pub fn add(&mut self, address: &str, authorization: impl FnOnce(&Url) -> Option<String>) -> Option<Url> {
+        let mut url =
+            Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+        let in_address = (!url.username().is_empty() || url.password().is_some()).then(|| {
+            basic(&percent_decoded(url.username()), &percent_decoded(url.password().unwrap_or_default()))
+        });
+        url.set_username("").and(url.set_password(None)).ok()?;
+        url.set_query(None);
+        let known =
+            self.hosts.entry(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)).or_default();
+        *known = in_address.or(known.take()).or_else(|| authorization(&url));
+        Some(url)
+    }
+
+    pub fn set(&mut self, names: &[&str], value: &str) {
+        if !value.is_empty() {
+            self.env.extend(names.iter().map(|name| ((*name).to_owned(), value.to_owned())));
+        }
+    }
+}
+
+pub(super) fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
+}
+
+/// The operator's environment. Settings are read from their home and the system, and never from the current
+/// folder, which may be the repository.
+#[derive(Clone, Copy)]
+pub(super) struct Operator<'a>(pub &'a BTreeMap<String, String>);
+
+impl<'a> Operator<'a> {
+    pub fn variable(self, name: &str) -> Option<&'a str> {
+        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn path(self, variable: &str) -> Option<PathBuf> {
+        self.variable(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    pub fn in_home(self, name: &str) -> Option<PathBuf> {
+        Some(self.path("HOME")?.join(name))
+    }
+
+    pub fn in_config(self, name: &str) -> Option<PathBuf> {
+        Some(self.path("XDG_CONFIG_HOME").or_else(|| self.in_home(".config"))?.join(name))
+    }
+
+    /// Replaces each `${NAME}` and `${env.NAME}`.
+    pub fn expand(self, text: &str) -> String {
+        let mut parts = text.split("${");
+        let first = parts.next().unwrap_or_default().to_owned();
+        parts.fold(first, |expanded, part| {
+            let (name, rest) = part.split_once('}').unwrap_or(("", part));
+            expanded
+                + self.variable(name.trim_start_matches("env.").trim_end_matches('?')).unwrap_or_default()
+                + rest
+        })
+    }
+
+    /// The login that `.netrc` has for exactly this host.
+    pub fn netrc(self, url: &Url) -> Option<String> {
+        let text = read(self.path("NETRC").or_else(|| self.in_home(".netrc")))?;
+        let words: Vec<_> = text.split_whitespace().collect();
+        let start =
+            words.windows(2).position(|pair| pair[0] == "machine" && Some(pair[1]) == url.host_str())?;
+        let entry = || {
+            words[start + 2..].chunks_exact(2).take_while(|pair| !matches!(pair[0], "machine" | "default"))
+        };
+        let field = |name| entry().find(|pair| pair[0] == name).map(|pair| pair[1]);
+        Some(basic(field("login").unwrap_or_default(), field("password")?))
+    }
+}
+
+pub(super) fn read(path: Option<impl AsRef<Path>>) -> Option<String> {
+    runner_policy::input::read_text(path?.as_ref(), MAX_SETTINGS_BYTES).ok()
+}
+
+pub(super) fn read_toml(path: Option<impl AsRef<Path>>) -> Option<toml::Table> {
+    read(path)?.parse().ok()
+}

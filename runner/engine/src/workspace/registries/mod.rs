@@ -1,0 +1,144 @@
+//! The hosts that set-up may read from, learned from the operator's package managers.
+//!
+//! The operator's settings give the mirrors, their CAs and their credentials. A probe, in a sandbox that the
+//! repository has not entered, gives the rest: stock hosts, download hosts and an image's own mirrors.
+
+mod cargo;
+mod go;
+mod maven;
+mod mirror;
+mod npm;
+mod pip;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use runner_policy::Stage;
+use runner_record::log::Log;
+use runner_record::{Failure, sha256};
+use runner_sandbox::egress::LearnedHost;
+use runner_sandbox::{Command, HOME, Launcher, Sandbox, Start};
+use tokio::sync::Mutex;
+
+use super::Cache;
+use super::cache::REGISTRIES;
+use super::pending::Pending as _;
+use crate::project::Ecosystem;
+use mirror::{Mirrors, Operator};
+
+/// Registries move their download hosts now and then.
+const LEARNED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub(super) struct Registries {
+    launcher: Launcher,
+    cache: Option<Cache>,
+    log: Log,
+    allowed: Mutex<BTreeSet<Ecosystem>>,
+}
+
+impl Registries {
+    pub fn new(launcher: Launcher, cache: Option<Cache>, log: Log) -> Self {
+        Self { launcher, cache, log, allowed: Mutex::default() }
+    }
+
+    /// The variables that point a sandbox's package managers at the operator's mirrors.
+    pub fn env(&self, ecosystems: &[Ecosystem]) -> BTreeMap<String, String> {
+        ecosystems.iter().flat_map(|ecosystem| self.mirrors(*ecosystem).env).collect()
+    }
+
+    /// Writes the settings that no variable can give. They stay in the snapshot.
+    pub async fn configure(&self, sandbox: &mut Sandbox, ecosystems: &[Ecosystem]) -> Result<(), Failure> {
+        for (name, text) in ecosystems.iter().flat_map(|ecosystem| self.mirrors(*ecosystem).files) {
+            let path = format!("{HOME}/{name}");
+            (sandbox.write_file(&path, text.as_bytes()).await?)
+                .map_err(|error| Failure::service("sandbox", format!("could not write {path}: {error}")))?;
+        }
+        Ok(())
+    }
+
+    /// Lets set-up sandboxes that start from now on read these ecosystems' registries.
+    pub async fn learn(&self, ecosystems: &[Ecosystem]) -> Result<(), Failure> {
+        let mut allowed = self.allowed.lock().await;
+        for &ecosystem in ecosystems {
+            if allowed.insert(ecosystem) {
+                let mirrors = self.mirrors(ecosystem);
+                self.allow_mirrors(&mirrors)?;
+                let hosts = self.probed_hosts(ecosystem, &mirrors).await?;
+                self.launcher
+                    .egress()
+                    .allow_learned(hosts.iter().filter_map(|host| LearnedHost::new(host).ok()));
+            }
+        }
+        Ok(())
+    }
+
+    fn mirrors(&self, ecosystem: Ecosystem) -> Mirrors {
+        mirrors(ecosystem, Operator(&self.launcher.settings().host_env))
+    }
+
+    fn allow_mirrors(&self, mirrors: &Mirrors) -> Result<(), Failure> {
+        let egress = self.launcher.egress();
+        for (authority, authorization) in &mirrors.hosts {
+            let host = LearnedHost::new(authority)?;
+            egress.allow_learned([match authorization {
+                Some(value) => host.authorization(value)?,
+                None => host,
+            }]);
+        }
+        for file in &mirrors.ca_files {
+            if std::fs::read(file).map_or(0, |pem| egress.trust_pem(&pem)) == 0 {
+                self.log.notice(format!(
+                    "your package manager names the CA file {file}, which gave no certificate"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    async fn probed_hosts(&self, ecosystem: Ecosystem, mirrors: &Mirrors) -> Result<Vec<String>, Failure> {
+        let Some(probe) = ecosystem.registry_probe() else { return Ok(Vec::new()) };
+        let settings = self.launcher.settings();
+        let inputs =
+            serde_json::json!([probe, self.launcher.fingerprint(), mirrors.env, mirrors.files, settings.env]);
+        let name = format!("{}-{:.32}", ecosystem.name(), sha256(inputs.to_string().as_bytes()));
+        if let Some((hosts, written)) = self.cache.as_ref().and_then(|cache| cache.read(REGISTRIES, &name))
+            && written.elapsed().is_ok_and(|age| age < LEARNED_FOR)
+        {
+            return Ok(hosts);
+        }
+
+        let purpose = format!("finding the {} registry", ecosystem.name());
+        let start = Start { env: mirrors.env.clone(), learn: true, ..Start::new(Stage::Setup, purpose) };
+        let mut sandbox = self.launcher.start(start).await?;
+        self.configure(&mut sandbox, &[ecosystem]).await?;
+        // Away from the work folder, where a prepared image keeps a checkout with settings of its own.
+        let command = Command::shell(format!("mkdir /tmp/probe && cd /tmp/probe && {{ {probe}\n}}"));
+        let finished = sandbox.run(command.timeout(PROBE_TIMEOUT)).await?;
+        let hosts = sandbox.gateway().learned();
+        sandbox.close().await;
+        if finished.exit_code != 0 {
+            let last_line = finished.output.as_data().trim_end().lines().last().unwrap_or("no output");
+            self.log.notice(format!(
+                "could not fetch a well-known {} package, so set-up may fail: {last_line}",
+                ecosystem.name()
+            ));
+        } else if let Some(cache) = &self.cache {
+            cache.write(REGISTRIES, &name, &hosts);
+        }
+        Ok(hosts)
+    }
+}
+
+fn mirrors(ecosystem: Ecosystem, operator: Operator) -> Mirrors {
+    match ecosystem {
+        Ecosystem::Python => pip::mirrors(operator),
+        Ecosystem::Rust => cargo::mirrors(operator),
+        Ecosystem::Node => npm::mirrors(operator),
+        Ecosystem::Go => go::mirrors(operator),
+        Ecosystem::Java => maven::mirrors(operator),
+        Ecosystem::C | Ecosystem::Shell => Mirrors::default(),
+    }
+}

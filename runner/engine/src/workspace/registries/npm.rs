@@ -1,0 +1,77 @@
+//! npm's settings, which pnpm, yarn and corepack are given too.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use url::Url;
+
+use super::mirror::{Mirrors, Operator, basic, read};
+
+type Settings = BTreeMap<String, String>;
+
+pub(super) fn mirrors(operator: Operator) -> Mirrors {
+    let settings = settings(operator);
+    let mut mirrors = Mirrors::default();
+    mirrors.ca_files.extend(settings.get("cafile").cloned());
+    let mut npmrc = String::new();
+    for (key, address) in settings.iter().filter(|(key, _)| *key == "registry" || key.ends_with(":registry"))
+    {
+        let Some(url) = mirrors.add(address, |url| authorization(&settings, url)) else { continue };
+        npmrc += &format!("{key}={url}\n");
+        if key == "registry" {
+            mirrors.set(&["npm_config_registry", "YARN_REGISTRY"], url.as_str());
+            mirrors.set(
+                &["YARN_NPM_REGISTRY_SERVER", "COREPACK_NPM_REGISTRY"],
+                url.as_str().trim_end_matches('/'),
+            );
+        }
+    }
+    if !npmrc.is_empty() {
+        mirrors.files.insert(".npmrc", npmrc);
+    }
+    mirrors
+}
+
+fn settings(operator: Operator) -> Settings {
+    let from_env: Settings = (operator.0.iter())
+        .filter_map(|(name, value)| {
+            let key = name.strip_prefix("npm_config_").or(name.strip_prefix("NPM_CONFIG_"))?;
+            Some((if key.starts_with("//") { key.to_owned() } else { key.to_lowercase() }, value.clone()))
+        })
+        .filter(|(_, value)| !value.is_empty())
+        .collect();
+    let named = |key| from_env.get(key).map(PathBuf::from);
+    let system =
+        ["/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"].map(|path| Some(PathBuf::from(path)));
+    let own = [named("globalconfig"), named("userconfig").or_else(|| operator.in_home(".npmrc"))];
+    let mut settings = Settings::new();
+    for text in system.into_iter().chain(own).filter_map(read) {
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
+        let entries = lines.filter_map(|line| line.split_once('='));
+        settings
+            .extend(entries.map(|(key, value)| {
+                (key.trim().to_owned(), operator.expand(value.trim().trim_matches('"')))
+            }));
+    }
+    // Under `npm run` or `npx`, these variables hold the current project's own settings.
+    if operator.variable("npm_execpath").is_none() {
+        settings.extend(from_env);
+    }
+    settings
+}
+
+/// The credential for the longest leading part of the registry's address.
+fn authorization(settings: &Settings, url: &Url) -> Option<String> {
+    let address = format!("//{}{}/", url.authority(), url.path().trim_end_matches('/'));
+    let ends = address.rmatch_indices('/').map(|(at, _)| at).filter(|at| *at > 1);
+    ends.flat_map(|end| [&address[..=end], &address[..end]]).find_map(|prefix| {
+        let get = |key| settings.get(&format!("{prefix}:{key}")).filter(|value| !value.is_empty());
+        let login = || {
+            let password = String::from_utf8(BASE64_STANDARD.decode(get("_password")?).ok()?).ok()?;
+            Some(basic(get("username")?, &password))
+        };
+        let token = get("_authToken").map(|token| format!("Bearer {token}"));
+        token.or(get("_auth").map(|encoded| format!("Basic {encoded}"))).or_else(login)
+    })
+}

@@ -1,0 +1,313 @@
+//! Installing a project's dependencies once, and keeping the result.
+
+use std::sync::Arc;
+
+use runner_policy::Stage;
+use runner_record::event::{Event, Observation, SetupResult};
+use runner_record::{Failure, Untrusted, sha256};
+use runner_sandbox::{Command, Sandbox, Snapshot, Start};
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+use super::Workspace;
+use super::cache::{CachedSetup, Recipe};
+use super::checks::observe;
+use super::detect::manifest_digest;
+use super::pending::Pending as _;
+use super::residue::Residue;
+use crate::git::Mode;
+use crate::project::{CommandOverrides, Plan};
+
+/// Below this many files, copying a checkout into each sandbox costs less than making a snapshot of it.
+const SNAPSHOT_FROM_FILES: usize = 2000;
+const ROLE: &str = "the set-up role";
+
+/// How far set-up got. Whether tests ran is for [`TestRun`](super::TestRun) to say.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SetupState {
+    /// The set-up command succeeded, or there is none.
+    pub installed: bool,
+    /// Unknown when the test runner has no way to load tests without running them.
+    pub tests_load: Option<bool>,
+    /// It was taken from an earlier run.
+    pub cached: bool,
+    /// The command that failed, with its output.
+    pub failure: Option<Observation>,
+}
+
+impl SetupState {
+    const NOTHING_TO_DO: Self = Self { installed: true, tests_load: None, cached: false, failure: None };
+
+    /// Nothing is known to stand in the tests' way.
+    pub fn ready(&self) -> bool {
+        self.installed && self.tests_load != Some(false)
+    }
+}
+
+/// What fresh sandboxes start from.
+pub(super) struct Prepared {
+    /// `None` when there was nothing to install, and `scratch` holds a plain checkout.
+    pub snapshot: Option<Snapshot>,
+    pub scratch: Option<Scratch>,
+    pub tree: String,
+    pub residue: Residue,
+    pub state: SetupState,
+}
+
+/// A temporary folder that may hold a sandbox's read-only folders.
+pub(super) struct Scratch(pub TempDir);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = runner_sandbox::remove_tree(self.0.path());
+    }
+}
+
+impl Workspace {
+    /// Installs the dependencies, or takes them from the cache, and logs the commands in force. A failing
+    /// set-up command is no error: the state tells of it, and sandboxes start from as far as it got.
+    pub async fn set_up(&mut self) -> Result<SetupState, Failure> {
+        if let Some(recipe) = self.cached_recipe().await? {
+            self.plan = self.with_recipe(&recipe, "the set-up role, in an earlier run");
+        }
+        self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
+        Ok(self.prepared_for(&self.start.tree).await?.state.clone())
+    }
+
+    /// Replays the set-up role's commands from nothing. They are adopted and cached only if they install
+    /// and tests then run; otherwise the inner error tells the model what happened.
+    pub async fn try_recipe(
+        &mut self,
+        setup: &str,
+        test: &str,
+    ) -> Result<Result<SetupState, Untrusted>, Failure> {
+        let recipe =
+            Recipe { commit: self.start.commit.clone(), setup: setup.to_owned(), test: test.to_owned() };
+        let candidate = self.with_recipe(&recipe, ROLE);
+        let before = (std::mem::replace(&mut self.plan, candidate), std::mem::take(self.prepared.get_mut()));
+        self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
+        let verdict = self.judge_recipe().await;
+        if matches!(verdict, Ok(Ok(_))) {
+            if let Some(cache) = &self.cache {
+                cache.keep_recipe(&self.cache_key(&self.configured, &self.start.tree).await?, &recipe);
+            }
+        } else {
+            (self.plan, *self.prepared.get_mut()) = before;
+            self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
+        }
+        verdict
+    }
+
+    async fn judge_recipe(&self) -> Result<Result<SetupState, Untrusted>, Failure> {
+        let rejected = |what: &str, seen: &Observation| {
+            let (status, output) = (seen.exit_code, seen.output.clipped(8000));
+            Ok(Err(Untrusted::new(format!(
+                "in a fresh sandbox, {what} (exit code {status}):\n{}",
+                output.as_data()
+            ))))
+        };
+        let state = self.prepared_for(&self.start.tree).await?.state.clone();
+        if let Some(failure) = &state.failure {
+            return rejected("the set-up command failed", failure);
+        }
+        let Some(run) = self.run_tests(&self.start.tree).await? else { return Ok(Ok(state)) };
+        let seen = &run.observation;
+        match run.results.ran_tests() {
+            _ if seen.timed_out => rejected("the test command ran out of time", seen),
+            Some(false) => rejected("the test command ran no test", seen),
+            None if seen.exit_code != 0 => {
+                rejected("the test command failed, with no sign that tests ran", seen)
+            }
+            _ => Ok(Ok(state)),
+        }
+    }
+
+    fn with_recipe(&self, recipe: &Recipe, source: &str) -> Plan {
+        let (setup, test) = (Some(recipe.setup.clone()), Some(recipe.test.clone()));
+        self.configured.clone().overridden(&CommandOverrides { setup, test, ..Default::default() }, source)
+    }
+
+    async fn cached_recipe(&self) -> Result<Option<Recipe>, Failure> {
+        let Some(cache) = &self.cache else { return Ok(None) };
+        let Some(recipe) = cache.recipe(&self.cache_key(&self.configured, &self.start.tree).await?) else {
+            return Ok(None);
+        };
+        Ok(self.repo.is_ancestor(&recipe.commit, &self.start.commit).await?.then_some(recipe))
+    }
+
+    /// The set-up that suits `tree`'s manifests, made now if there is none yet.
+    pub(super) async fn prepared_for(&self, tree: &str) -> Result<Arc<Prepared>, Failure> {
+        let digest = manifest_digest(&self.repo, &self.plan, tree).await?;
+        let mut all = self.prepared.lock().await;
+        if let Some(prepared) = all.get(&digest) {
+            return Ok(Arc::clone(prepared));
+        }
+        let repeated = digest != manifest_digest(&self.repo, &self.plan, &self.start.tree).await?;
+        // Boxed, to keep set-up's large future out of every caller's.
+        let prepared = Box::pin(self.prepare(tree, &digest, repeated)).await?;
+        let SetupState { installed, tests_load, cached, .. } = prepared.state;
+        let tree = tree.to_owned();
+        self.log.append(Event::SetupFinished(SetupResult { tree, installed, tests_load, cached, repeated }));
+        Ok(Arc::clone(all.entry(digest).or_insert(Arc::new(prepared))))
+    }
+
+    async fn prepare(&self, tree: &str, digest: &str, repeated: bool) -> Result<Prepared, Failure> {
+        let committed = self.repo.resolve(&self.start.commit).await?.tree;
+        let runs_nothing = self.plan.setup.is_none() && self.plan.load.is_none();
+        let small = self.repo.entries(&committed).await?.len() < SNAPSHOT_FROM_FILES;
+        if runs_nothing && small && !self.launcher.settings().seed_from_image {
+            let scratch = Some(Scratch(self.check_out().await?));
+            let (residue, state) = (Residue::default(), SetupState::NOTHING_TO_DO);
+            return Ok(Prepared { snapshot: None, scratch, tree: committed, residue, state });
+        }
+        if repeated {
+            // A model may have written these manifests, so what they install is never cached.
+            self.log.notice("a manifest differs, so set-up runs again for this tree");
+            return self.install(&committed, tree, None, None).await;
+        }
+        let as_committed = digest == manifest_digest(&self.repo, &self.plan, &committed).await?;
+        let tree = if as_committed { &committed } else { &self.start.tree };
+        self.reuse_or_install(&committed, tree).await
+    }
+
+    async fn reuse_or_install(&self, committed: &str, tree: &str) -> Result<Prepared, Failure> {
+        let Some(cache) = &self.cache else { return self.install(committed, tree, None, None).await };
+        let key = self.cache_key(&self.plan, tree).await?;
+        // Runs that start together install once, and the others wait for it.
+        let _turn = match cache.take_turn(&key, &self.log).await {
+            Ok(turn) => turn,
+            Err(error) => {
+                self.log.notice(format!("the cache cannot be used, so set-up will not be kept: {error}"));
+                return self.install(committed, tree, None, None).await;
+            }
+        };
+        let entries = cache.setups_for(&key);
+        let same = entries.iter().filter(|entry| entry.commit == self.start.commit && entry.tree == tree);
+        if let Some(prepared) = same.filter_map(|entry| cache.open(entry)).next() {
+            return Ok(prepared);
+        }
+        if let Some(older) = self.warm_start(&entries, tree).await? {
+            let prepared = self.install(committed, tree, Some(&older), Some(&key)).await?;
+            if prepared.state.ready()
+                || prepared.state.tests_load == older.state.tests_load && prepared.state.installed
+            {
+                return Ok(prepared);
+            }
+            cache.forget(prepared);
+        }
+        self.install(committed, tree, None, Some(&key)).await
+    }
+
+    /// An ancestor's set-up. No other commit's will do: its build products could show later work, or come
+    /// from a branch that nobody has vetted.
+    async fn warm_start(&self, entries: &[CachedSetup], tree: &str) -> Result<Option<Prepared>, Failure> {
+        for entry in entries.iter().filter(|entry| entry.committed) {
+            if !self.repo.is_ancestor(&entry.commit, &self.start.commit).await? {
+                continue;
+            }
+            let differences = self.repo.differences(&entry.tree, tree).await?;
+            if differences.iter().all(|(_, new)| new.as_ref().is_none_or(|new| new.mode != Mode::Submodule)) {
+                return Ok(self.cache.as_ref().and_then(|cache| cache.open(entry)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Runs set-up on `tree` and takes a snapshot, which is cached under `key` if it installed.
+    async fn install(
+        &self,
+        committed: &str,
+        tree: &str,
+        older: Option<&Prepared>,
+        key: Option<&str>,
+    ) -> Result<Prepared, Failure> {
+        if self.plan.setup.is_some() {
+            self.registries.learn(&self.plan.registries).await?;
+        }
+        let from = older.and_then(|older| older.snapshot.clone());
+        let start = Start {
+            tree: Some(tree.to_owned()),
+            from,
+            env: self.env(&self.plan, Stage::Setup),
+            ..Start::new(Stage::Setup, "set-up")
+        };
+        let mut sandbox = self.launcher.start(start).await?;
+        let mut residue = Residue::default();
+        match older {
+            Some(older) => {
+                residue = older.residue.clone();
+                self.replace_history(&mut sandbox).await?;
+                self.move_to(&mut sandbox, &older.tree, tree, &residue).await?;
+            }
+            None => self.fill(&mut sandbox, committed, tree).await?,
+        }
+        if self.plan.setup.is_some() {
+            self.registries.configure(&mut sandbox, &self.plan.registries).await?;
+        }
+        sandbox.mark().await?;
+        let state = self.run_setup(&mut sandbox, tree).await?;
+        residue.note(&sandbox.changed_paths().await?, &self.repo, &self.rules, tree).await?;
+
+        let conclusive = state.installed && state.failure.as_ref().is_none_or(|failure| !failure.timed_out);
+        if let (Some(cache), Some(key), true) = (&self.cache, key, conclusive) {
+            let entry = CachedSetup::new(
+                key,
+                self.repo.location(),
+                &self.start.commit,
+                tree,
+                tree == committed,
+                residue,
+                state,
+            );
+            return cache.keep(entry, sandbox).await;
+        }
+        let scratch = Scratch(self.repo.scratch()?);
+        let snapshot = sandbox.snapshot(&scratch.0.path().join("snapshot")).await?;
+        Ok(Prepared {
+            snapshot: Some(snapshot),
+            scratch: Some(scratch),
+            tree: tree.to_owned(),
+            residue,
+            state,
+        })
+    }
+
+    async fn run_setup(&self, sandbox: &mut Sandbox, tree: &str) -> Result<SetupState, Failure> {
+        let mut state = SetupState::NOTHING_TO_DO;
+        if let Some(setup) = &self.plan.setup {
+            let finished = sandbox.run(Command::shell(setup.command.as_data())).await?;
+            if finished.exit_code != 0 {
+                let failure = Some(observe(sandbox, tree, setup, &finished));
+                return Ok(SetupState { installed: false, failure, ..state });
+            }
+        }
+        if let Some(load) = &self.plan.load {
+            // Offline, as the tests will be, so that a dependency which set-up missed shows now.
+            let operators = &self.launcher.settings().env;
+            let offline = self.plan.offline_env.iter().filter(|(name, _)| !operators.contains_key(*name));
+            let command = offline.fold(Command::shell(load.command.as_data()), |command, (name, value)| {
+                command.env(name, value)
+            });
+            self.start_services(sandbox).await?;
+            let finished = sandbox.run(command).await?;
+            state.tests_load = Some(finished.exit_code == 0);
+            state.failure = (finished.exit_code != 0).then(|| observe(sandbox, tree, load, &finished));
+        }
+        Ok(state)
+    }
+
+    /// Everything but the commit that decides what set-up leaves behind.
+    async fn cache_key(&self, plan: &Plan, tree: &str) -> Result<String, Failure> {
+        let settings = self.launcher.settings();
+        let commands = [&plan.setup, &plan.load, &plan.test].map(|chosen| Some(&chosen.as_ref()?.command));
+        let inputs = serde_json::json!([
+            env!("CARGO_PKG_VERSION"),
+            [self.repo.location(), manifest_digest(&self.repo, plan, tree).await?],
+            [self.launcher.fingerprint(), self.launcher.workdir(), &settings.policy.digest()],
+            [self.repo.subfolder(), settings.shell_init.as_deref()],
+            [&settings.env, &self.env(plan, Stage::Check)],
+            (settings.seed_from_image, commands, &self.services),
+        ]);
+        Ok(sha256(inputs.to_string().as_bytes())[..32].to_owned())
+    }
+}
