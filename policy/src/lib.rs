@@ -8,6 +8,7 @@ mod patch;
 mod policy;
 mod size;
 mod stage;
+pub mod syscalls;
 
 pub use input::InputError;
 pub use network::{Method, Network, Rule};
@@ -15,3 +16,4 @@ pub use patch::{Patch, PathPattern, Protected};
 pub use policy::{Isolation, Limits, Models, Policy};
 pub use size::Size;
 pub use stage::Stage;
+pub use syscalls::Syscalls;

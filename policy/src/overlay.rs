@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use toml::Spanned;
 
+use crate::syscalls::SyscallKeys;
 use crate::{Isolation, Network, Policy, Protected, Size, input};
 
 /// What is wrong, and where in the file.
@@ -21,6 +22,7 @@ pub struct Overlay {
     network: Network,
     models: ModelKeys,
     patch: PatchKeys,
+    syscalls: SyscallKeys,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,6 +64,7 @@ impl Overlay {
         self.limits.lay_over(policy)?;
         self.isolation.lay_over(policy)?;
         self.patch.lay_over(policy)?;
+        self.syscalls.lay_over(&mut policy.syscalls)?;
         add(&mut policy.network.allow, self.network.allow);
         add(&mut policy.models.allowed, self.models.allowed);
         add(&mut policy.models.prompts, self.models.prompts);

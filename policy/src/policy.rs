@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::{self, InputError};
 use crate::overlay::Overlay;
-use crate::{Network, Patch, Size};
+use crate::{Network, Patch, Size, Syscalls};
 
 const DEFAULT: &str = include_str!("../default.toml");
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -18,6 +18,8 @@ pub struct Policy {
     pub network: Network,
     pub models: Models,
     pub patch: Patch,
+    #[serde(default)]
+    pub syscalls: Syscalls,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
