@@ -1,0 +1,64 @@
+//! The steps by which the guest gives up its privileges, before any command runs. Commands inherit the result.
+
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use caps::CapSet;
+use landlock::{
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
+    RulesetStatus, Scope, path_beneath_rules,
+};
+use nix::sys::prctl;
+use nix::unistd::{Uid, getpid};
+
+use super::{Result, Step, seccomp};
+use crate::protocol::{Boot, HOME, RUN_DIR};
+
+const LANDLOCK: ABI = ABI::V6;
+
+pub struct Confined {
+    pub landlock: bool,
+    /// Where refused calls wait for their answer.
+    pub listener: Option<OwnedFd>,
+}
+
+pub fn confine(boot: &Boot) -> Result<Confined> {
+    // The guest signals every process that it can see, so it must see none but the sandbox's.
+    if getpid().as_raw() != 1 || Uid::effective().is_root() {
+        return Err("the guest must be PID 1 of its own namespace, and not root".to_owned());
+    }
+    prctl::set_dumpable(false).step("hide the guest from commands")?;
+    prctl::set_no_new_privs().step("forbid new privileges")?;
+    drop_capabilities(boot.native.is_some())?;
+    let landlock = restrict_writes(&boot.workdir).unwrap_or(false);
+    let listener = seccomp::install(&boot.syscalls)?;
+    Ok(Confined { landlock, listener })
+}
+
+fn drop_capabilities(has_any: bool) -> Result<()> {
+    if has_any {
+        caps::clear(None, CapSet::Bounding).step("empty the bounding set")?;
+    }
+    [CapSet::Inheritable, CapSet::Permitted]
+        .into_iter()
+        .try_for_each(|set| caps::clear(None, set))
+        .step("drop capabilities")
+}
+
+/// A second wall behind the mounts and namespaces: writes, signals and abstract sockets stay inside.
+fn restrict_writes(workdir: &Path) -> std::result::Result<bool, RulesetError> {
+    let writes = AccessFs::from_write(LANDLOCK);
+    let private = [HOME, RUN_DIR, "/tmp", "/var/tmp", "/dev"].map(Path::new).into_iter().chain([workdir]);
+    let status = Ruleset::default()
+        // Landlock's first version forbids moving a file to another folder, which builds do all the time.
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessFs::Refer)?
+        .set_compatibility(CompatLevel::BestEffort)
+        .handle_access(writes)?
+        .scope(Scope::from_all(LANDLOCK))?
+        .create()?
+        .add_rules(path_beneath_rules(private, writes))?
+        .add_rules(path_beneath_rules(["/proc"], AccessFs::WriteFile | AccessFs::Truncate))?
+        .restrict_self()?;
+    Ok(status.ruleset != RulesetStatus::NotEnforced)
+}

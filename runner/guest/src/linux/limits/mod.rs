@@ -1,0 +1,208 @@
+//! Limits: noticing that a cgroup enforced one, and enforcing those that no cgroup does.
+
+mod disk;
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub use disk::Disk;
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::statfs::statfs;
+use nix::unistd::Pid;
+
+use super::processes::{self, Process};
+use super::{Result, Step};
+use crate::protocol::{Limit, Limits};
+
+const OPEN_FILES: u64 = 65_536;
+/// The largest page. The kernel rounds a memory limit down to whole pages.
+const ROUNDING: u64 = 64 << 10;
+const FAST_LOOK: Duration = Duration::from_millis(20);
+const SLOW_LOOK: Duration = Duration::from_millis(100);
+
+/// The kernel's counts of limits hit, from cgroups that really hold our limits.
+#[derive(Default)]
+pub struct Counters {
+    pub memory: Option<Counter>,
+    pub processes: Option<Counter>,
+    has_cpu_quota: bool,
+}
+
+pub struct Counter {
+    file: File,
+    key: &'static str,
+    seen: u64,
+}
+
+impl Counters {
+    /// An engine without the right to make cgroups may drop limits in silence, so each is read back.
+    pub fn open(cgroups: &[PathBuf], limits: Limits) -> Self {
+        let number = |cgroup: &PathBuf, file| {
+            fs::read_to_string(cgroup.join(file)).ok()?.split_whitespace().next()?.parse::<u64>().ok()
+        };
+        let counter = |limit_file, expected: u64, slack, count_file, key| {
+            let holds = |cgroup: &&PathBuf| {
+                number(cgroup, limit_file).is_some_and(|set| set.abs_diff(expected) <= slack)
+            };
+            Some(Counter {
+                file: File::open(cgroups.iter().find(holds)?.join(count_file)).ok()?,
+                key,
+                seen: 0,
+            })
+        };
+        Self {
+            memory: counter("memory.max", limits.memory, ROUNDING, "memory.events", "oom_kill ").or_else(
+                || {
+                    counter(
+                        "memory.limit_in_bytes",
+                        limits.memory,
+                        ROUNDING,
+                        "memory.oom_control",
+                        "oom_kill ",
+                    )
+                },
+            ),
+            processes: counter("pids.max", limits.processes, 0, "pids.events", "max "),
+            has_cpu_quota: cgroups.iter().any(|cgroup| {
+                number(cgroup, "cpu.max").or_else(|| number(cgroup, "cpu.cfs_quota_us")).is_some()
+            }),
+        }
+    }
+}
+
+impl Counter {
+    fn rose(&mut self) -> bool {
+        let mut buffer = [0; 256];
+        let length = self.file.read_at(&mut buffer, 0).unwrap_or(0);
+        let text = String::from_utf8_lossy(&buffer[..length]);
+        let count =
+            text.lines().find_map(|line| line.strip_prefix(self.key)?.parse().ok()).unwrap_or(self.seen);
+        std::mem::replace(&mut self.seen, count) < count
+    }
+}
+
+pub struct Watch {
+    limits: Limits,
+    counters: Counters,
+    disk: Disk,
+    page_bytes: u64,
+    hit: BTreeSet<Limit>,
+    pub next_look: Instant,
+}
+
+impl Watch {
+    /// Sets the limits that commands inherit from the guest.
+    pub fn start(limits: Limits, counters: Counters, disk: Disk) -> Result<Self> {
+        let lower = |resource, value: u64| {
+            let value = value.min(getrlimit(resource)?.1);
+            setrlimit(resource, value, value)
+        };
+        // Exactly 1 also stops a dump from being piped to the host's crash reporter.
+        lower(Resource::RLIMIT_CORE, 1).step("limit core dumps")?;
+        lower(Resource::RLIMIT_FSIZE, limits.disk).step("limit file sizes")?;
+        lower(Resource::RLIMIT_NOFILE, OPEN_FILES).step("limit open files")?;
+        if counters.processes.is_none() {
+            lower(Resource::RLIMIT_NPROC, limits.processes).step("limit processes")?;
+        }
+        if !counters.has_cpu_quota {
+            keep_to_cpus(limits.cpus.ceil() as usize).step("limit CPUs")?;
+        }
+        let page_bytes = statfs("/proc").map_or(4096, |proc| proc.block_size() as u64);
+        Ok(Self { limits, counters, disk, page_bytes, hit: BTreeSet::new(), next_look: Instant::now() })
+    }
+
+    /// Short commands are never looked at.
+    pub fn command_started(&mut self) {
+        self.next_look = Instant::now() + self.pause();
+    }
+
+    /// Says whether the sandbox is over a limit that only killing enforces.
+    pub fn look(&mut self) -> bool {
+        let started = Instant::now();
+        let over_memory = self.look_at_processes();
+        let cost = started.elapsed();
+        let over_disk = self.disk.is_over(false);
+        self.note(Limit::Disk, over_disk);
+        self.next_look = Instant::now() + self.pause().max(cost * 20);
+        over_memory || over_disk
+    }
+
+    /// To be called before what the command left is killed.
+    pub fn command_ended(&mut self, exit_code: i32) -> Vec<Limit> {
+        self.look_at_processes();
+        let out_of_memory = self.counters.memory.as_mut().is_some_and(Counter::rose);
+        self.note(Limit::Memory, out_of_memory);
+        let out_of_processes = self.counters.processes.as_mut().is_some_and(Counter::rose);
+        self.note(Limit::Processes, out_of_processes);
+        let out_of_disk = self.disk.is_over(exit_code != 0) || exit_code == 128 + libc::SIGXFSZ;
+        self.note(Limit::Disk, out_of_disk);
+        std::mem::take(&mut self.hit).into_iter().collect()
+    }
+
+    pub fn note(&mut self, limit: Limit, was_hit: bool) {
+        if was_hit {
+            self.hit.insert(limit);
+        }
+    }
+
+    fn relies_on_looks(&self) -> bool {
+        self.counters.memory.is_none() || self.counters.processes.is_none()
+    }
+
+    fn pause(&self) -> Duration {
+        if self.relies_on_looks() { FAST_LOOK } else { SLOW_LOOK }
+    }
+
+    fn look_at_processes(&mut self) -> bool {
+        if !self.relies_on_looks() {
+            return false;
+        }
+        let all = processes::list();
+        let tasks = 1 + all.iter().map(|process| process.threads).sum::<u64>();
+        // At the limit some tasks are always on their way out, so it is seldom seen exactly.
+        let nearly_all = self.limits.processes - self.limits.processes / 16;
+        self.note(Limit::Processes, self.counters.processes.is_none() && tasks >= nearly_all);
+        let over = self.counters.memory.is_none() && self.is_over_memory(&all);
+        self.note(Limit::Memory, over);
+        over
+    }
+
+    /// Resident sizes count shared pages many times, so they only tell when the exact figure is worth its cost.
+    fn is_over_memory(&self, all: &[Process]) -> bool {
+        let shm =
+            statfs("/dev/shm").map_or(0, |shm| (shm.blocks() - shm.blocks_free()) * shm.block_size() as u64);
+        let resident = |process: &Process| process.resident_pages * self.page_bytes;
+        if shm + all.iter().map(resident).sum::<u64>() < self.limits.memory {
+            return false;
+        }
+        let shares = all.iter().map(|process| share_of_memory(process.pid).unwrap_or((resident(process), 0)));
+        let (private, shared) = shares.fold((0, 0), |sum, share| (sum.0 + share.0, sum.1 + share.1));
+        private + shared.max(shm) >= self.limits.memory
+    }
+}
+
+/// A process's proportional share of anonymous and of shared memory.
+fn share_of_memory(pid: Pid) -> Option<(u64, u64)> {
+    let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
+    let bytes = |key| {
+        rollup.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse::<u64>().ok())
+    };
+    Some((bytes("Pss_Anon:")? << 10, bytes("Pss_Shmem:")? << 10))
+}
+
+/// Starts from the CPU that the scheduler chose, so that sandboxes spread out.
+fn keep_to_cpus(count: usize) -> nix::Result<()> {
+    let (guest, here) = (Pid::from_raw(0), sched_getcpu().unwrap_or(0));
+    let mut set = sched_getaffinity(guest)?;
+    let usable: Vec<usize> =
+        (here..CpuSet::count()).chain(0..here).filter(|&cpu| set.is_set(cpu) == Ok(true)).collect();
+    if usable.len() <= count {
+        return Ok(());
+    }
+    usable[count..].iter().try_for_each(|&cpu| set.unset(cpu))?;
+    sched_setaffinity(guest, &set)
+}

@@ -1,0 +1,225 @@
+//! The guest's event loop: the channel, the command, refused calls, the proxy port and the limits.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::stat::{Mode, umask};
+
+use super::command::Running;
+use super::limits::{Disk, Watch};
+use super::processes::{self, Children};
+use super::relay::Relay;
+use super::tree::Mark;
+use super::{Channel, Premises, Result, Step, confine, files, seccomp, sys};
+use crate::protocol::{Boot, CHUNK, Exited, FromGuest, HOME, Limit, Ready, Reply, Request, Run, ToGuest};
+
+mod requests;
+
+const KILLED: i32 = 128 + libc::SIGKILL;
+
+struct Server<'a> {
+    boot: &'a Boot,
+    foreign: Vec<PathBuf>,
+    channel: &'a mut Channel,
+    child_alarm: UnixStream,
+    listener: Option<OwnedFd>,
+    relay: Relay,
+    watch: Watch,
+    children: Children,
+    running: Option<Running>,
+    refused_calls: BTreeSet<i32>,
+    mark: Mark,
+    /// A request that arrived in the middle of an import, and abandoned it.
+    waiting: Option<(u64, Request)>,
+    buffer: Box<[u8; CHUNK]>,
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    Host,
+    ChildEnded,
+    RefusedCall,
+    Output(usize),
+    Stdin,
+    ProxyPort,
+    Tunnel(u64),
+}
+
+/// Confines this process, and serves until the host closes the channel.
+pub fn run(boot: &Boot, premises: Premises, channel: &mut Channel) -> Result<()> {
+    let Premises { counters, foreign, overlay } = premises;
+    umask(Mode::from_bits_truncate(0o022));
+    std::env::set_current_dir(&boot.workdir).step("enter the work folder")?;
+    for (path, bytes) in &boot.files {
+        files::write(path, bytes, 0).step(format_args!("write {}", path.display()))?;
+    }
+    let (memory_cgroup, pids_cgroup) = (counters.memory.is_some(), counters.processes.is_some());
+    let private = vec![boot.workdir.clone(), HOME.into(), "/tmp".into(), "/var/tmp".into()];
+    let watch = Watch::start(boot.limits, counters, Disk::new(boot.limits.disk, private, foreign.clone()))?;
+    let relay = Relay::listen().step("open the proxy port")?;
+    let child_alarm = sys::child_alarm().step("watch for children")?;
+    let confine::Confined { landlock, listener } = confine::confine(boot)?;
+
+    let ready = Ready { landlock, reports_calls: listener.is_some(), memory_cgroup, pids_cgroup, overlay };
+    channel.send(&FromGuest::Reply(0, Ok(Reply::Ready(ready))));
+    let mut server = Server {
+        boot,
+        foreign,
+        channel,
+        child_alarm,
+        listener,
+        relay,
+        watch,
+        children: Children::default(),
+        running: None,
+        refused_calls: BTreeSet::new(),
+        mark: Mark::default(),
+        waiting: None,
+        buffer: Box::new([0; CHUNK]),
+    };
+    loop {
+        for source in server.wait().step("wait for events")? {
+            server.attend(source);
+        }
+        server.keep_watch();
+    }
+}
+
+impl Server<'_> {
+    fn wait(&self) -> nix::Result<Vec<Source>> {
+        let (running, readable) = (self.running.as_ref(), PollFlags::POLLIN);
+        let fixed = [
+            (Source::RefusedCall, self.listener.as_ref().map(AsFd::as_fd), readable),
+            (Source::Output(0), running.and_then(|running| running.readable(0)), readable),
+            (Source::Output(1), running.and_then(|running| running.readable(1)), readable),
+            (Source::Stdin, running.and_then(Running::writable), PollFlags::POLLOUT),
+            (Source::ProxyPort, self.relay.listener(), readable),
+            (Source::ChildEnded, Some(self.child_alarm.as_fd()), readable),
+            (Source::Host, Some(self.channel.input()), readable),
+        ];
+        let fixed = fixed.into_iter().filter_map(|(source, fd, events)| Some((source, fd?, events)));
+        let tunnels = self.relay.interests().map(|(id, fd, events)| (Source::Tunnel(id), fd, events));
+        let (sources, mut fds): (Vec<_>, Vec<_>) =
+            fixed.chain(tunnels).map(|(source, fd, events)| (source, PollFd::new(fd, events))).unzip();
+        match poll(&mut fds, self.patience()) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno),
+        }
+        Ok(sources
+            .into_iter()
+            .zip(&fds)
+            .filter(|(_, fd)| fd.any() != Some(false))
+            .map(|(source, _)| source)
+            .collect())
+    }
+
+    fn has_work(&self) -> bool {
+        self.running.is_some() || self.children.has_services()
+    }
+
+    fn patience(&self) -> PollTimeout {
+        if !self.has_work() {
+            return PollTimeout::NONE;
+        }
+        let look = self.watch.next_look;
+        let wake = self.running.as_ref().map_or(look, |running| running.deadline.min(look));
+        let milliseconds = wake.saturating_duration_since(Instant::now()).as_millis() + 1;
+        PollTimeout::try_from(milliseconds).unwrap_or(PollTimeout::MAX)
+    }
+
+    fn attend(&mut self, source: Source) {
+        match (source, &mut self.running) {
+            (Source::Host, _) => self.hear_host(),
+            (Source::ChildEnded, running) => {
+                let _ = self.child_alarm.read(&mut self.buffer[..]);
+                if let Some(code) = self.children.reap(running.as_ref().map(|running| running.pid)) {
+                    self.finish(code, false);
+                }
+            }
+            (Source::RefusedCall, _) => {
+                self.refused_calls
+                    .extend(self.listener.as_ref().and_then(|fd| sys::refuse_call(fd.as_fd()).ok()));
+            }
+            (Source::Output(stream), Some(running)) => {
+                running.forward_output(stream, &mut self.buffer, self.channel);
+            }
+            (Source::Stdin, Some(running)) => running.feed_input(self.channel),
+            (Source::Output(_) | Source::Stdin, None) => {}
+            (Source::ProxyPort, _) => self.relay.accept(self.channel),
+            (Source::Tunnel(id), _) => self.relay.pump(id, self.channel),
+        }
+    }
+
+    fn receive(&mut self) -> ToGuest {
+        // The host has gone, and the end of PID 1 ends the sandbox.
+        self.channel.receive().unwrap_or_else(|_| std::process::exit(0))
+    }
+
+    fn hear_host(&mut self) {
+        match (self.receive(), &mut self.running) {
+            (ToGuest::Request(id, request), _) => self.waiting = Some((id, request)),
+            (ToGuest::Input(bytes), Some(running)) => running.queue_input(bytes),
+            (ToGuest::OutputTaken(id), Some(running)) if id == running.request => running.output_taken(),
+            (ToGuest::Input(_) | ToGuest::OutputTaken(_), _) => {}
+            (ToGuest::Tunnel(id, event), _) => self.relay.hear(id, event, self.channel),
+        }
+        while let Some((id, request)) = self.waiting.take() {
+            self.finish(KILLED, false);
+            if let Some(reply) = self.answer(id, request).transpose() {
+                self.channel.send(&FromGuest::Reply(id, reply));
+            }
+        }
+    }
+
+    fn keep_watch(&mut self) {
+        let now = Instant::now();
+        if self.running.as_ref().is_some_and(|running| now >= running.deadline) {
+            self.finish(KILLED, true);
+        } else if self.has_work() && now >= self.watch.next_look && self.watch.look() {
+            self.children.kill_all();
+            self.finish(KILLED, false);
+        }
+    }
+
+    /// A program that cannot be started fails as it would in a shell, and is answered at once.
+    fn start(&mut self, request: u64, run: &Run) -> Option<Reply> {
+        self.watch.command_started();
+        let error = match Running::start(request, run) {
+            Ok(running) => {
+                self.running = Some(running);
+                return None;
+            }
+            Err(error) => error,
+        };
+        self.watch.note(Limit::Processes, error.kind() == std::io::ErrorKind::WouldBlock);
+        let name = String::from_utf8_lossy(run.program.argv.first().map_or(&[][..], |name| name));
+        let code = processes::exit_code_for(&error);
+        let why = if code == 127 { "command not found".to_owned() } else { error.to_string() };
+        let bytes = format!("{name:.200}: {why}\n").into_bytes().into();
+        self.channel.send(&FromGuest::Output { request, stderr: true, bytes });
+        Some(self.exited(code, false))
+    }
+
+    /// Answers for the running command, if there is one, once nothing that it started is left.
+    fn finish(&mut self, code: i32, timed_out: bool) {
+        let Some(mut running) = self.running.take() else { return };
+        let reply = self.exited(code, timed_out);
+        running.forward_leftovers(&mut self.buffer, self.channel);
+        self.channel.send(&FromGuest::Reply(running.request, Ok(reply)));
+    }
+
+    fn exited(&mut self, code: i32, timed_out: bool) -> Reply {
+        let limits_hit = self.watch.command_ended(code);
+        self.children.kill_all_but_services();
+        let refused_calls =
+            std::mem::take(&mut self.refused_calls).into_iter().map(seccomp::name_of).collect();
+        let services_killed = std::mem::take(&mut self.children.services_killed);
+        Reply::Exited(Exited { code, timed_out, refused_calls, limits_hit, services_killed })
+    }
+}

@@ -1,0 +1,151 @@
+//! The work tree as git sees it: files and links, and nothing behind a link. Paths are relative to the work
+//! folder, which is the guest's own current folder.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Metadata, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::files;
+use crate::archive::{bytes_of, make_readable, path_of};
+use crate::protocol::{Bytes, Changed, FileProblem, Node};
+use crate::remove_tree;
+
+/// The kernel dates files by a clock that moves in ticks, of at most this length.
+const TICK: Duration = Duration::from_millis(10);
+
+/// A command can set any time but the change time, so an equal stamp means an untouched file.
+#[derive(PartialEq)]
+struct Stamp {
+    changed: (i64, i64),
+    inode: u64,
+    size: u64,
+}
+
+#[derive(Default)]
+pub struct Mark(BTreeMap<Bytes, Stamp>);
+
+impl Mark {
+    pub fn now() -> io::Result<Self> {
+        let mut stamps = BTreeMap::new();
+        walk(|path, stamp| _ = stamps.insert(path, stamp))?;
+        // A write within the same tick as the last one would leave the stamp as it is.
+        let (seconds, nanos) = stamps.values().map(|stamp| stamp.changed).max().unwrap_or_default();
+        let age =
+            SystemTime::now().duration_since(UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanos as u32));
+        std::thread::sleep((TICK * 2).saturating_sub(age.unwrap_or_default()));
+        Ok(Self(stamps))
+    }
+
+    pub fn changes(&self) -> io::Result<Vec<Changed>> {
+        let mut unseen: BTreeMap<&Bytes, &Stamp> = self.0.iter().collect();
+        let mut changes = Vec::new();
+        walk(|path, stamp| {
+            let before = unseen.remove(&path);
+            if before != Some(&stamp) {
+                changes.push(Changed { path, existed: before.is_some(), size: Some(stamp.size) });
+            }
+        })?;
+        changes.extend(unseen.into_keys().map(|path| Changed {
+            path: path.clone(),
+            existed: true,
+            size: None,
+        }));
+        Ok(changes)
+    }
+}
+
+fn walk(mut visit: impl FnMut(Bytes, Stamp)) -> io::Result<()> {
+    let mut folders = vec![PathBuf::new()];
+    let root = std::env::current_dir()?;
+    make_readable(&root, &fs::metadata(&root)?);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(Path::new(".").join(&folder))? {
+            let entry = entry?;
+            let path = folder.join(entry.file_name());
+            // No checkout can hold a path that the kernel would not open.
+            if entry.file_name() == ".git" || path.as_os_str().len() + 3 > libc::PATH_MAX as usize {
+                continue;
+            }
+            let meta = match entry.metadata() {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                meta => meta?,
+            };
+            if meta.is_dir() {
+                make_readable(&path, &meta);
+                folders.push(path);
+            } else if meta.is_file() || meta.is_symlink() {
+                let stamp =
+                    Stamp { changed: (meta.ctime(), meta.ctime_nsec()), inode: meta.ino(), size: meta.len() };
+                visit(bytes_of(&path), stamp);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The folders above `path`, from the top down.
+fn parents(path: &Path) -> Vec<&Path> {
+    let mut parents: Vec<&Path> =
+        path.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty()).collect();
+    parents.reverse();
+    parents
+}
+
+fn is_folder(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|meta| meta.is_dir())
+}
+
+fn look_up(path: &Path) -> Option<Metadata> {
+    parents(path).into_iter().all(is_folder).then(|| fs::symlink_metadata(path).ok())?
+}
+
+pub fn get(path: &Path, max: u64) -> Result<Node, FileProblem> {
+    Ok(match look_up(path) {
+        Some(meta) if meta.is_symlink() => Node::Link(bytes_of(&fs::read_link(path)?)),
+        Some(meta) if meta.is_file() => {
+            make_readable(path, &meta);
+            Node::File { bytes: files::read(path, max)?, executable: meta.mode() & 0o100 != 0 }
+        }
+        _ => Node::Absent,
+    })
+}
+
+pub fn put(path: &Path, node: &Node, not_before: i64) -> io::Result<()> {
+    let not_before = not_before.max(files::second_after(path));
+    match node {
+        Node::Absent => delete(path),
+        Node::Link(target) => make_room(path).and_then(|()| symlink(path_of(target), path)),
+        Node::File { bytes, executable } => {
+            make_room(path)?;
+            let mode = if *executable { 0o755 } else { 0o644 };
+            files::write(path, bytes, not_before)?.set_permissions(Permissions::from_mode(mode))
+        }
+    }
+}
+
+/// Takes with it the folders that it leaves empty, as git does.
+fn delete(path: &Path) -> io::Result<()> {
+    if look_up(path).is_some_and(|meta| !meta.is_dir()) {
+        fs::remove_file(path)?;
+        parents(path).into_iter().rev().all(|parent| fs::remove_dir(parent).is_ok());
+    }
+    Ok(())
+}
+
+fn make_room(path: &Path) -> io::Result<()> {
+    for parent in parents(path).into_iter().filter(|parent| !is_folder(parent)) {
+        remove_tree(parent)?;
+        fs::create_dir(parent)?;
+    }
+    remove_tree(path)
+}
+
+pub fn clear(only_git: bool) -> io::Result<()> {
+    if only_git {
+        return remove_tree(Path::new(".git"));
+    }
+    fs::read_dir(".")?.try_for_each(|entry| remove_tree(&entry?.path()))
+}

@@ -1,0 +1,94 @@
+//! The first message, which describes the sandbox, and its answer.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Bytes;
+
+/// The sandbox user's uid and gid.
+pub const USER_ID: u32 = 1000;
+pub const HOSTNAME: &str = "sandbox";
+pub const HOME: &str = "/home/runner";
+/// A small private folder for files from the host, which no snapshot holds.
+pub const RUN_DIR: &str = "/run/runner";
+/// Above the range of ports that the kernel hands out, so that no test finds it taken.
+pub const PROXY_PORT: u16 = 61080;
+/// The reply to [`Boot`] starts with this when the kernel refuses user namespaces.
+pub const NO_NAMESPACES: &str = "could not enter new namespaces";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Boot {
+    /// Absent in a container, where the engine has made the namespaces.
+    pub native: Option<Native>,
+    pub workdir: PathBuf,
+    pub files: Vec<(PathBuf, Bytes)>,
+    pub limits: Limits,
+    /// The cgroups that may hold the limits. A native guest joins them.
+    pub cgroups: Vec<PathBuf>,
+    pub syscalls: Syscalls,
+    /// No file that the guest writes is dated before this second.
+    pub not_before: i64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Native {
+    /// What the sandbox user is on the host.
+    pub host_uid: u32,
+    pub host_gid: u32,
+    /// Deleted when the sandbox ends.
+    pub scratch: PathBuf,
+    /// The root file system, in order.
+    pub root: Vec<(PathBuf, Part)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Part {
+    ReadOnly(PathBuf),
+    Writable(PathBuf),
+    /// `upper`, starting with the contents of `lower`: by overlayfs where there is a `work` folder and the
+    /// kernel agrees, otherwise by a copy.
+    Layered {
+        lower: PathBuf,
+        upper: PathBuf,
+        work: Option<PathBuf>,
+    },
+    /// Covers a file or folder of an earlier part.
+    Hidden,
+    Link(PathBuf),
+    File(String),
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Limits {
+    pub memory: u64,
+    /// The guest included.
+    pub processes: u64,
+    pub disk: u64,
+    pub cpus: f64,
+}
+
+/// A call that is in none of the lists gets ENOSYS.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Syscalls {
+    pub allow: Vec<String>,
+    /// Allowed when all the tests of any one entry hold.
+    pub only: Vec<(String, Vec<ArgumentTest>)>,
+    pub deny: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum ArgumentTest {
+    Is { argument: u8, mask: u32, value: u32 },
+    IsNot { argument: u8, value: u32 },
+}
+
+/// What the guest obtained beyond namespaces and seccomp, without which it does not start.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Ready {
+    pub landlock: bool,
+    pub reports_calls: bool,
+    pub memory_cgroup: bool,
+    pub pids_cgroup: bool,
+    pub overlay: bool,
+}
