@@ -47,9 +47,16 @@ pub fn remove_tree(path: &Path) -> std::io::Result<()> {
 }
 
 #[derive(Clone)]
-pub struct Launcher(BTreeMap<String, String>);
+pub struct Launcher(BTreeMap<String, String>, Settings, egress::Egress);
 
 impl Launcher {
+    pub fn settings(&self) -> &Settings {
+        &self.1
+    }
+    pub fn egress(&self) -> &egress::Egress {
+        &self.2
+    }
+
     pub async fn new(settings: Settings, log: Log) -> Result<Self, Failure> {
         unbuilt()
     }
@@ -72,9 +79,13 @@ impl Launcher {
     }
 }
 
-pub struct Sandbox(());
+pub struct Sandbox(egress::Gateway);
 
 impl Sandbox {
+    pub fn gateway(&self) -> &egress::Gateway {
+        &self.0
+    }
+
     pub fn id(&self) -> u32 {
         0
     }
