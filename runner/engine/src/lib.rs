@@ -4,6 +4,7 @@ pub mod agent;
 pub mod git;
 pub mod guardrails;
 pub mod images;
+mod pattern;
 pub mod pipeline;
 pub mod project;
 pub mod publish;

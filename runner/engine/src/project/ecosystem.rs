@@ -16,7 +16,6 @@ impl Ecosystem {
     pub const ALL: [Self; 7] =
         [Self::Python, Self::Rust, Self::Node, Self::Go, Self::Java, Self::C, Self::Shell];
 
-    /// Also the name of its image recipe.
     pub fn name(self) -> &'static str {
         match self {
             Self::Python => "python",
@@ -27,6 +26,11 @@ impl Ecosystem {
             Self::C => "c",
             Self::Shell => "shell",
         }
+    }
+
+    /// The recipe of the image that holds its toolchain.
+    pub fn image(self) -> &'static str {
+        if self == Self::Shell { "base" } else { self.name() }
     }
 
     /// A bash command that fetches one well-known package, and so shows which hosts the package manager

@@ -2,6 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
+use super::{Chosen, bash};
+
 /// Detection ignores the contents of a larger file.
 pub const MAX_FILE_BYTES: usize = 4 << 20;
 
@@ -11,4 +15,117 @@ pub struct Files {
     pub paths: Vec<String>,
     /// The text of those that [`wanted`](super::wanted) names.
     pub contents: BTreeMap<String, String>,
+}
+
+/// One folder of a tree. Every path is taken from that folder.
+#[derive(Clone, Copy)]
+pub(super) struct Folder<'a> {
+    files: &'a Files,
+    /// From the repository's root, which is the empty string.
+    pub dir: &'a str,
+}
+
+impl<'a> Folder<'a> {
+    pub fn new(files: &'a Files, dir: &'a str) -> Self {
+        Self { files, dir }
+    }
+
+    /// This folder, then each one above it.
+    pub fn and_ancestors(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |at| {
+            (!at.dir.is_empty()).then(|| Self::new(at.files, parent(at.dir)))
+        })
+    }
+
+    pub fn root(self) -> Self {
+        Self::new(self.files, "")
+    }
+
+    /// A path in this folder, from the repository's root.
+    pub fn path(self, name: &str) -> String {
+        if self.dir.is_empty() { name.to_owned() } else { format!("{}/{name}", self.dir) }
+    }
+
+    /// The project's own files, at any depth.
+    pub fn paths(self) -> impl Iterator<Item = &'a str> {
+        self.all_paths().filter(|path| !is_vendored(path))
+    }
+
+    fn all_paths(self) -> impl Iterator<Item = &'a str> {
+        let prefix = self.path("");
+        self.files.paths.iter().filter_map(move |path| path.strip_prefix(&prefix))
+    }
+
+    /// Those that `keep` accepts, from the repository's root.
+    pub fn select(self, keep: impl Fn(&str) -> bool) -> Vec<String> {
+        self.paths().filter(|path| keep(path)).map(|path| self.path(path)).collect()
+    }
+
+    pub fn has(self, name: &str) -> bool {
+        self.all_paths().any(|path| path == name)
+    }
+
+    pub fn has_folder(self, name: &str) -> bool {
+        let prefix = format!("{}/", name.trim_end_matches('/'));
+        self.all_paths().any(|path| path.starts_with(&prefix))
+    }
+
+    pub fn first<'n>(self, names: &[&'n str]) -> Option<&'n str> {
+        names.iter().copied().find(|name| self.has(name))
+    }
+
+    /// Empty for a file that is absent, or was not read.
+    pub fn text(self, name: &str) -> &'a str {
+        self.files.contents.get(&self.path(name)).map_or("", |text| text.trim_start_matches('\u{FEFF}'))
+    }
+
+    /// Null for a file that is absent or malformed, so that any key can be looked up.
+    pub fn toml(self, name: &str) -> Value {
+        toml::from_str(self.text(name)).unwrap_or_default()
+    }
+
+    pub fn json(self, name: &str) -> Value {
+        serde_json::from_str(self.text(name)).unwrap_or_default()
+    }
+
+    /// A command that runs in this folder, and the file here that it came from.
+    pub fn choose(self, command: &str, source: &str) -> Chosen {
+        self.choose_from(command, &self.path(source))
+    }
+
+    /// As `choose`, with the source taken from the repository's root.
+    pub fn choose_from(self, command: &str, source: &str) -> Chosen {
+        if self.dir.is_empty() {
+            return Chosen::new(command, source);
+        }
+        Chosen::new(format!("cd {} && {}", bash::path(self.dir), bash::grouped(command)), source)
+    }
+}
+
+pub(super) fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(parent, _)| parent)
+}
+
+pub(super) fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+/// Whether a path lies in a copy of someone else's code.
+pub(super) fn is_vendored(path: &str) -> bool {
+    const COPIES: [&str; 8] =
+        ["node_modules", "vendor", "third_party", "third-party", "site-packages", ".venv", "venv", ".tox"];
+    parent(path).split('/').any(|folder| COPIES.contains(&folder))
+}
+
+/// The strings in an array.
+pub(super) fn strings(value: &Value) -> impl Iterator<Item = &str> {
+    items(value).filter_map(Value::as_str)
+}
+
+pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+pub(super) fn entries(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    value.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
 }

@@ -6,7 +6,9 @@ use runner_record::Untrusted;
 use runner_record::event::{CommandChoice, CommandKind};
 use serde::{Deserialize, Serialize};
 
-use super::Ecosystem;
+use super::ecosystems::python;
+use super::step::Step;
+use super::{Ecosystem, bash};
 
 /// A bash command, to run in the repository's root. Both parts may hold the repository's own text.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -19,6 +21,25 @@ pub struct Chosen {
 impl Chosen {
     pub fn new(command: impl Into<String>, source: impl Into<String>) -> Self {
         Self { command: Untrusted::new(command), source: Untrusted::new(source) }
+    }
+
+    /// Each in turn, up to the first failure.
+    pub(super) fn in_turn(all: Vec<Self>) -> Option<Self> {
+        Self::join(all, bash::chain)
+    }
+
+    /// Every one, failing at the end if any failed.
+    pub(super) fn each(all: Vec<Self>) -> Option<Self> {
+        Self::join(all, bash::each)
+    }
+
+    fn join(all: Vec<Self>, join: fn(Vec<String>) -> String) -> Option<Self> {
+        let (mut commands, mut sources) = (Vec::new(), Vec::new());
+        for one in &all {
+            add_new(&mut commands, vec![one.command.as_data().to_owned()]);
+            add_new(&mut sources, one.source.as_data().split(", ").collect());
+        }
+        (!commands.is_empty()).then(|| Self::new(join(commands), sources.join(", ")))
     }
 }
 
@@ -71,6 +92,35 @@ pub struct CommandOverrides {
 }
 
 impl Plan {
+    /// One plan that does all that the parts do.
+    pub(super) fn joined(parts: Vec<Self>) -> Self {
+        let commands =
+            |slot: fn(&Self) -> &Option<Chosen>| parts.iter().filter_map(|part| slot(part).clone()).collect();
+        let mut plan = Self {
+            setup: Chosen::in_turn(commands(|part| &part.setup)),
+            load: Chosen::in_turn(commands(|part| &part.load)),
+            build: Chosen::in_turn(commands(|part| &part.build)),
+            test: Chosen::each(commands(|part| &part.test)),
+            lint: Chosen::each(commands(|part| &part.lint)),
+            format: Chosen::each(commands(|part| &part.format)),
+            ..Self::default()
+        };
+        for part in parts {
+            plan.prepare = plan.prepare.or(part.prepare);
+            add_new(&mut plan.ecosystems, part.ecosystems);
+            add_new(&mut plan.registries, part.registries);
+            add_new(&mut plan.path, part.path);
+            add_new(&mut plan.reports, part.reports);
+            plan.manifests.extend(part.manifests);
+            plan.env.extend(part.env);
+            plan.offline_env.extend(part.offline_env);
+            plan.test_env.extend(part.test_env);
+        }
+        plan.manifests.sort();
+        plan.manifests.dedup();
+        plan
+    }
+
     /// With the given commands in place of the detected ones.
     #[must_use]
     pub fn overridden(mut self, overrides: &CommandOverrides, source: &str) -> Self {
@@ -91,7 +141,43 @@ impl Plan {
                 *slot = (!command.trim().is_empty()).then(|| Chosen::new(command, source));
             }
         }
+        let given = [setup, build, test, lint, format].into_iter().flatten();
+        let steps: Vec<_> = given.flat_map(|command| Step::all(command, source)).collect();
+        match setup.as_deref().map(str::trim) {
+            Some("") => self.skip_setup(),
+            Some(own) => self.use_own_setup(own, &steps, source),
+            None => self.install_tools_for(&steps, source),
+        }
         self
+    }
+
+    fn skip_setup(&mut self) {
+        self.load = None;
+        self.registries.clear();
+        // Nothing will make the environment that these name.
+        self.env.retain(|_, value| value != python::VENV);
+    }
+
+    fn use_own_setup(&mut self, own: &str, steps: &[Step], source: &str) {
+        // Detection cannot tell what it installs, or whether it does.
+        let mut registries = self.ecosystems.clone();
+        add_new(&mut registries, steps.iter().filter_map(Step::ecosystem).collect());
+        self.registries = registries.into_iter().filter(|one| one.registry_probe().is_some()).collect();
+        if let Some(prepare) = self.prepare.as_ref().filter(|prepare| !own.starts_with(*prepare)) {
+            self.setup = Some(Chosen::new(format!("{prepare}\n{own}"), source));
+        }
+    }
+
+    /// A given command may need a tool that the detected commands did not.
+    fn install_tools_for(&mut self, steps: &[Step], source: &str) {
+        let Some(detected) = self.setup.clone().filter(|_| self.ecosystems.contains(&Ecosystem::Python))
+        else {
+            return;
+        };
+        if let Some(install) = python::install_tools(steps) {
+            self.setup = Chosen::in_turn(vec![detected, Chosen::new(install, source)]);
+            add_new(&mut self.registries, vec![Ecosystem::Python]);
+        }
     }
 
     /// For the log.
@@ -107,5 +193,13 @@ impl Plan {
             chosen.clone().map(|Chosen { command, source }| CommandChoice { kind, command, source })
         };
         slots.into_iter().filter_map(choice).collect()
+    }
+}
+
+pub(super) fn add_new<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
+    for item in more {
+        if !list.contains(&item) {
+            list.push(item);
+        }
     }
 }

@@ -1,0 +1,105 @@
+//! The versions that uv, Poetry, PDM and Pipenv have locked.
+
+use serde_json::Value;
+
+use super::requirement;
+use crate::project::files::{Folder, entries, items, strings};
+use crate::project::plan::add_new;
+
+pub const FILES: [&str; 4] = ["uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"];
+
+pub struct Lock(Vec<Package>);
+
+struct Package {
+    name: String,
+    version: String,
+    /// Where it holds, for a package that is locked at several versions.
+    marker: Option<String>,
+    /// For a package in the repository.
+    dir: Option<String>,
+    needs: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Locked {
+    /// Lines of a constraints file.
+    pub pins: Vec<String>,
+    /// The repository's other packages, by name and folder.
+    pub local: Vec<(String, String)>,
+}
+
+impl Lock {
+    pub fn read(folder: Folder) -> Self {
+        let found = folder.and_ancestors().find_map(|at| Some((at, at.first(&FILES)?)));
+        let Some((top, file)) = found else { return Self(Vec::new()) };
+        if file == "Pipfile.lock" {
+            return Self(pipenv(&top.json(file)));
+        }
+        let up = "../".repeat(folder.and_ancestors().take_while(|at| at.dir != top.dir).count());
+        let mut packages: Vec<_> = items(&top.toml(file)["package"]).filter_map(package).collect();
+        packages.retain(|one| one.dir.as_ref().is_none_or(|dir| dir != "." && top.path(dir) != folder.dir));
+        for dir in packages.iter_mut().filter_map(|one| one.dir.as_mut()) {
+            *dir = format!("./{up}{dir}");
+        }
+        Self(packages)
+    }
+
+    /// What the lock says of some requirements, and of all that they need.
+    pub fn reached_from(&self, requirements: &[String]) -> Locked {
+        let mut names = Vec::new();
+        add_new(&mut names, requirements.iter().map(|one| requirement::name(one)).collect());
+        let mut locked = Locked::default();
+        let mut next = 0;
+        while let Some(name) = names.get(next).cloned() {
+            let versions: Vec<_> = self.0.iter().filter(|one| one.name == name).collect();
+            for one in &versions {
+                match (&one.dir, &one.marker) {
+                    (Some(dir), _) => locked.local.push((name.clone(), dir.clone())),
+                    _ if versions.len() == 1 => locked.pins.push(format!("{name}=={}", one.version)),
+                    (None, Some(marker)) => locked.pins.push(format!("{name}=={}; {marker}", one.version)),
+                    (None, None) => {}
+                }
+                add_new(&mut names, one.needs.clone());
+            }
+            next += 1;
+        }
+        locked
+    }
+}
+
+fn package(entry: &Value) -> Option<Package> {
+    let source = &entry["source"];
+    if source["git"].is_string() || source["type"] == "git" || source["virtual"].is_string() {
+        return None;
+    }
+    let poetry_dir = source["url"].as_str().filter(|_| source["type"] == "directory");
+    let dir = source["editable"].as_str().or(source["directory"].as_str()).or(poetry_dir);
+    let markers: Vec<_> = strings(&entry["resolution-markers"]).map(|marker| format!("({marker})")).collect();
+    let marker = entry["markers"]
+        .as_str()
+        .map(str::to_owned)
+        .or_else(|| (!markers.is_empty()).then(|| markers.join(" or ")));
+
+    let needs = &entry["dependencies"];
+    let optional = entries(&entry["optional-dependencies"]).flat_map(|(_, list)| items(list));
+    let listed = items(needs).chain(optional).filter_map(|need| need["name"].as_str().or(need.as_str()));
+    Some(Package {
+        name: requirement::name(entry["name"].as_str()?),
+        version: entry["version"].as_str().or(dir.map(|_| ""))?.to_owned(),
+        marker,
+        dir: dir.map(str::to_owned),
+        needs: listed.chain(entries(needs).map(|(name, _)| name)).map(requirement::name).collect(),
+    })
+}
+
+/// Pipenv does not say what needs what, so each package stands for all of them.
+fn pipenv(lock: &Value) -> Vec<Package> {
+    let mut all: Vec<_> = entries(&lock["default"]).collect();
+    all.extend(entries(&lock["develop"]).filter(|(name, _)| lock["default"][name].is_null()));
+    let names: Vec<_> = all.iter().take(2000).map(|(name, _)| requirement::name(name)).collect();
+    let package = |(name, (_, entry)): (&String, (&str, &Value))| {
+        let version = entry["version"].as_str()?.trim_start_matches('=').to_owned();
+        Some(Package { name: name.clone(), version, marker: None, dir: None, needs: names.clone() })
+    };
+    names.iter().zip(all).filter_map(package).collect()
+}

@@ -1,0 +1,237 @@
+//! How a project's tests are started: pytest, unittest, Django, or plain scripts.
+
+use std::collections::BTreeSet;
+
+use super::declared::Declared;
+use super::sessions::Session;
+use crate::pattern::regex;
+use crate::project::bash;
+use crate::project::files::{Folder, file_name, parent};
+use crate::project::sources::Sources;
+use crate::project::step::Step;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Runner {
+    Pytest,
+    Unittest,
+    Script,
+}
+
+pub struct Suite<'a> {
+    pub runner: Runner,
+    pub command: String,
+    pub load: Option<String>,
+    /// What pytest's settings need.
+    pub plugins: Vec<String>,
+    pub first_file: &'a str,
+    /// From the repository's root.
+    pub source: String,
+}
+
+pub fn is_test_file(path: &str) -> bool {
+    regex!(r"^(test[^/]*|[^/]*_tests?)\.py$").is_match(file_name(path))
+}
+
+impl<'a> Suite<'a> {
+    pub fn find(
+        folder: Folder<'a>,
+        sources: &Sources,
+        declared: &Declared,
+        session: &Session,
+    ) -> Option<Self> {
+        let files = test_files(folder);
+        let config = pytest_config(folder);
+        let first_file = files.first().copied().or(config.map(|(file, _)| file))?;
+        let texts: Vec<_> =
+            files.iter().map(|path| folder.text(path)).filter(|text| !text.is_empty()).collect();
+        let any = |pattern: &regex::Regex| texts.iter().any(|text| pattern.is_match(text));
+        let suite = |runner, command: String, source: &str| {
+            Some(Self {
+                runner,
+                command,
+                load: None,
+                plugins: Vec::new(),
+                first_file,
+                source: source.to_owned(),
+            })
+        };
+
+        let own = |program| {
+            let in_session = session.steps.iter().filter_map(|step| Some((step, step.runs(program, None)?)));
+            in_session.chain(sources.uses(program, None)).next()
+        };
+        let pytest = own("pytest").or_else(|| own("py.test"));
+        let needs_pytest = config.is_some()
+            || pytest.is_some()
+            || declared.requirement("pytest").is_some()
+            || folder.paths().any(|path| {
+                path == "conftest.py"
+                    || files.iter().any(|file| parent(file) == parent(path))
+                        && file_name(path) == "conftest.py"
+            })
+            || any(regex!(r"(?m)^\s*(import|from) pytest\b"))
+            || texts.iter().any(|text| {
+                regex!(r"(?m)^(async )?def test|^class Test\w*:").is_match(text) && !text.contains("__main__")
+            });
+        if needs_pytest {
+            let settings = config.map_or("", |(_, text)| text);
+            let arguments = pytest_arguments(folder, pytest.map(|(_, words)| words), settings, &files);
+            let source = pytest.map_or_else(
+                || folder.path(config.map_or(first_file, |(file, _)| file)),
+                |(step, _)| step.source.clone(),
+            );
+            let command = format!("python3 -m pytest{arguments}");
+            let load = bash::shows(&format!("{command} --collect-only --verbosity=-1"), "^[^ ]+::");
+            return Some(Self {
+                load: Some(load),
+                plugins: plugins(settings),
+                ..suite(Runner::Pytest, command, &source)?
+            });
+        }
+        if folder.has("manage.py") {
+            return suite(
+                Runner::Unittest,
+                "python3 manage.py test -v 2".to_owned(),
+                &folder.path("manage.py"),
+            );
+        }
+        if let Some((step, words)) = own("unittest").filter(|(step, _)| step.stands_alone()) {
+            return suite(Runner::Unittest, own_unittest(step, words), &step.source);
+        }
+        if let Some(script) =
+            folder.first(&["runtests.py", "run_tests.py", "tests/runtests.py", "tests/run_tests.py"])
+        {
+            return suite(Runner::Script, format!("python3 {script}"), &folder.path(script));
+        }
+        if any(regex!(r"\bunittest\b|TestCase\)")) {
+            return suite(Runner::Unittest, discover(folder, &files), &folder.path(first_file));
+        }
+        // A task that runs them knows more than their names tell.
+        let has_task = sources.tasks.as_ref().is_some_and(|tasks| tasks.test_command().is_some());
+        let scripts = files.iter().filter(|path| !has_task && folder.text(path).contains("assert"));
+        let scripts: Vec<_> = scripts.map(|path| format!("python3 {}", bash::path(path))).collect();
+        suite(Runner::Script, bash::each(&scripts), &folder.path(first_file)).filter(|_| !scripts.is_empty())
+    }
+}
+
+/// This project's own, those in the usual folders first.
+fn test_files<'a>(folder: Folder<'a>) -> Vec<&'a str> {
+    let is_project =
+        |path: &&str| matches!(file_name(path), "pyproject.toml" | "setup.py" | "requirements.txt");
+    let others = folder.paths().filter(is_project).map(parent);
+    let others: Vec<_> =
+        others.filter(|dir| !matches!(*dir, "" | "test" | "tests")).map(|dir| format!("{dir}/")).collect();
+    let aside = regex!(r"^(\.|(docs?|examples?|benchmarks?|build)/)");
+    let own = |path: &&str| {
+        is_test_file(path) && !aside.is_match(path) && !others.iter().any(|dir| path.starts_with(dir))
+    };
+    let mut files: Vec<_> = folder.paths().filter(own).collect();
+    files.sort_by_key(|path| (!regex!(r"^tests?/").is_match(path), path.matches('/').count()));
+    files
+}
+
+/// The file with pytest's settings, and its text from there on.
+fn pytest_config<'a>(folder: Folder<'a>) -> Option<(&'static str, &'a str)> {
+    ["pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"].into_iter().find_map(|file| {
+        let text = folder.text(file);
+        let section = &text[regex!(r"(?m)^\[(tool[.:])?pytest").find(text)?.end()..];
+        Some((file, section.split("\n[").next().unwrap_or(section)))
+    })
+}
+
+/// The project's own selection of tests, without its reports and coverage.
+fn pytest_arguments(folder: Folder, own: Option<&[String]>, settings: &str, files: &[&str]) -> String {
+    let (mut options, mut paths) = (Vec::new(), Vec::new());
+    let mut words = own.unwrap_or_default().iter().map(String::as_str).peekable();
+    while let Some(word) = words.next() {
+        let path = word.trim_start_matches("./");
+        if matches!(word, "-m" | "--ignore" | "--deselect" | "--ds") {
+            options.extend(
+                words
+                    .next()
+                    .filter(|value| !value.contains(['$', '{']))
+                    .into_iter()
+                    .flat_map(|value| [word, value]),
+            );
+        } else if regex!(r"^--(doctest-modules|(doctest-glob|ignore|deselect|ds|import-mode)=[^${]+)$")
+            .is_match(word)
+        {
+            options.push(word);
+        } else if regex!(r"^(--cov(-config|-report)?|--rootdir|--junit-?xml|-[cpko])$").is_match(word) {
+            words.next_if(|value| !value.starts_with('-'));
+        } else if folder.has(path) || folder.has_folder(path) {
+            paths.push(path);
+        }
+    }
+    if paths.is_empty()
+        && !settings.contains("testpaths")
+        && !settings.contains("--doctest")
+        && !options.contains(&"--doctest-modules")
+    {
+        // pytest would miss `test.py` and `tests.py`, and would wander into examples and other projects.
+        let tops: BTreeSet<_> = files.iter().map(|path| path.split('/').next().unwrap_or(path)).collect();
+        let by_default = |top: &&str| regex!(r"^test_.*\.py$|_test\.py$").is_match(top);
+        if !tops.iter().any(by_default) {
+            paths.extend(
+                tops.into_iter()
+                    .filter(|top| !top.ends_with(".py") || matches!(*top, "test.py" | "tests.py")),
+            );
+        }
+    }
+    if regex!(r#"[\s"'](-x|--exitfirst|--maxfail)\b"#).is_match(settings) {
+        options.push("--maxfail=0");
+    }
+    options
+        .into_iter()
+        .map(bash::quote)
+        .chain(paths.into_iter().map(bash::path))
+        .map(|word| format!(" {word}"))
+        .collect()
+}
+
+fn plugins(settings: &str) -> Vec<String> {
+    let by_setting = [
+        ("--cov", "pytest-cov"),
+        ("asyncio_mode", "pytest-asyncio"),
+        ("DJANGO_SETTINGS_MODULE", "pytest-django"),
+        ("--numprocesses", "pytest-xdist"),
+        ("-n auto", "pytest-xdist"),
+    ];
+    by_setting
+        .into_iter()
+        .filter(|(setting, _)| settings.contains(setting))
+        .map(|(_, name)| name.to_owned())
+        .collect()
+}
+
+fn own_unittest(step: &Step, words: &[String]) -> String {
+    let assignments = regex!(r"^(\w+=\S* +)*").find(&step.text).map_or("", |found| found.as_str());
+    let words =
+        words.iter().filter(|word| !matches!(word.as_str(), "-v" | "--verbose" | "-q" | "-f" | "--failfast"));
+    // A pattern for the shell has lost its quotes, or never had any.
+    let words: String = words
+        .map(|word| {
+            if word.contains('*') && word.contains('/') {
+                format!(" {word}")
+            } else {
+                format!(" {}", bash::quote(word))
+            }
+        })
+        .collect();
+    format!("{assignments}python3 -m unittest{words} -v")
+}
+
+/// Discovery enters packages only, so each other folder of tests is a starting point of its own.
+fn discover(folder: Folder, files: &[&str]) -> String {
+    let is_package = |dir: &str| folder.has(&format!("{dir}/__init__.py"));
+    let dirs: BTreeSet<_> =
+        files.iter().map(|path| (parent(path), file_name(path).starts_with("test"))).collect();
+    let command = |(mut start, usual_name): (&str, bool)| {
+        while !start.is_empty() && is_package(start) {
+            start = parent(start);
+        }
+        let start = if start.is_empty() { String::new() } else { format!(" -s {}", bash::path(start)) };
+        format!("python3 -m unittest discover -v{start}{}", if usual_name { "" } else { " -p '*_test*.py'" })
+    };
+    bash::each(dirs.into_iter().take(64).map(command).collect::<BTreeSet<_>>())
+}
