@@ -140,9 +140,4 @@ impl GitHub {
             }
         }
     }
-
-    pub async fn edit_pull_body(&self, repo: &RepoRef, number: u64, body: &str) -> Result<(), Failure> {
-        let (path, body) = (format!("/repos/{repo}/pulls/{number}"), json!({ "body": body }));
-        self.write(Method::PATCH, &path, body, Repeat::Harmless).await?.succeeded("update the pull request")
-    }
 }

@@ -1,7 +1,5 @@
 //! Repositories, forks, and who the token stands for.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use http::Method;
 use runner_record::{Failure, Untrusted};
 use serde::Deserialize;
@@ -9,7 +7,7 @@ use serde_json::json;
 
 use super::client::Repeat;
 use super::reply::Reply;
-use super::{GitHub, RepoRef, escaped};
+use super::{GitHub, RepoRef};
 
 #[derive(Debug, Clone)]
 pub struct Repository {
@@ -74,13 +72,6 @@ struct RepositoryJson {
     permissions: Permissions,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Content {
-    path: String,
-    content: String,
-}
-
 impl GitHub {
     pub async fn repository(&self, repo: &RepoRef) -> Result<Repository, Failure> {
         self.find_repository(repo)
@@ -121,21 +112,6 @@ impl GitHub {
         let scopes =
             scopes.map(|scopes| scopes.split([',', ' ']).filter(|s| !s.is_empty()).map(Into::into).collect());
         Ok(Viewer { login, scopes, is_app: reply.status == 403, is_fine_grained })
-    }
-
-    /// The paths in one folder of a repository's default branch; none if there is no such folder.
-    pub async fn folder(&self, repo: &RepoRef, folder: &str) -> Result<Vec<String>, Failure> {
-        let reply =
-            self.get(format!("/repos/{repo}/contents/{}", escaped(folder)).trim_end_matches('/')).await?;
-        let entries: Vec<Content> = reply.parse("list a folder").unwrap_or_default();
-        Ok(entries.into_iter().map(|entry| entry.path).collect())
-    }
-
-    /// A file of a repository's default branch. GitHub sends the content of files up to 1 MB.
-    pub async fn file(&self, repo: &RepoRef, path: &str) -> Result<Option<Vec<u8>>, Failure> {
-        let reply = self.get(&format!("/repos/{repo}/contents/{}", escaped(path))).await?;
-        let file = reply.parse::<Content>("read a file").ok();
-        Ok(file.and_then(|file| BASE64_STANDARD.decode(file.content.replace(['\r', '\n'], "")).ok()))
     }
 
     pub(super) fn not_found(&self, code: &str, what: String) -> Failure {

@@ -1,0 +1,100 @@
+//! Whether the token can publish, and to which repository it will push.
+
+use runner_record::Failure;
+use runner_record::event::Job;
+use runner_record::log::Log;
+use runner_remote::github::{GitHub, RepoRef, Repository, Viewer};
+
+const TOKEN_HINT: &str =
+    "put a classic or OAuth token with the `repo` scope in GH_TOKEN, or run `gh auth login`";
+
+pub(super) struct Access {
+    pub viewer: Viewer,
+    /// Absent when it is the token owner's fork, which is made only once there is something to push.
+    pub destination: Option<Repository>,
+}
+
+impl Access {
+    pub async fn check(
+        github: &GitHub,
+        upstream: &Repository,
+        job: Job,
+        fork: Option<&RepoRef>,
+    ) -> Result<Self, Failure> {
+        if !github.has_token() {
+            let message = format!("publishing to {} needs a token for that host", github.host());
+            return Err(Failure::input("no_github_token", message).hint(match github.host() {
+                "github.com" => TOKEN_HINT.to_owned(),
+                _ => format!(
+                    "{TOKEN_HINT}; a token in the environment goes only to the server in GITHUB_API_URL"
+                ),
+            }));
+        }
+        let viewer = github.viewer().await?;
+        require_scopes(&viewer, upstream)?;
+        let destination = match fork {
+            Some(fork) => {
+                Some(github.repository(fork).await.map_err(|failure| match failure.code.as_str() {
+                    "no_such_repository" => {
+                        failure.hint("--fork names a fork that exists; without it, one is made")
+                    }
+                    _ => failure,
+                })?)
+            }
+            None => pushes_upstream(&viewer, upstream, job).then(|| upstream.clone()),
+        };
+        match &destination {
+            Some(repo) if repo.permissions.pull && !repo.permissions.push && !viewer.is(&repo.name.owner) => {
+                let why = if viewer.is_app {
+                    ", and an app's token, such as that of Actions, cannot fork"
+                } else {
+                    ""
+                };
+                Err(Failure::input(
+                    "token_cannot_push",
+                    format!("the token cannot push to {}{why}", repo.name),
+                )
+                .hint(TOKEN_HINT))
+            }
+            None if !upstream.allows_forks => Err(Failure::input(
+                "forking_disabled",
+                format!("{} allows no forks, and the token cannot push to it", upstream.name),
+            )
+            .hint("ask for write access, or leave out --publish and send the patch another way")),
+            _ => Ok(Self { viewer, destination }),
+        }
+    }
+
+    /// Who owns the repository that will hold the branch.
+    pub fn owner(&self) -> Option<&str> {
+        self.destination.as_ref().map(|repo| repo.name.owner.as_str()).or(self.viewer.login.as_deref())
+    }
+
+    /// Such a token does not say what it may do, so this can only be a warning.
+    pub fn warn_if_fine_grained(&self, upstream: &Repository, log: &Log) {
+        if self.viewer.is_fine_grained && self.viewer.scopes.is_none() && !upstream.permissions.push {
+            let owner = &upstream.name.owner;
+            log.notice(format!(
+                "A fine-grained token can open this pull request only if it was made for {owner}."
+            ));
+        }
+    }
+}
+
+/// A model's change goes through a fork even for a collaborator, since CI gives its secrets to branches
+/// of the repository itself. A person's own branch goes where they would push it.
+fn pushes_upstream(viewer: &Viewer, upstream: &Repository, job: Job) -> bool {
+    viewer.is(&upstream.name.owner)
+        || viewer.is_app
+        || (upstream.permissions.push && (job == Job::Gate || !upstream.allows_forks))
+}
+
+fn require_scopes(viewer: &Viewer, upstream: &Repository) -> Result<(), Failure> {
+    let Some(scopes) = &viewer.scopes else { return Ok(()) };
+    if scopes.iter().any(|scope| scope == "repo" || (scope == "public_repo" && !upstream.private)) {
+        return Ok(());
+    }
+    let held = if scopes.is_empty() { "none".to_owned() } else { scopes.join(", ") };
+    Err(Failure::input("token_scope", format!("the token lacks the `repo` scope; it has {held}"))
+        .hint("add the scope in the token's settings, or run `gh auth refresh -s repo`"))
+}

@@ -1,0 +1,126 @@
+//! A pull request's title and body.
+
+mod template;
+
+use runner_record::event::Job;
+use runner_record::{Run, Untrusted};
+use runner_remote::github::{MAX_BODY_CHARS, MAX_TITLE_CHARS};
+
+use super::candidate::Candidate;
+use super::markdown::{self, Section};
+use super::pattern;
+
+pub(super) fn title(candidate: &Candidate) -> String {
+    let title = candidate.run.title();
+    match candidate.run.start().job {
+        Job::Gate => inert_title(&title),
+        _ => inert_title(&Untrusted::new(candidate.manners.subject_line(&title))),
+    }
+}
+
+/// A title is not Markdown, but GitHub still finds mentions in it, and it becomes a squashed commit's subject.
+fn inert_title(title: &Untrusted) -> String {
+    let visible = title.one_line(MAX_TITLE_CHARS).for_terminal();
+    let title = pattern!(r"(?i-u)(@)(\w)|(#|\bGH-|/issues/)(\d)").replace_all(&visible, "$1$3\u{200B}$2$4");
+    Untrusted::new(title).one_line(MAX_TITLE_CHARS).as_data().to_owned()
+}
+
+pub(super) fn body(candidate: &Candidate) -> String {
+    let link = candidate.issue().map(|issue| format!("Fixes #{}.", issue.number));
+    let disclosure = disclosure(candidate);
+    let mut evidence = markdown::sections(&evidence(&candidate.run));
+    if candidate.run.start().job == Job::Gate {
+        let report = &candidate.subject.report;
+        let intent = Untrusted::new([report.title.as_data(), report.body.as_data()].join("\n\n").trim());
+        evidence.insert(0, Section { heading: "Intent".into(), text: intent.clipped(6000).for_markdown() });
+    }
+    let answers = template::Answers { link: link.as_deref(), disclosure: &disclosure };
+    let sections = match &candidate.manners.template {
+        Some(template) => template::fill(template, evidence, &answers),
+        None => evidence,
+    };
+    let opening = link.iter().cloned().chain([format!("> {disclosure}")]).collect::<Vec<_>>().join("\n\n");
+    let run_id = Untrusted::new(&candidate.run.start().run_id).one_line(100).for_markdown_code();
+    assemble(&opening, &sections, &format!("This describes commit {}, from run {run_id}.", candidate.commit))
+}
+
+/// The proof, and its limits.
+pub(super) fn evidence(run: &Run) -> String {
+    let backend = run.isolations().first().map(|isolation| Untrusted::new(&isolation.backend).for_markdown());
+    let backend = backend.map(|backend| format!(" ({backend})")).unwrap_or_default();
+    format!(
+        "{}\n## Not run\n\nOnly the commands above ran, in one Linux sandbox{backend}. The project's CI, other platforms and \
+         other toolchain versions were not tried.\n",
+        run.proof_markdown()
+    )
+}
+
+pub(super) fn disclosure(candidate: &Candidate) -> String {
+    let run = &candidate.run;
+    let code = |text: &str| Untrusted::new(text).one_line(100).for_markdown_code();
+    let tool = format!("`runner` {}", code(&run.start().engine_version));
+    let models: Vec<_> = run.models_used().into_iter().take(8).map(code).collect();
+    let models = models.join(", ");
+    let recorded = if run.start().replayed { " The model's replies came from a recording." } else { "" };
+    match (run.start().job, candidate.is_model_written()) {
+        (Job::Gate, false) if models.is_empty() => {
+            format!("{tool} checked this branch and wrote this description. No AI model took part.")
+        }
+        (Job::Gate, false) => format!(
+            "An AI tool, {tool} with {models}, reviewed this branch and added no code to it.{recorded}"
+        ),
+        (Job::Gate, true) => format!(
+            "An AI tool, {tool} with {models}, checked this branch and wrote the commits marked \"runner auto-fix\".{recorded}"
+        ),
+        _ if models.is_empty() => {
+            format!("An AI tool, {tool}, wrote this change and this description. It does not answer reviews.")
+        }
+        _ => format!(
+            "An AI tool, {tool} with {models}, wrote this change and this description. It does not answer reviews.{recorded}"
+        ),
+    }
+}
+
+/// When there is too much, the longest sections give way, so that a short one such as the waivers never does.
+fn assemble(opening: &str, sections: &[Section], closing: &str) -> String {
+    let room = MAX_BODY_CHARS - opening.len() - closing.len() - 8;
+    let mut each = room;
+    loop {
+        let blocks = sections.iter().map(|Section { heading, text }| {
+            let heading = if heading.is_empty() { String::new() } else { format!("## {heading}\n\n") };
+            format!("{}\n\n", format!("{heading}{}", markdown::fit(text, each)).trim_end())
+        });
+        let middle: String = blocks.collect();
+        if middle.chars().count() <= room || each < 1000 {
+            return format!("{opening}\n\n{}{closing}\n", markdown::fit(&middle, room));
+        }
+        each = each * 3 / 4;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_title_is_cut_on_a_character_and_refers_to_nothing() {
+        for lead in ["", "a", "aa"] {
+            let title = inert_title(&Untrusted::new(format!("{lead}{}", "€".repeat(40_000))));
+            assert_eq!(title.chars().count(), MAX_TITLE_CHARS);
+        }
+        let title = inert_title(&Untrusted::new("Fixes #9, GH-8\nfor @ann in C# \x1b[2J"));
+        assert_eq!(title, "Fixes #\u{200B}9, GH-\u{200B}8 for @\u{200B}ann in C# \\u{1b}[2J");
+    }
+
+    #[test]
+    fn an_over_long_body_keeps_its_short_sections() {
+        let section = |heading: &str, text: String| Section { heading: heading.into(), text };
+        let long = "€ and more\n".repeat(9000);
+        let sections =
+            [section("Fix", long.clone()), section("Proof", long), section("Waived", "- lint".into())];
+        let body = assemble("Fixes #7.", &sections, "The end.");
+        assert!((30_000..=MAX_BODY_CHARS).contains(&body.chars().count()));
+        assert!(body.starts_with("Fixes #7.") && body.ends_with("## Waived\n\n- lint\n\nThe end.\n"));
+        assert_eq!(body.matches("Cut to fit").count(), 2);
+    }
+}

@@ -1,0 +1,142 @@
+//! Fills in a project's pull request template. No box is ever ticked: each is a person's word.
+
+use runner_record::Untrusted;
+
+use crate::publish::markdown::{self, Fence, Section};
+use crate::publish::pattern;
+
+const MAX_TEMPLATE_BYTES: usize = 16_000;
+
+pub(super) struct Answers<'a> {
+    pub link: Option<&'a str>,
+    pub disclosure: &'a str,
+}
+
+/// The template's sections, each with the evidence that it asks for, then the rest of the evidence.
+pub(super) fn fill(template: &Untrusted, mut evidence: Vec<Section>, answers: &Answers) -> Vec<Section> {
+    let template = Untrusted::new(markdown::without_comments(template.as_data())).clipped(MAX_TEMPLATE_BYTES);
+    let questions = markdown::sections(template.as_data());
+    let asks_why = questions.iter().any(|question| Topic::of(&question.heading) == Some(Topic::Why));
+    let mut filled = Vec::new();
+    for question in &questions {
+        let mut take = |headings: &[&str]| {
+            let taken = evidence.extract_if(.., |section| headings.contains(&section.heading.as_str()));
+            taken.map(|section| section.text).collect::<Vec<_>>().join("\n\n")
+        };
+        let answer = match Topic::of(&question.heading) {
+            Some(Topic::Ai) => answers.disclosure.to_owned(),
+            Some(Topic::Issue) => answers.link.unwrap_or_default().to_owned(),
+            Some(Topic::Testing) => take(&["Proof"]),
+            Some(Topic::Why) => take(&["Cause"]),
+            Some(Topic::What) if asks_why => take(&["Intent", "Fix"]),
+            Some(Topic::What) => take(&["Intent", "Cause", "Fix"]),
+            None => String::new(),
+        };
+        let text = [inert_text(&question.text), answer].join("\n\n").trim().to_owned();
+        filled.push(Section { heading: inert_words(&question.heading), text });
+    }
+    // What the template has no place for comes before its closing checklists.
+    let has_boxes = |section: &Section| section.text.contains("- [ ] ");
+    let end = filled.iter().rposition(|section| !has_boxes(section)).map_or(0, |last| last + 1);
+    let rest = filled.split_off(end).into_iter().map(|section| match section.heading.is_empty() {
+        true => Section { heading: "Checklist".into(), ..section },
+        false => section,
+    });
+    filled.into_iter().chain(evidence).chain(rest).collect()
+}
+
+#[derive(PartialEq)]
+enum Topic {
+    Ai,
+    Testing,
+    Why,
+    What,
+    Issue,
+}
+
+impl Topic {
+    fn of(heading: &str) -> Option<Self> {
+        let topics = [
+            (
+                pattern!(r"(?i-u)check ?list|\b(type|kind)s? of|breaking|screenshot|release note|changelog"),
+                None,
+            ),
+            (pattern!(r"(?i-u)\b(ai|llms?|genai)\b"), Some(Topic::Ai)),
+            (pattern!(r"(?i-u)\b(test|verif|validat)"), Some(Topic::Testing)),
+            (
+                pattern!(r"(?i-u)descri|summary|overview|\bwhat (does|did|chang|this)|^what\W*$"),
+                Some(Topic::What),
+            ),
+            (pattern!(r"(?i-u)\b(why|motivation|cause|problem|rationale|background)"), Some(Topic::Why)),
+            (pattern!(r"(?i-u)\b(issue|ticket|related|closes|fixes)"), Some(Topic::Issue)),
+            (pattern!(r"(?i-u)\b(change|solution|purpose|approach)"), Some(Topic::What)),
+        ];
+        topics.into_iter().find(|(words, _)| words.is_match(heading))?.1
+    }
+}
+
+/// The template's lists and unticked boxes, with its words made inert and its placeholders left out.
+fn inert_text(text: &str) -> String {
+    let item = pattern!(r"^( *)(?:[-*+]|\d+\.) +(\[[ xX]?\] *)?(.*)$");
+    let placeholder = pattern!(r"(?i)^\W*(?:(?:(?:clos|fix|resolv)e?[sd]?\W*)+#.*|signed-off-by:.*)?$");
+    let mut fence = Fence::default();
+    let lines =
+        text.lines().filter(|line| !fence.covers(line)).filter_map(|line| match item.captures(line) {
+            Some(found) if found.get(2).is_some() => {
+                Some(format!("{}- [ ] {}", &found[1], inert_words(&found[3])))
+            }
+            _ if line.trim().is_empty() => Some(String::new()),
+            _ if placeholder.is_match(line) => None,
+            Some(found) => Some(format!("{}- {}", &found[1], inert_words(&found[3]))),
+            None => Some(inert_words(line)),
+        });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// Plain words stay exactly as they are, since projects have bots that look for them.
+fn inert_words(line: &str) -> String {
+    let words = markdown::without_links(line.trim()).replace("**", "");
+    let is_plain = words.chars().all(|c| c.is_alphanumeric() || " .,;:!?'\"()/-".contains(c))
+        && !pattern!(r"(?i-u)://|www\.|GH-\d").is_match(&words);
+    if is_plain { words } else { Untrusted::new(words).for_markdown() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn filled(template: &str) -> Vec<(String, String)> {
+        let evidence = markdown::sections("## Cause\nc\n## Fix\nf\n## Proof\np\n## Not run\nn");
+        let answers = Answers { link: Some("Fixes #7."), disclosure: "An AI tool." };
+        let sections = fill(&Untrusted::new(template), evidence, &answers);
+        sections.into_iter().map(|section| (section.heading, section.text)).collect()
+    }
+
+    #[test]
+    fn each_question_gets_its_answer_and_no_box_is_ticked() {
+        let template = "<!-- Thanks! -->\r\n## Description\r\nFixes # (issue)\r\n### Related issue\r\n\
+            **How was this tested?**\r\n## Use of AI\r\n## Checklist\r\n- [x] I signed the [CLA](https://example.com).\r\n\
+            * [ ] I wrote this myself\r\n\r\nSigned-off-by: Your Name";
+        let expected = [
+            ("Description", "c\n\nf"),
+            ("Related issue", "Fixes #7."),
+            ("How was this tested?", "p"),
+            ("Use of AI", "An AI tool."),
+            ("Not run", "n"),
+            ("Checklist", "- [ ] I signed the CLA.\n- [ ] I wrote this myself"),
+        ];
+        assert_eq!(filled(template), expected.map(|(heading, text)| (heading.to_owned(), text.to_owned())));
+    }
+
+    #[test]
+    fn a_template_mentions_nobody_and_closes_nothing() {
+        let all = format!(
+            "{:?}",
+            filled("cc @team, this closes #1 ![x](https://example.com/x.png) <img src=x>\n```\n> - [x] a")
+        );
+        assert!(
+            ["@team", "#1", "example.com", " <img", "```", "[x]"].iter().all(|live| !all.contains(live)),
+            "{all}"
+        );
+    }
+}

@@ -1,0 +1,160 @@
+//! The branch that carries a change: its name, its pull request, and pushing to it.
+
+use std::time::Duration;
+
+use runner_record::event::{Job, Subject};
+use runner_record::log::Log;
+use runner_record::{Failure, sha256};
+use runner_remote::github::{GitHub, Pull, RepoRef, Repository};
+use tokio::time::sleep;
+
+use super::access::Access;
+use crate::git::Repo;
+
+/// A new fork's objects lag behind its creation. These waits add up to about a minute.
+const FORK_WAITS_MS: [u64; 7] = [500, 1000, 2000, 4000, 8000, 15_000, 30_000];
+/// Retries of a push to a repository that was there before.
+const PUSH_RETRIES: usize = 3;
+
+/// The name depends only on what is being fixed, so that a second run finds the first one's work.
+#[derive(Debug, Clone)]
+pub(super) struct Branch {
+    pub name: String,
+    /// The person named it, so it has no alternative.
+    is_authors: bool,
+}
+
+impl Branch {
+    pub fn for_issue(number: u64) -> Self {
+        Self { name: format!("runner/issue-{number}"), is_authors: false }
+    }
+
+    /// Never the branch that the pull request is to be merged into.
+    pub fn for_run(job: Job, subject: &Subject, reserved: [&str; 2]) -> Self {
+        let authors =
+            subject.branch.as_ref().map(|name| name.as_data()).filter(|name| !reserved.contains(name));
+        if let Some(name) = authors {
+            return Self { name: name.to_owned(), is_authors: true };
+        }
+        if let Some(number) = subject.github.as_ref().and_then(|hosted| hosted.issue) {
+            return Self::for_issue(number);
+        }
+        let report = [subject.report.title.as_data(), subject.report.body.as_data()].join("\n");
+        let kind = if job == Job::Gate { "gate" } else { "fix" };
+        Self { name: format!("runner/{kind}-{}", &sha256(report.as_bytes())[..8]), is_authors: false }
+    }
+
+    /// For when the usual name holds other commits and has no open pull request.
+    pub fn alternative(&self, commit: &str) -> Option<String> {
+        (!self.is_authors).then(|| format!("{}-{}", self.name, commit.get(..7).unwrap_or(commit)))
+    }
+
+    /// Our open pull request from this branch, or else our latest closed one. `open` may be incomplete.
+    pub async fn own_pull(
+        &self,
+        github: &GitHub,
+        upstream: &RepoRef,
+        access: &Access,
+        open: &[Pull],
+    ) -> Result<Option<Pull>, Failure> {
+        if let Some(pull) = open.iter().find(|pull| self.is_ours(pull, access)) {
+            return Ok(Some(pull.clone()));
+        }
+        let Some(owner) = access.owner() else { return Ok(None) };
+        let pulls = github.pulls_from(upstream, owner, &self.name).await?;
+        // People reuse the names of their own branches.
+        Ok(pulls
+            .into_iter()
+            .filter(|pull| pull.is_open() || !self.is_authors)
+            .min_by_key(|pull| !pull.is_open()))
+    }
+
+    fn is_ours(&self, pull: &Pull, access: &Access) -> bool {
+        let suffix = pull.head.branch.strip_prefix(&self.name);
+        let named =
+            suffix.is_some_and(|suffix| suffix.is_empty() || (!self.is_authors && suffix.starts_with('-')));
+        let in_our_repository = match access.owner().zip(pull.head.owner()) {
+            Some((ours, theirs)) => ours.eq_ignore_ascii_case(theirs),
+            None => !self.is_authors,
+        };
+        named && (in_our_repository || access.viewer.is(pull.user.login.as_data()))
+    }
+}
+
+/// Forks, or finds the fork, and waits until GitHub admits that it exists.
+pub(super) async fn ready_fork(
+    github: &GitHub,
+    upstream: &RepoRef,
+    log: &Log,
+) -> Result<Repository, Failure> {
+    let fork = github.fork(upstream).await?;
+    log.notice(format!("Pushing to the fork {}.", fork.name));
+    for wait in FORK_WAITS_MS {
+        if github.find_repository(&fork.name).await?.is_some() {
+            break;
+        }
+        sleep(Duration::from_millis(wait)).await;
+    }
+    Ok(fork)
+}
+
+/// One commit on its way to one repository.
+pub(super) struct Push<'a> {
+    pub github: &'a GitHub,
+    pub repo: &'a Repo,
+    pub commit: &'a str,
+    pub upstream: &'a Repository,
+    pub to: &'a Repository,
+    pub may_be_new: bool,
+    pub log: &'a Log,
+}
+
+impl Push<'_> {
+    /// False when the branch holds other commits, which are left as they are.
+    pub async fn to_branch(&self, branch: &str) -> Result<bool, Failure> {
+        let retries = if self.may_be_new { FORK_WAITS_MS.len() } else { PUSH_RETRIES };
+        let mut waits = FORK_WAITS_MS.into_iter().take(retries);
+        let mut may_sync = !self.to.name.same_as(&self.upstream.name);
+        let auth = self.github.git_auth();
+        loop {
+            let failure = match self.repo.push(&self.to.clone_url, self.commit, branch, auth.as_ref()).await {
+                Ok(()) => return Ok(true),
+                Err(failure) if failure.code == "push_not_fast_forward" => return Ok(false),
+                Err(failure) => failure,
+            };
+            let why = failure.message.as_data();
+            if super::pattern!(r"(?i-u)workflows?`? (scope|permission)").is_match(why) {
+                // Upstream's own changes to its workflows count as ours while the fork lacks them.
+                if std::mem::take(&mut may_sync) && self.sync_fork().await {
+                    continue;
+                }
+                return Err(self.lacks_workflow_scope(why));
+            }
+            // GitHub numbers the refusals that come from a repository's rules, such as GH006.
+            match waits.next().filter(|_| !why.contains("GH0")) {
+                Some(wait) => sleep(Duration::from_millis(wait)).await,
+                None => {
+                    return Err(failure.hint("the work is saved, and `runner publish RUN` is safe to repeat"));
+                }
+            }
+        }
+    }
+
+    async fn sync_fork(&self) -> bool {
+        let synced = self.github.sync_fork(&self.to.name, &self.to.default_branch).await;
+        self.log.notice(match &synced {
+            Ok(()) => format!("Synced {}, which was behind {}.", self.to.name, self.upstream.name),
+            Err(failure) => failure.message.as_data().to_owned(),
+        });
+        synced.is_ok()
+    }
+
+    fn lacks_workflow_scope(&self, why: &str) -> Failure {
+        let message = format!(
+            "the token lacks the `workflow` scope, and the push brings changes under .github/workflows that {} does not have: {why}",
+            self.to.name
+        );
+        Failure::input("token_scope", message)
+            .hint("sync the fork on GitHub or run `gh auth refresh -s workflow`, then `runner publish RUN`")
+    }
+}

@@ -1,0 +1,143 @@
+//! A run folder, checked against upstream and ready to go out.
+
+use runner_record::event::{Fixer, Job, Publication, Revision, Subject};
+use runner_record::{Failure, Run, Untrusted, folder, observer};
+use runner_remote::github::{GitHub, IssueRef, Pull, RepoRef, Repository};
+
+use super::access::Access;
+use super::branch::Branch;
+use super::obstacles::Obstacle;
+use super::{Delivering, Draft, Manners, body};
+use crate::git::{Repo, Source};
+
+/// A run that the observer has passed, and where it is to go.
+pub(super) struct Candidate {
+    pub run: Run,
+    pub subject: Subject,
+    pub commit: String,
+    pub upstream: Repository,
+    pub access: Access,
+    pub base_branch: String,
+    /// Where the base branch is now.
+    pub base_tip: String,
+    pub repo: Repo,
+    pub manners: Manners,
+    pub branch: Branch,
+}
+
+impl Candidate {
+    /// Runs the observer against the base as upstream has it, and takes in the run's commits.
+    pub async fn examine(github: &GitHub, job: &mut Delivering, run: Run) -> Result<Self, Failure> {
+        let incomplete = || Failure::input("nothing_to_publish", "the run holds no commit to publish");
+        let subject = run.subject().ok_or_else(incomplete)?.clone();
+        let commit =
+            run.head().filter(|head| head.tree != subject.base.tree).ok_or_else(incomplete)?.commit.clone();
+        let named = subject.github.as_ref().map(RepoRef::of).transpose()?.or(job.upstream.clone());
+        let named = named.ok_or_else(|| {
+            Failure::input("not_on_github", "the run names no GitHub repository").hint("give --repo its URL")
+        })?;
+        let upstream = github.repository(&named).await?;
+        let access = Access::check(github, &upstream, run.start().job, job.wishes.fork.as_ref()).await?;
+        let base_branch = subject
+            .base_branch
+            .as_ref()
+            .map_or(upstream.default_branch.as_str(), Untrusted::as_data)
+            .to_owned();
+
+        let (repo, base_tip) = base_of(github, job, &upstream, &base_branch).await?;
+        if !repo.is_ancestor(&subject.base.commit, &base_tip.commit).await? {
+            // The pull request would carry commits that no gate has seen.
+            let message = format!(
+                "the run's base {} is not on {base_branch} of {}",
+                subject.base.commit, upstream.name
+            );
+            return Err(Failure::input("base_not_upstream", message)
+                .hint("push the commits below it first, or run again from upstream's branch"));
+        }
+        observe(job, &repo).await?;
+        if repo.fetch_bundle(&job.run_dir.join(folder::BUNDLE)).await?.commit != commit {
+            return Err(Failure::input(
+                "observer_refused",
+                "the run's bundle does not hold the commit that passed",
+            ));
+        }
+
+        let manners = Manners::of_upstream(&repo, &base_tip.tree, Some((github, &upstream.name))).await?;
+        let branch = Branch::for_run(run.start().job, &subject, [&base_branch, &upstream.default_branch]);
+        Ok(Self {
+            run,
+            subject,
+            commit,
+            upstream,
+            access,
+            base_branch,
+            base_tip: base_tip.commit,
+            repo,
+            manners,
+            branch,
+        })
+    }
+
+    pub fn issue(&self) -> Option<IssueRef> {
+        let number = self.subject.github.as_ref()?.issue?;
+        Some(IssueRef { repo: self.upstream.name.clone(), number })
+    }
+
+    /// False for a person's own branch that no model has added to.
+    pub fn is_model_written(&self) -> bool {
+        let mut kept =
+            self.run.rounds().iter().filter(|round| round.commit.is_some() && round.rolled_back.is_none());
+        self.run.start().job != Job::Gate || kept.any(|round| round.fixer == Fixer::Model)
+    }
+
+    pub fn draft(&self, action: String, found: &[Obstacle]) -> Draft {
+        let mut cautions: Vec<_> = found.iter().map(|obstacle| Untrusted::new(&obstacle.reason)).collect();
+        cautions.extend(self.manners.requests.iter().cloned());
+        Draft { action: Untrusted::new(action), title: body::title(self), body: body::body(self), cautions }
+    }
+
+    pub fn published(&self, pull: Pull, commit: &str) -> (Pull, Publication) {
+        let publication = Publication {
+            url: pull.html_url.clone(),
+            number: pull.number,
+            repository: Untrusted::new(
+                pull.head.repository().map(|name| name.to_string()).unwrap_or_default(),
+            ),
+            branch: Untrusted::new(&pull.head.branch),
+            commit: commit.to_owned(),
+            earlier: false,
+        };
+        (pull, publication)
+    }
+}
+
+async fn base_of(
+    github: &GitHub,
+    job: &mut Delivering,
+    upstream: &Repository,
+    branch: &str,
+) -> Result<(Repo, Revision), Failure> {
+    let (url, auth) = (upstream.clone_url.clone(), github.git_auth());
+    let Some(repo) = job.repo.clone() else {
+        let source = Source::Url { url, branch: Some(branch.to_owned()), auth };
+        let repo = job.repo.insert(Repo::obtain(&source, &job.scratch_root, &job.env).await?);
+        return Ok((repo.clone(), repo.head()));
+    };
+    let tip = repo.fetch_branch(&url, branch, auth.as_ref()).await?.ok_or_else(|| {
+        Failure::input("base_not_upstream", format!("{} has no branch {branch} to merge into", upstream.name))
+            .hint("run again from a branch that it has")
+    })?;
+    Ok((repo, tip))
+}
+
+async fn observe(job: &Delivering, repo: &Repo) -> Result<(), Failure> {
+    let options = observer::Options {
+        repo: Some(repo.path().to_owned()),
+        closed: job.sealed,
+        env: job.env.clone(),
+        ..Default::default()
+    };
+    let dir = job.run_dir.clone();
+    let verdicts = tokio::task::spawn_blocking(move || observer::verify(&dir, &options)).await;
+    verdicts.map_err(|error| Failure::service("observer_refused", error.to_string()))??.require()
+}

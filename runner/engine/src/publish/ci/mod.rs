@@ -1,0 +1,207 @@
+//! Follows CI on a published commit, and says whose fault a failure is.
+
+mod comment;
+mod logs;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use runner_record::event::{CiState, Event, Phase};
+use runner_record::log::Log;
+use runner_record::{Failure, Untrusted};
+use runner_remote::github::{Check, CheckState, GitHub, Pull};
+use serde::Serialize;
+use tokio::time::{Instant, sleep};
+
+use super::candidate::Candidate;
+use super::pattern;
+
+const FIRST_POLL: Duration = Duration::from_secs(1);
+const SLOWEST_POLL: Duration = Duration::from_secs(30);
+/// How long CI has to appear, where the project shows signs of having some and where it shows none.
+const START_WAIT: Duration = Duration::from_secs(120);
+const START_WAIT_WITHOUT_SIGNS: Duration = Duration::from_secs(10);
+/// How long a rerun has to replace the results before it.
+const RERUN_WAIT: Duration = Duration::from_secs(15);
+const MAX_RERUNS: u32 = 2;
+const MAX_LOGS_READ: usize = 10;
+const MAX_EXCERPT_BYTES: usize = 24_000;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct CiVerdict {
+    pub state: CiState,
+    /// One sentence, which names the checks.
+    pub detail: Untrusted,
+    #[serde(skip)]
+    pub log_excerpt: Untrusted,
+}
+
+impl CiVerdict {
+    /// The log, when the failure is ours to mend.
+    pub fn failure(&self) -> Option<&Untrusted> {
+        (self.state == CiState::Ours).then_some(&self.log_excerpt)
+    }
+
+    fn new(state: CiState, what: &str, checks: &[&Check]) -> Self {
+        let names: BTreeSet<_> = checks.iter().map(|check| check.name.as_data()).collect();
+        let names = Untrusted::new(Vec::from_iter(names).join(", ")).one_line(400);
+        let detail =
+            if names.is_empty() { format!("{what}.") } else { format!("{what}: {}.", names.as_data()) };
+        Self { state, detail: Untrusted::new(detail), log_excerpt: Untrusted::default() }
+    }
+}
+
+pub(super) struct Watch<'a> {
+    pub github: &'a GitHub,
+    pub candidate: &'a Candidate,
+    pub pull: &'a Pull,
+    pub log: &'a Log,
+}
+
+impl Watch<'_> {
+    /// Watches for at most `patience`, if there is any, and leaves the status comment up to date.
+    pub async fn follow(&self, patience: Option<Duration>) -> Result<Option<CiVerdict>, Failure> {
+        let mut verdict = None;
+        if let Some(patience) = patience {
+            self.log.append(Event::PhaseStarted { phase: Phase::Ci });
+            let CiVerdict { state, detail, .. } = verdict.insert(self.wait(patience).await?).clone();
+            self.log.append(Event::CiObserved { commit: self.candidate.commit.clone(), state, detail });
+        }
+        if let Err(failure) = comment::update(self, verdict.as_ref()).await {
+            self.log.notice(format!("The status comment is out of date: {}", failure.message.as_data()));
+        }
+        Ok(verdict)
+    }
+
+    async fn wait(&self, patience: Duration) -> Result<CiVerdict, Failure> {
+        let Candidate { upstream, commit, repo, .. } = self.candidate;
+        let started = Instant::now();
+        let on_base = self.base_checks().await;
+        let has_workflows =
+            repo.files(commit).await?.iter().any(|path| path.starts_with(".github/workflows/"));
+        let start_wait =
+            if has_workflows || !on_base.is_empty() { START_WAIT } else { START_WAIT_WITHOUT_SIGNS };
+        let (mut pause, mut previous, mut reruns) = (FIRST_POLL, None, 0);
+        let mut superseded: Option<(Vec<Check>, Instant)> = None;
+        loop {
+            let checks = self.github.checks(&upstream.name, commit).await?;
+            let is_late = started.elapsed() >= patience;
+            // A quick status, such as a CLA bot's, can be green before Actions has queued anything.
+            let has_started = checks.iter().any(|check| {
+                !has_workflows || check.run.is_some() || check.check_run.is_some() || is_red(check)
+            });
+            let is_stale = superseded
+                .as_ref()
+                .is_some_and(|(old, since)| *old == checks && since.elapsed() < RERUN_WAIT);
+            let is_over = (has_started || started.elapsed() >= start_wait)
+                && !is_stale
+                && with(&checks, CheckState::Pending).is_empty();
+            // One check can start when another ends, so a result must hold for two looks.
+            if is_late || (is_over && previous.as_ref() == Some(&checks)) {
+                let (verdict, flaky) = self.judge(&checks, &on_base).await;
+                if is_late || reruns == MAX_RERUNS || !self.rerun(&flaky).await {
+                    return Ok(verdict);
+                }
+                reruns += 1;
+                superseded = Some((checks.clone(), Instant::now()));
+            }
+            pause = if is_over { FIRST_POLL } else { (pause * 3 / 2).min(SLOWEST_POLL) };
+            previous = Some(checks);
+            sleep(pause.min(patience.saturating_sub(started.elapsed()))).await;
+        }
+    }
+
+    /// CI tests a pull request as merged into the branch's tip, which may have moved since the run.
+    async fn base_checks(&self) -> Vec<Check> {
+        let Candidate { upstream, subject, base_tip, .. } = self.candidate;
+        let mut checks: Vec<Check> = Vec::new();
+        let mut commits = vec![base_tip, &subject.base.commit];
+        commits.dedup();
+        for commit in commits {
+            let mut found = self.github.checks(&upstream.name, commit).await.unwrap_or_default();
+            found.retain(|check| {
+                !checks.iter().any(|newer| newer.name == check.name && newer.state != CheckState::Pending)
+            });
+            checks.extend(found);
+        }
+        checks
+    }
+
+    /// The verdict, and the checks that are worth running again.
+    async fn judge<'c>(&self, checks: &'c [Check], on_base: &[Check]) -> (CiVerdict, Vec<&'c Check>) {
+        let agreement = pattern!(r"(?i-u)\b(dco|cla|easycla)\b");
+        let (mut ours, mut flaky, mut inherited, mut excerpts) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut waiting = with(checks, CheckState::Waiting);
+        for check in checks.iter().filter(|check| is_red(check)) {
+            if agreement.is_match(check.name.as_data()) {
+                waiting.push(check);
+            } else if with(on_base, CheckState::Failed).iter().any(|base| base.name == check.name) {
+                inherited.push(check);
+            } else if check.state == CheckState::Interrupted {
+                flaky.push(check);
+            } else if ours.len() >= MAX_LOGS_READ {
+                ours.push(check);
+            } else {
+                let excerpt =
+                    logs::excerpt(&self.github.check_output(&self.candidate.upstream.name, check).await);
+                if logs::blames_infrastructure(&excerpt) {
+                    flaky.push(check);
+                } else {
+                    ours.push(check);
+                    excerpts.push(format!("The check \"{}\" failed.\n{excerpt}\n", check.name.as_data()));
+                }
+            }
+        }
+        let pending = with(checks, CheckState::Pending);
+        if !ours.is_empty() {
+            let log_excerpt = Untrusted::new(excerpts.join("\n")).clipped(MAX_EXCERPT_BYTES);
+            return (
+                CiVerdict { log_excerpt, ..CiVerdict::new(CiState::Ours, "CI fails on this change", &ours) },
+                Vec::new(),
+            );
+        }
+        let verdict = [
+            (CiState::Flake, "CI was cut short or hit an infrastructure fault, and needs a rerun", &flaky),
+            (CiState::AwaitingApproval, "CI is waiting for a person's approval or signature", &waiting),
+            (CiState::TimedOut, "CI was still running when the time to watch it ran out", &pending),
+            (CiState::RedOnBase, "CI fails only where it also fails on the base", &inherited),
+        ]
+        .into_iter()
+        .find(|(.., checks)| !checks.is_empty())
+        .map(|(state, what, checks)| CiVerdict::new(state, what, checks));
+        let passed = with(checks, CheckState::Passed);
+        let otherwise = match passed.is_empty() {
+            true => CiVerdict::new(CiState::NoCi, "No CI ran on this commit", &[]),
+            false => CiVerdict::new(CiState::Green, "CI is green", &passed),
+        };
+        (verdict.unwrap_or(otherwise), flaky)
+    }
+
+    /// Whether anything was started again. The attempt's number bounds reruns over repeated commands too.
+    async fn rerun(&self, flaky: &[&Check]) -> bool {
+        let Candidate { upstream, access, .. } = self.candidate;
+        if !upstream.permissions.push && !access.viewer.is_app {
+            return false;
+        }
+        let attempts = flaky.iter().filter_map(|check| check.run).filter(|run| run.attempt <= MAX_RERUNS);
+        let mut started = false;
+        for run in attempts.map(|run| run.id).collect::<BTreeSet<_>>() {
+            let outcome = self.github.rerun_failed_jobs(&upstream.name, run).await;
+            started |= outcome.is_ok();
+            self.log.notice(match &outcome {
+                Ok(()) => "CI hit an infrastructure fault; its failed jobs are running again.",
+                Err(failure) => failure.message.as_data(),
+            });
+        }
+        started
+    }
+}
+
+fn with(checks: &[Check], state: CheckState) -> Vec<&Check> {
+    checks.iter().filter(|check| check.state == state).collect()
+}
+
+fn is_red(check: &Check) -> bool {
+    matches!(check.state, CheckState::Failed | CheckState::Interrupted)
+}

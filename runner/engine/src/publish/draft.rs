@@ -1,0 +1,28 @@
+//! What a person sees before anything is sent.
+
+use runner_record::Untrusted;
+
+pub struct Draft {
+    /// Such as "Open a draft pull request on acme/widget, into main, from you:runner/issue-7".
+    pub action: Untrusted,
+    /// Already inert as Markdown.
+    pub title: String,
+    pub body: String,
+    /// Obstacles that the person may overrule, and what the project asks of them.
+    pub cautions: Vec<Untrusted>,
+}
+
+impl Draft {
+    pub fn preview(&self) -> Untrusted {
+        // The escapes are for GitHub, and would only hinder a reader here.
+        let body = super::pattern!(r"\\([[:punct:]])").replace_all(&self.body, "$1").replace('\u{200B}', "");
+        let cautions: String =
+            self.cautions.iter().map(|caution| format!("Note: {}\n", caution.as_data())).collect();
+        Untrusted::new(format!(
+            "{}\n\n{}\n\n{cautions}{}",
+            self.title,
+            body.trim_end(),
+            self.action.as_data()
+        ))
+    }
+}

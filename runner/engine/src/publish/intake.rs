@@ -1,0 +1,162 @@
+//! What to learn from GitHub before any token is spent.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use runner_record::event::{BugReport, Comment, Hosted, Job};
+use runner_record::log::Log;
+use runner_record::{Failure, Untrusted};
+use runner_remote::github::{GitHub, IssueRef, RepoRef, Repository, Viewer};
+
+use super::access::Access;
+use super::branch::Branch;
+use super::{Wishes, obstacles};
+use crate::git::{self, Checkout, Source};
+
+pub struct Intake {
+    pub hosted: Hosted,
+    /// Empty when there is no issue.
+    pub report: BugReport,
+    pub default_branch: String,
+    /// The default branch, for [`git::Repo::obtain`].
+    pub source: Source,
+}
+
+/// Reads an issue and its repository. What stands in the way of a pull request is a notice, or with
+/// `wishes` to publish, a failure.
+pub async fn intake(
+    github: &GitHub,
+    asked: &IssueRef,
+    wishes: Option<&Wishes>,
+    log: &Log,
+) -> Result<Intake, Failure> {
+    let (moved_to, issue) = match github.issue(asked).await {
+        Err(failure) if failure.code == "no_such_issue" => {
+            github.repository(&asked.repo).await?;
+            return Err(failure);
+        }
+        found => found?,
+    };
+    let upstream = github.repository(&moved_to.repo).await?;
+    let at = IssueRef { repo: upstream.name.clone(), number: moved_to.number };
+    if !at.repo.same_as(&asked.repo) || at.number != asked.number {
+        log.notice(format!("{asked} has moved to {at}."));
+    }
+    let access = match wishes {
+        Some(wishes) => check_access(github, &upstream, Job::Fix, wishes, log).await?,
+        // Nothing is sent, so an unknown identity costs at most a needless notice.
+        None => {
+            Access { viewer: github.viewer().await.unwrap_or_else(|_| Viewer::default()), destination: None }
+        }
+    };
+
+    let mut found = obstacles::of_repository(&upstream, &access.viewer);
+    found.extend(obstacles::of_issue(&at, &issue, &access.viewer));
+    let open = github.open_pulls(&at.repo).await.unwrap_or_default();
+    let ours =
+        Branch::for_issue(at.number).own_pull(github, &at.repo, &access, &open).await.unwrap_or_default();
+    found.extend(obstacles::rival(github, &at, &open, ours.as_ref().map(|pull| pull.number)).await);
+    match &ours {
+        Some(pull) if pull.is_open() => log.notice(format!(
+            "An earlier run's pull request for {at} is open, and no second one will be made: {}",
+            pull.html_url.as_data()
+        )),
+        closed => found.extend(closed.as_ref().map(obstacles::turned_down)),
+    }
+    wishes.map(|wishes| obstacles::require_none(&found, wishes)).transpose()?;
+    found.iter().for_each(|obstacle| log.notice(format!("Before you publish: {}.", obstacle.reason)));
+
+    let comments = github.comments(&at.repo, at.number).await?.into_iter().map(|comment| {
+        let author = Some(comment.user.login).filter(|login| !login.is_empty());
+        Comment { author: author.unwrap_or_else(|| Untrusted::new("ghost")), body: comment.body }
+    });
+    let report = BugReport { title: issue.title, body: issue.body, comments: comments.collect() };
+    Ok(Intake::new(github, upstream, Some(at.number), report))
+}
+
+/// Checks that work with no issue behind it could be published.
+pub async fn intake_repository(
+    github: &GitHub,
+    repo: &RepoRef,
+    job: Job,
+    wishes: &Wishes,
+    log: &Log,
+) -> Result<Intake, Failure> {
+    let upstream = github.repository(repo).await?;
+    let access = check_access(github, &upstream, job, wishes, log).await?;
+    obstacles::require_none(&obstacles::of_repository(&upstream, &access.viewer), wishes)?;
+    Ok(Intake::new(github, upstream, None, BugReport::default()))
+}
+
+async fn check_access(
+    github: &GitHub,
+    upstream: &Repository,
+    job: Job,
+    wishes: &Wishes,
+    log: &Log,
+) -> Result<Access, Failure> {
+    let access = Access::check(github, upstream, job, wishes.fork.as_ref()).await?;
+    access.warn_if_fine_grained(upstream, log);
+    Ok(access)
+}
+
+impl Intake {
+    fn new(github: &GitHub, upstream: Repository, issue: Option<u64>, report: BugReport) -> Self {
+        let Repository { name, clone_url, default_branch, .. } = upstream;
+        let hosted = Hosted { host: github.host().to_owned(), owner: name.owner, name: name.name, issue };
+        let source =
+            Source::Url { url: clone_url, branch: Some(default_branch.clone()), auth: github.git_auth() };
+        Self { hosted, report, default_branch, source }
+    }
+}
+
+/// The repository that a clone's issues and pull requests belong to.
+pub fn repository_of(checkout: &Checkout) -> Option<RepoRef> {
+    remotes(checkout).find_map(|url| RepoRef::parse(url).ok().filter(|repo| repo.host.is_some()))
+}
+
+/// Finds the GitHub repository behind a clone's path or a URL.
+pub async fn locate(
+    place: &str,
+    env: &BTreeMap<String, String>,
+    log: &Log,
+) -> Result<(GitHub, RepoRef), Failure> {
+    let mut addresses = vec![place.to_owned()];
+    let named = if Path::new(place).exists() {
+        let checkout = git::inspect(Path::new(place), env).await.ok();
+        addresses.extend(checkout.iter().flat_map(remotes).cloned());
+        checkout.as_ref().and_then(repository_of)
+    } else {
+        RepoRef::parse(place).ok()
+    };
+    let github = GitHub::connect(env, named.as_ref().and_then(|repo| repo.host.as_deref()), log).await?;
+    if let Some(repo) = named {
+        return Ok((github, repo));
+    }
+    // An address of another shape counts only if the operator's own server gives it as a `clone_url`.
+    for address in
+        addresses.iter().filter(|_| env.contains_key("GITHUB_API_URL")).map(|address| plain(address))
+    {
+        let mut tail = address.rsplit('/');
+        let Some(guess) =
+            tail.next().zip(tail.next()).and_then(|(name, owner)| RepoRef::new(None, owner, name))
+        else {
+            continue;
+        };
+        if github.find_repository(&guess).await?.is_some_and(|repo| plain(&repo.clone_url) == address) {
+            return Ok((github, guess));
+        }
+    }
+    Err(Failure::input("not_on_github", "the repository has no remote on GitHub to publish to")
+        .hint("add one with `git remote add origin URL`, or give --repo its URL"))
+}
+
+/// In a clone of a fork, `upstream` is by custom the project itself.
+fn remotes(checkout: &Checkout) -> impl Iterator<Item = &String> {
+    let preferred = ["upstream", "origin"].into_iter().filter_map(|name| checkout.remotes.get(name));
+    preferred.chain(checkout.remotes.values())
+}
+
+fn plain(address: &str) -> &str {
+    address.trim_start_matches("file://").trim_end_matches('/').trim_end_matches(".git")
+}

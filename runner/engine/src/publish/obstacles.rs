@@ -1,0 +1,144 @@
+//! Reasons not to send a pull request.
+
+use runner_record::Failure;
+use runner_remote::github::{GitHub, Issue, IssueRef, Pull, Repository, Viewer};
+
+use super::{Wishes, pattern};
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Obstacle {
+    pub code: &'static str,
+    /// Quotes names from the server.
+    pub reason: String,
+    /// GitHub would take the pull request, so a person who knows better may send it.
+    pub courtesy: bool,
+}
+
+impl Obstacle {
+    fn firm(code: &'static str, reason: String) -> Self {
+        Self { code, reason, courtesy: false }
+    }
+
+    fn courtesy(code: &'static str, reason: String) -> Self {
+        Self { code, reason, courtesy: true }
+    }
+}
+
+/// Fails on the first obstacle that nobody is there to overrule.
+pub(super) fn require_none(obstacles: &[Obstacle], wishes: &Wishes) -> Result<(), Failure> {
+    let Some(obstacle) = obstacles.iter().find(|obstacle| !(obstacle.courtesy && wishes.attended)) else {
+        return Ok(());
+    };
+    let overrule =
+        if obstacle.courtesy { "; on a terminal, without --yes, you can publish all the same" } else { "" };
+    Err(Failure::input(obstacle.code, format!("not publishing: {}", obstacle.reason))
+        .hint(format!("a run without --publish gives a local patch{overrule}")))
+}
+
+pub(super) fn of_repository(repo: &Repository, viewer: &Viewer) -> Vec<Obstacle> {
+    let name = &repo.name;
+    let is_member = repo.permissions.push || viewer.is(&name.owner) || viewer.is_app;
+    let obstacle = if repo.archived {
+        Obstacle::firm("repository_archived", format!("{name} is archived"))
+    } else if !repo.takes_pull_requests {
+        Obstacle::firm("pull_requests_off", format!("{name} has pull requests turned off"))
+    } else if repo.collaborators_only && !is_member {
+        Obstacle::firm("pull_requests_off", format!("{name} takes pull requests only from collaborators"))
+    } else {
+        return Vec::new();
+    };
+    vec![obstacle]
+}
+
+pub(super) fn of_issue(at: &IssueRef, issue: &Issue, viewer: &Viewer) -> Vec<Obstacle> {
+    let mut obstacles = Vec::new();
+    if issue.state == "closed" {
+        obstacles.push(Obstacle::courtesy("issue_closed", format!("{at} is closed")));
+    }
+    if issue.locked {
+        obstacles.push(Obstacle::courtesy("issue_locked", format!("{at} is locked")));
+    }
+    let assignees: Vec<_> =
+        issue.assignees.iter().chain(&issue.assignee).map(|user| user.login.as_data()).collect();
+    if let Some(first) = assignees.first()
+        && !assignees.iter().any(|login| viewer.is(login))
+    {
+        obstacles.push(Obstacle::courtesy("issue_assigned", format!("{at} is assigned to {first}")));
+    }
+    obstacles
+}
+
+/// An open pull request, other than `ours`, that sets out to fix the issue.
+pub(super) async fn rival(
+    github: &GitHub,
+    at: &IssueRef,
+    open: &[Pull],
+    ours: Option<u64>,
+) -> Option<Obstacle> {
+    let listed = open.iter().filter(|pull| Some(pull.number) != ours);
+    let mut found = listed
+        .filter(|pull| claims(at, pull.title.as_data(), pull.body.as_data()))
+        .map(|pull| (pull.user.login.clone(), pull.html_url.clone()))
+        .next();
+    if found.is_none() {
+        // The list is only the newest; the timeline reaches further back.
+        found = (github.pulls_mentioning(at).await.into_iter())
+            .filter(|pull| {
+                Some(pull.number) != ours && pull.repository().is_none_or(|repo| repo.same_as(&at.repo))
+            })
+            .find(|pull| pull.body.is_empty() || claims(at, pull.title.as_data(), pull.body.as_data()))
+            .map(|pull| (pull.user.login, pull.html_url));
+    }
+    let (author, url) = found?;
+    let author = if author.is_empty() { "someone" } else { author.as_data() };
+    Some(Obstacle::courtesy(
+        "pull_request_exists",
+        format!("{author} has an open pull request for {at}: {}", url.as_data()),
+    ))
+}
+
+pub(super) fn turned_down(pull: &Pull) -> Obstacle {
+    let fate = if pull.is_merged() { "merged" } else { "closed" };
+    Obstacle::courtesy(
+        "pull_request_closed",
+        format!("an earlier pull request for this was {fate}: {}", pull.html_url.as_data()),
+    )
+}
+
+/// A passing mention in the body is no claim on the issue.
+fn claims(issue: &IssueRef, title: &str, body: &str) -> bool {
+    let reference = pattern!(
+        r"(?i-u)(\b(?:clos|fix|resolv|address)(?:e|es|ed|ing)?\b:?\s*(?:for\s+)?(?:issue\s+)?)?(?:(?:https?://[\w.:-]+/)?([\w.-]+/[\w.-]+)(?:#|/issues/)|#|\bGH-)(\d+)\b"
+    );
+    let names_issue = |text, needs_keyword: bool| {
+        reference.captures_iter(text).any(|found| {
+            (found.get(1).is_some() || !needs_keyword)
+                && found.get(2).is_none_or(|repo| repo.as_str().eq_ignore_ascii_case(&issue.repo.to_string()))
+                && found[3].parse() == Ok(issue.number)
+        })
+    };
+    // Templates show an example, such as "Fixes #1", in a comment.
+    names_issue(title, false) || names_issue(&super::markdown::without_comments(body), true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_pull_request_that_sets_out_to_fix_the_issue_is_a_rival() {
+        let issue = IssueRef::parse("acme/widget#7", None).unwrap();
+        for body in [
+            "Fixes #7",
+            "closes: Acme/Widget#7.",
+            "Resolves https://github.com/acme/widget/issues/7",
+            "fix GH-7",
+        ] {
+            assert!(claims(&issue, "A change", body), "{body}");
+        }
+        for body in ["Fixes #70", "See #7", "Fixes other/repo#7", "prefixes #7", "<!-- Fixes #7 -->", ""] {
+            assert!(!claims(&issue, "A change", body), "{body}");
+        }
+        assert!(claims(&issue, "Round halves up (#7)", ""));
+    }
+}
