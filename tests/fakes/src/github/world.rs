@@ -1,0 +1,190 @@
+//! What the fake knows, and the switches for its faults.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Ci, CiCommit, Response, git};
+
+pub struct World {
+    /// By `owner/name`.
+    pub repositories: BTreeMap<String, Repository>,
+    /// Former names of repositories, and their present ones.
+    pub renamed: BTreeMap<String, String>,
+    pub issues: Vec<Issue>,
+    pub pulls: Vec<Pull>,
+    pub comments: Vec<Comment>,
+    /// The token's scopes. `None` for a token that has permissions instead.
+    pub scopes: Option<String>,
+    /// The token is an app's, like that of Actions: it has no user and cannot fork.
+    pub app_token: bool,
+    pub faults: Faults,
+    /// Each API request so far, as `GET /repos/…`.
+    pub requests: Vec<String>,
+    pub(super) violations: Vec<String>,
+    pub(super) ci: Box<dyn Fn(&CiCommit) -> Ci + Send>,
+    /// Each commit that CI was asked about. Its place here gives its ids.
+    pub(super) ci_commits: Vec<CiCommit>,
+    pub(super) web: String,
+    pub(super) storage: String,
+    root: TempDir,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Repository {
+    pub parent: Option<String>,
+    /// The token may push here although its owner is somebody else.
+    pub writable: bool,
+    /// Laid over the repository's JSON, such as `{"archived": true}`.
+    pub fields: Value,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Issue {
+    pub repository: String,
+    pub number: u64,
+    /// Laid over the issue's JSON, such as `{"state": "closed"}`.
+    pub fields: Value,
+    pub deleted: bool,
+    pub transferred_to: Option<(String, u64)>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Pull {
+    pub repository: String,
+    pub number: u64,
+    pub author: String,
+    pub title: String,
+    pub body: String,
+    pub base: String,
+    pub head_repository: String,
+    pub branch: String,
+    pub draft: bool,
+    pub maintainer_can_modify: bool,
+    pub closed: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Comment {
+    pub repository: String,
+    /// Of the issue or the pull request.
+    pub number: u64,
+    /// `None` for a deleted account.
+    pub author: Option<String>,
+    pub body: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Faults {
+    /// The name that a new fork gets, as when its usual one is taken.
+    pub fork_name: Option<String>,
+    /// How many times a fork answers 404.
+    pub fork_missing: u32,
+    pub pushes_refused: u32,
+    pub no_drafts: bool,
+    /// The token's owner may not grant maintainers the right to edit.
+    pub no_fork_collab: bool,
+    pub sync_refused: bool,
+    pub no_timeline: bool,
+    pub interruptions: Vec<Interruption>,
+}
+
+/// Answers the next `times` API requests that contain `request`, such as `GET /user`, with `response`.
+#[derive(Debug, Clone)]
+pub struct Interruption {
+    pub request: String,
+    pub times: u32,
+    pub response: Response,
+    /// The request takes effect, and only its reply is lost.
+    pub takes_effect: bool,
+}
+
+impl World {
+    pub(super) fn new(web: String, storage: String) -> Self {
+        Self {
+            repositories: BTreeMap::new(),
+            renamed: BTreeMap::new(),
+            issues: Vec::new(),
+            pulls: Vec::new(),
+            comments: Vec::new(),
+            scopes: Some("repo, read:org".into()),
+            app_token: false,
+            faults: Faults::default(),
+            requests: Vec::new(),
+            violations: Vec::new(),
+            ci: Box::new(|_| Ci::None),
+            ci_commits: Vec::new(),
+            web,
+            storage,
+            root: tempfile::tempdir().expect("a scratch folder can be made"),
+        }
+    }
+
+    pub fn api(&self) -> String {
+        format!("{}/api/v3", self.web)
+    }
+
+    pub fn clone_url(&self, name: &str) -> String {
+        format!("{}/{name}.git", self.web)
+    }
+
+    /// Where a repository is on disk.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(format!("{name}.git"))
+    }
+
+    /// Panics if there is none of that name.
+    pub fn repository(&mut self, name: &str) -> &mut Repository {
+        self.repositories.get_mut(name).unwrap_or_else(|| panic!("{name} is not hosted"))
+    }
+
+    /// A fork starts with its parent's default branch alone.
+    pub fn add_fork(&mut self, parent: &str, name: &str) {
+        self.add_repository(name, &self.path(parent), Some(parent));
+    }
+
+    pub fn interrupt(&mut self, request: &str, times: u32, response: Response) {
+        self.faults.interruptions.push(Interruption {
+            request: request.into(),
+            times,
+            response,
+            takes_effect: false,
+        });
+    }
+
+    pub(super) fn add_repository(&mut self, name: &str, from: &Path, parent: Option<&str>) {
+        git::host(from, &self.path(name), parent.is_some());
+        let repository = Repository { parent: parent.map(Into::into), writable: false, fields: json!({}) };
+        self.repositories.insert(name.into(), repository);
+    }
+
+    /// The name as it is spelled here, if a caller who is or is not signed in can see the repository.
+    pub(super) fn visible(&self, name: &str, signed_in: bool) -> Option<String> {
+        let (name, repository) =
+            self.repositories.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        (signed_in || repository.fields["private"] != true).then(|| name.clone())
+    }
+
+    pub(super) fn may_push(&self, name: &str) -> bool {
+        self.repositories[name].writable || (!self.app_token && owner_of(name) == super::LOGIN)
+    }
+
+    pub(super) fn tip(&self, name: &str, branch: &str) -> Option<String> {
+        git::run(&self.path(name), &["rev-parse", "--verify", &format!("refs/heads/{branch}")]).ok()
+    }
+
+    pub(super) fn login(&self) -> &'static str {
+        if self.app_token { "actions[bot]" } else { super::LOGIN }
+    }
+}
+
+pub(super) fn owner_of(name: &str) -> &str {
+    name.split('/').next().unwrap_or(name)
+}
+
+/// Whether a fault that lasts for some number of times strikes now.
+pub(super) fn strikes(times: &mut u32) -> bool {
+    times.checked_sub(1).map(|left| *times = left).is_some()
+}
