@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use http::HeaderValue;
-use runner_record::Failure;
 use runner_record::log::Log;
+use runner_record::{Failure, Untrusted};
 use serde_json::Value;
 
 use super::endpoint::Endpoint;
@@ -90,10 +90,15 @@ impl Client {
         }
         let response = post.body(request.body.to_string()).send().await.map_err(body::broken)?;
         self.reached.store(true, Relaxed);
-        let mut body = body::read(response, &*self.wire).await?;
+        let mut reply = self.wire.read(body::read(response, &*self.wire).await?, conversation)?;
         // Only now, since a stream may have split the key between events.
-        self.scrub_all(&mut body);
-        self.wire.read(body, conversation)
+        let calls =
+            reply.calls.iter_mut().flat_map(|call| [&mut call.id, &mut call.name, &mut call.arguments]);
+        for text in calls.chain([&mut reply.text, &mut reply.stop]) {
+            *text = Untrusted::new(self.scrub(text.as_data()));
+        }
+        self.scrub_all(&mut reply.echo);
+        Ok(reply)
     }
 
     fn objects_to_extras(&self, fault: &Fault) -> bool {

@@ -8,6 +8,8 @@ mod fault;
 mod prices;
 mod replay;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::collections::BTreeMap;

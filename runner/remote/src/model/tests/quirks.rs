@@ -1,0 +1,173 @@
+//! Servers that stray from the contract, and corners of single vendors.
+
+use fake::{raw, say};
+use serde_json::Value;
+
+use super::wire::{Ask, PROVIDERS};
+use super::*;
+
+fn whole(message: Value) -> fake::Reply {
+    raw(200, &json!({ "choices": [{ "message": message, "finish_reason": "stop" }] }).to_string())
+}
+
+fn stream(deltas: &[Value]) -> fake::Reply {
+    let events =
+        deltas.iter().map(|delta| format!("data:{}\n\n", json!({ "choices": [{ "delta": delta }] })));
+    raw(200, &(events.collect::<String>() + "data: [DONE]"))
+}
+
+#[tokio::test]
+async fn calls_with_no_id_or_one_id_get_their_own() {
+    let call = |id: Value| json!({ "id": id, "function": { "name": "shell_run", "arguments": { "command": "ls" } } });
+    let sloppy = whole(json!({ "tool_calls": [call(Value::Null), call("a".into()), call("a".into())] }));
+    let legacy = whole(json!({ "function_call": { "name": "shell_run", "arguments": "{}" } }));
+    let mut talk = Talk::new(Wire::Compatible, vec![sloppy, legacy, whole(json!({})), say("Done.")]);
+    let reply = talk.step().await;
+    assert_eq!(calls(&reply), [("shell_run", r#"{"command":"ls"}"#); 3]);
+    assert_eq!(reply.calls.iter().map(|call| &call.id).collect::<std::collections::BTreeSet<_>>().len(), 3);
+    assert_eq!(calls(&talk.step().await), [("shell_run", "{}")]);
+    talk.step().await;
+    talk.step().await;
+    assert!(reply.usage.input > 0 && reply.usage.output > 0);
+    assert_eq!(talk.notices().iter().filter(|notice| notice.contains("estimated")).count(), 1);
+}
+
+#[tokio::test]
+async fn streamed_calls_may_share_an_index_or_have_none() {
+    for index in [json!(0), Value::Null] {
+        let part = |id: &str, name: &str, arguments: &str| json!({ "tool_calls": [{ "index": index, "id": id, "function": { "name": name, "arguments": arguments } }] });
+        let deltas = [part("a", "one", "{"), part("", "", "}"), part("b", "two", "{"), part("b", "two", "}")];
+        let mut talk = Talk::new(Wire::Compatible, vec![stream(&deltas)]);
+        assert_eq!(calls(&talk.step().await), [("one", "{}"), ("two", "{}")]);
+    }
+}
+
+#[tokio::test]
+async fn openrouters_reasoning_goes_back_in_one_piece() {
+    let detail = |text, signature| json!({ "reasoning_details": [{ "type": "reasoning.text", "index": 0, "text": text, "signature": signature }] });
+    let first = stream(&[detail("a", ""), detail("b", ""), detail("", "sig"), json!({ "content": "Hi." })]);
+    let mut talk = Talk::new(Wire::Compatible, vec![first, say("Done.")]);
+    talk.step().await;
+    talk.step().await;
+    let echoed = &talk.server.requests()[1].body["messages"][2];
+    assert_eq!(echoed["reasoning_details"], detail("ab", "sig")["reasoning_details"]);
+}
+
+#[tokio::test]
+async fn a_server_that_knows_less_gets_less() {
+    let table = [
+        (Wire::Compatible, "unknown field stream_options", "stream_options"),
+        (
+            Wire::Compatible,
+            "maximum context length is 4096 (900 in the messages, 32000 in the completion)",
+            "max_tokens",
+        ),
+        (Wire::Anthropic, "anthropic-version is not valid", "cache_control"),
+        (Wire::OpenAi, "Encrypted content is not supported with this model.", "include"),
+    ];
+    for (wire, complaint, extra) in table {
+        let refusal = raw(400, &json!({ "error": { "message": complaint } }).to_string());
+        let mut talk = Talk::new(wire, vec![refusal.clone(), say("Fine."), refusal]);
+        talk.step().await;
+        talk.error().await;
+        let sent: Vec<_> = talk.server.requests().iter().map(|it| it.body.get(extra).is_some()).collect();
+        assert_eq!(sent, [true, false, false]);
+    }
+}
+
+#[tokio::test]
+async fn a_turn_that_ends_in_thought_is_not_sent_back() {
+    let table = [
+        (
+            Wire::Anthropic,
+            json!({ "content": [{ "type": "thinking", "thinking": "x" }], "stop_reason": "max_tokens" }),
+        ),
+        (
+            Wire::OpenAi,
+            json!({ "output": [{ "type": "reasoning", "encrypted_content": "x" }], "status": "incomplete" }),
+        ),
+        (Wire::Gemini, json!({ "candidates": [{ "finishReason": "MAX_TOKENS" }] })),
+    ];
+    for (wire, body) in table {
+        let mut talk = Talk::new(wire, vec![raw(200, &body.to_string()), say("Done.")]);
+        assert_eq!(talk.step().await.ending, Ending::CutOff);
+        talk.step().await;
+        assert_eq!(talk.server.requests()[1].step(), 0);
+    }
+}
+
+#[tokio::test]
+async fn final_errors_inside_a_200_are_not_retried() {
+    let failed = json!({ "status": "failed", "error": { "code": "context_length_exceeded", "message": "" } });
+    let event = format!("data: {}\n\n", json!({ "type": "response.failed", "response": failed }));
+    let talk = Talk::new(Wire::OpenAi, vec![raw(200, &event)]);
+    assert!(matches!(talk.error().await, ModelError::Overflow(_)));
+
+    let talk = Talk::new(Wire::Compatible, vec![raw(200, r#"{"error":{"code":402,"message":"no credit"}}"#)]);
+    assert_eq!(talk.failure().await.code, "model_quota");
+    let talk = Talk::new(Wire::Compatible, vec![raw(200, "<html>Sign in</html>")]);
+    assert_eq!(talk.failure().await.code, "model_unreadable");
+    let mut talk =
+        Talk::new(Wire::Gemini, vec![raw(200, r#"data: {"promptFeedback":{"blockReason":"OTHER"}}"#)]);
+    assert_eq!(talk.step().await.ending, Ending::Refused);
+}
+
+#[tokio::test]
+async fn a_server_that_drops_old_messages_is_noticed() {
+    let mut talk =
+        Talk::new(Wire::Compatible, vec![say(&"word ".repeat(20_000)), say("Eh?").tokens(4096, 2)]);
+    talk.step().await;
+    assert!(talk.notices().is_empty());
+    talk.step().await;
+    assert!(talk.notices()[0].contains("OLLAMA_CONTEXT_LENGTH"));
+}
+
+#[test]
+fn gemini_aliases_go_to_the_beta_api() {
+    let path = |model, version: Option<&str>| {
+        let env = version.map(|it| ("GOOGLE_GENAI_API_VERSION".into(), it.into())).into_iter().collect();
+        let gemini = PROVIDERS.iter().find(|provider| provider.name == "gemini").unwrap();
+        let (settings, conversation) = (&ModelSettings::default(), &conversation(Role::Fix));
+        (gemini.wire)(&env).request(&Ask { model, key: None, settings, conversation, plain: false }).path
+    };
+    assert!(path("models/gemini-4-neon", None).starts_with("/v1/models/gemini-4-neon:"));
+    assert!(path("gemini-flash-latest", None).starts_with("/v1beta/"));
+    assert!(path("gemini-flash-latest", Some("v1alpha")).starts_with("/v1alpha/"));
+}
+
+/// JSON made of the vendors' own words, in any arrangement.
+fn nonsense(random: &mut fastrand::Rng, depth: u32) -> Value {
+    const WORDS: &str = "type index delta message content content_block choices tool_calls function arguments id \
+        name usage output item response candidates parts functionCall text input message_start message_delta \
+        content_block_start content_block_delta tool_use function_call response.output_item.done \
+        response.completed reasoning_details finishReason CONTINUATION continuationToken partial_json";
+    let words: Vec<_> = WORDS.split_whitespace().collect();
+    let word = |random: &mut fastrand::Rng| random.choice(&words).unwrap().to_string();
+    match random.u32(..if depth == 0 { 3 } else { 7 }) {
+        0 => random.choice([json!(0), json!(u64::MAX), json!(-1), Value::Null]).unwrap(),
+        1 | 2 => word(random).into(),
+        3 => (0..random.u32(..3)).map(|_| nonsense(random, depth - 1)).collect(),
+        _ => (0..random.u32(..14)).map(|_| (word(random), nonsense(random, depth - 1))).collect(),
+    }
+}
+
+#[test]
+fn no_shape_of_answer_makes_a_client_panic() {
+    let mut random = fastrand::Rng::with_seed(6);
+    let mut replies = 0;
+    for _ in 0..400 {
+        let events: Vec<_> = (0..4).map(|_| nonsense(&mut random, 4)).collect();
+        for provider in PROVIDERS {
+            let wire = (provider.wire)(&BTreeMap::new());
+            let mut body = events[0].clone();
+            events[1..].iter().for_each(|event| _ = wire.fold(&mut body, event.clone()));
+            let mut conversation = conversation(Role::Fix);
+            let Ok(reply) = wire.read(body, &conversation) else { continue };
+            conversation.push(Turn::Model(reply));
+            let settings = &ModelSettings::default();
+            wire.request(&Ask { model: "m", key: None, settings, conversation: &conversation, plain: false });
+            replies += 1;
+        }
+    }
+    assert!(replies > 20, "only {replies} answers got as far as a reply");
+}
