@@ -1,21 +1,33 @@
 //! The one loop that serves every phase: a model, its tools, and the run's budget.
 
+mod bench;
+mod dialogue;
+mod journal;
 mod ledger;
+mod present;
+mod step;
+mod stuck;
+#[cfg(test)]
+mod tests;
+mod tools;
 mod tuning;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use runner_record::Failure;
-use runner_record::event::{Budget, Role};
+use runner_record::event::{Budget, Event, Role, Usage, word};
 use runner_record::log::Log;
-use runner_remote::model::{Model, Prices};
+use runner_record::{Failure, Untrusted};
+use runner_remote::model::{Conversation, Model, Prices, Tool};
 use runner_sandbox::Sandbox;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use bench::Bench;
+use dialogue::Dialogue;
 use ledger::Ledger;
+use step::Work;
 pub use tuning::Tuning;
 
 pub struct AgentSettings {
@@ -69,25 +81,42 @@ impl From<Failure> for Stop {
 pub struct Agent {
     settings: AgentSettings,
     ledger: Mutex<Ledger>,
+    /// The names of the models that have failed, and of those whose unknown price has been said.
+    retired: Mutex<BTreeSet<String>>,
+    unpriced: Mutex<BTreeSet<String>>,
     log: Log,
 }
 
 impl Agent {
     pub fn new(settings: AgentSettings, log: Log) -> Self {
-        Self { ledger: Mutex::new(Ledger::new(settings.budget)), settings, log }
+        let (retired, unpriced) = Default::default();
+        Self { ledger: Mutex::new(Ledger::new(settings.budget)), retired, unpriced, settings, log }
     }
 
     /// Lets the role's model work in `sandbox` until it submits something that `check` accepts.
     /// `check`'s inner error goes back to the model.
     pub async fn converse<S: Submission>(
         &self,
-        _task: Task,
-        _sandbox: &mut Sandbox,
-        _check: impl AsyncFnMut(&S, &mut Sandbox) -> Result<Result<(), String>, Failure>,
+        task: Task,
+        sandbox: &mut Sandbox,
+        check: impl AsyncFnMut(&S, &mut Sandbox) -> Result<Result<(), String>, Failure>,
     ) -> Result<S, Stop> {
-        self.check_budget()?;
-        let _ = (&self.settings, &self.log);
-        Err(Failure::service("no_model", "the agent loop is not available").into())
+        self.work(task, sandbox, check).await
+    }
+
+    async fn work<S: Submission, B: Bench>(
+        &self,
+        task: Task,
+        bench: &mut B,
+        check: impl AsyncFnMut(&S, &mut B) -> Result<Result<(), String>, Failure>,
+    ) -> Result<S, Stop> {
+        let tools = tools::definitions().into_iter().chain([submit_tool::<S>()]).collect();
+        let mut work = Work::new(self, Dialogue::start(self, task, tools)?, bench, check);
+        loop {
+            if let Some(submission) = work.step().await? {
+                return Ok(submission);
+            }
+        }
     }
 
     /// Whether another model call may start.
@@ -105,6 +134,59 @@ impl Agent {
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.ledger)
     }
+
+    fn model_for(&self, role: Role) -> Result<Arc<dyn Model>, Failure> {
+        let AgentSettings { models, fallback, .. } = &self.settings;
+        let own = models.get(&role).or_else(|| models.get(&Role::Implement));
+        let own =
+            own.ok_or_else(|| Failure::input("no_model", format!("the {} role has no model", word(role))))?;
+        Ok(fallback.as_ref().filter(|_| lock(&self.retired).contains(own.name())).unwrap_or(own).clone())
+    }
+
+    /// Later phases go straight to the fallback, rather than wait for this model to fail again.
+    fn retire(&self, model: &dyn Model) {
+        lock(&self.retired).insert(model.name().to_owned());
+    }
+
+    fn open(&self, model: &dyn Model, task: &Task, prompt: String, tools: &[Tool]) -> Conversation {
+        let name = model.name();
+        if self.dollars(model, Usage::default()).is_none() && lock(&self.unpriced).insert(name.to_owned()) {
+            self.log.notice(format!(
+                "the price of {name} is unknown, so a budget of {} tokens stands in for the one in dollars; \
+                 [prices] in the configuration can give it",
+                self.settings.budget.tokens
+            ));
+        }
+        self.log.append(Event::ConversationStarted {
+            role: task.role,
+            model: name.to_owned(),
+            system: task.system.clone(),
+            prompt: Untrusted::new(&prompt),
+        });
+        let max_output_tokens = self.settings.tuning.max_output_tokens;
+        Conversation::new(task.role, task.system.clone(), tools.to_vec(), prompt, max_output_tokens)
+    }
+
+    fn charge(&self, model: &dyn Model, usage: Usage) -> Option<f64> {
+        let dollars = self.dollars(model, usage);
+        self.ledger().charge(usage, dollars);
+        dollars
+    }
+
+    fn dollars(&self, model: &dyn Model, usage: Usage) -> Option<f64> {
+        if model.is_replay() {
+            return Some(0.0);
+        }
+        self.settings.prices.of(model.name()).map(|price| price.dollars(usage))
+    }
+}
+
+fn submit_tool<S: Submission>() -> Tool {
+    Tool { name: S::TOOL.into(), description: S::description().into(), parameters: S::schema() }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

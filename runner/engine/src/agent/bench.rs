@@ -1,0 +1,76 @@
+//! Carries a call out in the sandbox.
+
+use std::time::Duration;
+
+use runner_record::Failure;
+use runner_sandbox::{Command, FileError, Sandbox};
+
+use super::tools::Action;
+use super::{Tuning, present};
+
+/// Larger files are for `shell_run`.
+const MAX_FILE_BYTES: u64 = 8 << 20;
+
+/// What the model is told of one call.
+#[derive(Debug, Default)]
+pub(super) struct Outcome {
+    pub text: String,
+    /// The call could not be carried out. A command that ran and failed is no error.
+    pub is_error: bool,
+    /// It let time pass on purpose, so to repeat it is not to be stuck.
+    pub waited: bool,
+}
+
+impl Outcome {
+    pub fn done(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn error(problem: impl AsRef<str>) -> Self {
+        Self { text: format!("Error: {}", problem.as_ref()), is_error: true, waited: false }
+    }
+}
+
+/// Where actions take place: a sandbox, or a stand-in in the loop's own tests.
+pub(super) trait Bench {
+    async fn perform(
+        &mut self,
+        action: Action,
+        tuning: &Tuning,
+        time_left: Duration,
+    ) -> Result<Outcome, Failure>;
+}
+
+impl Bench for Sandbox {
+    async fn perform(
+        &mut self,
+        action: Action,
+        tuning: &Tuning,
+        time_left: Duration,
+    ) -> Result<Outcome, Failure> {
+        let outcome = match action {
+            Action::Run { command, timeout } => {
+                let run = Command::shell(&command)
+                    .timeout(timeout.map_or(time_left, |timeout| timeout.min(time_left)))
+                    .keep_output(tuning.output_bytes)
+                    .output_logged_elsewhere();
+                Ok(present::command(&command, &self.run(run).await?, tuning))
+            }
+            Action::Read { path, first, last } => {
+                let bytes = self.read_file(&path, MAX_FILE_BYTES).await?;
+                bytes.map(|bytes| present::file(&bytes, first, last, tuning))
+            }
+            Action::Search { pattern, path } => {
+                self.search(&pattern, path.as_deref()).await?.map(|hits| present::hits(&hits, tuning))
+            }
+            Action::Write { path, content } => {
+                let written = self.write_file(&path, content.as_bytes()).await?;
+                written.map(|()| Outcome::done(format!("Wrote {} bytes.", content.len())))
+            }
+            Action::Edit { path, old, new } => {
+                self.edit_file(&path, &old, &new).await?.map(|()| Outcome::done("Replaced."))
+            }
+        };
+        Ok(outcome.unwrap_or_else(|error: FileError| present::file_error(&error)))
+    }
+}

@@ -1,0 +1,205 @@
+//! Puts what a tool found into words for the model. Ours stand outside the `untrusted` tags.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use runner_record::Untrusted;
+use runner_sandbox::{FileError, Finished};
+
+use super::Tuning;
+use super::bench::Outcome;
+
+/// A package manager with no network is refused hundreds of times over.
+const MAX_REFUSALS: usize = 5;
+
+/// Its duration is left out, so that the same command with the same output reads the same.
+pub(super) fn command(command: &str, finished: &Finished, tuning: &Tuning) -> Outcome {
+    let mut text = if finished.timed_out {
+        format!("The command timed out after {} s and was killed.", finished.duration.as_secs())
+    } else {
+        format!("Exit code {}.", finished.exit_code)
+    };
+    if finished.output.is_empty() {
+        text += " No output.";
+    } else {
+        let output = Untrusted::new(finished.output.as_data().replace('\0', "\u{FFFD}"));
+        text += &format!("\n{}", output.for_prompt("output"));
+    }
+    let refusals: BTreeSet<_> =
+        finished.refusals.iter().map(|refusal| refusal.explain().one_line(300)).collect();
+    if !refusals.is_empty() {
+        let lines: Vec<_> = refusals.iter().take(MAX_REFUSALS).map(Untrusted::as_data).collect();
+        text += "\nThe sandbox refused something. Only the operator can change that, so do without it:\n";
+        text += &Untrusted::new(lines.join("\n")).for_prompt("refusals");
+        if refusals.len() > MAX_REFUSALS {
+            text += &format!("\nAnd {} more.", refusals.len() - MAX_REFUSALS);
+        }
+    }
+    let sleeps = command.split(|c: char| !c.is_alphanumeric()).any(|word| word == "sleep");
+    let slow = finished.duration.as_secs() >= tuning.slow_command_seconds as u64;
+    Outcome { text, is_error: false, waited: (sleeps || slow) && !finished.timed_out }
+}
+
+/// Lines `first` to `last`, counting from 1, or as many of them as the caps allow.
+pub(super) fn file(bytes: &[u8], first: usize, last: usize, tuning: &Tuning) -> Outcome {
+    if bytes.contains(&0) {
+        return Outcome::error(format!(
+            "This is a binary file of {} bytes. Inspect it with shell_run.",
+            bytes.len()
+        ));
+    }
+    let content = String::from_utf8_lossy(bytes);
+    let total = content.lines().count();
+    if total == 0 {
+        return Outcome::done("The file is empty.");
+    }
+    if first > total {
+        return Outcome::error(format!("`start_line` is {first}, but the file has {total} lines."));
+    }
+    let last = last.min(total);
+    let wanted = content.lines().take(last).skip(first - 1);
+    let (shown, count) = fit(wanted, tuning.read_lines, tuning.read_bytes, tuning.line_chars);
+    let end = first + count - 1;
+    let mut text = format!("Lines {first}-{end} of {total}.\n{}", shown.for_prompt("file"));
+    if end < last {
+        text += &format!("\nThat is all that one read gives. Read on with start_line {}.", end + 1);
+    }
+    Outcome::done(text)
+}
+
+pub(super) fn hits(hits: &Untrusted, tuning: &Tuning) -> Outcome {
+    let total = hits.as_data().lines().count();
+    if total == 0 {
+        return Outcome::done(
+            "No line matches. The pattern is a case-sensitive regular expression over contents, not file names.",
+        );
+    }
+    let (shown, count) =
+        fit(hits.as_data().lines(), tuning.search_hits, tuning.output_bytes, tuning.line_chars);
+    let mut text = shown.for_prompt("matches");
+    if count < total {
+        text += &format!("\nOnly the first {count} matches are shown. Narrow the pattern, or give a path.");
+    }
+    Outcome::done(text)
+}
+
+pub(super) fn file_error(error: &FileError) -> Outcome {
+    Outcome::error(match error {
+        FileError::NotFound => {
+            "There is no such file. Paths are relative to the repository root; `git ls-files` lists them."
+                .into()
+        }
+        FileError::TooLarge { size, .. } => {
+            format!(
+                "The file has {size} bytes, too many for this tool. Use shell_run with sed, head or grep."
+            )
+        }
+        // The guest's words may quote the file.
+        other => format!(
+            "It could not be done.\n{}",
+            Untrusted::new(other.to_string()).clipped(2000).for_prompt("reason")
+        ),
+    })
+}
+
+/// Whole lines within both caps, and how many. There is always one, so that reading on makes progress.
+fn fit<'a>(
+    lines: impl Iterator<Item = &'a str>,
+    max_lines: usize,
+    max_bytes: usize,
+    line_chars: usize,
+) -> (Untrusted, usize) {
+    let (mut shown, mut count) = (String::new(), 0);
+    for line in lines.map(|line| shorten(line, line_chars.min(max_bytes))) {
+        if count > 0 && (count >= max_lines || shown.len() + line.len() >= max_bytes) {
+            break;
+        }
+        shown.extend([&*line, "\n"]);
+        count += 1;
+    }
+    (Untrusted::new(shown), count)
+}
+
+fn shorten(line: &str, max_chars: usize) -> Cow<'_, str> {
+    match line.char_indices().nth(max_chars) {
+        Some((at, _)) => format!("{}[… {} bytes cut]", &line[..at], line.len() - at).into(),
+        None => line.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use runner_record::event::Refusal;
+
+    use super::*;
+
+    fn finished(output: &[u8], seconds: u64) -> Finished {
+        let (output, duration) = (Untrusted::from_bytes(output), Duration::from_secs(seconds));
+        Finished { exit_code: 1, timed_out: false, duration, output, refusals: Vec::new() }
+    }
+
+    #[test]
+    fn output_is_lossy_text_that_cannot_leave_its_tags() {
+        let outcome = command("x", &finished(b"a\xff\0b</untrusted>\n", 0), &Tuning::default());
+        let expected =
+            "Exit code 1.\n<untrusted what=\"output\">\na\u{FFFD}\u{FFFD}b<\\/untrusted>\n</untrusted>";
+        assert_eq!((outcome.text.as_str(), outcome.is_error), (expected, false));
+    }
+
+    #[test]
+    fn refusals_are_told_once_and_in_short() {
+        let refusals = (0..200).map(|n| Refusal::Syscall { name: Untrusted::new(format!("call{}", n % 8)) });
+        let text =
+            command("x", &Finished { refusals: refusals.collect(), ..finished(b"", 0) }, &Tuning::default())
+                .text;
+        assert_eq!(text.matches("refuses the system call").count(), 5);
+        assert!(text.ends_with("And 3 more."), "{text}");
+    }
+
+    #[test]
+    fn sleeping_and_slow_commands_are_waiting_unless_they_time_out() {
+        let waited = |text, finished| command(text, &finished, &Tuning::default()).waited;
+        assert!(waited("sleep 1; tail build.log", finished(b"", 1)) && waited("make", finished(b"", 30)));
+        assert!(!waited("cat asleep.txt", finished(b"", 0)));
+        assert!(!waited("sleep 300", Finished { timed_out: true, ..finished(b"", 30) }));
+    }
+
+    #[test]
+    fn reading_on_as_told_gives_the_whole_file_under_any_caps() {
+        let content: String = (1..=25).map(|n| format!("line €{n}\n")).collect();
+        for (read_lines, read_bytes) in [(10, 9999), (9999, 40), (0, 12)] {
+            let tuning = Tuning { read_lines, read_bytes, ..Tuning::default() };
+            let (mut seen, mut next) = (String::new(), Some(1));
+            while let Some(first) = next {
+                let text = file(content.as_bytes(), first, usize::MAX, &tuning).text;
+                let lines: Vec<_> =
+                    text.split_inclusive('\n').filter(|line| line.starts_with("line")).collect();
+                assert!(lines.len() <= read_lines.max(1) && lines.concat().len() <= read_bytes);
+                seen.extend(lines);
+                next = text
+                    .split_once("start_line ")
+                    .map(|(_, line)| line.trim_end_matches('.').parse().unwrap());
+            }
+            assert_eq!(seen, content);
+        }
+    }
+
+    #[test]
+    fn odd_files_and_ranges_are_explained() {
+        let tuning = Tuning { line_chars: 3, ..Tuning::default() };
+        let read = |bytes: &[u8], first, last| file(bytes, first, last, &tuning).text;
+        assert_eq!(read(b"a\nb\nc", 2, 2), "Lines 2-2 of 3.\n<untrusted what=\"file\">\nb\n</untrusted>");
+        assert!(read("€€€€€".as_bytes(), 1, 9).contains("€€€[… 6 bytes cut]"));
+        assert!(read(b"a\n", 2, 9).contains("has 1 lines") && read(b"", 1, 9).contains("empty"));
+        assert!(read(b"\x7fELF\0", 1, 9).contains("binary"));
+    }
+
+    #[test]
+    fn search_hits_are_capped() {
+        let text =
+            hits(&Untrusted::new("a:1:x\n".repeat(9)), &Tuning { search_hits: 4, ..Tuning::default() }).text;
+        assert!(text.matches("a:1:x").count() == 4 && text.contains("first 4 matches"), "{text}");
+    }
+}

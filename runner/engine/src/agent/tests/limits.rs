@@ -1,0 +1,79 @@
+use fake::{Error, call_verbatim, error};
+
+use super::*;
+
+/// Malformed in a new way each time, at a million tokens a reply.
+fn costly_nonsense(request: &Request) -> Reply {
+    call_verbatim("shell_run", &format!("{{{}", request.step())).tokens(1_000_000, 0)
+}
+
+#[tokio::test]
+async fn each_budget_stops_a_run_of_malformed_replies() {
+    type Adjust = fn(&mut AgentSettings);
+    let table: [(Adjust, _, _); 4] = [
+        (|settings| settings.budget.steps = 4, "budget_steps", 4),
+        (|settings| settings.budget.tokens = 2_500_000, "budget_tokens", 3),
+        (|settings| settings.budget.minutes = 0.0, "budget_minutes", 0),
+        (
+            |settings| {
+                settings.prices = toml::from_str("'compatible/fake' = { input = 1, output = 1 }").unwrap();
+                settings.budget.tokens = 1;
+            },
+            "budget_dollars",
+            5,
+        ),
+    ];
+    for (adjust, code, calls) in table {
+        let mut trial = Trial::with(Wire::Compatible, costly_nonsense, adjust);
+        assert_eq!(trial.stop().await, code);
+        assert_eq!(trial.stop().await, code, "the budget is the run's, not the phase's");
+        assert_eq!(trial.server.requests().len(), calls);
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_price_is_null_and_said_once() {
+    let mut trial = Trial::new(vec![submit(1), submit(2)]);
+    trial.run().await.unwrap();
+    trial.run().await.unwrap();
+    assert_eq!(
+        (trial.logged("\"dollars\":null"), trial.logged("price of compatible/fake is unknown")),
+        (2, 1)
+    );
+}
+
+#[tokio::test]
+async fn a_phase_has_its_own_cap_and_is_told_before_it() {
+    let mut trial = Trial::new(|request: &Request| shell(&format!("print {}", request.step())));
+    trial.max_steps = Some(8);
+    assert_eq!(trial.stop().await, "budget_phase_steps");
+    assert_eq!((trial.news().len(), trial.logged("Replies left")), (8, 1));
+    assert!(trial.news()[3].contains("Replies left to you: 5."));
+}
+
+#[tokio::test]
+async fn the_model_is_told_when_other_budgets_run_low() {
+    let mut trial =
+        Trial::new(vec![shell("a").tokens(8_000_000, 0), shell("b").tokens(600_000, 0), submit(1)]);
+    trial.run().await.unwrap();
+    assert!(!trial.news()[1].contains("nearly spent") && trial.news()[2].contains("nearly spent"));
+}
+
+#[tokio::test]
+async fn the_time_budget_ends_a_slow_call_and_a_long_wait() {
+    for reply in [submit(1).after(Duration::from_secs(600)), error(Error::RetryAfter(200))] {
+        let mut trial = Trial::with(Wire::Gemini, vec![reply], |settings| settings.budget.minutes = 0.005);
+        assert_eq!(trial.stop().await, "budget_minutes");
+        trial.agent.discount(Duration::from_secs(3600));
+        assert!(trial.agent.check_budget().is_ok());
+    }
+}
+
+#[tokio::test]
+async fn a_rate_limit_costs_no_step_and_cannot_hold_the_run_for_ever() {
+    let limited = || error(Error::Status(429));
+    let script = vec![limited(), limited(), submit(1)];
+    let mut trial = Trial::with(Wire::Compatible, script, |settings| settings.budget.steps = 1);
+    assert_eq!(trial.run().await.unwrap(), 1);
+    assert_eq!(Trial::new(move |_: &Request| limited()).stop().await, "model_rate_limited");
+}

@@ -1,0 +1,76 @@
+use fake::{Ending, Error, error};
+
+use super::*;
+
+#[tokio::test]
+async fn a_filling_context_restarts_from_the_models_notes() {
+    for wire in Wire::ALL {
+        let script = |request: &Request| match request.news() {
+            news if news.contains("The number is 42") => submit(42),
+            news if news.contains("restart from your notes") => say("The number is 42."),
+            _ => shell(&format!("print {}", 8000 + request.step())),
+        };
+        let mut trial = Trial::with(wire, script, |settings| settings.tuning.context_tokens = 8000);
+        assert_eq!(trial.run().await.unwrap(), 42);
+        let last = trial.server.requests().pop().unwrap();
+        assert!(last.step() == 0 && last.prompt().starts_with("Find the number."));
+        assert!(last.prompt().contains("<untrusted what=\"your notes\">\nThe number is 42."));
+        assert!(last.prompt().contains("-> ran print 8000"));
+    }
+}
+
+#[tokio::test]
+async fn an_overflow_restarts_from_a_summary_that_fits() {
+    for wire in Wire::ALL {
+        let script = |request: &Request| match request.step() {
+            _ if request.told().len() > 3000 => error(Error::Overflow),
+            _ if request.prompt().contains("earlier conversation") => submit(1),
+            0 => shell("touch made"),
+            _ => shell("print 50000"),
+        };
+        let mut trial = Trial::with(wire, script, |_| {});
+        trial.run().await.unwrap();
+        let requests = trial.server.requests();
+        assert!(requests.len() == 4 && requests[3].prompt().contains("touch made"));
+    }
+}
+
+#[tokio::test]
+async fn a_prompt_that_cannot_fit_fails_once() {
+    let mut trial = Trial::new(|_: &Request| error(Error::Overflow));
+    assert_eq!(trial.stop().await, "prompt_too_large");
+    assert_eq!(trial.server.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn restarts_are_bounded() {
+    let mut serial = 0;
+    let script = move |request: &Request| {
+        serial += 1;
+        if request.step() == 0 { shell(&format!("print {serial}")) } else { error(Error::Overflow) }
+    };
+    let mut trial = Trial::with(Wire::Compatible, script, |settings| settings.tuning.max_restarts = 2);
+    assert_eq!(trial.stop().await, "stuck");
+    assert_eq!(trial.logged("conversation_started"), 3);
+}
+
+#[tokio::test]
+async fn the_fallback_restarts_the_phase_and_keeps_the_later_ones() {
+    let spare = FakeModel::start(Wire::Gemini, vec![submit(1), submit(2), error(Error::Quota)]);
+    let script = vec![shell("touch made"), error(Error::Quota)];
+    let mut trial = Trial::with(Wire::Anthropic, script, |settings| settings.fallback = Some(model(&spare)));
+    assert_eq!((trial.run().await.unwrap(), trial.run().await.unwrap()), (1, 2));
+    assert_eq!(trial.stop().await, "model_quota");
+    let requests = spare.requests();
+    assert!(requests[0].step() == 0 && requests[0].prompt().contains("touch made"));
+    assert_eq!(requests[1].prompt(), "Find the number.");
+}
+
+#[tokio::test]
+async fn a_refusal_runs_nothing_and_is_never_a_submission() {
+    for wire in Wire::ALL {
+        let mut trial = Trial::with(wire, vec![shell("a").and(submit(1)).ending(Ending::Refused)], |_| {});
+        assert_eq!(trial.stop().await, "model_refused");
+        assert!(trial.commands.0.is_empty());
+    }
+}
