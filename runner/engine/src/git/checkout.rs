@@ -1,16 +1,12 @@
 //! The checkout that a sandbox is given: a commit, its ancestors and their tags, and nothing else.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::{fs, io};
 
 use runner_record::Failure;
 use runner_record::event::Revision;
-use runner_sandbox::RepoPath;
 
-use super::process::{failed, fields, object_id, text};
+use super::process::{failed, object_id};
 use super::read::missing_object;
 use super::{Origin, Repo};
 
@@ -110,36 +106,6 @@ impl Repo {
         }
         let roots = self.git().args(["rev-list", "--max-parents=0", commit, "--"]).line().await?;
         Ok(cuts.lines().filter(|cut| roots.contains(cut)).map(|cut| format!("{cut}\n")).collect())
-    }
-
-    /// The user's work tree and the tracked and unignored paths in it, those of submodules included.
-    pub async fn work_tree_files(&self) -> Result<Option<(&Path, Vec<RepoPath>)>, Failure> {
-        let Some((local, root)) = self.local().and_then(|local| Some((local, local.work_tree.as_deref()?)))
-        else {
-            return Ok(None);
-        };
-        let mut paths = BTreeSet::new();
-        let mut pending = vec![(local.git(&self.store.env), Vec::new())];
-        while let Some((git, prefix)) = pending.pop() {
-            let listing = git
-                .args(["ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard"])
-                .bytes()
-                .await?;
-            for field in fields(&listing) {
-                let tracked = || field.splitn(2, |byte| *byte == b'\t').nth(1);
-                let Some(path) = field.strip_prefix(b"? ").or_else(tracked) else { continue };
-                // An untracked repository is listed as a folder, which is no valid path.
-                let Ok(path) = RepoPath::new([&prefix, path].concat()) else { continue };
-                if field.starts_with(b"? ") || !text(&field[2..]).starts_with("160000") {
-                    paths.insert(path);
-                } else if let Some(inner) =
-                    self.initialised_submodule(&root.join(OsStr::from_bytes(path.as_bytes()))).await
-                {
-                    pending.push((inner.git(&self.store.env), [path.as_bytes(), b"/"].concat()));
-                }
-            }
-        }
-        Ok(Some((root, paths.into_iter().collect())))
     }
 }
 

@@ -96,10 +96,10 @@ impl Local {
         std::fs::read_to_string(self.common_dir.join("shallow")).unwrap_or_default()
     }
 
-    /// Comparing files runs their filter drivers, so each configured one is blanked.
-    async fn dirty(&self, env: &HostEnv, config: &Config) -> Result<bool, Failure> {
+    /// `git status -z`. Comparing files runs their filter drivers, so each configured one is blanked.
+    pub async fn status(&self, env: &HostEnv, config: &Config, untracked: &str) -> Result<Vec<u8>, Failure> {
         if self.work_tree.is_none() {
-            return Ok(false);
+            return Ok(Vec::new());
         }
         let drivers: Vec<_> = config.keys.iter().filter(|key| key.starts_with(b"filter.")).collect();
         let mut git = self.git(env).env("GIT_CONFIG_COUNT", drivers.len().to_string());
@@ -108,9 +108,8 @@ impl Local {
                 .env(&format!("GIT_CONFIG_KEY_{index}"), OsStr::from_bytes(key))
                 .env(&format!("GIT_CONFIG_VALUE_{index}"), "");
         }
-        let status =
-            ["status", "--porcelain", "--untracked-files=no", "--ignore-submodules=dirty", "--no-renames"];
-        Ok(!git.args(status).bytes().await?.is_empty())
+        let git = git.args(["status", "--porcelain", "-z", "--ignore-submodules=dirty", "--no-renames"]);
+        git.arg(format!("--untracked-files={untracked}")).bytes().await
     }
 }
 
@@ -153,7 +152,7 @@ pub async fn inspect(path: &Path, host_env: &BTreeMap<String, String>) -> Result
     Ok(Checkout {
         root: local.root().to_owned(),
         branch,
-        dirty: local.dirty(&env, &config).await?,
+        dirty: !local.status(&env, &config, "no").await?.is_empty(),
         default_branch: default.map(|(name, _)| name),
         default_base,
         identity: config.identity(&env),

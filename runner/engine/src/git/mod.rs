@@ -10,12 +10,14 @@ mod local;
 mod process;
 mod read;
 mod rules;
+mod scratch;
 mod submodules;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod work_tree;
 mod write;
 
 pub use commit::{Identity, Signing};
@@ -31,10 +33,10 @@ use std::sync::{Arc, Mutex};
 use runner_record::Failure;
 use runner_record::event::Revision;
 use runner_remote::github::GitAuth;
-use tempfile::TempDir;
 
 use local::Local;
 use process::{Git, HostEnv};
+pub(crate) use scratch::Scratch;
 
 /// Where a repository comes from.
 #[derive(Clone)]
@@ -56,7 +58,7 @@ pub struct Repo {
 }
 
 struct Store {
-    scratch: TempDir,
+    scratch: Scratch,
     git_dir: PathBuf,
     env: HostEnv,
     origin: Origin,
@@ -75,10 +77,9 @@ impl Repo {
         scratch_root: &Path,
         host_env: &BTreeMap<String, String>,
     ) -> Result<Self, Failure> {
-        let failed = |error| Failure::io(format_args!("make a folder in {}", scratch_root.display()), error);
-        std::fs::create_dir_all(scratch_root).map_err(failed)?;
-        let scratch_root = std::path::absolute(scratch_root).map_err(failed)?;
-        let scratch = tempfile::Builder::new().prefix("git-").tempdir_in(&scratch_root).map_err(failed)?;
+        let scratch = Scratch::new(scratch_root).map_err(|error| {
+            Failure::io(format_args!("make a folder in {}", scratch_root.display()), error)
+        })?;
         let env = HostEnv::new(host_env);
         match source {
             Source::Path(path) => Self::borrow(path, scratch, env).await,
@@ -88,12 +89,14 @@ impl Repo {
         }
     }
 
-    async fn borrow(path: &Path, scratch: TempDir, env: HostEnv) -> Result<Self, Failure> {
+    async fn borrow(path: &Path, scratch: Scratch, env: HostEnv) -> Result<Self, Failure> {
         let (local, head) = Local::find(path, &env).await?;
         let head = head.ok_or_else(|| no_commits(&path.display().to_string()))?;
         let object_format = if head.commit.len() == 64 { "sha256" } else { "sha1" }.to_owned();
         let git_dir = scratch.path().join("repo.git");
         checkout::init(&git_dir, &object_format, "bare = true\n", &local.shallow_commits())
+            // With a ref to stop at, git never walks the history, of which a partial clone lacks parts.
+            .and_then(|()| std::fs::write(git_dir.join("refs/borrowed"), format!("{}\n", head.commit)))
             .map_err(|error| Failure::io("make a scratch repository", error))?;
         let origin = Origin::Local(local);
         let store = Store { scratch, git_dir, env, origin, object_format, listings: Mutex::default() };
@@ -129,8 +132,8 @@ impl Repo {
     }
 
     /// A new folder that is deleted with the repository at the latest.
-    pub(crate) fn scratch(&self) -> Result<TempDir, Failure> {
-        tempfile::tempdir_in(self.store.scratch.path())
+    pub(crate) fn scratch(&self) -> Result<Scratch, Failure> {
+        Scratch::inside(self.store.scratch.path())
             .map_err(|error| Failure::io("make a scratch folder", error))
     }
 
@@ -143,16 +146,12 @@ impl Repo {
 
     /// Git in the scratch repository, with the user's objects in reach.
     fn git(&self) -> Git {
-        let git = self.git_alone();
+        let git =
+            Git::isolated(&self.store.env, self.store.scratch.path()).env("GIT_DIR", &self.store.git_dir);
         match self.local() {
             Some(local) => git.borrowing(&local.common_dir.join("objects")),
             None => git,
         }
-    }
-
-    /// For commands that write objects: git touches the file of any borrowed object that it is asked to write.
-    fn git_alone(&self) -> Git {
-        Git::isolated(&self.store.env, self.store.scratch.path()).env("GIT_DIR", &self.store.git_dir)
     }
 }
 

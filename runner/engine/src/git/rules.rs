@@ -6,16 +6,15 @@ use std::os::unix::ffi::OsStrExt;
 
 use runner_record::Failure;
 use runner_sandbox::{Change, ChangeSet, RepoPath};
-use tempfile::TempDir;
 
 use super::process::{Git, complaint, failed, fields};
-use super::{Mode, Repo};
+use super::{Mode, Repo, Scratch};
 
 /// Fixed when they are read, so that no change can exempt itself by editing `.gitignore` or `.gitattributes`.
 pub struct Rules {
     repo: Repo,
     /// Holds a work tree of the rule files alone.
-    folder: TempDir,
+    folder: Scratch,
     has_ignores: bool,
     has_attributes: bool,
 }

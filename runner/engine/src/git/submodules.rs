@@ -82,7 +82,7 @@ impl Repo {
 }
 
 /// Whether `path` is a folder reached from `root` through no link.
-fn is_plain_folder(root: &Path, path: &Path) -> bool {
+pub(super) fn is_plain_folder(root: &Path, path: &Path) -> bool {
     let mut steps = path.ancestors().take_while(|step| *step != root);
     steps.all(|step| step.symlink_metadata().is_ok_and(|about| about.is_dir()))
 }

@@ -7,12 +7,11 @@ use runner_record::Failure;
 use runner_record::event::Revision;
 use runner_record::folder::BUNDLE_REF;
 use runner_remote::github::GitAuth;
-use tempfile::TempDir;
 
 use super::local::Local;
 use super::process::{Git, HostEnv, complaint, object_id, text};
 use super::read::resolve_with;
-use super::{Origin, Repo, Store, checkout, no_commits};
+use super::{Origin, Repo, Scratch, Store, checkout, no_commits};
 
 /// A transfer that stalls for two minutes has failed.
 const STALL_LIMITS: [&str; 2] = ["http.lowSpeedLimit=1", "http.lowSpeedTime=120"];
@@ -22,7 +21,7 @@ impl Repo {
         url: &str,
         branch: Option<&str>,
         auth: Option<GitAuth>,
-        scratch: TempDir,
+        scratch: Scratch,
         env: HostEnv,
     ) -> Result<Self, Failure> {
         let git_dir = scratch.path().join("repo.git");

@@ -6,7 +6,6 @@ use runner_record::{Failure, Untrusted};
 use runner_sandbox::{Change, Command, Finished, Sandbox};
 
 use super::Workspace;
-use super::pending::Pending as _;
 use crate::project::Chosen;
 use crate::results::{self, TestResults};
 

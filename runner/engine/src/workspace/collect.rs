@@ -8,7 +8,6 @@ use runner_record::{Failure, Untrusted};
 use runner_sandbox::{Change, ChangeKind, ChangeSet, ChangedPath, RepoPath, Sandbox};
 
 use super::Workspace;
-use super::pending::Pending as _;
 use super::residue::{Residue, first_new_part, leading_parts};
 use crate::git::{Entry, Mode};
 

@@ -5,7 +5,6 @@ mod checks;
 mod collect;
 mod detect;
 mod open;
-mod pending;
 mod registries;
 mod residue;
 mod setup;
@@ -31,7 +30,6 @@ use tokio::sync::Mutex;
 
 use crate::git::{Repo, Rules};
 use crate::project::{CommandOverrides, Plan};
-use pending::Pending as _;
 use registries::Registries;
 use setup::Prepared;
 

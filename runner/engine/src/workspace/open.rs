@@ -7,11 +7,10 @@ use runner_policy::Stage;
 use runner_record::Failure;
 use runner_record::log::Log;
 use runner_sandbox::{Change, Command, Launcher, Sandbox, Start};
-use tempfile::TempDir;
 
 use super::residue::Residue;
 use super::{Service, Workspace};
-use crate::git::Repo;
+use crate::git::{Repo, Scratch};
 
 impl Workspace {
     /// A fresh sandbox at `tree`, with the dependencies installed and the services up. Set-up runs again
@@ -35,7 +34,7 @@ impl Workspace {
         let start = Start { tree: Some(tree.to_owned()), from, env, ..Start::new(stage, purpose) };
         let mut sandbox = self.launcher.start(start).await?;
         if let (None, Some(checkout)) = (&prepared.snapshot, &prepared.scratch) {
-            sandbox.copy_in(checkout.0.path()).await?;
+            sandbox.copy_in(checkout.path()).await?;
         }
         self.move_to(&mut sandbox, &prepared.tree, tree, &prepared.residue).await?;
         Ok(sandbox)
@@ -62,7 +61,7 @@ impl Workspace {
     }
 
     /// The starting commit, checked out on the host.
-    pub(super) async fn check_out(&self) -> Result<TempDir, Failure> {
+    pub(super) async fn check_out(&self) -> Result<Scratch, Failure> {
         check_out(&self.repo.at(&self.start.commit).await?, &self.log).await
     }
 
@@ -151,7 +150,7 @@ pub async fn open_work_tree(
     Ok(sandbox)
 }
 
-async fn check_out(repo: &Repo, log: &Log) -> Result<TempDir, Failure> {
+async fn check_out(repo: &Repo, log: &Log) -> Result<Scratch, Failure> {
     let folder = repo.scratch()?;
     let missing = repo.check_out(&repo.head(), folder.path()).await?;
     if !missing.is_empty() {

@@ -7,15 +7,13 @@ use runner_record::event::{Event, Observation, SetupResult};
 use runner_record::{Failure, Untrusted, sha256};
 use runner_sandbox::{Command, Sandbox, Snapshot, Start};
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 
 use super::Workspace;
 use super::cache::{CachedSetup, Recipe};
 use super::checks::observe;
 use super::detect::manifest_digest;
-use super::pending::Pending as _;
 use super::residue::Residue;
-use crate::git::Mode;
+use crate::git::{Mode, Scratch};
 use crate::project::{CommandOverrides, Plan};
 
 /// Below this many files, copying a checkout into each sandbox costs less than making a snapshot of it.
@@ -52,15 +50,6 @@ pub(super) struct Prepared {
     pub tree: String,
     pub residue: Residue,
     pub state: SetupState,
-}
-
-/// A temporary folder that may hold a sandbox's read-only folders.
-pub(super) struct Scratch(pub TempDir);
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _ = runner_sandbox::remove_tree(self.0.path());
-    }
 }
 
 impl Workspace {
@@ -156,7 +145,7 @@ impl Workspace {
         let runs_nothing = self.plan.setup.is_none() && self.plan.load.is_none();
         let small = self.repo.entries(&committed).await?.len() < SNAPSHOT_FROM_FILES;
         if runs_nothing && small && !self.launcher.settings().seed_from_image {
-            let scratch = Some(Scratch(self.check_out().await?));
+            let scratch = Some(self.check_out().await?);
             let (residue, state) = (Residue::default(), SetupState::NOTHING_TO_DO);
             return Ok(Prepared { snapshot: None, scratch, tree: committed, residue, state });
         }
@@ -261,8 +250,8 @@ impl Workspace {
             );
             return cache.keep(entry, sandbox).await;
         }
-        let scratch = Scratch(self.repo.scratch()?);
-        let snapshot = sandbox.snapshot(&scratch.0.path().join("snapshot")).await?;
+        let scratch = self.repo.scratch()?;
+        let snapshot = sandbox.snapshot(&scratch.path().join("snapshot")).await?;
         Ok(Prepared {
             snapshot: Some(snapshot),
             scratch: Some(scratch),

@@ -24,7 +24,6 @@ use tokio::sync::Mutex;
 
 use super::Cache;
 use super::cache::REGISTRIES;
-use super::pending::Pending as _;
 use crate::project::Ecosystem;
 use mirror::{Mirrors, Operator};
 

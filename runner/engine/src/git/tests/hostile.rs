@@ -1,0 +1,110 @@
+//! A repository can make the host run nothing, and a sandbox learns nothing that it should not.
+
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
+use super::*;
+
+#[tokio::test]
+async fn nothing_that_a_repository_configures_is_run() {
+    let fixture = Fixture::new(&[(".gitattributes", "* filter=evil diff=evil merge=evil\n"), ("a", "1\n")]);
+    let (canary, program) = (fixture.beside("canary"), fixture.beside("evil"));
+    let script = format!("#!/bin/sh\ntouch {}\n", canary.display());
+    let hooks = ["reference-transaction", "post-index-change", "post-checkout", "pre-push"];
+    for path in hooks.map(|hook| fixture.root().join(".git/hooks").join(hook)).iter().chain([&program]) {
+        write(&fixture.root(), path, &script);
+        std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    let keys = "core.fsmonitor core.pager core.sshCommand core.alternateRefsCommand diff.external gpg.program \
+                diff.evil.textconv merge.evil.driver filter.evil.clean filter.evil.smudge filter.evil.process";
+    for key in keys.split_whitespace() {
+        fixture.git(&["config", key, program.to_str().unwrap()]);
+    }
+    fixture.git(&["config", "filter.evil.required", "true"]);
+    write(&fixture.root(), "a", "2\n");
+
+    let repo = fixture.repo().await;
+    assert!(inspect(&fixture.root(), &env()).await.unwrap().dirty);
+    let now = repo.with_uncommitted().await.unwrap();
+    assert!(repo.patch(&repo.head().tree, &now.tree).await.unwrap().ends_with(b"-1\n+2\n"));
+    repo.work_tree_files().await.unwrap();
+    checked_out(&fixture, &repo).await;
+    repo.create_branch_in(&fixture.root(), &fix(&repo, "x").await.commit, "fixed").await.unwrap();
+    assert!(!canary.exists());
+
+    std::process::Command::new("git").arg("status").current_dir(fixture.root()).output().unwrap();
+    assert!(canary.exists(), "plain git should have sprung the trap");
+}
+
+#[tokio::test]
+async fn the_users_repository_is_not_even_touched() {
+    let fixture = Fixture::new(&[("a", "1\n")]);
+    fixture.commit(&[("a", "2\n")]);
+    let state = || {
+        let entries = walkdir::WalkDir::new(fixture.root()).sort_by_file_name().into_iter().flatten();
+        let stamp = |about: std::fs::Metadata| (about.ctime(), about.ctime_nsec());
+        entries.map(|entry| (stamp(entry.metadata().unwrap()), entry.into_path())).collect::<Vec<_>>()
+    };
+    let before = state();
+    let repo = fixture.repo().await;
+    inspect(&fixture.root(), &env()).await.unwrap();
+    // Every object of this tree exists there already.
+    let reverted = repo.tree_with(&repo.head().tree, &set([("a", file("1\n"))])).await.unwrap();
+    assert_eq!(reverted, repo.resolve("HEAD~1").await.unwrap().tree);
+    let patch = repo.patch(&repo.head().tree, &reverted).await.unwrap();
+    assert_eq!(repo.apply_patch(&repo.head().tree, &patch).await.unwrap(), reverted);
+    repo.write_bundle(&repo.head().commit, &fix(&repo, "x").await.commit, &fixture.beside("bundle"))
+        .await
+        .unwrap();
+    checked_out(&fixture, &repo).await;
+    assert_eq!(state(), before);
+}
+
+#[tokio::test]
+async fn a_sandbox_gets_ancestors_and_their_tags_and_nothing_later() {
+    let fixture = Fixture::new(&[("a", "1\n")]);
+    fixture.git(&["tag", "--annotate", "v1.0", "--message", "One"]);
+    let start = fixture.commit(&[("a", "2\n")]);
+    fixture.commit(&[("a", "the answer\n")]);
+    fixture.git(&["tag", "v2.0"]);
+    fixture.git(&["remote", "add", "origin", "https://token@git.example.com/a.git"]);
+    fixture.git(&["gc", "--quiet"]);
+
+    let inside = checked_out(&fixture, &fixture.repo().await.at(&start).await.unwrap()).await;
+    let all = git(&inside, &["cat-file", "--batch-all-objects", "--batch-check=%(objectname)"]);
+    let reachable = fixture.git(&["rev-list", "--objects", "--no-object-names", &start, "v1.0"]);
+    let mut reachable: Vec<_> = reachable.lines().collect();
+    reachable.sort_unstable();
+    assert_eq!(all.lines().collect::<Vec<_>>(), reachable);
+    assert_eq!(git(&inside, &["tag"]), "v1.0");
+    assert_eq!(git(&inside, &["remote"]), "");
+    assert!(git(&inside, &["describe"]).starts_with("v1.0-1-g"));
+    assert_eq!(git(&inside, &["status", "--porcelain"]), "");
+    git(&inside, &["fsck", "--strict"]);
+    git(&inside, &["commit", "--allow-empty", "--message", "Mine"]);
+}
+
+#[tokio::test]
+async fn attributes_cannot_hide_a_change_from_the_diff() {
+    let fixture = Fixture::new(&[(".gitattributes", "* -diff\n")]);
+    let repo = fixture.repo().await;
+    let patch = repo.patch(&repo.head().tree, &fix(&repo, "visible\n").await.tree).await.unwrap();
+    assert!(patch.ends_with(b"+visible\n"));
+}
+
+#[tokio::test]
+async fn a_patch_cannot_add_a_submodule_or_write_into_git() {
+    let fixture = Fixture::new(&[("a", "1\n")]);
+    let repo = fixture.repo().await;
+    let Revision { commit, tree } = repo.head();
+    let new = |path: &str, mode: &str, line: &str| {
+        format!(
+            "diff --git a/{path} b/{path}\nnew file mode {mode}\n--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+{line}\n"
+        )
+    };
+    let link = new("sub", "160000", &format!("Subproject commit {commit}"));
+    assert_eq!(repo.apply_patch(&tree, link.as_bytes()).await.unwrap(), tree);
+    for path in [".git/hooks/x", "../x"] {
+        assert_eq!(code(repo.apply_patch(&tree, new(path, "100755", "x").as_bytes()).await), "bad_patch");
+    }
+    assert_eq!(code(repo.patch("--output=x", &tree).await), "bad_revision");
+}

@@ -1,0 +1,97 @@
+//! The user's files as they are now, committed or not.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::{fs, io};
+
+use runner_policy::Size;
+use runner_record::Failure;
+use runner_record::event::Revision;
+use runner_sandbox::{Change, ChangeSet, RepoPath};
+
+use super::local::Config;
+use super::process::{fields, text};
+use super::submodules::is_plain_folder;
+use super::{Entry, Mode, Repo};
+
+/// Uncommitted files are held in memory on their way into a tree.
+const MAX_UNCOMMITTED: Size = Size::from_bytes(512 << 20);
+
+impl Repo {
+    /// The user's work tree and the tracked and unignored paths in it, those of submodules included.
+    pub async fn work_tree_files(&self) -> Result<Option<(&Path, Vec<RepoPath>)>, Failure> {
+        let Some((local, root)) = self.local().and_then(|local| Some((local, local.work_tree.as_deref()?)))
+        else {
+            return Ok(None);
+        };
+        let mut paths = BTreeSet::new();
+        let mut pending = vec![(local.git(&self.store.env), Vec::new())];
+        while let Some((git, prefix)) = pending.pop() {
+            let listing = git
+                .args(["ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard"])
+                .bytes()
+                .await?;
+            for field in fields(&listing) {
+                let tracked = || field.splitn(2, |byte| *byte == b'\t').nth(1);
+                let Some(path) = field.strip_prefix(b"? ").or_else(tracked) else { continue };
+                // An untracked repository is listed as a folder, which is no valid path.
+                let Ok(path) = RepoPath::new([&prefix, path].concat()) else { continue };
+                if field.starts_with(b"? ") || !text(&field[2..]).starts_with("160000") {
+                    paths.insert(path);
+                } else if let Some(inner) =
+                    self.initialised_submodule(&root.join(OsStr::from_bytes(path.as_bytes()))).await
+                {
+                    pending.push((inner.git(&self.store.env), [path.as_bytes(), b"/"].concat()));
+                }
+            }
+        }
+        Ok(Some((root, paths.into_iter().collect())))
+    }
+
+    /// The head commit, with a tree that also holds the uncommitted and unignored changes.
+    pub async fn with_uncommitted(&self) -> Result<Revision, Failure> {
+        let (env, head) = (&self.store.env, self.head());
+        let Some((local, root)) = self.local().and_then(|local| Some((local, local.work_tree.as_deref()?)))
+        else {
+            return Ok(head);
+        };
+        let status = local.status(env, &Config::read(local.git(env)).await?, "all").await?;
+        let entries = self.entries(&head.tree).await?;
+        let (mut changes, mut room) = (ChangeSet::default(), MAX_UNCOMMITTED.bytes());
+        for path in fields(&status).filter_map(|field| RepoPath::new(field.get(3..)?).ok()) {
+            if Entry::find(&entries, path.as_bytes()).is_some_and(|entry| entry.mode == Mode::Submodule) {
+                continue;
+            }
+            let file = root.join(OsStr::from_bytes(path.as_bytes()));
+            let about = file
+                .symlink_metadata()
+                .ok()
+                .filter(|_| file.parent().is_some_and(|parent| is_plain_folder(root, parent)));
+            room = room.checked_sub(about.as_ref().map_or(0, fs::Metadata::len)).ok_or_else(|| {
+                Failure::input("too_large", format!("the uncommitted files hold more than {MAX_UNCOMMITTED}"))
+                    .hint("list build products and data in .gitignore")
+            })?;
+            let change = read(&file, about)
+                .map_err(|error| Failure::io(format_args!("read {}", file.display()), error))?;
+            changes.0.insert(path, change);
+        }
+        if changes.0.is_empty() {
+            return Ok(head);
+        }
+        self.rules(&head.tree).await?.store(&head.tree, &mut changes).await?;
+        Ok(Revision { tree: self.tree_with(&head.tree, &changes).await?, ..head })
+    }
+}
+
+fn read(file: &Path, about: Option<fs::Metadata>) -> io::Result<Change> {
+    Ok(match about {
+        Some(about) if about.is_file() => {
+            Change::File { bytes: fs::read(file)?, executable: about.permissions().mode() & 0o100 != 0 }
+        }
+        Some(about) if about.is_symlink() => Change::Link(fs::read_link(file)?.into_os_string().into_vec()),
+        _ => Change::Deleted,
+    })
+}
