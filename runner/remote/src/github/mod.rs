@@ -9,6 +9,8 @@ mod pulls;
 mod reference;
 mod reply;
 mod repositories;
+#[cfg(test)]
+mod tests;
 
 pub use checks::{Check, CheckState, WorkflowAttempt};
 pub use client::GitHub;
