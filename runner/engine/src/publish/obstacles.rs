@@ -108,7 +108,7 @@ pub(super) fn turned_down(pull: &Pull) -> Obstacle {
 /// A passing mention in the body is no claim on the issue.
 fn claims(issue: &IssueRef, title: &str, body: &str) -> bool {
     let reference = pattern!(
-        r"(?i-u)(\b(?:clos|fix|resolv|address)(?:e|es|ed|ing)?\b:?\s*(?:for\s+)?(?:issue\s+)?)?(?:(?:https?://[\w.:-]+/)?([\w.-]+/[\w.-]+)(?:#|/issues/)|#|\bGH-)(\d+)\b"
+        r"(?i)(\b(?:clos|fix|resolv|address)(?:e|es|ed|ing)?\b:?\s*(?:for\s+)?(?:issue\s+)?)?(?:(?:https?://[\w.:-]+/)?([\w.-]+/[\w.-]+)(?:#|/issues/)|#|\bGH-)(\d+)\b"
     );
     let names_issue = |text, needs_keyword: bool| {
         reference.captures_iter(text).any(|found| {

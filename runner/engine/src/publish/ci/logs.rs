@@ -25,8 +25,7 @@ pub(super) fn excerpt(log: &Untrusted) -> String {
 
     let tail = step.len().saturating_sub(TAIL_LINES);
     let mut wanted: Vec<_> = (0..step.len()).map(|index| index == 0 || index >= tail).collect();
-    let error =
-        pattern!(r"(?-u)\b(FAIL(ED)?|ERROR|Traceback|panicked|not ok)\b|[Ee]rror(\[\w+\])?:|##\[error\]");
+    let error = pattern!(r"\b(FAIL(ED)?|ERROR|Traceback|panicked|not ok)\b|[Ee]rror(\[\w+\])?:|##\[error\]");
     for index in (0..tail).filter(|&index| error.is_match(step[index])).take(MAX_EARLIER_ERRORS) {
         wanted[index.saturating_sub(2)..=index + LINES_AFTER_ERROR].fill(true);
     }
@@ -44,10 +43,10 @@ pub(super) fn excerpt(log: &Untrusted) -> String {
 /// A test that fails is ours to look at, whatever it says of the network.
 pub(super) fn blames_infrastructure(excerpt: &str) -> bool {
     let fault = pattern!(
-        r"(?i-u)runner has received a shutdown signal|lost communication with the server|not acquired by runner|no space left on device|could not resolve host|temporary failure (in name resolution|resolving)|failed to download action|tls handshake timeout|connection (reset by peer|timed out)|\b(ECONNRESET|ETIMEDOUT|EAI_AGAIN)\b|toomanyrequests|rate limit exceeded|\b(429 too many requests|502 bad gateway|503 service (temporarily )?unavailable|504 gateway time-?out)|hash sum mismatch"
+        r"(?i)runner has received a shutdown signal|lost communication with the server|not acquired by runner|no space left on device|could not resolve host|temporary failure (in name resolution|resolving)|failed to download action|tls handshake timeout|connection (reset by peer|timed out)|\b(ECONNRESET|ETIMEDOUT|EAI_AGAIN)\b|toomanyrequests|rate limit exceeded|\b(429 too many requests|502 bad gateway|503 service (temporarily )?unavailable|504 gateway time-?out)|hash sum mismatch"
     );
     let verdict_on_code = pattern!(
-        r"(?m-u)\bFAIL(ED)?\b|Assertion|panicked at|^not ok |error\[E\d|\b[1-9]\d* (failed|failing)\b"
+        r"(?m)\bFAIL(ED)?\b|Assertion|panicked at|^not ok |error\[E\d|\b[1-9]\d* (failed|failing)\b"
     );
     fault.is_match(excerpt) && !verdict_on_code.is_match(excerpt)
 }

@@ -129,7 +129,7 @@ impl Watch<'_> {
 
     /// The verdict, and the checks that are worth running again.
     async fn judge<'c>(&self, checks: &'c [Check], on_base: &[Check]) -> (CiVerdict, Vec<&'c Check>) {
-        let agreement = pattern!(r"(?i-u)\b(dco|cla|easycla)\b");
+        let agreement = pattern!(r"(?i)\b(dco|cla|easycla)\b");
         let (mut ours, mut flaky, mut inherited, mut excerpts) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut waiting = with(checks, CheckState::Waiting);

@@ -10,7 +10,7 @@ use crate::publish::pattern;
 
 const AI: &str = r"(?:(?:gen(?:erative)?[ -]?)?(?:ai|artificial intelligence)|llms?|(?:large[ -])?language[ -]models?|chatgpt|(?:github )?copilot|claude(?: code)?|(?:coding|autonomous) (?:agents?|assistants?)|generative (?:tools|models))";
 const MADE: &str = r"(?:generated|assisted|written|authored|produced|created|made|developed|derived|aided)";
-const WORK: &str = r"(?:code|contributions?|contribute|contributing|pull requests?|merge requests?|prs?|patch(?:es)?|commits?|changes|submissions?)";
+const WORK: &str = r"(?:code|contributions?|contribute|contributing|work|pull requests?|merge requests?|prs?|patch(?:es)?|commits?|changes|submissions?)";
 const MAX_SENTENCE_CHARS: usize = 500;
 
 #[derive(Debug, Default, PartialEq)]
@@ -24,7 +24,7 @@ pub(super) fn stance(document: &str) -> Stance {
     let mut stance = Stance::default();
     // Most documents never mention it, and are spared the larger patterns.
     let mentions_ai = pattern!(
-        r"(?-u)\b(gen)?ai\b|\ba\.i\.|llm|artificial|language.model|chatgpt|copilot|claude|agent|assistant|generative|vibe|machine.gen"
+        r"\b(gen)?ai\b|\ba\.i\.|llm|artificial|language.model|chatgpt|copilot|claude|agent|assistant|generative|vibe|machine.gen"
     );
     for sentence in sentences(document) {
         let lower = sentence.to_lowercase();
@@ -78,50 +78,50 @@ fn marked(sentence: &str) -> String {
     // A refusal reaches no further than its own clause.
     let plain = plain.replace(", but ", "; ").replace(" however", ";");
     let plain = pattern!(r" ?\([^)]{0,80}\)").replace_all(&plain, "");
-    let plain = pattern!(format!(r"(?-u)\b{AI}(?:(?:/| or | and |, (?:or |and )?| ){AI})*\b"))
-        .replace_all(&plain, "AI");
+    let plain =
+        pattern!(format!(r"\b{AI}(?:(?:/| or | and |, (?:or |and )?| ){AI})*\b")).replace_all(&plain, "AI");
     let by_ai = pattern!(format!(
-        r"(?x-u) (?:AI|\bmachine)[\ -]{MADE} | \bvibe[\ -]?cod\w+
-        | \b{MADE}\ (?:[\w,-]+\ ){{0,7}}?(?:by|with|using|from|through|via)\ (?:[\w,-]+\ ){{0,5}}?AI
+        r"(?x) (?:AI|\bmachine)[\ -]{MADE} | \bvibe[\ -]?cod\w+
+        | \b{MADE},?\ (?:[\w,-]+\ ){{0,7}}?(?:by|with|using|from|through|via)\ (?:[\w,-]+\ ){{0,5}}?AI
         | AI\ (?:output|content|assistance|usage|use|involved)\b"
     ));
     let plain = by_ai.replace_all(&plain, "BYAI");
     // These need the words around them, which are kept.
     let in_context = pattern!(format!(
-        r"(?-u)\b((?:{WORK} (?:from|by|that (?:use|had|involve)|involving|with) |use of |us(?:e|ing) |no[ -]|(?:accept|allow|permit) |^)(?:any |an |a )?)AI(?:[ -](?:based|powered))?(?: coding)?(?: (?:tools?|tooling|agents?|assistants?|bots?))?(\W*$|[,;:]| (?:is|are|will|may|must|should|policy|allowed|here|at all|of any|in any|for any|such as|like|or (?:other|similar)|to (?:write|generate|create|author|produce|make|contribute)|(?:in|on|for) (?:this|the|your|our) (?:project|repo\w*|{WORK})|(?:(?:in|for|when|while) )?{WORK})\b)"
+        r"\b((?:{WORK} (?:from|by|that (?:use|had|involve)|involving|with) |use of |us(?:e|ing) |no[ -]|(?:accept|allow|permit) |^)(?:any |an |a )?)AI(?:[ -](?:based|powered))?(?: coding)?(?: (?:tools?|tooling|agents?|assistants?|bots?))?(\W*$|[,;:]| (?:is|are|will|may|must|should|policy|allowed|here|at all|of any|in any|for any|such as|like|or (?:other|similar)|to (?:write|generate|create|author|produce|make|contribute)|(?:in|on|for) (?:this|the|your|our) (?:project|repo\w*|{WORK})|(?:(?:in|for|when|while) )?{WORK})\b)"
     ));
     let plain = in_context.replace_all(&plain, "${1}BYAI$2");
-    pattern!(format!(r"(?-u)\bAI ({WORK})\b")).replace_all(&plain, "BYAI $1").into_owned()
+    pattern!(format!(r"\bAI ({WORK})\b")).replace_all(&plain, "BYAI $1").into_owned()
 }
 
 fn refuses(words: &str) -> bool {
     let refusal = pattern!(
-        r"(?x-u)
+        r"(?x)
           \b(?:not|never|no\ longer|unable\ to)\ (?:\w+ly\ |able\ to\ |be\ |allowed\ to\ |permitted\ to\ )*
-            (?:accept|allow|permit|merge|want|welcome|tolerate|take|consider|submit|send|open|contribute|use|include|contain)(?:ing)?\b[[\ -~]--;]*BYAI
+            (?:accept|allow|permit|merge|want|welcome|tolerate|take|consider|submit|send|open|contribute|use|include|contain)(?:ing)?\b[^;]*BYAI
         | \b(?:must|may|shall|should|can)\ (?:not|never)\ (?:be|have\ been)\ (?:[\w,]+\ ){0,4}BYAI
-        | BYAI[[\ -~]--;]*\b(?:is|are|be|get)\ (?:\w+ly\ |also\ |therefore\ )*
+        | BYAI[^;]*\b(?:is|are|be|get)\ (?:\w+ly\ |also\ |therefore\ )*
             (?:prohibited|forbidden|banned|disallowed|unacceptable|unwelcome|(?:not|never)\ (?:\w+ly\ )?(?:accepted|acceptable|allowed|permitted|welcome|tolerated))
-        | BYAI[[\ -~]--;]*\b(?:will\ (?:\w+ly\ )?be|is|are)\ (?:\w+ly\ )?(?:rejected|closed|declined|refused|denied)
-        | BYAI[[\ -~]--;]*\b(?:will|must|may|shall|can|should)\ (?:not|never)\ (?:be\ (?:accepted|merged|considered|used|submitted|committed|included)|contribute|(?:open|submit|create|send)\ (?:an?\ |any\ )?(?:pull|pr|patch|code|contrib))
-        | \b(?:we|i|project|repository|maintainers?|policy)\ (?:\w+ly\ |will\ |is\ to\ )*(?:reject|refuse|ban|prohibit|forbid|decline|deny|disallow|close)s?\b[[\ -~]--;]*BYAI
-        | \b(?:is|are)\ (?:\w+ly\ )?(?:forbidden|prohibited)\ (?:to|from)\b[[\ -~]--;]*BYAI
-        | \brefrain\ from\b[[\ -~]--;]*BYAI
+        | BYAI[^;]*\b(?:will\ (?:\w+ly\ )?be|is|are)\ (?:\w+ly\ )?(?:rejected|closed|declined|refused|denied)
+        | BYAI[^;]*\b(?:will|must|may|shall|can|should)\ (?:not|never)\ (?:be\ (?:accepted|merged|considered|used|submitted|committed|included)|contribute|(?:open|submit|create|send)\ (?:an?\ |any\ )?(?:pull|pr|patch|code|contrib))
+        | \b(?:we|i|project|repository|maintainers?|policy)\ (?:\w+ly\ |will\ |is\ to\ )*(?:reject|refuse|ban|prohibit|forbid|decline|deny|disallow|close)s?\b[^;]*BYAI
+        | \b(?:is|are)\ (?:\w+ly\ )?(?:forbidden|prohibited)\ (?:to|from)\b[^;]*BYAI
+        | \brefrain\ from\b[^;]*BYAI
         | (?:^|\b(?:a|strict|absolutely|accepts?|allows?|please,?)\ |:\ )no[\ -](?:\w+\ )?BYAI"
     );
     // "We do not ban …" and "is not a reason to …" say the opposite.
     let denial = pattern!(
-        r"(?-u)\bnot (?:\w+ )?(?:ban|prohibit|forbid|discourage|mean|because|a reason)|\b(?:some|other|many) projects|\bno BYAI[ -~]* (?:was|were) "
+        r"\bnot (?:\w+ )?(?:ban|prohibit|forbid|discourage|mean|because|a reason)|\b(?:some|other|many) projects|\bno BYAI[ -~]* (?:was|were) "
     );
     refusal.is_match(words) && !denial.is_match(words)
 }
 
 fn is_conditional(words: &str) -> bool {
     let summarily = pattern!(
-        r"(?-u)\bwithout (?:any |further |prior )*(?:review\W*$|review,|notice|warning|comment|discussion|explanation|exception|consideration)|\b(?:even if|with or without)\b"
+        r"\bwithout (?:any |further |prior )*(?:review\W*$|review,|notice|warning|comment|discussion|explanation|exception|consideration)|\b(?:even if|with or without)\b"
     );
     let condition = pattern!(
-        r"(?x-u) \b(?:unless|without|until|except|if\ you|if\ they|if\ the|only\ if|as\ long\ as|slop|spam\w*|blind\w*|raw|verbatim|as-is|repeated|bulk|mass|large)\b
+        r"(?x) \b(?:unless|without|until|except|if\ you|if\ they|if\ the|only\ if|as\ long\ as|slop|spam\w*|blind\w*|raw|verbatim|as-is|repeated|bulk|mass|large)\b
         | \bun(?:disclosed|reviewed|tested|verified|supervised|edited|checked|vetted|attended|marked|label+ed) | \blow[\ -](?:effort|quality)
         | \b(?:understand|explain|lacks?|lacking|fails?\ to|no\ human)\b | \bnot\ (?:been\ |personally\ |fully\ )*(?:reviewed|read|tested|verified|disclosed?|follow|meet)\b"
     );
@@ -130,14 +130,14 @@ fn is_conditional(words: &str) -> bool {
 
 fn is_about_something_else(words: &str) -> bool {
     let other = pattern!(
-        r"(?x-u) \b(?:(?:pull\ request|pr|commit|code|issue)\ )?(?:descriptions?|titles?|messages?|comments?|summar(?:y|ies)|trailers?)\b | \bcode\ reviews?\b
+        r"(?x) \b(?:(?:pull\ request|pr|commit|code|issue)\ )?(?:descriptions?|titles?|messages?|comments?|summar(?:y|ies)|trailers?)\b | \bcode\ reviews?\b
         | \b(?:issues?|reports?|art|artwork|assets?|images?|media|music|translations?|documentation|docs|communications?|repl(?:y|ies)|respon(?:d|ses?)|answers?|discussions?|prose|text|tests|runtime)\b"
     );
     let never_a_ban = pattern!(
-        r"(?-u)co-?author|attribution|footer|signature|good.first.issue|api.key|secret|\bBYAI (?:directly|calls?)\b"
+        r"co-?author|attribution|footer|signature|good.first.issue|api.key|secret|\bBYAI (?:directly|calls?)\b"
     );
     let rest = other.replace_all(words, "");
-    never_a_ban.is_match(words) || (rest != words && !pattern!(format!(r"(?-u)\b{WORK}\b")).is_match(&rest))
+    never_a_ban.is_match(words) || (rest != words && !pattern!(format!(r"\b{WORK}\b")).is_match(&rest))
 }
 
 #[cfg(test)]

@@ -86,10 +86,9 @@ impl Manners {
                     )
                 }
             }
-            manners.conventional_commits |=
-                pattern!(r"(?i-u)conventional[ -]?commit").is_match(&document.text);
+            manners.conventional_commits |= pattern!(r"(?i)conventional[ -]?commit").is_match(&document.text);
         }
-        let agreement = pattern!(r"(?-u)\b(DCO|CLA)\b|(?i)signed-off-by|contributor licen[sc]e agreement");
+        let agreement = pattern!(r"\b(DCO|CLA)\b|(?i)signed-off-by|contributor licen[sc]e agreement");
         if let Some(document) = documents.iter().find(|document| agreement.is_match(&document.text)) {
             let request =
                 format!("{} speaks of a sign-off or a CLA; runner signs nothing for you", document.path);
@@ -103,7 +102,7 @@ impl Manners {
     pub fn commit_message(&self, title: &Untrusted, summary: &Untrusted) -> String {
         let trailer = pattern!(r"(?im)^[ \t]*[a-z-]+-by:.*\n?");
         let closing = pattern!(
-            r"(?i-u)\b((?:close|resolve)[sd]?|fix(?:e[sd])?):?\s+((?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://[!-~]+/issues/\d)"
+            r"(?i)\b((?:close|resolve)[sd]?|fix(?:e[sd])?):?\s+((?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://[!-~]+/issues/\d)"
         );
         let summary = summary.clipped(4000);
         let message =
@@ -116,7 +115,7 @@ impl Manners {
         if !self.conventional_commits || pattern!(r"^[a-z]+(\([^)]+\))?!?: ").is_match(&title) {
             return title;
         }
-        let mut words = pattern!(r"^(?i-u:fix:?) ").replace(&title, "").into_owned();
+        let mut words = pattern!(r"^(?i:fix:?) ").replace(&title, "").into_owned();
         // A name such as `URL` or `JsonParser` keeps its capitals.
         if pattern!(r"^[A-Z][a-z']*( |$)").is_match(&words) {
             words[..1].make_ascii_lowercase();
@@ -159,7 +158,7 @@ async fn documents(repo: &Repo, tree: &str, prefix: &str) -> Result<Vec<Document
         let bytes = &bytes[..bytes.len().min(MAX_READ_BYTES)];
         let mut text = String::from_utf8_lossy(bytes).trim_start_matches('\u{FEFF}').to_owned();
         if kind == Kind::General {
-            let on_topic = pattern!(r"(?i-u)contribut|polic|\b(ai|llms?)\b");
+            let on_topic = pattern!(r"(?i)contribut|polic|\b(ai|llms?)\b");
             let sections =
                 markdown::sections(&text).into_iter().filter(|section| on_topic.is_match(&section.heading));
             text = sections.map(|section| section.text + "\n\n").collect();
