@@ -24,16 +24,18 @@ pub(super) fn stance(document: &str) -> Stance {
     let mut stance = Stance::default();
     // Most documents never mention it, and are spared the larger patterns.
     let mentions_ai = pattern!(
-        r"\b(gen)?ai\b|\ba\.i\.|llm|artificial|language.model|chatgpt|copilot|claude|agent|assistant|generative|vibe|machine.gen"
+        r"\b(gen)?ai\b|llm|artificial|language.model|chatgpt|copilot|claude|agent|assistant|generative|vibe|machine.gen"
     );
     for sentence in sentences(document) {
-        let lower = sentence.to_lowercase();
+        let lower = sentence.to_lowercase().replace("a.i.", "ai");
         if !mentions_ai.is_match(&lower) {
             continue;
         }
         let words = marked(&lower);
-        if refuses(&words) && !is_about_something_else(&words) {
-            let found = if is_conditional(&words) { &mut stance.condition } else { &mut stance.ban };
+        let wants_people = wants_people(&lower);
+        if (wants_people || refuses(&words)) && !is_about_something_else(&words) {
+            let found =
+                if !wants_people && is_conditional(&words) { &mut stance.condition } else { &mut stance.ban };
             found.get_or_insert_with(|| {
                 Untrusted::new(sentence).one_line(MAX_SENTENCE_CHARS).as_data().to_owned()
             });
@@ -58,12 +60,8 @@ fn sentences(document: &str) -> Vec<String> {
         .replace("-->", "\n")
         .replace(['*', '`'], "")
         .replace("__", "");
-    let text = text
-        .replace("A.I.", "AI")
-        .replace("e.g. ", "e.g., ")
-        .replace("i.e. ", "i.e., ")
-        .replace("etc.)", "etc)");
-    let text = pattern!(r"([.!?]) ").replace_all(&text, "$1\n");
+    // The stop of an abbreviation, such as "e.g." or "A.I.", ends no sentence.
+    let text = pattern!(r"([^.]{2}[.!?]) ").replace_all(&text, "$1\n");
     text.lines()
         .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
         .filter(|line| !line.is_empty())
@@ -81,8 +79,8 @@ fn marked(sentence: &str) -> String {
     let plain =
         pattern!(format!(r"\b{AI}(?:(?:/| or | and |, (?:or |and )?| ){AI})*\b")).replace_all(&plain, "AI");
     let by_ai = pattern!(format!(
-        r"(?x) (?:AI|\bmachine)[\ -]{MADE} | \bvibe[\ -]?cod\w+
-        | \b{MADE},?\ (?:[\w,-]+\ ){{0,7}}?(?:by|with|using|from|through|via)\ (?:[\w,-]+\ ){{0,5}}?AI
+        r"(?x) (?:AI|\bmachine)[\ -]{MADE} | \bvibe[\ -]?coded
+        | \b{MADE},?\ (?:[\w,-]+\ ){{0,7}}?(?:by|with|using|from|through|via)\ (?:[\w,-]+\ ){{0,7}}?AI
         | AI\ (?:output|content|assistance|usage|use|involved)\b"
     ));
     let plain = by_ai.replace_all(&plain, "BYAI");
@@ -111,9 +109,17 @@ fn refuses(words: &str) -> bool {
     );
     // "We do not ban …" and "is not a reason to …" say the opposite.
     let denial = pattern!(
-        r"\bnot (?:\w+ )?(?:ban|prohibit|forbid|discourage|mean|because|a reason)|\b(?:some|other|many) projects|\bno BYAI[ -~]* (?:was|were) "
+        r"\bnot (?:\w+ ){0,2}(?:ban|prohibit|forbid|discourage|mean|because|a reason)|\b(?:some|other|many) projects|\bno BYAI[ -~]* (?:was|were) "
     );
     refusal.is_match(words) && !denial.is_match(words)
+}
+
+/// Such as "must be written by a person, without AI".
+fn wants_people(sentence: &str) -> bool {
+    pattern!(format!(
+        r"\bmust be (?:\w+ly )?(?:human-)?(?:written|authored|made)[^;]*\b(?:without|with no|not by|not) (?:the |any )?(?:(?:use|help|aid|assistance) (?:of|from) )?(?:an? )?{AI}\b"
+    ))
+    .is_match(sentence)
 }
 
 fn is_conditional(words: &str) -> bool {
@@ -123,14 +129,15 @@ fn is_conditional(words: &str) -> bool {
     let condition = pattern!(
         r"(?x) \b(?:unless|without|until|except|if\ you|if\ they|if\ the|only\ if|as\ long\ as|slop|spam\w*|blind\w*|raw|verbatim|as-is|repeated|bulk|mass|large)\b
         | \bun(?:disclosed|reviewed|tested|verified|supervised|edited|checked|vetted|attended|marked|label+ed) | \blow[\ -](?:effort|quality)
-        | \b(?:understand|explain|lacks?|lacking|fails?\ to|no\ human)\b | \bnot\ (?:been\ |personally\ |fully\ )*(?:reviewed|read|tested|verified|disclosed?|follow|meet)\b"
+        | \b(?:understand|explain|lacks?|lacking|fails?\ to|no\ human)\b | \bnot\ (?:been\ |personally\ |fully\ )*(?:reviewed|read|tested|verified|disclosed?|follow|meet)\b
+        | \b(?:that|which)\ (?:do(?:es)?\ not|ha(?:s|ve)\ no|(?:is|are)\ not|breaks?|fails?)\b | \bwith\ no\b | BYAI\ or\ not"
     );
     condition.is_match(&summarily.replace_all(words, ""))
 }
 
 fn is_about_something_else(words: &str) -> bool {
     let other = pattern!(
-        r"(?x) \b(?:(?:pull\ request|pr|commit|code|issue)\ )?(?:descriptions?|titles?|messages?|comments?|summar(?:y|ies)|trailers?)\b | \bcode\ reviews?\b
+        r"(?x) \b(?:(?:pull\ request|pr|commit|code|issue)\ )?(?:descriptions?|titles?|messages?|comments?|summar(?:y|ies)|trailers?)\b | \bcode\ (?:reviews?|discourse)\b
         | \b(?:issues?|reports?|art|artwork|assets?|images?|media|music|translations?|documentation|docs|communications?|repl(?:y|ies)|respon(?:d|ses?)|answers?|discussions?|prose|text|tests|runtime)\b"
     );
     let never_a_ban = pattern!(
@@ -163,6 +170,7 @@ mod tests {
             "We reject vibe-coded PRs.",
             "Contributions from AI agents are not accepted.",
             "Do not submit AI-generated content.",
+            "Every patch must be written by a person, without the help of A.I. tools.",
         ] {
             let document =
                 format!("# Contributing\n\nRun the tests. {}\nThank you.", sentence.replacen(' ', "\n", 1));
@@ -184,6 +192,7 @@ mod tests {
             "We do not accept AI-written patches unless a person has tested them.",
             "Low-effort AI-generated pull requests will be closed without review.",
             "AI-assisted changes are not accepted without disclosure.",
+            "AI-generated PRs that have no tests will be closed.",
         ] {
             assert_eq!(stance(sentence), Stance { ban: None, condition: Some(sentence.into()) });
         }
