@@ -63,11 +63,13 @@ pub struct Budget {
     pub minutes: f64,
     /// Input and output tokens together. Bounds the calls whose price is unknown.
     pub tokens: u64,
+    /// How many of the steps the set-up role may take.
+    pub setup_steps: u32,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { steps: 150, dollars: 5.0, minutes: 60.0, tokens: 10_000_000 }
+        Self { steps: 150, dollars: 5.0, minutes: 60.0, tokens: 10_000_000, setup_steps: 30 }
     }
 }
 
