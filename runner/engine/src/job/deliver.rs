@@ -1,0 +1,70 @@
+//! After a pass: publish, and mend a red CI for as long as the budget lasts.
+
+use std::time::Instant;
+
+use runner_record::event::{Decision, Hosted, Job};
+use runner_remote::github::{GitHub, RepoRef};
+
+use super::Session;
+use crate::git::Repo;
+use crate::pipeline::{Halt, Pipeline, unless_interrupted};
+use crate::publish::{self, Delivering, Draft, Intake, Publisher};
+
+/// The GitHub repository behind a clone or a URL, checked for whether the run could be published there.
+/// `None` when it is not to be published. `known` is what an earlier run found.
+pub(super) async fn destination(
+    session: &Session,
+    job: Job,
+    repo: &Repo,
+    known: Option<&Hosted>,
+) -> Result<Option<(GitHub, Intake)>, Halt> {
+    let Some(wishes) = &session.publishing else { return Ok(None) };
+    let (env, log) = (session.settings.host_env(), &session.log);
+    let asking = async {
+        let (github, upstream) = match known {
+            Some(hosted) => (GitHub::connect(env, Some(&hosted.host), log).await?, RepoRef::of(hosted)?),
+            None => publish::locate(&repo.location(), env, log).await?,
+        };
+        let intake = publish::intake_repository(&github, &upstream, job, wishes, log).await?;
+        Ok::<_, Halt>(Some((github, intake)))
+    };
+    unless_interrupted(&session.interruption, asking).await
+}
+
+/// Does nothing unless the run passed and is to be published.
+pub(super) async fn deliver(
+    session: &Session,
+    github: Option<GitHub>,
+    repo: &Repo,
+    (mut pipeline, mut decision): (Pipeline, Decision),
+) -> Result<(), Halt> {
+    let (Some(github), Some(wishes)) = (github, session.publishing.clone()) else { return Ok(()) };
+    let delivering = Delivering {
+        run_dir: session.dir.clone(),
+        repo: Some(repo.clone()),
+        upstream: None,
+        sealed: false,
+        wishes,
+        env: session.settings.host_env().clone(),
+        scratch_root: session.settings.sandbox.scratch_root.clone(),
+    };
+    let mut publisher = Publisher::new(github, delivering, session.log.clone());
+    let confirm = async |draft: &Draft| match &session.person {
+        Some(person) => person.approve(draft).await,
+        None => true,
+    };
+    while decision.outcome.passed() {
+        let started = Instant::now();
+        // The decision stands, so that `runner publish` can take it from here.
+        let Some(delivery) = session.interruption.run_until_cancelled(publisher.deliver(&confirm)).await
+        else {
+            return Err(runner_record::Failure::service("interrupted", "publishing was interrupted")
+                .hint("`runner publish` goes on with it")
+                .into());
+        };
+        let delivery = delivery?;
+        let Some(log_excerpt) = delivery.ci_failure() else { break };
+        decision = pipeline.repair_ci(log_excerpt, started.elapsed()).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! `runner fix`: from a bug report to a proved patch.
+
+use runner_record::Untrusted;
+use runner_record::event::{BugReport, Hosted, Job, Subject};
+use runner_remote::github::{GitHub, IssueRef};
+
+use super::Session;
+use super::deliver::{deliver, destination};
+use super::work::{Assignment, carry_out};
+use crate::git::{Repo, Source};
+use crate::pipeline::{Halt, Opening, unless_interrupted};
+use crate::publish::{self, Intake, Manners};
+
+pub enum Bug {
+    /// The code is the repository's default branch, unless `source` gives it.
+    Issue { issue: IssueRef, source: Option<Source> },
+    /// The code is `source` at its head, or at `commit`.
+    Report { report: BugReport, source: Source, commit: Option<String> },
+}
+
+pub async fn fix(bug: Bug, session: &mut Session) -> Result<(), Halt> {
+    let (repo, report, hosting) = match bug {
+        Bug::Issue { issue, source } => {
+            let (github, intake) = read_issue(&issue, session).await?;
+            let repo = session.obtain(source.as_ref().unwrap_or(&intake.source), None).await?;
+            (repo, intake.report.clone(), Some((github, intake)))
+        }
+        Bug::Report { report, source, commit } => {
+            let repo = session.obtain(&source, commit.as_deref()).await?;
+            let hosting = destination(session, Job::Fix, &repo, None).await?;
+            (repo, report, hosting)
+        }
+    };
+    let hosted = hosting.as_ref().map(|(github, intake)| (github, &intake.hosted));
+    let manners = read_manners(&repo, &repo.head().tree, hosted, session).await?;
+    let subject = Subject {
+        repository: Untrusted::new(repo.location()),
+        github: hosted.map(|(_, hosted)| hosted.clone()),
+        report,
+        base: repo.head(),
+        base_branch: hosting.as_ref().map(|(_, intake)| Untrusted::new(&intake.default_branch)),
+        start: repo.head(),
+        files: Vec::new(),
+        branch: None,
+        auto_fix: None,
+        ban: manners.ban.clone(),
+    };
+    let assignment =
+        Assignment { opening: Opening::Triage, ..Assignment::new(Job::Fix, &repo, subject, manners) };
+    let decided = carry_out(assignment, session).await?;
+    deliver(session, hosting.map(|(github, _)| github), &repo, decided).await
+}
+
+async fn read_issue(issue: &IssueRef, session: &Session) -> Result<(GitHub, Intake), Halt> {
+    let reading = async {
+        let github =
+            GitHub::connect(session.settings.host_env(), issue.repo.host.as_deref(), &session.log).await?;
+        let intake = publish::intake(&github, issue, session.publishing.as_ref(), &session.log).await?;
+        Ok::<_, Halt>((github, intake))
+    };
+    unless_interrupted(&session.interruption, reading).await
+}
+
+pub(super) async fn read_manners(
+    repo: &Repo,
+    tree: &str,
+    hosted: Option<(&GitHub, &Hosted)>,
+    session: &Session,
+) -> Result<Manners, Halt> {
+    let manners = unless_interrupted(&session.interruption, Manners::read(repo, tree, hosted)).await?;
+    if let Some(ban) = &manners.ban {
+        session.log.notice(format!(
+            "this project refuses AI contributions, so a model's patch stays local: {}",
+            ban.as_data()
+        ));
+    }
+    Ok(manners)
+}

@@ -1,0 +1,18 @@
+//! Whole runs: a run folder is opened, the subject is read, the pipeline works, and the folder is sealed.
+
+mod deliver;
+mod fix;
+mod gate;
+mod repo_file;
+mod report_file;
+mod resume;
+mod session;
+mod source;
+mod work;
+
+pub use fix::{Bug, fix};
+pub use gate::{GateRequest, gate};
+pub use report_file::{read_report, report_from_text};
+pub use resume::{Resumption, resume};
+pub use session::{Destination, Session};
+pub use work::{open_workspace, prepare};

@@ -1,0 +1,45 @@
+//! `.runner.toml`: the little that a repository may say about how it is treated.
+
+use runner_policy::input;
+use runner_record::Failure;
+use runner_record::log::Log;
+use serde::Deserialize;
+
+use crate::git::Repo;
+use crate::project::CommandOverrides;
+use crate::settings::RoundLimits;
+
+const NAME: &str = ".runner.toml";
+const KEYS: [&str; 2] = ["commands", "auto_fix"];
+const MAX_BYTES: usize = 1 << 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct RepoFile {
+    pub commands: CommandOverrides,
+    /// For `gate` alone.
+    pub auto_fix: RoundLimits,
+}
+
+impl RepoFile {
+    /// From the base, so that no change can alter the checks that judge it.
+    pub async fn read(repo: &Repo, base_tree: &str, log: &Log) -> Result<Self, Failure> {
+        let Some(bytes) = repo.read(base_tree, NAME).await? else { return Ok(Self::default()) };
+        if bytes.len() > MAX_BYTES {
+            return Err(Failure::input(
+                "bad_config",
+                format!("the repository's {NAME} is larger than 1 MiB"),
+            ));
+        }
+        let text = input::decode(&bytes).map_err(|error| error.at(NAME))?;
+        // The operator may be unable to edit the file, so a key that it has no right to is no error.
+        for key in
+            input::parse_toml::<toml::Table>(&text, NAME)?.keys().filter(|key| !KEYS.contains(&key.as_str()))
+        {
+            log.notice(format!(
+                "`{key}` in {NAME} is ignored: a repository may set only [commands] and [auto_fix]"
+            ));
+        }
+        Ok(input::parse_toml(&text, NAME)?)
+    }
+}

@@ -1,0 +1,85 @@
+//! `runner fix --resume`: a new run from an earlier one's commits and findings. It takes over no pass.
+
+use std::path::Path;
+
+use runner_record::event::{Finding, Job, Revision, Subject, Verdict};
+use runner_record::{Failure, Run, Untrusted, folder};
+
+use super::Session;
+use super::deliver::{deliver, destination};
+use super::fix::read_manners;
+use super::gate::hand_over;
+use super::work::{Assignment, carry_out};
+use crate::git::{Repo, Source};
+use crate::pipeline::{Halt, Opening};
+use crate::publish;
+
+pub struct Resumption<'a> {
+    pub parent: &'a Run,
+    pub parent_dir: &'a Path,
+    /// In place of where the parent found the repository.
+    pub source: Option<Source>,
+    pub hint: Option<Untrusted>,
+}
+
+pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<(), Halt> {
+    let Resumption { parent, parent_dir, source, hint } = request;
+    let (job, earlier) = (parent.start().job, subject_of(parent)?);
+    let (repo, start) = restore(earlier, parent_dir, source, session).await?;
+
+    let hosting = destination(session, job, &repo, earlier.github.as_ref()).await?;
+    let github = earlier.github.clone().or(hosting.as_ref().map(|(_, intake)| intake.hosted.clone()));
+    let hosted = hosting.as_ref().map(|(github, _)| github).zip(github.as_ref());
+    let manners = read_manners(&repo, &earlier.base.tree, hosted, session).await?;
+    let ban = earlier.ban.clone().or(manners.ban.clone().filter(|_| job == Job::Fix));
+    let subject = Subject {
+        start: start.clone(),
+        github,
+        ban,
+        repository: Untrusted::new(repo.location()),
+        ..earlier.clone()
+    };
+
+    let claim = parent.claim().filter(|_| start != earlier.base).cloned();
+    let blockers: Vec<_> = parent.open_findings().into_iter().filter(Finding::blocks).collect();
+    let opening = match (publish::saved_ci_failure(parent_dir), parent.triage()) {
+        (_, Some((Verdict::Bug, reason))) if claim.is_none() => Opening::Implement { triage: reason.clone() },
+        _ if job == Job::Fix && claim.is_none() => Opening::Triage,
+        (Some(log_excerpt), _) => Opening::RepairCi(log_excerpt),
+        (None, _) if blockers.is_empty() && hint.is_none() => Opening::Gates,
+        (None, _) => Opening::Mend(blockers),
+    };
+    let assignment =
+        Assignment { resumed: true, opening, claim, hint, ..Assignment::new(job, &repo, subject, manners) };
+    let worked = async {
+        let decided = carry_out(assignment, session).await?;
+        deliver(session, hosting.map(|(github, _)| github), &repo, decided).await
+    };
+    let worked = worked.await;
+    if job == Job::Gate { worked.and(hand_over(&repo, repo.path(), session).await) } else { worked }
+}
+
+pub(super) fn subject_of(run: &Run) -> Result<&Subject, Failure> {
+    run.subject().filter(|_| matches!(run.start().job, Job::Fix | Job::Gate)).ok_or_else(|| {
+        Failure::input("nothing_to_resume", "that run never got as far as a change to work on")
+            .hint("start it again with `runner fix` or `runner gate`")
+    })
+}
+
+/// The repository at a run's base, and the head that the run last saved.
+pub(super) async fn restore(
+    subject: &Subject,
+    run_dir: &Path,
+    source: Option<Source>,
+    session: &mut Session,
+) -> Result<(Repo, Revision), Halt> {
+    let source = source.unwrap_or_else(|| Source::parse(subject.repository.as_data()));
+    let repo = session.obtain(&source, Some(&subject.base.commit)).await?;
+    let bundle = run_dir.join(folder::BUNDLE);
+    let head = if bundle.exists() {
+        repo.fetch_bundle(&bundle).await?
+    } else {
+        repo.resolve(&subject.start.commit).await?
+    };
+    Ok((repo, head))
+}

@@ -1,0 +1,120 @@
+//! One run's folder and log, from the first event to the seal.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use runner_record::event::{AutoFix, Event, Job, RunStart};
+use runner_record::folder::{self, SealOptions};
+use runner_record::log::Log;
+use runner_record::{FORMAT, Failure, Run};
+use tokio_util::sync::CancellationToken;
+
+use crate::git::{Repo, Source};
+use crate::pipeline::{Halt, Person, unless_interrupted};
+use crate::publish::Wishes;
+use crate::settings::Settings;
+
+pub enum Destination {
+    /// This very folder.
+    At(PathBuf),
+    /// A new folder in this one, named by the run's id.
+    Under(PathBuf),
+}
+
+pub struct Session {
+    pub settings: Settings,
+    pub log: Log,
+    pub dir: PathBuf,
+    pub id: String,
+    pub person: Option<Arc<dyn Person>>,
+    /// How to publish the run if it passes. With `None` it stays local.
+    pub publishing: Option<Wishes>,
+    pub interruption: CancellationToken,
+    /// Kept until the seal, since the observer needs the base's objects.
+    repo: Option<Repo>,
+}
+
+impl Session {
+    pub fn start(
+        job: Job,
+        parent: Option<&Run>,
+        destination: Destination,
+        settings: Settings,
+        interruption: CancellationToken,
+    ) -> Result<Self, Failure> {
+        let id =
+            format!("{}-{:06x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u32(..1 << 24));
+        let dir = match destination {
+            Destination::At(dir) => dir,
+            Destination::Under(root) => root.join(&id),
+        };
+        let dir = claim_folder(&dir)?;
+        let log = Log::create(&dir)?;
+        let policy = &settings.sandbox.policy;
+        log.append(Event::RunStarted(Box::new(RunStart {
+            format: FORMAT,
+            run_id: id.clone(),
+            run_dir: dir.to_string_lossy().into(),
+            job,
+            engine_version: env!("CARGO_PKG_VERSION").into(),
+            parent: parent.map(|parent| parent.start().run_id.clone()),
+            models: settings.models.iter().map(|(&role, model)| (role, model.name().into())).collect(),
+            replayed: settings.models.values().any(|model| model.is_replay()),
+            prompts: settings.prompts.digests(),
+            policy_digest: policy.digest(),
+            policy: policy.to_toml(),
+            budget: settings.budget,
+            auto_fix: settings.auto_fix.over(AutoFix::default()),
+            sandbox_config: toml::to_string(&settings.sandbox_shape()).unwrap_or_default(),
+        })));
+        Ok(Self { settings, log, dir, id, person: None, publishing: None, interruption, repo: None })
+    }
+
+    /// The repository, with its own head or at `commit`.
+    pub async fn obtain(&mut self, source: &Source, commit: Option<&str>) -> Result<Repo, Halt> {
+        let obtaining = async {
+            let source = source.clone().authorized(&self.settings, &self.log).await;
+            let repo =
+                Repo::obtain(&source, &self.settings.sandbox.scratch_root, self.settings.host_env()).await?;
+            match commit {
+                Some(commit) => repo.at(commit).await,
+                None => Ok(repo),
+            }
+        };
+        let repo = unless_interrupted(&self.interruption, obtaining).await?;
+        Ok(self.repo.insert(repo).clone())
+    }
+
+    /// Records how the work ended, and seals the folder.
+    pub async fn close(self, ended: Result<(), Halt>) -> Result<Run, Failure> {
+        let Self { settings, log, dir, repo, .. } = self;
+        if let Err(halt) = ended {
+            log.append(halt.decision(Vec::new()).map_or_else(Event::Failed, Event::Decided));
+        }
+        let seal = move || {
+            let objects = repo.as_ref().map(|repo| repo.path().to_owned());
+            let options =
+                SealOptions { key: settings.signing_key, repo: objects, env: settings.sandbox.host_env };
+            folder::seal(&dir, &log, &options)?;
+            Run::open(&dir)
+        };
+        let lost = |error| Failure::service("internal", format!("sealing the run folder failed: {error}"));
+        tokio::task::spawn_blocking(seal).await.map_err(lost)?
+    }
+}
+
+/// Makes the folder, and refuses one where a run would overwrite something.
+fn claim_folder(dir: &Path) -> Result<PathBuf, Failure> {
+    let unusable = |why: String| {
+        Failure::input("bad_out", format!("{} cannot be the run folder: {why}", dir.display()))
+            .hint("give --out a new or empty folder")
+    };
+    use folder::{ATTESTATION, BUNDLE, EVENTS, PATCH, REPORT, RESULT, SUMMARY};
+    let ours = [EVENTS, RESULT, PATCH, BUNDLE, SUMMARY, REPORT, ATTESTATION];
+    if let Some(name) = ours.into_iter().find(|name| dir.join(name).symlink_metadata().is_ok()) {
+        return Err(unusable(format!("it holds {name} already")));
+    }
+    std::fs::create_dir_all(dir)
+        .and_then(|()| std::path::absolute(dir))
+        .map_err(|error| unusable(error.to_string()))
+}

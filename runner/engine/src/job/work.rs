@@ -1,0 +1,154 @@
+//! What `fix`, `gate` and a resumed run share, once they know their subject.
+
+use runner_record::event::{AutoFix, Claim, Decision, Event, Gate, Job, Revision, Subject};
+use runner_record::log::Log;
+use runner_record::{Failure, Untrusted};
+use runner_sandbox::Launcher;
+
+use super::Session;
+use super::repo_file::RepoFile;
+use crate::agent::Agent;
+use crate::git::Repo;
+use crate::pipeline::gates::Checks;
+use crate::pipeline::history::History;
+use crate::pipeline::{Context, Halt, Opening, Pipeline, Suite, in_time, set_up};
+use crate::publish::Manners;
+use crate::settings::Settings;
+use crate::workspace::{self, Workspace, WorkspaceSettings};
+
+pub(super) struct Assignment {
+    pub job: Job,
+    pub repo: Repo,
+    pub subject: Subject,
+    /// The subject's start holds an earlier run's commits.
+    pub resumed: bool,
+    pub opening: Opening,
+    pub claim: Option<Claim>,
+    pub hint: Option<Untrusted>,
+    pub manners: Manners,
+    pub skipped: Vec<Gate>,
+}
+
+impl Assignment {
+    /// Goes straight to the gates.
+    pub fn new(job: Job, repo: &Repo, subject: Subject, manners: Manners) -> Self {
+        let (repo, opening) = (repo.clone(), Opening::Gates);
+        Self {
+            job,
+            repo,
+            subject,
+            resumed: false,
+            opening,
+            claim: None,
+            hint: None,
+            manners,
+            skipped: Vec::new(),
+        }
+    }
+}
+
+/// A workspace that is not yet set up, whose sandboxes start at `start` under the rules and the
+/// `.runner.toml` of `base`.
+pub async fn open_workspace(
+    repo: &Repo,
+    base: &Revision,
+    start: &Revision,
+    settings: &Settings,
+    log: &Log,
+) -> Result<Workspace, Failure> {
+    workspace_under(&RepoFile::read(repo, &base.tree, log).await?, repo, base, start, settings, log).await
+}
+
+/// A workspace at `start` that is set up, by the set-up role if need be and there is a model.
+pub async fn prepare(repo: &Repo, start: &Revision, session: &Session) -> Result<(Workspace, Suite), Halt> {
+    let file = RepoFile::read(repo, &start.tree, &session.log).await?;
+    prepare_under(&file, repo, start, start, &session.settings.agent(&session.log), session).await
+}
+
+async fn prepare_under(
+    file: &RepoFile,
+    repo: &Repo,
+    base: &Revision,
+    start: &Revision,
+    agent: &Agent,
+    session: &Session,
+) -> Result<(Workspace, Suite), Halt> {
+    let Session { settings, log, interruption, .. } = session;
+    let preparing = async {
+        let mut workspace = workspace_under(file, repo, base, start, settings, log).await?;
+        let given = [&settings.workspace.commands, &file.commands];
+        let suite =
+            set_up(&mut workspace, given, settings.has_model().then_some(agent), settings, log).await?;
+        Ok::<_, Halt>((workspace, suite))
+    };
+    in_time(agent, interruption, preparing).await
+}
+
+async fn workspace_under(
+    file: &RepoFile,
+    repo: &Repo,
+    base: &Revision,
+    start: &Revision,
+    settings: &Settings,
+    log: &Log,
+) -> Result<Workspace, Failure> {
+    let rules_from = Some(base.tree.clone());
+    let chosen =
+        WorkspaceSettings { repo_commands: file.commands.clone(), rules_from, ..settings.workspace.clone() };
+    let plan = workspace::plan(repo, &start.tree, &chosen).await?;
+    let sandbox = crate::images::settle(settings.sandbox.clone(), &plan, log).await?;
+    let launcher = Launcher::new(sandbox, log.clone()).await?;
+    Workspace::new(repo.clone(), launcher, start.clone(), chosen, log.clone()).await
+}
+
+/// Runs the pipeline to its first decision.
+pub(super) async fn carry_out(
+    assignment: Assignment,
+    session: &Session,
+) -> Result<(Pipeline, Decision), Halt> {
+    let Assignment { job, repo, mut subject, resumed, opening, claim, hint, manners, skipped } = assignment;
+    let Session { settings, log, interruption, .. } = session;
+    let (base, start) = (subject.base.clone(), subject.start.clone());
+
+    let file = RepoFile::read(&repo, &base.tree, log).await?;
+    let lower = if job == Job::Gate { file.auto_fix.over(AutoFix::default()) } else { AutoFix::default() };
+    let auto_fix = settings.auto_fix.over(lower);
+    subject.auto_fix = (lower != AutoFix::default()).then_some(auto_fix);
+    subject.files = if start == base { Vec::new() } else { repo.diffstat(&base.tree, &start.tree).await? };
+    let report = subject.report.clone();
+    log.append(Event::SubjectRead(Box::new(subject)));
+
+    let identity = settings.commits.identity(repo.identity().await?);
+    let origin = if job == Job::Gate { start.clone() } else { base.clone() };
+    let mut history = History::new(repo.clone(), log.clone(), &session.dir, identity, base.clone(), origin);
+    if resumed {
+        history.adopt(&start, job == Job::Gate).await?;
+    }
+    history.save().await?;
+    if let Some(claim) = &claim {
+        log.append(Event::FixSubmitted(claim.clone()));
+    }
+
+    let agent = settings.agent(log);
+    let (workspace, suite) = prepare_under(&file, &repo, &base, history.origin(), &agent, session).await?;
+    let checks = Checks::new(workspace, job, &base.tree, suite);
+
+    let context = Context {
+        job,
+        report,
+        manners,
+        hint,
+        agent,
+        has_model: settings.has_model(),
+        auto_fix,
+        skipped,
+        prompts: settings.prompts.clone(),
+        policy: settings.sandbox.policy.clone(),
+        person: session.person.clone(),
+        interruption: interruption.clone(),
+        log: log.clone(),
+    };
+    let mut pipeline = Pipeline::new(context, checks, history, claim, opening);
+    let decision = pipeline.decide().await?;
+    Ok((pipeline, decision))
+}

@@ -1,0 +1,105 @@
+//! What each role is told about its task. The prompts say how to work; these give the facts.
+
+use runner_record::Untrusted;
+use runner_record::event::{BugReport, Claim, FileStat, Finding, Job, word};
+use runner_record::run::words;
+
+use crate::project::Plan;
+
+const MAX_REPORT_BYTES: usize = 64_000;
+const MAX_COMMENTS_BYTES: usize = 24_000;
+const MAX_OUTPUT_BYTES: usize = 12_000;
+const MAX_LISTED_FILES: usize = 150;
+const MAX_LISTED_FINDINGS: usize = 40;
+
+/// A task, built of titled sections.
+#[derive(Default)]
+pub struct Brief(String);
+
+impl Brief {
+    /// In the engine's or the operator's own words.
+    pub fn say(mut self, title: &str, text: impl AsRef<str>) -> Self {
+        self.0 += &format!("# {title}\n\n{}\n\n", text.as_ref().trim_end());
+        self
+    }
+
+    /// Foreign text, left out when it is empty.
+    pub fn quote(self, title: &str, what: &str, text: &Untrusted) -> Self {
+        if text.is_empty() { self } else { self.say(title, text.for_prompt(what)) }
+    }
+
+    pub fn output(self, title: &str, output: &Untrusted) -> Self {
+        self.quote(title, "command output", &output.clipped(MAX_OUTPUT_BYTES))
+    }
+
+    pub fn report(self, job: Job, report: &BugReport) -> Self {
+        let text = Untrusted::new(format!("{}\n\n{}", report.title.as_data(), report.body.as_data()));
+        let text = text.clipped(MAX_REPORT_BYTES);
+        if job == Job::Gate {
+            return self.quote("The author's intent, which is not to be changed", "intent", &text);
+        }
+        let comment = |comment: &runner_record::event::Comment| {
+            format!("{} wrote:\n{}", comment.author.as_data(), comment.body.as_data())
+        };
+        let comments = joined(report.comments.iter().map(comment), "\n\n").clipped(MAX_COMMENTS_BYTES);
+        self.quote("The report", "report", &text).quote("Comments on the report", "comments", &comments)
+    }
+
+    pub fn choices(self, title: &str, plan: &Plan) -> Self {
+        let lines =
+            plan.choices().into_iter().map(|it| format!("{}: {}", word(it.kind), it.command.as_data()));
+        self.quote(title, "commands", &joined(lines, "\n"))
+    }
+
+    /// The shallowest files, which saves most conversations their first call.
+    pub fn layout(self, paths: &[String]) -> Self {
+        let mut shown: Vec<_> = paths.iter().collect();
+        shown.sort_by_key(|path| (path.starts_with('.'), path.matches('/').count()));
+        shown.truncate(MAX_LISTED_FILES);
+        shown.sort();
+        let title = match paths.len() - shown.len() {
+            0 => "The repository's files".into(),
+            _ => format!("{} of the repository's {} files", shown.len(), paths.len()),
+        };
+        self.quote(&title, "file names", &joined(shown.into_iter().cloned(), "\n"))
+    }
+
+    pub fn changed_files(self, files: &[FileStat]) -> Self {
+        let paths = files.iter().take(MAX_LISTED_FILES).map(|file| file.path.as_data().to_owned());
+        self.quote(&format!("Files changed ({})", words::diffstat(files)), "file names", &joined(paths, "\n"))
+    }
+
+    pub fn proof(self, claim: Option<&Claim>) -> Self {
+        let Some(Claim { repro_command: Some(command), test_files, test_patch, .. }) = claim else {
+            return self;
+        };
+        let files: Vec<_> = test_files.iter().map(Untrusted::as_data).collect();
+        let mut text = format!("repro_command: {}\ntest_files: {}", command.as_data(), files.join(", "));
+        if let Some(patch) = test_patch {
+            text += &format!("\ntest_patch:\n{}", patch.as_data());
+        }
+        let title = "The reproduction, which must fail on the original code plus the tests alone, and pass on the change";
+        self.quote(title, "reproduction", &Untrusted::new(text))
+    }
+
+    pub fn findings(self, title: &str, findings: &[Finding]) -> Self {
+        self.quote(title, "findings", &listed(findings))
+    }
+
+    pub fn text(self) -> String {
+        self.0.trim_end().into()
+    }
+}
+
+pub fn listed(findings: &[Finding]) -> Untrusted {
+    let line = |finding: &Finding| {
+        let place = words::place(finding).map(|place| format!("{}: ", place.as_data())).unwrap_or_default();
+        let message = finding.message.clipped(MAX_OUTPUT_BYTES);
+        format!("- [{} {}] {place}{}", word(finding.gate), word(finding.severity), message.as_data())
+    };
+    joined(findings.iter().take(MAX_LISTED_FINDINGS).map(line), "\n")
+}
+
+pub fn joined(parts: impl Iterator<Item = String>, separator: &str) -> Untrusted {
+    Untrusted::new(parts.collect::<Vec<_>>().join(separator))
+}

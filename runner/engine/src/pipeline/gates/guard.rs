@@ -1,0 +1,44 @@
+//! The guardrails gate. It looks at all that the run has changed each time, so that what a person
+//! accepted on one tree is put to them again on the next.
+
+use runner_policy::Policy;
+use runner_record::Failure;
+use runner_record::event::{Claim, Finding, Gate, Job};
+
+use super::Judged;
+use crate::git::Repo;
+use crate::guardrails::{self, Author, FileEdit, Inspection};
+use crate::pipeline::history::History;
+
+pub async fn guard(
+    repo: &Repo,
+    history: &History,
+    job: Job,
+    claim: Option<&Claim>,
+    policy: &Policy,
+) -> Result<Judged, Failure> {
+    let (origin, head) = (history.origin().tree.as_str(), history.head().tree.as_str());
+    let changed: Vec<_> = repo.changes(origin, head).await?.0.into_keys().collect();
+    let paths: Vec<_> = changed.iter().map(|path| path.as_bytes()).collect();
+    let originals = repo.read_many(origin, &paths).await?;
+    let test_files: Vec<_> =
+        claim.iter().flat_map(|it| &it.test_files).map(|it| it.as_data().to_owned()).collect();
+
+    let rounds = history.fix_stretches().into_iter().map(|(old, new)| (Author::FixRound, old, new));
+    let mut findings: Vec<Finding> = Vec::new();
+    for (author, old, new) in [(Author::First, origin, head)].into_iter().chain(rounds) {
+        let olds = if old == origin { originals.clone() } else { repo.read_many(old, &paths).await? };
+        let versions = originals.iter().cloned().zip(olds).zip(repo.read_many(new, &paths).await?);
+        let edit = |(path, ((original, old), new))| FileEdit { path, original, old, new };
+        let edits: Vec<_> = changed.iter().map(|path| path.lossy()).zip(versions).map(edit).collect();
+        for finding in
+            guardrails::check(&Inspection { edits: &edits, author, test_files: &test_files, policy })
+        {
+            // `gate` has no first implementation to make allowances for.
+            if (finding.blocks() || job != Job::Gate) && !findings.contains(&finding) {
+                findings.push(finding);
+            }
+        }
+    }
+    Ok(Judged::new(Gate::Guardrails, head, findings))
+}

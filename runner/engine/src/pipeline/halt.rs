@@ -1,0 +1,74 @@
+//! The ways that a run stops before its pipeline has come to an end.
+
+use runner_record::event::{Decision, Finding, Outcome};
+use runner_record::{Failure, Untrusted};
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::{Agent, Stop};
+
+#[derive(Debug)]
+pub enum Halt {
+    /// Nothing is broken, but a person must take it from here.
+    Short {
+        code: &'static str,
+        reason: String,
+    },
+    Failed(Failure),
+}
+
+impl Halt {
+    /// The decision that stands for this halt, unless it is a failure.
+    pub fn decision(self, findings: Vec<Finding>) -> Result<Decision, Failure> {
+        match self {
+            Halt::Failed(failure) => Err(failure),
+            Halt::Short { code, reason } => Ok(Decision {
+                outcome: Outcome::NeedsHuman,
+                reason_code: code.into(),
+                reason: Untrusted::new(reason),
+                findings,
+            }),
+        }
+    }
+}
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        Halt::Failed(failure)
+    }
+}
+
+impl From<Stop> for Halt {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Budget { code, message } => Halt::Short { code, reason: message },
+            Stop::Stuck(reason) => Halt::Short { code: "stuck", reason },
+            Stop::Unreadable(reason) => Halt::Short { code: "unreadable_reply", reason },
+            Stop::Failed(failure) => Halt::Failed(failure),
+        }
+    }
+}
+
+/// Drops `work` when the run is interrupted.
+pub async fn unless_interrupted<T, E: Into<Halt>>(
+    interruption: &CancellationToken,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, Halt> {
+    match interruption.run_until_cancelled(work).await {
+        // Ctrl-C reaches our git processes too, and their death is no failure of its own.
+        Some(result) if result.is_ok() || !interruption.is_cancelled() => result.map_err(Into::into),
+        _ => Err(Halt::Short { code: "interrupted", reason: "the run was interrupted".into() }),
+    }
+}
+
+/// Also drops `work` when the run's minutes are spent.
+pub async fn in_time<T, E: Into<Halt>>(
+    agent: &Agent,
+    interruption: &CancellationToken,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, Halt> {
+    let spent = |_| Halt::Short {
+        code: "budget_minutes",
+        reason: "the run's time is spent; budget.minutes raises it".into(),
+    };
+    tokio::time::timeout(agent.time_left(), unless_interrupted(interruption, work)).await.map_err(spent)?
+}

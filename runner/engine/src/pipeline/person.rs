@@ -1,0 +1,22 @@
+use async_trait::async_trait;
+use runner_record::Untrusted;
+use runner_record::event::Finding;
+
+use super::Answer;
+use crate::publish::Draft;
+
+/// Someone at a terminal. A run that has none ends `needs_human` wherever it would have asked.
+#[async_trait]
+pub trait Person: Send + Sync {
+    async fn decide(&self, question: &Question) -> Answer;
+
+    async fn approve(&self, draft: &Draft) -> bool;
+}
+
+pub struct Question {
+    /// Why automation stopped, in the engine's own words.
+    pub why: String,
+    pub findings: Vec<Finding>,
+    pub diff: Untrusted,
+    pub may_fix: bool,
+}

@@ -1,0 +1,86 @@
+//! The roles that only look: triage and review. Their sandboxes are thrown away, edits and all.
+
+use runner_policy::Stage;
+use runner_record::event::{Event, Finding, Gate, Phase, Role, word};
+use runner_sandbox::Sandbox;
+
+use super::briefs::Brief;
+use super::gates::Judged;
+use super::machine::Input;
+use super::submissions::{Review, Triage};
+use super::{Halt, Pipeline, unless_interrupted};
+use crate::agent::{Stop, Submission, Task};
+
+const MAX_DIFF_BYTES: usize = 160_000;
+const WHOLE_DIFF_PATH: &str = "/tmp/change.diff";
+
+impl Pipeline {
+    pub(super) async fn triage(&mut self) -> Result<Input, Halt> {
+        self.enter(Phase::Triage);
+        let brief = self.brief().layout(&self.checks.repo.files(&self.history.head().tree).await?);
+        let mut sandbox = self.sandbox_for(Role::Triage).await?;
+        let Triage { verdict, reason } = self.hear(Role::Triage, brief, &mut sandbox).await??;
+        self.said = reason.clone();
+        self.context.log.append(Event::TriageDecided { verdict, reason });
+        Ok(Input::Triaged(verdict))
+    }
+
+    /// The reviewer is shown the change and its reproduction, and none of the implementer's words.
+    pub(super) async fn review(&self) -> Result<Judged, Halt> {
+        let diff = self.diff().await?;
+        let mut sandbox = self.sandbox_for(Role::Review).await?;
+        let mut title = format!("The whole change, since commit {}", self.history.base().commit);
+        if diff.as_data().len() > MAX_DIFF_BYTES
+            && sandbox.write_file(WHOLE_DIFF_PATH, diff.as_data().as_bytes()).await?.is_ok()
+        {
+            title +=
+                &format!(". It is too long to show whole: read the part that is cut in {WHOLE_DIFF_PATH}");
+        }
+        let brief = self
+            .brief()
+            .quote(&title, "diff", &diff.clipped(MAX_DIFF_BYTES))
+            .proof(self.claim.as_ref())
+            .findings(
+                "Changes to confirm. Report a blocker for each, unless the report calls for exactly that change",
+                &self.findings(Gate::Guardrails),
+            );
+        let findings = match self.hear::<Review>(Role::Review, brief, &mut sandbox).await? {
+            Ok(review) => review.findings(),
+            Err(Stop::Unreadable(why) | Stop::Stuck(why)) => {
+                vec![Finding::judgment(Gate::Review, format!("the review could not be read: {why}"))]
+            }
+            Err(stop) => return Err(stop.into()),
+        };
+        Ok(Judged::new(Gate::Review, &self.history.head().tree, findings))
+    }
+
+    /// What every role is told.
+    pub(super) fn brief(&self) -> Brief {
+        let brief = Brief::default().report(self.context.job, &self.context.report);
+        let brief = match &self.context.hint {
+            Some(hint) => brief.say("A hint from the person who runs this tool", hint.as_data()),
+            None => brief,
+        };
+        brief.choices("The project's commands. Set-up has been run", self.checks.workspace.plan())
+    }
+
+    pub(super) fn task(&self, role: Role, brief: Brief) -> Task {
+        Task { role, system: self.context.prompts.system(role), prompt: brief.text(), max_steps: None }
+    }
+
+    pub(super) async fn sandbox_for(&self, role: Role) -> Result<Sandbox, Halt> {
+        self.context.agent.check_budget()?;
+        self.in_time(self.checks.workspace.open(&self.history.head().tree, Stage::Agent, &word(role))).await
+    }
+
+    async fn hear<S: Submission>(
+        &self,
+        role: Role,
+        brief: Brief,
+        sandbox: &mut Sandbox,
+    ) -> Result<Result<S, Stop>, Halt> {
+        let conversation =
+            self.context.agent.converse(self.task(role, brief), sandbox, async |_: &S, _| Ok(Ok(())));
+        unless_interrupted(&self.context.interruption, async { Ok::<_, Halt>(conversation.await) }).await
+    }
+}

@@ -1,0 +1,94 @@
+//! Set-up: by detection where that works, and by a model where it does not.
+
+use runner_record::Untrusted;
+use runner_record::event::{Event, Phase, Role};
+use runner_record::log::Log;
+use runner_sandbox::Sandbox;
+
+use super::Halt;
+use super::briefs::Brief;
+use super::submissions::Setup;
+use crate::agent::{Agent, Stop, Task};
+
+use crate::project::CommandOverrides;
+use crate::settings::Settings;
+use crate::workspace::Workspace;
+
+/// Whether the project has tests that the engine can run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Suite {
+    /// There is a test command, though it may fail.
+    Known,
+    /// With the grounds for saying so.
+    Absent(&'static str),
+    /// Some files look like tests, and nothing says how to run them.
+    Unrunnable,
+}
+
+/// `given` are the operator's and the repository's own commands. With no `agent`, or one that fails, the run goes on and the test gate says what is lacking.
+pub async fn set_up(
+    workspace: &mut Workspace,
+    given: [&CommandOverrides; 2],
+    agent: Option<&Agent>,
+    settings: &Settings,
+    log: &Log,
+) -> Result<Suite, Halt> {
+    log.append(Event::PhaseStarted { phase: Phase::Setup });
+    let state = workspace.set_up().await?;
+    let files = workspace.repo().files(&workspace.start().tree).await?;
+    let test_given = given.iter().any(|commands| commands.test.is_some());
+    let setup_given = given.iter().any(|commands| commands.setup.is_some());
+    let found = match workspace.plan().test {
+        Some(_) if state.ready() => return Ok(Suite::Known),
+        Some(_) => Suite::Known,
+        None if test_given => return Ok(Suite::Absent("the configuration says that there is none")),
+        None if files.iter().any(|path| path.contains("test")) => Suite::Unrunnable,
+        None => return Ok(Suite::Absent("the repository holds no tests")),
+    };
+    let Some(agent) = agent.filter(|_| !(setup_given && test_given)) else {
+        return Ok(found);
+    };
+
+    let mut brief = Brief::default().choices("What was tried", workspace.plan()).layout(&files);
+    brief = match &state.failure {
+        Some(failed) => brief
+            .quote("The command that failed", "command", &failed.command)
+            .output("Its output", &failed.output),
+        None => brief.say("What is missing", "No command that runs the tests was found."),
+    };
+    let system = settings.prompts.system(Role::Setup);
+    let task = Task {
+        role: Role::Setup,
+        system,
+        prompt: brief.text(),
+        max_steps: Some(settings.budget.setup_steps),
+    };
+    let mut sandbox = workspace.open_for_setup().await?;
+    let replay = async |recipe: &Setup, _: &mut Sandbox| {
+        if says_none(&recipe.test) {
+            return Ok(Ok(()));
+        }
+        let tried = workspace.try_recipe(recipe.setup.as_data(), recipe.test.as_data()).await?;
+        Ok(tried.map(|_| ()).map_err(|why| why.as_data().to_owned()))
+    };
+    match agent.converse(task, &mut sandbox, replay).await {
+        Ok(recipe) if !says_none(&recipe.test) => Ok(Suite::Known),
+        Ok(_) if found == Suite::Unrunnable => {
+            Ok(Suite::Absent("none was detected, and the set-up model says that there is none"))
+        }
+        Ok(_) => Ok(found),
+        Err(
+            Stop::Budget { code: "budget_phase_steps", message: why }
+            | Stop::Stuck(why)
+            | Stop::Unreadable(why),
+        ) => {
+            log.notice(format!("the set-up model gave no working commands: {why}"));
+            Ok(found)
+        }
+        Err(stop) => Err(stop.into()),
+    }
+}
+
+fn says_none(test: &Untrusted) -> bool {
+    test.as_data().trim().is_empty()
+}

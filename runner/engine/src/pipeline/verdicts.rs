@@ -1,0 +1,53 @@
+//! The pipeline's endings and pauses, in words and reason codes.
+
+use runner_record::Untrusted;
+use runner_record::event::{Decision, Finding, Gate, Outcome, word};
+
+use super::machine::{Ending, Pause, step_of};
+
+/// `said` is the model's own explanation, for the endings that rest on one.
+pub fn decision(ending: Ending, findings: Vec<Finding>, said: &Untrusted) -> Decision {
+    let (outcome, reason_code, reason): (_, String, String) = match ending {
+        Ending::Verified => {
+            (Outcome::Verified, "all_gates_passed".into(), "every gate passed on the final tree".into())
+        }
+        Ending::Accepted => {
+            (Outcome::Accepted, "waived".into(), "a person waived what did not pass on the final tree".into())
+        }
+        Ending::NotABug(verdict) => (Outcome::NoChange, word(verdict), said.as_data().into()),
+        Ending::NothingChanged => {
+            let reason = format!("there is nothing to change. {}", said.as_data());
+            (Outcome::NoChange, "no_edit".into(), reason.trim_end().into())
+        }
+        Ending::Unsettled { gate, pause } => {
+            (Outcome::NeedsHuman, format!("{}_failed", word(gate)), why(gate, pause))
+        }
+        Ending::CiRed(pause) => {
+            (Outcome::NeedsHuman, "ci_failed".into(), format!("CI is red, {}", because(pause, "ci")))
+        }
+    };
+    Decision { outcome, reason_code, reason: Untrusted::new(reason), findings }
+}
+
+pub fn why(gate: Gate, pause: Pause) -> String {
+    let what = match gate {
+        Gate::Guardrails => "a guardrail stopped the change",
+        Gate::Review => "review did not pass",
+        Gate::Proof => "the fix is not proved",
+        Gate::Test => "the tests did not pass",
+        Gate::Lint => "lint did not pass",
+    };
+    format!("{what}, {}", because(pause, &word(step_of(gate))))
+}
+
+fn because(pause: Pause, step: &str) -> String {
+    match pause {
+        Pause::Judgment => "and that takes a person's judgment".into(),
+        Pause::BudgetSpent => format!("and the fix rounds that auto_fix.{step} allows are spent"),
+        Pause::AutomationOff => {
+            format!("and fix rounds are off (auto_fix.{step} is 0, or there is no model)")
+        }
+        Pause::NoProgress => "and the last fix round changed nothing, or came back to an earlier tree".into(),
+        Pause::NotMechanical => "and the fixer says that the cause is not mechanical".into(),
+    }
+}
