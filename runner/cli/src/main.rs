@@ -1,1 +1,74 @@
-fn main() {}
+//! The `runner` binary: arguments, configuration, the terminal, and the wiring between the other crates.
+
+mod commands;
+mod config;
+mod flags;
+mod host;
+mod terminal;
+mod wiring;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use runner_record::{Failure, RunResult};
+
+use commands::*;
+use host::Host;
+
+/// Turns a bug report into a proved patch, with every command in a sandbox.
+#[derive(Parser)]
+#[command(
+    name = "runner",
+    version,
+    after_help = "Start with `runner demo`: it needs no key, network or Docker."
+)]
+enum Cli {
+    /// Triage, fix, review and prove a bug, and optionally open a pull request
+    Fix(fix::Args),
+    /// `fix` on a bundled sample, with recorded model replies
+    Demo(demo::Args),
+    /// Review, test and lint your own branch, and mend what is mechanical
+    Gate(gate::Args),
+    /// Write a commented configuration, and optionally a signing key
+    Init(init::Args),
+}
+
+impl Cli {
+    async fn run(self, host: &Host) -> Result<u8, Failure> {
+        match self {
+            Cli::Fix(args) => fix::run(args, host).await,
+            Cli::Demo(args) => demo::run(args, host).await,
+            Cli::Init(args) => init::run(args, host).await,
+            Cli::Gate(args) => gate::run(args, host).await,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    // Read before parsing, so that a usage error answers in JSON too. What follows `--` is not ours.
+    let json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+    let ended = match Cli::try_parse() {
+        Ok(cli) => run(cli),
+        Err(error) if json && error.use_stderr() => {
+            Err(Failure::input("bad_usage", error.to_string().trim().trim_start_matches("error: ")))
+        }
+        Err(error) => error.exit(),
+    };
+    ExitCode::from(ended.unwrap_or_else(|failure| {
+        terminal::failure(&failure);
+        if json {
+            terminal::out(RunResult::from(&failure).to_json());
+        }
+        failure.blame.exit_code()
+    }))
+}
+
+fn run(cli: Cli) -> Result<u8, Failure> {
+    let host = Host::current()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::io("start the runtime", error))?;
+    let ended = runtime.block_on(cli.run(&host));
+    // A read from the terminal may still be waiting, and nothing can cancel it.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+    ended
+}

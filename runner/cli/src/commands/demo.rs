@@ -1,0 +1,102 @@
+//! `runner demo`
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use runner_engine::git::Source;
+use runner_engine::job::{self, Bug};
+use runner_engine::settings::Settings;
+use runner_engine::workspace::WorkspaceSettings;
+use runner_record::event::{Job, Role};
+use runner_record::{Failure, sha256};
+use runner_remote::model::{Model, Replay};
+
+use crate::flags::{OutputFlags, SandboxFlags};
+use crate::host::Host;
+use crate::terminal;
+use crate::wiring::{self, Models, Recorded};
+
+const REPORT: &str = include_str!("../../demo/report.md");
+const REPLIES: &str = include_str!("../../demo/replies.jsonl");
+const SAMPLE: [(&str, &str); 3] = [
+    ("clock.sh", include_str!("../../demo/sample/clock.sh")),
+    ("test.sh", include_str!("../../demo/sample/test.sh")),
+    (".runner.toml", include_str!("../../demo/sample/.runner.toml")),
+];
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  runner demo --out /tmp/demo")]
+pub struct Args {
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    let replay: Arc<dyn Model> = Arc::new(Replay::from_recording("demo", REPLIES)?);
+    // The recording fits the sample's own commands and the default budgets, whatever the user has configured.
+    let settings = Settings {
+        models: [Role::Triage, Role::Implement, Role::Review, Role::Fix]
+            .map(|role| (role, replay.clone()))
+            .into(),
+        workspace: WorkspaceSettings::default(),
+        budget: Default::default(),
+        auto_fix: Default::default(),
+        ..wiring::settings(&args.sandbox, Models::None, host)?
+    };
+    let source = Source::Path(sample_repository(host)?);
+    terminal::note(
+        "The model's replies are recorded, so no model is called. The sandbox, git, tests and proof are real.\n",
+    );
+    let bug = Bug::Report { report: job::report_from_text(REPORT), source, commit: None };
+    let recorded =
+        Recorded { job: Job::Fix, parent: None, settings, output: &args.output, audit: args.sandbox.audit };
+    recorded.run(host, async |session| job::fix(bug, session).await).await
+}
+
+/// Kept after the run, so that the patch can be applied and the run verified again.
+fn sample_repository(host: &Host) -> Result<PathBuf, Failure> {
+    let version = sha256(SAMPLE.map(|(_, text)| text).concat().as_bytes());
+    let (parent, name) = (host.cache_dir(), format!("demo-{}", &version[..8]));
+    let make = || {
+        if parent.join(&name).join(".git").exists() {
+            return Ok(());
+        }
+        std::fs::create_dir_all(&parent)?;
+        let draft = tempfile::tempdir_in(&parent)?;
+        for (file, text) in SAMPLE {
+            std::fs::write(draft.path().join(file), text)?;
+        }
+        for args in
+            [&["init", "-q", "-b", "main"][..], &["add", "."], &["commit", "-qm", "Add clock arithmetic"]]
+        {
+            git(draft.path(), args, host)?;
+        }
+        // Another demo may have got there first, with the same commit.
+        std::fs::rename(draft.path(), parent.join(&name))
+            .or_else(|error| if parent.join(&name).join(".git").exists() { Ok(()) } else { Err(error) })
+    };
+    make().map_err(|error| {
+        Failure::io("make the sample repository", error).hint("check that git is installed")
+    })?;
+    Ok(parent.join(name))
+}
+
+/// The same commit on every machine.
+fn git(dir: &Path, args: &[&str], host: &Host) -> std::io::Result<()> {
+    let mut git = Command::new("git");
+    git.current_dir(dir).args(args).env_clear().envs(host.var("PATH").map(|path| ("PATH", path)));
+    for role in ["AUTHOR", "COMMITTER"] {
+        let facts =
+            [("NAME", "runner"), ("EMAIL", "runner@example.invalid"), ("DATE", "2026-01-01T00:00:00Z")];
+        git.envs(facts.map(|(what, value)| (format!("GIT_{role}_{what}"), value)));
+    }
+    let output = git.env("GIT_CONFIG_NOSYSTEM", "1").output()?;
+    if output.status.success() {
+        Ok(())
+    } else {
+        Err(std::io::Error::other(String::from_utf8_lossy(&output.stderr)))
+    }
+}

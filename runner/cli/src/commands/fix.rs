@@ -1,0 +1,86 @@
+//! `runner fix`
+
+use runner_engine::git::{self, Source};
+use runner_engine::job::{self, Bug, Resumption};
+use runner_engine::publish;
+use runner_record::event::Job;
+use runner_record::{Failure, Run, Untrusted, folder};
+use runner_remote::github::{IssueRef, RepoRef};
+
+use crate::flags::{ModelFlags, OutputFlags, PublishFlags, RepoFlag, SandboxFlags};
+use crate::host::Host;
+use crate::wiring::{self, Models, Recorded};
+
+#[derive(Default, clap::Args)]
+#[command(after_help = "Examples:
+  runner fix https://github.com/acme/widget/issues/7
+  runner fix acme/widget#7 --publish --watch-ci
+  runner fix report.md --repo ~/src/widget
+  runner fix --resume last --hint 'keep the old error message'")]
+pub struct Args {
+    /// An issue's URL, OWNER/REPO#N, its number inside a clone, or a text file whose first line is the title
+    #[arg(required_unless_present = "resume", conflicts_with = "resume")]
+    pub issue: Option<String>,
+    /// Go on from an earlier run's patch and findings: its id, its folder, or `last`
+    #[arg(long, value_name = "RUN")]
+    pub resume: Option<String>,
+    /// Advice for the model that goes on
+    #[arg(long, value_name = "TEXT", requires = "resume", conflicts_with = "issue")]
+    pub hint: Option<String>,
+    #[command(flatten)]
+    pub repo: RepoFlag,
+    #[command(flatten)]
+    pub publish: PublishFlags,
+    #[command(flatten)]
+    pub model: ModelFlags,
+    #[command(flatten)]
+    pub sandbox: SandboxFlags,
+    #[command(flatten)]
+    pub output: OutputFlags,
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    let parent_dir = args.resume.as_deref().map(|run| folder::locate(run, &host.runs_root())).transpose()?;
+    let parent = parent_dir.as_deref().map(Run::open).transpose()?;
+    let bug = match &args.issue {
+        Some(issue) => Some(bug(issue, &args.repo, host).await?),
+        None => None,
+    };
+    let publishing = args.publish.wishes(&args.output)?;
+    let recorded = Recorded {
+        job: parent.as_ref().map_or(Job::Fix, |parent| parent.start().job),
+        parent: parent.as_ref(),
+        settings: wiring::settings(&args.sandbox, Models::Required(&args.model), host)?,
+        output: &args.output,
+        audit: args.sandbox.audit,
+    };
+    let work = async |session: &mut job::Session| {
+        session.publishing = publishing;
+        match (bug, parent.as_ref().zip(parent_dir.as_deref())) {
+            (Some(bug), _) => job::fix(bug, session).await,
+            (None, Some((parent, parent_dir))) => {
+                let hint = args.hint.as_deref().map(Untrusted::new);
+                job::resume(Resumption { parent, parent_dir, source: args.repo.given(), hint }, session).await
+            }
+            (None, None) => Err(Failure::input("bad_usage", "give an issue, or --resume").into()),
+        }
+    };
+    recorded.run(host, work).await
+}
+
+async fn bug(text: &str, repo: &RepoFlag, host: &Host) -> Result<Bug, Failure> {
+    let path = host.cwd.join(text);
+    if path.exists() && !path.is_dir() {
+        return Ok(Bug::Report { report: job::read_report(&path)?, source: repo.source(host), commit: None });
+    }
+    if let Ok(issue) = IssueRef::parse(text, None) {
+        return Ok(Bug::Issue { issue, source: repo.given() });
+    }
+    let here = match repo.source(host) {
+        Source::Path(path) => {
+            git::inspect(&path, &host.env).await.ok().as_ref().and_then(publish::repository_of)
+        }
+        Source::Url { url, .. } => RepoRef::parse(&url).ok(),
+    };
+    Ok(Bug::Issue { issue: IssueRef::parse(text, here.as_ref())?, source: repo.given() })
+}

@@ -1,0 +1,67 @@
+//! `runner gate`
+
+use runner_engine::job::{self, GateRequest};
+use runner_record::Failure;
+use runner_record::event::{Gate, Job};
+
+use crate::flags::{ModelFlags, OutputFlags, PublishFlags, RepoFlag, SandboxFlags};
+use crate::host::Host;
+use crate::wiring::{self, Models, Recorded};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  runner gate
+  runner gate --base origin/release --intent 'Retry on timeouts only' --publish
+  runner gate --skip review    # tests and lint, with no model")]
+pub struct Args {
+    /// What the branch will be merged into [default: the remote's default branch]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// What the change is meant to do [default: its commit messages]
+    #[arg(long, value_name = "TEXT")]
+    intent: Option<String>,
+    /// Leave a step out. The outcome is then `accepted` at best
+    #[arg(long, value_name = "STEP", value_delimiter = ',')]
+    skip: Vec<Step>,
+    #[command(flatten)]
+    repo: RepoFlag,
+    #[command(flatten)]
+    publish: PublishFlags,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+    #[command(flatten)]
+    pub output: OutputFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Step {
+    Review,
+    Test,
+    Lint,
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    let publishing = args.publish.wishes(&args.output)?;
+    let settings = wiring::settings(&args.sandbox, Models::Optional(&args.model), host)?;
+    if !settings.has_model() && !args.skip.contains(&Step::Review) {
+        return Err(Failure::input("no_key", "review needs a model, and none is named or has a key")
+            .hint("set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, or run tests and lint alone with --skip review"));
+    }
+    let gate_of = |step: &Step| match step {
+        Step::Review => Gate::Review,
+        Step::Test => Gate::Test,
+        Step::Lint => Gate::Lint,
+    };
+    let skipped = args.skip.iter().map(gate_of).collect();
+    let request =
+        GateRequest { source: args.repo.source(host), base: args.base, intent: args.intent, skipped };
+    let recorded =
+        Recorded { job: Job::Gate, parent: None, settings, output: &args.output, audit: args.sandbox.audit };
+    let work = async |session: &mut job::Session| {
+        session.publishing = publishing;
+        job::gate(request, session).await
+    };
+    recorded.run(host, work).await
+}

@@ -1,0 +1,62 @@
+//! `runner init`
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use runner_record::Failure;
+use runner_record::attestation::SigningKey;
+
+use crate::config;
+use crate::host::Host;
+use crate::terminal;
+
+const TEMPLATE: &str = include_str!("../../config.toml");
+const KEY_FILE: &str = "signing.pem";
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  runner init\n  runner init --key")]
+pub struct Args {
+    /// Where to write it [default: runner/config.toml in the XDG configuration folder]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Also make an Ed25519 key that signs attestations [default: signing.pem, beside the configuration]
+    #[arg(long, value_name = "FILE", num_args = 0..=1)]
+    key: Option<Option<PathBuf>>,
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    let path = host.cwd.join(args.config.unwrap_or_else(|| host.config_dir().join(config::FILE_NAME)));
+    let folder = path.parent().unwrap_or(&host.cwd);
+    std::fs::create_dir_all(folder)
+        .map_err(|error| Failure::io(format_args!("make {}", folder.display()), error))?;
+
+    let mut text = TEMPLATE.to_owned();
+    let key = args.key.map(|key| key.map_or_else(|| folder.join(KEY_FILE), |key| host.cwd.join(key)));
+    let key_table = key
+        .as_ref()
+        .map(|key| format!("[attestation]\nkey = {}", toml::Value::from(&*key.to_string_lossy())));
+    if let (Some(key), Some(table)) = (&key, &key_table) {
+        let public = SigningKey::generate(key)?;
+        terminal::out(format!(
+            "Wrote {}. Give {} to those who verify your runs.",
+            key.display(),
+            public.display()
+        ));
+        text = text.replace(&format!("#[attestation]\n#key = \"{KEY_FILE}\""), table);
+    }
+    match (write_new(&path, &text), key_table) {
+        (Ok(()), _) => terminal::out(format!("Wrote {}", path.display())),
+        (Err(error), _) if error.kind() != std::io::ErrorKind::AlreadyExists => {
+            return Err(Failure::io(format_args!("write {}", path.display()), error));
+        }
+        (Err(_), Some(table)) => {
+            terminal::out(format!("To sign with it, add this to {}:\n\n{table}", path.display()))
+        }
+        (Err(_), None) => terminal::out(format!("{} exists already, and is left as it is.", path.display())),
+    }
+    Ok(0)
+}
+
+fn write_new(path: &Path, text: &str) -> std::io::Result<()> {
+    std::fs::File::create_new(path)?.write_all(text.as_bytes())
+}

@@ -1,0 +1,140 @@
+//! The flags that several commands share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use runner_engine::git::Source;
+use runner_engine::job::Destination;
+use runner_engine::publish::{self, Wishes};
+use runner_record::Failure;
+use runner_remote::github::RepoRef;
+use runner_sandbox::Backend;
+
+use crate::host::Host;
+use crate::terminal;
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Sandbox")]
+pub struct SandboxFlags {
+    /// auto, docker or native [env: RUNNER_BACKEND] [default: auto]
+    #[arg(long, value_name = "NAME")]
+    pub backend: Option<Backend>,
+    /// Any Docker image that has bash [env: RUNNER_IMAGE]
+    #[arg(long, value_name = "NAME")]
+    pub image: Option<String>,
+    /// A variable for commands in the sandbox. It is logged, so never a secret
+    #[arg(long, value_name = "K=V", value_parser = variable)]
+    pub env: Vec<(String, String)>,
+    /// A policy to lay over the default one
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+    /// Configuration to lay over your own
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// At the end, list what was refused and the smallest policy that would allow it
+    #[arg(long)]
+    pub audit: bool,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct RepoFlag {
+    /// The repository [default: the one that you are in]
+    #[arg(long, value_name = "PATH|URL")]
+    pub repo: Option<String>,
+}
+
+impl RepoFlag {
+    pub fn given(&self) -> Option<Source> {
+        self.repo.as_deref().map(Source::parse)
+    }
+
+    pub fn source(&self, host: &Host) -> Source {
+        self.given().unwrap_or_else(|| Source::Path(host.cwd.clone()))
+    }
+}
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelFlags {
+    /// Such as anthropic/claude-sonnet-5-6 [env: RUNNER_MODEL] [default: by the key that is set]
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    pub model: Option<String>,
+    /// A folder whose files replace the built-in prompts
+    #[arg(long, value_name = "DIR")]
+    pub prompts: Option<PathBuf>,
+}
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputFlags {
+    /// The run folder [default: a new one under the XDG state folder]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Never ask: publish without a preview, and end `needs_human` where a person must decide
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Print the result as one JSON object, and never ask
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl OutputFlags {
+    pub fn destination(&self, host: &Host) -> Destination {
+        self.out.clone().map_or_else(|| Destination::Under(host.runs_root()), Destination::At)
+    }
+
+    pub fn attended(&self) -> bool {
+        !self.yes && !self.json && terminal::is_interactive()
+    }
+}
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Publishing")]
+pub struct PublishFlags {
+    /// Push the change and open a draft pull request, if it passes
+    #[arg(long)]
+    pub publish: bool,
+    #[command(flatten)]
+    pub how: DeliveryFlags,
+}
+
+impl PublishFlags {
+    pub fn wishes(&self, output: &OutputFlags) -> Result<Option<Wishes>, Failure> {
+        if !self.publish && self.how.watch_ci {
+            return Err(
+                Failure::input("bad_usage", "--watch-ci follows a pull request").hint("add --publish")
+            );
+        }
+        self.publish.then(|| self.how.wishes(output.yes, output.attended())).transpose()
+    }
+}
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Publishing")]
+pub struct DeliveryFlags {
+    /// Where to push [default: your fork, made if need be]
+    #[arg(long, value_name = "OWNER/REPO")]
+    pub fork: Option<String>,
+    /// Follow the pull request's CI, and mend failures of our own making
+    #[arg(long)]
+    pub watch_ci: bool,
+    /// How long to follow CI after each push
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    pub ci_minutes: u32,
+}
+
+impl DeliveryFlags {
+    pub fn wishes(&self, yes: bool, attended: bool) -> Result<Wishes, Failure> {
+        if !yes && !attended {
+            return Err(publish::needs_yes());
+        }
+        let fork = self.fork.as_deref().map(RepoRef::parse).transpose()?;
+        let watch_ci = self.watch_ci.then(|| Duration::from_secs(u64::from(self.ci_minutes) * 60));
+        Ok(Wishes { fork, attended, watch_ci })
+    }
+}

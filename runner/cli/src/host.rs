@@ -1,0 +1,67 @@
+//! The process's surroundings, read once.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use runner_record::Failure;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+pub struct Host {
+    pub env: BTreeMap<String, String>,
+    pub cwd: PathBuf,
+}
+
+impl Host {
+    pub fn current() -> Result<Self, Failure> {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        let cwd = std::env::current_dir().map_err(|error| Failure::io("find the current folder", error))?;
+        Ok(Self { env: std::env::vars_os().filter_map(text).collect(), cwd })
+    }
+
+    /// A variable that is set and not empty.
+    pub fn var(&self, name: &str) -> Option<&str> {
+        self.env.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn config_dir(&self) -> PathBuf {
+        self.xdg("XDG_CONFIG_HOME", ".config")
+    }
+
+    pub fn runs_root(&self) -> PathBuf {
+        self.xdg("XDG_STATE_HOME", ".local/state").join("runs")
+    }
+
+    pub fn cache_dir(&self) -> PathBuf {
+        self.xdg("XDG_CACHE_HOME", ".cache")
+    }
+
+    /// Beside the cache, so that a snapshot can be moved into it, and on disk, where /tmp may be memory.
+    pub fn scratch_root(&self) -> PathBuf {
+        self.cache_dir().join("scratch")
+    }
+
+    /// A token that Ctrl-C, SIGTERM or a hang-up cancels. A second signal ends the process at once.
+    pub fn interruption(&self) -> Result<CancellationToken, Failure> {
+        let token = CancellationToken::new();
+        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+            let mut signals = signal(kind).map_err(|error| Failure::io("listen for signals", error))?;
+            let token = token.clone();
+            tokio::spawn(async move {
+                signals.recv().await;
+                token.cancel();
+                signals.recv().await;
+                std::process::exit(128 + kind.as_raw_value());
+            });
+        }
+        Ok(token)
+    }
+
+    fn xdg(&self, variable: &str, under_home: &str) -> PathBuf {
+        let absolute = |name| self.var(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let home = || absolute("HOME").or_else(std::env::home_dir).unwrap_or_else(|| self.cwd.clone());
+        absolute(variable).unwrap_or_else(|| home().join(under_home)).join("runner")
+    }
+}

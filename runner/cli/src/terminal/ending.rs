@@ -1,0 +1,89 @@
+//! The last screen of a run: the outcome, the diffstat, and the command to run next.
+
+use std::path::Path;
+
+use console::style;
+use runner_record::event::{Event, Job, Outcome, word};
+use runner_record::run::words;
+use runner_record::{Run, Untrusted, folder};
+
+use super::{failure, finding, indented, note, out, progress};
+
+const MAX_FILES_SHOWN: usize = 20;
+const MAX_FINDINGS_SHOWN: usize = 10;
+
+/// Shows how a sealed run ended, and gives its exit code.
+pub fn conclude(run: &Run, json: bool) -> u8 {
+    progress::clear();
+    let result = run.result();
+    note("");
+    match run.failure() {
+        Some(cause) => failure(cause),
+        None => {
+            let outcome = style(word(result.outcome)).bold().for_stderr();
+            let outcome = if result.outcome.passed() { outcome.green() } else { outcome.yellow() };
+            note(format!("{outcome}: {}", indented(&result.reason.clipped(2_000), 2).trim_start()));
+        }
+    }
+    let findings = run.open_findings();
+    findings.iter().take(MAX_FINDINGS_SHOWN).for_each(|each| note(finding(each)));
+    if findings.len() > MAX_FINDINGS_SHOWN {
+        note(format!("  and {} more, in the report", findings.len() - MAX_FINDINGS_SHOWN));
+    }
+    show_change(run);
+    if result.model_calls > 0 {
+        let source = if run.start().replayed { "; the model's replies were recorded" } else { "" };
+        note(format!("  {}{source}", words::spending(&run.spending())));
+    }
+    note("");
+    for (what, command) in next_steps(run) {
+        note(format!("  {what:<13} {}", style(Untrusted::new(command).for_terminal()).cyan().for_stderr()));
+    }
+    if json {
+        out(result.to_json());
+    }
+    result.exit_code()
+}
+
+fn show_change(run: &Run) {
+    if run.files().is_empty() {
+        return;
+    }
+    note("");
+    for file in run.files().iter().take(MAX_FILES_SHOWN) {
+        let lines = match (file.added, file.removed) {
+            (Some(added), Some(removed)) => format!("+{added} −{removed}"),
+            _ => "binary".into(),
+        };
+        note(format!("  {lines:>11}  {}", file.path.one_line(200).for_terminal()));
+    }
+    note(format!("  {}", words::diffstat(run.files())));
+}
+
+fn next_steps(run: &Run) -> Vec<(&'static str, String)> {
+    let dir = &run.start().run_dir;
+    let quoted = |path: &str| shlex::try_quote(path).map_or_else(|_| path.into(), String::from);
+    let file = |name| quoted(&Path::new(dir).join(name).to_string_lossy());
+    let mut steps = vec![("Report", file(folder::REPORT))];
+    let Some(subject) = run.subject().filter(|_| matches!(run.start().job, Job::Fix | Job::Gate)) else {
+        return steps;
+    };
+    let outcome = run.decision().map(|decision| decision.outcome);
+    let passed = outcome.is_some_and(Outcome::passed);
+    if let Some(Event::BranchMade { name, .. }) =
+        run.events().find(|event| matches!(event, Event::BranchMade { .. }))
+    {
+        steps.push(("Take fixes", format!("git merge --ff-only {}", name.as_data())));
+    } else if passed && run.start().job == Job::Fix {
+        steps.push(("Apply", format!("git apply {}", file(folder::PATCH))));
+    }
+    if let Some(publication) = run.publication() {
+        steps.push(("Pull request", publication.url.as_data().into()));
+    } else if passed && subject.github.is_some() && subject.ban.is_none() {
+        steps.push(("Publish", format!("runner publish {}", quoted(dir))));
+    }
+    if !passed && outcome != Some(Outcome::NoChange) {
+        steps.push(("Go on", format!("runner fix --resume {} --hint '…'", quoted(dir))));
+    }
+    steps
+}

@@ -1,0 +1,58 @@
+//! All that `runner` prints. Progress and errors go to stderr, results to stdout.
+
+mod ending;
+mod progress;
+mod prompt;
+
+pub use ending::conclude;
+pub use progress::Progress;
+pub use prompt::Keyboard;
+
+use std::io::{IsTerminal, Write};
+
+use console::style;
+use runner_record::event::{Finding, Severity, word};
+use runner_record::run::words;
+use runner_record::{Failure, Untrusted};
+
+/// One line or more on stdout. A reader that has gone, such as `head`, is no error.
+pub fn out(text: impl AsRef<str>) {
+    let _ = writeln!(std::io::stdout().lock(), "{}", text.as_ref().trim_end_matches('\n'));
+}
+
+/// One line or more on stderr, above the live progress line if there is one.
+pub fn note(text: impl AsRef<str>) {
+    progress::above(|| {
+        let _ = writeln!(std::io::stderr().lock(), "{}", text.as_ref());
+    });
+}
+
+pub fn failure(failure: &Failure) {
+    note(format!("{} {}", style("error:").red().bold().for_stderr(), failure.message.for_terminal()));
+    if let Some(hint) = &failure.hint {
+        note(format!("{} {}", style("hint:").cyan().bold().for_stderr(), hint.for_terminal()));
+    }
+}
+
+/// Whether there is a person who can both see a question and answer it.
+pub fn is_interactive() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
+
+/// Foreign text, with each line indented.
+pub fn indented(text: &Untrusted, by: usize) -> String {
+    let lines: Vec<_> = text.for_terminal().lines().map(|line| format!("{:by$}{line}", "")).collect();
+    lines.join("\n")
+}
+
+fn finding(finding: &Finding) -> String {
+    let severity = style(word(finding.severity)).for_stderr();
+    let severity = match finding.severity {
+        Severity::Blocker => severity.red(),
+        Severity::Warning => severity.yellow(),
+        Severity::Info => severity.dim(),
+    };
+    let place = words::place(finding).map(|place| format!(" {}", place.one_line(200).for_terminal()));
+    let message = indented(&finding.message.clipped(2_000), 4);
+    format!("  {severity} ({}){}\n{message}", word(finding.gate), place.unwrap_or_default())
+}

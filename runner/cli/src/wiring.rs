@@ -1,0 +1,147 @@
+//! From flags, environment and configuration to the engine's settings, and around a whole run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use runner_engine::job::Session;
+use runner_engine::pipeline::Halt;
+use runner_engine::prompts::Prompts;
+use runner_engine::settings::Settings;
+use runner_engine::workspace::WorkspaceSettings;
+use runner_policy::Policy;
+use runner_record::attestation::SigningKey;
+use runner_record::event::{Job, Role};
+use runner_record::{Failure, Run};
+use runner_remote::model::{self, Model};
+
+use crate::config::Config;
+use crate::flags::{ModelFlags, OutputFlags, SandboxFlags};
+use crate::host::Host;
+use crate::terminal::{self, Keyboard, Progress};
+
+/// What a command wants of a model.
+#[derive(Clone, Copy)]
+pub enum Models<'a> {
+    None,
+    /// Used if one is named or has a key.
+    Optional(&'a ModelFlags),
+    Required(&'a ModelFlags),
+}
+
+/// Reads and checks every file and key, and sends nothing anywhere.
+pub fn settings(flags: &SandboxFlags, models: Models, host: &Host) -> Result<Settings, Failure> {
+    let config = Config::load(flags.config.as_deref(), host)?;
+    let policy = Arc::new(Policy::load(flags.policy.as_deref())?);
+    let (prompts, (models, fallback_model)) = match models {
+        Models::None => (None, Default::default()),
+        Models::Optional(flags) => (flags.prompts.as_deref(), connect(flags, false, &config, &policy, host)?),
+        Models::Required(flags) => (flags.prompts.as_deref(), connect(flags, true, &config, &policy, host)?),
+    };
+    let named_backend = host.var("RUNNER_BACKEND").map(str::parse).transpose();
+    let named_backend =
+        named_backend.map_err(|why| Failure::input("bad_usage", format!("RUNNER_BACKEND: {why}")))?;
+    let sandbox = runner_sandbox::Settings {
+        backend: flags.backend.or(named_backend).or(config.sandbox.backend).unwrap_or_default(),
+        image: flags.image.clone().or(host.var("RUNNER_IMAGE").map(Into::into)).or(config.sandbox.image),
+        runtime: config.sandbox.runtime,
+        workdir: config.sandbox.workdir,
+        seed_from_image: config.sandbox.seed_from_image,
+        shell_init: config.sandbox.shell_init,
+        env: config.sandbox.env.into_iter().chain(flags.env.iter().cloned()).collect(),
+        ..runner_sandbox::Settings::new(policy, host.scratch_root(), host.env.clone())
+    };
+    let workspace = WorkspaceSettings {
+        commands: config.commands,
+        services: config.services,
+        cache_dir: Some(host.cache_dir()),
+        cache_size: config.cache.size,
+        ..WorkspaceSettings::default()
+    };
+    Ok(Settings {
+        sandbox,
+        workspace,
+        models,
+        fallback_model,
+        prices: config.prices,
+        prompts: Prompts::load(prompts)?,
+        budget: config.budget,
+        auto_fix: config.auto_fix,
+        commits: config.commits,
+        signing_key: config.attestation.key.as_deref().map(SigningKey::load).transpose()?,
+    })
+}
+
+type Connected = (BTreeMap<Role, Arc<dyn Model>>, Option<Arc<dyn Model>>);
+
+/// The model of each role, and the fallback.
+fn connect(
+    flags: &ModelFlags,
+    required: bool,
+    config: &Config,
+    policy: &Policy,
+    host: &Host,
+) -> Result<Connected, Failure> {
+    let named = flags.model.as_deref().or(host.var("RUNNER_MODEL")).or(config.model.as_deref());
+    let by_role = [Role::Implement, Role::Fix].iter().find_map(|role| config.models.get(role));
+    let mut main = named.or(by_role.or(config.models.values().next()).map(String::as_str)).map(str::to_owned);
+    if main.is_none() {
+        main = model::default_spec(&host.env);
+        match &main {
+            Some(spec) => terminal::note(format!(
+                "No model is named, so using {spec}, whose key is set. --model names another."
+            )),
+            None if required => {}
+            None => return Ok(Connected::default()),
+        }
+    }
+    let open = |spec: Option<&str>| {
+        let model = model::connect(spec.map(str::trim), &host.env, &config.provider)?;
+        if !policy.models.allows_model(model.name()) {
+            return Err(Failure::input(
+                "model_not_allowed",
+                format!("the policy does not allow the model {}", model.name()),
+            )
+            .hint("name one that is in its models.allowed, or add this one there"));
+        }
+        Ok(model)
+    };
+    let main = open(main.as_deref())?;
+    let mut models = BTreeMap::new();
+    for role in [Role::Setup, Role::Triage, Role::Implement, Role::Review, Role::Fix, Role::Improve] {
+        // Fix rounds go on with the implementer's work, and so with its model.
+        let own =
+            config.models.get(&role).or(config.models.get(&Role::Implement).filter(|_| role == Role::Fix));
+        models.insert(role, own.map_or(Ok(main.clone()), |spec| open(Some(spec)))?);
+    }
+    Ok((models, config.fallback_model.as_deref().map(|spec| open(Some(spec))).transpose()?))
+}
+
+/// What surrounds the work of every command that leaves a run folder.
+pub struct Recorded<'a> {
+    pub job: Job,
+    pub parent: Option<&'a Run>,
+    pub settings: Settings,
+    pub output: &'a OutputFlags,
+    pub audit: bool,
+}
+
+impl Recorded<'_> {
+    /// Opens the folder, shows progress, seals the folder however `work` ends, and gives the exit code.
+    pub async fn run(
+        self,
+        host: &Host,
+        work: impl AsyncFnOnce(&mut Session) -> Result<(), Halt>,
+    ) -> Result<u8, Failure> {
+        let Self { job, parent, settings, output, audit } = self;
+        let mut session =
+            Session::start(job, parent, output.destination(host), settings, host.interruption()?)?;
+        if output.attended() {
+            session.person = Some(Arc::new(Keyboard));
+        }
+        let _progress = Progress::follow(&session.log);
+        let ended = work(&mut session).await;
+        let run = session.close(ended).await?;
+        let _ = audit;
+        Ok(terminal::conclude(&run, output.json))
+    }
+}

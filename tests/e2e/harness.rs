@@ -1,0 +1,217 @@
+//! A private home for each test, and the real binary run in it.
+#![allow(dead_code)]
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use runner_fakes::model::{FakeModel, Respond, Wire};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// What the binary needs of the real environment to find toolchains and the engine.
+const INHERITED: [&str; 4] = ["PATH", "DOCKER_HOST", "PYENV_ROOT", "SSL_CERT_FILE"];
+
+/// Says that a test cannot run here, or fails it where everything must run.
+pub fn skip(what: &str) {
+    assert!(std::env::var_os("RUNNER_TEST_REQUIRE").is_none(), "cannot skip: {what}");
+    // The test runner hides `eprintln!` from a test that passes.
+    let _ =
+        writeln!(std::io::stderr(), "SKIPPED {}: {what}", std::thread::current().name().unwrap_or_default());
+}
+
+/// Runs a test on the native backend, then on Docker.
+pub fn on_each_backend(test: impl Fn(World)) {
+    test(World::new());
+    if let Some(world) = World::docker() {
+        test(world);
+    }
+}
+
+pub struct World {
+    dir: TempDir,
+    /// The whole environment of the binary.
+    pub env: BTreeMap<String, String>,
+}
+
+impl World {
+    /// On the native backend.
+    pub fn new() -> Self {
+        let dir = tempfile::Builder::new().prefix("runner-e2e-").tempdir().unwrap();
+        let inherited =
+            INHERITED.iter().filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?)));
+        let mut world = Self { env: inherited.collect(), dir };
+        for (variable, folder) in [("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo")] {
+            let usual = std::env::home_dir().unwrap_or_default().join(folder);
+            world.set(variable, std::env::var(variable).unwrap_or(usual.display().to_string()));
+        }
+        let config =
+            "[user]\nname = Test Operator\nemail = operator@example.invalid\n[init]\ndefaultBranch = main\n";
+        world.write("home/.gitconfig", config);
+        world.set("HOME", world.path("home").display().to_string());
+        world.set("GIT_CONFIG_NOSYSTEM", "1");
+        world.set("RUNNER_BACKEND", "native");
+        world
+    }
+
+    /// `None`, said aloud, when there is no engine to test with.
+    pub fn docker() -> Option<Self> {
+        let Ok(image) = std::env::var("RUNNER_TEST_IMAGE") else {
+            skip("its Docker half needs RUNNER_TEST_IMAGE");
+            return None;
+        };
+        let mut world = Self::new();
+        world.set("RUNNER_BACKEND", "docker");
+        world.set("RUNNER_IMAGE", image);
+        Some(world)
+    }
+
+    pub fn backend(&self) -> &str {
+        &self.env["RUNNER_BACKEND"]
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.env.insert(name.into(), value.into());
+    }
+
+    /// Starts a scripted model, and points the binary at it.
+    pub fn model(&mut self, script: impl Respond) -> FakeModel {
+        let model = FakeModel::start(Wire::Compatible, script);
+        self.env.extend(model.env());
+        model
+    }
+
+    /// Commands run in the world's root, so the same relative path works in their arguments.
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.dir.path().join(relative)
+    }
+
+    pub fn write(&self, relative: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(relative);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, contents).unwrap();
+        path
+    }
+
+    pub fn read(&self, relative: impl AsRef<Path>) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.path(relative)).unwrap()).into_owned()
+    }
+
+    /// The user's own configuration.
+    pub fn configure(&self, toml: &str) {
+        self.write("home/.config/runner/config.toml", toml);
+    }
+
+    /// Commits files in the repository `repo`, which is made on first use.
+    pub fn commit(&self, message: &str, files: &[(&str, &str)]) {
+        if !self.path("repo/.git").exists() {
+            std::fs::create_dir_all(self.path("repo")).unwrap();
+            self.git(&["init", "-q"]);
+        }
+        for (name, text) in files {
+            self.write(Path::new("repo").join(name), text);
+        }
+        self.git(&["add", "-A"]);
+        self.git(&["commit", "-q", "--allow-empty", "-m", message]);
+    }
+
+    /// Git in `repo`, which must succeed.
+    pub fn git(&self, args: &[&str]) -> String {
+        let output = self.program("git").current_dir(self.path("repo")).args(args).output().unwrap();
+        assert!(output.status.success(), "git {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+    }
+
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.env).current_dir(self.dir.path()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_runner"));
+        command.args(args);
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Ran {
+        self.command(args).output().unwrap().into()
+    }
+
+    /// `runner fix report.md --repo repo --json`, and `more`.
+    pub fn fix(&self, more: &[&str]) -> Ran {
+        self.run(&[&["fix", "report.md", "--repo", "repo", "--json"], more].concat())
+    }
+}
+
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(&self, code: i32) -> &Self {
+        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// The `--json` result has this outcome and reason code, and the exit code that goes with them.
+    #[track_caller]
+    pub fn ends(&self, outcome: &str, reason_code: &str) -> &Self {
+        let result = self.json();
+        assert_eq!([&result["outcome"], &result["reason_code"]], [outcome, reason_code], "{}", self.stderr);
+        match outcome {
+            "verified" | "accepted" => self.exits(0),
+            "error" => self.exits(self.code.clamp(2, 3)),
+            _ => self.exits(1),
+        }
+    }
+
+    #[track_caller]
+    pub fn verified(&self) -> &Self {
+        assert_eq!(self.json()["outcome"], "verified", "{}", self.stderr);
+        self.exits(0)
+    }
+
+    #[track_caller]
+    pub fn says(&self, text: &str) -> &Self {
+        assert!(self.stderr.contains(text), "stderr lacks {text:?}:\n{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}:\n{}\n{}", self.stdout, self.stderr))
+    }
+
+    pub fn run_dir(&self) -> PathBuf {
+        self.json()["run_dir"].as_str().unwrap().into()
+    }
+
+    /// A file of the run folder.
+    pub fn file(&self, name: &str) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.run_dir().join(name)).unwrap()).into_owned()
+    }
+
+    /// The log's events of one type.
+    pub fn events(&self, kind: &str) -> Vec<Value> {
+        let events = self.file("events.jsonl");
+        let events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        events.filter(|event| event["type"] == kind).collect()
+    }
+}

@@ -1,0 +1,13 @@
+//! End-to-end tests of the real binary, on the real kernel, engine and git. Only GitHub and the models
+//! are fakes.
+#![allow(
+    clippy::unwrap_used,
+    clippy::print_stderr,
+    reason = "a test's helpers may fail it, and say why it skips"
+)]
+
+mod harness;
+#[allow(dead_code)]
+mod sample;
+
+mod demo;
