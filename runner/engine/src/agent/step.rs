@@ -122,15 +122,17 @@ impl<'a, B: Bench, C> Work<'a, B, C> {
         if reply.calls.is_empty() || is_partial(reply) {
             self.idle_replies += 1;
             if self.idle_replies >= tuning.max_unreadable {
-                let what = if reply.ending == Ending::CutOff {
-                    "was cut off at `max_output_tokens`"
-                } else {
-                    "called no tool"
-                };
-                return Err(Stop::Unreadable(format!(
-                    "the model {what}, {} times running",
-                    self.idle_replies
-                )));
+                let count = self.idle_replies;
+                return Err(Stop::Unreadable(match reply.ending {
+                    Ending::CutOff => {
+                        "the model's replies keep being cut off; `max_output_tokens` raises the limit".into()
+                    }
+                    // A server whose chat template has no place for tools drops them without a word.
+                    _ if self.dialogue.journal.is_empty() => format!(
+                        "the model called no tool in {count} replies; check that it and its server support tool calls"
+                    ),
+                    _ => format!("the model called no tool, {count} times running"),
+                }));
             }
             return Ok(results.is_empty().then(|| match reply.ending {
                 Ending::CutOff => "Your reply was cut off. Think less at once, and call a tool.".into(),

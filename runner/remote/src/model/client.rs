@@ -129,6 +129,11 @@ impl Client {
 
     /// Budgets must bound a server that counts no tokens, too.
     fn with_usage(&self, mut reply: Reply, conversation: &Conversation, log: &Log) -> Reply {
+        // Some gateways leave cached tokens out of the input.
+        let cached = reply.usage.cache_read.saturating_add(reply.usage.cache_write);
+        if cached > reply.usage.input {
+            reply.usage.input = reply.usage.input.saturating_add(cached);
+        }
         let estimate = (conversation.size() / BYTES_PER_TOKEN) as u64;
         let doubt = if reply.usage.total() == 0 {
             reply.usage.input = estimate;

@@ -122,6 +122,14 @@ async fn a_server_that_drops_old_messages_is_noticed() {
     assert!(talk.notices()[0].contains("OLLAMA_CONTEXT_LENGTH"));
 }
 
+#[tokio::test]
+async fn input_includes_cached_tokens_even_if_the_server_leaves_them_out() {
+    let usage = json!({ "prompt_tokens": 5, "prompt_tokens_details": { "cached_tokens": 90 } });
+    let body = json!({ "choices": [{ "message": { "content": "Hi." } }], "usage": usage });
+    let usage = Talk::new(Wire::Compatible, vec![raw(200, &body.to_string())]).step().await.usage;
+    assert_eq!((usage.input, usage.cache_read), (95, 90));
+}
+
 #[test]
 fn gemini_aliases_go_to_the_beta_api() {
     let path = |model, version: Option<&str>| {
