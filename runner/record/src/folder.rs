@@ -1,14 +1,15 @@
 //! The run folder: the names of its files, finding one, and sealing it.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::attestation::SigningKey;
+use crate::attestation::{Draft, SigningKey};
 use crate::event::Event;
 use crate::log::Log;
-use crate::{Failure, Run, RunResult, sha256};
+use crate::{Failure, Run, RunResult, observer, report, sha256};
 
 pub const EVENTS: &str = crate::log::FILE_NAME;
 pub const RESULT: &str = "result.json";
@@ -20,6 +21,9 @@ pub const BUNDLE_REF: &str = "refs/heads/runner";
 pub const SUMMARY: &str = "summary.md";
 pub const REPORT: &str = "report.html";
 pub const ATTESTATION: &str = "attestation.json";
+/// The files whose digests close the log.
+pub const DIGESTED: [&str; 5] = [PATCH, BUNDLE, RESULT, SUMMARY, REPORT];
+const MAX_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, Clone, Default)]
 pub struct SealOptions {
@@ -31,18 +35,50 @@ pub struct SealOptions {
 }
 
 /// Closes the log, and writes the files that come from it. It blocks.
-pub fn seal(dir: &Path, log: &Log, _options: &SealOptions) -> Result<RunResult, Failure> {
+///
+/// The log's last line holds the digest of every other file, so a later release can check them
+/// without rendering them again.
+pub fn seal(dir: &Path, log: &Log, options: &SealOptions) -> Result<RunResult, Failure> {
     log.check()?;
     let run = Run::open(dir)?;
+    let checking =
+        observer::Options { repo: options.repo.clone(), env: options.env.clone(), ..Default::default() };
+    let verdicts = observer::examine(dir, &run, &checking);
     let result = run.result();
+    let patch = read(dir, PATCH).unwrap_or_default();
+    let page = report::Page { run: &run, patch: &patch, verdicts: &verdicts, comparison: None };
+    write(&dir.join(RESULT), result.to_json().as_bytes())?;
+    write(&dir.join(SUMMARY), run.summary_markdown().as_bytes())?;
+    write(&dir.join(REPORT), page.render().as_bytes())?;
+
     let mut files = BTreeMap::new();
-    for (name, text) in [(RESULT, result.to_json()), (SUMMARY, run.summary_markdown())] {
-        write(&dir.join(name), text.as_bytes())?;
-        files.insert(name.to_owned(), sha256(text.as_bytes()));
+    for name in DIGESTED.into_iter().filter(|name| dir.join(name).exists()) {
+        let bytes = read(dir, name).map_err(|error| Failure::io(format_args!("read {name}"), error))?;
+        files.insert(name.to_owned(), sha256(&bytes));
     }
-    log.append(Event::RunClosed { files });
+    let draft = Draft::new(&run, &files, &verdicts, options.key.as_ref());
+    log.append(Event::RunClosed { files, statement: draft.digest() });
     log.check()?;
+    write(&dir.join(ATTESTATION), draft.finish(&log.last_hash()).as_bytes())?;
     Ok(result)
+}
+
+/// Reads a file of a folder that may be a stranger's: no link, no pipe, and at most 256 MiB.
+pub fn read(dir: &Path, name: &str) -> std::io::Result<Vec<u8>> {
+    let file = open_plain(&dir.join(name))?;
+    if file.metadata()?.len() > MAX_FILE_BYTES {
+        return Err(std::io::Error::other("it passes the limit of 256 MiB"));
+    }
+    let mut bytes = Vec::new();
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+pub(crate) fn open_plain(path: &Path) -> std::io::Result<File> {
+    match path.symlink_metadata()?.is_file() {
+        true => File::open(path),
+        false => Err(std::io::Error::other("it is not a plain file")),
+    }
 }
 
 /// Writes a whole file or none of it, and follows no link that is in its place.

@@ -3,12 +3,14 @@
 //! This crate knows the formats and nothing of the engine that fills them.
 
 pub mod attestation;
+mod diff;
 pub mod event;
 mod failure;
 pub mod folder;
 mod input_failure;
 pub mod log;
 pub mod observer;
+pub mod report;
 pub mod run;
 pub mod text;
 

@@ -4,7 +4,7 @@
 //! followed by this line's bytes up to that field.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -12,9 +12,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
+use crate::folder::open_plain;
 use crate::{Failure, Untrusted, sha256};
 
 pub const FILE_NAME: &str = "events.jsonl";
+pub const MAX_LINE_BYTES: usize = 64 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 30;
+const TOO_LARGE: &str = "it passes the limit of 64 MiB for an event, or 1 GiB for the log";
 const HASH_FIELD: &str = ",\"hash\":\"";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -34,6 +38,7 @@ pub struct Log(Arc<Mutex<Writer>>);
 
 struct Writer {
     file: Option<File>,
+    bytes_written: u64,
     next_seq: u64,
     last_hash: String,
     watchers: Vec<Watcher>,
@@ -57,8 +62,14 @@ impl Log {
     }
 
     fn new(file: Option<File>) -> Self {
-        let writer =
-            Writer { file, next_seq: 0, last_hash: String::new(), watchers: Vec::new(), broken: None };
+        let writer = Writer {
+            file,
+            bytes_written: 0,
+            next_seq: 0,
+            last_hash: String::new(),
+            watchers: Vec::new(),
+            broken: None,
+        };
         Self(Arc::new(Mutex::new(writer)))
     }
 
@@ -88,6 +99,10 @@ impl Log {
         self.writer().broken.clone().map_or(Ok(()), Err)
     }
 
+    pub(crate) fn last_hash(&self) -> String {
+        self.writer().last_hash.clone()
+    }
+
     fn writer(&self) -> std::sync::MutexGuard<'_, Writer> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -99,7 +114,12 @@ impl Writer {
         let mut line = serde_json::to_string(entry)?;
         line.pop();
         self.last_hash = chain(&self.last_hash, &line);
-        file.write_all(format!("{line}{HASH_FIELD}{}\"}}\n", self.last_hash).as_bytes())
+        line.extend([HASH_FIELD, &self.last_hash, "\"}\n"]);
+        self.bytes_written += line.len() as u64;
+        if line.len() > MAX_LINE_BYTES || self.bytes_written > MAX_FILE_BYTES {
+            return Err(std::io::Error::other(TOO_LARGE));
+        }
+        file.write_all(line.as_bytes())
     }
 }
 
@@ -118,46 +138,92 @@ pub struct Contents {
 
 /// Reads up to the first line that is cut, altered or out of place, so a crashed run still opens.
 pub fn read(run_dir: &Path) -> Result<Contents, Failure> {
-    let path = run_dir.join(FILE_NAME);
-    let file = File::open(&path).map_err(|error| {
-        Failure::input("no_such_run", format!("could not open {}: {error}", path.display()))
-            .hint("`runner runs` lists the runs on this machine")
-    })?;
+    let mut reader = Reader::open(run_dir)?;
     let mut contents = Contents::default();
-    for (index, line) in BufReader::new(file).lines().enumerate() {
-        if let Err(why) = line.map_err(|error| error.to_string()).and_then(|line| contents.push(&line)) {
-            contents.damage = Some(format!("line {}: {why}", index + 1));
-            break;
+    loop {
+        match reader.next_entry() {
+            Ok(Some(entry)) => contents.entries.push(entry),
+            Ok(None) => {
+                contents.damage = reader.is_mid_line().then(|| reader.at_line("it is cut short"));
+                break;
+            }
+            Err(why) => {
+                contents.damage = Some(why);
+                break;
+            }
         }
     }
+    contents.last_hash = reader.last_hash;
     Ok(contents)
 }
 
-impl Contents {
-    fn push(&mut self, line: &str) -> Result<(), String> {
+/// Reads a log, one that is still growing too, and checks the chain as it goes.
+pub struct Reader {
+    file: BufReader<File>,
+    line: Vec<u8>,
+    bytes_read: u64,
+    next_seq: u64,
+    last_hash: String,
+}
+
+impl Reader {
+    pub fn open(run_dir: &Path) -> Result<Self, Failure> {
+        let path = run_dir.join(FILE_NAME);
+        let file = open_plain(&path).map_err(|error| {
+            Failure::input("no_such_run", format!("could not open {}: {error}", path.display()))
+                .hint("`runner runs` lists the runs on this machine")
+        })?;
+        let file = BufReader::new(file);
+        Ok(Self { file, line: Vec::new(), bytes_read: 0, next_seq: 0, last_hash: String::new() })
+    }
+
+    /// `None` when there is no further whole line yet. An error says what is wrong with the line.
+    pub fn next_entry(&mut self) -> Result<Option<Entry>, String> {
+        let room = (MAX_LINE_BYTES + 1).saturating_sub(self.line.len());
+        let read = self.file.by_ref().take(room as u64).read_until(b'\n', &mut self.line);
+        self.bytes_read += read.map_err(|error| self.at_line(error))? as u64;
+        if self.line.len() > MAX_LINE_BYTES || self.bytes_read > MAX_FILE_BYTES {
+            return Err(self.at_line(TOO_LARGE));
+        }
+        let Some(line) = self.line.strip_suffix(b"\n") else { return Ok(None) };
+        let (entry, hash) = self.parse(line).map_err(|why| self.at_line(why))?;
+        self.last_hash = hash;
+        self.next_seq += 1;
+        self.line.clear();
+        Ok(Some(entry))
+    }
+
+    /// Whether the file ends in the middle of a line.
+    pub fn is_mid_line(&self) -> bool {
+        !self.line.is_empty()
+    }
+
+    fn parse(&self, line: &[u8]) -> Result<(Entry, String), String> {
+        let line = str::from_utf8(line).map_err(|_| "it is not UTF-8")?;
         let (body, rest) = line.rsplit_once(HASH_FIELD).ok_or("it has no hash")?;
         let hash = chain(&self.last_hash, body);
         if rest.strip_suffix("\"}") != Some(&hash) {
-            return Err("its hash does not follow from the lines before it".into());
+            return Err("its hash does not follow from its text and the lines before it".into());
         }
         let entry: Entry = serde_json::from_str(line).map_err(|error| error.to_string())?;
-        if entry.seq != self.entries.len() as u64 {
+        if entry.seq != self.next_seq {
             return Err("it is out of sequence".into());
         }
-        self.entries.push(entry);
-        self.last_hash = hash;
-        Ok(())
+        Ok((entry, hash))
+    }
+
+    fn at_line(&self, why: impl std::fmt::Display) -> String {
+        format!("{FILE_NAME}, line {}: {why}", self.next_seq + 1)
     }
 }
 
 /// Whether a living run holds the log.
 pub fn is_being_written(run_dir: &Path) -> bool {
     let locked = |file: File| matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock));
-    File::open(run_dir.join(FILE_NAME)).is_ok_and(locked)
+    open_plain(&run_dir.join(FILE_NAME)).is_ok_and(locked)
 }
 
 /// When the run started, in milliseconds since the Unix epoch.
 pub fn started_ms(run_dir: &Path) -> Option<u64> {
-    let line = BufReader::new(File::open(run_dir.join(FILE_NAME)).ok()?).lines().next()?.ok()?;
-    Some(serde_json::from_str::<Entry>(&line).ok()?.time_ms)
+    Some(Reader::open(run_dir).ok()?.next_entry().ok()??.time_ms)
 }

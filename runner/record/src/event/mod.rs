@@ -119,6 +119,8 @@ pub enum Event {
     /// Always last: the digests of the files that the log vouches for, by name.
     RunClosed {
         files: BTreeMap<String, String>,
+        /// The digest of the attestation's statement, with zeros where it gives this line's hash.
+        statement: String,
     },
 
     /// Written by a later version.

@@ -1,19 +1,35 @@
 //! The observer: rebuilds a run from its folder, and believes nothing that the engine says of it.
 
+mod calls;
+mod gates;
+mod git;
+mod order;
+mod patch;
+mod policy;
+mod sealed;
+mod tree;
 mod verdict;
 
 pub use verdict::{Check, Status, Verdict, Verdicts};
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use runner_policy::Policy;
 
 use crate::attestation::PublicKey;
-use crate::{Failure, log};
+use crate::event::Event;
+use crate::log::{self, Entry};
+use crate::run::words;
+use crate::{Failure, Run, folder};
 
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct Options {
     /// A repository, bare or not, that holds the base's objects.
     pub repo: Option<PathBuf>,
+    /// The reader's own policy, which must hold as well as the recorded one.
+    pub policy: Option<Arc<Policy>>,
     /// The key that must have signed the attestation.
     pub key: Option<PublicKey>,
     /// False while the run is still going, when only the log, the patch and the bundle exist.
@@ -24,16 +40,121 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { repo: None, key: None, closed: true, env: BTreeMap::new() }
+        Self { repo: None, policy: None, key: None, closed: true, env: BTreeMap::new() }
     }
 }
 
-/// Fails only when `dir` is no run folder at all, or the machine cannot make the checks. It blocks.
-pub fn verify(dir: &Path, _options: &Options) -> Result<Verdicts, Failure> {
+/// Why a check does not pass.
+#[derive(Debug, Clone)]
+enum Doubt {
+    Fail(String),
+    Unknown(String),
+}
+
+/// What a check found when it passes.
+type Checked = Result<String, Doubt>;
+
+fn fail<T>(why: impl Into<String>) -> Result<T, Doubt> {
+    Err(Doubt::Fail(why.into()))
+}
+
+fn ensure(holds: bool, otherwise: impl Into<String>) -> Result<(), Doubt> {
+    if holds { Ok(()) } else { fail(otherwise) }
+}
+
+/// Holds each entry against a rule, and names the line of the first that breaks it.
+fn each_entry(run: &Run, mut rule: impl FnMut(&Run, &Event) -> Result<(), Doubt>) -> Result<(), Doubt> {
+    run.replay(|before, entry: &Entry| match rule(before, &entry.event) {
+        Err(Doubt::Fail(why)) => fail(format!("{}, line {}: {why}", folder::EVENTS, entry.seq + 1)),
+        other => other,
+    })
+}
+
+/// Whether the run holds its head to be fit for publishing.
+fn claims_a_pass(run: &Run) -> bool {
+    run.decision().is_some_and(|decision| decision.outcome.passed())
+}
+
+impl Verdicts {
+    fn note(&mut self, check: Check, checked: Checked) {
+        self.set(match checked {
+            Ok(detail) => Verdict::new(check, Status::Pass, detail),
+            Err(Doubt::Fail(why)) => Verdict::new(check, Status::Fail, why),
+            Err(Doubt::Unknown(why)) => Verdict::new(check, Status::Unknown, why),
+        });
+    }
+}
+
+/// Makes every check but the rerun, which needs sandboxes. Fails only when there is no such folder, or a
+/// later release wrote it. It blocks.
+pub fn verify(dir: &Path, options: &Options) -> Result<Verdicts, Failure> {
+    if !dir.is_dir() {
+        return Err(Failure::input("no_such_run", format!("there is no run folder at {}", dir.display())));
+    }
     let mut verdicts = Verdicts::default();
-    verdicts.set(match log::read(dir)?.damage {
-        Some(damage) => Verdict::new(Check::Chain, Status::Fail, damage),
-        None => Verdict::new(Check::Chain, Status::Pass, "the chain is whole"),
-    });
+    let (run, last_hash) = match whole_log(dir, options.closed)? {
+        Ok(whole) => whole,
+        Err(doubt) => {
+            for check in Check::ALL {
+                verdicts.note(check, Err(Doubt::Unknown("needs a whole log".into())));
+            }
+            verdicts.note(Check::Chain, Err(doubt));
+            return Ok(verdicts);
+        }
+    };
+    verdicts = examine(dir, &run, options);
+    if options.closed {
+        let events = words::count(run.entries().len(), "event");
+        verdicts.note(Check::Chain, Ok(format!("{events}, whole and closed; the last hash is {last_hash}")));
+        verdicts.note(Check::Files, sealed::files(dir, &run));
+        verdicts.note(Check::Result, sealed::result(dir, &run));
+        verdicts.note(Check::Attestation, sealed::attestation(dir, &run, &last_hash));
+        verdicts.note(Check::Signature, sealed::signature(dir, options.key.as_ref()));
+        verdicts
+            .note(Check::Rerun, Err(Doubt::Unknown("not asked for; --rerun runs the checks again".into())));
+    }
     Ok(verdicts)
+}
+
+/// The checks that can be made before a folder is sealed.
+pub(crate) fn examine(dir: &Path, run: &Run, options: &Options) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    let change = patch::examine(dir, run, options);
+    verdicts.note(Check::Phases, order::phases(run));
+    verdicts.note(Check::Budgets, order::budgets(run));
+    verdicts.note(Check::Gates, gates::check(run));
+    verdicts.note(Check::Tools, calls::tools(run));
+    verdicts.note(Check::Sandboxes, calls::sandboxes(run));
+    verdicts.note(Check::Tokens, calls::tokens(run));
+    verdicts.note(Check::Policy, policy::check(run, &change.by_model, options.policy.as_deref()));
+    verdicts.note(Check::Patch, change.patch);
+    verdicts.note(Check::Base, change.base);
+    verdicts
+}
+
+fn whole_log(dir: &Path, closed: bool) -> Result<Result<(Run, String), Doubt>, Failure> {
+    let contents = match log::read(dir) {
+        Ok(contents) => contents,
+        Err(failure) => return Ok(fail(failure.message.as_data())),
+    };
+    if let Some(damage) = contents.damage {
+        return Ok(fail(damage));
+    }
+    let run = match Run::from_entries(contents.entries) {
+        Ok(run) => run,
+        Err(failure) if failure.code == "newer_format" => return Err(failure),
+        Err(_) => {
+            return Ok(fail(format!("{} is empty, or does not begin with a run's start", folder::EVENTS)));
+        }
+    };
+    let closing = run.events().position(|event| matches!(event, Event::RunClosed { .. }));
+    Ok(match closing {
+        _ if run.events().skip(1).any(|event| matches!(event, Event::RunStarted(_))) => {
+            fail("the run starts twice")
+        }
+        Some(index) if index + 1 < run.entries().len() => fail("events follow the closing one"),
+        None if closed && log::is_being_written(dir) => fail("the run is still going"),
+        None if closed => fail(format!("{} is not closed: it was cut, or the run crashed", folder::EVENTS)),
+        _ => Ok((run, contents.last_hash)),
+    })
 }

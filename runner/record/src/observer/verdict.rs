@@ -32,6 +32,29 @@ pub enum Check {
     Rerun,
 }
 
+impl Check {
+    pub const ALL: [Self; 15] = {
+        use Check::*;
+        [
+            Chain,
+            Files,
+            Result,
+            Patch,
+            Base,
+            Phases,
+            Budgets,
+            Gates,
+            Tools,
+            Sandboxes,
+            Tokens,
+            Policy,
+            Attestation,
+            Signature,
+            Rerun,
+        ]
+    };
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {

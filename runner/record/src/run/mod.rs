@@ -1,5 +1,6 @@
 //! A run as its events give it. The result, the summary, the report and `--resume` all read this view.
 
+mod fold;
 mod markdown;
 mod result;
 mod spending;
@@ -40,6 +41,9 @@ pub struct Round {
     pub rolled_back: Option<String>,
 }
 
+/// What a result or a waiver is bound to: a gate, a tree and the reproduction that was claimed for it.
+type Judged = (Gate, String, Option<Untrusted>);
+
 /// A commit that has been the head.
 #[derive(Debug, Clone)]
 struct Head {
@@ -59,9 +63,8 @@ pub struct Run {
     heads: Vec<Head>,
     first_claim: Option<Claim>,
     claim: Option<Claim>,
-    /// The latest result of each gate, by tree.
-    gates: BTreeMap<(String, Gate), GateResult>,
-    waivers: BTreeMap<(String, Gate), Waiver>,
+    gates: BTreeMap<Judged, GateResult>,
+    waivers: BTreeMap<Judged, Waiver>,
     rounds: Vec<Round>,
     decision: Option<Decision>,
     failure: Option<Failure>,
@@ -92,96 +95,9 @@ impl Run {
             let message = format!("the run is in format {}, and this release reads {FORMAT}", start.format);
             return Err(Failure::input("newer_format", message).hint("use a later release of runner"));
         }
-        let mut run = Self {
-            entries: Vec::new(),
-            start: (**start).clone(),
-            state: State::Running,
-            subject: None,
-            heads: Vec::new(),
-            first_claim: None,
-            claim: None,
-            gates: BTreeMap::new(),
-            waivers: BTreeMap::new(),
-            rounds: Vec::new(),
-            decision: None,
-            failure: None,
-            publication: None,
-        };
+        let mut run = Self::blank(start);
         entries.into_iter().for_each(|entry| run.push(entry));
         Ok(run)
-    }
-
-    /// Takes the next entry into the view.
-    pub fn push(&mut self, entry: Entry) {
-        match &entry.event {
-            Event::SubjectRead(subject) => {
-                let (revision, files) = (subject.start.clone(), subject.files.clone());
-                self.heads = vec![Head { revision, files, dropped: Vec::new(), claim: None }];
-                self.subject = Some((**subject).clone());
-            }
-            Event::FixRoundStarted { step, fixer, by_person, instruction } => {
-                self.decision = None;
-                if let Some(head) = self.heads.last_mut() {
-                    head.claim = self.claim.clone();
-                }
-                self.rounds.push(Round {
-                    step: *step,
-                    fixer: *fixer,
-                    by_person: *by_person,
-                    instruction: instruction.clone(),
-                    findings: self.open_findings().into_iter().filter(Finding::blocks).collect(),
-                    claim: None,
-                    commit: None,
-                    rolled_back: None,
-                });
-            }
-            Event::FixSubmitted(claim) => self.take_claim(claim),
-            Event::Committed(commit) => self.take_commit(commit),
-            Event::RolledBack { commit, reason, .. } => self.roll_back(commit, reason),
-            Event::GateChecked(result) => {
-                self.gates.insert((result.tree.clone(), result.gate), (**result).clone());
-            }
-            Event::Waived(waiver) => {
-                self.waivers.insert((waiver.tree.clone(), waiver.gate), waiver.clone());
-            }
-            Event::Decided(decision) => self.decision = Some(decision.clone()),
-            Event::Published(publication) => self.publication = Some(publication.clone()),
-            Event::Failed(failure) => self.failure = Some(failure.clone()),
-            Event::RunClosed { .. } => self.state = State::Closed,
-            _ => {}
-        }
-        self.entries.push(entry);
-    }
-
-    fn take_claim(&mut self, claim: &Claim) {
-        if let Some(round) = self.rounds.last_mut() {
-            round.claim = Some(claim.clone());
-        }
-        self.first_claim.get_or_insert_with(|| claim.clone());
-        self.claim = Some(claim.clone());
-    }
-
-    fn take_commit(&mut self, commit: &Commit) {
-        self.decision = None;
-        if let Some(round) = self.rounds.last_mut() {
-            round.commit = Some(commit.clone());
-        }
-        self.heads.push(Head {
-            revision: Revision { commit: commit.commit.clone(), tree: commit.tree.clone() },
-            files: commit.files.clone(),
-            dropped: commit.dropped.clone(),
-            claim: self.claim.clone(),
-        });
-    }
-
-    fn roll_back(&mut self, commit: &str, reason: &str) {
-        let Some(index) = self.heads.iter().rposition(|head| head.revision.commit == commit) else { return };
-        self.heads.truncate(index + 1);
-        self.claim = self.heads[index].claim.clone();
-        self.decision = None;
-        if let Some(round) = self.rounds.last_mut() {
-            round.rolled_back = Some(reason.to_owned());
-        }
     }
 
     pub fn entries(&self) -> &[Entry] {
@@ -250,7 +166,7 @@ impl Run {
     /// The gate's latest result on the head's tree.
     pub fn gate(&self, gate: Gate) -> Option<&GateResult> {
         match self.head() {
-            Some(head) => self.gates.get(&(head.tree.clone(), gate)),
+            Some(head) => self.gates.get(&self.judged(gate, &head.tree)),
             None => self.gates.values().find(|result| result.gate == gate),
         }
     }
@@ -260,10 +176,9 @@ impl Run {
         Gate::ALL.into_iter().filter_map(|gate| self.gate(gate))
     }
 
-    /// What a person waived of a gate on the head's tree, unless the gate has passed there all the same.
+    /// What a person waived of a gate on the head's tree.
     pub fn waiver(&self, gate: Gate) -> Option<&Waiver> {
-        let waiver = self.waivers.get(&(self.head()?.tree.clone(), gate));
-        waiver.filter(|_| !self.gate(gate).is_some_and(|result| result.passed))
+        self.waivers.get(&self.judged(gate, &self.head()?.tree))
     }
 
     pub fn waivers(&self) -> impl Iterator<Item = &Waiver> {

@@ -1,5 +1,7 @@
 //! Foreign text, and the ways that it may be shown.
 
+mod prose;
+
 use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
@@ -60,46 +62,42 @@ impl Untrusted {
         maud::html! { (self.visible()) }.into_string().replace('\'', "&#39;")
     }
 
-    /// A fenced block that the text cannot close.
+    /// A fenced block that the text cannot close. It must start a line.
     pub fn for_markdown_block(&self, language: &str) -> String {
-        let text = self.visible();
-        let fence = "`".repeat(longest_backtick_run(&text).max(2) + 1);
-        format!("{fence}{language}\n{}\n{fence}\n", text.trim_end_matches('\n'))
+        prose::block(&self.visible(), language)
     }
 
-    /// A code span on one line.
+    /// A code span on one line. Not for a table's cell, which a `|` would end.
     pub fn for_markdown_code(&self) -> String {
-        let text = self.visible().replace('\n', " ");
-        let ticks = "`".repeat(longest_backtick_run(&text) + 1);
-        let pad = if ticks.len() > 1 || text.is_empty() { " " } else { "" };
-        format!("{ticks}{pad}{text}{pad}{ticks}")
+        prose::span(&self.visible().replace('\n', " "))
     }
 
-    /// Prose that mentions nobody, closes no issue and holds no link, image or HTML.
+    /// Prose that mentions nobody, closes no issue and holds no link, image, heading or HTML. Its code
+    /// and its lists are kept. Not for a table's cell.
     pub fn for_markdown(&self) -> String {
-        let mut out = String::new();
-        for c in self.visible().chars() {
-            match c {
-                // GitHub finds mentions, references and bare links after it has undone backslash escapes.
-                '@' | '#' | ':' => out.extend(['\\', c, '\u{200B}']),
-                c if c.is_ascii_punctuation() => out.extend(['\\', c]),
-                c => out.push(c),
-            }
-        }
-        out
+        prose::markdown(&self.visible())
     }
 
     /// Wrapped in tags that the text cannot close, and marked as untrusted.
     pub fn for_prompt(&self, what: &str) -> String {
-        let text = self.0.replace("</untrusted", "<\\/untrusted").replace("<untrusted", "<\\untrusted");
-        format!("<untrusted what=\"{what}\">\n{}\n</untrusted>", text.trim_end_matches('\n'))
+        let text = self.0.trim_end_matches('\n');
+        let mut out = format!("<untrusted what=\"{}\">\n", what.replace(['"', '<', '>', '\n'], " "));
+        for (index, piece) in text.split('<').enumerate() {
+            let name = piece.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
+            let is_our_tag = name.get(..9).is_some_and(|name| name.eq_ignore_ascii_case("untrusted"));
+            if index > 0 {
+                out.push_str(if is_our_tag { "<\\" } else { "<" });
+            }
+            out.push_str(piece);
+        }
+        out + "\n</untrusted>"
     }
 
     /// Control and direction characters spelled out, so that what is read is what is there.
     fn visible(&self) -> String {
         let mut out = String::with_capacity(self.0.len());
         for c in self.0.replace("\r\n", "\n").chars() {
-            if (c.is_control() && c != '\n' && c != '\t') || reorders_text(c) {
+            if (c.is_control() && c != '\n' && c != '\t') || reorders_text(c) || hides_text(c) {
                 let _ = write!(out, "{}", c.escape_unicode());
             } else {
                 out.push(c);
@@ -128,10 +126,13 @@ pub fn reorders_text(c: char) -> bool {
     matches!(c, '\u{061C}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
-fn defuse_line(line: &str) -> String {
-    if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line.to_owned() }
+/// Unicode's tag characters, which spell text that no font shows.
+fn hides_text(c: char) -> bool {
+    matches!(c, '\u{E0000}'..='\u{E007F}')
 }
 
-fn longest_backtick_run(text: &str) -> usize {
-    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+/// Readers differ on what counts as leading space, so anything that is not plain ASCII may be.
+fn defuse_line(line: &str) -> String {
+    let text = line.trim_start_matches(|c: char| !c.is_ascii_graphic());
+    if text.starts_with("::") { line.replacen("::", ": :", 1) } else { line.to_owned() }
 }

@@ -1,0 +1,153 @@
+//! Phases ran in a legal order, and within their budgets.
+
+use std::collections::BTreeSet;
+
+use runner_policy::Stage;
+
+use super::{Checked, Doubt, each_entry, ensure};
+use crate::Run;
+use crate::event::*;
+use crate::run::words;
+
+#[derive(Default)]
+struct Progress {
+    phase: Option<Phase>,
+    verdict: Option<Verdict>,
+    /// The first implementation, or a fix round, may still make its one commit.
+    may_commit: bool,
+    gates_began: bool,
+}
+
+pub(super) fn phases(run: &Run) -> Checked {
+    let mut progress = Progress { may_commit: run.start().job == Job::Fix, ..Progress::default() };
+    each_entry(run, |before, event| progress.step(before, event))?;
+    ensure(
+        run.decision().is_some() || run.failure().is_some(),
+        "the run has neither a decision nor a failure",
+    )?;
+    Ok(format!("{} in a legal order", words::count(run.visits().len(), "phase")))
+}
+
+impl Progress {
+    fn step(&mut self, before: &Run, event: &Event) -> Result<(), Doubt> {
+        match event {
+            Event::SubjectRead(subject) => {
+                ensure(before.subject().is_none(), "the run takes a second subject")?;
+                let is_fresh_fix = before.start().job == Job::Fix && before.start().parent.is_none();
+                ensure(!is_fresh_fix || subject.start == subject.base, "a new fix does not start at its base")
+            }
+            Event::PhaseStarted { phase } => self.enter(before, *phase),
+            Event::TriageDecided { verdict, .. } => {
+                ensure(self.phase == Some(Phase::Triage), "a verdict is given outside triage")?;
+                ensure(self.verdict.replace(*verdict).is_none(), "triage gives a second verdict")
+            }
+            Event::FixRoundStarted { step, by_person, .. } => {
+                self.may_commit = true;
+                ensure(
+                    before.decision().is_none_or(|it| it.outcome.passed()),
+                    "work goes on after the run stopped",
+                )?;
+                let has_cause = *by_person
+                    || *step == Step::Ci
+                    || before.start().parent.is_some()
+                    || before.gates().any(|result| !result.passed);
+                ensure(has_cause, "a fix round starts though no gate failed")
+            }
+            Event::Committed(_) => {
+                ensure(before.subject().is_some(), "a commit comes before the subject")?;
+                ensure(self.phase == Some(Phase::Implement), "a commit is made outside the implement phase")?;
+                ensure(std::mem::take(&mut self.may_commit), "a commit is made outside any fix round")
+            }
+            Event::RolledBack { commit, tree, .. } => {
+                let known =
+                    before.lineage().any(|earlier| earlier.commit == *commit && earlier.tree == *tree);
+                ensure(known, "the head goes back to a commit that it never was")
+            }
+            Event::GateChecked(result) => self.check_gate(before, result.gate),
+            Event::Published(publication) => {
+                ensure(super::claims_a_pass(before), "a change that did not pass is published")?;
+                ensure(before.subject().is_some_and(|it| it.ban.is_none()), "it is published despite a ban")?;
+                let is_head = before.head().is_some_and(|head| head.commit == publication.commit);
+                ensure(is_head || publication.earlier, "the published commit is not the one that passed")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn enter(&mut self, before: &Run, phase: Phase) -> Result<(), Doubt> {
+        let start = before.start();
+        let triaged = match self.verdict {
+            Some(verdict) => verdict == Verdict::Bug,
+            None => start.job != Job::Fix || start.parent.is_some(),
+        };
+        let legal = match phase {
+            Phase::Setup => true,
+            Phase::Triage => start.job == Job::Fix && !self.gates_began && self.may_commit,
+            Phase::Implement | Phase::Review | Phase::Validate => triaged,
+            Phase::Publish | Phase::Ci => super::claims_a_pass(before),
+        };
+        let earlier = self.phase.replace(phase).map_or("the start".into(), word);
+        ensure(legal, format!("the {} phase may not follow {earlier} here", word(phase)))
+    }
+
+    fn check_gate(&mut self, before: &Run, gate: Gate) -> Result<(), Doubt> {
+        (self.gates_began, self.may_commit) = (true, false);
+        let (job, name) = (before.start().job, word(gate));
+        let phase = if gate <= Gate::Review { Phase::Review } else { Phase::Validate };
+        ensure(
+            job == Job::Test || self.phase == Some(phase),
+            format!("the {name} gate runs outside its phase"),
+        )?;
+        job.gates().iter().filter(|earlier| **earlier < gate).try_for_each(|&earlier| {
+            let settled =
+                before.gate(earlier).is_some_and(|it| it.passed) || before.waiver(earlier).is_some();
+            ensure(
+                settled,
+                format!("the {name} gate runs before the {} gate has passed on its tree", word(earlier)),
+            )
+        })
+    }
+}
+
+/// Budgets are checked before each call, so the last call may pass one; none may start past it.
+pub(super) fn budgets(run: &Run) -> Checked {
+    let budget = run.start().budget;
+    let (mut calls, mut dollars, mut unpriced_tokens) = (0, 0.0, 0_u64);
+    // Only the model's and its commands' own time counts here: a run also waits for people and for CI.
+    let mut busy_ms = 0_u64;
+    let mut agent_sandboxes = BTreeSet::new();
+    each_entry(run, |_, event| {
+        match event {
+            Event::SandboxStarted { sandbox, stage: Stage::Agent, .. } => {
+                agent_sandboxes.insert(*sandbox);
+            }
+            Event::CommandFinished(end) if agent_sandboxes.contains(&end.sandbox) => {
+                busy_ms = busy_ms.saturating_add(end.duration_ms);
+            }
+            Event::ModelReplied(reply) => {
+                let past = |key: &str| format!("a model call is made past the budget's `{key}`");
+                ensure(calls < budget.steps, past("steps"))?;
+                ensure(dollars <= budget.dollars, past("dollars"))?;
+                ensure(unpriced_tokens <= budget.tokens, past("tokens"))?;
+                ensure(busy_ms as f64 <= budget.minutes * 60_000.0, past("minutes"))?;
+                calls += 1;
+                busy_ms = busy_ms.saturating_add(reply.duration_ms);
+                match reply.dollars {
+                    Some(price) => dollars += price,
+                    None => unpriced_tokens = unpriced_tokens.saturating_add(reply.usage.total()),
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    for step in [Step::Review, Step::Test, Step::Lint, Step::Ci] {
+        let (made, allowed) = (run.charged_rounds().of(step), run.auto_fix().of(step));
+        ensure(
+            made <= allowed,
+            format!("{made} {} fix rounds were made, and {allowed} allowed", word(step)),
+        )?;
+    }
+    let rounds = words::count(run.rounds().len(), "fix round");
+    Ok(format!("{calls} of {} model calls and {rounds}, within every budget", budget.steps))
+}
