@@ -1,0 +1,242 @@
+//! Folders whose chain and digests are valid, and whose story is not.
+
+use std::sync::Arc;
+
+use runner_policy::{Method, Policy, Stage};
+use runner_record::event::*;
+use runner_record::observer::Options;
+
+use crate::sample::{self, Sample, alone, assert_fails, failures, text};
+
+type Edit = fn(&mut Vec<Event>);
+
+/// The fields of the last event that fits the pattern.
+macro_rules! last {
+    ($events:expr, $pattern:pat => $fields:expr) => {
+        $events
+            .iter_mut()
+            .rev()
+            .find_map(|event| if let $pattern = event { Some($fields) } else { None })
+            .unwrap()
+    };
+}
+
+/// Removes the last event that fits the pattern.
+macro_rules! remove {
+    ($events:expr, $pattern:pat $(if $guard:expr)?) => {{
+        let at = $events.iter().rposition(|event| matches!(event, $pattern $(if $guard)?)).unwrap();
+        $events.remove(at);
+    }};
+}
+
+fn result(events: &mut [Event], gate: Gate) -> &mut GateResult {
+    let results = events.iter_mut().rev().filter_map(|event| match event {
+        Event::GateChecked(result) => Some(&mut **result),
+        _ => None,
+    });
+    results.into_iter().find(|result| result.gate == gate).unwrap()
+}
+
+fn start(events: &mut [Event]) -> &mut RunStart {
+    last!(events, Event::RunStarted(start) => start)
+}
+
+fn assert_each_fails(check: &str, forgeries: &[(&str, Edit)]) {
+    let sample = Sample::fixed();
+    for (why, edit) in forgeries {
+        let (dir, mut events) = (sample.folder(), sample.events.clone());
+        edit(&mut events);
+        sample::seal(&dir, &events, None);
+        assert_fails(&dir, &alone(), check, why);
+    }
+}
+
+#[test]
+fn a_pass_needs_every_gate_and_its_evidence() {
+    assert_each_fails(
+        "gates",
+        &[
+            ("names the tree", |events| result(events, Gate::Test).tree = "a".repeat(40)),
+            ("lint gate did not pass", |events| remove!(events, Event::GateChecked(_))),
+            ("lint gate did not pass", |events| result(events, Gate::Lint).passed = false),
+            ("with a blocker", |events| {
+                result(events, Gate::Review).findings = vec![Finding::judgment(Gate::Review, "no")]
+            }),
+            ("no reviewer submitted", |events| last!(events, Event::ModelReplied(it) => it).calls.clear()),
+            ("before and after", |events| result(events, Gate::Proof).before = None),
+            ("another command", |events| {
+                last!(events, Event::FixSubmitted(it) => it).repro_command = Some(text("true"))
+            }),
+            ("ended as the test gate says", |events| {
+                last!(events, Event::CommandFinished(it) => it).exit_code = 1
+            }),
+            ("passes on a failure", |events| {
+                last!(events, Event::CommandFinished(it) => it).exit_code = 1;
+                result(events, Gate::Test).after.as_mut().unwrap().exit_code = 1;
+            }),
+            ("new failures", |events| result(events, Gate::Test).tests.as_mut().unwrap().failed = Some(1)),
+            ("without running", |events| result(events, Gate::Test).after = None),
+            ("held another tree", |events| *last!(events, Event::SandboxStarted { tree, .. } => tree) = None),
+            ("model-written command", |events| {
+                *last!(events, Event::SandboxStarted { stage, .. } => stage) = Stage::Agent
+            }),
+            ("model-written command", |events| {
+                result(events, Gate::Test).after = result(events, Gate::Proof).after.clone()
+            }),
+            ("verified, but lint was waived", |events| {
+                let tree = result(events, Gate::Lint).tree.clone();
+                let waiver = Waiver { gate: Gate::Lint, tree, kind: WaiverKind::Skip, findings: Vec::new() };
+                events.insert(events.len() - 1, Event::Waived(waiver));
+            }),
+        ],
+    );
+}
+
+#[test]
+fn phases_keep_their_order() {
+    fn publication() -> Event {
+        let (url, repository, branch) = Default::default();
+        Event::Published(Publication {
+            url,
+            number: 1,
+            repository,
+            branch,
+            commit: "a".repeat(40),
+            earlier: false,
+        })
+    }
+    assert_each_fails(
+        "phases",
+        &[
+            ("implement phase may not follow", |events| remove!(events, Event::TriageDecided { .. })),
+            ("implement phase may not follow", |events| {
+                *last!(events, Event::TriageDecided { verdict, .. } => verdict) = Verdict::Suspicious;
+            }),
+            ("outside any fix round", |events| remove!(events, Event::FixRoundStarted { .. })),
+            (
+                "before the review gate has passed",
+                |events| remove!(events, Event::GateChecked(it) if it.gate == Gate::Review),
+            ),
+            ("outside its phase", |events| remove!(events, Event::PhaseStarted { .. })),
+            ("triage phase may not follow", |events| {
+                events.push(Event::PhaseStarted { phase: Phase::Triage })
+            }),
+            ("did not pass is published", |events| events.insert(events.len() - 1, publication())),
+            ("not the one that passed", |events| events.push(publication())),
+            ("neither a decision nor a failure", |events| remove!(events, Event::Decided(_))),
+        ],
+    );
+}
+
+#[test]
+fn budgets_bound_the_run() {
+    assert_each_fails(
+        "budgets",
+        &[
+            ("`steps`", |events| start(events).budget.steps = 7),
+            ("`dollars`", |events| start(events).budget.dollars = 0.05),
+            ("`minutes`", |events| start(events).budget.minutes = 0.05),
+            ("1 review fix rounds were made, and 0 allowed", |events| start(events).auto_fix.review = 0),
+        ],
+    );
+}
+
+#[test]
+fn calls_commands_and_tokens_add_up() {
+    assert_each_fails(
+        "tools",
+        &[
+            ("has no result", |events| remove!(events, Event::ToolAnswered { .. })),
+            ("answers no call", |events| remove!(events, Event::ModelReplied(_))),
+            ("no sandbox ran it", |events| remove!(events, Event::CommandFinished(end) if end.sandbox == 1)),
+        ],
+    );
+    assert_each_fails(
+        "sandboxes",
+        &[
+            ("outside any sandbox", |events| remove!(events, Event::SandboxStarted { sandbox: 1, .. })),
+            ("another policy", |events| {
+                last!(events, Event::SandboxStarted { policy, .. } => policy).clear()
+            }),
+            ("lacks", |events| {
+                last!(events, Event::SandboxStarted { isolation, .. } => isolation).layers.clear()
+            }),
+            ("does not match its digest", |events| start(events).policy.push('\n')),
+            ("reached example.com", |events| {
+                let (stage, host, method) = (Stage::Check, text("example.com"), Method::Get);
+                events.push(Event::HostReached { stage, host, port: 443, method, learned: false });
+            }),
+        ],
+    );
+    assert_each_fails(
+        "tokens",
+        &[("more cached", |events| last!(events, Event::ModelReplied(it) => it).usage.input = 1)],
+    );
+}
+
+fn with_policy(file: &str) -> Options {
+    Options { policy: Some(Arc::new(Policy::overlaid(file, "policy.toml").unwrap())), ..alone() }
+}
+
+#[test]
+fn the_readers_policy_must_hold_too() {
+    let sample = Sample::fixed();
+    let dir = sample.seal();
+    for (file, why) in [
+        ("models.allowed = ['anthropic/*']", "the model compatible/scripted"),
+        (&format!("models.prompts = ['{}']", "ab".repeat(32)), "the prompt implement.md"),
+        ("patch.protected = ['tests/']", "touches tests/test_mean.py"),
+        ("patch.max_files = 1", "changes 2 files"),
+        ("patch.max_bytes = '20B'", "adds 88 bytes"),
+    ] {
+        assert_fails(&dir, &with_policy(file), "policy", why);
+    }
+    assert_eq!(failures(&dir, &with_policy("models.allowed = ['compatible/*']")), "");
+}
+
+#[test]
+fn a_protected_path_passes_only_with_a_waiver_which_does_not_bind_the_reader() {
+    let mut sample = Sample::new(Job::Fix);
+    sample.triage();
+    sample.write(".github/workflows/ci.yml", "on: push\n");
+    sample.implement(Role::Implement);
+    let unchecked = sample.events.clone();
+    sample.pass();
+    assert_fails(&sample.seal(), &alone(), "policy", ".github/workflows/ci.yml");
+
+    sample.events = unchecked;
+    sample.phase(Phase::Review);
+    let findings = vec![Finding::judgment(Gate::Guardrails, "a protected path")];
+    sample.gate(Gate::Guardrails, findings.clone(), |_, _| {});
+    let tree = sample.head.tree.clone();
+    sample.events.push(Event::Waived(Waiver {
+        gate: Gate::Guardrails,
+        tree,
+        kind: WaiverKind::Accept,
+        findings,
+    }));
+    sample.gate(Gate::Review, Vec::new(), |sample, _| sample.converse(Role::Review, "submit_review", 0));
+    sample.validate();
+    sample.decide(Outcome::Accepted, Vec::new());
+    let dir = sample.seal();
+    assert_eq!(failures(&dir, &alone()), "");
+    assert_fails(&dir, &with_policy(""), "policy", "your policy");
+}
+
+#[test]
+fn in_gate_the_author_may_touch_a_protected_path_and_the_model_may_not() {
+    for (models_file, is_allowed) in [("src/stats.py", true), (".github/workflows/ci.yml", false)] {
+        let mut sample = Sample::new(Job::Gate);
+        sample.write(".github/workflows/ci.yml", "on: push\n");
+        sample.head = sample.git_commit();
+        let (start, files) = (sample.head.clone(), sample.files());
+        (sample.subject().start, sample.subject().files) = (start, files);
+        sample.review(vec![Finding::mechanical(Gate::Review, "mend it")]);
+        sample.round(Step::Review);
+        sample.write(models_file, "mended\n");
+        sample.implement(Role::Fix);
+        sample.pass();
+        let found = failures(&sample.seal(), &alone());
+        assert_eq!((found.is_empty(), found.starts_with("policy: ")), (is_allowed, !is_allowed), "{found}");
+    }
+}
