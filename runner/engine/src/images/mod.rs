@@ -43,6 +43,13 @@ pub async fn settle(mut settings: Settings, plan: &Plan, log: &Log) -> Result<Se
     Ok(settings)
 }
 
+/// Whether [`settle`] will look at the plan, which a quick command can otherwise do without.
+pub async fn depends_on_project(settings: &Settings) -> bool {
+    settings.backend != Backend::Native
+        && settings.image.is_none()
+        && Images::connect(&settings.host_env).await.is_ok()
+}
+
 async fn image_for(
     settings: &Settings,
     plan: &Plan,

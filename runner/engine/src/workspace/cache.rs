@@ -21,7 +21,7 @@ use super::residue::Residue;
 use super::setup::{Prepared, SetupState};
 
 const SETUPS: &str = "setups";
-const RECIPES: &str = "recipes";
+pub(super) const RECIPES: &str = "recipes";
 const LOCKS: &str = "locks";
 pub(super) const REGISTRIES: &str = "registries";
 
@@ -45,14 +45,6 @@ pub struct CachedSetup {
     pub(super) committed: bool,
     residue: Residue,
     state: SetupState,
-}
-
-/// The set-up role's commands, which hold for `commit` and its descendants.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Recipe {
-    pub commit: String,
-    pub setup: String,
-    pub test: String,
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize)]
@@ -238,14 +230,6 @@ impl Cache {
             let _ = fs::remove_file(self.file(SETUPS, name));
         }
         Ok(removed)
-    }
-
-    pub(super) fn recipe(&self, key: &str) -> Option<Recipe> {
-        self.read(RECIPES, key).map(|(recipe, _)| recipe)
-    }
-
-    pub(super) fn keep_recipe(&self, key: &str, recipe: &Recipe) {
-        self.write(RECIPES, key, recipe);
     }
 
     /// A small file's value, and when it was written.

@@ -26,6 +26,9 @@ impl Workspace {
     /// `None` when the project has no test command.
     pub async fn run_tests(&self, tree: &str) -> Result<Option<TestRun>, Failure> {
         let Some(test) = &self.plan.test else { return Ok(None) };
+        if let Some(run) = self.first_test_run.lock().await.take_if(|run| run.observation.tree == tree) {
+            return Ok(Some(run));
+        }
         let mut sandbox = self.open_for_check(tree, "tests").await?;
         let run = match self.build(&mut sandbox, tree).await? {
             Some(observation) => TestRun {

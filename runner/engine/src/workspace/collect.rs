@@ -108,7 +108,7 @@ impl Workspace {
         self.rules.store(from_tree, &mut changes).await?;
         self.subtract_setup(&mut changes, from_tree, residue, &mut drops).await?;
         let tree = self.repo.tree_with(from_tree, &changes).await?;
-        let too_large = self.excess(from_tree, &tree, changes.0.len(), bytes).await?;
+        let too_large = self.excess(from_tree, &tree, changes.0.len()).await?;
         Ok(Collected { tree, dropped: drops.list(), inside_submodule, too_large })
     }
 
@@ -205,14 +205,8 @@ impl Workspace {
         Ok(())
     }
 
-    /// `files` and `bytes` are upper bounds, which spare most changes a closer look.
-    async fn excess(
-        &self,
-        from: &str,
-        to: &str,
-        files: usize,
-        bytes: u64,
-    ) -> Result<Option<String>, Failure> {
+    /// `files` is an upper bound, since a file may have been rewritten with the same bytes.
+    async fn excess(&self, from: &str, to: &str, files: usize) -> Result<Option<String>, Failure> {
         let limits = &self.launcher.settings().policy.patch;
         if files > limits.max_files {
             let files = self.repo.differences(from, to).await?.len();
@@ -220,13 +214,9 @@ impl Workspace {
                 return Ok(Some(over_limit(format!("{files} files"), "max_files", limits.max_files)));
             }
         }
-        if bytes > limits.max_bytes.bytes() {
-            let bytes = self.repo.patch(from, to).await?.len() as u64;
-            if bytes > limits.max_bytes.bytes() {
-                return Ok(Some(over_limit(format!("{bytes} bytes"), "max_bytes", limits.max_bytes)));
-            }
-        }
-        Ok(None)
+        let bytes = self.repo.patch(from, to).await?.len() as u64;
+        Ok((bytes > limits.max_bytes.bytes())
+            .then(|| over_limit(format!("{bytes} bytes"), "max_bytes", limits.max_bytes)))
     }
 }
 

@@ -5,6 +5,7 @@ mod checks;
 mod collect;
 mod detect;
 mod open;
+mod recipe;
 mod registries;
 mod residue;
 mod setup;
@@ -74,6 +75,8 @@ pub struct Workspace {
     plan: Plan,
     /// Each finished set-up, by the digest of the manifests that it was made from.
     prepared: Mutex<BTreeMap<String, Arc<Prepared>>>,
+    /// A run of the starting tree's tests that set-up made, for the first caller that wants one.
+    first_test_run: Mutex<Option<TestRun>>,
 }
 
 impl Workspace {
@@ -96,6 +99,7 @@ impl Workspace {
             plan: configured.clone(),
             services: settings.services,
             prepared: Mutex::default(),
+            first_test_run: Mutex::default(),
             repo,
             launcher,
             log,

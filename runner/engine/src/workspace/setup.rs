@@ -4,21 +4,20 @@ use std::sync::Arc;
 
 use runner_policy::Stage;
 use runner_record::event::{Event, Observation, SetupResult};
-use runner_record::{Failure, Untrusted, sha256};
+use runner_record::{Failure, sha256};
 use runner_sandbox::{Command, Sandbox, Snapshot, Start};
 use serde::{Deserialize, Serialize};
 
 use super::Workspace;
-use super::cache::{CachedSetup, Recipe};
+use super::cache::CachedSetup;
 use super::checks::observe;
 use super::detect::manifest_digest;
 use super::residue::Residue;
 use crate::git::{Mode, Scratch};
-use crate::project::{CommandOverrides, Plan};
+use crate::project::Plan;
 
 /// Below this many files, copying a checkout into each sandbox costs less than making a snapshot of it.
 const SNAPSHOT_FROM_FILES: usize = 2000;
-const ROLE: &str = "the set-up role";
 
 /// How far set-up got. Whether tests ran is for [`TestRun`](super::TestRun) to say.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -56,72 +55,14 @@ impl Workspace {
     /// Installs the dependencies, or takes them from the cache, and logs the commands in force. A failing
     /// set-up command is no error: the state tells of it, and sandboxes start from as far as it got.
     pub async fn set_up(&mut self) -> Result<SetupState, Failure> {
-        if let Some(recipe) = self.cached_recipe().await? {
-            self.plan = self.with_recipe(&recipe, "the set-up role, in an earlier run");
-        }
+        self.recall_recipe().await?;
         self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
+        self.setup_state().await
+    }
+
+    /// How far the starting tree's set-up got.
+    pub async fn setup_state(&self) -> Result<SetupState, Failure> {
         Ok(self.prepared_for(&self.start.tree).await?.state.clone())
-    }
-
-    /// Replays the set-up role's commands from nothing. They are adopted and cached only if they install
-    /// and tests then run; otherwise the inner error tells the model what happened.
-    pub async fn try_recipe(
-        &mut self,
-        setup: &str,
-        test: &str,
-    ) -> Result<Result<SetupState, Untrusted>, Failure> {
-        let recipe =
-            Recipe { commit: self.start.commit.clone(), setup: setup.to_owned(), test: test.to_owned() };
-        let candidate = self.with_recipe(&recipe, ROLE);
-        let before = (std::mem::replace(&mut self.plan, candidate), std::mem::take(self.prepared.get_mut()));
-        self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
-        let verdict = self.judge_recipe().await;
-        if matches!(verdict, Ok(Ok(_))) {
-            if let Some(cache) = &self.cache {
-                cache.keep_recipe(&self.cache_key(&self.configured, &self.start.tree).await?, &recipe);
-            }
-        } else {
-            (self.plan, *self.prepared.get_mut()) = before;
-            self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
-        }
-        verdict
-    }
-
-    async fn judge_recipe(&self) -> Result<Result<SetupState, Untrusted>, Failure> {
-        let rejected = |what: &str, seen: &Observation| {
-            let (status, output) = (seen.exit_code, seen.output.clipped(8000));
-            Ok(Err(Untrusted::new(format!(
-                "in a fresh sandbox, {what} (exit code {status}):\n{}",
-                output.as_data()
-            ))))
-        };
-        let state = self.prepared_for(&self.start.tree).await?.state.clone();
-        if let Some(failure) = &state.failure {
-            return rejected("the set-up command failed", failure);
-        }
-        let Some(run) = self.run_tests(&self.start.tree).await? else { return Ok(Ok(state)) };
-        let seen = &run.observation;
-        match run.results.ran_tests() {
-            _ if seen.timed_out => rejected("the test command ran out of time", seen),
-            Some(false) => rejected("the test command ran no test", seen),
-            None if seen.exit_code != 0 => {
-                rejected("the test command failed, with no sign that tests ran", seen)
-            }
-            _ => Ok(Ok(state)),
-        }
-    }
-
-    fn with_recipe(&self, recipe: &Recipe, source: &str) -> Plan {
-        let (setup, test) = (Some(recipe.setup.clone()), Some(recipe.test.clone()));
-        self.configured.clone().overridden(&CommandOverrides { setup, test, ..Default::default() }, source)
-    }
-
-    async fn cached_recipe(&self) -> Result<Option<Recipe>, Failure> {
-        let Some(cache) = &self.cache else { return Ok(None) };
-        let Some(recipe) = cache.recipe(&self.cache_key(&self.configured, &self.start.tree).await?) else {
-            return Ok(None);
-        };
-        Ok(self.repo.is_ancestor(&recipe.commit, &self.start.commit).await?.then_some(recipe))
     }
 
     /// The set-up that suits `tree`'s manifests, made now if there is none yet.
@@ -286,7 +227,7 @@ impl Workspace {
     }
 
     /// Everything but the commit that decides what set-up leaves behind.
-    async fn cache_key(&self, plan: &Plan, tree: &str) -> Result<String, Failure> {
+    pub(super) async fn cache_key(&self, plan: &Plan, tree: &str) -> Result<String, Failure> {
         let settings = self.launcher.settings();
         let commands = [&plan.setup, &plan.load, &plan.test].map(|chosen| Some(&chosen.as_ref()?.command));
         let inputs = serde_json::json!([

@@ -1,0 +1,93 @@
+//! The set-up role's commands, which are believed only once they have been replayed.
+
+use std::mem;
+
+use runner_record::event::{Event, Observation};
+use runner_record::{Failure, Untrusted};
+use serde::{Deserialize, Serialize};
+
+use super::cache::RECIPES;
+use super::{SetupState, Workspace};
+use crate::project::{CommandOverrides, Plan};
+
+/// How much of a failure the model is shown.
+const OUTPUT_BYTES: usize = 8000;
+
+/// Holds for `commit` and its descendants, for as long as the manifests stay the same.
+#[derive(Serialize, Deserialize)]
+struct Recipe {
+    commit: String,
+    setup: String,
+    test: String,
+}
+
+impl Workspace {
+    /// Runs the starting tree's tests, and tells of a command that seems to have run none. The next
+    /// [`Workspace::run_tests`] of that tree takes this run's result, so the look costs nothing.
+    pub async fn try_tests(&self) -> Result<Option<Observation>, Failure> {
+        let Some(run) = self.run_tests(&self.start.tree).await? else { return Ok(None) };
+        let ran = run.results.ran_tests().unwrap_or(run.observation.exit_code == 0);
+        let failure = (!ran).then(|| run.observation.clone());
+        *self.first_test_run.lock().await = Some(run);
+        Ok(failure)
+    }
+
+    /// Replays the role's commands from nothing. They are adopted and cached only if they install and tests
+    /// then run; otherwise the inner error tells the model what happened.
+    pub async fn try_recipe(
+        &mut self,
+        setup: &str,
+        test: &str,
+    ) -> Result<Result<SetupState, Untrusted>, Failure> {
+        let recipe =
+            Recipe { commit: self.start.commit.clone(), setup: setup.to_owned(), test: test.to_owned() };
+        let candidate = self.with_recipe(&recipe, "the set-up role");
+        let before = (mem::replace(&mut self.plan, candidate), mem::take(self.prepared.get_mut()));
+        *self.first_test_run.get_mut() = None;
+        self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
+        let verdict = self.replay().await;
+        if !matches!(verdict, Ok(Ok(_))) {
+            (self.plan, *self.prepared.get_mut()) = before;
+            *self.first_test_run.get_mut() = None;
+            self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
+        } else if let Some(cache) = &self.cache {
+            cache.write(RECIPES, &self.cache_key(&self.configured, &self.start.tree).await?, &recipe);
+        }
+        verdict
+    }
+
+    /// Takes up the commands that the role gave in an earlier run, if they still hold.
+    pub(super) async fn recall_recipe(&mut self) -> Result<(), Failure> {
+        let Some(cache) = &self.cache else { return Ok(()) };
+        let key = self.cache_key(&self.configured, &self.start.tree).await?;
+        if let Some((recipe, _)) = cache.read::<Recipe>(RECIPES, &key)
+            && self.repo.is_ancestor(&recipe.commit, &self.start.commit).await?
+        {
+            self.plan = self.with_recipe(&recipe, "the set-up role, in an earlier run");
+        }
+        Ok(())
+    }
+
+    async fn replay(&self) -> Result<Result<SetupState, Untrusted>, Failure> {
+        let state = self.setup_state().await?;
+        let (what, seen) = match state.failure.clone().filter(|_| !state.installed) {
+            Some(seen) => ("the set-up command failed", seen),
+            None => match self.try_tests().await? {
+                Some(seen) => ("the test command showed no sign of running a test", seen),
+                None => return Ok(Ok(state)),
+            },
+        };
+        let ending = if seen.timed_out {
+            "it ran out of time".to_owned()
+        } else {
+            format!("exit code {}", seen.exit_code)
+        };
+        let output = seen.output.clipped(OUTPUT_BYTES);
+        Ok(Err(Untrusted::new(format!("in a fresh sandbox, {what} ({ending}):\n{}", output.as_data()))))
+    }
+
+    fn with_recipe(&self, recipe: &Recipe, source: &str) -> Plan {
+        let (setup, test) = (Some(recipe.setup.clone()), Some(recipe.test.clone()));
+        self.configured.clone().overridden(&CommandOverrides { setup, test, ..Default::default() }, source)
+    }
+}
