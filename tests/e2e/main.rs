@@ -11,3 +11,6 @@ mod harness;
 mod sample;
 
 mod demo;
+mod exec;
+mod images;
+mod setup;

@@ -29,6 +29,14 @@ enum Cli {
     Demo(demo::Args),
     /// Review, test and lint your own branch, and mend what is mechanical
     Gate(gate::Args),
+    /// Run one command in a sandbox that holds a copy of the work tree
+    Exec(exec::Args),
+    /// Detect, set up and run a repository's tests in a sandbox
+    Test(test::Args),
+    /// Build and list the Docker images that sandboxes use
+    Image(image::Args),
+    /// Show or clear what is kept of set-up between runs
+    Cache(cache::Args),
     /// Write a commented configuration, and optionally a signing key
     Init(init::Args),
 }
@@ -38,6 +46,10 @@ impl Cli {
         match self {
             Cli::Fix(args) => fix::run(args, host).await,
             Cli::Demo(args) => demo::run(args, host).await,
+            Cli::Exec(args) => exec::run(args, host).await,
+            Cli::Test(args) => test::run(args, host).await,
+            Cli::Image(args) => image::run(args, host).await,
+            Cli::Cache(args) => cache::run(args, host).await,
             Cli::Init(args) => init::run(args, host).await,
             Cli::Gate(args) => gate::run(args, host).await,
         }
@@ -49,6 +61,10 @@ fn main() -> ExitCode {
     let json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
     let ended = match Cli::try_parse() {
         Ok(cli) => run(cli),
+        Err(error) if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|arg| arg == "exec") => {
+            let _ = error.print();
+            Ok(exec::OWN_FAILURE)
+        }
         Err(error) if json && error.use_stderr() => {
             Err(Failure::input("bad_usage", error.to_string().trim().trim_start_matches("error: ")))
         }

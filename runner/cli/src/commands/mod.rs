@@ -1,6 +1,10 @@
 //! One module for each command.
 
+pub mod cache;
 pub mod demo;
+pub mod exec;
 pub mod fix;
 pub mod gate;
+pub mod image;
 pub mod init;
+pub mod test;

@@ -1,0 +1,92 @@
+//! `runner cache`
+
+use std::path::PathBuf;
+
+use indicatif::{HumanBytes, HumanDuration};
+use runner_engine::workspace::Cache;
+use runner_record::run::words;
+use runner_record::{Failure, Untrusted};
+
+use crate::config::Config;
+use crate::host::Host;
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(after_help = "Past `size` under [cache], the least recently used snapshots are removed.
+
+Examples:
+  runner cache          # the same as `runner cache show`
+  runner cache clear")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Configuration to lay over your own
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the snapshots of set-up that are kept
+    #[command(alias = "list", after_help = "Example:\n  runner cache show --json")]
+    Show,
+    /// Remove the snapshots that no run is using, the recipes, and the learned registries
+    #[command(alias = "clean", after_help = "Example:\n  runner cache clear")]
+    Clear,
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    let cache = Cache::new(host.cache_dir(), Config::load(args.config.as_deref(), host)?.cache.size);
+    match args.action.unwrap_or(Action::Show) {
+        Action::Show => show(&cache, host, args.json),
+        Action::Clear => clear(&cache, args.json)?,
+    }
+    Ok(0)
+}
+
+fn show(cache: &Cache, host: &Host, json: bool) {
+    let (setups, dir) = (cache.setups(), host.cache_dir().display().to_string());
+    let bytes: u64 = setups.iter().map(|setup| setup.bytes).sum();
+    if json {
+        let setups = setups.iter().map(|setup| serde_json::json!({ "repository": setup.repository, "commit": setup.commit, "bytes": setup.bytes }));
+        let setups: Vec<_> = setups.collect();
+        return terminal::out(
+            serde_json::json!({ "dir": dir, "bytes": bytes, "cap": cache.cap().bytes(), "setups": setups })
+                .to_string(),
+        );
+    }
+    for setup in &setups {
+        let (size, age) = (
+            HumanBytes(setup.bytes).to_string(),
+            HumanDuration(setup.last_used.elapsed().unwrap_or_default()),
+        );
+        let repository = Untrusted::new(&setup.repository).for_terminal();
+        terminal::out(format!("{size:>10}  {repository} at {}, used {age} ago", words::short(&setup.commit)));
+    }
+    terminal::out(format!(
+        "{}, {} of {}, in {dir}",
+        words::count(setups.len(), "snapshot"),
+        HumanBytes(bytes),
+        cache.cap()
+    ));
+}
+
+fn clear(cache: &Cache, json: bool) -> Result<(), Failure> {
+    let cleared = cache.clear()?;
+    if json {
+        terminal::out(serde_json::json!(cleared).to_string());
+        return Ok(());
+    }
+    terminal::out(format!(
+        "Removed {} ({}).",
+        words::count(cleared.setups, "snapshot"),
+        HumanBytes(cleared.bytes)
+    ));
+    if cleared.in_use > 0 {
+        terminal::out(format!("Kept {} that a run is using.", cleared.in_use));
+    }
+    Ok(())
+}

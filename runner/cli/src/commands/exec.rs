@@ -1,0 +1,173 @@
+//! `runner exec`
+
+use std::ffi::OsString;
+use std::io::{Cursor, Read, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use runner_engine::git::Repo;
+use runner_engine::project::Plan;
+use runner_engine::settings::Settings;
+use runner_engine::workspace::{self, Workspace};
+use runner_engine::{images, job};
+use runner_policy::Stage;
+use runner_record::Failure;
+use runner_record::event::Event;
+use runner_record::log::Log;
+use runner_sandbox::{Command, Input, Launcher, OutputStream, Sandbox};
+
+use crate::flags::{RepoFlag, SandboxFlags};
+use crate::host::Host;
+use crate::terminal::{self, Progress};
+use crate::wiring::{self, Models};
+
+/// As with `timeout` and `docker run`, so that it is not mistaken for the command's own status.
+pub const OWN_FAILURE: u8 = 125;
+const INTERRUPTED: u8 = 130;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The exit status is the command's own, 124 after a timeout, or 125 if runner itself failed.
+
+Examples:
+  runner exec -- make check
+  runner exec --setup --timeout 60 -- python -m pytest -k parser
+  runner exec --audit -- bash -c 'npm install'"
+)]
+pub struct Args {
+    /// Install the project's dependencies first
+    #[arg(long)]
+    setup: bool,
+    /// End the command after this long [default: the policy's limits.seconds, which is also the most]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// The program and its arguments, which no shell interprets
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    repo: RepoFlag,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text
+        .trim()
+        .trim_end_matches('s')
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("give a number of seconds above 0")
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    let ended = async {
+        host.interruption()?.run_until_cancelled(execute(&args, host)).await.unwrap_or(Ok(INTERRUPTED))
+    };
+    Ok(ended.await.unwrap_or_else(|failure| {
+        terminal::failure(&failure);
+        OWN_FAILURE
+    }))
+}
+
+async fn execute(args: &Args, host: &Host) -> Result<u8, Failure> {
+    let settings = wiring::settings(&args.sandbox, Models::None, host)?;
+    let log = Log::unsaved();
+    let events = Arc::new(Mutex::new(Vec::new()));
+    let seen = Arc::clone(&events);
+    log.watch(move |entry| seen.lock().unwrap_or_else(PoisonError::into_inner).push(entry.event.clone()));
+
+    let ended = run_logged(args, &settings, host, &log).await;
+    if args.sandbox.audit {
+        let _ = events;
+    }
+    ended
+}
+
+async fn run_logged(args: &Args, settings: &Settings, host: &Host, log: &Log) -> Result<u8, Failure> {
+    let source = args.repo.source(host).authorized(settings, log).await;
+    let repo = Repo::obtain(&source, &settings.sandbox.scratch_root, &host.env).await?;
+    // The workspace holds the snapshot that the sandbox runs on.
+    let (mut sandbox, _workspace) = if args.setup {
+        let _progress = Progress::follow(log);
+        let (sandbox, workspace) = set_up(&repo, settings, log).await?;
+        (sandbox, Some(workspace))
+    } else {
+        log.watch(|entry| {
+            if let Event::Notice { text } = &entry.event {
+                terminal::note(format!("runner: {}", text.for_terminal()));
+            }
+        });
+        (open(&repo, settings, log).await?, None)
+    };
+
+    let ceiling = Duration::from_secs(settings.sandbox.policy.limits.seconds);
+    let timeout = args.timeout.unwrap_or(ceiling).min(ceiling);
+    let command =
+        Command::argv(words(&args.command, repo.subfolder())).timeout(timeout).output_logged_elsewhere();
+    let finished = sandbox.run_streaming(command, Some(standard_input()), pass_on).await?;
+    sandbox.close().await;
+    for refusal in &finished.refusals {
+        terminal::note(format!("runner: {}", refusal.explain().for_terminal()));
+    }
+    if finished.timed_out && timeout < ceiling {
+        terminal::note(format!("runner: the command timed out after {} s", timeout.as_secs_f64()));
+    }
+    Ok(u8::try_from(finished.exit_code).unwrap_or(u8::MAX))
+}
+
+async fn open(repo: &Repo, settings: &Settings, log: &Log) -> Result<Sandbox, Failure> {
+    let plan = if images::depends_on_project(&settings.sandbox).await {
+        workspace::plan(repo, &repo.head().tree, &settings.workspace).await?
+    } else {
+        Plan::default()
+    };
+    let launcher =
+        Launcher::new(images::settle(settings.sandbox.clone(), &plan, log).await?, log.clone()).await?;
+    workspace::open_work_tree(repo, &launcher, &settings.workspace.services, log).await
+}
+
+async fn set_up(repo: &Repo, settings: &Settings, log: &Log) -> Result<(Sandbox, Workspace), Failure> {
+    let start = repo.with_uncommitted().await?;
+    let mut workspace = job::open_workspace(repo, &start, &start, settings, log).await?;
+    let state = workspace.set_up().await?;
+    if let Some(failed) = state.failure.filter(|_| !state.installed) {
+        let message = format!(
+            "set-up failed with exit code {}:\n{}",
+            failed.exit_code,
+            failed.output.clipped(4000).as_data()
+        );
+        return Err(Failure::service("setup_failed", message.trim_end())
+            .hint("`setup` under [commands] replaces the command"));
+    }
+    Ok((workspace.open(&start.tree, Stage::Agent, "exec").await?, workspace))
+}
+
+/// The command, run in the folder that the user was in.
+fn words(command: &[OsString], subfolder: Option<&str>) -> Vec<OsString> {
+    let enter =
+        subfolder.map(|folder| ["bash", "-c", r#"mkdir -p "./$0" && cd "./$0" && exec -- "$@""#, folder]);
+    enter.into_iter().flatten().map(OsString::from).chain(command.iter().cloned()).collect()
+}
+
+/// Read on a thread of its own, since a read from a terminal cannot be cancelled and must not delay the exit.
+fn standard_input() -> Input {
+    let (sender, mut receiver) = tokio::sync::mpsc::channel(4);
+    std::thread::spawn(move || {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = std::io::stdin().read(&mut buffer)
+            && sender.blocking_send(Ok::<_, std::io::Error>(Cursor::new(buffer[..length].to_vec()))).is_ok()
+        {
+        }
+    });
+    let chunks = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
+    Box::new(tokio_util::io::StreamReader::new(chunks))
+}
+
+fn pass_on(stream: OutputStream, bytes: &[u8]) -> std::io::Result<()> {
+    let write = |to: &mut dyn Write| to.write_all(bytes).and_then(|()| to.flush());
+    match stream {
+        OutputStream::Stdout => write(&mut std::io::stdout().lock()),
+        OutputStream::Stderr => write(&mut std::io::stderr().lock()),
+    }
+}

@@ -1,0 +1,95 @@
+//! `runner image`
+
+use indicatif::HumanBytes;
+use runner_engine::images::{BASE_VARIABLE, Images, Progress, Recipe};
+use runner_record::{Failure, Untrusted};
+
+use crate::host::Host;
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(after_help = "Runs build the image that they need, so this is for doing it ahead of time.
+
+Examples:
+  runner image                      # the same as `runner image list`
+  runner image build python
+  runner image build rust node --base registry.example.com/debian:13")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the recipes, and the images that were built from them
+    #[command(visible_alias = "ls", after_help = "Example:\n  runner image list --json")]
+    List,
+    /// Build one image with all the named toolchains, and print its name
+    #[command(after_help = "Example:\n  runner image build python node")]
+    Build {
+        /// base, c, go, java, node, python, rust or shell [default: base]
+        #[arg(value_name = "RECIPE")]
+        recipes: Vec<String>,
+        /// A Debian or Ubuntu image to build on [env: RUNNER_BASE_IMAGE] [default: the toolchain's official one]
+        #[arg(long, value_name = "IMAGE", alias = "base-image")]
+        base: Option<String>,
+    },
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    match args.action.unwrap_or(Action::List) {
+        Action::List => list(host, args.json).await?,
+        Action::Build { recipes, base } => {
+            let recipes = Recipe::named(&recipes)?;
+            let base = base.as_deref().or(host.var(BASE_VARIABLE));
+            let name = Images::connect(&host.env).await?.build(&recipes, base, show).await?;
+            terminal::out(if args.json { serde_json::json!({ "image": name }).to_string() } else { name });
+        }
+    }
+    Ok(0)
+}
+
+fn show(progress: Progress) {
+    match progress {
+        Progress::Step(step) => terminal::note(step),
+        Progress::Output(output) if output.as_data().trim().is_empty() => {}
+        Progress::Output(output) => terminal::note(terminal::indented(
+            &Untrusted::new(console::strip_ansi_codes(output.as_data().trim())),
+            2,
+        )),
+    }
+}
+
+/// The recipes are worth seeing even where no engine answers.
+async fn list(host: &Host, json: bool) -> Result<(), Failure> {
+    let built = match Images::connect(&host.env).await {
+        Ok(images) => images.list().await?,
+        Err(failure) => {
+            terminal::note(format!("No image can be listed: {}", failure.message.for_terminal()));
+            Vec::new()
+        }
+    };
+    if json {
+        let recipes =
+            Recipe::ALL.map(|recipe| serde_json::json!({ "name": recipe.name, "default_base": recipe.base }));
+        terminal::out(serde_json::json!({ "recipes": recipes, "images": built }).to_string());
+        return Ok(());
+    }
+    terminal::out(format!("{:<8} DEFAULT BASE", "RECIPE"));
+    Recipe::ALL.iter().for_each(|recipe| terminal::out(format!("{:<8} {}", recipe.name, recipe.base)));
+    if !built.is_empty() {
+        terminal::out(format!("\n{:>10}  IMAGE", "SIZE"));
+    }
+    for image in built {
+        let note = if image.current { "" } else { "  (from older recipes; not used)" };
+        terminal::out(format!(
+            "{:>10}  {}{note}",
+            HumanBytes(image.bytes).to_string(),
+            Untrusted::new(image.name).for_terminal()
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! `runner test` and `runner cache`: detection, set-up, mirrors and the set-up role.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+
+use runner_fakes::model::{Script, submit_setup};
+use serde_json::json;
+
+use crate::harness::{Ran, World, on_each_backend};
+use crate::sample;
+
+fn test(world: &World) -> Ran {
+    world.run(&["test", "--repo", "repo", "--json"])
+}
+
+#[test]
+fn tests_are_counted_with_uncommitted_work_and_the_run_verifies() {
+    on_each_backend(|world| {
+        sample::plant(&world);
+        let ran = test(&world);
+        ran.ends("verified", "tests_passed").says("bash run_tests.sh (.runner.toml)").says("2 passed");
+        assert_eq!((&ran.json()["tests"]["passed"], &ran.json()["model_calls"]), (&json!(2), &json!(0)));
+        world.run(&["verify", ran.run_dir().to_str().unwrap()]).exits(0);
+
+        world.write("repo/tests/test_add.sh", sample::NEW_TEST);
+        let ran = test(&world);
+        ran.ends("needs_human", "tests_failed").says("tests/test_add.sh");
+        assert_eq!(ran.json()["tests"]["failed"], 1);
+        world.run(&["verify", ran.run_dir().to_str().unwrap()]).exits(0);
+    });
+}
+
+#[test]
+fn nothing_short_of_tests_that_ran_is_a_pass() {
+    let world = World::new();
+    world.commit("First", &[("README", "")]);
+    test(&world).ends("needs_human", "no_test_command");
+    world.configure("[commands]\ntest = 'echo 1..0'");
+    test(&world).ends("needs_human", "no_tests_ran");
+    world.configure("[commands]\ntest = 'echo 1..1; echo ok 1; exit 1'");
+    test(&world).ends("needs_human", "tests_failed");
+    world.configure("[commands]\nsetup = 'echo no compiler; false'\ntest = 'true'");
+    test(&world).ends("needs_human", "setup_failed").says("no compiler");
+}
+
+#[test]
+fn the_set_up_role_is_asked_once_and_its_recipe_is_remembered() {
+    let mut world = World::new();
+    world.commit("First", &[("tests/odd", "cat ~/tool && echo 1..1 && echo ok 1\n")]);
+    let recipe = |setup| submit_setup(setup, "bash tests/odd");
+    let _model = world.model(Script::new().on("submit_setup", [recipe("true"), recipe("touch ~/tool")]));
+    assert_eq!(test(&world).verified().json()["model_calls"], 2);
+    assert_eq!(test(&world).verified().says("in an earlier run").json()["model_calls"], 0);
+}
+
+/// A Python index on loopback that wants a password and has two packages.
+struct Mirror {
+    port: u16,
+    requests: Arc<Mutex<Vec<String>>>,
+}
+
+impl Mirror {
+    /// `me:s3cret`
+    const AUTHORIZATION: &str = "authorization: Basic bWU6czNjcmV0";
+
+    fn start(world: &World) -> Self {
+        let wheels = world.path("wheels");
+        for name in ["six", "widget"] {
+            let about = format!("{name}-1.0.dist-info");
+            world.write(format!("wheels/{name}.py"), "answer = 42\n");
+            world.write(
+                format!("wheels/{about}/METADATA"),
+                format!("Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n"),
+            );
+            world.write(
+                format!("wheels/{about}/WHEEL"),
+                "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            );
+            world.write(format!("wheels/{about}/RECORD"), "");
+            let zip = [
+                "-m",
+                "zipfile",
+                "-c",
+                &format!("{name}-1.0-py3-none-any.whl"),
+                &format!("{name}.py"),
+                &about,
+            ];
+            assert!(world.program("python3").args(zip).current_dir(&wheels).status().unwrap().success());
+        }
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mirror = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let requests = Arc::clone(&mirror.requests);
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+                let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+                let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else { continue };
+                requests.lock().unwrap().push(path.to_owned());
+                let name = path.trim_end_matches('/').rsplit('/').next().unwrap();
+                let (status, body) = match std::fs::read(wheels.join(name)) {
+                    _ if !head.iter().any(|line| line.eq_ignore_ascii_case(Self::AUTHORIZATION)) => {
+                        (401, Vec::new())
+                    }
+                    Ok(wheel) => (200, wheel),
+                    Err(_) => (200, format!("<a href='/files/{name}-1.0-py3-none-any.whl'>wheel</a>").into()),
+                };
+                let head = format!(
+                    "HTTP/1.1 {status} -\r\nContent-Type: text/html\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
+                    body.len()
+                );
+                let _ = stream.write_all(&[head.as_bytes(), &body].concat());
+            }
+        });
+        mirror
+    }
+
+    fn take_requests(&self) -> Vec<String> {
+        std::mem::take(&mut self.requests.lock().unwrap())
+    }
+}
+
+#[test]
+fn behind_a_mirror_the_password_stays_outside_and_a_second_run_downloads_nothing() {
+    let world = World::new();
+    let (mirror, repositorys_own) = (Mirror::start(&world), Mirror::start(&World::new()));
+    world.write(
+        "home/.config/pip/pip.conf",
+        format!("[global]\nindex-url = http://me:s3cret@127.0.0.1:{}/simple\n", mirror.port),
+    );
+    let case = "import unittest, widget\nclass T(unittest.TestCase):\n    def test_it(self): self.assertEqual(widget.answer, 42)\n";
+    let own_index = format!("--extra-index-url http://127.0.0.1:{}/simple\nwidget\n", repositorys_own.port);
+    world.commit("First", &[("requirements.txt", &own_index), ("test_widget.py", case)]);
+    world.configure(
+        "[commands]\ntest = 'python -m unittest'\n\
+         setup = 'pip install --retries 0 -r requirements.txt && ! { env; cat ~/.* ~/.*/*; } 2>&- | grep -a s3cre[t]'",
+    );
+
+    let ran = test(&world);
+    assert_eq!(ran.verified().says("was refused").json()["tests"]["passed"], 1);
+    assert!(mirror.take_requests().contains(&"/files/widget-1.0-py3-none-any.whl".to_owned()));
+    assert_eq!(repositorys_own.take_requests(), [""; 0]);
+    assert!(!ran.file("events.jsonl").contains("s3cret") && !ran.stderr.contains("s3cret"));
+
+    assert_eq!(test(&world).verified().events("setup_finished")[0]["cached"], true);
+    assert_eq!(mirror.take_requests(), [""; 0]);
+}
+
+#[test]
+fn eight_processes_share_one_set_up_which_the_cache_command_shows_and_clears() {
+    let world = World::new();
+    sample::plant(&world);
+    world.configure("[commands]\nsetup = 'touch ~/tool'");
+    let runs: Vec<_> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..8).map(|_| scope.spawn(|| test(&world))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    assert_eq!(
+        runs.iter().filter(|ran| ran.verified().events("setup_finished")[0]["cached"] == false).count(),
+        1
+    );
+
+    world.configure("[cache]\nsize = '3 gb'");
+    let shown = world.run(&["cache"]).exits(0).stdout.clone();
+    assert!(shown.contains("1 snapshot, ") && shown.contains("of 3GiB"), "{shown}");
+    assert_eq!(world.run(&["cache", "clear", "--json"]).exits(0).json()["setups"], 1);
+    assert_eq!(world.run(&["cache", "--json"]).json()["bytes"], 0);
+    assert_eq!(std::fs::read_dir(world.path("home/.cache/runner/setups")).unwrap().count(), 0);
+}
