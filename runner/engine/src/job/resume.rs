@@ -25,7 +25,9 @@ pub struct Resumption<'a> {
 pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<(), Halt> {
     let Resumption { parent, parent_dir, source, hint } = request;
     let (job, earlier) = (parent.start().job, subject_of(parent)?);
-    let (repo, start) = restore(earlier, parent_dir, source, session).await?;
+    let source = source.unwrap_or_else(|| Source::parse(earlier.repository.as_data()));
+    let repo = session.obtain(&source, Some(&earlier.base.commit)).await?;
+    let start = saved_head(&repo, earlier, parent_dir).await?;
 
     let hosting = destination(session, job, &repo, earlier.github.as_ref()).await?;
     let github = earlier.github.clone().or(hosting.as_ref().map(|(_, intake)| intake.hosted.clone()));
@@ -66,20 +68,8 @@ pub(super) fn subject_of(run: &Run) -> Result<&Subject, Failure> {
     })
 }
 
-/// The repository at a run's base, and the head that the run last saved.
-pub(super) async fn restore(
-    subject: &Subject,
-    run_dir: &Path,
-    source: Option<Source>,
-    session: &mut Session,
-) -> Result<(Repo, Revision), Halt> {
-    let source = source.unwrap_or_else(|| Source::parse(subject.repository.as_data()));
-    let repo = session.obtain(&source, Some(&subject.base.commit)).await?;
+/// The head that a run last saved. After a crash that is the bundle's, whatever the log says.
+pub(super) async fn saved_head(repo: &Repo, subject: &Subject, run_dir: &Path) -> Result<Revision, Failure> {
     let bundle = run_dir.join(folder::BUNDLE);
-    let head = if bundle.exists() {
-        repo.fetch_bundle(&bundle).await?
-    } else {
-        repo.resolve(&subject.start.commit).await?
-    };
-    Ok((repo, head))
+    if bundle.exists() { repo.fetch_bundle(&bundle).await } else { repo.resolve(&subject.start.commit).await }
 }

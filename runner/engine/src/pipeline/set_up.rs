@@ -64,11 +64,14 @@ pub async fn set_up(
         max_steps: Some(settings.budget.setup_steps),
     };
     let mut sandbox = workspace.open_for_setup().await?;
+    // A model may mend how the project is installed, and never replace a test command that it was given.
+    let given_test = workspace.plan().test.clone().filter(|_| test_given).map(|test| test.command);
     let replay = async |recipe: &Setup, _: &mut Sandbox| {
         if says_none(&recipe.test) {
             return Ok(Ok(()));
         }
-        let tried = workspace.try_recipe(recipe.setup.as_data(), recipe.test.as_data()).await?;
+        let test = given_test.as_ref().unwrap_or(&recipe.test);
+        let tried = workspace.try_recipe(recipe.setup.as_data(), test.as_data()).await?;
         Ok(tried.map(|_| ()).map_err(|why| why.as_data().to_owned()))
     };
     match agent.converse(task, &mut sandbox, replay).await {

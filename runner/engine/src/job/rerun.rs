@@ -1,0 +1,66 @@
+//! `runner verify --rerun`: a finished run's proof and tests, observed again in fresh sandboxes.
+
+use std::path::Path;
+
+use runner_record::event::{CommandKind, Gate, GateResult, Job};
+use runner_record::log::Log;
+use runner_record::{Failure, Run};
+
+use super::resume::{saved_head, subject_of};
+use super::work::open_workspace;
+use crate::git::Repo;
+use crate::pipeline::Suite;
+use crate::pipeline::gates::Checks;
+use crate::project::CommandOverrides;
+use crate::settings::{SandboxShape, Settings};
+
+/// `repo` must hold the run's base. The run says which commands to repeat; the backend and the policy
+/// are those in `settings`, since whoever checks a run need not trust the one who made it.
+pub async fn rerun(
+    run: &Run,
+    run_dir: &Path,
+    repo: &Repo,
+    settings: Settings,
+    log: &Log,
+) -> Result<Vec<GateResult>, Failure> {
+    let (job, subject) = (run.start().job, subject_of(run)?);
+    let repo = repo.at(&subject.base.commit).await?;
+    let (base, head) = (repo.head(), saved_head(&repo, subject, run_dir).await?);
+    let start = if job == Job::Gate { repo.resolve(&subject.start.commit).await? } else { base.clone() };
+
+    let mut workspace = open_workspace(&repo, &base, &start, &as_recorded(settings, run)?, log).await?;
+    workspace.set_up().await?;
+    let checks = Checks::new(workspace, job, &base.tree, Suite::Absent("the run had none"));
+    let mut results = Vec::new();
+    if job == Job::Fix && run.waiver(Gate::Proof).is_none() {
+        results.push(checks.proof(&head.tree, run.claim()).await?.result);
+    }
+    if run.waiver(Gate::Test).is_none() {
+        results.push(checks.tests(&head.tree, &start.tree, false).await?.result);
+    }
+    Ok(results)
+}
+
+fn as_recorded(mut settings: Settings, run: &Run) -> Result<Settings, Failure> {
+    let shape: SandboxShape =
+        runner_policy::input::parse_toml(&run.start().sandbox_config, "the run's configuration")?;
+    // Detection gives the same commands again. Only the set-up role's cannot be derived.
+    let by_role = |kind| {
+        let chosen = run.commands().iter().find(|choice| choice.kind == kind)?;
+        chosen.source.as_data().starts_with("the set-up role").then(|| chosen.command.as_data().to_owned())
+    };
+    settings.workspace.commands = CommandOverrides {
+        setup: by_role(CommandKind::Setup).or(shape.commands.setup),
+        test: by_role(CommandKind::Test).or(shape.commands.test),
+        ..shape.commands
+    };
+    settings.workspace.services = shape.services;
+    // A set-up that a stranger's run folder dictates must not serve this machine's later runs.
+    settings.workspace.cache_dir = None;
+    let sandbox = &mut settings.sandbox;
+    sandbox.image = sandbox.image.take().or(shape.image);
+    (sandbox.workdir, sandbox.seed_from_image) = (shape.workdir, shape.seed_from_image);
+    sandbox.shell_init = shape.shell_init;
+    sandbox.env = shape.env.into_iter().chain(std::mem::take(&mut sandbox.env)).collect();
+    Ok(settings)
+}
