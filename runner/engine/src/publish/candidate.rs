@@ -54,7 +54,7 @@ impl Candidate {
             return Err(Failure::input("base_not_upstream", message)
                 .hint("push the commits below it first, or run again from upstream's branch"));
         }
-        observe(job, &repo).await?;
+        observe(job, Some(&repo)).await?;
         if repo.fetch_bundle(&job.run_dir.join(folder::BUNDLE)).await?.commit != commit {
             return Err(Failure::input(
                 "observer_refused",
@@ -130,9 +130,10 @@ async fn base_of(
     Ok((repo, tip))
 }
 
-async fn observe(job: &Delivering, repo: &Repo) -> Result<(), Failure> {
+/// Without `repo`, the checks that need the base's objects are left unknown.
+pub(super) async fn observe(job: &Delivering, repo: Option<&Repo>) -> Result<(), Failure> {
     let options = observer::Options {
-        repo: Some(repo.path().to_owned()),
+        repo: repo.map(|repo| repo.path().to_owned()),
         closed: job.sealed,
         env: job.env.clone(),
         ..Default::default()

@@ -9,7 +9,7 @@ use runner_record::{Failure, Run, Untrusted};
 use runner_remote::github::{GitHub, NewPull, Opened, Pull, RepoRef};
 
 use super::branch::{self, Push};
-use super::candidate::Candidate;
+use super::candidate::{self, Candidate};
 use super::obstacles::{self, Obstacle};
 use super::{CiVerdict, Draft, Wishes, ci, saved};
 use crate::git::Repo;
@@ -64,6 +64,10 @@ impl Publisher {
     /// Publishes the run's head, then follows CI if asked. It is safe to repeat, and after a CI fix
     /// round it adds the new commit. `confirm` is asked once, before the first write.
     pub async fn deliver(&mut self, confirm: impl AsyncFnOnce(&Draft) -> bool) -> Result<Delivery, Failure> {
+        if self.job.sealed {
+            // The folder may come from anywhere, so nothing in it is acted on unchecked.
+            candidate::observe(&self.job, None).await?;
+        }
         let run = Run::open(&self.job.run_dir)?;
         if !run.decision().is_some_and(|decision| decision.outcome.passed()) {
             let reason = format!(
