@@ -37,6 +37,8 @@ enum Cli {
     Image(image::Args),
     /// Show or clear what is kept of set-up between runs
     Cache(cache::Args),
+    /// Push a run that passed and open its pull request. Safe to repeat
+    Publish(publish::Args),
     /// Write a commented configuration, and optionally a signing key
     Init(init::Args),
 }
@@ -52,6 +54,7 @@ impl Cli {
             Cli::Cache(args) => cache::run(args, host).await,
             Cli::Init(args) => init::run(args, host).await,
             Cli::Gate(args) => gate::run(args, host).await,
+            Cli::Publish(args) => publish::run(args, host).await,
         }
     }
 }

@@ -7,4 +7,5 @@ pub mod fix;
 pub mod gate;
 pub mod image;
 pub mod init;
+pub mod publish;
 pub mod test;

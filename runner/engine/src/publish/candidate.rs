@@ -1,5 +1,7 @@
 //! A run folder, checked against upstream and ready to go out.
 
+use std::path::Path;
+
 use runner_record::event::{Fixer, Job, Publication, Revision, Subject};
 use runner_record::{Failure, Run, Untrusted, folder, observer};
 use runner_remote::github::{GitHub, IssueRef, Pull, RepoRef, Repository};
@@ -27,7 +29,12 @@ pub(super) struct Candidate {
 
 impl Candidate {
     /// Runs the observer against the base as upstream has it, and takes in the run's commits.
-    pub async fn examine(github: &GitHub, job: &mut Delivering, run: Run) -> Result<Self, Failure> {
+    pub async fn examine(
+        github: &GitHub,
+        job: &mut Delivering,
+        standards: &observer::Options,
+        run: Run,
+    ) -> Result<Self, Failure> {
         let incomplete = || Failure::input("nothing_to_publish", "the run holds no commit to publish");
         let subject = run.subject().ok_or_else(incomplete)?.clone();
         let commit =
@@ -54,7 +61,7 @@ impl Candidate {
             return Err(Failure::input("base_not_upstream", message)
                 .hint("push the commits below it first, or run again from upstream's branch"));
         }
-        observe(job, Some(&repo)).await?;
+        observe(&job.run_dir, standards, Some(&repo)).await?;
         if repo.fetch_bundle(&job.run_dir.join(folder::BUNDLE)).await?.commit != commit {
             return Err(Failure::input(
                 "observer_refused",
@@ -131,14 +138,13 @@ async fn base_of(
 }
 
 /// Without `repo`, the checks that need the base's objects are left unknown.
-pub(super) async fn observe(job: &Delivering, repo: Option<&Repo>) -> Result<(), Failure> {
-    let options = observer::Options {
-        repo: repo.map(|repo| repo.path().to_owned()),
-        closed: job.sealed,
-        env: job.env.clone(),
-        ..Default::default()
-    };
-    let dir = job.run_dir.clone();
+pub(super) async fn observe(
+    run_dir: &Path,
+    standards: &observer::Options,
+    repo: Option<&Repo>,
+) -> Result<(), Failure> {
+    let options = observer::Options { repo: repo.map(|repo| repo.path().to_owned()), ..standards.clone() };
+    let dir = run_dir.to_owned();
     let verdicts = tokio::task::spawn_blocking(move || observer::verify(&dir, &options)).await;
     verdicts.map_err(|error| Failure::service("observer_refused", error.to_string()))??.require()
 }

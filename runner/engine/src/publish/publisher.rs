@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use runner_policy::Policy;
+use runner_record::attestation::PublicKey;
 use runner_record::event::{Event, Job, Phase, Publication};
 use runner_record::log::Log;
-use runner_record::{Failure, Run, Untrusted};
+use runner_record::{Failure, Run, Untrusted, observer};
 use runner_remote::github::{GitHub, NewPull, Opened, Pull, RepoRef};
 
 use super::branch::{self, Push};
@@ -53,12 +56,21 @@ pub struct Publisher {
     github: GitHub,
     job: Delivering,
     log: Log,
+    standards: observer::Options,
     confirmed: bool,
 }
 
 impl Publisher {
     pub fn new(github: GitHub, job: Delivering, log: Log) -> Self {
-        Self { github, job, log, confirmed: false }
+        let standards = observer::Options { closed: job.sealed, env: job.env.clone(), ..Default::default() };
+        Self { github, job, log, standards, confirmed: false }
+    }
+
+    /// Has the observer also hold the run to the operator's own policy, and to a signature by `key`.
+    #[must_use]
+    pub fn requiring(mut self, policy: Option<Policy>, key: Option<PublicKey>) -> Self {
+        (self.standards.policy, self.standards.key) = (policy.map(Arc::new), key);
+        self
     }
 
     /// Publishes the run's head, then follows CI if asked. It is safe to repeat, and after a CI fix
@@ -66,7 +78,7 @@ impl Publisher {
     pub async fn deliver(&mut self, confirm: impl AsyncFnOnce(&Draft) -> bool) -> Result<Delivery, Failure> {
         if self.job.sealed {
             // The folder may come from anywhere, so nothing in it is acted on unchecked.
-            candidate::observe(&self.job, None).await?;
+            candidate::observe(&self.job.run_dir, &self.standards, None).await?;
         }
         let run = Run::open(&self.job.run_dir)?;
         if !run.decision().is_some_and(|decision| decision.outcome.passed()) {
@@ -80,7 +92,7 @@ impl Publisher {
         if let Some(ban) = run.subject().and_then(|subject| subject.ban.as_ref()) {
             return Ok(self.banned(ban));
         }
-        let candidate = Candidate::examine(&self.github, &mut self.job, run).await?;
+        let candidate = Candidate::examine(&self.github, &mut self.job, &self.standards, run).await?;
         if let Some(ban) = candidate.manners.ban.as_ref().filter(|_| candidate.is_model_written()) {
             return Ok(self.banned(ban));
         }

@@ -1,0 +1,174 @@
+//! `runner publish`
+
+use std::path::{Path, PathBuf};
+
+use runner_engine::pipeline::Person;
+use runner_engine::publish::{self, CiVerdict, Delivering, Delivery, Draft, Publisher, Wishes};
+use runner_policy::Policy;
+use runner_record::attestation::PublicKey;
+use runner_record::event::Outcome;
+use runner_record::log::Log;
+use runner_record::{Failure, Run, RunResult, Untrusted, folder, text};
+use runner_remote::github::{GitHub, RepoRef};
+use serde::Serialize;
+
+use super::fix;
+use crate::flags::{DeliveryFlags, ModelFlags, OutputFlags, PublishFlags, RepoFlag, SandboxFlags};
+use crate::host::Host;
+use crate::terminal::{self, Keyboard, Progress};
+use crate::wiring::{self, Models};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  runner publish last
+  runner publish ./run --yes --fork you/widget
+  runner publish ./run --yes --watch-ci --no-repair --json")]
+pub struct Args {
+    /// The run's id, its folder, or `last`
+    run: String,
+    /// A clone or URL of the repository, for a run that does not name one on GitHub
+    #[arg(long, value_name = "PATH|URL")]
+    repo: Option<String>,
+    /// Refuse a run that this public key did not sign
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    #[command(flatten)]
+    how: DeliveryFlags,
+    /// On a red CI, only save its log for `runner fix --resume`
+    #[arg(long, requires = "watch_ci")]
+    no_repair: bool,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+}
+
+/// The run's own result, brought up to date.
+#[derive(Serialize)]
+struct Answer {
+    #[serde(flatten)]
+    result: RunResult,
+    ci: Option<CiVerdict>,
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    let dir = folder::locate(&args.run, &host.runs_root())?;
+    let run = Run::open(&dir)?;
+    let wishes = args.how.wishes(args.output.yes, args.output.attended())?;
+    let may_repair = args.how.watch_ci
+        && !args.no_repair
+        && run.charged_rounds().ci < run.auto_fix().ci
+        && wiring::settings(&args.sandbox, Models::Optional(&args.model), host)?.has_model();
+
+    let delivery = host.interruption()?.run_until_cancelled(deliver(&args, &run, &dir, wishes, host)).await;
+    let delivery = delivery.ok_or_else(|| {
+        Failure::service("interrupted", "publishing was interrupted").hint("the same command goes on with it")
+    })??;
+    if may_repair && delivery.ci_failure().is_some() {
+        return repair(args, &dir, host).await;
+    }
+    let answer = answer(&run, &dir, delivery);
+    show(&answer, &dir);
+    if args.output.json {
+        terminal::out(text::inert_json(&answer));
+    }
+    Ok(answer.result.exit_code)
+}
+
+async fn deliver(
+    args: &Args,
+    run: &Run,
+    dir: &Path,
+    wishes: Wishes,
+    host: &Host,
+) -> Result<Delivery, Failure> {
+    let policy = args.sandbox.policy.as_deref().map(|file| Policy::load(Some(file))).transpose()?;
+    let key = args.key.as_deref().map(PublicKey::load).transpose()?;
+    let log = Log::unsaved();
+    let _progress = Progress::follow(&log);
+    let (github, upstream) = connect(args, run, host, &log).await?;
+    let attended = wishes.attended;
+    let delivering = Delivering {
+        run_dir: dir.to_owned(),
+        repo: None,
+        upstream,
+        sealed: true,
+        wishes,
+        env: host.env.clone(),
+        scratch_root: host.scratch_root(),
+    };
+    let confirm = async |draft: &Draft| !attended || Keyboard.approve(draft).await;
+    Publisher::new(github, delivering, log).requiring(policy, key).deliver(confirm).await
+}
+
+/// A run on a local clone names only the clone, whose remotes say where it belongs.
+async fn connect(
+    args: &Args,
+    run: &Run,
+    host: &Host,
+    log: &Log,
+) -> Result<(GitHub, Option<RepoRef>), Failure> {
+    let passed = run.decision().is_some_and(|decision| decision.outcome.passed());
+    if let Some(subject) = run.subject().filter(|subject| passed && subject.github.is_none()) {
+        let place = args.repo.as_deref().unwrap_or(subject.repository.as_data());
+        return publish::locate(place, &host.env, log).await.map(|(github, repo)| (github, Some(repo)));
+    }
+    let named = run.subject().and_then(|subject| Some(subject.github.as_ref()?.host.as_str()));
+    Ok((GitHub::connect(&host.env, named, log).await?, None))
+}
+
+/// The folder is sealed, so the fix rounds are a new run.
+async fn repair(args: Args, dir: &Path, host: &Host) -> Result<u8, Failure> {
+    let Args { repo, how, output, model, sandbox, .. } = args;
+    let resumed = fix::Args {
+        resume: Some(dir.to_string_lossy().into()),
+        repo: RepoFlag { repo },
+        publish: PublishFlags { publish: true, how },
+        model,
+        sandbox,
+        output,
+        ..fix::Args::default()
+    };
+    fix::run(resumed, host).await
+}
+
+fn answer(run: &Run, dir: &Path, delivery: Delivery) -> Answer {
+    let mut result = RunResult { run_dir: Some(dir.to_string_lossy().into()), ..run.result() };
+    let mut conclude = |outcome: Outcome, code: &str, reason: &Untrusted| {
+        (result.outcome, result.exit_code) = (outcome, u8::from(!outcome.passed()));
+        (result.reason_code, result.reason, result.hint) = (code.into(), reason.clone(), None);
+    };
+    match delivery {
+        Delivery::Withheld { code, reason } => {
+            conclude(Outcome::NeedsHuman, code, &reason);
+            Answer { result, ci: None }
+        }
+        Delivery::Published { publication, ci } => {
+            match (ci.as_ref().filter(|ci| ci.failure().is_some()), run.decision()) {
+                (Some(ci), _) => conclude(Outcome::NeedsHuman, "ci_failed", &ci.detail),
+                // The run itself may have ended in an error, when its own publishing failed.
+                (None, Some(decision)) => conclude(decision.outcome, &decision.reason_code, &decision.reason),
+                (None, None) => {}
+            }
+            Answer { result: RunResult { pull_request: Some(publication.url), ..result }, ci }
+        }
+    }
+}
+
+fn show(answer: &Answer, dir: &Path) {
+    let step = |what: &str, text: &str| {
+        terminal::note(format!("  {what:<13} {}", Untrusted::new(text).for_terminal()))
+    };
+    if let Some(url) = &answer.result.pull_request {
+        terminal::note("");
+        step("Pull request", url.as_data());
+    }
+    if answer.ci.as_ref().is_some_and(|ci| ci.failure().is_some()) {
+        let dir = dir.to_string_lossy();
+        let quoted = shlex::try_quote(&dir).unwrap_or_default();
+        step("CI's log", &format!("{quoted}/{}", publish::CI_FAILURE_FILE));
+        step("Mend it", &format!("runner fix --resume {quoted} --publish --watch-ci"));
+    }
+}
