@@ -73,6 +73,19 @@ pub enum Change {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ChangeSet(pub BTreeMap<RepoPath, Change>);
 
+impl ChangeSet {
+    /// No real tree has one, and a checkout would write it through the link.
+    pub(crate) fn path_below_a_file(&self) -> Option<&RepoPath> {
+        let exists = |path: &[u8]| {
+            self.0.get(&RepoPath(path.to_vec())).is_some_and(|change| *change != Change::Deleted)
+        };
+        self.0
+            .keys()
+            .filter(|path| exists(&path.0))
+            .find(|RepoPath(path)| (0..path.len()).any(|end| path[end] == b'/' && exists(&path[..end])))
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ChangeKind {
     Added,
@@ -110,6 +123,21 @@ mod tests {
             assert_eq!(RepoPath::new(path), Err(BadPath::InsideGit), "{path:?}");
         }
         assert_eq!(RepoPath::new("a".repeat(5000)), Err(BadPath::TooLong));
+    }
+
+    #[test]
+    fn nothing_may_lie_below_a_link() {
+        let set = |top, below| {
+            ChangeSet(
+                [("a", top), ("a/b/c", below)]
+                    .map(|(path, change)| (RepoPath::new(path).unwrap(), change))
+                    .into(),
+            )
+        };
+        let link = || Change::Link(b"/etc".to_vec());
+        assert_eq!(set(link(), link()).path_below_a_file().unwrap().lossy(), "a/b/c");
+        assert_eq!(set(link(), Change::Deleted).path_below_a_file(), None);
+        assert_eq!(set(Change::Deleted, link()).path_below_a_file(), None);
     }
 
     #[test]

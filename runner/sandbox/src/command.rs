@@ -68,6 +68,17 @@ impl Command {
         self.log_output = false;
         self
     }
+
+    /// As a person would type it.
+    pub(crate) fn shown(&self) -> Untrusted {
+        match &self.program {
+            Program::Shell(script) => Untrusted::new(script),
+            Program::Argv(words) => {
+                let quoted = shlex::bytes::try_join(words.iter().map(Vec::as_slice));
+                Untrusted::from_bytes(&quoted.unwrap_or_else(|_| words.join(&b' ')))
+            }
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -1,15 +1,31 @@
 //! The host side of a sandbox: launchers, the channel and the egress proxy.
-#![allow(dead_code)]
+//!
+//! Whatever the guest says is untrusted: sizes are capped and paths are checked here.
 
+mod backend;
 mod change;
+mod channel;
 mod command;
 pub mod docker;
 pub mod egress;
+mod launcher;
+// The one part of the host that needs Linux.
+#[cfg_attr(not(target_os = "linux"), path = "native/elsewhere.rs")]
 pub mod native;
-mod pending;
+mod sandbox;
+mod scratch;
 mod settings;
+mod snapshot;
 
 pub use change::{BadPath, Change, ChangeKind, ChangeSet, ChangedPath, RepoPath};
 pub use command::{Command, Finished, Input, OutputStream, TIMED_OUT};
-pub use pending::{FileError, Launcher, Sandbox, Snapshot, remove_tree};
-pub use settings::{Backend, DEFAULT_WORKDIR, HOME, Settings, Start};
+pub use launcher::Launcher;
+pub use runner_guest::protocol::HOME;
+pub use runner_guest::remove_tree;
+pub use sandbox::{FileError, Sandbox};
+pub use scratch::Scratch;
+pub use settings::{Backend, DEFAULT_WORKDIR, Settings, Start};
+pub use snapshot::Snapshot;
+
+/// The guest program, static and built for Linux.
+pub(crate) static GUEST: &[u8] = include_bytes!(env!("RUNNER_GUEST_PATH"));

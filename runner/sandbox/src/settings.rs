@@ -9,8 +9,6 @@ use runner_policy::{Policy, Stage};
 
 use crate::Snapshot;
 
-/// The sandbox user's home folder.
-pub const HOME: &str = "/home/runner";
 /// Where the repository is, unless [`Settings::workdir`] says otherwise.
 pub const DEFAULT_WORKDIR: &str = "/work";
 
@@ -58,7 +56,8 @@ pub struct Settings {
     /// Variables for commands. They outrank those of [`Start`].
     pub env: BTreeMap<String, String>,
     pub policy: Arc<Policy>,
-    /// Holds the private storage of native sandboxes. Snapshots are cheapest on the same file system.
+    /// Holds the private storage of native sandboxes, and is swept at each start.
+    /// Snapshots are cheapest on the same file system.
     pub scratch_root: PathBuf,
     /// Used to find toolchains, the engine and the upstream proxy. Commands never see it.
     pub host_env: BTreeMap<String, String>,

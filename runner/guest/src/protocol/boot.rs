@@ -22,6 +22,8 @@ pub struct Boot {
     /// Absent in a container, where the engine has made the namespaces.
     pub native: Option<Native>,
     pub workdir: PathBuf,
+    /// Where to look for bash.
+    pub search_path: String,
     pub files: Vec<(PathBuf, Bytes)>,
     pub limits: Limits,
     /// The cgroups that may hold the limits. A native guest joins them.
@@ -86,6 +88,7 @@ pub enum ArgumentTest {
 /// What the guest obtained beyond namespaces and seccomp, without which it does not start.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Ready {
+    pub bash: Option<String>,
     pub landlock: bool,
     pub reports_calls: bool,
     pub memory_cgroup: bool,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use nix::errno::Errno;
@@ -66,7 +66,13 @@ pub fn run(boot: &Boot, premises: Premises, channel: &mut Channel) -> Result<()>
     let child_alarm = sys::child_alarm().step("watch for children")?;
     let confine::Confined { landlock, listener } = confine::confine(boot)?;
 
-    let ready = Ready { landlock, reports_calls: listener.is_some(), memory_cgroup, pids_cgroup, overlay };
+    let bash = boot
+        .search_path
+        .split(':')
+        .map(|folder| format!("{folder}/bash"))
+        .find(|path| Path::new(path).is_file());
+    let ready =
+        Ready { bash, landlock, reports_calls: listener.is_some(), memory_cgroup, pids_cgroup, overlay };
     channel.send(&FromGuest::Reply(0, Ok(Reply::Ready(ready))));
     let mut server = Server {
         boot,

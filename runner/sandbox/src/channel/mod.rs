@@ -1,0 +1,205 @@
+//! The host's end of the channel. Two tasks own the pipes, so a caller may drop any future without cutting a
+//! message in half.
+
+mod tunnels;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use runner_guest::protocol::{self, Boot, Bytes, CHUNK, FromGuest, Reply, Request, ToGuest};
+use runner_record::Failure;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tunnels::Tunnels;
+
+use crate::backend::LastWords;
+use crate::egress::Gateway;
+
+/// Any message but the reply to a request that asked for more.
+const SMALL_FRAME: usize = CHUNK + 1024;
+const QUEUE: usize = 32;
+/// How long the guest may be silent over anything but a command. Listing a million files takes a fraction.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// What the guest says about the current request.
+pub(crate) enum Heard {
+    Reply(Reply),
+    Output { stderr: bool, bytes: Bytes },
+    InputTaken,
+}
+
+#[derive(Clone)]
+pub(crate) struct Outbox(mpsc::Sender<Vec<u8>>);
+
+impl Outbox {
+    /// A dead guest is noticed by whoever waits for its reply.
+    pub async fn send(&self, message: ToGuest) {
+        let _ = self.0.send(protocol::encode(&message)).await;
+    }
+}
+
+pub(crate) struct Channel {
+    outbox: Outbox,
+    inbox: mpsc::Receiver<io::Result<FromGuest>>,
+    /// Lets one larger message through.
+    allowance: Arc<AtomicUsize>,
+    request: u64,
+    last_words: LastWords,
+    /// Dropping these closes the pipes, which ends the guest.
+    _tasks: JoinSet<()>,
+}
+
+impl Channel {
+    /// The reply to `boot` is the first thing to be heard.
+    pub fn open(
+        reader: impl AsyncRead + Send + Unpin + 'static,
+        writer: impl AsyncWrite + Send + Unpin + 'static,
+        last_words: LastWords,
+        gateway: Gateway,
+        boot: &Boot,
+    ) -> Self {
+        let (outbox, frames) = mpsc::channel(QUEUE);
+        let _ = outbox.try_send(protocol::encode(boot));
+        let (outbox, allowance) = (Outbox(outbox), Arc::<AtomicUsize>::default());
+        let (heard, inbox) = mpsc::channel(QUEUE);
+        let mut tasks = JoinSet::new();
+        tasks.spawn(write_frames(writer, frames));
+        tasks.spawn(read_frames(reader, allowance.clone(), Tunnels::new(gateway, outbox.clone()), heard));
+        Self { outbox, inbox, allowance, request: 0, last_words, _tasks: tasks }
+    }
+
+    pub fn outbox(&self) -> Outbox {
+        self.outbox.clone()
+    }
+
+    /// Abandons whatever request came before.
+    pub async fn request(&mut self, request: Request) {
+        self.request += 1;
+        self.outbox.send(ToGuest::Request(self.request, request)).await;
+    }
+
+    pub fn allow_reply_of(&self, bytes: u64) {
+        self.allowance.fetch_max(bytes as usize + SMALL_FRAME, Ordering::Relaxed);
+    }
+
+    pub async fn output_taken(&self) {
+        self.outbox.send(ToGuest::OutputTaken(self.request)).await;
+    }
+
+    /// Safe to cancel.
+    pub async fn hear(&mut self) -> Result<Heard, Failure> {
+        loop {
+            let message = match self.inbox.recv().await {
+                Some(Ok(message)) => message,
+                Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => return Err(broken(error)),
+                Some(Err(_)) | None => return Err(self.dead()),
+            };
+            return match message {
+                FromGuest::Reply(id, Ok(reply)) if id == self.request => Ok(Heard::Reply(reply)),
+                FromGuest::Reply(id, Err(why)) if id == self.request || id == 0 => Err(failed(why)),
+                FromGuest::Output { request, stderr, bytes } if request == self.request => {
+                    Ok(Heard::Output { stderr, bytes })
+                }
+                FromGuest::InputTaken(id) if id == self.request => Ok(Heard::InputTaken),
+                _ => continue,
+            };
+        }
+    }
+
+    pub async fn hear_soon(&mut self) -> Result<Heard, Failure> {
+        tokio::time::timeout(PATIENCE, self.hear()).await.unwrap_or_else(|_| Err(silent()))
+    }
+
+    pub async fn reply(&mut self) -> Result<Reply, Failure> {
+        match self.hear_soon().await? {
+            Heard::Reply(reply) => Ok(reply),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    pub async fn call(&mut self, request: Request) -> Result<Reply, Failure> {
+        self.request(request).await;
+        self.reply().await
+    }
+
+    /// For a request with nothing to report.
+    pub async fn order(&mut self, request: Request) -> Result<(), Failure> {
+        self.call(request).await.and_then(done)
+    }
+
+    fn dead(&self) -> Failure {
+        let message = match self.last_words.text() {
+            words if words.is_empty() => "the sandbox ended unexpectedly".to_owned(),
+            words => format!("the sandbox ended unexpectedly: {words}"),
+        };
+        Failure::service("sandbox_died", message)
+            .hint("it was killed, or ran out of memory (limits.memory), or its engine stopped; `runner doctor` checks the machine")
+    }
+}
+
+pub(crate) fn done(reply: Reply) -> Result<(), Failure> {
+    if matches!(reply, Reply::Done) { Ok(()) } else { Err(out_of_turn()) }
+}
+
+pub(crate) fn out_of_turn() -> Failure {
+    broken("it answered out of turn")
+}
+
+pub(crate) fn silent() -> Failure {
+    broken("it stopped answering")
+}
+
+pub(crate) fn broken(why: impl std::fmt::Display) -> Failure {
+    Failure::service("sandbox_broken", format!("the sandbox's guest cannot be trusted further: {why}"))
+}
+
+fn failed(why: String) -> Failure {
+    let failure = Failure::service("sandbox_failed", format!("the sandbox {why:.2000}"));
+    if why.contains("No space left") { failure.hint("free some disk space, then run again") } else { failure }
+}
+
+async fn write_frames(mut writer: impl AsyncWrite + Unpin, mut frames: mpsc::Receiver<Vec<u8>>) {
+    while let Some(frame) = frames.recv().await {
+        if writer.write_all(&frame).await.and(writer.flush().await).is_err() {
+            return;
+        }
+    }
+}
+
+async fn read_frames(
+    reader: impl AsyncRead + Unpin,
+    allowance: Arc<AtomicUsize>,
+    mut tunnels: Tunnels,
+    heard: mpsc::Sender<io::Result<FromGuest>>,
+) {
+    let mut reader = BufReader::new(reader);
+    let error = loop {
+        match read_frame(&mut reader, &allowance).await {
+            Ok(FromGuest::Tunnel(id, event)) => {
+                if let Err(why) = tunnels.hear(id, event) {
+                    break invalid(why);
+                }
+            }
+            Ok(message) => drop(heard.send(Ok(message)).await),
+            Err(error) => break error,
+        }
+    };
+    let _ = heard.send(Err(error)).await;
+}
+
+async fn read_frame(reader: &mut (impl AsyncRead + Unpin), allowance: &AtomicUsize) -> io::Result<FromGuest> {
+    let length = reader.read_u32_le().await? as usize;
+    if length > SMALL_FRAME && length > allowance.swap(0, Ordering::Relaxed) {
+        return Err(invalid("it sent more than was asked for"));
+    }
+    let mut body = vec![0; length];
+    reader.read_exact(&mut body).await?;
+    protocol::decode(&body)
+}
+
+fn invalid(why: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, why)
+}

@@ -1,0 +1,180 @@
+//! One container, with the guest as PID 1 and its standard streams as the channel.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use bollard::container::{AttachContainerResults, LogOutput};
+use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig};
+use bollard::query_parameters::{
+    AttachContainerOptionsBuilder, RemoveContainerOptionsBuilder, WaitContainerOptionsBuilder,
+};
+use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, TryStreamExt};
+use runner_guest::protocol::{Boot, HOME, HOSTNAME, RUN_DIR, USER_ID};
+use runner_record::Failure;
+use tokio_util::io::StreamReader;
+
+use super::image::GUEST_PATH;
+use super::{Engine, failed, has_status, owner};
+use crate::backend::{Enclosure, LastWords, Launched, cpu_quota};
+
+/// Where a container sees its own cgroup, under version 2 and version 1.
+const CGROUPS: [&str; 4] =
+    ["/sys/fs/cgroup", "/sys/fs/cgroup/memory", "/sys/fs/cgroup/pids", "/sys/fs/cgroup/cpu"];
+const REMOVAL: Duration = Duration::from_secs(120);
+
+/// Removed when dropped, with its volumes.
+pub(super) struct Container {
+    engine: Engine,
+    id: Option<String>,
+}
+
+impl Container {
+    pub async fn create(engine: &Engine, body: ContainerCreateBody) -> Result<Self, Failure> {
+        let body = ContainerCreateBody { labels: Some(owner::labels()), ..body };
+        let created =
+            engine.client().create_container(None, body).await.map_err(failed("create a container"))?;
+        Ok(Self { engine: engine.clone(), id: Some(created.id) })
+    }
+
+    pub fn id(&self) -> &str {
+        self.id.as_deref().unwrap_or_default()
+    }
+
+    pub async fn remove(mut self) {
+        if let Some(id) = self.id.take() {
+            remove(&self.engine, &id).await;
+        }
+    }
+
+    async fn attach_and_start(&self) -> Result<AttachContainerResults, Failure> {
+        let client = self.engine.client();
+        let streams =
+            AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).stderr(true).build();
+        let attached = client
+            .attach_container(self.id(), Some(streams))
+            .await
+            .map_err(failed("attach to a container"))?;
+        client.start_container(self.id(), None).await.map_err(failed("start a container"))?;
+        Ok(attached)
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
+            let engine = self.engine.clone();
+            runtime.spawn(async move { remove(&engine, &id).await });
+        }
+    }
+}
+
+impl Enclosure for Container {
+    fn give_folders(&self, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn end(self: Box<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(self.remove())
+    }
+}
+
+/// What cannot be removed now is left for a later sweep.
+pub(super) async fn remove(engine: &Engine, id: &str) {
+    let options = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
+    let removal = async {
+        // A conflict means that the engine is removing it already.
+        if engine
+            .client()
+            .remove_container(id, Some(options))
+            .await
+            .is_err_and(|error| has_status(&error, 409))
+        {
+            let removed = WaitContainerOptionsBuilder::new().condition("removed").build();
+            engine.client().wait_container(id, Some(removed)).next().await;
+        }
+    };
+    let _ = tokio::time::timeout(REMOVAL, removal).await;
+}
+
+pub(super) async fn start(
+    engine: &Engine,
+    image: &str,
+    runtime: Option<String>,
+    boot: &mut Boot,
+) -> Result<Launched, Failure> {
+    boot.cgroups = CGROUPS.map(Into::into).to_vec();
+    let container = Container::create(engine, describe(image, runtime, boot)).await?;
+    let AttachContainerResults { output, input } = match container.attach_and_start().await {
+        Ok(attached) => attached,
+        Err(failure) => {
+            container.remove().await;
+            return Err(failure);
+        }
+    };
+    let last_words = LastWords::default();
+    let words = last_words.clone();
+    let stdout = output.map_err(io::Error::other).map_ok(move |output| match output {
+        LogOutput::StdOut { message } => message,
+        other => {
+            words.add(&other.into_bytes());
+            Default::default()
+        }
+    });
+    Ok(Launched {
+        reader: Box::new(StreamReader::new(stdout)),
+        writer: Box::new(input),
+        last_words,
+        enclosure: Box::new(container),
+    })
+}
+
+fn describe(image: &str, runtime: Option<String>, boot: &Boot) -> ContainerCreateBody {
+    let words = |words: &[&str]| Some(words.iter().map(|&word| word.to_owned()).collect::<Vec<_>>());
+    let memory = Some(boot.limits.memory as i64);
+    let (cpu_quota, cpu_period) = cpu_quota(boot.limits).unzip();
+    let tmpfs = [(RUN_DIR, "mode=1777,size=16m"), ("/var/tmp", "mode=1777,exec")];
+    let host_config = HostConfig {
+        network_mode: Some("none".to_owned()),
+        extra_hosts: words(&[&format!("{HOSTNAME}:127.0.0.1")]),
+        // Otherwise the engine copies in the host's resolvers and search domains.
+        dns: words(&["127.0.0.1"]),
+        dns_search: words(&["."]),
+        ipc_mode: Some("private".to_owned()),
+        readonly_rootfs: Some(true),
+        cap_drop: words(&["ALL"]),
+        security_opt: words(&["no-new-privileges"]),
+        init: Some(false),
+        runtime,
+        tmpfs: Some(tmpfs.map(|(path, options)| (path.to_owned(), options.to_owned())).into()),
+        shm_size: memory,
+        memory,
+        memory_swap: memory,
+        pids_limit: Some(boot.limits.processes as i64),
+        cpu_quota,
+        cpu_period,
+        // Any other driver would write the channel to disk.
+        log_config: Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
+        auto_remove: Some(true),
+        ..HostConfig::default()
+    };
+    ContainerCreateBody {
+        image: Some(image.to_owned()),
+        entrypoint: words(&[GUEST_PATH]),
+        cmd: words(&["serve"]),
+        healthcheck: Some(HealthConfig { test: words(&["NONE"]), ..HealthConfig::default() }),
+        user: Some(format!("{USER_ID}:{USER_ID}")),
+        hostname: Some(HOSTNAME.to_owned()),
+        working_dir: Some("/".to_owned()),
+        volumes: words(&[&boot.workdir.to_string_lossy(), HOME, "/tmp"]),
+        // When our connection ends, even by SIGKILL, the guest reads the end of its input and exits.
+        open_stdin: Some(true),
+        stdin_once: Some(true),
+        attach_stdin: Some(true),
+        attach_stdout: Some(true),
+        attach_stderr: Some(true),
+        host_config: Some(host_config),
+        ..ContainerCreateBody::default()
+    }
+}

@@ -1,0 +1,257 @@
+//! The operator's image, with one layer more: the guest, the sandbox user, and folders that this user owns.
+//!
+//! The layer is made once for each image and guest. Uploading the same into each container would cost more
+//! than starting it, and a read-only root takes no upload.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::path::Path;
+
+use bollard::models::{ContainerConfig, ContainerCreateBody, HostConfig, ImageInspect};
+use bollard::query_parameters::{
+    CommitContainerOptionsBuilder, CreateImageOptionsBuilder, DownloadFromContainerOptionsBuilder,
+    ListImagesOptionsBuilder, RemoveImageOptions, UploadToContainerOptionsBuilder,
+};
+use futures_util::{StreamExt, TryStreamExt};
+use runner_guest::protocol::{HOME, USER_ID};
+use runner_record::log::Log;
+use runner_record::{Failure, sha256};
+use tar::{EntryType, Header};
+use tokio_util::io::ReaderStream;
+
+use super::container::Container;
+use super::{Engine, engine, failed, has_status, owner};
+use crate::backend::name_files;
+use crate::{GUEST, Scratch, Settings};
+
+pub(super) const GUEST_PATH: &str = "/.runner/guest";
+const REPOSITORY: &str = "runner-sandbox";
+/// Raised when the layer's contents change in a way that the guest's bytes do not show.
+const LAYOUT: u32 = 1;
+const KEPT_SECONDS: i64 = 14 * 24 * 3600;
+
+pub(super) struct Image {
+    pub name: String,
+    pub id: String,
+    pub env: BTreeMap<String, String>,
+    /// The name of the image that has the added layer.
+    pub with_guest: String,
+}
+
+impl Image {
+    pub async fn obtain(
+        engine: &Engine,
+        name: &str,
+        workdir: &str,
+        settings: &Settings,
+        log: &Log,
+    ) -> Result<Self, Failure> {
+        let inspected = inspect_or_pull(engine, name, log).await?;
+        let id = inspected.id.unwrap_or_default();
+        let variables = inspected.config.and_then(|config| config.env).unwrap_or_default();
+        let env = variables
+            .iter()
+            .filter_map(|pair| pair.split_once('='))
+            .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let key = sha256(
+            format!("{LAYOUT} {id} {workdir} {} {}", settings.seed_from_image, sha256(GUEST)).as_bytes(),
+        );
+        let image = Self {
+            name: name.to_owned(),
+            id,
+            env: env.collect(),
+            with_guest: format!("{REPOSITORY}:{}", &key[..24]),
+        };
+        if engine.client().inspect_image(&image.with_guest).await.is_err() {
+            let _one_at_a_time = lock(&settings.scratch_root).await;
+            if engine.client().inspect_image(&image.with_guest).await.is_err() {
+                remove_old_layers(engine).await;
+                image.add_layer(engine, workdir, settings).await?;
+            }
+        }
+        Ok(image)
+    }
+
+    /// The container is never started, so nothing of the image runs.
+    async fn add_layer(&self, engine: &Engine, workdir: &str, settings: &Settings) -> Result<(), Failure> {
+        let body = ContainerCreateBody {
+            image: Some(self.id.clone()),
+            entrypoint: Some(vec![GUEST_PATH.to_owned()]),
+            host_config: Some(HostConfig { network_mode: Some("none".to_owned()), ..HostConfig::default() }),
+            ..ContainerCreateBody::default()
+        };
+        let container = Container::create(engine, body).await?;
+        let added = self.fill_and_commit(engine, container.id(), workdir, settings).await;
+        container.remove().await;
+        added
+    }
+
+    async fn fill_and_commit(
+        &self,
+        engine: &Engine,
+        container: &str,
+        workdir: &str,
+        settings: &Settings,
+    ) -> Result<(), Failure> {
+        let scratch = Scratch::new(&settings.scratch_root)?;
+        let existing = |path| download(engine, container, path, scratch.path());
+        let (work, home) = (existing(workdir).await?, existing(HOME).await?);
+        if settings.seed_from_image && work.is_none() {
+            return Err(Failure::input(
+                "nothing_to_seed",
+                format!("the image {} has no {workdir}", self.name),
+            )
+            .hint("set [sandbox] workdir to the folder of the image's checkout, or remove seed_from_image"));
+        }
+        let layer = layer([(workdir, work), (HOME, home)], scratch.path())
+            .map_err(|error| Failure::io("prepare the image", error))?;
+        let body =
+            bollard::body_try_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(layer), 1 << 20));
+        let at_root = UploadToContainerOptionsBuilder::new().path("/").build();
+        engine
+            .client()
+            .upload_to_container(container, Some(at_root), body)
+            .await
+            .map_err(failed("add the guest to the image"))?;
+        let tag = &self.with_guest[REPOSITORY.len() + 1..];
+        let commit = CommitContainerOptionsBuilder::new()
+            .container(container)
+            .repo(REPOSITORY)
+            .tag(tag)
+            .pause(false)
+            .build();
+        // The container's owner must not pass to the image, and from there to a user's own containers.
+        let labels = Some(owner::labels().into_keys().map(|label| (label, String::new())).collect());
+        let config = ContainerConfig { labels, ..ContainerConfig::default() };
+        engine
+            .client()
+            .commit_container(commit, config)
+            .await
+            .map(drop)
+            .map_err(failed("save the prepared image"))
+    }
+}
+
+async fn inspect_or_pull(engine: &Engine, name: &str, log: &Log) -> Result<ImageInspect, Failure> {
+    let unavailable = |error: bollard::errors::Error| {
+        Failure::input(
+            "no_image",
+            format!("the image {name} is not at hand, and cannot be pulled: {}", engine::explain(&error)),
+        )
+        .hint("check its name; pull a private image with `docker pull` first; `runner image` builds ours")
+    };
+    let client = engine.client();
+    if let Ok(inspected) = client.inspect_image(name).await {
+        return Ok(inspected);
+    }
+    log.notice(format!("pulling the image {name}"));
+    // Without a tag the engine would pull every tag.
+    let is_tagged = name.rsplit('/').next().is_some_and(|last| last.contains(':'));
+    let reference = if is_tagged { name.to_owned() } else { format!("{name}:latest") };
+    let pull = client.create_image(
+        Some(CreateImageOptionsBuilder::new().from_image(&reference).build()),
+        None,
+        None,
+    );
+    pull.try_for_each(async |_| Ok(())).await.map_err(unavailable)?;
+    client.inspect_image(name).await.map_err(unavailable)
+}
+
+/// Saves the same work being done by several runs at once. Nothing breaks without it.
+async fn lock(scratch_root: &Path) -> Option<File> {
+    std::fs::create_dir_all(scratch_root).ok()?;
+    let folder = File::open(scratch_root).ok()?;
+    tokio::task::spawn_blocking(move || folder.lock().map(|()| folder).ok()).await.ok()?
+}
+
+/// The engine refuses to remove one that a container is using.
+async fn remove_old_layers(engine: &Engine) {
+    let ours =
+        ListImagesOptionsBuilder::new().filters(&HashMap::from([("reference", vec![REPOSITORY])])).build();
+    let images = engine.client().list_images(Some(ours)).await.unwrap_or_default();
+    for tag in images
+        .iter()
+        .filter(|image| owner::now() - image.created > KEPT_SECONDS)
+        .flat_map(|image| &image.repo_tags)
+    {
+        if tag.starts_with(&format!("{REPOSITORY}:")) {
+            let options = RemoveImageOptions { noprune: true, ..RemoveImageOptions::default() };
+            let _ = engine.client().remove_image(tag, Some(options), None).await;
+        }
+    }
+}
+
+/// A folder of the image as a tar file, if the image has it.
+async fn download(
+    engine: &Engine,
+    container: &str,
+    path: &str,
+    scratch: &Path,
+) -> Result<Option<File>, Failure> {
+    let unwritten = |error| Failure::io("keep a folder of the image", error);
+    let mut file = tempfile::tempfile_in(scratch).map_err(unwritten)?;
+    let options = DownloadFromContainerOptionsBuilder::new().path(path).build();
+    let mut chunks = engine.client().download_from_container(container, Some(options));
+    while let Some(chunk) = chunks.next().await {
+        match chunk {
+            Err(error) if has_status(&error, 404) => return Ok(None),
+            chunk => file.write_all(&chunk.map_err(failed("read the image"))?).map_err(unwritten)?,
+        }
+    }
+    file.rewind().map_err(unwritten)?;
+    Ok(Some(file))
+}
+
+/// A volume takes its owner and first contents from the image's folder at the same place.
+fn layer(folders: [(&str, Option<File>); 2], scratch: &Path) -> io::Result<File> {
+    let mut layer = tar::Builder::new(tempfile::tempfile_in(scratch)?);
+    let mut add = |path: &str, kind, mode, owner: u32, bytes: &[u8]| {
+        let mut header = Header::new_gnu();
+        header.set_entry_type(kind);
+        header.set_mode(mode);
+        header.set_uid(owner.into());
+        header.set_gid(owner.into());
+        header.set_size(bytes.len() as u64);
+        layer.append_data(&mut header, path.trim_start_matches('/'), bytes)
+    };
+    add(GUEST_PATH, EntryType::Regular, 0o555, 0, GUEST)?;
+    for (path, text) in name_files().iter().filter(|(path, _)| *path != "/etc/hosts") {
+        add(path, EntryType::Regular, 0o644, 0, text.as_bytes())?;
+    }
+    // Prepared images keep toolchains and their .bashrc in root's home.
+    add("/root", EntryType::Directory, 0o755, 0, &[])?;
+    add("/tmp", EntryType::Directory, 0o1777, 0, &[])?;
+    for (path, _) in &folders {
+        add(path, EntryType::Directory, 0o755, USER_ID, &[])?;
+    }
+    for (path, existing) in folders {
+        let parent = Path::new(path.trim_start_matches('/')).parent().unwrap_or(Path::new(""));
+        existing.map_or(Ok(()), |existing| give_to_user(existing, parent, &mut layer))?;
+    }
+    let mut file = layer.into_inner()?;
+    file.rewind()?;
+    Ok(file)
+}
+
+/// Copies entries from one archive to the other, without unpacking any.
+fn give_to_user(from: File, parent: &Path, layer: &mut tar::Builder<File>) -> io::Result<()> {
+    for entry in tar::Archive::new(io::BufReader::new(from)).entries()? {
+        let entry = entry?;
+        let (old, path) = (entry.header(), parent.join(entry.path()?));
+        let mut header = Header::new_gnu();
+        header.set_entry_type(old.entry_type());
+        header.set_mode(old.mode()? & 0o777);
+        header.set_mtime(old.mtime()?);
+        header.set_uid(USER_ID.into());
+        header.set_gid(USER_ID.into());
+        header.set_size(entry.size());
+        match (old.entry_type(), entry.link_name()?) {
+            (EntryType::Symlink, Some(target)) => layer.append_link(&mut header, path, target)?,
+            (EntryType::Link, Some(first)) => layer.append_link(&mut header, path, parent.join(first))?,
+            (EntryType::Regular | EntryType::Directory, _) => layer.append_data(&mut header, path, entry)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}

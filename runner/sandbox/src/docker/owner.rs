@@ -1,0 +1,79 @@
+//! The labels that tie a container to the process that made it, and the sweep that reads them.
+
+use std::collections::HashMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use bollard::models::{ContainerSummary, ContainerSummaryStateEnum};
+use bollard::query_parameters::ListContainersOptionsBuilder;
+use nix::errno::Errno;
+use nix::sys::signal::kill;
+use nix::unistd::{Pid, gethostname};
+
+use super::{Engine, container};
+
+const LABEL: &str = "runner.sandbox";
+/// No container waits this long to be started, so one that has is a leftover, whoever made it.
+const ABANDONED_SECONDS: i64 = 3600;
+
+/// The place where our process id means something. Several machines and containers may share an engine.
+fn place() -> String {
+    let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    format!("{}/{}", gethostname().unwrap_or_default().display(), namespace.display())
+}
+
+pub(super) fn labels() -> HashMap<String, String> {
+    [(LABEL.to_owned(), format!("{}@{}", std::process::id(), place()))].into()
+}
+
+pub(super) fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs() as i64)
+}
+
+/// A running container ends by itself when its host dies. This is for those that were never started, or
+/// whose engine was restarted.
+pub(super) async fn sweep(engine: &Engine) {
+    let filters = HashMap::from([("label", vec![LABEL])]);
+    let options = ListContainersOptionsBuilder::new().all(true).filters(&filters).build();
+    for summary in engine.client().list_containers(Some(options)).await.unwrap_or_default() {
+        if let Some(id) = summary.id.as_ref().filter(|_| is_leftover(&summary)) {
+            container::remove(engine, id).await;
+        }
+    }
+}
+
+fn is_leftover(summary: &ContainerSummary) -> bool {
+    let owner = summary.labels.as_ref().and_then(|labels| labels.get(LABEL)?.split_once('@'));
+    let Some((pid, its_place)) = owner else { return false };
+    let is_dead = |pid| pid > 0 && kill(Pid::from_raw(pid), None) == Err(Errno::ESRCH);
+    let is_idle = !matches!(
+        summary.state,
+        Some(ContainerSummaryStateEnum::RUNNING | ContainerSummaryStateEnum::PAUSED)
+    );
+    (its_place == place() && pid.parse().is_ok_and(is_dead))
+        || (is_idle && summary.created.is_some_and(|created| now() - created > ABANDONED_SECONDS))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_no_live_run_can_own_is_a_leftover() {
+        let leftover = |owner: String, state, age| {
+            let labels = Some([(LABEL.to_owned(), owner)].into());
+            is_leftover(&ContainerSummary {
+                labels,
+                state: Some(state),
+                created: Some(now() - age),
+                ..Default::default()
+            })
+        };
+        let (created, running) = (ContainerSummaryStateEnum::CREATED, ContainerSummaryStateEnum::RUNNING);
+        let dead = i32::MAX;
+        assert!(leftover(format!("{dead}@{}", place()), running, 0));
+        assert!(leftover(format!("{dead}@elsewhere"), created, 2 * ABANDONED_SECONDS));
+        assert!(!leftover(labels()[LABEL].clone(), created, 0));
+        assert!(!leftover(format!("{dead}@elsewhere"), created, 0));
+        assert!(!leftover(format!("{dead}@elsewhere"), running, 2 * ABANDONED_SECONDS));
+    }
+}

@@ -1,0 +1,30 @@
+//! The native backend on a host that is not Linux, where there is none.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use runner_record::Failure;
+use runner_record::event::Isolation;
+
+use crate::backend::Driver;
+use crate::{Scratch, Settings};
+
+fn unavailable() -> Failure {
+    Failure::input("no_native_backend", "the native backend needs Linux").hint("use `--backend docker`")
+}
+
+pub async fn check(_: &Path, _: &BTreeMap<String, String>) -> Result<Isolation, Failure> {
+    Err(unavailable())
+}
+
+pub(crate) fn driver(_: &Settings, _: &str) -> Result<Box<dyn Driver>, Failure> {
+    Err(unavailable())
+}
+
+pub(crate) fn sweep(scratch_root: &Path) {
+    Scratch::sweep(scratch_root, |_| {});
+}
+
+pub(crate) fn explain(failure: Failure) -> Failure {
+    failure
+}

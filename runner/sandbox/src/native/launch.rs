@@ -1,0 +1,212 @@
+//! Starting the guest from memory, with private storage in a scratch folder.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use futures_util::future::BoxFuture;
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::unistd::{getegid, geteuid};
+use runner_guest::protocol::{self, Boot, HOME, Part};
+use runner_record::Failure;
+use runner_record::event::Isolation;
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, Command};
+
+use super::toolchains::Toolchains;
+use super::{cgroup, system};
+use crate::backend::{Driver, Enclosure, LastWords, Launched};
+use crate::{GUEST, Scratch, Settings, Snapshot};
+
+/// What the sandbox user is on the host when root runs us: an id that distributions leave unused.
+const UNUSED_ID: u32 = 65533;
+/// The folders that a snapshot keeps.
+const KEPT: [&str; 2] = ["work", "home"];
+const MFD_EXEC: MFdFlags = MFdFlags::from_bits_retain(0x10);
+
+pub(super) struct Native {
+    guest: File,
+    scratch_root: PathBuf,
+    host_uid: u32,
+    host_gid: u32,
+    root: BTreeMap<PathBuf, Part>,
+    env: BTreeMap<String, String>,
+    cgroups: Vec<cgroup::Parent>,
+    use_overlay: bool,
+}
+
+impl Native {
+    pub fn new(settings: &Settings, workdir: &str) -> Result<Self, Failure> {
+        let guest = load_guest().map_err(|error| {
+            Failure::io("load the guest", error)
+                .hint("`sysctl vm.memfd_noexec` must be below 2; or use `--backend docker`")
+        })?;
+        let (host_uid, host_gid) = if geteuid().is_root() && is_mapped(UNUSED_ID) {
+            (UNUSED_ID, UNUSED_ID)
+        } else {
+            (geteuid().as_raw(), getegid().as_raw())
+        };
+        let toolchains = Toolchains::find(&settings.host_env, Path::new(workdir));
+        Ok(Self {
+            guest,
+            scratch_root: settings.scratch_root.clone(),
+            host_uid,
+            host_gid,
+            root: system::root(&toolchains, settings),
+            env: toolchains.env,
+            cgroups: cgroup::parents(),
+            use_overlay: settings.host_env.get("RUNNER_SNAPSHOTS").is_none_or(|way| way != "copy"),
+        })
+    }
+
+    fn start(&self, boot: &mut Boot, from: Option<&Snapshot>) -> Result<Launched, Failure> {
+        // First, so that it loads while the folders are made. A fresh program holds none of our memory.
+        let mut warden = Command::new(format!("/proc/self/fd/{}", self.guest.as_raw_fd()))
+            .arg0("runner-guest")
+            .env_clear()
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(|error| Failure::io("start the guest", error))?;
+        let (Some(writer), Some(reader), Some(mut stderr)) =
+            (warden.stdin.take(), warden.stdout.take(), warden.stderr.take())
+        else {
+            unreachable!("all three are piped")
+        };
+        let last_words = LastWords::default();
+        let words = last_words.clone();
+        tokio::spawn(async move {
+            let mut buffer = [0; 512];
+            while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
+                words.add(&buffer[..count]);
+            }
+        });
+
+        let mut scratch = Scratch::new(&self.scratch_root)?;
+        let mut root = self.root.clone();
+        root.extend(
+            self.storage(scratch.path(), &boot.workdir, from)
+                .map_err(|error| Failure::io("make the sandbox's folders", error))?,
+        );
+        boot.cgroups = cgroup::create(&self.cgroups, scratch.path(), boot.limits);
+        boot.native = Some(protocol::Native {
+            host_uid: self.host_uid,
+            host_gid: self.host_gid,
+            scratch: scratch.path().to_owned(),
+            root: root.into_iter().collect(),
+        });
+        scratch.disown();
+        let enclosure = Box::new(Warded { warden, scratch });
+        Ok(Launched { reader: Box::new(reader), writer: Box::new(writer), last_words, enclosure })
+    }
+
+    fn storage(
+        &self,
+        scratch: &Path,
+        workdir: &Path,
+        from: Option<&Snapshot>,
+    ) -> io::Result<Vec<(PathBuf, Part)>> {
+        let folder = |name: &str, mode| {
+            let path = scratch.join(name);
+            fs::create_dir(&path)?;
+            fs::set_permissions(&path, Permissions::from_mode(mode))?;
+            chown(&path, Some(self.host_uid), Some(self.host_gid)).map(|()| path)
+        };
+        let mut parts = Vec::new();
+        for (name, inside) in [("tmp", "/tmp"), ("var-tmp", "/var/tmp")] {
+            parts.push((inside.into(), Part::Writable(folder(name, 0o1777)?)));
+        }
+        for (name, inside) in KEPT.into_iter().zip([workdir, Path::new(HOME)]) {
+            let upper = folder(name, 0o755)?;
+            let part = match from {
+                Some(snapshot) => Part::Layered {
+                    lower: snapshot.dir().join(name),
+                    upper,
+                    work: self.use_overlay.then(|| folder(&format!("{name}-overlay"), 0o700)).transpose()?,
+                },
+                None => Part::Writable(upper),
+            };
+            parts.push((inside.to_owned(), part));
+        }
+        Ok(parts)
+    }
+}
+
+impl Driver for Native {
+    fn env(&self) -> BTreeMap<String, String> {
+        self.env.clone()
+    }
+
+    /// Installing or upgrading a system package touches /usr/bin.
+    fn identity(&self) -> String {
+        let touched =
+            ["/usr/bin", "/usr/local/bin"].map(|folder| fs::metadata(folder).map_or(0, |meta| meta.mtime()));
+        format!("{} {touched:?}", self.host_uid)
+    }
+
+    fn isolation(&self) -> Isolation {
+        let note = "the sandbox user is the host's root, since no other id is mapped here";
+        let notes = (self.host_uid == 0).then(|| note.to_owned()).into_iter().collect();
+        Isolation { backend: "native".to_owned(), notes, ..Isolation::default() }
+    }
+
+    fn launch<'a>(
+        &'a self,
+        boot: &'a mut Boot,
+        from: Option<&'a Snapshot>,
+    ) -> BoxFuture<'a, Result<Launched, Failure>> {
+        Box::pin(async move { self.start(boot, from) })
+    }
+}
+
+struct Warded {
+    warden: Child,
+    scratch: Scratch,
+}
+
+impl Enclosure for Warded {
+    fn give_folders(&self, dir: &Path) -> io::Result<()> {
+        KEPT.iter().try_for_each(|name| fs::rename(self.scratch.path().join(name), dir.join(name)))
+    }
+
+    fn end(mut self: Box<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let _ = self.warden.wait().await;
+            // Both are gone already, unless the warden was killed.
+            cgroup::remove_recorded(self.scratch.path());
+            let _ = runner_guest::remove_tree(self.scratch.path());
+        })
+    }
+}
+
+/// A sealed file in memory, so that the guest is never on a disk and nobody can alter it.
+fn load_guest() -> io::Result<File> {
+    let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
+    // Kernels before 6.3 do not know MFD_EXEC, and do not need it.
+    let memory =
+        memfd_create(c"runner-guest", flags | MFD_EXEC).or_else(|_| memfd_create(c"runner-guest", flags))?;
+    let mut guest = File::from(memory);
+    guest.write_all(GUEST)?;
+    let seals =
+        SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_SEAL;
+    fcntl(&guest, FcntlArg::F_ADD_SEALS(seals))?;
+    Ok(guest)
+}
+
+/// Root in a container may have few ids to give out.
+fn is_mapped(id: u32) -> bool {
+    ["/proc/self/uid_map", "/proc/self/gid_map"].iter().all(|map| {
+        fs::read_to_string(map).unwrap_or_default().lines().any(|line| {
+            let numbers: Vec<u64> =
+                line.split_whitespace().filter_map(|number| number.parse().ok()).collect();
+            matches!(numbers[..], [first, _, count] if (first..first + count).contains(&id.into()))
+        })
+    })
+}

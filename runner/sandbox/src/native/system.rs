@@ -1,0 +1,111 @@
+//! What a native sandbox sees of the host: its system folders, a few files of /etc, and toolchains.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use runner_guest::protocol::{HOME, HOSTNAME, Part};
+
+use super::toolchains::Toolchains;
+use crate::Settings;
+use crate::backend::name_files;
+
+pub(super) const FOLDERS: [&str; 9] =
+    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
+
+/// /etc is where credentials live, so it is built up from a list: what loaders, TLS and runtimes read.
+const ETC: [&str; 26] = [
+    "alternatives",
+    "ca-certificates/extracted",
+    "crypto-policies",
+    "debian_version",
+    "fonts",
+    "ld.so.cache",
+    "ld.so.conf",
+    "ld.so.conf.d",
+    "magic",
+    "maven/logging",
+    "maven/m2.conf",
+    "mime.types",
+    "os-release",
+    "perl",
+    "php",
+    "pki/ca-trust",
+    "pki/java",
+    "pki/tls/cert.pem",
+    "pki/tls/certs",
+    "pki/tls/openssl.cnf",
+    "protocols",
+    "R",
+    "services",
+    "ssl/cert.pem",
+    "ssl/certs",
+    "ssl/openssl.cnf",
+];
+/// Folders of /etc that carry a version in their name.
+const ETC_PREFIXES: [&str; 3] = ["java", "python", "ld-musl"];
+
+/// Places under /usr for the operator's own sources and settings.
+const PRIVATE: [&str; 6] =
+    ["/usr/src", "/usr/etc", "/usr/pip.conf", "/usr/local/src", "/usr/local/etc", "/usr/local/pip.conf"];
+
+pub(super) fn root(toolchains: &Toolchains, settings: &Settings) -> BTreeMap<PathBuf, Part> {
+    let mut root = BTreeMap::new();
+    let read_only = |path: PathBuf| (path.clone(), Part::ReadOnly(path));
+    for folder in FOLDERS.map(PathBuf::from) {
+        match fs::read_link(&folder) {
+            Ok(target) => root.extend([(folder, Part::Link(target))]),
+            Err(_) => root.extend(folder.exists().then(|| read_only(folder))),
+        }
+    }
+    root.extend(etc().map(read_only).chain(toolchains.exposed.iter().cloned().map(read_only)));
+    root.extend(toolchains.links.iter().map(|(link, target)| (link.clone(), Part::Link(target.clone()))));
+    root.extend(own_files());
+
+    let home = settings.host_env.get("HOME").map(PathBuf::from);
+    let project = settings
+        .host_env
+        .get("PWD")
+        .and_then(|here| Path::new(here).ancestors().find(|folder| folder.join(".git").exists()));
+    let private = PRIVATE.map(PathBuf::from).into_iter().chain(toolchains.private.iter().cloned());
+    let private = private.chain(
+        [home.clone(), project.map(Path::to_owned), Some(settings.scratch_root.clone())]
+            .into_iter()
+            .flatten(),
+    );
+    for path in private.filter_map(|path| path.canonicalize().ok()) {
+        let covering = path.ancestors().find_map(|folder| Some((folder, root.get(folder)?)));
+        if matches!(covering, Some((folder, Part::ReadOnly(_))) if folder != path) {
+            root.insert(path, Part::Hidden);
+        }
+    }
+    // Toolchains are exposed by their real paths, but their scripts name the home as the user does.
+    if let Some(home) = home.filter(|home| home.is_absolute() && home != Path::new(HOME))
+        && let Ok(real) = home.canonicalize()
+        && real != home
+        && toolchains.exposed.iter().any(|path| path.starts_with(&real))
+    {
+        root.insert(home, Part::Link(real));
+    }
+    root
+}
+
+fn etc() -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir("/etc").into_iter().flatten().flatten();
+    let versioned = entries.filter(|entry| {
+        ETC_PREFIXES.iter().any(|prefix| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
+    });
+    let listed = ETC.iter().map(|name| Path::new("/etc").join(name));
+    listed.chain(versioned.map(|entry| entry.path())).filter(|path| path.exists())
+}
+
+fn own_files() -> impl Iterator<Item = (PathBuf, Part)> {
+    let files = [
+        ("/etc/hostname", format!("{HOSTNAME}\n")),
+        ("/etc/resolv.conf", String::new()),
+        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".to_owned()),
+    ];
+    let links = [("/etc/mtab", "/proc/self/mounts"), ("/etc/localtime", "/usr/share/zoneinfo/UTC")];
+    let files = name_files().into_iter().chain(files).map(|(path, text)| (path.into(), Part::File(text)));
+    files.chain(links.map(|(path, target)| (path.into(), Part::Link(target.into()))))
+}

@@ -1,0 +1,120 @@
+//! Change sets, going in and coming out.
+
+use std::collections::BTreeMap;
+
+use runner_guest::protocol::{Bytes, Changed, MAX_FILE, Node, Reply, Request};
+use runner_record::Failure;
+
+use super::{FileError, Sandbox};
+use crate::channel;
+use crate::{Change, ChangeKind, ChangeSet, ChangedPath, RepoPath};
+
+/// About a million paths.
+const MAX_LIST: u64 = 128 << 20;
+const MAX_LINK: usize = 4096;
+
+impl Sandbox {
+    /// Each file that it writes is dated later than any build of the file that it replaces.
+    pub async fn apply(&mut self, changes: &ChangeSet) -> Result<(), Failure> {
+        // Deletions first, since a file may be giving way to a folder of the same name.
+        let (deleted, written): (Vec<_>, Vec<_>) =
+            changes.0.iter().partition(|(_, change)| **change == Change::Deleted);
+        for (path, change) in deleted.into_iter().chain(written) {
+            let node = match change {
+                Change::File { bytes, .. } if bytes.len() as u64 > MAX_FILE => return Err(too_large(path)),
+                Change::File { bytes, executable } => {
+                    Node::File { bytes: Bytes::from(&bytes[..]), executable: *executable }
+                }
+                Change::Link(target) => Node::Link(Bytes::from(&target[..])),
+                Change::Deleted => Node::Absent,
+            };
+            self.guest().order(Request::Put { path: Bytes::from(path.as_bytes()), node }).await?;
+        }
+        Ok(())
+    }
+
+    /// Sets the point that [`Sandbox::changed_paths`] compares with.
+    pub async fn mark(&mut self) -> Result<(), Failure> {
+        self.guest().order(Request::Mark).await
+    }
+
+    /// Kills every process first. Services start again before the next command.
+    pub async fn changed_paths(&mut self) -> Result<Vec<ChangedPath>, Failure> {
+        self.services.were_killed = true;
+        self.channel.allow_reply_of(MAX_LIST);
+        let Reply::Changed(changed) = self.guest().call(Request::ChangedPaths).await? else {
+            return Err(channel::out_of_turn());
+        };
+        let mut paths = Vec::new();
+        let mut refused = 0;
+        for Changed { path, existed, size } in changed {
+            let kind = match (existed, size) {
+                (_, None) => ChangeKind::Deleted,
+                (true, Some(_)) => ChangeKind::Modified,
+                (false, Some(_)) => ChangeKind::Added,
+            };
+            match RepoPath::new(path.into_vec()) {
+                Ok(path) => paths.push(ChangedPath { path, kind, size: size.unwrap_or(0) }),
+                Err(_) => refused += 1,
+            }
+        }
+        if refused > 0 {
+            self.standing
+                .launcher
+                .log()
+                .notice(format!("{refused} changed paths were left out: git cannot hold them safely"));
+        }
+        paths.sort_by(|a, b| a.path.cmp(&b.path));
+        paths.dedup_by(|a, b| a.path == b.path);
+        Ok(paths)
+    }
+
+    /// What is now at each path, read with every process dead. Anything but a file or a link counts as
+    /// deleted, and so does a path behind a link.
+    pub async fn read_changes(&mut self, paths: &[RepoPath]) -> Result<ChangeSet, Failure> {
+        self.services.were_killed = true;
+        let mut changes = BTreeMap::new();
+        let mut room = MAX_FILE;
+        for path in paths {
+            self.channel.allow_reply_of(room);
+            let change = match self
+                .guest()
+                .call(Request::Get { path: Bytes::from(path.as_bytes()), max: room })
+                .await?
+            {
+                Reply::Node(Node::File { bytes, executable }) => {
+                    room = room.checked_sub(bytes.len() as u64).ok_or_else(|| too_large(path))?;
+                    Change::File { bytes: bytes.into_vec(), executable }
+                }
+                Reply::Node(Node::Link(target))
+                    if (1..=MAX_LINK).contains(&target.len()) && !target.contains(&0) =>
+                {
+                    Change::Link(target.into_vec())
+                }
+                Reply::Node(Node::Absent) => Change::Deleted,
+                Reply::Problem(problem) => {
+                    return Err(match FileError::from_guest(problem, room) {
+                        FileError::TooLarge { .. } => too_large(path),
+                        error => {
+                            Failure::service("sandbox_failed", format!("could not read {path:?}: {error}"))
+                        }
+                    });
+                }
+                _ => return Err(channel::out_of_turn()),
+            };
+            changes.insert(path.clone(), change);
+        }
+        let changes = ChangeSet(changes);
+        match changes.path_below_a_file() {
+            Some(path) => Err(channel::broken(format_args!("it put {path:?} below a file or link"))),
+            None => Ok(changes),
+        }
+    }
+}
+
+fn too_large(path: &RepoPath) -> Failure {
+    Failure::input(
+        "change_too_large",
+        format!("with {path:?} the change is larger than {} MiB", MAX_FILE >> 20),
+    )
+}

@@ -1,0 +1,96 @@
+//! Services, such as a database: they outlive commands, but not the sandbox.
+
+use std::time::{Duration, Instant};
+
+use runner_guest::protocol::{Reply, Request};
+use runner_record::{Failure, Untrusted};
+
+use super::Sandbox;
+use crate::{Command, channel};
+
+const READY_WITHIN: Duration = Duration::from_secs(60);
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// With no test of readiness, time enough to fail on a mistyped command.
+const SETTLING: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub(super) struct Services {
+    started: Vec<Service>,
+    pub were_killed: bool,
+}
+
+#[derive(Clone)]
+struct Service {
+    command: String,
+    ready: Option<String>,
+    log: String,
+}
+
+impl Sandbox {
+    /// Starts `command`, which may stay in the foreground or detach, and waits until `ready` succeeds.
+    pub async fn start_service(&mut self, command: &str, ready: Option<&str>) -> Result<(), Failure> {
+        self.revive_services().await?;
+        let service = Service {
+            command: command.to_owned(),
+            ready: ready.filter(|ready| !ready.trim().is_empty()).map(str::to_owned),
+            log: format!("/tmp/service-{}.log", self.services.started.len() + 1),
+        };
+        if let Err(why) = self.bring_up(&service).await? {
+            return Err(Failure::input("service_failed", why)
+                .hint("check its `command` and `ready` under [[services]]"));
+        }
+        self.services.started.push(service);
+        Ok(())
+    }
+
+    /// A service that will not start a second time is no reason to lose the work in the sandbox.
+    pub(super) async fn revive_services(&mut self) -> Result<(), Failure> {
+        if std::mem::take(&mut self.services.were_killed) {
+            for service in self.services.started.clone() {
+                if let Err(why) = self.bring_up(&service).await? {
+                    self.standing.launcher.log().notice(format!("after a restart, {why}"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn bring_up(&mut self, service: &Service) -> Result<Result<(), String>, Failure> {
+        let program = self.standing.shell.program(&Command::shell(&service.command));
+        self.guest().order(Request::StartService { program, log: service.log.clone() }).await?;
+        let within = READY_WITHIN.min(Duration::from_secs(self.limits().seconds));
+        let deadline = Instant::now() + within;
+        let mut pause = if service.ready.is_some() { FIRST_PAUSE } else { SETTLING };
+        let (problem, last_check) = loop {
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 3 / 2);
+            let Reply::Service(exit_code) = self.guest().call(Request::ServiceStatus).await? else {
+                return Err(channel::out_of_turn());
+            };
+            if let Some(code) = exit_code.filter(|&code| code != 0) {
+                break (format!("ended with exit code {code}"), Untrusted::default());
+            }
+            let Some(ready) = &service.ready else { return Ok(Ok(())) };
+            let left = deadline.saturating_duration_since(Instant::now()).max(LONGEST_PAUSE);
+            let check = self.run_unlogged(&Command::shell(ready).timeout(left).keep_output(1000)).await?;
+            match (check.exit_code, exit_code) {
+                (0, _) => return Ok(Ok(())),
+                (_, Some(_)) => break ("ended before it was ready".to_owned(), check.output),
+                _ if Instant::now() >= deadline => {
+                    break (format!("was not ready in {} s", within.as_secs()), check.output);
+                }
+                _ => {}
+            }
+        };
+        let log =
+            self.run_unlogged(&Command::argv(["tail", "-c", "2000", &service.log]).keep_output(2000)).await?;
+        let message = format!(
+            "the service `{}` {problem}\n{}{}",
+            service.command,
+            log.output.as_data(),
+            last_check.as_data()
+        );
+        Ok(Err(message.trim_end().to_owned()))
+    }
+}

@@ -1,0 +1,183 @@
+//! Whole folders: copying them in, and keeping them as a snapshot.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Component, Path, PathBuf};
+
+use runner_guest::archive::Packer;
+use runner_guest::protocol::{Bytes, CHUNK, Reply, Request, ToGuest};
+use runner_policy::Stage;
+use runner_record::Failure;
+use tokio::sync::mpsc;
+
+use super::Sandbox;
+use crate::channel::{self, Heard};
+use crate::snapshot::ARCHIVE;
+use crate::{Backend, Scratch, Snapshot, Start};
+
+/// What an archive may hold beyond the disk limit: names, and the holes of sparse files.
+const ARCHIVE_SLACK: u64 = 1 << 30;
+
+/// Hands what a blocking thread writes to the task that owns the channel.
+struct Chunks(mpsc::Sender<Bytes>);
+
+impl Write for Chunks {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.blocking_send(Bytes::from(bytes)).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Sandbox {
+    /// Lays the contents of a host folder over the work folder, with their times, modes and links.
+    pub async fn copy_in(&mut self, host_dir: &Path) -> Result<(), Failure> {
+        self.copy_paths_in(host_dir, vec![PathBuf::new()]).await
+    }
+
+    /// Copies only these paths of `host_dir`, folders with all that is in them. A path that is missing, or
+    /// that leads through a link, is skipped.
+    pub async fn copy_paths_in(&mut self, host_dir: &Path, paths: Vec<PathBuf>) -> Result<(), Failure> {
+        let base = host_dir.to_owned();
+        self.import(false, host_dir, move |out| {
+            fs::metadata(&base)?;
+            let mut packer = Packer::new(&base, out);
+            let mut checked = None;
+            for path in
+                paths.iter().filter(|path| path.components().all(|part| matches!(part, Component::Normal(_))))
+            {
+                if path.parent() == checked || lies_in_real_folders(&base, path) {
+                    checked = path.parent();
+                    match packer.add(path) {
+                        Err(_) if fs::symlink_metadata(base.join(path)).is_err() => {}
+                        added => added?,
+                    }
+                }
+            }
+            packer.finish()
+        })
+        .await
+    }
+
+    async fn import(
+        &mut self,
+        whole: bool,
+        source: &Path,
+        produce: impl FnOnce(BufWriter<Chunks>) -> io::Result<()> + Send + 'static,
+    ) -> Result<(), Failure> {
+        let (sender, mut chunks) = mpsc::channel(4);
+        let producer =
+            tokio::task::spawn_blocking(|| produce(BufWriter::with_capacity(CHUNK, Chunks(sender))));
+        self.guest().request(Request::Import { whole }).await;
+        let outbox = self.channel.outbox();
+        let feed = async {
+            while let Some(chunk) = chunks.recv().await {
+                outbox.send(ToGuest::Input(chunk)).await;
+            }
+            outbox.send(ToGuest::Input(Bytes::new())).await;
+            let produced = producer.await.unwrap_or_else(|error| Err(io::Error::other(error)));
+            produced.map_err(|error| {
+                Failure::io(format_args!("copy {} into the sandbox", source.display()), error)
+            })
+        };
+        tokio::pin!(feed);
+        // The guest answers early only when it has failed; and when we fail, ours is the better account.
+        tokio::select! {
+            biased;
+            fed = &mut feed => fed?,
+            heard = self.channel.hear() => return match heard {
+                Ok(Heard::Reply(reply)) => channel::done(reply),
+                Ok(_) => Err(channel::out_of_turn()),
+                Err(failure) => Err(tokio::time::timeout(std::time::Duration::from_secs(1), feed).await.ok().and_then(Result::err).unwrap_or(failure)),
+            },
+        }
+        self.channel.reply().await.and_then(channel::done)
+    }
+
+    /// Gives a container what a native sandbox has from its mounts: an empty work folder, or the snapshot.
+    pub(crate) async fn furnish(&mut self) -> Result<(), Failure> {
+        let (launcher, from) = (&self.standing.launcher, self.standing.from.clone());
+        if launcher.backend() != Backend::Docker {
+            return Ok(());
+        }
+        // An image's own history may hold later commits, and with them the fix.
+        let only_git = launcher.settings().seed_from_image && from.is_none();
+        self.guest().order(Request::Clear { only_git }).await?;
+        match from {
+            Some(snapshot) => self.import_archive(snapshot.dir().join(ARCHIVE)).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn import_archive(&mut self, archive: PathBuf) -> Result<(), Failure> {
+        self.import(true, &archive.clone(), move |mut out| {
+            io::copy(&mut File::open(archive)?, &mut out)?;
+            out.flush()
+        })
+        .await
+    }
+
+    /// Ends the sandbox, and keeps its work and home folders in `dir`. If `dir` already holds a snapshot,
+    /// another run was first, and the result is that one.
+    pub async fn snapshot(mut self, dir: &Path) -> Result<Snapshot, Failure> {
+        let backend = self.standing.launcher.backend();
+        let staged = self.stage(dir).await;
+        self.close().await;
+        let (staged, taken) = staged?;
+        Snapshot::commit(staged, dir, backend, taken)
+    }
+
+    async fn stage(&mut self, dir: &Path) -> Result<(Scratch, i64), Failure> {
+        let launcher = self.standing.launcher.clone();
+        let moved = Snapshot::staging(dir)?;
+        let taken = self.settle(None).await?;
+        if self.standing.from.is_none() && self.enclosure.give_folders(moved.path()).is_ok() {
+            return Ok((moved, taken));
+        }
+        let packed = Snapshot::staging(dir)?;
+        self.settle(Some(&packed.path().join(ARCHIVE))).await?;
+        if launcher.backend() == Backend::Docker {
+            return Ok((packed, taken));
+        }
+        // The folders are layers, or on another file system. Only a guest may unpack them.
+        let unpacked = Snapshot::staging(dir)?;
+        let mut settings = launcher.settings().clone();
+        settings.scratch_root = packed.path().to_owned();
+        let helper = crate::Launcher::new(settings, launcher.log().clone()).await?;
+        let mut helper = helper.start_unlogged(&Start::new(Stage::Check, "snapshot")).await?;
+        let imported = helper.import_archive(packed.path().join(ARCHIVE)).await;
+        let given = helper.enclosure.give_folders(unpacked.path());
+        helper.close().await;
+        imported?;
+        given.map_err(|error| Failure::io("keep a snapshot", error))?;
+        Ok((unpacked, taken))
+    }
+
+    /// Kills every process, and gives the guest's time.
+    async fn settle(&mut self, archive: Option<&Path>) -> Result<i64, Failure> {
+        let failed = |error| Failure::io("write a snapshot", error);
+        let mut file = archive.map(File::create).transpose().map_err(failed)?;
+        let mut room = self.limits().disk.bytes() + ARCHIVE_SLACK;
+        self.guest().request(Request::Settle { export: file.is_some() }).await;
+        loop {
+            match (self.channel.hear_soon().await?, &mut file) {
+                (Heard::Reply(Reply::Settled(time)), _) => return Ok(time),
+                (Heard::Output { bytes, .. }, Some(file)) => {
+                    room = room.checked_sub(bytes.len().max(1) as u64).ok_or_else(|| {
+                        Failure::input("snapshot_too_large", "set-up left more than limits.disk allows")
+                    })?;
+                    file.write_all(&bytes).map_err(failed)?;
+                }
+                _ => return Err(channel::out_of_turn()),
+            }
+        }
+    }
+}
+
+fn lies_in_real_folders(base: &Path, path: &Path) -> bool {
+    let mut parents = path.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
+    parents.all(|parent| fs::symlink_metadata(base.join(parent)).is_ok_and(|meta| meta.is_dir()))
+}
