@@ -39,6 +39,14 @@ enum Cli {
     Cache(cache::Args),
     /// Push a run that passed and open its pull request. Safe to repeat
     Publish(publish::Args),
+    /// Check a run's evidence, without trusting the engine that made it
+    Verify(verify::Args),
+    /// Write a run's HTML report, optionally beside the maintainers' own fix
+    Report(report::Args),
+    /// List the runs on this machine
+    Runs(runs::Args),
+    /// Show what happened in a run, or follow one
+    Logs(logs::Args),
     /// Write a commented configuration, and optionally a signing key
     Init(init::Args),
 }
@@ -52,6 +60,10 @@ impl Cli {
             Cli::Test(args) => test::run(args, host).await,
             Cli::Image(args) => image::run(args, host).await,
             Cli::Cache(args) => cache::run(args, host).await,
+            Cli::Verify(args) => verify::run(args, host).await,
+            Cli::Report(args) => report::run(args, host).await,
+            Cli::Runs(args) => runs::run(args, host).await,
+            Cli::Logs(args) => logs::run(args, host).await,
             Cli::Init(args) => init::run(args, host).await,
             Cli::Gate(args) => gate::run(args, host).await,
             Cli::Publish(args) => publish::run(args, host).await,
@@ -86,7 +98,8 @@ fn run(cli: Cli) -> Result<u8, Failure> {
     let host = Host::current()?;
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let runtime = runtime.map_err(|error| Failure::io("start the runtime", error))?;
-    let ended = runtime.block_on(cli.run(&host));
+    let ended =
+        runtime.block_on(cli.run(&host)).inspect_err(|failure| terminal::failure_summary(&host, failure));
     // A read from the terminal may still be waiting, and nothing can cancel it.
     runtime.shutdown_timeout(std::time::Duration::from_millis(200));
     ended

@@ -132,7 +132,10 @@ impl Recorded<'_> {
         host: &Host,
         work: impl AsyncFnOnce(&mut Session) -> Result<(), Halt>,
     ) -> Result<u8, Failure> {
-        let Self { job, parent, settings, output, audit } = self;
+        let Self { job, parent, mut settings, output, audit } = self;
+        if let Some(file) = &output.key {
+            settings.signing_key = Some(SigningKey::load(file)?);
+        }
         let mut session =
             Session::start(job, parent, output.destination(host), settings, host.interruption()?)?;
         if output.attended() {
@@ -141,6 +144,7 @@ impl Recorded<'_> {
         let _progress = Progress::follow(&session.log);
         let ended = work(&mut session).await;
         let run = session.close(ended).await?;
+        terminal::step_summary(host, &run.summary_markdown());
         let _ = audit;
         Ok(terminal::conclude(&run, output.json))
     }

@@ -1,11 +1,13 @@
 //! All that `runner` prints. Progress and errors go to stderr, results to stdout.
 
+mod actions;
 mod ending;
 mod progress;
 mod prompt;
 
+pub use actions::{failure_summary, step_summary};
 pub use ending::conclude;
-pub use progress::Progress;
+pub use progress::{Progress, lasting_lines};
 pub use prompt::Keyboard;
 
 use std::io::{IsTerminal, Write};

@@ -116,7 +116,7 @@ fn short(text: &Untrusted, max_chars: usize) -> String {
 }
 
 /// What stays on the screen.
-fn lasting_lines(event: &Event) -> Vec<String> {
+pub fn lasting_lines(event: &Event) -> Vec<String> {
     let line = match event {
         Event::Notice { text } => format!("{} {}", style("note:").yellow().for_stderr(), short(text, 1_000)),
         Event::SubjectRead(subject) => format!(

@@ -107,7 +107,10 @@ pub enum Event {
     /// The pipeline's verdict on the head. CI repair may take the run up again, and decide anew.
     Decided(Decision),
     /// `gate` put its fix commits on a new branch of the user's clone.
-    BranchMade { name: Untrusted, commit: String },
+    BranchMade {
+        name: Untrusted,
+        commit: String,
+    },
     Published(Publication),
     CiObserved {
         commit: String,

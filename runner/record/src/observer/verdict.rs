@@ -30,9 +30,12 @@ pub enum Check {
     /// The key that the reader trusts signed it.
     Signature,
     Rerun,
+    /// The run is a fix for the issue that the reader names. Left out unless one is named.
+    Issue,
 }
 
 impl Check {
+    /// The checks that every sealed folder gets.
     pub const ALL: [Self; 15] = {
         use Check::*;
         [

@@ -1,0 +1,101 @@
+//! `runner runs`
+
+use std::path::Path;
+
+use console::style;
+use runner_record::event::{Job, word};
+use runner_record::run::{State, words};
+use runner_record::{Failure, Run, Untrusted, folder, text};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::host::Host;
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(after_help = "A run whose folder was given with --out is not listed.
+
+Examples:
+  runner runs
+  runner runs --all --json")]
+pub struct Args {
+    /// How many to list, newest first
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 20)]
+    pub limit: usize,
+    /// List every run
+    #[arg(long, conflicts_with = "limit")]
+    pub all: bool,
+    /// Print the list as one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Row {
+    run_id: Untrusted,
+    run_dir: Untrusted,
+    /// The outcome, or `running`, `crashed` or `unreadable`.
+    status: String,
+    job: Option<Job>,
+    title: Option<Untrusted>,
+    parent: Option<String>,
+    started_ms: Option<u64>,
+    duration_ms: Option<u64>,
+    dollars: Option<f64>,
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    let dirs = folder::list(&host.runs_root());
+    let rows: Vec<_> =
+        dirs.iter().take(if args.all { usize::MAX } else { args.limit }).map(|dir| row(dir)).collect();
+    if args.json {
+        terminal::out(text::inert_json(&json!({ "runs": rows })));
+    } else if dirs.is_empty() {
+        terminal::note("There is no run yet. `runner demo` makes one.");
+    } else {
+        show(&rows);
+    }
+    if rows.len() < dirs.len() {
+        terminal::note(format!("--all lists {} more.", dirs.len() - rows.len()));
+    }
+    Ok(0)
+}
+
+fn row(dir: &Path) -> Row {
+    let run_id = Untrusted::new(dir.file_name().unwrap_or_default().to_string_lossy());
+    let row = Row { run_id, run_dir: Untrusted::new(dir.to_string_lossy()), ..Row::default() };
+    let Ok(run) = Run::open(dir) else { return Row { status: "unreadable".into(), ..row } };
+    let result = run.result();
+    Row {
+        status: match run.state() {
+            State::Running => "running".into(),
+            State::Crashed => "crashed".into(),
+            State::Closed => word(result.outcome),
+        },
+        job: Some(run.start().job),
+        title: Some(run.title()),
+        parent: result.parent,
+        started_ms: Some(run.started_ms()),
+        duration_ms: result.duration_ms,
+        dollars: result.dollars,
+        ..row
+    }
+}
+
+fn show(rows: &[Row]) {
+    let id = |row: &Row| row.run_id.one_line(60).for_terminal();
+    let width = rows.iter().map(|row| id(row).chars().count()).max().unwrap_or(0);
+    let heading = format!("{:width$}  {:4}  {:11}  {:>11}  TITLE", "RUN", "JOB", "STATUS", "TIME");
+    terminal::out(style(heading).dim().to_string());
+    for row in rows {
+        let status = style(format!("{:11}", row.status));
+        let status = match row.status.as_str() {
+            "verified" | "accepted" => status.green(),
+            "error" | "crashed" | "unreadable" => status.red(),
+            _ => status.yellow(),
+        };
+        let (job, time) = (word(row.job), row.duration_ms.map(words::duration).unwrap_or_default());
+        let title = row.title.as_ref().map(|title| title.one_line(60).for_terminal()).unwrap_or_default();
+        terminal::out(format!("{:width$}  {job:4}  {status}  {time:>11}  {title}", id(row)));
+    }
+}

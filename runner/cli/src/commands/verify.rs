@@ -1,0 +1,191 @@
+//! `runner verify`
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use console::style;
+use runner_engine::git::{Repo, Source};
+use runner_engine::job;
+use runner_engine::settings::Settings;
+use runner_policy::Policy;
+use runner_record::attestation::PublicKey;
+use runner_record::event::{GateResult, Job, Outcome, word};
+use runner_record::log::Log;
+use runner_record::observer::{self, Check, Options, Status, Verdict, Verdicts};
+use runner_record::{FORMAT, Failure, Run, folder, text};
+use runner_remote::github::{IssueRef, RepoRef};
+use serde_json::json;
+
+use crate::flags::SandboxFlags;
+use crate::host::Host;
+use crate::terminal::{self, Progress};
+use crate::wiring::{self, Models};
+
+#[derive(clap::Args)]
+#[command(after_help = "Each check passes, fails or is unknown. The exit code is 1 if any fails.
+
+Examples:
+  runner verify last
+  runner verify ./run --repo ~/src/widget --key signer.pem.pub
+  runner verify ./run --rerun --policy strict.toml")]
+pub struct Args {
+    /// A run's id, its folder, or `last`
+    #[arg(value_name = "RUN")]
+    pub run: String,
+    /// A repository that holds the run's base [default: none; with --rerun, the one that the log names]
+    #[arg(long, value_name = "PATH|URL")]
+    pub repo: Option<String>,
+    /// The Ed25519 key, as PEM, that must have signed the attestation
+    #[arg(long, value_name = "FILE")]
+    pub key: Option<PathBuf>,
+    /// The issue that the run must be a fix for
+    #[arg(long, value_name = "ISSUE")]
+    pub issue: Option<String>,
+    /// Also repeat the reproduction and the tests, in fresh sandboxes
+    #[arg(long)]
+    pub rerun: bool,
+    /// Print the verdicts as one JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub sandbox: SandboxFlags,
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    let dir = folder::locate(&args.run, &host.runs_root())?;
+    let issue = args.issue.as_deref().map(|issue| IssueRef::parse(issue, None)).transpose()?;
+    let mut options = Options {
+        policy: args
+            .sandbox
+            .policy
+            .as_deref()
+            .map(|file| Policy::load(Some(file)))
+            .transpose()?
+            .map(Arc::new),
+        key: args.key.as_deref().map(PublicKey::load).transpose()?,
+        env: host.env.clone(),
+        ..Options::default()
+    };
+    let settings = wiring::settings(&args.sandbox, Models::None, host)?;
+
+    // Nothing that a folder names is fetched or run until the folder is found whole.
+    let mut verdicts = tokio::task::block_in_place(|| observer::verify(&dir, &options))?;
+    let run = Run::open(&dir).ok();
+    if let Some((run, issue)) = run.as_ref().zip(issue.as_ref()) {
+        verdicts.set(fixes_issue(run, issue));
+    }
+    let mut repeated = None;
+    if let Some(run) = run.as_ref().filter(|_| !verdicts.failed()) {
+        let is_change = matches!(run.start().job, Job::Fix | Job::Gate);
+        let reruns = args.rerun && is_change && run.decision().is_some_and(|it| it.outcome.passed());
+        let named = || run.subject().filter(|_| reruns).map(|subject| subject.repository.as_data());
+        if let Some(source) = args.repo.as_deref().or_else(named) {
+            let repo = obtain(Source::parse(source), &settings).await?;
+            options.repo = Some(repo.path().to_owned());
+            let with_base = tokio::task::block_in_place(|| observer::verify(&dir, &options))?;
+            with_base.iter().for_each(|verdict| verdicts.set(verdict.clone()));
+            if reruns && !verdicts.failed() {
+                repeated = Some(rerun(run, &dir, &repo, settings, host).await?);
+            }
+        }
+    }
+    match repeated {
+        Some(verdict) => verdicts.set(verdict),
+        None if args.rerun => {
+            let why = if verdicts.failed() { "another check failed" } else { "the run has no passed change" };
+            verdicts.set(Verdict::new(Check::Rerun, Status::Unknown, format!("not made, since {why}")));
+        }
+        None => {}
+    }
+    show(&verdicts, run.map(|run| run.result().outcome), &dir, args.json, host);
+    Ok(verdicts.failed().into())
+}
+
+pub async fn obtain(source: Source, settings: &Settings) -> Result<Repo, Failure> {
+    let source = source.authorized(settings, &Log::unsaved()).await;
+    Repo::obtain(&source, &settings.sandbox.scratch_root, settings.host_env()).await
+}
+
+/// Publishing goes where the log says, so whoever lends it a token should know where that is.
+fn fixes_issue(run: &Run, issue: &IssueRef) -> Verdict {
+    let subject = run.subject().filter(|subject| run.start().job == Job::Fix && subject.branch.is_none());
+    let is_it = subject.and_then(|subject| subject.github.as_ref()).is_some_and(|hosted| {
+        hosted.issue == Some(issue.number) && RepoRef::of(hosted).is_ok_and(|repo| repo.same_as(&issue.repo))
+    });
+    let name = format!("{}#{}", issue.repo, issue.number);
+    match is_it {
+        true => Verdict::new(Check::Issue, Status::Pass, format!("the run is for {name}")),
+        false => Verdict::new(
+            Check::Issue,
+            Status::Fail,
+            format!("the run is no fix for {name}; has the issue moved?"),
+        ),
+    }
+}
+
+async fn rerun(
+    run: &Run,
+    dir: &Path,
+    repo: &Repo,
+    settings: Settings,
+    host: &Host,
+) -> Result<Verdict, Failure> {
+    let verdict = |status, detail: String| Ok(Verdict::new(Check::Rerun, status, detail));
+    let (log, interruption) = (Log::unsaved(), host.interruption()?);
+    let _progress = Progress::follow(&log);
+    let ended = interruption.run_until_cancelled(job::rerun(run, dir, repo, settings, &log)).await;
+    let results = ended.ok_or_else(|| Failure::service("interrupted", "the rerun was interrupted"))??;
+    if let Some(again) = results.iter().find(|again| !again.passed) {
+        let why = again.findings.iter().find(|it| it.blocks()).map(|it| it.message.one_line(300));
+        return verdict(
+            Status::Fail,
+            format!("{} fails now: {}", word(again.gate), why.unwrap_or_default().as_data()),
+        );
+    }
+    let ran = |result: &GateResult| result.after.is_some();
+    if let Some(again) = results.iter().find(|again| !ran(again) && run.gate(again.gate).is_some_and(ran)) {
+        return verdict(Status::Fail, format!("{} ran a command then, and finds none now", word(again.gate)));
+    }
+    let names: Vec<_> = results.iter().filter(|again| ran(again)).map(|again| word(again.gate)).collect();
+    match names.is_empty() {
+        true => verdict(Status::Unknown, "the run has no command to repeat".into()),
+        false => verdict(Status::Pass, format!("passed again in fresh sandboxes: {}", names.join(", "))),
+    }
+}
+
+fn show(verdicts: &Verdicts, outcome: Option<Outcome>, dir: &Path, json: bool, host: &Host) {
+    let failed: Vec<_> = verdicts.failures().map(|verdict| word(verdict.check)).collect();
+    let conclusion = match outcome {
+        Some(outcome) if failed.is_empty() => {
+            format!("The evidence holds. The run's outcome is {}.", word(outcome))
+        }
+        _ => format!("The evidence does not hold. Failed: {}.", failed.join(", ")),
+    };
+    let item = |it: &Verdict| {
+        format!("- **{}** {}: {}\n", word(it.status), word(it.check), it.detail.one_line(500).for_markdown())
+    };
+    terminal::step_summary(
+        host,
+        &format!("## {conclusion}\n\n{}", verdicts.iter().map(item).collect::<String>()),
+    );
+    if json {
+        let (ok, run_dir) = (failed.is_empty(), dir.to_string_lossy());
+        let object =
+            json!({ "ok": ok, "failed": failed, "checks": verdicts, "run_dir": run_dir, "format": FORMAT });
+        return terminal::out(text::inert_json(&object));
+    }
+    for verdict in verdicts.iter() {
+        let status = style(format!("{:8}", word(verdict.status)));
+        let status = match verdict.status {
+            Status::Pass => status.green(),
+            Status::Fail => status.red().bold(),
+            Status::Unknown => status.dim(),
+        };
+        terminal::out(format!(
+            "{status} {:12} {}",
+            word(verdict.check),
+            verdict.detail.one_line(500).for_terminal()
+        ));
+    }
+    terminal::out(format!("\n{conclusion}"));
+}
