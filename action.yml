@@ -1,0 +1,119 @@
+name: runner
+description: One of the three jobs that turn an issue into a proved pull request. docs/ci-job.md explains them.
+
+inputs:
+  job:
+    description: fix, observe or publish
+    required: true
+  issue:
+    description: The issue's URL
+    required: true
+  artifact-id:
+    description: "observe and publish: the fix job's output of this name"
+  config:
+    description: Configuration, as TOML
+  policy:
+    description: A policy, as TOML, to lay over the default one
+  backend:
+    description: docker by default, or native where unprivileged user namespaces are allowed
+  resume:
+    description: "fix: the id of a workflow run whose pull request has a red CI to repair"
+  model:
+    description: "fix: PROVIDER/NAME. By default, the vendor's whose key is given"
+  anthropic-api-key:
+    description: "fix: a model key"
+  gemini-api-key:
+    description: "fix: a model key"
+  openai-api-key:
+    description: "fix: a model key"
+  openai-base-url:
+    description: "fix: the server, for the provider `compatible`"
+  token:
+    description: "fix: a read-only token. publish: a token that may fork, push and open a pull request"
+  fork:
+    description: "publish: OWNER/REPO to push to. By default, the fork of the token's owner"
+  ci-minutes:
+    description: "publish: how long to watch the pull request's CI. 0 does not watch it"
+    default: "30"
+
+outputs:
+  artifact-id:
+    description: The run folder that the job uploaded
+    value: ${{ steps.upload.outputs.artifact-id }}
+  repair:
+    description: "publish: true when the change broke the pull request's CI, so that a further pass should repair it"
+    value: ${{ steps.publish.outputs.repair }}
+
+runs:
+  using: composite
+  steps:
+    # No cache: a job that runs foreign code could poison it for one that holds a token.
+    - id: install
+      name: Build runner
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/action/job.sh" install'
+
+    - if: inputs.job == 'fix' && inputs.resume != ''
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        name: runner-publish
+        path: ${{ runner.temp }}/runner/parent
+        run-id: ${{ inputs.resume }}
+        github-token: ${{ inputs.token }}
+
+    # By id, since a later job could replace an artifact's name but not its id.
+    - if: inputs.job != 'fix'
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        artifact-ids: ${{ inputs.artifact-id }}
+        path: ${{ runner.temp }}/runner/run
+
+    - name: Audit the sandbox, or check the run folder
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/action/job.sh" "check-$JOB"'
+      env:
+        JOB: ${{ inputs.job }}
+        ISSUE: ${{ inputs.issue }}
+        CONFIG: ${{ inputs.config }}
+        POLICY: ${{ inputs.policy }}
+        RUNNER_BACKEND: ${{ inputs.backend }}
+
+    - if: inputs.job == 'fix'
+      name: Fix
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/action/job.sh" fix'
+      env:
+        ISSUE: ${{ inputs.issue }}
+        RESUME: ${{ inputs.resume }}
+        RUNNER_BACKEND: ${{ inputs.backend }}
+        RUNNER_MODEL: ${{ inputs.model }}
+        ANTHROPIC_API_KEY: ${{ inputs.anthropic-api-key }}
+        GEMINI_API_KEY: ${{ inputs.gemini-api-key }}
+        OPENAI_API_KEY: ${{ inputs.openai-api-key }}
+        OPENAI_BASE_URL: ${{ inputs.openai-base-url }}
+        GH_TOKEN: ${{ inputs.token }}
+
+    - if: inputs.job == 'publish'
+      uses: actions/attest@1e69f48acb82d1966a394da916b4c1698aa569d6 # v4.2.2
+      with:
+        subject-path: |
+          ${{ runner.temp }}/runner/run/attestation.json
+          ${{ runner.temp }}/runner/run/fix.patch
+
+    - if: inputs.job == 'publish'
+      id: publish
+      name: Publish
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/action/job.sh" publish'
+      env:
+        FORK: ${{ inputs.fork }}
+        CI_MINUTES: ${{ inputs.ci-minutes }}
+        GH_TOKEN: ${{ inputs.token }}
+
+    - if: always() && inputs.job != 'observe'
+      id: upload
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: runner-${{ inputs.job }}
+        path: ${{ runner.temp }}/runner/run
+        overwrite: true
