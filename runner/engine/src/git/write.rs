@@ -85,8 +85,23 @@ impl Repo {
         let output = git.output().await?;
         match output.status.code() {
             Some(0) => Ok(Some(output.stdout)),
+            Some(1..=127) => Ok(merge_neighbours(ancestor, one, other)),
             Some(_) => Ok(None),
             None => Err(failed("merge-file", &complaint(&output))),
         }
     }
+}
+
+/// Git takes edits of adjacent lines for a collision. They are none if the lines that `other` replaced still
+/// stand, once, in `one`.
+fn merge_neighbours(ancestor: &[u8], one: &[u8], other: &[u8]) -> Option<Vec<u8>> {
+    let [ancestor, one, other] =
+        [ancestor, one, other].map(|bytes| bytes.split_inclusive(|byte| *byte == b'\n').collect::<Vec<_>>());
+    let head = ancestor.iter().zip(&other).take_while(|(a, b)| a == b).count();
+    let tail =
+        ancestor[head..].iter().rev().zip(other[head..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let (old, new) = (&ancestor[head..ancestor.len() - tail], &other[head..other.len() - tail]);
+    let mut places = (0..one.len()).filter(|at| one[*at..].starts_with(old));
+    let at = places.next().filter(|_| !old.is_empty() && places.next().is_none())?;
+    Some([&one[..at], new, &one[at + old.len()..]].concat().concat())
 }

@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::residue::Residue;
 use super::setup::{Prepared, SetupState};
 
+pub(super) const KEY_CHARS: usize = 32;
 const SETUPS: &str = "setups";
 pub(super) const RECIPES: &str = "recipes";
 const LOCKS: &str = "locks";
@@ -212,11 +213,11 @@ impl Cache {
     fn remove_unfinished(&self) {
         let described: Vec<_> = self.setups().iter().map(CachedSetup::name).collect();
         for name in self.names(SETUPS).filter(|name| !name.ends_with(".json") && !described.contains(name)) {
-            let key = name.trim_start_matches('.').split('-').next().unwrap_or_default();
-            if let Ok(lock) = self.lock_file(key)
+            // Other names are snapshots being written, which the sandbox crate sweeps.
+            if let Some((key, _)) = name.split_once('-').filter(|(key, _)| key.len() == KEY_CHARS)
+                && let Ok(lock) = self.lock_file(key)
                 && lock.try_lock().is_ok()
                 && self.read::<CachedSetup>(SETUPS, &name).is_none()
-                && key.len() == 32
             {
                 let _ = self.remove(&name);
             }

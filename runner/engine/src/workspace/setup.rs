@@ -9,7 +9,7 @@ use runner_sandbox::{Command, Sandbox, Snapshot, Start};
 use serde::{Deserialize, Serialize};
 
 use super::Workspace;
-use super::cache::CachedSetup;
+use super::cache::{CachedSetup, KEY_CHARS};
 use super::checks::observe;
 use super::detect::manifest_digest;
 use super::residue::Residue;
@@ -228,16 +228,13 @@ impl Workspace {
 
     /// Everything but the commit that decides what set-up leaves behind.
     pub(super) async fn cache_key(&self, plan: &Plan, tree: &str) -> Result<String, Failure> {
-        let settings = self.launcher.settings();
         let commands = [&plan.setup, &plan.load, &plan.test].map(|chosen| Some(&chosen.as_ref()?.command));
         let inputs = serde_json::json!([
             env!("CARGO_PKG_VERSION"),
-            [self.repo.location(), manifest_digest(&self.repo, plan, tree).await?],
-            [self.launcher.fingerprint(), self.launcher.workdir(), &settings.policy.digest()],
-            [self.repo.subfolder(), settings.shell_init.as_deref()],
-            [&settings.env, &self.env(plan, Stage::Check)],
-            (settings.seed_from_image, commands, &self.services),
+            (self.repo.location(), self.repo.subfolder(), manifest_digest(&self.repo, plan, tree).await?),
+            (self.launcher.fingerprint(), self.launcher.settings().policy.digest()),
+            (commands, self.env(plan, Stage::Check), &self.services),
         ]);
-        Ok(sha256(inputs.to_string().as_bytes())[..32].to_owned())
+        Ok(sha256(inputs.to_string().as_bytes())[..KEY_CHARS].to_owned())
     }
 }

@@ -94,3 +94,13 @@ async fn a_patch_with_miscounted_lines_still_applies() {
     let stat = &repo.diffstat(&repo.head().tree, &tree).await.unwrap()[0];
     assert_eq!((stat.path.as_data(), stat.added, stat.removed), ("a", Some(1), Some(0)));
 }
+
+#[tokio::test]
+async fn edits_of_adjacent_lines_merge_and_edits_of_one_line_do_not() {
+    let fixture = Fixture::new(&[]);
+    let repo = fixture.repo().await;
+    let merge = async |other| repo.merge_text(b"v9\nbug\n", b"v0\nbug\n", other).await.unwrap();
+    assert_eq!(merge(b"v9\nfixed\n").await.unwrap(), b"v0\nfixed\n");
+    assert_eq!(merge(b"v10\nbug\n").await, None);
+    assert_eq!(merge(b"v9\nv9\nbug\n").await, None);
+}

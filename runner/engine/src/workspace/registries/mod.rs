@@ -99,9 +99,7 @@ impl Registries {
 
     async fn probed_hosts(&self, ecosystem: Ecosystem, mirrors: &Mirrors) -> Result<Vec<String>, Failure> {
         let Some(probe) = ecosystem.registry_probe() else { return Ok(Vec::new()) };
-        let settings = self.launcher.settings();
-        let inputs =
-            serde_json::json!([probe, self.launcher.fingerprint(), mirrors.env, mirrors.files, settings.env]);
+        let inputs = serde_json::json!([probe, self.launcher.fingerprint(), mirrors.env, mirrors.files]);
         let name = format!("{}-{:.32}", ecosystem.name(), sha256(inputs.to_string().as_bytes()));
         if let Some((hosts, written)) = self.cache.as_ref().and_then(|cache| cache.read(REGISTRIES, &name))
             && written.elapsed().is_ok_and(|age| age < LEARNED_FOR)
