@@ -10,7 +10,6 @@ mod local;
 mod process;
 mod read;
 mod rules;
-mod scratch;
 mod submodules;
 #[cfg(test)]
 pub(crate) mod testing;
@@ -33,10 +32,10 @@ use std::sync::{Arc, Mutex};
 use runner_record::Failure;
 use runner_record::event::Revision;
 use runner_remote::github::GitAuth;
+use runner_sandbox::Scratch;
 
 use local::Local;
 use process::{Git, HostEnv};
-pub(crate) use scratch::Scratch;
 
 /// Where a repository comes from.
 #[derive(Clone)]
@@ -77,9 +76,7 @@ impl Repo {
         scratch_root: &Path,
         host_env: &BTreeMap<String, String>,
     ) -> Result<Self, Failure> {
-        let scratch = Scratch::new(scratch_root).map_err(|error| {
-            Failure::io(format_args!("make a folder in {}", scratch_root.display()), error)
-        })?;
+        let scratch = Scratch::new(scratch_root)?;
         let env = HostEnv::new(host_env);
         match source {
             Source::Path(path) => Self::borrow(path, scratch, env).await,
@@ -133,8 +130,7 @@ impl Repo {
 
     /// A new folder that is deleted with the repository at the latest.
     pub(crate) fn scratch(&self) -> Result<Scratch, Failure> {
-        Scratch::inside(self.store.scratch.path())
-            .map_err(|error| Failure::io("make a scratch folder", error))
+        Scratch::new(self.store.scratch.path())
     }
 
     fn local(&self) -> Option<&Local> {

@@ -33,7 +33,12 @@ pub async fn settle(mut settings: Settings, plan: &Plan, log: &Log) -> Result<Se
             .hint("name it with --image"));
     }
     match image_for(&settings, plan, may_go_native, log).await {
-        Ok(image) => (settings.backend, settings.image) = (Backend::Docker, Some(image)),
+        Ok(image) => {
+            if settings.backend == Backend::Auto {
+                log.notice(format!("using the Docker backend, with the image {image}"));
+            }
+            (settings.backend, settings.image) = (Backend::Docker, Some(image));
+        }
         Err(failure) if may_go_native => {
             log.notice(format!("using the native backend, because {}", failure.message.as_data()));
             (settings.backend, settings.image) = (Backend::Native, None);

@@ -6,11 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use runner_policy::Stage;
 use runner_record::Failure;
 use runner_record::log::Log;
-use runner_sandbox::{Change, Command, Launcher, Sandbox, Start};
+use runner_sandbox::{Change, Command, Launcher, Sandbox, Scratch, Start};
 
 use super::residue::Residue;
 use super::{Service, Workspace};
-use crate::git::{Repo, Scratch};
+use crate::git::Repo;
 
 impl Workspace {
     /// A fresh sandbox at `tree`, with the dependencies installed and the services up. Set-up runs again

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use runner_policy::Stage;
 use runner_record::event::{Event, Observation, SetupResult};
 use runner_record::{Failure, sha256};
-use runner_sandbox::{Command, Sandbox, Snapshot, Start};
+use runner_sandbox::{Command, Sandbox, Scratch, Snapshot, Start};
 use serde::{Deserialize, Serialize};
 
 use super::Workspace;
@@ -13,7 +13,7 @@ use super::cache::{CachedSetup, KEY_CHARS};
 use super::checks::observe;
 use super::detect::manifest_digest;
 use super::residue::Residue;
-use crate::git::{Mode, Scratch};
+use crate::git::Mode;
 use crate::project::Plan;
 
 /// Below this many files, copying a checkout into each sandbox costs less than making a snapshot of it.
