@@ -6,6 +6,7 @@ pub mod network;
 mod overlay;
 mod patch;
 mod policy;
+pub mod review;
 mod size;
 mod stage;
 pub mod syscalls;

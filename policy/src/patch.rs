@@ -81,7 +81,7 @@ impl PathPattern {
     }
 
     /// A pattern too large to compile protects everything.
-    fn matches(&self, path: &str) -> bool {
+    pub fn matches(&self, path: &str) -> bool {
         let matcher = self.matcher.get_or_init(|| GlobSet::new(&self.globs).ok());
         matcher.as_ref().is_none_or(|matcher| matcher.is_match(path))
     }
