@@ -88,11 +88,28 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, file_name: &str) -> Result<T,
         let problem = unknown_word(error.message()).unwrap_or_else(|| {
             InputError::new(error.message().trim().replace("missing field", "missing key"))
         });
-        match error.span() {
-            Some(span) => problem.at(format_args!("{file_name}, line {}", line_of(text, span.start))),
-            None => problem.at(file_name),
-        }
+        let Some(span) = error.span() else { return problem.at(file_name) };
+        let line = line_of(text, span.start);
+        let slip =
+            text.lines().nth(line - 1).and_then(|line| usual_slip(line.trim_start_matches(' '), &problem));
+        InputError { hint: problem.hint.or(slip.map(str::to_owned)), ..problem }
+            .at(format_args!("{file_name}, line {line}"))
     })
+}
+
+/// Mistakes that are hard to see, or that come from pasting.
+fn usual_slip(line: &str, problem: &InputError) -> Option<&'static str> {
+    if line.starts_with("```") {
+        Some("remove the Markdown fence around the text")
+    } else if line.contains('\u{A0}') {
+        Some("the line has a no-break space; type a plain one in its place")
+    } else if line.contains(['“', '”', '‘', '’']) {
+        Some("the line has curly quotes; TOML needs straight ones")
+    } else if line.starts_with('[') && problem.message.contains("map, expected a sequence") {
+        Some("each entry of this list starts with double brackets, as in [[name]]")
+    } else {
+        None
+    }
 }
 
 /// The line, counted from 1, that holds the byte at `offset`.
@@ -167,6 +184,20 @@ mod tests {
     fn an_endless_file_is_refused_at_the_limit() {
         let error = read_text(Path::new("/dev/zero"), 1024).unwrap_err();
         assert_eq!(error.message, "/dev/zero is larger than the limit of 1KiB");
+    }
+
+    #[test]
+    fn slips_that_are_hard_to_see_are_named() {
+        for (text, named) in [
+            ("```toml\na = []", "Markdown fence"),
+            ("a =\u{A0}['b']", "no-break space"),
+            ("a = [“b”]", "curly quotes"),
+            ("[a]\nb = 1", "double brackets"),
+        ] {
+            let error =
+                parse_toml::<std::collections::BTreeMap<String, Vec<String>>>(text, "file").unwrap_err();
+            assert!(error.hint.is_some_and(|hint| hint.contains(named)), "{text}");
+        }
     }
 
     #[test]

@@ -42,7 +42,7 @@ impl Gateway {
         let authority = self.egress().authority()?;
         let (pem, store) = (format!("{folder}/ca.pem"), format!("{folder}/ca.jks"));
         setup.set(&CA_FILE_VARIABLES, &pem);
-        setup.set(&["JAVA_TOOL_OPTIONS"], &java_options(port, &direct, &store));
+        setup.set(&["JAVA_TOOL_OPTIONS"], &java_options(port, direct == OWN_NAMES, &store));
         setup.files = vec![(pem, authority.pem().into_bytes()), (store, java_store(authority.der()))];
         Ok(setup)
     }
@@ -64,13 +64,14 @@ fn leads_to_host(own_name: &str, allowed: &[HostPattern]) -> bool {
 }
 
 /// A JVM reads neither proxy variables nor PEM files.
-fn java_options(port: u16, direct: &[&str], store: &str) -> String {
+fn java_options(port: u16, keeps_loopback: bool, store: &str) -> String {
     let properties = [
         "http.proxyHost=127.0.0.1".to_owned(),
         format!("http.proxyPort={port}"),
         "https.proxyHost=127.0.0.1".to_owned(),
         format!("https.proxyPort={port}"),
-        format!("http.nonProxyHosts={}", direct.join("|").replace("::1", "[::1]")),
+        // Any list but an empty one stands for every loopback name.
+        format!("http.nonProxyHosts={}", if keeps_loopback { "localhost" } else { "" }),
         format!("javax.net.ssl.trustStore={store}"),
         "javax.net.ssl.trustStoreType=JKS".to_owned(),
         format!("javax.net.ssl.trustStorePassword={STORE_PASSWORD}"),

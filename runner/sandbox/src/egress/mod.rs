@@ -14,10 +14,11 @@ mod tests;
 mod trust;
 mod upstream;
 
+pub(crate) use authority::Authority;
 pub use gateway::Gateway;
 pub use guest_setup::GuestSetup;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use http::HeaderValue;
@@ -27,11 +28,11 @@ use runner_record::Failure;
 use runner_record::event::Event;
 use runner_record::log::Log;
 
-use authority::Authority;
 use trust::Trust;
 
-/// Bounds what a command can add to the log by asking for ever new hosts.
-const MAX_LOGGED: usize = 1000;
+/// These bound what a command can add to the log by asking for ever new hosts.
+const MAX_HOSTS_LOGGED: usize = 1000;
+const MAX_NOTICES: usize = 20;
 
 /// One for a run. It makes no key and reads no trust store until one is needed.
 #[derive(Clone)]
@@ -44,7 +45,8 @@ struct Shared {
     authority: OnceLock<Result<Authority, Failure>>,
     trust: Trust,
     learned: Mutex<Learned>,
-    logged: Mutex<BTreeSet<String>>,
+    hosts_logged: Mutex<Vec<Event>>,
+    notices: Mutex<Vec<Event>>,
 }
 
 #[derive(Default)]
@@ -90,7 +92,8 @@ impl Egress {
             authority: OnceLock::new(),
             trust: Trust::new(host_env),
             learned: Mutex::default(),
-            logged: Mutex::default(),
+            hosts_logged: Mutex::default(),
+            notices: Mutex::default(),
         }))
     }
 
@@ -122,8 +125,12 @@ impl Egress {
     }
 
     fn log_once(&self, event: Event) {
-        let mut logged = lock(&self.0.logged);
-        if logged.len() < MAX_LOGGED && logged.insert(format!("{event:?}")) {
+        let (mut logged, max) = match event {
+            Event::Notice { .. } => (lock(&self.0.notices), MAX_NOTICES),
+            _ => (lock(&self.0.hosts_logged), MAX_HOSTS_LOGGED),
+        };
+        if logged.len() < max && !logged.contains(&event) {
+            logged.push(event.clone());
             self.0.log.append(event);
         }
     }
