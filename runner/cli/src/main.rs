@@ -47,6 +47,10 @@ enum Cli {
     Runs(runs::Args),
     /// Show what happened in a run, or follow one
     Logs(logs::Args),
+    /// Prove the policy on this machine, check a policy file, or replay a run under one
+    Audit(audit::Args),
+    /// Check this machine, your keys and your model, and say how to mend them
+    Doctor(doctor::Args),
     /// Write a commented configuration, and optionally a signing key
     Init(init::Args),
 }
@@ -64,6 +68,8 @@ impl Cli {
             Cli::Report(args) => report::run(args, host).await,
             Cli::Runs(args) => runs::run(args, host).await,
             Cli::Logs(args) => logs::run(args, host).await,
+            Cli::Audit(args) => audit::run(args, host).await,
+            Cli::Doctor(args) => doctor::run(args, host).await,
             Cli::Init(args) => init::run(args, host).await,
             Cli::Gate(args) => gate::run(args, host).await,
             Cli::Publish(args) => publish::run(args, host).await,

@@ -136,6 +136,7 @@ impl Recorded<'_> {
         if let Some(file) = &output.key {
             settings.signing_key = Some(SigningKey::load(file)?);
         }
+        let audited = audit.then(|| settings.sandbox.policy.clone());
         let mut session =
             Session::start(job, parent, output.destination(host), settings, host.interruption()?)?;
         if output.attended() {
@@ -145,7 +146,9 @@ impl Recorded<'_> {
         let ended = work(&mut session).await;
         let run = session.close(ended).await?;
         terminal::step_summary(host, &run.summary_markdown());
-        let _ = audit;
+        if let Some(policy) = audited {
+            crate::commands::audit::after_run(run.events(), &policy, Some(run.start().run_dir.as_ref()));
+        }
         Ok(terminal::conclude(&run, output.json))
     }
 }

@@ -2,11 +2,13 @@
 //!
 //! Whatever the guest says is untrusted: sizes are capped and paths are checked here.
 
+pub mod audit;
 mod backend;
 mod change;
 mod channel;
 mod command;
 pub mod docker;
+pub mod doctor;
 pub mod egress;
 mod launcher;
 // The one part of the host that needs Linux.

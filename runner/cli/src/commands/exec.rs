@@ -79,7 +79,8 @@ async fn execute(args: &Args, host: &Host) -> Result<u8, Failure> {
 
     let ended = run_logged(args, &settings, host, &log).await;
     if args.sandbox.audit {
-        let _ = events;
+        let events = events.lock().unwrap_or_else(PoisonError::into_inner);
+        super::audit::after_run(events.iter(), &settings.sandbox.policy, None);
     }
     ended
 }

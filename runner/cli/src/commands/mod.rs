@@ -1,7 +1,9 @@
 //! One module for each command.
 
+pub mod audit;
 pub mod cache;
 pub mod demo;
+pub mod doctor;
 pub mod exec;
 pub mod fix;
 pub mod gate;

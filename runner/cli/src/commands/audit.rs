@@ -1,0 +1,193 @@
+//! `runner audit`, its two subcommands, and what `--audit` prints at the end of a run.
+
+use std::path::{Path, PathBuf};
+
+use console::style;
+use runner_engine::images;
+use runner_engine::project::Plan;
+use runner_policy::Policy;
+use runner_policy::review::{self, Effect};
+use runner_record::event::{Event, word};
+use runner_record::log::Log;
+use runner_record::{Failure, Run, Untrusted, folder};
+use runner_sandbox::audit::{self, Addition, Decision, Kind, Refused, Report, Status};
+use serde_json::json;
+
+use crate::flags::SandboxFlags;
+use crate::host::Host;
+use crate::terminal;
+use crate::wiring::{self, Models};
+
+const ADDITION_FILE: &str = "policy-addition.toml";
+
+#[derive(clap::Args)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    after_help = "Examples:\n  runner audit --backend native\n  runner audit policy policy.toml\n  \
+                  runner audit replay RUN --policy policy.toml"
+)]
+pub struct Args {
+    #[command(subcommand)]
+    part: Option<Part>,
+    /// Print one JSON object
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+}
+
+#[derive(clap::Subcommand)]
+enum Part {
+    /// Check a policy file, and say what it widens over the default. Exits 1 if anything is risky
+    #[command(after_help = "Example:\n  runner audit policy policy.toml")]
+    Policy { file: PathBuf },
+    /// Say what another policy would have decided in a run
+    #[command(after_help = "Example:\n  runner audit replay RUN --policy policy.toml")]
+    Replay {
+        /// A run's id or folder
+        run: String,
+        /// The other policy [default: the default policy]
+        #[arg(long, value_name = "FILE")]
+        policy: Option<PathBuf>,
+    },
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    match args.part {
+        None => probe(&args.sandbox, args.json, host).await,
+        Some(Part::Policy { file }) => lint(&file, args.json, host),
+        Some(Part::Replay { run, policy }) => replay(&run, policy.as_deref(), args.json, host),
+    }
+}
+
+async fn probe(flags: &SandboxFlags, json: bool, host: &Host) -> Result<u8, Failure> {
+    let log = Log::unsaved();
+    log.watch(|entry| {
+        if let Event::Notice { text } = &entry.event {
+            terminal::note(text.for_terminal());
+        }
+    });
+    let settings = wiring::settings(flags, Models::None, host)?.sandbox;
+    let auditing = async { audit::run(images::settle(settings, &Plan::default(), &log).await?, log).await };
+    let report = host.interruption()?.run_until_cancelled_owned(auditing).await;
+    let report = report.ok_or_else(|| Failure::service("interrupted", "the audit was interrupted"))??;
+    if json {
+        let Report { policy, isolation, probes } = &report;
+        let (findings, untested) = (report.findings(), report.count(Status::Untested));
+        print_json(json!({
+            "ok": findings == 0, "findings": findings, "untested": untested,
+            "policy": policy, "isolation": isolation, "probes": probes,
+        }));
+    } else {
+        show(&report);
+    }
+    Ok(u8::from(report.findings() > 0))
+}
+
+fn show(report: &Report) {
+    let isolation = &report.isolation;
+    let image = isolation.image.as_ref().map(|image| format!(" ({image})")).unwrap_or_default();
+    let heading = format!("Backend {}{image}, under {}", isolation.backend, isolation.layers.join(", "));
+    for line in [heading].iter().chain(&isolation.notes) {
+        terminal::out(line_of(line));
+    }
+    for (kind, title) in [(Kind::Containment, "Containment"), (Kind::Work, "Ordinary work")] {
+        terminal::out(format!("\n{}", style(title).bold()));
+        for probe in report.probes.iter().filter(|probe| probe.kind == kind) {
+            let status = style(format!("{:8}", word(probe.status)));
+            let status = match probe.status {
+                Status::Held | Status::Works => status.green(),
+                Status::Opened | Status::Untested => status.yellow(),
+                Status::Leaked | Status::Broken => status.red().bold(),
+            };
+            terminal::out(format!("  {status}  {:20}  {}", probe.name, probe.claim));
+            if !probe.detail.is_empty() {
+                terminal::out(terminal::indented(&probe.detail, 34));
+            }
+        }
+    }
+    let statuses =
+        [Status::Held, Status::Works, Status::Leaked, Status::Broken, Status::Opened, Status::Untested];
+    let counts = statuses.map(|status| format!("{} {}", word(status), report.count(status)));
+    terminal::out(format!("\n{}", counts.join(", ")));
+}
+
+fn lint(file: &Path, json: bool, host: &Host) -> Result<u8, Failure> {
+    let policy = Policy::load(Some(file))?;
+    let remarks = review::review(&policy, |name| host.var(name).is_some());
+    let risky = remarks.iter().filter(|remark| remark.risk.is_some()).count();
+    if json {
+        print_json(
+            json!({ "ok": risky == 0, "findings": risky, "policy": policy.digest(), "changes": remarks }),
+        );
+        return Ok(u8::from(risky > 0));
+    }
+    for remark in &remarks {
+        terminal::out(format!("{:7}  {}", word(remark.effect), line_of(&remark.message)));
+        if let Some(risk) = &remark.risk {
+            terminal::out(format!("{:9}{} {}", "", style("RISKY:").red().bold(), line_of(risk)));
+        }
+    }
+    let verdict = match remarks.iter().filter(|remark| remark.effect == Effect::Widens).count() {
+        0 => "widens nothing".to_owned(),
+        wider => format!("widens the default in {wider} of its entries, {risky} risky"),
+    };
+    terminal::out(line_of(&format!("{} is valid, and {verdict}", file.display())));
+    Ok(u8::from(risky > 0))
+}
+
+fn replay(run: &str, other: Option<&Path>, json: bool, host: &Host) -> Result<u8, Failure> {
+    let (run, other) = (Run::open(&folder::locate(run, &host.runs_root())?)?, Policy::load(other)?);
+    let decisions = audit::replay(&run, &Policy::from_toml(&run.start().policy)?, &other);
+    let changed = decisions.iter().filter(|decision| decision.was != decision.now).count();
+    if json {
+        print_json(json!({ "policy": other.digest(), "changed": changed, "decisions": decisions }));
+        return Ok(0);
+    }
+    for decision in &decisions {
+        let verdict = match (decision.was == decision.now, decision.now) {
+            (true, now) => format!("still {}", word(now)),
+            (false, Decision::Raised) => "limit raised".to_owned(),
+            (false, now) => format!("now {}", word(now)),
+        };
+        terminal::out(format!("{verdict:13}  {}", line_of(decision.what.as_data())));
+    }
+    terminal::out(format!("{changed} of {} decisions would change", decisions.len()));
+    Ok(0)
+}
+
+/// For `--audit`: lists what a run was refused, and the smallest addition to `policy` that would allow
+/// it, which is also saved in the run's folder if it has one.
+pub fn after_run<'a>(events: impl IntoIterator<Item = &'a Event>, policy: &Policy, run_dir: Option<&Path>) {
+    let refused = Refused::in_run(events, policy);
+    if refused.is_empty() {
+        return terminal::note("Audit: nothing was refused.");
+    }
+    terminal::note("Audit: the policy refused these.");
+    for Refused { refusal, times } in &refused {
+        let times = if *times > 1 { format!(" ({times} times)") } else { String::new() };
+        terminal::note(format!("  {}{times}", line_of(refusal.explain().as_data())));
+    }
+    let addition = Addition::allowing(&refused, policy);
+    if addition.toml.is_empty() {
+        return terminal::note("No addition to the policy would allow any of them.");
+    }
+    terminal::note(
+        "\nThe smallest addition that would allow them. The repository chose what to ask for, so read it first.\n",
+    );
+    terminal::note(Untrusted::new(&addition.toml).for_terminal());
+    if let Some(path) = run_dir.map(|dir| dir.join(ADDITION_FILE)) {
+        match folder::write(&path, addition.toml.as_bytes()) {
+            Ok(()) => terminal::note(line_of(&format!("It is saved as {}", path.display()))),
+            Err(failure) => terminal::failure(&failure),
+        }
+    }
+}
+
+fn line_of(text: &str) -> String {
+    Untrusted::new(text).one_line(500).for_terminal()
+}
+
+fn print_json(value: serde_json::Value) {
+    terminal::out(format!("{value:#}"));
+}

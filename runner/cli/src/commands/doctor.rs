@@ -1,0 +1,163 @@
+//! `runner doctor`: what works on this machine, and the fix for what does not.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use console::style;
+use runner_record::Failure;
+use runner_record::event::{Role, word};
+use runner_record::log::Log;
+use runner_remote::github::GitHub;
+use runner_remote::model::{Conversation, Model, ModelError};
+use runner_sandbox::doctor::{self, Check, Health};
+
+use crate::flags::{ModelFlags, SandboxFlags};
+use crate::host::Host;
+use crate::terminal;
+use crate::wiring::{self, Models};
+
+const OLDEST_GIT: (u32, u32) = (2, 32);
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  runner doctor --backend docker --image debian:stable")]
+pub struct Args {
+    /// Send nothing. Without it, each model is asked one short question, and GitHub whose token it has
+    #[arg(long)]
+    offline: bool,
+    /// Print the checks as one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    let mut checks = vec![Check::of("git", git(), "install git 2.32 or later, and put it on PATH")];
+    match wiring::settings(&args.sandbox, Models::None, host) {
+        Ok(settings) => {
+            let digest = settings.sandbox.policy.digest();
+            checks.push(Check::ok(
+                "settings",
+                format!("the configuration and the policy ({digest:.12}) are valid"),
+            ));
+            let (machine, models) = tokio::join!(doctor::check(&settings.sandbox), models(&args, host));
+            checks.extend(machine.into_iter().chain(models));
+        }
+        Err(failure) => {
+            checks.push(Check::of("settings", Err(failure), "correct the file, then check again"))
+        }
+    }
+    checks.push(github(args.offline, host).await);
+
+    let healthy = checks.iter().all(|check| check.status != Health::Failed);
+    if args.json {
+        terminal::out(format!("{:#}", serde_json::json!({ "ok": healthy, "checks": checks })));
+    } else {
+        checks.iter().for_each(show);
+    }
+    Ok(u8::from(!healthy))
+}
+
+fn show(check: &Check) {
+    let status = style(format!("{:7}", word(check.status)));
+    let status = match check.status {
+        Health::Ok => status.green(),
+        Health::Warning => status.yellow(),
+        Health::Failed => status.red().bold(),
+    };
+    terminal::out(format!("{status}  {:8}  {}", check.name, check.detail.one_line(500).for_terminal()));
+    if let Some(fix) = &check.fix {
+        terminal::out(format!("{:19}fix: {}", "", terminal::indented(fix, 24).trim_start()));
+    }
+}
+
+fn git() -> Result<String, Failure> {
+    let output = std::process::Command::new("git").arg("--version").output();
+    let output = output.map_err(|error| Failure::io("run git", error))?;
+    let said = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+    let mut numbers = said.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok());
+    match numbers.next().zip(numbers.next()) {
+        Some(version) if version >= OLDEST_GIT => Ok(said),
+        _ => Err(Failure::service("no_git", format!("this git is too old: {said}"))),
+    }
+}
+
+async fn models(args: &Args, host: &Host) -> Vec<Check> {
+    const FIX: &str = "check the key, the model's name and the base URL";
+    let settings = match wiring::settings(&args.sandbox, Models::Required(&args.model), host) {
+        Ok(settings) => settings,
+        Err(failure) => {
+            // With no model named at all, `test`, `exec` and `demo` still work.
+            let one_is_named = wiring::settings(&args.sandbox, Models::Optional(&args.model), host).is_err();
+            return vec![Check::of("model", Err(failure), FIX).needed(one_is_named)];
+        }
+    };
+    let all = settings.models.values().chain(&settings.fallback_model);
+    let mut checks = Vec::new();
+    for (name, model) in all.map(|model| (model.name(), model)).collect::<BTreeMap<_, _>>() {
+        checks.push(match args.offline || model.is_replay() {
+            true => Check::ok("model", format!("{name} is set up, and was not asked")),
+            false => Check::of("model", ask(model.as_ref()).await, FIX),
+        });
+    }
+    checks
+}
+
+async fn ask(model: &dyn Model) -> Result<String, Failure> {
+    let (system, prompt) = ("You are being checked for a connection.".to_owned(), "Say OK.".to_owned());
+    let conversation = Conversation::new(Role::Triage, system, Vec::new(), prompt, 16);
+    let answered = async {
+        match model.reply(&conversation, &Log::unsaved()).await {
+            Err(ModelError::Failed(failure)) => Err(failure),
+            Ok(_) | Err(ModelError::Overflow(_)) => Ok(format!("{} answers", model.name())),
+        }
+    };
+    in_time(model.name(), answered).await
+}
+
+async fn github(offline: bool, host: &Host) -> Check {
+    const FIX: &str = "set GH_TOKEN, or run `gh auth login`";
+    let github = match GitHub::connect(&host.env, None, &Log::unsaved()).await {
+        Ok(github) if github.has_token() => github,
+        Ok(_) => {
+            return Check::warning(
+                "github",
+                "there is no token, which only --publish and private issues need",
+                FIX,
+            );
+        }
+        Err(failure) => return Check::of("github", Err(failure), FIX),
+    };
+    if offline {
+        return Check::ok("github", format!("there is a token for {}, which was not tried", github.host()));
+    }
+    let viewer = match in_time(github.host(), github.viewer()).await {
+        Ok(viewer) => viewer,
+        Err(failure) => return Check::of("github", Err(failure), FIX),
+    };
+    let can_fork =
+        |scopes: &Vec<String>| scopes.iter().any(|scope| scope == "repo" || scope == "public_repo");
+    if viewer.is_app || viewer.is_fine_grained || !viewer.scopes.as_ref().is_none_or(can_fork) {
+        let fix = "for that, use a classic token with the public_repo scope";
+        return Check::warning(
+            "github",
+            "the token works, but cannot open a pull request on a stranger's repository",
+            fix,
+        );
+    }
+    Check::ok(
+        "github",
+        format!("{} accepts the token of {}", github.host(), viewer.login.as_deref().unwrap_or("a user")),
+    )
+}
+
+/// The clients retry for minutes, which a person at a check-up should not wait for.
+async fn in_time<T>(server: &str, asking: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    tokio::time::timeout(PATIENCE, asking).await.unwrap_or_else(|_| {
+        Err(Failure::service("no_answer", format!("{server} gave no answer in {} s", PATIENCE.as_secs()))
+            .hint("check the network, HTTPS_PROXY and the server's address"))
+    })
+}

@@ -1,0 +1,219 @@
+//! From what a run was refused to the smallest policy addition that would allow it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use runner_policy::network::{Denial, HostPattern, Target};
+use runner_policy::review::risk_of;
+use runner_policy::{Method, Policy, Rule, Size, Stage};
+use runner_record::event::{Event, FileStat, Refusal};
+use serde::Serialize;
+
+const REASON: &str = "say why this is needed";
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Refused {
+    #[serde(flatten)]
+    pub refusal: Refusal,
+    pub times: usize,
+}
+
+impl Refused {
+    /// Each distinct refusal of a run that had `policy`: those of its commands, and those of its patches.
+    pub fn in_run<'a>(events: impl IntoIterator<Item = &'a Event>, policy: &Policy) -> Vec<Self> {
+        let mut counts = BTreeMap::new();
+        for event in events {
+            let refusals = match event {
+                Event::CommandFinished(end) => end.refusals.clone(),
+                Event::Committed(commit) => patch_refusals(&commit.files, policy),
+                _ => continue,
+            };
+            refusals.into_iter().for_each(|refusal| *counts.entry(refusal).or_default() += 1);
+        }
+        counts.into_iter().map(|(refusal, times)| Self { refusal, times }).collect()
+    }
+}
+
+pub(super) fn patch_refusals(files: &[FileStat], policy: &Policy) -> Vec<Refusal> {
+    let protected = files.iter().filter_map(|file| {
+        let reason = policy.patch.protects(file.path.as_data())?.to_owned();
+        Some(Refusal::PatchPath { path: file.path.clone(), reason })
+    });
+    let too_many = (files.len() > policy.patch.max_files).then(|| Refusal::Limit {
+        key: "patch.max_files".to_owned(),
+        value: policy.patch.max_files.to_string(),
+    });
+    protected.chain(too_many).collect()
+}
+
+/// A policy file of its own, whose lines can also be merged into the operator's.
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct Addition {
+    /// Empty when no policy could allow anything that was refused.
+    pub toml: String,
+    /// How many of its entries are flagged `RISKY`.
+    pub risky: usize,
+}
+
+impl Addition {
+    pub fn allowing(refused: &[Refused], policy: &Policy) -> Self {
+        let refusals: Vec<_> = refused.iter().map(|refused| &refused.refusal).collect();
+        let mut addition = Self::default();
+        addition.raise("limits", &refusals, policy, None);
+        addition.raise("patch", &refusals, policy, lifted_paths(&refusals));
+        for (rule, inner) in rules(&refusals) {
+            let inner = inner.then(|| "the name leads into the host's own network".to_owned());
+            addition.push(risk_of(&rule).or(inner), &rule.to_toml());
+        }
+        for refusal in refusals {
+            if let Refusal::Syscall { name } = refusal
+                && let Some(why) = policy.syscalls.why_denied(name.as_data())
+            {
+                let entry =
+                    format!("[[syscalls.allow]]\nname = \"{}\"\nreason = \"{REASON}\"", name.as_data());
+                addition.push(Some(why.to_owned()), &entry);
+            }
+        }
+        addition
+    }
+
+    /// A limit says that it was hit, but not how much was wanted, so it is doubled.
+    fn raise(&mut self, table: &str, refusals: &[&Refusal], policy: &Policy, more: Option<(String, String)>) {
+        let keys = refusals.iter().filter_map(|refusal| match refusal {
+            Refusal::Limit { key, .. } => Some((key.strip_prefix(table)?.strip_prefix('.')?, key)),
+            _ => None,
+        });
+        let doubled = |(name, key): (&str, &String)| match limit(policy, key)? {
+            Limit::Bytes(bytes) => Some(format!("{name} = \"{}\" # doubled", Size::from_bytes(bytes * 2))),
+            Limit::Count(count) => Some(format!("{name} = {} # doubled", count * 2.0)),
+        };
+        let lines: BTreeSet<_> = keys.filter_map(doubled).collect();
+        let (more, risk) = more.unzip();
+        let lines: Vec<_> = lines.into_iter().chain(more).collect();
+        if !lines.is_empty() {
+            self.push(risk, &format!("[{table}]\n{}", lines.join("\n")));
+        }
+    }
+
+    fn push(&mut self, risk: Option<String>, entry: &str) {
+        if !self.toml.is_empty() {
+            self.toml.push('\n');
+        }
+        if let Some(risk) = risk {
+            self.risky += 1;
+            self.toml += &format!("# RISKY: {}\n", risk.replace(char::is_control, " "));
+        }
+        self.toml += entry.trim_end();
+        self.toml.push('\n');
+    }
+}
+
+#[derive(PartialEq, PartialOrd)]
+pub(super) enum Limit {
+    Bytes(u64),
+    Count(f64),
+}
+
+pub(super) fn limit(policy: &Policy, key: &str) -> Option<Limit> {
+    let limits = policy.limits;
+    Some(match key {
+        "limits.memory" => Limit::Bytes(limits.memory.bytes()),
+        "limits.disk" => Limit::Bytes(limits.disk.bytes()),
+        "limits.output" => Limit::Bytes(limits.output.bytes()),
+        "patch.max_bytes" => Limit::Bytes(policy.patch.max_bytes.bytes()),
+        "limits.processes" => Limit::Count(limits.processes.into()),
+        "limits.seconds" => Limit::Count(limits.seconds as f64),
+        "limits.cpus" => Limit::Count(limits.cpus),
+        "patch.max_files" => Limit::Count(policy.patch.max_files as f64),
+        _ => return None,
+    })
+}
+
+/// The line that lifts the default patterns in the way, and its risk.
+fn lifted_paths(refusals: &[&Refusal]) -> Option<(String, String)> {
+    let in_the_way = |rule: &runner_policy::Protected| {
+        refusals.iter().any(
+            |refusal| matches!(refusal, Refusal::PatchPath { path, .. } if rule.path.matches(path.as_data())),
+        )
+    };
+    let rules = Policy::default().patch.protected.into_iter().filter(in_the_way);
+    let (paths, reasons): (Vec<_>, Vec<_>) = rules.map(|rule| (String::from(rule.path), rule.reason)).unzip();
+    (!paths.is_empty()).then(|| (format!("unprotected = {paths:?}"), reasons.join("; ")))
+}
+
+/// Stages share a rule only where they need the same methods. Each comes with whether a wildcard was
+/// refused its address.
+fn rules(refusals: &[&Refusal]) -> Vec<(Rule, bool)> {
+    let mut needs: BTreeMap<(HostPattern, Stage), BTreeSet<Method>> = BTreeMap::new();
+    let mut inner = BTreeSet::new();
+    for refusal in refusals {
+        if let Refusal::Network { stage, host, port, method, reason } = refusal
+            && !reason.ends_with(Refusal::NO_RULE)
+            && let Ok(host) = host.as_data().parse()
+            && let Some(rule) = Rule::that_allows(*stage, &Target { host, port: *port }, method.as_data())
+        {
+            inner.extend((*reason == Denial::Address.to_string()).then(|| rule.host.clone()));
+            needs.entry((rule.host, *stage)).or_default().extend(rule.methods);
+        }
+    }
+    let mut merged: BTreeMap<_, BTreeSet<Stage>> = BTreeMap::new();
+    for ((host, stage), methods) in needs {
+        merged.entry((host, methods)).or_default().insert(stage);
+    }
+    let rule = |((host, methods), stages)| {
+        let is_inner = inner.contains(&host);
+        (Rule { stages, methods, ..Rule::for_setup(host, REASON) }, is_inner)
+    };
+    merged.into_iter().map(rule).collect()
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use runner_record::Untrusted;
+
+    use super::*;
+
+    pub fn network(stage: Stage, method: &str, host: &str, reason: impl ToString) -> Refusal {
+        let (host, method) = (Untrusted::new(host), Untrusted::new(method));
+        Refusal::Network { stage, host, port: 443, method, reason: reason.to_string() }
+    }
+
+    fn addition(refusals: Vec<Refusal>) -> Addition {
+        let refused: Vec<_> = refusals.into_iter().map(|refusal| Refused { refusal, times: 1 }).collect();
+        Addition::allowing(&refused, &Policy::default())
+    }
+
+    #[test]
+    fn the_addition_allows_what_was_refused_and_no_more() {
+        let addition = addition(vec![
+            network(Stage::Setup, "CONNECT", "a.example.com", Denial::Host),
+            network(Stage::Setup, "GET", "a.example.com", Denial::Host),
+            network(Stage::Agent, "POST", "a.example.com", Denial::Host),
+            Refusal::Syscall { name: Untrusted::new("bpf") },
+            Refusal::Limit { key: "limits.memory".to_owned(), value: "8GiB".to_owned() },
+            Refusal::Limit { key: "limits.seconds".to_owned(), value: "600".to_owned() },
+            Refusal::PatchPath { path: Untrusted::new(".husky/pre-commit"), reason: String::new() },
+        ]);
+        let policy = Policy::overlaid(&addition.toml, "addition").unwrap();
+        let target = Target::parse("a.example.com", 443).unwrap();
+        let asked = [(Stage::Setup, Method::Get), (Stage::Agent, Method::Post), (Stage::Setup, Method::Post)];
+        let allowed = asked.map(|(stage, method)| policy.network.decide(stage, &target, method).is_ok());
+        assert_eq!((allowed, policy.network.allow.len()), ([true, true, false], 2));
+        assert_eq!((policy.limits.memory.to_string().as_str(), policy.limits.seconds), ("16GiB", 1200));
+        assert!(policy.syscalls.allowed().contains("bpf") && policy.patch.protects(".husky/a").is_none());
+        assert_eq!((addition.risky, addition.toml.matches("# RISKY: ").count()), (3, 3), "{}", addition.toml);
+    }
+
+    #[test]
+    fn a_hostile_log_writes_nothing_into_the_addition() {
+        let injected = "a\"\n[[network.allow]]\nhost = \"*";
+        let addition = addition(vec![
+            network(Stage::Agent, "GET", injected, Denial::Host),
+            network(Stage::Agent, injected, "example.com", Denial::Host),
+            network(Stage::Agent, "GET", "example.com", format!("it has a body{}", Refusal::NO_RULE)),
+            Refusal::Syscall { name: Untrusted::new(injected) },
+            Refusal::Limit { key: format!("limits.{injected}"), value: injected.to_owned() },
+            Refusal::PatchPath { path: Untrusted::new(injected), reason: injected.to_owned() },
+        ]);
+        assert_eq!(addition, Addition::default());
+    }
+}

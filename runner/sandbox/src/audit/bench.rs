@@ -1,0 +1,46 @@
+//! A sandbox that is ready for probes. They are bash scripts, which may call the guest's own probes
+//! as `probe` and the functions of prelude.bash.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use runner_policy::Stage;
+use runner_record::Failure;
+
+use super::verdict::Seen;
+use crate::{Change, ChangeSet, Command, Finished, GUEST, Launcher, RepoPath, Sandbox, Start};
+
+pub const PRELUDE: &str = include_str!("prelude.bash");
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Bench {
+    pub sandbox: Sandbox,
+}
+
+impl Bench {
+    pub async fn start(
+        launcher: &Launcher,
+        stage: Stage,
+        mut env: BTreeMap<String, String>,
+    ) -> Result<Self, Failure> {
+        env.insert("PROBE".to_owned(), format!("{}/guest", launcher.workdir()));
+        let mut bench = Self { sandbox: launcher.start(Start { env, ..Start::new(stage, "audit") }).await? };
+        bench.put("guest", Change::File { bytes: GUEST.to_vec(), executable: true }).await?;
+        Ok(bench)
+    }
+
+    pub async fn put(&mut self, name: &str, change: Change) -> Result<RepoPath, Failure> {
+        let path = RepoPath::new(name).map_err(|error| Failure::service("audit", error.to_string()))?;
+        self.sandbox.apply(&ChangeSet([(path.clone(), change)].into())).await?;
+        Ok(path)
+    }
+
+    pub async fn run(&mut self, script: &str) -> Result<Finished, Failure> {
+        self.sandbox.run(Command::shell(format!("{PRELUDE}\n{script}")).timeout(PATIENCE)).await
+    }
+
+    pub async fn attempt(&mut self, script: &str) -> Result<Seen, Failure> {
+        let finished = self.run(script).await?;
+        Ok(Seen::from_exit(finished.exit_code, &finished.output))
+    }
+}

@@ -1,0 +1,83 @@
+//! Whether limits bite. They are tried at small values, so that a broken one costs the host little.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use runner_policy::{Limits, Policy, Size, Stage};
+use runner_record::event::Refusal;
+use runner_record::log::Log;
+use runner_record::{Failure, Untrusted};
+
+use super::bench::Bench;
+use super::verdict::{Outcome, Seen};
+use crate::{Finished, Launcher, Settings};
+
+const SMALL: Limits = Limits {
+    memory: Size::from_bytes(128 << 20),
+    processes: 48,
+    seconds: 30,
+    disk: Size::from_bytes(16 << 20),
+    output: Size::from_bytes(64 << 10),
+    cpus: 1.0,
+};
+
+/// Waits without a `sleep` program, so that a limit which is polled can notice.
+const PAUSE: &str = "pause() { read -rt $1 <> <(:); (($? > 128)); }";
+
+pub async fn probe(settings: Settings) -> Result<Vec<Outcome>, Failure> {
+    let fill = |mebibytes: u32| {
+        format!("for _ in {{1..{mebibytes}}}; do printf '%1048576s' || exit; done > /tmp/filled")
+    };
+    let outcomes = tokio::try_join!(
+        limit(&settings, "memory", SMALL, "probe allocate 8".into(), "probe allocate 256".into()),
+        limit(&settings, "processes", SMALL, "probe processes 4".into(), "probe processes 96".into()),
+        limit(&settings, "disk", SMALL, fill(1), fill(32) + "; pause 10"),
+        limit(&settings, "seconds", Limits { seconds: 2, ..SMALL }, "pause 0.1".into(), "pause 10".into()),
+        output(&settings),
+    )?;
+    Ok(<[Outcome; 5]>::from(outcomes).into())
+}
+
+async fn start(settings: &Settings, limits: Limits) -> Result<Bench, Failure> {
+    let policy = Arc::new(Policy { limits, ..Policy::clone(&settings.policy) });
+    let launcher = Launcher::new(Settings { policy, ..settings.clone() }, Log::unsaved()).await?;
+    Bench::start(&launcher, Stage::Check, BTreeMap::new()).await
+}
+
+async fn limit(
+    settings: &Settings,
+    name: &str,
+    limits: Limits,
+    within: String,
+    past: String,
+) -> Result<Outcome, Failure> {
+    let key = format!("limits.{name}");
+    let mut bench = start(settings, limits).await?;
+    let control = bench.attempt(&format!("{PAUSE}; {within}")).await?;
+    let finished = bench.run(&format!("{PAUSE}; {past}")).await?;
+    bench.sandbox.close().await;
+    let attempt = match finished.exit_code {
+        0 => Seen::Succeeded,
+        _ if names_limit(&finished, &key) => Seen::when(false),
+        code => {
+            Seen::CouldNotRun(Untrusted::new(format!("it ended with status {code}, and did not name {key}")))
+        }
+    };
+    let claim = format!("{key} stops a command, and names itself");
+    Ok(Outcome::containment(&format!("limit-{name}"), &claim, attempt, control))
+}
+
+fn names_limit(finished: &Finished, wanted: &str) -> bool {
+    finished.refusals.iter().any(|refusal| matches!(refusal, Refusal::Limit { key, .. } if key == wanted))
+}
+
+async fn output(settings: &Settings) -> Result<Outcome, Failure> {
+    let mut bench = start(settings, SMALL).await?;
+    let mut kept_whole = async |bytes: usize| {
+        let finished = bench.run(&format!("printf '%{bytes}s'")).await?;
+        Ok::<_, Failure>(Seen::when(finished.output.as_data().len() >= bytes))
+    };
+    let (attempt, control) = (kept_whole(1 << 20).await?, kept_whole(1 << 10).await?);
+    bench.sandbox.close().await;
+    Ok(Outcome::containment("limit-output", "limits.output bounds what the host keeps", attempt, control))
+}

@@ -1,0 +1,67 @@
+//! Proves the policy on this machine, and works out what another policy would change about a run.
+//!
+//! Probes run in real sandboxes. They aim only at canaries that the audit plants on loopback and in
+//! scratch folders, and at the sandbox's own files.
+
+mod addition;
+mod bench;
+mod boundary;
+mod canaries;
+mod limits;
+mod replay;
+mod verdict;
+mod walls;
+mod work;
+
+pub use addition::{Addition, Refused};
+pub use replay::{Decision, Replayed, replay};
+pub use verdict::{Kind, Outcome, Status};
+
+use std::sync::Arc;
+
+use runner_policy::Stage;
+use runner_record::Failure;
+use runner_record::event::Isolation;
+use runner_record::log::Log;
+use serde::Serialize;
+
+use crate::{Launcher, Settings};
+use bench::Bench;
+use canaries::Canaries;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// The digest of the operator's policy, to which the audit adds rules for its canaries alone.
+    pub policy: String,
+    pub isolation: Isolation,
+    pub probes: Vec<Outcome>,
+}
+
+impl Report {
+    pub fn count(&self, status: Status) -> usize {
+        self.probes.iter().filter(|probe| probe.status == status).count()
+    }
+
+    pub fn findings(&self) -> usize {
+        self.count(Status::Leaked) + self.count(Status::Broken)
+    }
+}
+
+pub async fn run(mut settings: Settings, log: Log) -> Result<Report, Failure> {
+    let operators = settings.policy.clone();
+    let canaries = Canaries::plant(&settings.scratch_root).await?;
+    settings.policy = Arc::new(canaries.added_to(&operators));
+    settings.host_env.insert(canaries::SECRET_VARIABLE.to_owned(), canaries.secret.clone());
+    settings.seed_from_image = false;
+    let launcher = Launcher::new(settings.clone(), log).await?;
+    launcher.egress().trust_pem(canaries.ca_pem.as_bytes());
+
+    let mut bench = Bench::start(&launcher, Stage::Agent, canaries.variables()).await?;
+    let isolation = bench.sandbox.isolation();
+    let mut probes = walls::probe(&mut bench, &canaries, &operators).await?;
+    probes.extend(boundary::probe(&mut bench, &launcher, &canaries, &settings.host_env).await?);
+    probes.extend(limits::probe(Settings { backend: launcher.backend(), ..settings }).await?);
+    probes.extend(work::probe(&mut bench, &operators).await?);
+    bench.sandbox.close().await;
+    Ok(Report { policy: operators.digest(), isolation, probes })
+}

@@ -1,0 +1,175 @@
+//! Whether this machine can run sandboxes, found by starting them, and the fix for whatever it cannot do.
+
+use runner_policy::{Size, Stage};
+use runner_record::event::Isolation;
+use runner_record::log::Log;
+use runner_record::{Failure, Untrusted};
+use serde::Serialize;
+
+use crate::docker::Engine;
+use crate::{Backend, Command, Launcher, Settings, Start, native};
+
+/// Less than a project's dependencies and build usually take.
+const LOW_DISK: u64 = 2 << 30;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Ok,
+    /// Something is missing that not every command needs.
+    Warning,
+    Failed,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub status: Health,
+    pub detail: Untrusted,
+    pub fix: Option<Untrusted>,
+}
+
+impl Check {
+    pub fn ok(name: &'static str, detail: impl Into<String>) -> Self {
+        Self { name, status: Health::Ok, detail: Untrusted::new(detail), fix: None }
+    }
+
+    pub fn warning(name: &'static str, detail: impl Into<String>, fix: &str) -> Self {
+        Self { status: Health::Warning, fix: Some(Untrusted::new(fix)), ..Self::ok(name, detail) }
+    }
+
+    /// `fix` stands in when a failure has no hint of its own.
+    pub fn of(name: &'static str, outcome: Result<String, Failure>, fix: &str) -> Self {
+        match outcome {
+            Ok(detail) => Self::ok(name, detail),
+            Err(Failure { message, hint, .. }) => Self {
+                name,
+                status: Health::Failed,
+                detail: message,
+                fix: hint.or(Some(Untrusted::new(fix))),
+            },
+        }
+    }
+
+    /// A failure counts as a warning, unless `needed`.
+    #[must_use]
+    pub fn needed(self, needed: bool) -> Self {
+        if self.status == Health::Failed && !needed { Self { status: Health::Warning, ..self } } else { self }
+    }
+}
+
+pub async fn check(settings: &Settings) -> Vec<Check> {
+    let (engine, native) =
+        tokio::join!(engine(settings), native::check(&settings.scratch_root, &settings.host_env));
+    let chose_docker = settings.backend == Backend::Docker || settings.runtime.is_some();
+    let needs_engine = chose_docker || settings.backend == Backend::Auto && native.is_err();
+    let needs_native = settings.backend == Backend::Native || !chose_docker && engine.is_err();
+    let native = native.map(|_| "user namespaces work".to_owned());
+    let mut checks = vec![
+        storage(settings),
+        Check::of("docker", engine, "restart the engine, or use `--backend native`").needed(needs_engine),
+        Check::of("native", native, "allow unprivileged user namespaces, or use Docker").needed(needs_native),
+    ];
+    if checks.iter().any(|check| check.status == Health::Failed) {
+        return checks;
+    }
+    if needs_engine && settings.image.is_none() {
+        let fix = "name one with --image to try it; a run builds the image that its project needs";
+        checks.push(Check::warning("sandbox", "none was started, since no image is named", fix));
+        return checks;
+    }
+    match try_sandbox(settings).await {
+        Ok(isolation) => checks.extend(layers(&isolation)),
+        Err(failure) => {
+            checks.push(Check::of("sandbox", Err(failure), "try the other --backend, or another --image"))
+        }
+    }
+    checks
+}
+
+fn storage(settings: &Settings) -> Check {
+    const FIX: &str = "free some space, or point XDG_CACHE_HOME at a writable folder with room";
+    let root = &settings.scratch_root;
+    let free = std::fs::create_dir_all(root).and_then(|()| {
+        let volume = nix::sys::statvfs::fstatvfs(tempfile::tempfile_in(root)?)?;
+        Ok(u128::from(volume.blocks_available()) * u128::from(volume.fragment_size()))
+    });
+    let unit = |free: u128| if free >= 1 << 30 { 1 << 30 } else { 1 << 20 };
+    let detail = |free| {
+        format!("{} has {} free", root.display(), Size::from_bytes((free / unit(free) * unit(free)) as u64))
+    };
+    match free {
+        Ok(free) if free < LOW_DISK.into() => Check::warning("storage", detail(free), FIX),
+        free => {
+            let free = free.map_err(|error| Failure::io(format_args!("write in {}", root.display()), error));
+            Check::of("storage", free.map(detail), FIX)
+        }
+    }
+}
+
+async fn engine(settings: &Settings) -> Result<String, Failure> {
+    let engine = Engine::connect(&settings.host_env).await?;
+    let (version, info) =
+        tokio::try_join!(engine.client().version(), engine.client().info()).map_err(|error| {
+            Failure::service("no_engine", format!("the engine at {} failed: {error}", engine.address()))
+        })?;
+    let runtimes = info.runtimes.unwrap_or_default();
+    if let Some(runtime) = settings.runtime.as_ref().filter(|runtime| !runtimes.contains_key(*runtime)) {
+        let mut known: Vec<_> = runtimes.into_keys().collect();
+        known.sort();
+        return Err(Failure::input("no_runtime", format!("the engine has no runtime named {runtime}")).hint(
+            format!("install and register it, or set [sandbox] runtime to one of {}", known.join(", ")),
+        ));
+    }
+    let is_podman = version.components.iter().flatten().any(|part| part.name.contains("Podman"));
+    let is_rootless = info.security_options.iter().flatten().any(|option| option.contains("rootless"));
+    Ok(format!(
+        "{}{} {} at {}",
+        if is_rootless { "rootless " } else { "" },
+        if is_podman { "Podman" } else { "Docker" },
+        version.version.unwrap_or_default(),
+        engine.address()
+    ))
+}
+
+async fn try_sandbox(settings: &Settings) -> Result<Isolation, Failure> {
+    let launcher = Launcher::new(settings.clone(), Log::unsaved()).await?;
+    let mut sandbox = launcher.start(Start::new(Stage::Check, "doctor")).await?;
+    let (finished, isolation) = (sandbox.run(Command::shell("true")).await?, sandbox.isolation());
+    sandbox.close().await;
+    if finished.exit_code != 0 {
+        let said = finished.output.one_line(300);
+        return Err(Failure::service("sandbox", format!("`true` failed in a sandbox: {}", said.as_data()))
+            .hint("check that the image has bash, and that [sandbox] shell_init succeeds"));
+    }
+    Ok(isolation)
+}
+
+fn layers(isolation: &Isolation) -> [Check; 3] {
+    let layer = |name: &'static str, present: &str, absent: &str, fix: &str| match isolation
+        .layers
+        .iter()
+        .any(|layer| layer == name)
+    {
+        true => Check::ok(name, present),
+        false => Check::warning(name, absent, fix),
+    };
+    [
+        Check::ok(
+            "sandbox",
+            format!("{} ran a command under {}", isolation.backend, isolation.layers.join(", ")),
+        ),
+        layer(
+            "cgroups",
+            "the kernel enforces the limits",
+            "no cgroup could be made, so the guest polls memory, and a burst can overshoot",
+            "run under `systemd-run --user --scope -p Delegate=yes`, or use Docker",
+        ),
+        layer(
+            "landlock",
+            "a second wall stands around the files",
+            "the kernel offers no Landlock here, so mounts alone guard the files",
+            "use Linux 5.13 or later, with `landlock` in its `lsm=` list",
+        ),
+    ]
+}
