@@ -10,7 +10,11 @@ mod harness;
 #[allow(dead_code)]
 mod sample;
 
+mod audit;
 mod demo;
+mod doctor;
+mod egress;
 mod exec;
 mod images;
+mod policy;
 mod setup;
