@@ -10,6 +10,7 @@ mod harness;
 #[allow(dead_code)]
 mod sample;
 
+mod agent;
 mod audit;
 mod demo;
 mod doctor;
