@@ -1,0 +1,162 @@
+//! What one run of one test runner reported.
+
+use std::ops::{Add, Sub};
+
+use crate::pattern::regex;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Passed,
+    Failed,
+    /// Also a test that is expected to fail.
+    Skipped,
+    /// A failure of something that is named only while it fails: a file that does not load, a hook, a subtest.
+    Broken,
+}
+
+impl Status {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Broken)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Case {
+    /// The same on every run, but not always unique.
+    pub name: String,
+    pub status: Status,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub passed: u32,
+    pub failed: u32,
+    pub skipped: u32,
+}
+
+impl Tally {
+    /// From a summary such as `1 failed, 2 passed`.
+    pub fn from_summary(summary: &str) -> Self {
+        let mut tally = Self::default();
+        for found in regex!(r"([0-9]+) ([a-z]+)").captures_iter(summary) {
+            let slot = match &found[2] {
+                "passed" | "passing" | "xpassed" => &mut tally.passed,
+                "failed" | "failing" | "error" | "errors" | "timed" => &mut tally.failed,
+                "skipped" | "pending" | "ignored" | "todo" | "xfailed" | "expected" => &mut tally.skipped,
+                _ => continue,
+            };
+            *slot = slot.saturating_add(number(&found[1]));
+        }
+        tally
+    }
+
+    pub fn of(statuses: impl IntoIterator<Item = Status>) -> Self {
+        let one = |status: Status| Self {
+            passed: u32::from(status == Status::Passed),
+            failed: u32::from(status.is_failure()),
+            skipped: u32::from(status == Status::Skipped),
+        };
+        statuses.into_iter().map(one).fold(Self::default(), Add::add)
+    }
+
+    pub fn total(self) -> u32 {
+        self.passed.saturating_add(self.failed).saturating_add(self.skipped)
+    }
+
+    fn zip(self, other: Self, join: fn(u32, u32) -> u32) -> Self {
+        Self {
+            passed: join(self.passed, other.passed),
+            failed: join(self.failed, other.failed),
+            skipped: join(self.skipped, other.skipped),
+        }
+    }
+}
+
+impl Add for Tally {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.zip(other, u32::saturating_add)
+    }
+}
+
+impl Sub for Tally {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.zip(other, u32::saturating_sub)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Reading {
+    pub cases: Vec<Case>,
+    /// The runner's own counts.
+    pub summary: Option<Tally>,
+    /// `cases` has every test, though the summary may count something else, such as assertions.
+    pub all_named: bool,
+    /// The runner stopped before its last test.
+    pub unfinished: bool,
+}
+
+impl Reading {
+    pub fn push(&mut self, name: impl AsRef<str>, status: Status) {
+        // An object's address differs from run to run.
+        let name = regex!(r"0x[0-9a-f]{8,}").replace_all(name.as_ref().trim(), "0x…").into_owned();
+        self.cases.push(Case { name, status });
+    }
+
+    /// Adds the failures of a closing list, unless a line for each test has named them already.
+    pub fn add_failures(&mut self, listed: Vec<(String, Status)>) {
+        let named = self.cases.iter().filter(|case| case.status.is_failure());
+        let mut known: std::collections::BTreeSet<_> = named.map(|case| case.name.clone()).collect();
+        for (name, status) in listed {
+            self.push(name, status);
+            if self.cases.last().is_some_and(|case| !known.insert(case.name.clone())) {
+                self.cases.pop();
+            }
+        }
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.summary.unwrap_or_else(|| self.named())
+    }
+
+    pub fn unnamed(&self) -> Tally {
+        if self.all_named { Tally::default() } else { self.tally() - self.named() }
+    }
+
+    fn named(&self) -> Tally {
+        Tally::of(self.cases.iter().map(|case| case.status))
+    }
+}
+
+pub fn number(digits: &str) -> u32 {
+    digits.parse().unwrap_or(0)
+}
+
+/// The titles of the groups that a line lies in, known by their indentation.
+#[derive(Default)]
+pub struct Outline(Vec<(usize, String)>);
+
+impl Outline {
+    pub fn enter(&mut self, indent: usize, title: &str) {
+        self.0.retain(|(outer, _)| *outer < indent);
+        self.0.push((indent, title.to_owned()));
+    }
+
+    /// The full name of a test.
+    pub fn name(&mut self, indent: usize, title: &str) -> String {
+        self.0.retain(|(outer, _)| *outer < indent);
+        self.0.iter().map(|(_, group)| group.as_str()).chain([title]).collect::<Vec<_>>().join(" > ")
+    }
+
+    /// Whether the innermost group has this indentation and title.
+    pub fn closes(&mut self, indent: usize, title: &str) -> bool {
+        self.0.pop_if(|(own, group)| *own == indent && group == title).is_some()
+    }
+}
+
+pub fn indent(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}

@@ -1,0 +1,44 @@
+//! `go test`, with `-v` or `-json`. Subtests count as tests.
+
+use std::borrow::Cow;
+
+use super::runs;
+use crate::pattern::regex;
+use crate::results::reading::{Reading, Status};
+
+pub fn read(text: &str) -> Vec<Reading> {
+    let text =
+        if text.contains(r#""Action":"output""#) { Cow::Owned(printed(text)) } else { Cow::Borrowed(text) };
+    let closing = regex!(r"(?m)^((?:ok  |FAIL)\t\S+)(?:\t| \[).*$");
+    // Without -v nothing shows how many tests passed, so a package that names none gives no reading.
+    let is_verbose = text.contains("=== RUN ");
+    runs(&text, closing).map(|(body, verdict)| package(body, verdict)).filter(|_| is_verbose).collect()
+}
+
+fn printed(events: &str) -> String {
+    let events = events.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    let mut events: Vec<_> = events.filter(|event| event["Action"] == "output").collect();
+    // Packages run side by side.
+    events.sort_by_cached_key(|event| event["Package"].to_string());
+    events.iter().filter_map(|event| event["Output"].as_str()).collect()
+}
+
+fn package(body: &str, verdict: &str) -> Reading {
+    let (verdict, package) = verdict.split_once('\t').unwrap_or_default();
+    let mut reading = Reading::default();
+    for line in regex!(r"(?m)--- (PASS|FAIL|SKIP): (\S+) \([0-9.]+s\)$").captures_iter(body) {
+        let status = match &line[1] {
+            "PASS" => Status::Passed,
+            "FAIL" => Status::Failed,
+            _ => Status::Skipped,
+        };
+        reading.push(format!("{package} {}", &line[2]), status);
+    }
+    if verdict == "FAIL" {
+        reading.unfinished = regex!(r"(?m)^(panic|fatal error): ").is_match(body);
+        if reading.tally().failed == 0 {
+            reading.push(package, Status::Broken);
+        }
+    }
+    reading
+}

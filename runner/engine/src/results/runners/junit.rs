@@ -1,0 +1,49 @@
+//! JUnit XML, as pytest, Surefire, Gradle and others write it.
+
+use crate::pattern::regex;
+use crate::results::reading::{Reading, Status};
+
+/// The parser recurses, and real reports nest a few levels deep.
+const MAX_DEPTH: usize = 64;
+
+/// The reports that a command printed.
+pub fn printed(text: &str) -> impl Iterator<Item = &str> {
+    regex!(r"(?s)<testsuites[ >].*?</testsuites>|<testsuite .*?</testsuite>")
+        .find_iter(text)
+        .map(|found| found.as_str())
+}
+
+pub fn read(xml: &str) -> Option<Reading> {
+    let document = roxmltree::Document::parse(Some(xml.trim_start()).filter(|xml| is_shallow(xml))?).ok()?;
+    let mut reading = Reading::default();
+    for case in document.descendants().filter(|node| node.has_tag_name("testcase")) {
+        let child = |tag: &str| case.children().find(|node| node.has_tag_name(tag));
+        let (class, name) = (case.attribute("classname").unwrap_or(""), case.attribute("name").unwrap_or(""));
+        // These stand for a module or a class that could not be set up.
+        let is_no_test = name.is_empty()
+            || matches!(name, "initializationError" | "classMethod")
+            || name == class
+            || child("error").is_some_and(|error| error.attribute("message") == Some("collection failure"));
+        let status = match child("failure").or_else(|| child("error")) {
+            Some(_) if is_no_test => Status::Broken,
+            Some(_) => Status::Failed,
+            None if child("skipped").is_some() => Status::Skipped,
+            None => Status::Passed,
+        };
+        reading.push(format!("{class}::{name}").trim_matches(':'), status);
+    }
+    Some(reading)
+}
+
+fn is_shallow(xml: &str) -> bool {
+    let tags = regex!(r#"(?s)<!\[CDATA\[.*?\]\]>|<!--.*?-->|<\?.*?\?>|<(?:[^>"']|"[^"]*"|'[^']*')*>"#);
+    let mut depth = 0_usize;
+    tags.find_iter(xml).map(|tag| tag.as_str()).all(|tag| {
+        if tag.starts_with("</") {
+            depth = depth.saturating_sub(1);
+        } else if !tag.starts_with("<!") && !tag.starts_with("<?") && !tag.ends_with("/>") {
+            depth += 1;
+        }
+        depth <= MAX_DEPTH
+    })
+}

@@ -1,0 +1,68 @@
+//! One reader for each runner's output. All of them see all of it, since one command may start several.
+
+mod ctest;
+mod go;
+mod jest;
+mod junit;
+mod libtest;
+mod mocha;
+mod nextest;
+mod node;
+mod pytest;
+mod surefire;
+mod tap;
+mod unittest;
+mod vitest;
+
+use runner_record::Untrusted;
+
+use super::reading::Reading;
+
+/// A reading for each run of one runner.
+type Reader = fn(&str) -> Vec<Reading>;
+
+/// The runners that are not asked for a JUnit file.
+const READERS: [Reader; 10] = [
+    unittest::read,
+    libtest::read,
+    nextest::read,
+    tap::read,
+    node::read,
+    mocha::read,
+    jest::read,
+    vitest::read,
+    go::read,
+    ctest::read,
+];
+
+/// The readings from JUnit files, and those from the text, with no run in both.
+pub fn read(text: &str, reports: &[Untrusted]) -> (Vec<Reading>, Vec<Reading>) {
+    let documents =
+        reports.iter().map(Untrusted::as_data).chain(junit::printed(text).filter(|_| reports.is_empty()));
+    let (by_pytest, by_others): (Vec<_>, Vec<_>) =
+        documents.partition(|xml| xml.contains(r#"<testsuite name="pytest""#));
+    let mut from_reports: Vec<_> = by_others.into_iter().filter_map(junit::read).collect();
+    let mut from_text: Vec<_> = READERS.iter().flat_map(|read| read(text)).collect();
+    if from_reports.is_empty() {
+        from_text.extend(surefire::read(text));
+    }
+    // A second pytest in the same folder overwrites the first one's file.
+    let (sessions, files): (_, Vec<_>) =
+        (pytest::read(text), by_pytest.into_iter().filter_map(junit::read).collect());
+    if files.len() < sessions.len() {
+        from_text.extend(sessions);
+    } else {
+        from_reports.extend(files);
+    }
+    (from_reports, from_text)
+}
+
+/// Each stretch of the text that ends in a summary, with what the pattern's first group holds.
+fn runs<'a>(text: &'a str, summary: &'a regex::Regex) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let mut start = 0;
+    summary.captures_iter(text).filter_map(move |found| {
+        let (whole, counts) = (found.get(0)?, found.get(1)?);
+        let body = &text[std::mem::replace(&mut start, whole.end())..whole.start()];
+        Some((body, counts.as_str()))
+    })
+}

@@ -1,0 +1,47 @@
+//! The `spec` reporter of node:test, which newer versions use in place of TAP.
+
+use super::runs;
+use crate::pattern::regex;
+use crate::results::reading::{Outline, Reading, Status, Tally, indent, number};
+
+pub fn read(text: &str) -> Vec<Reading> {
+    let summary =
+        regex!(r"(?m)^(ℹ tests [0-9]+\n(?:ℹ .*\n)+)(?:\n✖ failing tests:\n(?:(?:test at .*\n.*| .*|)\n)*)?");
+    runs(text, summary).map(|(body, counts)| run(body, counts)).collect()
+}
+
+fn run(body: &str, counts: &str) -> Reading {
+    let count = |keys: &[&str]| {
+        let found = regex!(r"(\w+) ([0-9]+)").captures_iter(counts).filter(|found| keys.contains(&&found[1]));
+        found.map(|found| number(&found[2])).fold(0, u32::saturating_add)
+    };
+    let summary = Tally {
+        passed: count(&["pass"]),
+        failed: count(&["fail", "cancelled"]),
+        skipped: count(&["skipped", "todo"]),
+    };
+    let mut reading = Reading { summary: Some(summary), all_named: true, ..Reading::default() };
+    let mut outline = Outline::default();
+    let lines = regex!(r"^ *([▶✔✖﹣⚠]) (.*?)( \([0-9.]+ms\))?( # .*)?$");
+    for (line, found) in body.lines().filter_map(|line| Some((line, lines.captures(line)?))) {
+        let (mark, title) = (&found[1], &found[2]);
+        if mark == "▶" && found.get(3).is_none() {
+            outline.enter(indent(line), title);
+            continue;
+        }
+        let is_group = outline.closes(indent(line), title);
+        let name = outline.name(indent(line), title);
+        let is_file = regex!(r"^\S+\.[cm]?[jt]s$").is_match(title);
+        let inner_failed =
+            || reading.cases.iter().any(|case| case.status.is_failure() && case.name.starts_with(&name));
+        match mark {
+            "✖" if is_group && inner_failed() => {}
+            "✖" if found.get(4).is_none() => {
+                reading.push(name, if is_group || is_file { Status::Broken } else { Status::Failed })
+            }
+            _ if is_group => {}
+            _ => reading.push(name, if found.get(4).is_some() { Status::Skipped } else { Status::Passed }),
+        }
+    }
+    reading
+}

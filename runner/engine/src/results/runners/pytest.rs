@@ -1,0 +1,34 @@
+//! pytest's terminal output, for when its JUnit file is not to be had.
+
+use super::runs;
+use crate::pattern::regex;
+use crate::results::reading::{Reading, Status, Tally};
+
+pub fn read(text: &str) -> Vec<Reading> {
+    let summary = regex!(
+        r"(?m)^(?:=+ )?(no tests ran|[0-9]+ (?:passed|failed|skipped|deselected|xfailed|xpassed|warnings?|errors?)(?:, [0-9]+ [a-z ]+)*) in [0-9.]+(?:s| seconds)(?: \([0-9:]+\))?(?: =+)?$"
+    );
+    runs(text, summary).map(|(body, counts)| session(body, counts)).collect()
+}
+
+fn session(body: &str, counts: &str) -> Reading {
+    let mut reading = Reading { summary: Some(Tally::from_summary(counts)), ..Reading::default() };
+    // After these headings comes what the tests themselves printed.
+    let progress = regex!(r"(?m)^=+ (FAILURES|ERRORS|PASSES) =+$").split(body).next().unwrap_or("");
+    let verbose =
+        regex!(r"(?m)^(\S+::.+?) (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)(?: \(.*\))?(?: +\[ *[0-9]+%\])?$");
+    for line in verbose.captures_iter(progress) {
+        let status = match &line[2] {
+            "PASSED" | "XPASS" => Status::Passed,
+            "FAILED" | "ERROR" => Status::Failed,
+            _ => Status::Skipped,
+        };
+        reading.push(&line[1], status);
+    }
+    let closing = body.rsplit_once("short test summary info").map_or("", |(_, closing)| closing);
+    let listed = regex!(r"(?m)^(?:FAILED|ERROR) ([^\s\[]+(?:\[.*?\])?)(?: - .*)?$").captures_iter(closing);
+    let failure =
+        |name: &str| (name.to_owned(), if name.contains("::") { Status::Failed } else { Status::Broken });
+    reading.add_failures(listed.map(|line| failure(&line[1])).collect());
+    reading
+}
