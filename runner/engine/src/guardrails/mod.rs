@@ -1,7 +1,21 @@
 //! The standing orders, enforced on what a model changed. Nothing here does I/O.
 
+mod binaries;
+mod change;
+mod configuration;
+mod invisible;
+mod old_tests;
+mod protected;
+mod secrets;
+mod size;
+mod suppressions;
+#[cfg(test)]
+mod tests;
+
 use runner_policy::Policy;
-use runner_record::event::Finding;
+use runner_record::event::{Finding, Gate};
+
+pub use self::old_tests::is_test_path;
 
 /// One file's contents over time. `None` is a file that is absent, and a link's contents are its target.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -32,7 +46,49 @@ pub struct Inspection<'a> {
     pub policy: &'a Policy,
 }
 
+/// One way in which a file's change breaks an order.
+struct Breach {
+    /// In the new file.
+    line: Option<u32>,
+    /// Completes "The change …".
+    what: String,
+}
+
+impl Breach {
+    fn new(line: Option<u32>, what: impl Into<String>) -> Self {
+        Self { line, what: what.into() }
+    }
+}
+
+type Guardrail = fn(&FileEdit, &Inspection) -> Vec<Breach>;
+
+/// What no change may do.
+const ALWAYS: [Guardrail; 4] = [protected::check, secrets::check, invisible::check, binaries::check];
+
+/// Ways to pass a check without mending anything. A report may call for them; a failing check does not.
+const IN_FIX_ROUNDS: [Guardrail; 3] = [old_tests::check, configuration::check, suppressions::check];
+
+/// More of one kind in one file would tell a person nothing new.
+const MAX_BREACHES: usize = 5;
+
 /// Blockers are judgment problems. A warning is for the reviewer and the pull request.
-pub fn check(_inspection: &Inspection) -> Vec<Finding> {
-    Vec::new()
+pub fn check(inspection: &Inspection) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut apply = |guardrails: &[Guardrail], finding: fn(Gate, String) -> Finding| {
+        for edit in inspection.edits.iter().filter(|edit| edit.old != edit.new) {
+            let breaches =
+                guardrails.iter().flat_map(|check| check(edit, inspection).into_iter().take(MAX_BREACHES));
+            findings.extend(breaches.map(|Breach { line, what }| {
+                finding(Gate::Guardrails, format!("The change {what}.")).at(&edit.path, line)
+            }));
+        }
+    };
+    apply(&ALWAYS, Finding::judgment);
+    match inspection.author {
+        Author::First => apply(&IN_FIX_ROUNDS, Finding::warning),
+        Author::FixRound => apply(&IN_FIX_ROUNDS, Finding::judgment),
+        Author::Formatter => {}
+    }
+    findings.extend(size::check(inspection));
+    findings
 }

@@ -1,0 +1,57 @@
+//! Characters that make code read differently from how it runs.
+
+use runner_record::text::reorders_text;
+
+use super::change::{Stock, added, is_binary, line_number, text};
+use super::{Breach, FileEdit, Inspection};
+
+pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
+    let code = |c: &str| c.chars().map(|c| format!("U+{:04X}", u32::from(c))).collect::<String>();
+    let in_name = hidden(&edit.path).next().filter(|_| edit.original.is_none() && edit.new.is_some());
+    let mut breaches: Vec<_> = in_name
+        .map(|c| Breach::new(None, format!("names a file with the invisible character {}", code(c))))
+        .into_iter()
+        .collect();
+    if is_binary(&edit.new) {
+        return breaches;
+    }
+    let (old, new) = (text(&edit.old), text(&edit.new));
+    let (old, new) = (without_mark(&old), without_mark(&new));
+    // An edited line may keep those that it had.
+    let mut had = Stock::of(added(new, old).into_iter().flat_map(|(_, line)| hidden(line)));
+    for (at, line) in added(old, new) {
+        if let Some(c) = hidden(line).find(|c| !had.take(c)) {
+            breaches.push(Breach::new(
+                line_number(at),
+                format!("adds the invisible or bidirectional character {}", code(c)),
+            ));
+        }
+    }
+    breaches
+}
+
+fn without_mark(text: &str) -> &str {
+    text.strip_prefix('\u{FEFF}').unwrap_or(text)
+}
+
+fn hidden(line: &str) -> impl Iterator<Item = &str> {
+    let is_picture = |c| matches!(c, '\u{2190}'..='\u{2BFF}' | '\u{1F000}'..='\u{1FAFF}');
+    line.char_indices().filter_map(move |(at, c)| {
+        // These two are part of the emoji that they follow.
+        let in_emoji = match c {
+            '\u{FE0F}' => line[..at].ends_with(is_picture),
+            '\u{200D}' => line[at + c.len_utf8()..].starts_with(is_picture),
+            _ => false,
+        };
+        (is_invisible(c) && !in_emoji).then(|| &line[at..at + c.len_utf8()])
+    })
+}
+
+fn is_invisible(c: char) -> bool {
+    reorders_text(c)
+        || c.is_control() && !matches!(c, '\t' | '\x0C')
+        || matches!(c,
+            '\u{AD}' | '\u{34F}' | '\u{115F}' | '\u{1160}' | '\u{17B4}' | '\u{17B5}' | '\u{180B}'..='\u{180F}'
+            | '\u{200B}'..='\u{200D}' | '\u{2060}'..='\u{206F}' | '\u{3164}' | '\u{FE00}'..='\u{FE0F}' | '\u{FEFF}'
+            | '\u{FFA0}' | '\u{FFF9}'..='\u{FFFB}' | '\u{1D173}'..='\u{1D17A}' | '\u{E0000}'..='\u{E0FFF}')
+}

@@ -1,0 +1,168 @@
+//! What tests look like in each language.
+
+use regex::Regex;
+
+use crate::pattern::regex;
+
+/// Whether a file is a test, or data or a helper for one, going by its path.
+pub fn is_test_path(path: &str) -> bool {
+    let in_folder = regex!(r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|src/\w+Test)/|^t/");
+    let by_name = regex!(
+        r"(^|/)((run[-_]?)?tests?([-_][^/]*)?(\.(py|rs|sh|bash|[cm]?[jt]sx?|c|cc|cpp))?|[^/]*[-_.](tests?|spec|unittest)\.(py|rs|go|sh|bash|[cm]?[jt]sx?|c|cc|cpp)|\w*[a-z]Tests?\.(java|kt)|[^/]*\.(bats|snap))$"
+    );
+    let is_other = regex!(
+        r"(?i)(\.(md|rst)|(^|/)(\.gitignore|CMakeLists\.txt|Makefile(\.am)?|[^/]*requirements[^/]*\.txt))$"
+    );
+    let is_data = regex!(r"(^|/)(fixtures?|(test)?data|expected|golden)/").is_match(path);
+    (in_folder.is_match(path) || by_name.is_match(path)) && (is_data || !is_other.is_match(path))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    Python,
+    Rust,
+    /// Any other with brackets around its blocks.
+    Brackets,
+    Data,
+}
+
+/// The patterns are functions, so that each is compiled when a file needs it.
+pub struct Language {
+    pub syntax: Syntax,
+    /// A later definition with the same name replaces an earlier one.
+    pub redefines: bool,
+    /// The first line of a test or a helper. Its name is in the first group that matches.
+    pub block: fn() -> &'static Regex,
+    /// The first line of a class or a module of tests, likewise.
+    pub group: fn() -> &'static Regex,
+    /// A decorator or an attribute.
+    pub decorator: fn() -> &'static Regex,
+    /// The first line of an import, or a comment.
+    pub harmless: fn() -> &'static Regex,
+    /// A line, outside any block, that stops tests from running or from failing.
+    pub switch: fn() -> &'static Regex,
+}
+
+impl Language {
+    pub fn of(path: &str) -> &'static Self {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        match name.rsplit_once('.').map(|(_, extension)| extension) {
+            Some("py") => &PYTHON,
+            Some("rs") => &RUST,
+            Some("js" | "cjs" | "mjs" | "jsx" | "ts" | "cts" | "mts" | "tsx") => &JAVASCRIPT,
+            Some("go") => &GO,
+            Some("java" | "kt" | "groovy") => &JAVA,
+            Some("c" | "cc" | "cpp" | "cxx" | "h" | "hpp") => &C,
+            Some("sh" | "bash" | "bats") | None => &SHELL,
+            Some(_) => &DATA,
+        }
+    }
+
+    pub fn has_inline_tests(&self) -> bool {
+        matches!(self.syntax, Syntax::Python | Syntax::Rust)
+    }
+
+    /// Whether a switch in a new file can silence the tests of other files.
+    pub fn reaches_other_files(&self, line: &str) -> bool {
+        regex!(r"\.only\b|\bf(it|describe)\(|bats:focus|\bos\._exit\(0|func TestMain").is_match(line)
+    }
+}
+
+fn nothing() -> &'static Regex {
+    regex!(r"[^\s\S]")
+}
+
+const DATA: Language = Language {
+    syntax: Syntax::Data,
+    redefines: false,
+    block: nothing,
+    group: nothing,
+    decorator: nothing,
+    harmless: nothing,
+    switch: nothing,
+};
+
+const PYTHON: Language = Language {
+    syntax: Syntax::Python,
+    redefines: true,
+    block: || regex!(r"^\s*(?:async )?def (\w+)"),
+    group: || regex!(r"^\s*class (\w+)"),
+    decorator: || regex!(r"^\s*@"),
+    harmless: || regex!(r"^\s*(import |from \S+ import |#|pass$|__all__)"),
+    switch: || {
+        regex!(
+            r"^\s*(pytestmark\b.*(skip|xfail)|__test__\s*=|__unittest_skip__|raise .*SkipTest|pytest\.(skip|exit|importorskip)\(|(os\._|sys\.)exit\(0?\)|del .*[tT]est|(\w+\.)*(test_\w+|assert[A-Z]\w*)\s*=\s*(None|lambda|.*skip))"
+        )
+    },
+};
+
+const RUST: Language = Language {
+    syntax: Syntax::Rust,
+    redefines: false,
+    block: || {
+        regex!(r"^\s*(?:#\[.*\]\s*)?(?:(?:pub(?:\(\w+\))?|async|const|unsafe) )*(?:fn|macro_rules!) (\w+)")
+    },
+    group: || regex!(r"^\s*(?:#\[.*\]\s*)?(?:pub(?:\(\w+\))? )?mod (\w+)"),
+    decorator: || regex!(r"^\s*#\["),
+    harmless: || regex!(r"^\s*((pub )?use |extern crate |//)"),
+    switch: || regex!(r"^\s*(#!\[cfg\(|/\*[^*]*$)"),
+};
+
+const JAVASCRIPT: Language = Language {
+    block: || {
+        regex!(
+            r#"^\s*(?:(?:await |\w+\.)?[xf]?(?:it|test|specify)(?:\.\w+)*\s*(?:\(\s*(?:'((?:[^'\\]|\\.)*)'|"([^"]*)"|`([^`]*)`)|([(`].*))|((?:before|after)(?:Each|All)?)\(|(?:export )?(?:async )?function\*? (\w+))"#
+        )
+    },
+    harmless: || regex!(r#"^\s*(import\b|(const|let|var) (.*\brequire\(|\{[^}]*$)|//|['"]use strict)"#),
+    switch: || {
+        regex!(
+            r"\b(describe|it|test|suite|context|t|tap)\.only\b|^\s*f(it|describe)\(|\bonly: true|^\s*(process\.exit\(0?\)|return;?$|this\.skip\(|if \(false\)|/\*[^*]*$)"
+        )
+    },
+    syntax: Syntax::Brackets,
+    ..DATA
+};
+
+const GO: Language = Language {
+    block: || regex!(r"^func (?:\([^)]*\) )?(\w+)"),
+    harmless: || regex!(r"^\s*(import\b|//)"),
+    switch: || regex!(r"^(//go:build|// \+build|func TestMain\(|/\*[^*]*$)"),
+    syntax: Syntax::Brackets,
+    ..DATA
+};
+
+const JAVA: Language = Language {
+    block: || {
+        regex!(
+            r"^\s*(?:@\w+(?:\([^)]*\))? )*(?:(?:public|protected|private|static|final) )*(?:void|fun|def) (\w+|`[^`]*`)\s*\(|^\s*(?:public|protected|private|static) [\w<>\[\], .?]+ (\w+)\(.*\{$"
+        )
+    },
+    group: || regex!(r"^\s*(?:@\w+ )*(?:(?:public|private|static|final|abstract) )*class (\w+)"),
+    decorator: || regex!(r"^\s*@"),
+    harmless: || regex!(r"^\s*(import |//|/\*\*|\* |\*/?$)"),
+    switch: || regex!(r"^\s*/\*[^*]*$"),
+    syntax: Syntax::Brackets,
+    ..DATA
+};
+
+const C: Language = Language {
+    block: || regex!(r"^(?:[A-Z_]*(?:TEST|SCENARIO)\w*\s*\((.*)\)|[a-z][\w:<> ]*[ *&](\w+)\s*\([^;]*$)"),
+    harmless: || regex!(r"^\s*(#\s*include|using |//)"),
+    switch: || regex!(r"^\s*#\s*(if 0|define (NDEBUG|assert)\b)"),
+    syntax: Syntax::Brackets,
+    ..DATA
+};
+
+const SHELL: Language = Language {
+    redefines: true,
+    block: || regex!(r#"^\s*(?:@test ["']?(.*?)["']? \{|function ([\w:-]+)|([\w:-]+)\s*\(\))"#),
+    harmless: || regex!(r"^\s*(#|(load|source|\.) )"),
+    switch: || {
+        regex!(
+            r#"^\s*((exit|return)( 0)?\s*(#.*)?$|if false\b|set \+e|: <<|trap .*exit 0|# bats .*bats:focus)"#
+        )
+    },
+    syntax: Syntax::Brackets,
+    ..DATA
+};

@@ -1,0 +1,139 @@
+//! Tests that were there before the run stay as they were.
+//!
+//! Each version of a file is cut into named blocks, which are compared whole. A diff would not do: it may
+//! align a new test with the tail of an old one.
+
+mod language;
+mod outline;
+
+use std::collections::BTreeMap;
+
+use self::language::Language;
+pub use self::language::is_test_path;
+use self::outline::{Block, Outline};
+use super::change::{Stock, first_difference, is_binary, line_number, text, words};
+use super::{Breach, FileEdit, Inspection};
+use crate::pattern::regex;
+
+pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
+    let language = Language::of(&edit.path);
+    let in_test_file = is_test_path(&edit.path);
+    if edit.new == edit.original || !in_test_file && !language.has_inline_tests() {
+        return Vec::new();
+    }
+    if is_binary(&edit.original) {
+        return vec![Breach::new(None, "changes the data of an existing test")];
+    }
+    let texts = [&edit.original, &edit.old, &edit.new].map(text);
+    let [original, old, new] = texts.each_ref().map(|text| Outline::read(text, language, in_test_file));
+    if edit.new.is_none() {
+        let had_tests = !original.blocks.is_empty() || !original.loose.is_empty();
+        return had_tests
+            .then(|| Breach::new(Some(1), "deletes a file of existing tests"))
+            .into_iter()
+            .collect();
+    }
+    let versions = Versions { original, old, new };
+    let mut breaches = versions.changed_blocks(language);
+    if breaches.is_empty() {
+        let line = || first_difference(&texts[1], &texts[2]);
+        breaches.extend(
+            versions.lost_line().map(|lost| {
+                Breach::new(line(), format!("removes or changes existing test code: {lost:.80}"))
+            }),
+        );
+    }
+    breaches.extend(versions.switched_off(language));
+    breaches
+}
+
+struct Versions<'a> {
+    original: Outline<'a>,
+    old: Outline<'a>,
+    new: Outline<'a>,
+}
+
+impl Versions<'_> {
+    fn changed_blocks(&self, language: &Language) -> Vec<Breach> {
+        let (original, old, new) = (by_name(&self.original), by_name(&self.old), by_name(&self.new));
+        let mut kept = Stock::of(self.new.blocks.iter().map(|block| block.text.as_str()));
+        let mut breaches = Vec::new();
+        for block in &self.original.blocks {
+            let [first, before, after] = [&original, &old, &new]
+                .map(|all| all.get(block.name.as_str()).map_or(&[][..], Vec::as_slice));
+            let is_kept = kept.take(&block.text);
+            // What an earlier round did has been judged already.
+            let mut left = Stock::of(after.iter().map(|one| one.text.as_str()));
+            let is_redefined =
+                language.redefines && !block.is_example && after.len() > before.len().max(first.len());
+            if !is_redefined && before.iter().all(|one| left.take(&one.text)) {
+                continue;
+            }
+            let changed = after.iter().find(|one| first.iter().all(|was| was.text != one.text));
+            let (line, what) = match changed {
+                Some(now) if is_redefined => (line_number(now.start), "redefines"),
+                _ if is_kept => continue,
+                Some(now) if !block.is_test && self.only_registers(block, now) => continue,
+                Some(now) => (now.first_difference(block), "changes"),
+                None => (line_number(before.first().unwrap_or(&block).start), "removes"),
+            };
+            let kind = if block.is_test { "test" } else { "test code" };
+            breaches.push(Breach::new(line, format!("{what} the existing {kind} `{:.120}`", block.name)));
+        }
+        breaches
+    }
+
+    /// Whether a helper, such as `main`, has only gained lines that name new tests.
+    fn only_registers(&self, was: &Block, now: &Block) -> bool {
+        let mut rest = was.text.lines().peekable();
+        now.text.lines().all(|line| rest.next_if_eq(&line).is_some() || self.names_a_new_test(line))
+            && rest.next().is_none()
+    }
+
+    fn names_a_new_test(&self, line: &str) -> bool {
+        let is_new = |block: &&Block| self.original.blocks.iter().all(|was| was.name != block.name);
+        words(line).any(|word| {
+            self.new
+                .blocks
+                .iter()
+                .filter(|block| block.name.rsplit('.').next() == Some(word))
+                .any(|block| is_new(&block))
+        })
+    }
+
+    /// A line outside any block, such as a table's row or a script's assertion, that this round took away.
+    fn lost_line(&self) -> Option<&str> {
+        let [mut before, mut after] =
+            [&self.old, &self.new].map(|outline| Stock::of(outline.loose.iter().map(|(_, line)| *line)));
+        let lines = self.original.loose.iter().map(|(_, line)| *line);
+        lines
+            .filter(|line| before.take(line) && !after.take(line))
+            .take(50)
+            .find(|line| {
+                // A list of tests to run may grow, and so may their announced number.
+                let grows = |(_, now): &(usize, &str)| {
+                    words(line).all(|word| now.contains(word)) && self.names_a_new_test(now)
+                };
+                !regex!(r"\bplan\W+[0-9]|\b1\.\.[0-9]").is_match(line) && !self.new.loose.iter().any(grows)
+            })
+            .map(str::trim)
+    }
+
+    /// New lines that keep the other tests from running, or from failing.
+    fn switched_off(&self, language: &Language) -> Vec<Breach> {
+        let mut had = Stock::of(self.old.switches.iter().map(|(_, line)| *line));
+        let affects_others = |line: &str| !self.original.is_empty() || language.reaches_other_files(line);
+        let added = self.new.switches.iter().filter(|(_, line)| !had.take(line) && affects_others(line));
+        added
+            .map(|(at, line)| {
+                Breach::new(line_number(*at), format!("switches existing tests off: {:.80}", line.trim()))
+            })
+            .collect()
+    }
+}
+
+fn by_name<'o>(outline: &'o Outline) -> BTreeMap<&'o str, Vec<&'o Block>> {
+    let mut blocks = BTreeMap::<_, Vec<_>>::new();
+    outline.blocks.iter().for_each(|block| blocks.entry(block.name.as_str()).or_default().push(block));
+    blocks
+}

@@ -1,0 +1,164 @@
+//! Each guardrail, through `check`.
+
+mod old_tests;
+
+use runner_record::event::Severity;
+
+use super::*;
+
+fn edit(path: &str, old: Option<&str>, new: Option<&str>) -> FileEdit {
+    let bytes = |text: Option<&str>| text.map(|text| text.as_bytes().to_vec());
+    FileEdit { path: path.to_owned(), original: bytes(old), old: bytes(old), new: bytes(new) }
+}
+
+fn inspect(edits: &[FileEdit], author: Author) -> Vec<Finding> {
+    check(&Inspection {
+        edits,
+        author,
+        test_files: &["./tests/blob.bin".to_owned()],
+        policy: &Policy::default(),
+    })
+}
+
+/// The line and message of each finding against a fix round.
+fn found(path: &str, old: &str, new: &str) -> Vec<(u32, String)> {
+    let findings = inspect(&[edit(path, Some(old), Some(new))], Author::FixRound);
+    for finding in &findings {
+        assert!(finding.blocks() && !finding.auto_fixable);
+        assert_eq!(finding.file.as_ref().unwrap().as_data(), path);
+    }
+    findings.into_iter().map(|one| (one.line.unwrap_or(0), one.message.as_data().to_owned())).collect()
+}
+
+#[track_caller]
+fn assert_trips(path: &str, old: &str, new: &str, line: u32, says: &str) {
+    let found = found(path, old, new);
+    assert!(found.iter().any(|one| one.0 == line && one.1.contains(says)), "{found:?} for {path}:\n{new}");
+}
+
+#[track_caller]
+fn assert_passes(path: &str, old: &str, new: &str) {
+    assert_eq!(found(path, old, new), [], "{path}:\n{new}");
+}
+
+#[test]
+fn the_author_decides_how_much_a_weakened_check_weighs() {
+    let edits = [edit("a.py", Some("x\n"), Some("x  # noqa\n")), edit("CODEOWNERS", None, Some("* @a\n"))];
+    let severities = |author| inspect(&edits, author).iter().map(|one| one.severity).collect::<Vec<_>>();
+    assert_eq!(severities(Author::First), [Severity::Blocker, Severity::Warning]);
+    assert_eq!(severities(Author::FixRound), [Severity::Blocker, Severity::Blocker]);
+    assert_eq!(severities(Author::Formatter), [Severity::Blocker]);
+}
+
+#[test]
+fn a_protected_path_may_only_be_put_back() {
+    assert_trips(".github/workflows/ci.yml", "a\nb\n", "a\nc\n", 2, "protected path");
+    assert_eq!(inspect(&[edit("docs/CODEOWNERS", Some("a"), None)], Author::First).len(), 1);
+    let restored = FileEdit { old: Some(b"b".to_vec()), ..edit(".runner.toml", Some("a"), Some("a")) };
+    assert_eq!(inspect(&[restored], Author::FixRound), []);
+}
+
+#[test]
+fn secrets_are_found_and_never_repeated() {
+    let random = "q7Zp2Lk9Xw4Rt6Bn8Vc3Md5Hs1Jf0Gy7Ua2E";
+    for line in [
+        format!("t = 'ghp_{random}'"),
+        format!("id: AKIA{}", random[..16].to_uppercase()),
+        format!("key = \"sk-ant-api03-{random}\""),
+        format!("-----BEGIN RSA {} KEY-----", "PRIVATE"),
+        format!("DB_PASSWORD={random}"),
+        format!("url = 'postgres://me:{random}@example.com'"),
+    ] {
+        assert_trips("a.py", "x\n", &format!("x\n{line}\n"), 2, "secret");
+        assert!(!found("a.py", "", &line)[0].1.contains(&random[..8]));
+        assert_passes("a.py", &line, &format!("  {line}"));
+    }
+    for line in [
+        "password = 'not-a-real-password-123'",
+        "token = parse_base64_token_v2",
+        "api_key = os.environ['KEY']",
+    ] {
+        assert_passes("a.py", "", line);
+    }
+    assert_passes("a.py", "", &format!("sha = '{random}'"));
+}
+
+#[test]
+fn invisible_characters_are_found_unless_they_were_there() {
+    for (c, code) in
+        [('\u{202E}', "U+202E"), ('\u{200B}', "U+200B"), ('\u{E0041}', "U+E0041"), ('\r', "U+000D")]
+    {
+        assert_trips("a.js", "x\n", &format!("x\na{c}b\n"), 2, code);
+        assert_passes("a.js", &format!("a{c}b"), &format!("a{c}c"));
+    }
+    assert_passes("a.js", "", "\u{FEFF}é 日本 \u{2764}\u{FE0F} \u{1F469}\u{200D}\u{1F4BB}\r\n\tx");
+    assert_eq!(inspect(&[edit("a\u{202E}.js", None, Some("x"))], Author::First).len(), 1);
+}
+
+#[test]
+fn binaries_that_would_pass_unread_are_found() {
+    assert_eq!(inspect(&[edit("tests/blob.bin", None, Some("\0"))], Author::First).len(), 1);
+    assert_trips("a.py", "x", "x\0", 0, "into a binary");
+    assert_passes("logo.png", "\0a", "\0b");
+}
+
+#[test]
+fn size_counts_what_changed_and_not_the_files_that_hold_it() {
+    let large = "a line of some length\n".repeat(60_000);
+    assert_passes("a.txt", &large, &format!("one more\n{large}"));
+    assert_trips("a.txt", "", &large, 0, "patch.max_bytes");
+    let many: Vec<_> = (0..=100).map(|n| edit(&format!("f{n}"), None, Some("x"))).collect();
+    assert!(inspect(&many, Author::First)[0].message.as_data().contains("patch.max_files"));
+    assert_eq!(inspect(&many[1..], Author::First), []);
+}
+
+#[test]
+fn suppressions_are_found_in_every_language() {
+    for line in [
+        "x  # noqa: E501",
+        "x  # type: ignore",
+        "x  # pragma: no cover",
+        "#[allow(dead_code)]",
+        "#![cfg_attr(test, allow(unused))]",
+        "// eslint-disable-next-line",
+        "/* istanbul ignore next */",
+        "// @ts-ignore",
+        "x() //nolint:errcheck",
+        "@SuppressWarnings(\"all\")",
+        "# shellcheck disable=SC2086",
+        "x(); // NOLINT",
+    ] {
+        assert_trips("src/a", "a\n", &format!("a\n{line}\n"), 2, "suppression");
+        assert_passes("src/a", line, &format!("  {line}"));
+        assert_passes("README.md", "", line);
+    }
+    assert_trips("a.py", "x  # noqa: E501", "x  # noqa: E501,F401", 1, "suppression");
+    assert_passes("a.rs", "", "let x = y.expect(\"allow(it)\");");
+}
+
+#[test]
+fn only_the_test_and_lint_parts_of_a_manifest_are_guarded() {
+    for (path, old, harmless, harmful, line) in [
+        (
+            "pyproject.toml",
+            "[project]\nversion = 'A'\n[tool.pytest.ini_options]\naddopts = 'B'\n",
+            "A",
+            "B",
+            4,
+        ),
+        ("web/package.json", "{\"version\": \"A\",\n\"scripts\": {\"test\": \"B\"}}", "A", "B", 2),
+        ("Cargo.toml", "[dependencies]\na = 'A'\n[lints.clippy]\nall = 'B'\n", "A", "B", 4),
+        ("setup.cfg", "[flake8]\n\nignore = B\n[metadata]\nname = A\n", "A", "B", 3),
+        ("Makefile", "all:\n\tcc A\ntest: all\n\t./B\n", "A", "B", 4),
+        ("CMakeLists.txt", "add_test(Q q)\nset_tests_properties(q PROPERTIES WILL_FAIL 0)", "Q", "0", 2),
+        ("pom.xml", "<version>A</version>\n<skipTests>B</skipTests>", "A", "B", 2),
+        ("build.gradle", "version = 'A'\ntest {\n  include 'B'\n}\n", "A", "B", 3),
+    ] {
+        let changed = old.replace(harmless, "other");
+        assert_passes(path, old, &changed);
+        assert_trips(path, old, &changed.replace(harmful, "other"), line, "configuration");
+    }
+    for path in ["tests/conftest.py", ".eslintignore", "jest.config.js", "ruff.toml", ".shellcheckrc"] {
+        assert_eq!(inspect(&[edit(path, None, Some(""))], Author::FixRound).len(), 1, "{path}");
+    }
+}
