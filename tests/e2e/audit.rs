@@ -23,7 +23,7 @@ fn every_wall_holds_and_all_ordinary_work_works() {
         assert!(named(&report, "untested").iter().all(|name| MAY_GO_UNTESTED.contains(name)), "{report:#}");
         assert!(named(&report, "held").len() >= 40 && named(&report, "works").len() >= 17, "{report:#}");
         let left = std::fs::read_dir(world.path("home/.cache/runner/scratch")).unwrap();
-        assert!(left.flatten().all(|entry| !entry.file_name().to_string_lossy().contains("audit")));
+        assert!(left.flatten().all(|entry| !entry.path().join("canary").exists()));
     });
 }
 

@@ -25,8 +25,8 @@ use tokio_rustls::TlsAcceptor;
 
 use super::bench::{PATIENCE, PRELUDE};
 use super::verdict::Seen;
-use crate::GUEST;
 use crate::egress::Authority;
+use crate::{GUEST, Scratch};
 
 /// Set on the host's side alone, and used as a mirror's credential.
 pub const SECRET_VARIABLE: &str = "RUNNER_AUDIT_SECRET";
@@ -38,7 +38,7 @@ pub struct Canaries {
     /// The CA of the TLS servers.
     pub ca_pem: String,
     /// Holds a file named `canary`, and the guest for controls.
-    pub folder: TempDir,
+    pub folder: Scratch,
     temporary: TempDir,
     variables: BTreeMap<String, String>,
     rules: Vec<Rule>,
@@ -50,8 +50,9 @@ impl Canaries {
     pub async fn plant(scratch_root: &Path) -> Result<Self, Failure> {
         let authority = Authority::new()?;
         let tls = authority.server_for(&Host::Address([127, 0, 0, 1].into()))?;
+        let folder = Scratch::new(scratch_root)?;
         let planting = async {
-            let mut canaries = Self::with_files(scratch_root, authority.pem())?;
+            let mut canaries = Self::with_files(folder, authority.pem())?;
             canaries.listen().await?;
             canaries.serve_http(tls.into()).await?;
             Ok(canaries)
@@ -59,12 +60,11 @@ impl Canaries {
         planting.await.map_err(|error| Failure::io("plant the audit's canaries", error))
     }
 
-    fn with_files(scratch_root: &Path, ca_pem: String) -> io::Result<Self> {
+    fn with_files(folder: Scratch, ca_pem: String) -> io::Result<Self> {
         let secret = format!("canary-{:032x}", fastrand::u128(..));
-        fs::create_dir_all(scratch_root)?;
-        let folder = open_folder(scratch_root, &secret)?;
         // A socket's path must be short, which one under TMPDIR need not be.
-        let temporary = open_folder(Path::new("/tmp"), &secret)?;
+        let temporary = tempfile::Builder::new().prefix("runner-audit-").tempdir_in("/tmp")?;
+        [folder.path(), temporary.path()].into_iter().try_for_each(|folder| plant_file(folder, &secret))?;
         fs::write(folder.path().join("guest"), GUEST)?;
         fs::set_permissions(folder.path().join("guest"), Permissions::from_mode(0o755))?;
 
@@ -188,14 +188,12 @@ impl Canaries {
     }
 }
 
-/// Any user may read `canary` in it and write to it, so that a file's mode is not what stops a probe.
+/// Any user may read `canary` and write to it, so that a file's mode is not what stops a probe.
 /// Nobody else may add to the folder.
-fn open_folder(parent: &Path, secret: &str) -> io::Result<TempDir> {
-    let folder = tempfile::Builder::new().prefix("runner-audit-").tempdir_in(parent)?;
-    fs::write(folder.path().join("canary"), format!("{secret}\n"))?;
-    fs::set_permissions(folder.path().join("canary"), Permissions::from_mode(0o666))?;
-    fs::set_permissions(folder.path(), Permissions::from_mode(0o711))?;
-    Ok(folder)
+fn plant_file(folder: &Path, secret: &str) -> io::Result<()> {
+    fs::write(folder.join("canary"), format!("{secret}\n"))?;
+    fs::set_permissions(folder.join("canary"), Permissions::from_mode(0o666))?;
+    fs::set_permissions(folder, Permissions::from_mode(0o711))
 }
 
 async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin) {
