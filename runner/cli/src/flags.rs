@@ -77,7 +77,7 @@ pub struct OutputFlags {
     pub out: Option<PathBuf>,
     /// An Ed25519 key, as PEM, to sign the attestation with [default: the configuration's]
     #[arg(long, value_name = "FILE")]
-    pub key: Option<PathBuf>,
+    pub sign_key: Option<PathBuf>,
     /// Never ask: publish without a preview, and end `needs_human` where a person must decide
     #[arg(long, short)]
     pub yes: bool,

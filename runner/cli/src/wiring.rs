@@ -133,7 +133,7 @@ impl Recorded<'_> {
         work: impl AsyncFnOnce(&mut Session) -> Result<(), Halt>,
     ) -> Result<u8, Failure> {
         let Self { job, parent, mut settings, output, audit } = self;
-        if let Some(file) = &output.key {
+        if let Some(file) = &output.sign_key {
             settings.signing_key = Some(SigningKey::load(file)?);
         }
         let audited = audit.then(|| settings.sandbox.policy.clone());
