@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -39,8 +39,9 @@ pub fn exit_code_for(error: &io::Error) -> i32 {
 
 /// The guest's children. Each service has a keeper, which adopts whatever the service detaches, so every
 /// other child of the guest is a command or something that a command left.
-#[derive(Default)]
 pub struct Children {
+    /// The guest's own `oom_score_adj`, opened while it still can be, and its value.
+    oom_score: Option<(File, Vec<u8>)>,
     keepers: Vec<Keeper>,
     /// A service was killed since the host was last told.
     pub services_killed: bool,
@@ -52,11 +53,27 @@ struct Keeper {
 }
 
 impl Children {
+    pub fn new() -> Self {
+        let path = "/proc/self/oom_score_adj";
+        let oom_score = File::options().write(true).open(path).ok().zip(fs::read(path).ok());
+        Self { oom_score, keepers: Vec::new(), services_killed: false }
+    }
+
+    /// What `start` forks is the kernel's first choice when memory runs out, in the sandbox or on the host.
+    pub fn expendable<T>(&self, start: impl FnOnce() -> T) -> T {
+        let Some((file, own)) = &self.oom_score else { return start() };
+        let _ = (&*file).write(b"1000");
+        let started = start();
+        let _ = (&*file).write(own);
+        started
+    }
+
     pub fn start_service(&mut self, program: &Program, log: File) -> io::Result<()> {
-        match sys::fork()? {
-            Some(pid) => self.keepers.push(Keeper { pid, exit_code: None }),
+        let pid = self.expendable(|| match sys::fork()? {
+            Some(pid) => nix::Result::Ok(pid),
             None => std::process::exit(keep(program, log).unwrap_or_else(|error| exit_code_for(&error))),
-        }
+        })?;
+        self.keepers.push(Keeper { pid, exit_code: None });
         Ok(())
     }
 
@@ -103,8 +120,7 @@ impl Children {
         while self.has_services() && started.elapsed() < PATIENCE {
             let mut strays = list();
             strays.retain(|process| process.parent == 1 && !self.is_keeper(process.pid));
-            // A list is not atomic: a stray may have handed over to a child that it missed, but would then be
-            // left to reap.
+            // Nothing is reaped during the listing, so a stray that hands over to a child shows as a zombie.
             if strays.is_empty() {
                 return;
             }

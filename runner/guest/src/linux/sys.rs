@@ -123,6 +123,14 @@ pub fn reap(block: bool) -> nix::Result<Option<(Pid, i32)>> {
     }
 }
 
+/// The time that the kernel would give a file now, in seconds and nanoseconds.
+pub fn file_clock() -> (i64, i64) {
+    let mut time = libc::timespec::default();
+    // SAFETY: `time` outlives the call.
+    unsafe { libc::clock_gettime(libc::CLOCK_REALTIME_COARSE, &mut time) };
+    (time.tv_sec, time.tv_nsec)
+}
+
 pub fn pidfd(pid: Pid) -> nix::Result<OwnedFd> {
     // SAFETY: the call takes no pointer.
     descriptor(unsafe { syscall(libc::SYS_pidfd_open, pid.as_raw(), 0) })

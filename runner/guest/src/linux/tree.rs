@@ -6,15 +6,15 @@ use std::fs::{self, Metadata, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
-use super::files;
+use super::{files, sys};
 use crate::archive::{bytes_of, make_readable, path_of};
 use crate::protocol::{Bytes, Changed, FileProblem, Node};
 use crate::remove_tree;
 
 /// The kernel dates files by a clock that moves in ticks, of at most this length.
-const TICK: Duration = Duration::from_millis(10);
+const LONGEST_TICK_MS: u32 = 10;
 
 /// A command can set any time but the change time, so an equal stamp means an untouched file.
 #[derive(PartialEq)]
@@ -32,10 +32,10 @@ impl Mark {
         let mut stamps = BTreeMap::new();
         walk(|path, stamp| _ = stamps.insert(path, stamp))?;
         // A write within the same tick as the last one would leave the stamp as it is.
-        let (seconds, nanos) = stamps.values().map(|stamp| stamp.changed).max().unwrap_or_default();
-        let age =
-            SystemTime::now().duration_since(UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanos as u32));
-        std::thread::sleep((TICK * 2).saturating_sub(age.unwrap_or_default()));
+        let newest = stamps.values().map(|stamp| stamp.changed).max().unwrap_or_default();
+        for _ in (0..LONGEST_TICK_MS * 2).take_while(|_| sys::file_clock() <= newest) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
         Ok(Self(stamps))
     }
 

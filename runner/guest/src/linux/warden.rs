@@ -89,7 +89,7 @@ fn enter(boot: &Boot, native: &Native, mut mapped: PipeReader) -> Result<Premise
     sys::bring_loopback_up().step("bring loopback up")?;
     let sources = rootfs::Sources::open(&native.root)?;
     become_user()?;
-    let overlay = sources.build(boot.limits.memory, native.host_uid == 0)?;
+    let overlay = sources.build(boot.limits.shared_memory(), native.host_uid == 0)?;
     let from_host = native.root.iter().filter(|(_, part)| matches!(part, Part::ReadOnly(_)));
     Ok(Premises { counters, overlay, foreign: from_host.map(|(path, _)| path.clone()).collect() })
 }

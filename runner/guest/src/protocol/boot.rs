@@ -70,6 +70,13 @@ pub struct Limits {
     pub cpus: f64,
 }
 
+impl Limits {
+    /// The size of /dev/shm. Its files count as memory and outlive commands, so it leaves room to delete them.
+    pub fn shared_memory(self) -> u64 {
+        self.memory / 4 * 3
+    }
+}
+
 /// A call that is in none of the lists gets ENOSYS.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Syscalls {

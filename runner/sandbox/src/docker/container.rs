@@ -134,7 +134,8 @@ fn describe(image: &str, runtime: Option<String>, boot: &Boot) -> ContainerCreat
     let words = |words: &[&str]| Some(words.iter().map(|&word| word.to_owned()).collect::<Vec<_>>());
     let memory = Some(boot.limits.memory as i64);
     let (cpu_quota, cpu_period) = cpu_quota(boot.limits).unzip();
-    let tmpfs = [(RUN_DIR, "mode=1777,size=16m"), ("/var/tmp", "mode=1777,exec")];
+    let var_tmp = format!("mode=1777,exec,size={}", boot.limits.memory / 8);
+    let tmpfs = [(RUN_DIR, "mode=1777,size=16m"), ("/var/tmp", &var_tmp)];
     let host_config = HostConfig {
         network_mode: Some("none".to_owned()),
         extra_hosts: words(&[&format!("{HOSTNAME}:127.0.0.1")]),
@@ -148,7 +149,7 @@ fn describe(image: &str, runtime: Option<String>, boot: &Boot) -> ContainerCreat
         init: Some(false),
         runtime,
         tmpfs: Some(tmpfs.map(|(path, options)| (path.to_owned(), options.to_owned())).into()),
-        shm_size: memory,
+        shm_size: Some(boot.limits.shared_memory() as i64),
         memory,
         memory_swap: memory,
         pids_limit: Some(boot.limits.processes as i64),

@@ -135,7 +135,8 @@ impl Watch {
     pub fn command_ended(&mut self, exit_code: i32) -> Vec<Limit> {
         self.look_at_processes();
         let out_of_memory = self.counters.memory.as_mut().is_some_and(Counter::rose);
-        self.note(Limit::Memory, out_of_memory);
+        let out_of_shared = exit_code != 0 && statfs("/dev/shm").is_ok_and(|shm| shm.blocks_free() == 0);
+        self.note(Limit::Memory, out_of_memory || out_of_shared);
         let out_of_processes = self.counters.processes.as_mut().is_some_and(Counter::rose);
         self.note(Limit::Processes, out_of_processes);
         let out_of_disk = self.disk.is_over(exit_code != 0) || exit_code == 128 + libc::SIGXFSZ;

@@ -64,6 +64,7 @@ pub fn run(boot: &Boot, premises: Premises, channel: &mut Channel) -> Result<()>
     let watch = Watch::start(boot.limits, counters, Disk::new(boot.limits.disk, private, foreign.clone()))?;
     let relay = Relay::listen().step("open the proxy port")?;
     let child_alarm = sys::child_alarm().step("watch for children")?;
+    let children = Children::new();
     let confine::Confined { landlock, listener } = confine::confine(boot)?;
 
     let bash = boot
@@ -82,7 +83,7 @@ pub fn run(boot: &Boot, premises: Premises, channel: &mut Channel) -> Result<()>
         listener,
         relay,
         watch,
-        children: Children::default(),
+        children,
         running: None,
         refused_calls: BTreeSet::new(),
         mark: Mark::default(),
@@ -196,7 +197,7 @@ impl Server<'_> {
     /// A program that cannot be started fails as it would in a shell, and is answered at once.
     fn start(&mut self, request: u64, run: &Run) -> Option<Reply> {
         self.watch.command_started();
-        let error = match Running::start(request, run) {
+        let error = match self.children.expendable(|| Running::start(request, run)) {
             Ok(running) => {
                 self.running = Some(running);
                 return None;
