@@ -1,11 +1,12 @@
 //! The host's end of the channel. Two tasks own the pipes, so a caller may drop any future without cutting a
 //! message in half.
 
+#[cfg(test)]
+mod tests;
 mod tunnels;
 
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use runner_guest::protocol::{self, Boot, Bytes, CHUNK, FromGuest, Reply, Request, ToGuest};
@@ -41,11 +42,25 @@ impl Outbox {
     }
 }
 
+/// Each lets one larger message through. There are several only after requests were abandoned.
+#[derive(Clone, Default)]
+struct Allowances(Arc<Mutex<Vec<usize>>>);
+
+impl Allowances {
+    fn sizes(&self) -> MutexGuard<'_, Vec<usize>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn spend(&self, length: usize) -> bool {
+        let mut sizes = self.sizes();
+        sizes.iter().position(|&size| size >= length).map(|index| sizes.remove(index)).is_some()
+    }
+}
+
 pub(crate) struct Channel {
     outbox: Outbox,
     inbox: mpsc::Receiver<io::Result<FromGuest>>,
-    /// Lets one larger message through.
-    allowance: Arc<AtomicUsize>,
+    allowances: Allowances,
     request: u64,
     last_words: LastWords,
     /// Dropping these closes the pipes, which ends the guest.
@@ -63,12 +78,12 @@ impl Channel {
     ) -> Self {
         let (outbox, frames) = mpsc::channel(QUEUE);
         let _ = outbox.try_send(protocol::encode(boot));
-        let (outbox, allowance) = (Outbox(outbox), Arc::<AtomicUsize>::default());
+        let (outbox, allowances) = (Outbox(outbox), Allowances::default());
         let (heard, inbox) = mpsc::channel(QUEUE);
         let mut tasks = JoinSet::new();
         tasks.spawn(write_frames(writer, frames));
-        tasks.spawn(read_frames(reader, allowance.clone(), Tunnels::new(gateway, outbox.clone()), heard));
-        Self { outbox, inbox, allowance, request: 0, last_words, _tasks: tasks }
+        tasks.spawn(read_frames(reader, allowances.clone(), Tunnels::new(gateway, outbox.clone()), heard));
+        Self { outbox, inbox, allowances, request: 0, last_words, _tasks: tasks }
     }
 
     pub fn outbox(&self) -> Outbox {
@@ -82,7 +97,7 @@ impl Channel {
     }
 
     pub fn allow_reply_of(&self, bytes: u64) {
-        self.allowance.fetch_max(bytes as usize + SMALL_FRAME, Ordering::Relaxed);
+        self.allowances.sizes().push(bytes as usize + SMALL_FRAME);
     }
 
     pub async fn output_taken(&self) {
@@ -98,7 +113,10 @@ impl Channel {
                 Some(Err(_)) | None => return Err(self.dead()),
             };
             return match message {
-                FromGuest::Reply(id, Ok(reply)) if id == self.request => Ok(Heard::Reply(reply)),
+                FromGuest::Reply(id, Ok(reply)) if id == self.request => {
+                    self.allowances.sizes().clear();
+                    Ok(Heard::Reply(reply))
+                }
                 FromGuest::Reply(id, Err(why)) if id == self.request || id == 0 => Err(failed(why)),
                 FromGuest::Output { request, stderr, bytes } if request == self.request => {
                     Ok(Heard::Output { stderr, bytes })
@@ -171,13 +189,13 @@ async fn write_frames(mut writer: impl AsyncWrite + Unpin, mut frames: mpsc::Rec
 
 async fn read_frames(
     reader: impl AsyncRead + Unpin,
-    allowance: Arc<AtomicUsize>,
+    allowances: Allowances,
     mut tunnels: Tunnels,
     heard: mpsc::Sender<io::Result<FromGuest>>,
 ) {
     let mut reader = BufReader::new(reader);
     let error = loop {
-        match read_frame(&mut reader, &allowance).await {
+        match read_frame(&mut reader, &allowances).await {
             Ok(FromGuest::Tunnel(id, event)) => {
                 if let Err(why) = tunnels.hear(id, event) {
                     break invalid(why);
@@ -190,9 +208,9 @@ async fn read_frames(
     let _ = heard.send(Err(error)).await;
 }
 
-async fn read_frame(reader: &mut (impl AsyncRead + Unpin), allowance: &AtomicUsize) -> io::Result<FromGuest> {
+async fn read_frame(reader: &mut (impl AsyncRead + Unpin), allowances: &Allowances) -> io::Result<FromGuest> {
     let length = reader.read_u32_le().await? as usize;
-    if length > SMALL_FRAME && length > allowance.swap(0, Ordering::Relaxed) {
+    if length > SMALL_FRAME && !allowances.spend(length) {
         return Err(invalid("it sent more than was asked for"));
     }
     let mut body = vec![0; length];

@@ -129,13 +129,26 @@ fn edit(bytes: &[u8], old: &str, new: &str) -> Result<Vec<u8>, String> {
     let line = |&place: &usize| (1 + places(&bytes[..place], "\n").len()).to_string();
     match places(bytes, &old)[..] {
         [place] => Ok([&bytes[..place], new.as_bytes(), &bytes[place + old.len()..]].concat()),
-        [] => Err("`old` is not in the file; it must match exactly, with its spaces and tabs".to_owned()),
+        [] => Err(match line_apart_from_spaces(bytes, &old) {
+            Some(line) => format!(
+                "`old` is not in the file, but matches at line {line} apart from white space; copy it from there"
+            ),
+            None => "`old` is not in the file; read the file again and copy the text exactly".to_owned(),
+        }),
         ref many => Err(format!(
             "`old` is in the file {} times (first on lines {}); add the lines around it, so that it is unique",
             many.len(),
             many.iter().take(5).map(line).collect::<Vec<_>>().join(", ")
         )),
     }
+}
+
+fn line_apart_from_spaces(bytes: &[u8], old: &str) -> Option<usize> {
+    let squeeze = |text: &str| text.split_whitespace().collect::<String>();
+    let lines: Vec<String> = String::from_utf8_lossy(bytes).lines().map(squeeze).collect();
+    let mut offset = lines.concat().find(&squeeze(old))?;
+    let holds_it = |line: &String| offset.checked_sub(line.len()).map(|rest| offset = rest).is_none();
+    lines.iter().position(holds_it).map(|index| index + 1)
 }
 
 fn places(bytes: &[u8], text: &str) -> Vec<usize> {
@@ -158,6 +171,7 @@ mod tests {
     fn an_edit_needs_exactly_one_match() {
         assert!(edit(b"a\nb\na\n", "a", "c").unwrap_err().contains("2 times (first on lines 1, 3)"));
         assert!(edit(b"a", "b", "c").unwrap_err().contains("not in the file"));
+        assert!(edit(b"x\n\n\tif a:\n\t\tb\n", "if a:\n    b", "c").unwrap_err().contains("at line 3 apart"));
         assert!(edit(b"a", "", "c").unwrap_err().contains("empty"));
     }
 }
