@@ -15,6 +15,7 @@ use crate::git::Repo;
 const FORK_WAITS_MS: [u64; 7] = [500, 1000, 2000, 4000, 8000, 15_000, 30_000];
 /// Retries of a push to a repository that was there before.
 const PUSH_RETRIES: usize = 3;
+const RIVAL_WAITS_MS: [u64; 4] = [0, 1500, 2500, 4000];
 
 /// The name depends only on what is being fixed, so that a second run finds the first one's work.
 #[derive(Debug, Clone)]
@@ -67,6 +68,24 @@ impl Branch {
             .into_iter()
             .filter(|pull| pull.is_open() || !self.is_authors)
             .min_by_key(|pull| !pull.is_open()))
+    }
+
+    /// Another run may have pushed to this branch just now, and be about to open its pull request.
+    pub async fn rivals_pull(
+        &self,
+        github: &GitHub,
+        upstream: &RepoRef,
+        holder: &RepoRef,
+    ) -> Result<Option<Pull>, Failure> {
+        for wait in RIVAL_WAITS_MS {
+            sleep(Duration::from_millis(wait)).await;
+            let pulls = github.pulls_from(upstream, &holder.owner, &self.name).await?;
+            // A closed one explains the branch too.
+            if !pulls.is_empty() {
+                return Ok(pulls.into_iter().find(Pull::is_open));
+            }
+        }
+        Ok(None)
     }
 
     fn is_ours(&self, pull: &Pull, access: &Access) -> bool {

@@ -108,7 +108,7 @@ impl Publisher {
         if !publication.earlier && pull.is_open() {
             let watch =
                 ci::Watch { github: &self.github, candidate: &candidate, pull: &pull, log: &self.log };
-            verdict = watch.follow(self.job.wishes.watch_ci).await?;
+            verdict = watch.follow(self.job.wishes.watch_ci).await;
             saved::save(&self.job.run_dir, &publication, verdict.as_ref())?;
         }
         Ok(Delivery::Published { publication, ci: verdict })
@@ -147,6 +147,9 @@ impl Publisher {
         if !self.agreed(&draft, confirm).await {
             return Ok(None);
         }
+        if !self.job.wishes.attended {
+            draft.cautions.iter().for_each(|caution| self.log.notice(format!("Note: {}", caution.as_data())));
+        }
         self.open(candidate, &draft).await.map(Some)
     }
 
@@ -162,10 +165,7 @@ impl Publisher {
         let mut name = branch.name.clone();
         if !push.to_branch(&name).await? {
             name = branch.alternative(commit).ok_or_else(|| other_commits(&to.name, &name))?;
-            // Another run of this issue may have pushed just now, and be about to open its pull request.
-            tokio::time::sleep(std::time::Duration::from_secs(3)).await;
-            let pulls = github.pulls_from(&upstream.name, &to.name.owner, &branch.name).await?;
-            if let Some(pull) = pulls.into_iter().find(Pull::is_open) {
+            if let Some(pull) = branch.rivals_pull(github, &upstream.name, &to.name).await? {
                 let tip = pull.head.sha.clone();
                 return Ok(self.earlier(candidate, pull, &tip));
             }

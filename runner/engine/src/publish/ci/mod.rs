@@ -60,17 +60,25 @@ pub(super) struct Watch<'a> {
 
 impl Watch<'_> {
     /// Watches for at most `patience`, if there is any, and leaves the status comment up to date.
-    pub async fn follow(&self, patience: Option<Duration>) -> Result<Option<CiVerdict>, Failure> {
+    pub async fn follow(&self, patience: Option<Duration>) -> Option<CiVerdict> {
         let mut verdict = None;
         if let Some(patience) = patience {
             self.log.append(Event::PhaseStarted { phase: Phase::Ci });
-            let CiVerdict { state, detail, .. } = verdict.insert(self.wait(patience).await?).clone();
+            // The pull request is open and sound, whatever becomes of the watch.
+            let seen = self.wait(patience).await.unwrap_or_else(|failure| {
+                CiVerdict::new(
+                    CiState::TimedOut,
+                    &format!("CI could not be read: {}", failure.message.as_data()),
+                    &[],
+                )
+            });
+            let CiVerdict { state, detail, .. } = verdict.insert(seen).clone();
             self.log.append(Event::CiObserved { commit: self.candidate.commit.clone(), state, detail });
         }
         if let Err(failure) = comment::update(self, verdict.as_ref()).await {
             self.log.notice(format!("The status comment is out of date: {}", failure.message.as_data()));
         }
-        Ok(verdict)
+        verdict
     }
 
     async fn wait(&self, patience: Duration) -> Result<CiVerdict, Failure> {

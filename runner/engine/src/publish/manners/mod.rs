@@ -57,10 +57,18 @@ impl Manners {
         hosted: Option<(&GitHub, &RepoRef)>,
     ) -> Result<Self, Failure> {
         let mut documents = documents(repo, tree, "").await?;
+        let mut unread = None;
         if let Some((github, name)) = hosted {
-            documents.extend(owners_documents(repo, github, name).await.unwrap_or_default());
+            match owners_documents(repo, github, name).await {
+                Ok(shared) => documents.extend(shared),
+                Err(failure) => {
+                    unread = Some(format!("the owner's rules went unread: {}", failure.message.as_data()))
+                }
+            }
         }
-        Ok(Self::from_documents(&documents))
+        let mut manners = Self::from_documents(&documents);
+        manners.requests.extend(unread.map(Untrusted::new));
+        Ok(manners)
     }
 
     fn from_documents(documents: &[Document]) -> Self {
@@ -170,14 +178,16 @@ async fn documents(repo: &Repo, tree: &str, prefix: &str) -> Result<Vec<Document
     Ok(documents)
 }
 
-async fn owners_documents(repo: &Repo, github: &GitHub, project: &RepoRef) -> Option<Vec<Document>> {
+async fn owners_documents(repo: &Repo, github: &GitHub, project: &RepoRef) -> Result<Vec<Document>, Failure> {
     let name = RepoRef { name: ".github".into(), ..project.clone() };
-    let shared = github.find_repository(&name).await.ok()?.filter(|shared| shared.name.same_as(&name))?;
-    let tip = repo
-        .fetch_branch(&shared.clone_url, &shared.default_branch, github.git_auth().as_ref())
-        .await
-        .ok()??;
-    documents(repo, &tip.tree, &format!("{name}/")).await.ok()
+    let Some(shared) = github.find_repository(&name).await?.filter(|shared| shared.name.same_as(&name))
+    else {
+        return Ok(Vec::new());
+    };
+    match repo.fetch_branch(&shared.clone_url, &shared.default_branch, github.git_auth().as_ref()).await? {
+        Some(tip) => documents(repo, &tip.tree, &format!("{name}/")).await,
+        None => Ok(Vec::new()),
+    }
 }
 
 #[cfg(test)]
