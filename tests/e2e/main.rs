@@ -16,6 +16,7 @@ mod demo;
 mod doctor;
 mod egress;
 mod exec;
+mod github;
 mod images;
 mod policy;
 mod setup;

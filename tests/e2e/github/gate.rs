@@ -1,0 +1,65 @@
+//! `runner gate --publish`
+
+use super::*;
+
+fn gate(hosted: &Hosted) -> Ran {
+    hosted.world.run(&[
+        "gate",
+        "--repo",
+        "repo",
+        "--base",
+        "origin/main",
+        "--skip",
+        "review",
+        "--publish",
+        "--yes",
+        "--json",
+    ])
+}
+
+#[test]
+fn the_commit_that_passed_is_pushed_and_the_open_pull_request_is_reused() {
+    // The ban is on a model's work, and this is a person's.
+    let hosted = Hosted::with(&[("CONTRIBUTING.md", "AI-generated code is forbidden.\n")]);
+    hosted.github.world().repository(UPSTREAM).writable = true;
+    hosted.world.git(&["switch", "-qc", "topic/notes"]);
+    hosted.world.commit("Add notes", &[("NOTES", "One\n")]);
+    hosted.world.write("repo/NOTES", "Not committed\n");
+    assert_eq!(gate(&hosted).exits(0).json()["outcome"], "accepted");
+    let pull = hosted.only_pull();
+    assert_eq!([&pull.head_repository, &pull.branch, &pull.title], [UPSTREAM, "topic/notes", "Add notes"]);
+    assert!(pull.body.contains("skipped") && pull.body.contains("No AI model took part"), "{}", pull.body);
+    assert_eq!(hosted.tip(UPSTREAM, "topic/notes"), hosted.world.git(&["rev-parse", "HEAD"]));
+
+    hosted.world.commit("Add more", &[("NOTES", "Two\n")]);
+    gate(&hosted).exits(0);
+    let head = hosted.world.git(&["rev-parse", "HEAD"]);
+    assert_eq!((hosted.tip(UPSTREAM, "topic/notes"), hosted.only_pull().body), (head.clone(), pull.body));
+    let comment = hosted.github.world().comments[0].body.clone();
+    assert!(comment.contains(&head) && comment.contains("skipped"), "{comment}");
+
+    let theirs = hosted.github.commit(UPSTREAM, "topic/notes", "OTHER", "By a colleague\n");
+    hosted.world.commit("Add still more", &[("NOTES", "Three\n")]);
+    gate(&hosted).ends("error", "branch_has_other_commits");
+    assert_eq!(hosted.tip(UPSTREAM, "topic/notes"), theirs);
+}
+
+#[test]
+fn work_on_the_default_branch_is_never_pushed_to_it() {
+    let hosted = Hosted::new();
+    hosted.github.world().repository(UPSTREAM).writable = true;
+    let base = hosted.tip(UPSTREAM, "main");
+    hosted.world.commit("Add notes", &[("NOTES", "One\n")]);
+    gate(&hosted).exits(0);
+    assert!(hosted.only_pull().branch.starts_with("runner/gate-"));
+    assert_eq!(hosted.tip(UPSTREAM, "main"), base);
+}
+
+#[test]
+fn a_branch_that_fails_is_not_pushed() {
+    let hosted = Hosted::new();
+    hosted.world.git(&["switch", "-qc", "topic"]);
+    hosted.world.commit("Break a test", &[("tests/test_half.sh", "false\n")]);
+    assert_eq!(gate(&hosted).exits(1).json()["outcome"], "needs_human");
+    hosted.assert_nothing_sent();
+}
