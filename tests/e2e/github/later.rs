@@ -24,6 +24,8 @@ fn a_folder_alone_is_published_from_another_machine_and_again_without_effect() {
     let (head, sealed) = (head_of(&run), SEALED.map(|name| std::fs::read(run.run_dir().join(name)).unwrap()));
     let mut elsewhere = World::new();
     elsewhere.env.extend(hosted.github.env());
+    elsewhere.set("GITHUB_ACTIONS", "true");
+    elsewhere.set("GITHUB_STEP_SUMMARY", elsewhere.write("summary", "").display().to_string());
     std::fs::rename(run.run_dir(), elsewhere.path("run")).unwrap();
 
     elsewhere.run(&["publish", "run"]).exits(2).says("--yes");
@@ -31,7 +33,9 @@ fn a_folder_alone_is_published_from_another_machine_and_again_without_effect() {
     let writes = hosted.github.writes();
     assert_eq!(elsewhere.run(&["publish", "run", "--yes", "--json"]).verified().json()["pull_request"], url);
     assert_eq!((hosted.github.writes(), hosted.tip(FORK, &hosted.only_pull().branch)), (writes, head));
-    assert!(elsewhere.read("run/publication.json").contains(url.as_str().unwrap()));
+    for file in ["run/publication.json", "summary"] {
+        assert!(elsewhere.read(file).contains(url.as_str().unwrap()), "{file}");
+    }
     assert_eq!(SEALED.map(|name| std::fs::read(elsewhere.path("run").join(name)).unwrap()), sealed);
     elsewhere.run(&["verify", "run"]).exits(0);
 }

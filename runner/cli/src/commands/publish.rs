@@ -8,6 +8,7 @@ use runner_policy::Policy;
 use runner_record::attestation::PublicKey;
 use runner_record::event::Outcome;
 use runner_record::log::Log;
+use runner_record::run::words;
 use runner_record::{Failure, Run, RunResult, Untrusted, folder, text};
 use runner_remote::github::{GitHub, RepoRef};
 use serde::Serialize;
@@ -35,7 +36,7 @@ pub struct Args {
     #[command(flatten)]
     how: DeliveryFlags,
     /// On a red CI, only save its log for `runner fix --resume`
-    #[arg(long, requires = "watch_ci")]
+    #[arg(long)]
     no_repair: bool,
     #[command(flatten)]
     output: OutputFlags,
@@ -71,6 +72,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     }
     let answer = answer(&run, &dir, delivery);
     show(&answer, &dir);
+    terminal::step_summary(host, &summary(&answer));
     if args.output.json {
         terminal::out(text::inert_json(&answer));
     }
@@ -155,6 +157,15 @@ fn answer(run: &Run, dir: &Path, delivery: Delivery) -> Answer {
             Answer { result: RunResult { pull_request: Some(publication.url), ..result }, ci }
         }
     }
+}
+
+fn summary(answer: &Answer) -> String {
+    let Answer { result, ci } = answer;
+    let mut blocks =
+        vec![format!("# {}", words::outcome(result.outcome)), result.reason.clipped(2000).for_markdown()];
+    blocks.extend(result.pull_request.iter().map(|url| format!("Pull request: {}", url.for_markdown_code())));
+    blocks.extend(ci.iter().filter(|ci| ci.detail != result.reason).map(|ci| ci.detail.for_markdown()));
+    blocks.join("\n\n") + "\n"
 }
 
 fn show(answer: &Answer, dir: &Path) {

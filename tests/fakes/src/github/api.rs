@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::spec::Operation;
 use super::world::{owner_of, strikes};
-use super::{Comment, Issue, LOGIN, Request, Response, TOKEN, World, git};
+use super::{Comment, Issue, LOGIN, READ_ONLY_TOKEN, Request, Response, TOKEN, World, git};
 
 pub(super) const MAX_BODY_CHARS: usize = 65_536;
 
@@ -42,9 +42,12 @@ impl World {
 
     fn route(&mut self, request: &Request, path: &str) -> Response {
         let signed_in = request.header("authorization") == format!("Bearer {TOKEN}");
-        if !signed_in
-            && (request.headers.contains_key("authorization") || request.method != "GET" || path == "/user")
-        {
+        let needs_user = request.method != "GET" || path == "/user";
+        if request.header("authorization") == format!("Bearer {READ_ONLY_TOKEN}") {
+            if needs_user {
+                return Response::error(403, "Resource not accessible by integration");
+            }
+        } else if !signed_in && (needs_user || request.headers.contains_key("authorization")) {
             return Response::error(401, &format!("Bad credentials: {}", request.header("authorization")));
         }
         let response = match path.split('/').skip(1).collect::<Vec<_>>().as_slice() {

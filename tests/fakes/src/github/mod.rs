@@ -25,7 +25,9 @@ use serde_json::json;
 use tokio::runtime::Runtime;
 
 pub const TOKEN: &str = "fake-github-token-5e1f0c";
-/// Whom the token stands for.
+/// Like the token of Actions with read permissions: it reads what anybody can, and has no user.
+pub const READ_ONLY_TOKEN: &str = "fake-read-only-token-77c2d4";
+/// Whom [`TOKEN`] stands for.
 pub const LOGIN: &str = "operator";
 
 pub struct FakeGitHub {
