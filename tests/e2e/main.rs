@@ -13,6 +13,7 @@ mod sample;
 mod agent;
 mod audit;
 mod demo;
+mod eval;
 mod doctor;
 mod egress;
 mod exec;

@@ -33,6 +33,8 @@ enum Cli {
     Exec(exec::Args),
     /// Detect, set up and run a repository's tests in a sandbox
     Test(test::Args),
+    /// Score the engine on a set of bugs
+    Eval(eval::Args),
     /// Build and list the Docker images that sandboxes use
     Image(image::Args),
     /// Show or clear what is kept of set-up between runs
@@ -59,6 +61,7 @@ impl Cli {
     async fn run(self, host: &Host) -> Result<u8, Failure> {
         match self {
             Cli::Fix(args) => fix::run(args, host).await,
+            Cli::Eval(args) => eval::run(args, host).await,
             Cli::Demo(args) => demo::run(args, host).await,
             Cli::Exec(args) => exec::run(args, host).await,
             Cli::Test(args) => test::run(args, host).await,

@@ -1,6 +1,7 @@
 //! The pipeline: agent loop, gates, project set-up and host git.
 
 pub mod agent;
+pub mod eval;
 pub mod git;
 pub mod guardrails;
 pub mod images;

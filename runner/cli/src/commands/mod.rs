@@ -4,6 +4,7 @@ pub mod audit;
 pub mod cache;
 pub mod demo;
 pub mod doctor;
+pub mod eval;
 pub mod exec;
 pub mod fix;
 pub mod gate;

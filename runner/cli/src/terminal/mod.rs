@@ -4,6 +4,7 @@ mod actions;
 mod ending;
 mod progress;
 mod prompt;
+pub mod scores;
 
 pub use actions::{failure_summary, step_summary};
 pub use ending::conclude;

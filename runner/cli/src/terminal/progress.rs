@@ -16,7 +16,12 @@ use super::note;
 /// There is one stderr, so there is at most one live line.
 static LIVE: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
-fn live() -> Option<ProgressBar> {
+pub(super) fn set_live(line: ProgressBar) {
+    clear();
+    *LIVE.lock().unwrap_or_else(PoisonError::into_inner) = Some(line);
+}
+
+pub(super) fn live() -> Option<ProgressBar> {
     LIVE.lock().unwrap_or_else(PoisonError::into_inner).clone()
 }
 

@@ -16,6 +16,8 @@ pub enum Bug {
     Issue { issue: IssueRef, source: Option<Source> },
     /// The code is `source` at its head, or at `commit`.
     Report { report: BugReport, source: Source, commit: Option<String> },
+    /// The code is the head of a repository that the caller holds already. It is never published.
+    Held { report: BugReport, repo: Repo },
 }
 
 pub async fn fix(bug: Bug, session: &mut Session) -> Result<(), Halt> {
@@ -30,6 +32,7 @@ pub async fn fix(bug: Bug, session: &mut Session) -> Result<(), Halt> {
             let hosting = destination(session, Job::Fix, &repo, None).await?;
             (repo, report, hosting)
         }
+        Bug::Held { report, repo } => (session.hold(repo), report, None),
     };
     let hosted = hosting.as_ref().map(|(github, intake)| (github, &intake.hosted));
     let manners = read_manners(&repo, &repo.head().tree, hosted, session).await?;

@@ -82,7 +82,11 @@ impl Session {
             }
         };
         let repo = unless_interrupted(&self.interruption, obtaining).await?;
-        Ok(self.repo.insert(repo).clone())
+        Ok(self.hold(repo))
+    }
+
+    pub(super) fn hold(&mut self, repo: Repo) -> Repo {
+        self.repo.insert(repo).clone()
     }
 
     /// Records how the work ended, and seals the folder.

@@ -1,0 +1,104 @@
+//! An eval's progress bar and tables.
+
+use std::time::Duration;
+
+use console::{Alignment, measure_text_width, pad_str, style};
+use indicatif::{ProgressBar, ProgressStyle};
+use runner_engine::eval::{Attempt, Comparison, Progress, Report};
+use runner_record::Untrusted;
+use runner_record::event::word;
+use runner_record::run::words;
+
+use super::{note, out, progress};
+
+/// A line for each attempt as it is scored, above a bar if there is a terminal.
+pub fn show_progress(step: Progress) {
+    match step {
+        Progress::Planned { attempts, kept } => {
+            if kept > 0 {
+                note(format!("Going on: {kept} of {attempts} attempts are scored already."));
+            }
+            let bar = ProgressBar::new(attempts as u64).with_position(kept as u64);
+            if let Ok(look) = ProgressStyle::with_template("{elapsed:.dim} {wide_bar:.cyan/dim} {pos}/{len}")
+            {
+                bar.set_style(look);
+            }
+            bar.enable_steady_tick(Duration::from_secs(1));
+            progress::set_live(bar);
+        }
+        Progress::Ended => progress::clear(),
+        Progress::Scored(attempt) => {
+            let grade = style(attempt.grade.words()).for_stderr();
+            let grade = match attempt.grade.is_right() {
+                Some(true) => grade.green(),
+                Some(false) => grade.red(),
+                None => grade.yellow(),
+            };
+            let detail = attempt.detail.one_line(400).for_terminal();
+            let detail = if detail.is_empty() { detail } else { format!(": {detail}") };
+            let count = progress::live().map(|bar| {
+                bar.inc(1);
+                format!("[{}/{}] ", bar.position(), bar.length().unwrap_or(0))
+            });
+            note(format!("{}{}: {grade}{detail}", count.unwrap_or_default(), label(attempt)));
+            if attempt.lossy_prediction {
+                note("  its patch is not UTF-8, so its prediction will not apply; fix.patch has the bytes");
+            }
+        }
+    }
+}
+
+fn label(attempt: &Attempt) -> String {
+    let id = attempt.instance_id.one_line(60).for_terminal();
+    if attempt.attempt > 1 { format!("{id} #{}", attempt.attempt) } else { id }
+}
+
+pub fn show_report(report: &Report) {
+    let row = |attempt: &Attempt| {
+        vec![
+            label(attempt),
+            attempt.grade.words(),
+            attempt.outcome.map(word).unwrap_or_default(),
+            attempt.model_calls.to_string(),
+            words::dollars(attempt.dollars),
+            words::duration(attempt.duration_ms),
+        ]
+    };
+    let heading = ["Case", "Grade", "The run said", "Calls", "Cost", "Time"].map(String::from).into();
+    table([heading].into_iter().chain(report.attempts.iter().map(row)));
+    out("");
+    let apart = report.summary.counted_apart().map(|apart| ("Counted apart", apart));
+    table(report.summary.figures().into_iter().chain(apart).map(|(name, value)| vec![name.into(), value]));
+    if report.setup.replayed {
+        out("\nThe replies were recorded, so these figures say nothing of a model.");
+    }
+    if let Some(comparison) = &report.comparison {
+        out("");
+        show_comparison(comparison);
+    }
+}
+
+pub fn show_comparison(compared: &Comparison) {
+    let heading = ("On the paired cases", "Before".to_owned(), "After".to_owned());
+    let rows = [heading].into_iter().chain(compared.figures());
+    table(rows.map(|(name, before, after)| vec![name.into(), before, after]));
+    out(format!("\n{}.", compared.verdict()));
+    for (name, ids) in
+        [("Better", &compared.better), ("Worse", &compared.worse), ("Unpaired", &compared.unpaired)]
+    {
+        if !ids.is_empty() {
+            let ids: Vec<_> = ids.iter().map(Untrusted::as_data).collect();
+            out(format!("{name}: {}", Untrusted::new(ids.join(", ")).one_line(2_000).for_terminal()));
+        }
+    }
+}
+
+fn table(rows: impl Iterator<Item = Vec<String>>) {
+    let rows: Vec<_> = rows.collect();
+    let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    for row in &rows {
+        let cells = row.iter().zip(&widths).map(|(cell, &width)| pad_str(cell, width, Alignment::Left, None));
+        out(cells.collect::<Vec<_>>().join("  ").trim_end());
+    }
+}

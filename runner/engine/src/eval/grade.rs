@@ -1,0 +1,101 @@
+//! Grading a patch by a case's hidden check and tests, each in a fresh sandbox with no network.
+
+use runner_policy::Stage;
+use runner_record::log::Log;
+use runner_record::{Failure, Untrusted};
+use runner_sandbox::{Command, Finished};
+
+use super::Case;
+use super::case::Hidden;
+use super::named_tests::{self, Outcomes};
+use crate::git::Repo;
+use crate::job::open_workspace;
+use crate::settings::Settings;
+use crate::workspace::Workspace;
+
+const PARSED_BYTES: usize = 32 << 20;
+const KEPT_BYTES: usize = 4_000;
+
+pub(super) struct Marked {
+    pub passed: bool,
+    pub detail: String,
+    /// What the failing command printed.
+    pub output: Untrusted,
+}
+
+pub(super) struct Grader<'a> {
+    hidden: &'a Hidden,
+    workspace: Workspace,
+    installed: bool,
+}
+
+impl<'a> Grader<'a> {
+    /// Its log is not kept, so no run folder ever holds a hidden test.
+    pub async fn open(case: &'a Case, repo: &Repo, settings: &Settings) -> Result<Self, Failure> {
+        let base = repo.head();
+        let mut workspace = open_workspace(repo, &base, &base, settings, &Log::unsaved()).await?;
+        let installed = workspace.set_up().await?.installed;
+        Ok(Self { hidden: &case.hidden, workspace, installed })
+    }
+
+    pub async fn grade(&self, patch: &[u8]) -> Result<Marked, Failure> {
+        let tree = self.tree_with_tests(patch).await?;
+        let mut failed = self.named_tests(&tree).await?;
+        if let (None, Some(check)) = (&failed, &self.hidden.check) {
+            let finished = self.run(&tree, check).await?;
+            failed = match finished.exit_code {
+                0 => None,
+                _ if finished.timed_out => Some(("the check timed out".into(), finished.output)),
+                code => Some((format!("the check exits {code}"), finished.output)),
+            };
+        }
+        let passed = failed.is_none();
+        let (mut detail, output) = failed.unwrap_or_default();
+        if !passed && !self.installed {
+            detail += "; the project's set-up failed too";
+        }
+        Ok(Marked { passed, detail, output: output.clipped(KEPT_BYTES) })
+    }
+
+    /// Each file that the test patch touches is the case's own, whatever the patch did to it.
+    async fn tree_with_tests(&self, patch: &[u8]) -> Result<String, Failure> {
+        let (repo, base) = (self.workspace.repo(), &self.workspace.start().tree);
+        let patched = repo.apply_patch(base, patch).await?;
+        let Some(test_patch) = &self.hidden.test_patch else { return Ok(patched) };
+        let tested = repo.apply_patch(base, test_patch.as_bytes()).await.map_err(|failure| Failure {
+            message: Untrusted::new(format!("`test_patch`: {}", failure.message.as_data())),
+            ..failure
+        })?;
+        repo.tree_with(&patched, &repo.changes(base, &tested).await?).await
+    }
+
+    /// What is amiss, with the output that shows it.
+    async fn named_tests(&self, tree: &str) -> Result<Option<(String, Untrusted)>, Failure> {
+        let Hidden { fail_to_pass, pass_to_pass, test_patch, .. } = self.hidden;
+        let names: Vec<_> = fail_to_pass.iter().chain(pass_to_pass).map(String::as_str).collect();
+        if names.is_empty() {
+            return Ok(None);
+        }
+        let files = self.workspace.repo().files(tree).await?;
+        let (mut outcomes, mut output) = (Outcomes::default(), Untrusted::default());
+        if let Some(command) = named_tests::command(&names, test_patch.as_deref().unwrap_or(""), &files) {
+            let finished = self.run(tree, &command).await?;
+            (outcomes, output) = (Outcomes::read(&finished.output, finished.exit_code), finished.output);
+        }
+        if !names.iter().any(|name| outcomes.of(name).is_some())
+            && let Some(run) = self.workspace.run_tests(tree).await?
+        {
+            (outcomes, output) = (Outcomes::from(&run.results), run.observation.output);
+        }
+        Ok(outcomes.shortfall(fail_to_pass, pass_to_pass).map(|detail| (detail, output)))
+    }
+
+    async fn run(&self, tree: &str, command: &str) -> Result<Finished, Failure> {
+        let mut sandbox = self.workspace.open(tree, Stage::Check, "grading").await?;
+        // If the build fails, the command will say so in its own way.
+        self.workspace.build(&mut sandbox, tree).await?;
+        let finished = sandbox.run(Command::shell(command).keep_output(PARSED_BYTES)).await?;
+        sandbox.close().await;
+        Ok(finished)
+    }
+}

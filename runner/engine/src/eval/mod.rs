@@ -1,0 +1,103 @@
+//! `runner eval`: the real pipeline on a set of bugs, graded by checks that the model never sees.
+
+mod attempt;
+mod case;
+mod case_file;
+mod folder;
+mod grade;
+mod meter;
+mod named_tests;
+mod origin;
+mod page;
+mod report;
+mod statistics;
+mod validate;
+
+pub use attempt::{Engine, Replies};
+pub use case::{Case, Expect};
+pub use case_file::{Listed, Shard, read_cases};
+pub use folder::{PAGE, PREDICTIONS, REPORT, merge, open, run_dir};
+pub use meter::{Caps, Meter};
+pub use report::{Attempt, Grade, Report, Setup, Summary};
+pub use statistics::{Comparison, Rate};
+pub use validate::validate;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, stream};
+use runner_record::Failure;
+
+use crate::settings::Settings;
+use folder::Folder;
+use origin::Origins;
+
+/// How stale the report and the predictions may be when the process is killed.
+const REPORT_EVERY: Duration = Duration::from_secs(5);
+
+pub enum Progress<'a> {
+    /// `kept` of the attempts were scored by an earlier eval in the same folder.
+    Planned {
+        attempts: usize,
+        kept: usize,
+    },
+    Scored(&'a Attempt),
+    Ended,
+}
+
+pub struct Eval<'a> {
+    pub cases: &'a [Listed],
+    pub shard: Option<Shard>,
+    pub settings: &'a Settings,
+    pub engine: &'a Engine,
+    /// An eval that this folder holds already is taken up where it stopped.
+    pub out: PathBuf,
+    pub repeat: u32,
+    pub jobs: usize,
+    pub meter: &'a Meter,
+    pub progress: &'a dyn Fn(Progress),
+}
+
+impl Eval<'_> {
+    /// Fails only when the folder cannot be used. What goes wrong in a case is that case's grade.
+    pub async fn run(&self) -> Result<Report, Failure> {
+        let folder = Folder::claim(&self.out)?;
+        let setup = Setup::of(self.settings, self.engine);
+        folder.check_setup(&setup)?;
+        let own = |index: &usize| self.shard.is_none_or(|shard| shard.holds(*index));
+        let cases: Vec<_> = (0..self.cases.len()).filter(own).map(|index| &self.cases[index]).collect();
+        let mut report = Report::new(setup, self.cases, self.shard, self.repeat);
+
+        // Every case gets a first attempt before any gets a second, in case the budget ends early.
+        let mut to_do = Vec::new();
+        for (number, case) in (1..=self.repeat).flat_map(|n| cases.iter().map(move |case| (n, *case))) {
+            match folder.score(case, number) {
+                Some(kept) => report.attempts.push(kept),
+                None => to_do.push((case, number)),
+            }
+        }
+        let kept = report.attempts.len();
+        (self.progress)(Progress::Planned { attempts: kept + to_do.len(), kept });
+        self.meter.charge_for_runs(folder.all_runs());
+        folder.publish(&mut report)?;
+
+        let origins = Origins::new(self.settings, folder.repositories(), self.jobs);
+        let mut scored = stream::iter(to_do)
+            .map(|(case, number)| Box::pin(self.attempt(case, number, &folder, &origins)))
+            .buffer_unordered(self.jobs.max(1));
+        let mut published = Instant::now();
+        while let Some(attempt) = scored.next().await {
+            let Some(attempt) = attempt else { continue };
+            folder.keep(&attempt)?;
+            (self.progress)(Progress::Scored(&attempt));
+            report.attempts.push(attempt);
+            if published.elapsed() > REPORT_EVERY {
+                folder.publish(&mut report)?;
+                published = Instant::now();
+            }
+        }
+        (self.progress)(Progress::Ended);
+        folder.publish(&mut report)?;
+        Ok(report)
+    }
+}
