@@ -117,7 +117,7 @@ impl CommitSettings {
         Identity {
             name: self.name.clone().unwrap_or(known.name),
             email: self.email.clone().unwrap_or(known.email),
-            signing: self.sign.then_some(Signing { key: None, format: None }),
+            signing: self.sign.then(|| known.signing.unwrap_or(Signing { key: None, format: None })),
             trailers: self.trailers.clone(),
         }
     }

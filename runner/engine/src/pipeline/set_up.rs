@@ -25,7 +25,8 @@ pub enum Suite {
     Unrunnable,
 }
 
-/// `given` are the operator's and the repository's own commands. With no `agent`, or one that fails, the run goes on and the test gate says what is lacking.
+/// `given` are the operator's and the repository's own commands. With no `agent`, or one that fails,
+/// the run goes on and the test gate says what is lacking.
 pub async fn set_up(
     workspace: &mut Workspace,
     given: [&CommandOverrides; 2],
@@ -34,12 +35,16 @@ pub async fn set_up(
     log: &Log,
 ) -> Result<Suite, Halt> {
     log.append(Event::PhaseStarted { phase: Phase::Setup });
-    let state = workspace.set_up().await?;
+    let mut state = workspace.set_up().await?;
     let files = workspace.repo().files(&workspace.start().tree).await?;
     let test_given = given.iter().any(|commands| commands.test.is_some());
     let setup_given = given.iter().any(|commands| commands.setup.is_some());
+    if state.ready() && state.tests_load.is_none() && agent.is_some() && !test_given {
+        // Some runners show only by running that no test loads. The base's run is needed later anyway.
+        state.failure = workspace.try_tests().await?;
+    }
     let found = match workspace.plan().test {
-        Some(_) if state.ready() => return Ok(Suite::Known),
+        Some(_) if state.ready() && state.failure.is_none() => return Ok(Suite::Known),
         Some(_) => Suite::Known,
         None if test_given => return Ok(Suite::Absent("the configuration says that there is none")),
         None if files.iter().any(|path| path.contains("test")) => Suite::Unrunnable,
