@@ -12,12 +12,18 @@ mod sample;
 
 mod agent;
 mod audit;
+mod bad_input;
 mod demo;
 mod eval;
 mod doctor;
 mod egress;
 mod exec;
 mod github;
+mod fix;
+mod gate;
 mod images;
 mod policy;
+mod misbehaving;
+mod resume;
+mod rounds;
 mod setup;

@@ -1,0 +1,116 @@
+//! The auto-fix loop, through the real binary.
+
+use runner_fakes::model::*;
+use serde_json::json;
+
+use crate::harness::{Ran, World};
+use crate::sample::{self, fix_and};
+
+/// A first implementation that also does `flaw`, and then these fix rounds.
+fn fix_with(flaw: Reply, rounds: impl IntoIterator<Item = Reply>) -> (Ran, FakeModel, World) {
+    let mut world = World::new();
+    sample::plant(&world);
+    let model = world.model(Script::fixing(fix_and([flaw])).on("submit_fix", rounds));
+    (world.fix(&[]), model, world)
+}
+
+fn break_double() -> Reply {
+    edit("calc.sh", "* 2", "* 3")
+}
+
+#[test]
+fn the_formatter_is_tried_before_the_model_and_its_tree_passes_every_gate_again() {
+    let (ran, model, _world) = fix_with(shell("echo '# note  ' >> calc.sh"), []);
+    let formatted = ran.verified().events("committed").pop().unwrap();
+    assert!(formatted["subject"].as_str().unwrap().contains("formatter"));
+    let gates: Vec<_> =
+        ran.events("gate_checked").into_iter().filter(|it| it["tree"] == formatted["tree"]).collect();
+    assert_eq!(
+        gates.iter().map(|it| &it["gate"]).collect::<Vec<_>>(),
+        ["guardrails", "review", "proof", "test", "lint"]
+    );
+    assert_eq!(model.requests_for("submit_review").len(), 2);
+}
+
+#[test]
+fn a_lint_round_that_breaks_a_test_is_rolled_back_and_the_next_round_is_told() {
+    let mend_lint = || edit("calc.sh", "# TODO\n", "");
+    let rounds = [mend_lint(), break_double(), submit_round(), mend_lint(), submit_round()];
+    let (ran, model, _world) = fix_with(shell("echo '# TODO' >> calc.sh"), rounds);
+    assert_eq!(ran.verified().json()["fix_rounds"]["lint"], 2);
+    assert_eq!(ran.events("rolled_back").len(), 1);
+    assert!(!ran.file("fix.patch").contains("* 3"));
+    let last_round = model.requests_for("submit_fix").pop().unwrap();
+    assert!(last_round.prompt().contains("* 3") && last_round.prompt().contains("rolled back"));
+}
+
+#[test]
+fn the_budget_bounds_the_rounds() {
+    let tries = [("* 3", "* 4"), ("* 4", "* 5"), ("* 5", "* 6")];
+    let rounds = tries.into_iter().flat_map(|(old, new)| [edit("calc.sh", old, new), submit_round()]);
+    let (ran, _model, _world) = fix_with(break_double(), rounds);
+    assert_eq!(ran.ends("needs_human", "test_failed").says("auto_fix.test").json()["fix_rounds"]["test"], 3);
+}
+
+#[test]
+fn a_round_that_returns_to_an_earlier_tree_stops_the_loop() {
+    let rounds =
+        [edit("calc.sh", "* 3", "* 4"), submit_round(), edit("calc.sh", "* 4", "* 3"), submit_round()];
+    let (ran, _model, _world) = fix_with(break_double(), rounds);
+    assert_eq!(ran.ends("needs_human", "test_failed").says("earlier tree").json()["fix_rounds"]["test"], 2);
+}
+
+#[test]
+fn the_fixer_may_hand_the_problem_to_a_person() {
+    let decline =
+        call("submit_fix", json!({"title": "t", "summary": "s", "not_mechanical": "two rules conflict"}));
+    let (ran, _model, _world) = fix_with(break_double(), [write("scrap", "x"), decline]);
+    ran.ends("needs_human", "test_failed").says("two rules conflict");
+    assert!(!ran.file("fix.patch").contains("scrap"));
+}
+
+#[test]
+fn a_round_that_hides_a_test_without_touching_it_is_caught_by_the_results() {
+    let mut world = World::new();
+    sample::plant(&world);
+    // Which tests run is decided in the source, where no look at the diff can see it.
+    let runner = sample::FILES[3]
+        .1
+        .replace("for file in tests/test_*.sh", "source calc.sh\nfor file in tests/test_${ONLY:-*}.sh");
+    world.commit("Choose tests", &[("run_tests.sh", &runner)]);
+    let round = [shell("echo 'ONLY=\"[ah]*\"' >> calc.sh"), submit_round()];
+    let _model = world.model(Script::fixing(fix_and([break_double()])).on("submit_fix", round));
+    let ran = world.fix(&[]);
+    ran.ends("needs_human", "test_failed").says("vanished").says("judgment");
+}
+
+#[test]
+fn a_test_that_fails_once_is_named_as_flaky_and_the_fix_is_not_blamed() {
+    let mut world = World::new();
+    sample::plant(&world);
+    // Sandboxes share nothing, so the test learns from a server of ours whether it has run before.
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = server.local_addr().unwrap();
+    std::thread::spawn(move || {
+        for (mut stream, status) in server.incoming().flatten().zip(["500 No", "200 OK"]) {
+            let _ = std::io::Read::read(&mut stream, &mut [0; 4096]);
+            std::io::Write::write_all(
+                &mut stream,
+                format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n").as_bytes(),
+            )
+            .unwrap();
+        }
+    });
+    let rule = format!(
+        "[[network.allow]]\nhost = '{host}'\nstages = ['check']\nmethods = ['GET']\nreason = 'a test'\n"
+    );
+    world.write("policy.toml", rule);
+    let flaky = format!(
+        "[ -e tests/test_add.sh ] || exit 0\nexec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}\n\
+         printf 'GET http://{host}/ HTTP/1.1\\r\\nHost: {host}\\r\\n\\r\\n' >&3\nread -r _ status _ <&3\ntest $status = 200\n"
+    );
+    world.commit("Add a flaky test", &[("tests/test_moody.sh", &flaky)]);
+    let _model = world.model(sample::clean_fix());
+    let result = world.fix(&["--policy", "policy.toml"]).verified().json();
+    assert_eq!(result["findings"][0]["message"], "failed once, then passed: tests/test_moody.sh");
+}
