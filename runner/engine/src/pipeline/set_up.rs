@@ -10,6 +10,7 @@ use super::briefs::Brief;
 use super::submissions::Setup;
 use crate::agent::{Agent, Stop, Task};
 
+use crate::guardrails::is_test_path;
 use crate::project::CommandOverrides;
 use crate::settings::Settings;
 use crate::workspace::Workspace;
@@ -47,7 +48,7 @@ pub async fn set_up(
         Some(_) if state.ready() && state.failure.is_none() => return Ok(Suite::Known),
         Some(_) => Suite::Known,
         None if test_given => return Ok(Suite::Absent("the configuration says that there is none")),
-        None if files.iter().any(|path| path.contains("test")) => Suite::Unrunnable,
+        None if files.iter().any(|path| is_test_path(path)) => Suite::Unrunnable,
         None => return Ok(Suite::Absent("the repository holds no tests")),
     };
     let Some(agent) = agent.filter(|_| !(setup_given && test_given)) else {
