@@ -122,3 +122,17 @@ fn a_clone_url_may_be_a_path() {
     let run = hosted.fix_and_publish();
     assert_eq!(head_of(run.verified()), hosted.tip(FORK, &hosted.only_pull().branch));
 }
+
+#[test]
+fn a_push_that_is_always_refused_is_tried_four_times() {
+    let mut hosted = Hosted::new();
+    hosted.github.world().add_fork(UPSTREAM, FORK);
+    hosted.github.world().faults.pushes_refused = 100;
+    hosted
+        .fix(&["--publish", "--yes", "--fork", FORK])
+        .ends("error", "push_failed")
+        .exits(3)
+        .says("runner publish");
+    assert_eq!(hosted.github.world().faults.pushes_refused, 96);
+    hosted.assert_nothing_sent();
+}

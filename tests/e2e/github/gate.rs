@@ -63,3 +63,18 @@ fn a_branch_that_fails_is_not_pushed() {
     assert_eq!(gate(&hosted).exits(1).json()["outcome"], "needs_human");
     hosted.assert_nothing_sent();
 }
+
+#[test]
+fn a_ban_holds_once_a_model_has_added_to_the_branch_in_any_run() {
+    let mut hosted = Hosted::with(&[("CONTRIBUTING.md", "AI-generated code is forbidden.\n")]);
+    hosted.world.git(&["switch", "-qc", "topic"]);
+    hosted.world.commit("Plan more", &[("calc.sh", &format!("{}# TODO\n", sample::FILES[0].1))]);
+    let _model =
+        hosted.world.model(Script::fixing([edit("calc.sh", "TODO", "More will come."), submit_round()]));
+    for _ in ["the run that mends it", "a run on the mended branch"] {
+        assert!(gate(&hosted).exits(0).says("the patch stays local").json()["pull_request"].is_null());
+        let fixes = hosted.world.git(&["for-each-ref", "--format=%(refname)", "refs/heads/runner"]);
+        hosted.world.git(&["merge", "--ff-only", &fixes]);
+    }
+    hosted.assert_nothing_sent();
+}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use runner_record::event::{Fixer, Job, Publication, Revision, Subject};
+use runner_record::event::{Job, Publication, Revision, Subject};
 use runner_record::{Failure, Run, Untrusted, folder, observer};
 use runner_remote::github::{GitHub, IssueRef, Pull, RepoRef, Repository};
 
@@ -25,6 +25,8 @@ pub(super) struct Candidate {
     pub repo: Repo,
     pub manners: Manners,
     pub branch: Branch,
+    /// False for a person's own branch that no model has added to, in this run or an earlier one.
+    pub is_model_written: bool,
 }
 
 impl Candidate {
@@ -71,6 +73,9 @@ impl Candidate {
 
         let manners = Manners::of_upstream(&repo, &base_tip.tree, Some((github, &upstream.name))).await?;
         let branch = Branch::for_run(run.start().job, &subject, [&base_branch, &upstream.default_branch]);
+        let commits = repo.commits(&subject.base.commit, &commit).await?;
+        let is_model_written =
+            run.start().job != Job::Gate || commits.iter().any(|(_, subject)| is_model_round(subject));
         Ok(Self {
             run,
             subject,
@@ -82,19 +87,13 @@ impl Candidate {
             repo,
             manners,
             branch,
+            is_model_written,
         })
     }
 
     pub fn issue(&self) -> Option<IssueRef> {
         let number = self.subject.github.as_ref()?.issue?;
         Some(IssueRef { repo: self.upstream.name.clone(), number })
-    }
-
-    /// False for a person's own branch that no model has added to.
-    pub fn is_model_written(&self) -> bool {
-        let mut kept =
-            self.run.rounds().iter().filter(|round| round.commit.is_some() && round.rolled_back.is_none());
-        self.run.start().job != Job::Gate || kept.any(|round| round.fixer == Fixer::Model)
     }
 
     pub fn draft(&self, action: String, found: &[Obstacle]) -> Draft {
@@ -116,6 +115,11 @@ impl Candidate {
         };
         (pull, publication)
     }
+}
+
+/// Every fix round's subject is marked, and the formatter's is the one about style.
+fn is_model_round(subject: &Untrusted) -> bool {
+    subject.as_data().ends_with("(runner auto-fix)") && !subject.as_data().starts_with("style:")
 }
 
 async fn base_of(

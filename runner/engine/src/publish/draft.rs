@@ -14,14 +14,12 @@ pub struct Draft {
 
 impl Draft {
     pub fn preview(&self) -> Untrusted {
-        // The escapes are for GitHub, and would only hinder a reader here.
-        let body = super::pattern!(r"\\([[:punct:]])").replace_all(&self.body, "$1").replace('\u{200B}', "");
         let cautions: String =
             self.cautions.iter().map(|caution| format!("Note: {}\n", caution.as_data())).collect();
         Untrusted::new(format!(
             "{}\n\n{}\n\n{cautions}{}",
             self.title,
-            body.trim_end(),
+            self.body.trim_end(),
             self.action.as_data()
         ))
     }

@@ -93,7 +93,7 @@ impl Publisher {
             return Ok(self.banned(ban));
         }
         let candidate = Candidate::examine(&self.github, &mut self.job, &self.standards, run).await?;
-        if let Some(ban) = candidate.manners.ban.as_ref().filter(|_| candidate.is_model_written()) {
+        if let Some(ban) = candidate.manners.ban.as_ref().filter(|_| candidate.is_model_written) {
             return Ok(self.banned(ban));
         }
         let Some((pull, publication)) = self.publish(&candidate, confirm).await? else {

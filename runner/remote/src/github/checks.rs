@@ -108,6 +108,15 @@ impl Task {
     }
 }
 
+/// What ran again for one commit is judged by its newest run; the older one is often cancelled.
+fn keep_newest(tasks: &mut Vec<Task>) {
+    tasks.sort_by_key(|task| std::cmp::Reverse(task.id));
+    let mut seen = BTreeSet::new();
+    tasks.retain(|task| {
+        seen.insert((task.app.slug.clone(), task.workflow_id, task.name.clone(), task.event.clone()))
+    });
+}
+
 impl Status {
     fn check(self) -> Check {
         let state = match self.state.as_str() {
@@ -122,8 +131,9 @@ impl Status {
 impl GitHub {
     pub async fn checks(&self, repo: &RepoRef, commit: &str) -> Result<Vec<Check>, Failure> {
         let sha = escaped(commit);
-        let check_runs =
+        let mut check_runs =
             self.readable(&format!("/repos/{repo}/commits/{sha}/check-runs"), "check_runs").await?;
+        keep_newest(&mut check_runs);
         let mut checks: Vec<_> = check_runs
             .iter()
             .map(|task| {
@@ -135,10 +145,7 @@ impl GitHub {
         let mut runs =
             self.readable(&format!("/repos/{repo}/actions/runs?head_sha={sha}"), "workflow_runs").await?;
         runs.retain(|run| run.head_sha == commit || run.head_sha.is_empty());
-        // A workflow that ran again for one commit is judged by its newest run.
-        runs.sort_by_key(|run| std::cmp::Reverse(run.id));
-        let mut seen = BTreeSet::new();
-        runs.retain(|run| seen.insert((run.workflow_id, run.name.clone(), run.event.clone())));
+        keep_newest(&mut runs);
         for run in runs {
             self.add_run(repo, &run, &mut checks).await?;
         }

@@ -109,7 +109,7 @@ impl GitHub {
             "maintainer_can_modify": across,
         });
         if across && new.from.owner.eq_ignore_ascii_case(&repo.owner) {
-            request["head_repo"] = json!(new.from.name);
+            request["head_repo"] = json!(new.from.to_string());
         }
         let (path, doing) = (format!("/repos/{repo}/pulls"), format!("open a pull request on {repo}"));
         let mut lag_retries = 0..3;

@@ -182,6 +182,18 @@ async fn all_three_sources_of_ci_are_read() {
 }
 
 #[tokio::test]
+async fn a_check_that_ran_again_is_judged_by_its_newest_run() {
+    let server = server();
+    let run =
+        |id, conclusion| json!({ "id": id, "name": "test", "status": "completed", "conclusion": conclusion });
+    let runs = json!({ "check_runs": [run(1, "cancelled"), run(2, "success")] });
+    server.world().interrupt("/check-runs", 1, Response::json(200, runs));
+    let checks =
+        client(&server, TOKEN).await.checks(&widget(), &server.git(WIDGET, &["rev-parse", "HEAD"])).await;
+    assert!(matches!(checks.unwrap().as_slice(), [Check { state: CheckState::Passed, .. }]));
+}
+
+#[tokio::test]
 async fn gh_is_asked_for_a_stored_login_and_never_shown_the_variables() {
     let dir = tempfile::tempdir().unwrap();
     let script = "printf '#!/bin/sh\\necho \"stored-$4$GH_TOKEN\"\\n' > gh && chmod +x gh";

@@ -34,7 +34,8 @@ impl World {
         let head = text("head");
         let (owner, branch) = head.split_once(':').unwrap_or((owner_of(name), &head));
         let head_repository = match request["head_repo"].as_str() {
-            Some(repository) => format!("{owner}/{}", repository.rsplit('/').next().unwrap_or(repository)),
+            Some(fork) if self.repositories.contains_key(fork) => fork.to_owned(),
+            Some(_) => return Err(invalid("head_repo")),
             None if owner == owner_of(name) => name.to_owned(),
             None => (self.repositories.iter())
                 .find(|(fork, repository)| {

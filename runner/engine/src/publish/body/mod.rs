@@ -49,7 +49,7 @@ pub(super) fn evidence(run: &Run) -> String {
     let backend = run.isolations().first().map(|isolation| Untrusted::new(&isolation.backend).for_markdown());
     let backend = backend.map(|backend| format!(" ({backend})")).unwrap_or_default();
     format!(
-        "{}\n## Not run\n\nOnly the commands above ran, in one Linux sandbox{backend}. The project's CI, other platforms and \
+        "{}\n## Not run\n\nThe checks above ran in a Linux sandbox{backend}. The project's CI, other platforms and \
          other toolchain versions were not tried.\n",
         run.proof_markdown()
     )
@@ -58,27 +58,19 @@ pub(super) fn evidence(run: &Run) -> String {
 pub(super) fn disclosure(candidate: &Candidate) -> String {
     let run = &candidate.run;
     let code = |text: &str| Untrusted::new(text).one_line(100).for_markdown_code();
-    let tool = format!("`runner` {}", code(&run.start().engine_version));
+    let tool = code(&format!("runner {}", run.start().engine_version));
     let models: Vec<_> = run.models_used().into_iter().take(8).map(code).collect();
-    let models = models.join(", ");
-    let recorded = if run.start().replayed { " The model's replies came from a recording." } else { "" };
-    match (run.start().job, candidate.is_model_written()) {
+    let with = if models.is_empty() { String::new() } else { format!(" with {}", models.join(", ")) };
+    let part = match (run.start().job, candidate.is_model_written) {
         (Job::Gate, false) if models.is_empty() => {
-            format!("{tool} checked this branch and wrote this description. No AI model took part.")
+            return format!("{tool} checked this branch. No AI model took part.");
         }
-        (Job::Gate, false) => format!(
-            "An AI tool, {tool} with {models}, reviewed this branch and added no code to it.{recorded}"
-        ),
-        (Job::Gate, true) => format!(
-            "An AI tool, {tool} with {models}, checked this branch and wrote the commits marked \"runner auto-fix\".{recorded}"
-        ),
-        _ if models.is_empty() => {
-            format!("An AI tool, {tool}, wrote this change and this description. It does not answer reviews.")
-        }
-        _ => format!(
-            "An AI tool, {tool} with {models}, wrote this change and this description. It does not answer reviews.{recorded}"
-        ),
-    }
+        (Job::Gate, false) => "checked this branch and added no code to it",
+        (Job::Gate, true) => "checked this branch and wrote the commits marked \"runner auto-fix\"",
+        _ => "wrote this change and this description. It does not answer reviews",
+    };
+    let recorded = if run.start().replayed { " The model's replies came from a recording." } else { "" };
+    format!("An AI tool, {tool}{with}, {part}.{recorded}")
 }
 
 /// When there is too much, the longest sections give way, so that a short one such as the waivers never does.
