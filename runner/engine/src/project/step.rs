@@ -120,7 +120,7 @@ impl Step {
 /// Whether a target's or a script's name says that it does something other than test.
 pub fn names_a_side_task(name: &str) -> bool {
     regex!(
-        r"(?i)(^|[^a-z])((es|ts|js)?lint|style|fmt|format(ting)?|prettier|standard|vet|shellcheck|flake8|mypy|types?|typings?|typescript|typecheck|tsd|docs?|audit|install|deps|download|fetch|upload|publish|coveralls|codecov|browsers?|e2e)($|[^a-z])"
+        r"(?i)(^|[^a-z])((es|ts|js)?lint|style|fmt|format(ting)?|prettier|standard|vet|shellcheck|flake8|mypy|types?|typings?|typescript|typecheck|tsd|docs?|size|audit|install|deps|download|fetch|upload|publish|coveralls|codecov|browsers?|e2e)($|[^a-z])"
     )
     .is_match(name)
 }

@@ -72,3 +72,12 @@ fn a_workspace_is_installed_once_at_its_top() {
     assert_has(&plan.setup, &[], &["cd "]);
     assert_has(&plan.test, &["cd packages/a", "cd packages/b", "$PWD/../../node_modules/.bin"], &[]);
 }
+
+#[test]
+fn a_compiled_entry_point_is_built_without_its_documentation() {
+    let scripts =
+        json!({"test": "mocha", "build": "run-s bundle docs", "bundle": "rollup", "docs": "typedoc"});
+    let package = json!({"main": "dist/a.js", "scripts": scripts}).to_string();
+    assert_eq!(command(&plan(&[("package.json", &package)]).build), "rollup");
+    assert_eq!(plan(&[("package.json", &package), ("dist/a.js", "")]).build, None);
+}

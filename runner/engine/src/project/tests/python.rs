@@ -103,7 +103,7 @@ fn overrides_replace_only_what_they_name() {
     };
     let plain = with(None, "python3 -m unittest");
     assert_eq!((&plain.setup, source(&plain.test), &plain.registries), (&detected.setup, "config", &vec![]));
-    assert_has(&with(None, "pytest -q").setup, &["-m venv", "install -q pytest"], &[]);
+    assert_has(&with(None, "pytest -q").setup, &["-m venv", "--no-compile pytest"], &[]);
     assert_eq!(with(None, "").test, None);
     let bare = with(Some(""), "pytest");
     assert!(bare.setup.is_none() && !bare.env.contains_key("VIRTUAL_ENV"));

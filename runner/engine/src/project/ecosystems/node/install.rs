@@ -42,9 +42,8 @@ pub fn command(top: Folder) -> Option<Chosen> {
         tables.iter().any(|table| entries(&package[table]).next().is_some())
     };
     let is_workspace = top.has("pnpm-workspace.yaml") || !package["workspaces"].is_null();
-    if !lists_any(MANIFEST)
-        && !(is_workspace && top.paths().any(|path| file_name(path) == MANIFEST && lists_any(path)))
-    {
+    let is_member = |path: &&str| *path == MANIFEST || is_workspace && file_name(path) == MANIFEST;
+    if !top.paths().filter(is_member).any(lists_any) {
         return None;
     }
     let named =

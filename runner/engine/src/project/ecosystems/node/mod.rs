@@ -66,8 +66,7 @@ impl Detector for Node {
         }
         plan.test = test_command(&steps).map(run);
         plan.load = load_command(&steps).map(run);
-        plan.build =
-            needs_build(folder, &package, &steps).then(|| scripts.command("build")).flatten().map(run);
+        plan.build = needs_build(folder, &package, &steps).then(|| scripts.build()).flatten().map(run);
         plan.lint = scripts.lint().map(run);
         plan.format = scripts.format().map(run);
 

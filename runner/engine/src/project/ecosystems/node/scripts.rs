@@ -15,11 +15,11 @@ pub struct Scripts<'a> {
     source: String,
 }
 
-/// A command, and the script that holds it.
+/// A command, and how it was reached.
 struct Flat {
     step: Step,
-    /// It was reached through a script that is named for something other than tests.
-    aside: bool,
+    /// The scripts that were called on the way to it.
+    through: Vec<String>,
 }
 
 impl<'a> Scripts<'a> {
@@ -30,8 +30,10 @@ impl<'a> Scripts<'a> {
     /// What runs the tests, after any build that it needs.
     pub fn test_steps(&self) -> Vec<Step> {
         let steps_of = |name: &str| {
-            let wanted =
-                |flat: &Flat| !flat.aside && matches!(flat.step.purpose(), Purpose::Test | Purpose::Other);
+            let wanted = |flat: &Flat| {
+                !flat.through.iter().any(|name| names_a_side_task(name))
+                    && matches!(flat.step.purpose(), Purpose::Test | Purpose::Other)
+            };
             let mut steps: Vec<_> =
                 self.flatten(name).into_iter().filter(wanted).map(|flat| flat.step).collect();
             // Past the last runner come reports and uploads.
@@ -52,8 +54,11 @@ impl<'a> Scripts<'a> {
             .unwrap_or_default()
     }
 
-    pub fn command(&self, name: &str) -> Option<String> {
-        let steps: Vec<_> = self.flatten(name).into_iter().map(|flat| flat.step.text).collect();
+    /// The build script, less the documentation.
+    pub fn build(&self) -> Option<String> {
+        let is_code = |flat: &Flat| !flat.through.iter().any(|name| regex!(r"\bdocs?\b").is_match(name));
+        let steps: Vec<_> =
+            self.flatten("build").into_iter().filter(is_code).map(|flat| flat.step.text).collect();
         (!steps.is_empty()).then(|| steps.join(" && "))
     }
 
@@ -80,11 +85,11 @@ impl<'a> Scripts<'a> {
 
     fn flatten(&self, name: &str) -> Vec<Flat> {
         let mut flat = Vec::new();
-        self.expand(name, "", false, &mut 0, &mut flat);
+        self.expand(name, "", &[], &mut 0, &mut flat);
         flat
     }
 
-    fn expand(&self, name: &str, args: &str, aside: bool, calls: &mut usize, flat: &mut Vec<Flat>) {
+    fn expand(&self, name: &str, args: &str, through: &[String], calls: &mut usize, flat: &mut Vec<Flat>) {
         *calls += 1;
         let Some(script) = self.scripts[name].as_str().filter(|_| *calls <= MAX_CALLS) else { return };
         let before = self.scripts[format!("pre{name}")].as_str().unwrap_or("");
@@ -93,16 +98,16 @@ impl<'a> Scripts<'a> {
         if regex!(r"(^|[;&]\s*|\n)(if|for|while|case) |\$\{?npm_").is_match(&script) {
             // Control flow cannot be taken apart, and npm's variables need npm.
             let whole = Step::all(&format!("npm run {}", bash::quote(name)), &self.source);
-            flat.extend(whole.into_iter().map(|step| Flat { step, aside }));
+            flat.extend(whole.into_iter().map(|step| Flat { step, through: through.to_vec() }));
             return;
         }
         for step in Step::all(&script, &self.source) {
             let (called, args) = self.called_by(&step);
             for name in &called {
-                self.expand(name, &args, aside || names_a_side_task(name), calls, flat);
+                self.expand(name, &args, &[through, &[(*name).to_owned()]].concat(), calls, flat);
             }
             if called.is_empty() {
-                flat.push(Flat { step, aside });
+                flat.push(Flat { step, through: through.to_vec() });
             }
         }
     }

@@ -24,7 +24,8 @@ use crate::project::step::Step;
 use crate::project::{Chosen, Ecosystem, Plan, bash, pairs};
 
 pub const VENV: &str = "/home/runner/.venv";
-const PIP: &str = "python -m pip install -q";
+/// Loading the tests compiles what they import, which is a small part of what is installed.
+const PIP: &str = "python -m pip install -q --no-compile";
 
 pub struct Python;
 
@@ -61,7 +62,7 @@ impl Detector for Python {
         // Linters come first, so that the project's own pins have the last word.
         let self_contained = needs.is_empty() && !declared.must_be_built;
         let mut setup = vec![if self_contained { shared_venv() } else { own_venv() }];
-        setup.extend(linters.iter().map(|linter| linter.install(self_contained)));
+        add_new(&mut setup, linters.iter().map(|linter| linter.install(self_contained)).collect());
         if self_contained {
             setup.push(put_on_path(folder));
             setup.extend(uses_pytest.then(|| ensure("pytest")));
