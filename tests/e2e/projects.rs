@@ -1,0 +1,50 @@
+//! Projects with no dependencies and no configuration, from detection to their counts.
+
+use crate::harness::{Ran, World, skip};
+
+/// `runner test`, or None when a program that the project needs is missing.
+fn test(needs: &str, files: &[(&str, &str)]) -> Option<(World, Ran)> {
+    let world = World::new();
+    if !world.program("bash").args(["-c", &format!("type {needs}")]).output().unwrap().status.success() {
+        skip(&format!("it needs {needs}"));
+        return None;
+    }
+    world.commit("Start", files);
+    let ran = world.run(&["test", "--repo", "repo", "--json"]);
+    Some((world, ran))
+}
+
+fn counts(ran: &Ran) -> [Option<u64>; 3] {
+    ["passed", "failed", "skipped"].map(|key| ran.json()["tests"][key].as_u64())
+}
+
+const UNITTEST: &str = "import unittest\nfrom calc import ONE\n\nclass Calc(unittest.TestCase):\n    \
+    def test_one(self):\n        self.assertEqual(ONE, 1)\n";
+
+#[test]
+fn several_ecosystems_run_with_no_network_and_their_counts_add_up() {
+    let node =
+        "const test = require('node:test');\ntest('a', () => {});\ntest('b', { skip: true }, () => {});\n";
+    let files = [
+        ("api/pyproject.toml", "[project]\nname = 'calc'\nversion = '1'\n"),
+        ("api/src/calc/__init__.py", "ONE = 2\n"),
+        ("api/tests/test_calc.py", UNITTEST),
+        ("web/package.json", r#"{"scripts": {"test": "curl example.com && node --test"}}"#),
+        ("web/a.test.js", node),
+    ];
+    let Some((_world, ran)) = test("python3 node", &files) else { return };
+    assert_eq!(counts(ran.ends("needs_human", "tests_failed")), [Some(1); 3]);
+    assert!(ran.events("command_finished").iter().all(|event| event["refusals"] == serde_json::json!([])));
+}
+
+#[test]
+fn tests_that_do_not_load_are_no_pass() {
+    let Some((_world, ran)) = test("python3", &[("test_calc.py", UNITTEST)]) else { return };
+    ran.ends("needs_human", "no_tests_ran");
+}
+
+#[test]
+fn a_test_script_is_judged_by_its_exit_code() {
+    let (_world, ran) = test("bash", &[("test.sh", "echo ALL PASSED; exit 3\n")]).unwrap();
+    assert_eq!(counts(ran.ends("needs_human", "tests_failed")), [None; 3]);
+}
