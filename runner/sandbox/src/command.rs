@@ -55,7 +55,7 @@ impl Command {
         self
     }
 
-    /// How much of the output's head and tail to keep, in place of the policy's `limits.output`.
+    /// How much of the output's head and tail to keep, if that is less than the policy's `limits.output`.
     #[must_use]
     pub fn keep_output(mut self, bytes: usize) -> Self {
         self.keep_output = Some(bytes);

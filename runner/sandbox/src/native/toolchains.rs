@@ -46,20 +46,21 @@ const BESIDE_BIN: [&str; 11] = [
     "pyvenv.cfg",
 ];
 /// Where a toolchain keeps settings that may hold a token.
-const SETTINGS: [&str; 12] = [
+const SETTINGS: [&str; 11] = [
     "credentials",
     "credentials.toml",
     "config",
     "config.toml",
     "pip.conf",
     ".npmrc",
-    "etc/npmrc",
     ".condarc",
     "condarc",
     "condarc.d",
     "pkgs",
     ".git",
 ];
+/// These would fail every `pip install` or `gem install`, since they write to the shims.
+const REHASH_HOOKS: [&str; 2] = ["pyenv.d/exec/pip-rehash.bash", "rbenv.d/exec/gem-rehash.bash"];
 const MAX_LOOSE_PROGRAMS: usize = 200;
 
 #[derive(Debug, Default)]
@@ -172,6 +173,7 @@ impl Search<'_> {
         if self.found.env.insert((*variable).to_owned(), root.display().to_string()).is_none() {
             self.expose(root);
             self.hide_settings(root);
+            self.found.private.extend(REHASH_HOOKS.map(|hook| root.join(hook)));
             let versions = fs::read_dir(root.join("versions")).into_iter().flatten().flatten();
             versions.for_each(|version| self.hide_settings(&version.path()));
         }
@@ -196,14 +198,18 @@ impl Search<'_> {
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
             .map(|entry| entry.path())
         {
+            let is_neighbour = fs::read_link(&link).is_ok_and(|target| target.iter().count() == 1);
+            if is_neighbour && self.found.covers(folder) {
+                continue;
+            }
             let is_program = |target: &PathBuf| {
                 fs::metadata(target)
                     .is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
             };
             let Some(target) = real(&link).filter(is_program) else { continue };
             match target.parent().filter(|_| !self.found.covers(&target)) {
-                Some(parent) if parent.ends_with("bin") => _ = self.add_programs(parent),
-                Some(parent) if !self.is_in_project(parent) && is_compiled(&target) => self.expose(&target),
+                Some(parent) if parent.ends_with("bin") && parent.with_file_name("lib").is_dir() => _ = self.add_programs(parent),
+                Some(parent) if !self.is_in_project(parent) && (is_system(folder) || is_compiled(&target)) => self.expose(&target),
                 _ => {}
             }
             if self.found.covers(&target) && !self.found.covers(&link) && !link.starts_with(self.workdir) {
@@ -234,11 +240,10 @@ impl Search<'_> {
     }
 
     fn hide_settings(&mut self, prefix: &Path) {
-        if prefix.parent().is_some() {
-            self.found
-                .private
-                .extend(SETTINGS.iter().map(|name| prefix.join(name)).filter(|path| path.exists()));
-        }
+        let entries = fs::read_dir(prefix).into_iter().flatten().flatten();
+        let settings = entries.filter(|entry| SETTINGS.iter().any(|name| entry.file_name() == *name));
+        self.found.private.extend(settings.map(|entry| entry.path()));
+        self.found.private.extend(Some(prefix.join("etc/npmrc")).filter(|path| path.exists()));
     }
 
     /// nvm and Homebrew are git clones too, and a home may be one for its dotfiles.

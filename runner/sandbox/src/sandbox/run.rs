@@ -71,7 +71,8 @@ impl Drop for Unfinished {
 
 impl Sandbox {
     /// Standard input is at its end, and nothing that the command started outlives it.
-    pub async fn run(&mut self, command: Command) -> Result<Finished, Failure> {
+    pub async fn run(&mut self, mut command: Command) -> Result<Finished, Failure> {
+        command.keep_output.take_if(|bytes| *bytes as u64 >= self.limits().output.bytes());
         self.run_logged(command, None, None).await
     }
 

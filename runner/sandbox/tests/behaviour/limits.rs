@@ -72,7 +72,7 @@ async fn time_and_output_name_their_keys_only_when_the_policy_set_them() {
         let slow = || Command::shell("sleep 60");
         assert_eq!(limits_named(&run(slow().timeout(Duration::from_secs(600))).await), ["limits.seconds"]);
         assert_eq!(run(slow().timeout(Duration::from_millis(50))).await.refusals, []);
-        assert_eq!(limits_named(&run(Command::shell("seq 1000")).await), ["limits.output"]);
+        assert_eq!(limits_named(&run(Command::shell("seq 1000").keep_output(9999)).await), ["limits.output"]);
         assert_eq!(run(Command::shell("seq 1000").keep_output(100)).await.refusals, []);
         sandbox.close().await;
     }
