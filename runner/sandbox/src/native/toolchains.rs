@@ -208,8 +208,14 @@ impl Search<'_> {
             };
             let Some(target) = real(&link).filter(is_program) else { continue };
             match target.parent().filter(|_| !self.found.covers(&target)) {
-                Some(parent) if parent.ends_with("bin") && parent.with_file_name("lib").is_dir() => _ = self.add_programs(parent),
-                Some(parent) if !self.is_in_project(parent) && (is_system(folder) || is_compiled(&target)) => self.expose(&target),
+                Some(parent) if parent.ends_with("bin") && parent.with_file_name("lib").is_dir() => {
+                    _ = self.add_programs(parent)
+                }
+                Some(parent)
+                    if !self.is_in_project(parent) && (is_system(folder) || is_compiled(&target)) =>
+                {
+                    self.expose(&target)
+                }
                 _ => {}
             }
             if self.found.covers(&target) && !self.found.covers(&link) && !link.starts_with(self.workdir) {

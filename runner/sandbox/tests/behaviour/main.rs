@@ -2,6 +2,7 @@
 //!
 //! Docker is tried when `RUNNER_TEST_IMAGE` names an image with bash, git and python3. With
 //! `RUNNER_TEST_REQUIRE=1`, whatever would be skipped fails.
+#![cfg(target_os = "linux")]
 #![allow(
     clippy::unwrap_used,
     clippy::print_stderr,

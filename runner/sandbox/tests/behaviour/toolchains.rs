@@ -21,14 +21,14 @@ async fn toolchains_on_the_path_are_read_only_and_bring_no_secret() {
         ".nvm/versions/node/v1/lib/npm",
         "conda/conda-meta/history",
         ".nvm/nvm.sh",
-".local/share/pipx/venvs/tool/lib/module",
+        ".local/share/pipx/venvs/tool/lib/module",
     ];
     let secrets = [
         ".ssh/id",
         ".npmrc",
         ".cargo/credentials.toml",
         ".pyenv/versions/3/pip.conf",
-".pyenv/pyenv.d/exec/pip-rehash.bash",
+        ".pyenv/pyenv.d/exec/pip-rehash.bash",
         ".nvm/.git/config",
         ".nvm/versions/node/v1/etc/npmrc",
         "conda/.condarc",
