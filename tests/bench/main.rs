@@ -1,0 +1,64 @@
+//! The benchmark: `cargo bench -p runner [-- GROUP…]`. Each figure is set against a peer in the same run, and
+//! docs/benchmarks.md says what each row measures.
+#![allow(clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr, reason = "a program of its own")]
+
+mod commands;
+mod engine;
+mod files;
+#[path = "../e2e/harness.rs"]
+mod harness;
+mod measure;
+mod memory;
+#[allow(dead_code)]
+#[path = "../e2e/sample.rs"]
+mod sample;
+
+use std::sync::Arc;
+
+use harness::World;
+use measure::Table;
+use runner_policy::Stage;
+use runner_record::log::Log;
+use runner_sandbox::{Launcher, Sandbox, Settings, Start};
+
+const GROUPS: [&str; 7] = ["warm", "cold", "copy", "snapshot", "suite", "memory", "engine"];
+
+#[tokio::main(worker_threads = 2)]
+async fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
+    assert!(chosen.iter().all(|group| GROUPS.contains(&group.as_str())), "the groups are {GROUPS:?}");
+    let table = Table::start(std::env::args().any(|word| word == "--quick"));
+    for group in
+        GROUPS.into_iter().filter(|group| chosen.is_empty() || chosen.iter().any(|name| name == group))
+    {
+        for mut world in [World::new()].into_iter().chain(World::docker()) {
+            sample::plant(&world);
+            match group {
+                "warm" => commands::warm(&world, &table).await,
+                "cold" => commands::cold(&world, &table).await,
+                "copy" => files::copy_in(&world, &table).await,
+                "snapshot" => files::snapshot(&world, &table).await,
+                "suite" => commands::suite(&world, &table).await,
+                "memory" => memory::peaks(&world, &table),
+                _ => engine::own_cost(&mut world, &table),
+            }
+        }
+    }
+}
+
+fn is_native(world: &World) -> bool {
+    world.backend() == "native"
+}
+
+async fn launcher(world: &World) -> Launcher {
+    let settings = Settings {
+        backend: world.backend().parse().unwrap(),
+        image: world.env.get("RUNNER_IMAGE").cloned(),
+        ..Settings::new(Arc::default(), world.path("scratch"), world.env.clone())
+    };
+    Launcher::new(settings, Log::unsaved()).await.unwrap()
+}
+
+async fn sandbox(launcher: &Launcher) -> Sandbox {
+    launcher.start(Start::new(Stage::Check, "benchmark")).await.unwrap()
+}
