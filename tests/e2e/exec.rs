@@ -95,6 +95,8 @@ fn setup_installs_first_and_its_output_stays_off_stdout() {
             bash(&world, &["--setup", "--env", "WORD=tool"], "cat ~/tool a").exits(0).stdout,
             "tool\nnew\n"
         );
+        let ran = bash(&world, &["--setup"], "echo last >&2");
+        assert_eq!(ran.exits(0).stderr.matches("last").count(), 1, "{}", ran.stderr);
         world.configure("[commands]\nsetup = 'echo no compiler; false'");
         bash(&world, &["--setup"], "true").exits(125).says("no compiler");
     });

@@ -90,7 +90,12 @@ async fn run_logged(args: &Args, settings: &Settings, host: &Host, log: &Log) ->
     let repo = Repo::obtain(&source, &settings.sandbox.scratch_root, &host.env).await?;
     // The workspace holds the snapshot that the sandbox runs on.
     let (mut sandbox, _workspace) = if args.setup {
-        let _progress = Progress::follow(log);
+        // The display gets a log of its own that ends with set-up, so it never mixes with the command's output.
+        let shown = Arc::new(Log::unsaved());
+        let (_progress, while_shown) = (Progress::follow(&shown), Arc::downgrade(&shown));
+        log.watch(move |entry| {
+            while_shown.upgrade().iter().for_each(|shown| shown.append(entry.event.clone()))
+        });
         let (sandbox, workspace) = set_up(&repo, settings, log).await?;
         (sandbox, Some(workspace))
     } else {

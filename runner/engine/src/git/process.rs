@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
 
@@ -55,15 +55,24 @@ const CONNECTION_VARIABLES: &[&str] = &[
 ];
 
 #[derive(Clone)]
-pub(super) struct HostEnv(Arc<BTreeMap<String, String>>);
+pub(super) struct HostEnv {
+    variables: Arc<BTreeMap<String, String>>,
+    /// Absolute folders only: git often runs inside a repository, where `.` would find the repository's files.
+    search_path: String,
+    git: PathBuf,
+}
 
 impl HostEnv {
     pub fn new(env: &BTreeMap<String, String>) -> Self {
-        Self(Arc::new(env.clone()))
+        let search_path = env.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str);
+        let folders: Vec<_> = search_path.split(':').filter(|folder| folder.starts_with('/')).collect();
+        let git = folders.iter().map(|folder| Path::new(folder).join("git")).find(|path| path.is_file());
+        let git = git.unwrap_or_else(|| "/usr/bin/git".into());
+        Self { variables: Arc::new(env.clone()), search_path: folders.join(":"), git }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 }
 
@@ -79,9 +88,9 @@ pub(super) struct Git {
 impl Git {
     /// Reads neither the system's configuration nor the operator's, and can reach no remote.
     pub fn isolated(env: &HostEnv, dir: &Path) -> Self {
-        let mut command = Command::new("git");
+        let mut command = Command::new(&env.git);
         command.env_clear().current_dir(dir).envs([
-            ("PATH", env.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin")),
+            ("PATH", env.search_path.as_str()),
             ("LC_ALL", "C"),
             ("GIT_ALLOW_PROTOCOL", "none"),
             ("GIT_ATTR_NOSYSTEM", "1"),

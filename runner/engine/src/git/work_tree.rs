@@ -21,6 +21,10 @@ use super::{Entry, Mode, Repo};
 const MAX_UNCOMMITTED: Size = Size::from_bytes(512 << 20);
 
 impl Repo {
+    pub fn has_work_tree(&self) -> bool {
+        self.local().is_some_and(|local| local.work_tree.is_some())
+    }
+
     /// The user's work tree and the tracked and unignored paths in it, those of submodules included.
     pub async fn work_tree_files(&self) -> Result<Option<(&Path, Vec<RepoPath>)>, Failure> {
         let Some((local, root)) = self.local().and_then(|local| Some((local, local.work_tree.as_deref()?)))

@@ -86,8 +86,10 @@ impl Workspace {
     }
 
     async fn test(&self, sandbox: &mut Sandbox, tree: &str, test: &Chosen) -> Result<TestRun, Failure> {
-        // A report that is in the tree or the snapshot must not pass for this run's.
-        self.with_reports(sandbox, "rm -f --").await?;
+        // A report that is in the tree or the snapshot must not pass for this run's. /tmp starts empty.
+        if self.plan.reports.iter().any(|pattern| !pattern.starts_with("/tmp/")) {
+            self.with_reports(sandbox, "rm -f --").await?;
+        }
         let operators = &self.launcher.settings().env;
         let env = self.plan.test_env.iter().filter(|(name, _)| !operators.contains_key(*name));
         let command = env

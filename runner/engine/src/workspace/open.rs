@@ -130,14 +130,13 @@ pub async fn open_work_tree(
     log: &Log,
 ) -> Result<Sandbox, Failure> {
     let stage = async {
-        let history = repo.scratch()?;
-        let head = repo.head();
+        if !repo.has_work_tree() {
+            return Ok((check_out(repo, log).await?, None));
+        }
+        let (history, head) = (repo.scratch()?, repo.head());
         let (files, ()) =
             tokio::try_join!(repo.work_tree_files(), repo.write_history(&head, history.path()))?;
-        match files {
-            Some(files) => Ok((history, Some(files))),
-            None => Ok((check_out(repo, log).await?, None)),
-        }
+        Ok((history, files))
     };
     let (mut sandbox, (staged, files)) =
         tokio::try_join!(launcher.start(Start::new(Stage::Agent, "exec")), stage)?;

@@ -108,3 +108,12 @@ async fn a_patch_cannot_add_a_submodule_or_write_into_git() {
     }
     assert_eq!(code(repo.patch("--output=x", &tree).await), "bad_revision");
 }
+
+#[tokio::test]
+async fn a_relative_folder_on_the_path_never_finds_the_repositorys_own_git() {
+    let fixture = Fixture::new(&[("git", "#!/bin/sh\ntouch canary\n")]);
+    std::fs::set_permissions(fixture.root().join("git"), PermissionsExt::from_mode(0o755)).unwrap();
+    let env = BTreeMap::from([("PATH".to_owned(), format!(".::{}", env()["PATH"]))]);
+    inspect(&fixture.root(), &env).await.unwrap();
+    assert!(!fixture.root().join("canary").exists());
+}
