@@ -38,8 +38,7 @@ const PUBLISH_WHEEL: &str = r#"
 
 #[test]
 fn pip() {
-    let fetch =
-        "pip install --disable-pip-version-check -i $MIRROR/simple -t site sample; python3 site/sample.py";
+    let fetch = "python3 -m pip install --disable-pip-version-check -i $MIRROR/simple -t site sample; python3 site/sample.py";
     fetches("pip", PUBLISH_WHEEL, fetch, WHEEL);
 }
 

@@ -44,7 +44,7 @@ fn a_read_only_rule_holds_inside_tls_and_the_credential_stays_outside() {
 fn with_no_rule_for_the_stage_nothing_gets_out_and_the_person_hears_why() {
     on_each_backend(|mut world| {
         let mirror = Mirror::start(&mut world);
-        let script = format!("curl -fsS --noproxy '' https://{}/file", mirror.host);
+        let script = format!("curl -sS --noproxy '' https://{}/file", mirror.host);
         exec(&world, "", &[], &script).exits(56).says("no network.allow rule");
         let setup_only = mirror.rule(&["GET"]).replace("agent", "setup");
         exec(&world, &setup_only, &[], &script).exits(56).says("in another stage only");

@@ -170,7 +170,9 @@ pub fn after_run<'a>(events: impl IntoIterator<Item = &'a Event>, policy: &Polic
     }
     let addition = Addition::allowing(&refused, policy);
     if addition.toml.is_empty() {
-        return terminal::note("No addition to the policy would allow any of them.");
+        return terminal::note(
+            "No addition would allow these: each is always refused, or a rule of your own refuses it.",
+        );
     }
     terminal::note(
         "\nThe smallest addition that would allow them. The repository chose what to ask for, so read it first.\n",

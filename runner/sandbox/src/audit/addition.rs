@@ -25,6 +25,9 @@ impl Refused {
             let refusals = match event {
                 Event::CommandFinished(end) => end.refusals.clone(),
                 Event::Committed(commit) => patch_refusals(&commit.files, policy),
+                Event::Decided(decision) if decision.reason_code == "patch_too_large" => {
+                    patch_limits_named(decision.reason.as_data(), policy)
+                }
                 _ => continue,
             };
             refusals.into_iter().for_each(|refusal| *counts.entry(refusal).or_default() += 1);
@@ -43,6 +46,16 @@ pub(super) fn patch_refusals(files: &[FileStat], policy: &Policy) -> Vec<Refusal
         value: policy.patch.max_files.to_string(),
     });
     protected.chain(too_many).collect()
+}
+
+/// A patch that is too large is never committed, so only the decision's reason tells of it.
+fn patch_limits_named(reason: &str, policy: &Policy) -> Vec<Refusal> {
+    let patch = &policy.patch;
+    [("patch.max_files", patch.max_files.to_string()), ("patch.max_bytes", patch.max_bytes.to_string())]
+        .into_iter()
+        .filter(|(key, _)| reason.contains(key))
+        .map(|(key, value)| Refusal::Limit { key: key.to_owned(), value })
+        .collect()
 }
 
 /// A policy file of its own, whose lines can also be merged into the operator's.
