@@ -1,6 +1,10 @@
 //! The effect of each policy key on the real binary. The keys of a network rule are in `egress`.
 
+use std::path::Path;
+
 use runner_fakes::model::{Script, write};
+use runner_policy::Policy;
+use walkdir::WalkDir;
 
 use crate::egress::exec;
 use crate::harness::{Ran, World, on_each_backend};
@@ -40,10 +44,10 @@ fn cpus_bounds_what_a_command_can_use() {
 
 #[test]
 fn output_bounds_what_a_run_keeps() {
-    let world = World::new();
-    world.configure("[commands]\nsetup = ''\ntest = 'seq 400; echo ok 1 - a; echo 1..1'");
-    world.commit("Start", &[("README", "")]);
     let keeps_the_middle = |policy: &str| {
+        let world = World::new();
+        world.configure("[commands]\nsetup = 'seq 400'\ntest = 'echo ok 1 - a; echo 1..1'");
+        world.commit("Start", &[("README", "")]);
         world.write("policy.toml", policy);
         let ran = world.run(&["test", "--repo", "repo", "--json", "--policy", "policy.toml"]);
         ran.file("events.jsonl").contains("\\n200\\n")
@@ -94,8 +98,8 @@ fn fix_under(policy: &str, script: Script) -> (World, Ran) {
 #[test]
 fn a_patch_past_its_limits_or_on_a_protected_path_is_not_verified() {
     for (policy, named) in [
-        ("patch.max_files = 1", "patch.max_files"),
-        ("patch.max_bytes = 40", "patch.max_bytes"),
+        ("patch.max_files = 1", "max_files = 2 # doubled"),
+        ("patch.max_bytes = 40", "max_bytes = \"80B\" # doubled"),
         ("patch.protected = [{ path = 'calc.*', reason = 'it is generated' }]", "it is generated"),
     ] {
         let (_world, ran) = fix_under(policy, sample::clean_fix());
@@ -106,10 +110,9 @@ fn a_patch_past_its_limits_or_on_a_protected_path_is_not_verified() {
 #[test]
 fn a_default_protected_path_can_be_lifted() {
     let script = || Script::fixing(sample::fix_and([write("CODEOWNERS", "* @example\n")]));
-    let (world, refused) = fix_under("", script());
+    let (_world, refused) = fix_under("", script());
     refused.exits(1).says("unprotected = [\"CODEOWNERS\"]");
     let addition = refused.file("policy-addition.toml");
-    drop(world);
     fix_under(&addition, script()).1.verified();
 }
 
@@ -127,4 +130,32 @@ fn only_allowed_models_and_prompts_pass() {
         started["prompts"].as_object().unwrap().values().flat_map(|digest| digest.as_str()).collect();
     verify(&used).exits(0);
     verify(&["00"]).exits(1);
+}
+
+#[test]
+fn the_manual_names_every_key_and_its_example_loads() {
+    let manual = include_str!("../../docs/policy.md");
+    let example = manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    assert_eq!(Policy::overlaid(example, "the manual").unwrap().network.allow.len(), 1);
+    let default: toml::Table = Policy::default().to_toml().parse().unwrap();
+    for (table, keys) in &default {
+        // A file cannot change these two.
+        for key in keys.as_table().unwrap().keys().filter(|key| !["only", "absent"].contains(&key.as_str())) {
+            assert!(manual.contains(&format!("`{table}.{key}`")), "{table}.{key}");
+        }
+    }
+}
+
+#[test]
+fn every_test_that_the_security_page_names_exists() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let files = ["policy", "runner", "tests"].into_iter().flat_map(|folder| WalkDir::new(root.join(folder)));
+    let sources: String =
+        files.flatten().filter_map(|file| std::fs::read_to_string(file.path()).ok()).collect();
+    let quoted = include_str!("../../SECURITY.md").split('`').skip(1).step_by(2);
+    let names: Vec<_> = quoted.filter(|word| word.matches('_').count() >= 3 && !word.contains(' ')).collect();
+    assert!(names.len() >= 11);
+    for name in names {
+        assert!(sources.contains(&format!("fn {name}()")), "{name}");
+    }
 }
