@@ -20,8 +20,8 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 pub(super) async fn read(response: reqwest::Response, wire: &dyn Wire) -> Result<Value, Fault> {
     let (status, headers) = (response.status(), response.headers().clone());
     let mut chunks = pin!(capped(response).fuse());
-    let mut bytes = Vec::new();
     if !status.is_success() {
+        let mut bytes = Vec::new();
         while bytes.len() < MAX_ERROR_BYTES
             && let Some(Ok(chunk)) = chunks.next().await
         {
@@ -30,13 +30,21 @@ pub(super) async fn read(response: reqwest::Response, wire: &dyn Wire) -> Result
         return Err(Fault::of_response(status.as_u16(), &headers, &String::from_utf8_lossy(&bytes)));
     }
 
+    assemble(chunks, wire).await
+}
+
+pub(super) async fn assemble(
+    mut chunks: impl Stream<Item = Result<Bytes, Fault>> + Unpin,
+    wire: &dyn Wire,
+) -> Result<Value, Fault> {
     // The first byte tells the form: simple servers ignore `stream`, and mislabel what they send.
-    while bytes.trim_ascii().is_empty() {
+    let mut bytes = Vec::new();
+    while bytes.is_empty() {
         let chunk =
             chunks.next().await.ok_or_else(|| Fault::new(Kind::Unavailable, "the answer was empty"))?;
-        bytes = chunk?.to_vec();
+        bytes.extend(chunk?.into_iter().skip_while(is_preamble));
     }
-    let body = match bytes.trim_ascii_start().first() {
+    let body = match bytes.first() {
         Some(b'<') => return Err(Fault::new(Kind::Unreadable, "the answer is a web page")),
         Some(b'{' | b'[') => {
             while let Some(chunk) = chunks.next().await {
@@ -50,6 +58,11 @@ pub(super) async fn read(response: reqwest::Response, wire: &dyn Wire) -> Result
         }
     };
     Fault::inside(&body).map_or(Ok(body), Err)
+}
+
+/// White space, or part of a byte order mark, on which the event parser would panic.
+fn is_preamble(byte: &u8) -> bool {
+    byte.is_ascii_whitespace() || "\u{FEFF}".as_bytes().contains(byte)
 }
 
 fn capped(response: reqwest::Response) -> impl Stream<Item = Result<Bytes, Fault>> {

@@ -1,6 +1,8 @@
 //! One model at one server: the only place that sends a request, and the only one that retries.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,8 +13,8 @@ use serde_json::Value;
 
 use super::endpoint::Endpoint;
 use super::fault::{Fault, Kind};
-use super::wire::{Ask, Wire};
-use super::{Conversation, Model, ModelError, ModelSettings, Reply, body};
+use super::wire::{Ask, Extra, Wire};
+use super::{Conversation, HISTORY_REFUSED, Model, ModelError, ModelSettings, Reply, body};
 use crate::Secret;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -28,7 +30,7 @@ pub(super) struct Client {
     wire: Box<dyn Wire>,
     settings: ModelSettings,
     reached: AtomicBool,
-    plain: AtomicBool,
+    refused: Mutex<BTreeSet<Extra>>,
     doubted_usage: AtomicBool,
 }
 
@@ -41,12 +43,15 @@ impl Model for Client {
     async fn reply(&self, conversation: &Conversation, log: &Log) -> Result<Reply, ModelError> {
         let mut waits = Waits { retries: 0, left: Duration::from_secs(self.settings.max_wait_seconds) };
         loop {
-            let mut fault = match self.attempt(conversation).await {
+            let refused = self.refused().clone();
+            let mut fault = match self.attempt(conversation, &refused).await {
                 Ok(reply) => return Ok(self.with_usage(reply, conversation, log)),
                 Err(fault) => fault,
             };
             fault.message = self.scrub(&fault.message);
-            if self.objects_to_extras(&fault) && !self.plain.swap(true, Relaxed) {
+            let objections = self.objections(&fault);
+            if !objections.is_subset(&refused) {
+                self.refused().extend(objections);
                 let complaint = fault.brief();
                 log.notice(format!(
                     "{} gets plainer requests from now on: {}",
@@ -69,17 +74,17 @@ impl Model for Client {
 impl Client {
     pub fn new(endpoint: Endpoint, wire: Box<dyn Wire>, settings: ModelSettings) -> Self {
         let name = format!("{}/{}", endpoint.provider.name, endpoint.model);
-        let [reached, plain, doubted_usage] = Default::default();
-        Self { name, endpoint, wire, settings, reached, plain, doubted_usage }
+        let (reached, refused, doubted_usage) = Default::default();
+        Self { name, endpoint, wire, settings, reached, refused, doubted_usage }
     }
 
-    async fn attempt(&self, conversation: &Conversation) -> Result<Reply, Fault> {
+    async fn attempt(&self, conversation: &Conversation, refused: &BTreeSet<Extra>) -> Result<Reply, Fault> {
         let request = self.wire.request(&Ask {
             model: &self.endpoint.model,
             key: self.endpoint.key.as_ref().map(Secret::expose),
             settings: &self.settings,
             conversation,
-            plain: self.plain.load(Relaxed),
+            refused,
         });
         let mut post = self.endpoint.post(&request.path).header("content-type", "application/json");
         for (name, value) in request.headers {
@@ -101,10 +106,15 @@ impl Client {
         Ok(reply)
     }
 
-    fn objects_to_extras(&self, fault: &Fault) -> bool {
+    fn refused(&self) -> MutexGuard<'_, BTreeSet<Extra>> {
+        self.refused.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn objections(&self, fault: &Fault) -> BTreeSet<Extra> {
         let complaint = fault.message.to_lowercase();
-        matches!(fault.kind, Kind::Rejected | Kind::Overflow)
-            && self.wire.extras().iter().any(|extra| complaint.contains(extra))
+        let is_refusal = matches!(fault.kind, Kind::Rejected | Kind::Overflow | Kind::NotFound);
+        let named = self.wire.extras().iter().filter(|(words, _)| is_refusal && complaint.contains(words));
+        named.map(|&(_, extra)| extra).collect()
     }
 
     fn scrub(&self, text: &str) -> String {
@@ -165,6 +175,7 @@ impl Client {
             Kind::Rejected => {
                 ("model_rejected", "check that the model takes tools, and the settings named".into())
             }
+            Kind::History => (HISTORY_REFUSED, later.into()),
             Kind::RateLimit => ("model_rate_limited", later.into()),
             Kind::Unavailable => ("model_unavailable", later.into()),
             Kind::Unreachable => ("model_unreachable", format!("check the network, the server, and {base}")),

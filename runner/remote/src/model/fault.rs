@@ -23,6 +23,8 @@ pub(super) enum Kind {
     Quota,
     NotFound,
     Rejected,
+    /// The server will not take back an earlier turn's reasoning.
+    History,
     RateLimit,
     Unavailable,
     Unreachable,
@@ -41,12 +43,22 @@ const OVERFLOW: [&str; 9] = [
     "exceeds the maximum number of tokens allowed",
     "request_too_large",
 ];
-const QUOTA: [&str; 5] = [
+const QUOTA: [&str; 6] = [
     "insufficient_quota",
     "enforced_spend_limit_reached",
     "credit balance is too low",
     "billing_error",
+    "reached your specified",
     "perday",
+];
+const HISTORY: [&str; 7] = [
+    "`thinking` block",
+    "`redacted_thinking` block",
+    "thought signature",
+    "thought_signature",
+    "invalid_encrypted_content",
+    "provided without its required",
+    "items are not persisted",
 ];
 const KEY: [&str; 4] = ["api_key_invalid", "api key not valid", "invalid_api_key", "authentication_error"];
 
@@ -93,8 +105,11 @@ impl Fault {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| whole.contains(phrase));
         let kind = match status {
             _ if says(&QUOTA) => Kind::Quota,
+            // One request that is over a whole minute's allowance passes after no wait.
+            _ if says(&["request too large for"]) => Kind::Overflow,
             Some(429) => Kind::RateLimit,
             _ if says(&OVERFLOW) => Kind::Overflow,
+            Some(400 | 404) | None if says(&HISTORY) => Kind::History,
             _ if says(&KEY) => Kind::Key,
             Some(401 | 403) => Kind::Key,
             Some(402) => Kind::Quota,
@@ -111,7 +126,7 @@ impl Fault {
         let details = error["details"].as_array().into_iter().flatten();
         let wait =
             details.filter_map(|detail| seconds(detail["retryDelay"].as_str()?.trim_end_matches('s'))).next();
-        Self { wait, ..Self::new(kind, message) }
+        Self { wait: wait.or_else(|| wait_in_words(&message)), ..Self::new(kind, message) }
     }
 
     /// The message, short enough to show. Scrub it first: a cut could leave half of a key.
@@ -122,6 +137,12 @@ impl Fault {
 
 fn seconds(text: &str) -> Option<Duration> {
     Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
+}
+
+/// A limit that is hit inside a stream has no header, and says "try again in 1m2.5s".
+fn wait_in_words(message: &str) -> Option<Duration> {
+    let span = message.split_once("try again in ")?.1.split_whitespace().next()?;
+    span.trim_end_matches(['.', ',']).parse::<jiff::SignedDuration>().ok()?.try_into().ok()
 }
 
 fn seconds_or_date(text: &str) -> Option<Duration> {
@@ -164,6 +185,12 @@ mod tests {
                 Kind::RateLimit,
             ),
             (404, r#"{"error":"model 'x' not found"}"#, Kind::NotFound),
+            (429, "Request too large for m on tokens per min (TPM): Limit 9, Requested 10", Kind::Overflow),
+            (400, "You have reached your specified API usage limits.", Kind::Quota),
+            (400, "messages.1.content.0: Invalid `signature` in `thinking` block", Kind::History),
+            (400, "`thinking` or `redacted_thinking` blocks cannot be modified", Kind::History),
+            (400, r#"{"error":{"code":"invalid_encrypted_content"}}"#, Kind::History),
+            (400, "Corrupted thought signature.", Kind::History),
             (307, "", Kind::NotFound),
             (422, "{}", Kind::Rejected),
             (409, "{}", Kind::Unavailable),
@@ -186,6 +213,19 @@ mod tests {
             wait(None, r#"{"error":{"details":[{},{"retryDelay":"36s"}]}}"#),
             Some(Duration::from_secs(36))
         );
+    }
+
+    #[test]
+    fn a_limit_inside_a_stream_gives_its_wait_in_words() {
+        for (words, millis) in
+            [("11.054s.", Some(11_054)), ("20ms. See", Some(20)), ("1m2s", Some(62_000)), ("a bit", None)]
+        {
+            let message = format!("Rate limit reached. Please try again in {words}");
+            let event =
+                serde_json::json!({ "type": "error", "code": "rate_limit_exceeded", "message": message });
+            let fault = Fault::inside(&event).unwrap();
+            assert_eq!((fault.kind, fault.wait), (Kind::RateLimit, millis.map(Duration::from_millis)));
+        }
     }
 
     #[test]

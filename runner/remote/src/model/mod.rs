@@ -25,6 +25,9 @@ pub use prices::{Price, Prices};
 pub use replay::Replay;
 pub use settings::ModelSettings;
 
+/// The code of a failure that a new conversation is free of: the server will not take an earlier turn back.
+pub const HISTORY_REFUSED: &str = "model_history_refused";
+
 #[async_trait]
 pub trait Model: Send + Sync {
     /// `PROVIDER/NAME`.

@@ -72,7 +72,9 @@ impl Format for Messages {
         };
         let (input, cached, output) = reply.usage(request);
         // Nothing is cached unless the request asks for it.
-        let cached = if request.body["cache_control"].is_object() { cached } else { 0 };
+        let last = list(&request.body["messages"]).last().and_then(|last| list(&last["content"]).last());
+        let is_marked = last.into_iter().chain([&request.body]).any(|it| it["cache_control"].is_object());
+        let cached = if is_marked { cached } else { 0 };
         let written = (input - cached) / 2;
         let message = |content: &Value, stop: Value, output| {
             let usage = json!({

@@ -22,7 +22,8 @@ impl Format for GenerateContent {
     fn read(&self, path: &str, _: &HeaderMap, body: Value) -> Result<Request, String> {
         let streamed = path.ends_with(":streamGenerateContent?alt=sse");
         require(
-            path.starts_with("/v1/models/") && (streamed || path.ends_with(":generateContent")),
+            (path.starts_with("/v1/models/") || path.starts_with("/v1beta/models/"))
+                && (streamed || path.ends_with(":generateContent")),
             "wrong path",
         )?;
         check_fields("request", &body)?;

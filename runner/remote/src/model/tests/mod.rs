@@ -1,6 +1,8 @@
 mod conformance;
 mod quirks;
 mod recordings;
+mod refusals;
+mod streams;
 
 use std::sync::{Arc, Mutex};
 

@@ -62,7 +62,7 @@ async fn a_server_that_knows_less_gets_less() {
             "maximum context length is 4096 (900 in the messages, 32000 in the completion)",
             "max_tokens",
         ),
-        (Wire::Anthropic, "anthropic-version is not valid", "cache_control"),
+        (Wire::Anthropic, "cache_control: Extra inputs are not permitted", "cache_control"),
         (Wire::OpenAi, "Encrypted content is not supported with this model.", "include"),
     ];
     for (wire, complaint, extra) in table {
@@ -136,7 +136,9 @@ fn gemini_aliases_go_to_the_beta_api() {
         let env = version.map(|it| ("GOOGLE_GENAI_API_VERSION".into(), it.into())).into_iter().collect();
         let gemini = PROVIDERS.iter().find(|provider| provider.name == "gemini").unwrap();
         let (settings, conversation) = (&ModelSettings::default(), &conversation(Role::Fix));
-        (gemini.wire)(&env).request(&Ask { model, key: None, settings, conversation, plain: false }).path
+        (gemini.wire)(&env)
+            .request(&Ask { model, key: None, settings, conversation, refused: &Default::default() })
+            .path
     };
     assert!(path("models/gemini-4-neon", None).starts_with("/v1/models/gemini-4-neon:"));
     assert!(path("gemini-flash-latest", None).starts_with("/v1beta/"));
@@ -173,7 +175,13 @@ fn no_shape_of_answer_makes_a_client_panic() {
             let Ok(reply) = wire.read(body, &conversation) else { continue };
             conversation.push(Turn::Model(reply));
             let settings = &ModelSettings::default();
-            wire.request(&Ask { model: "m", key: None, settings, conversation: &conversation, plain: false });
+            wire.request(&Ask {
+                model: "m",
+                key: None,
+                settings,
+                conversation: &conversation,
+                refused: &Default::default(),
+            });
             replies += 1;
         }
     }

@@ -3,8 +3,8 @@
 use runner_record::event::Usage;
 use serde_json::{Value, json};
 
-use super::json::{append, count, field, list, merge, take, take_list, text};
-use super::{Ask, Draft, Progress, Provider, Request, Vendor, Wire, bearer};
+use super::json::{append, count, field, items, list, merge, take, take_list, text};
+use super::{Ask, Draft, Extra, Progress, Provider, Request, Vendor, Wire, bearer};
 use crate::model::fault::Fault;
 use crate::model::{Conversation, Reply, Turn};
 
@@ -19,6 +19,9 @@ pub const PROVIDER: Provider = Provider {
         Box::new(Messages { key_for_gateway: is_set("ANTHROPIC_BASE_URL") && is_set("ANTHROPIC_API_KEY") })
     },
 };
+
+/// How many blocks a cache marker looks back for an earlier entry.
+const CACHE_LOOKBACK: usize = 20;
 
 struct Messages {
     /// Some gateways know only the older header.
@@ -43,16 +46,29 @@ impl Wire for Messages {
             body["system"] =
                 json!([{ "type": "text", "text": conversation.system, "cache_control": cached }]);
         }
-        if !ask.plain {
+        let mut messages: Vec<_> = conversation.turns.iter().filter_map(message).collect();
+        if ask.may_use(Extra::CacheHint) {
             body["cache_control"] = cached;
+        } else if let Some(last) = messages.last_mut().filter(|last| last["role"] == "user") {
+            mark_for_cache(last);
+        }
+        // After many parallel calls, the last request's end is out of the new marker's reach.
+        if let [.., earlier, calls, results] = &mut messages[..]
+            && earlier["role"] == "user"
+            && items(&calls["content"]).len() + items(&results["content"]).len() >= CACHE_LOOKBACK
+        {
+            mark_for_cache(earlier);
         }
         if let Some(effort) = &ask.settings.effort {
             body["output_config"] = json!({ "effort": effort });
         }
-        body["messages"] = conversation.turns.iter().filter_map(message).collect();
+        body["messages"] = messages.into();
 
         let mut headers = bearer(ask.key);
-        headers.push(("anthropic-version", if ask.plain { "2023-06-01" } else { "2026-10-21" }.into()));
+        headers.push((
+            "anthropic-version",
+            if ask.may_use(Extra::ApiVersion) { "2026-10-21" } else { "2023-06-01" }.into(),
+        ));
         headers.extend(ask.key.filter(|_| self.key_for_gateway).map(|key| ("x-api-key", key.into())));
         Request { path: "/v1/messages".into(), headers, body }
     }
@@ -90,8 +106,6 @@ impl Wire for Messages {
         }
         let mut draft = Draft::new(conversation);
         let mut blocks = take_list(&mut body, "content");
-        // The API refuses to take back the empty text blocks that it sends.
-        blocks.retain(|block| block["type"] != "text" || !text(&block["text"]).trim().is_empty());
         for block in &mut blocks {
             let streamed = Some(take(block, "partial_json")).filter(|json| !text(json).is_empty());
             if block["type"] == "text" {
@@ -103,11 +117,7 @@ impl Wire for Messages {
                 *field(block, "input") = input.ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
             }
         }
-        // Nor does it take a turn that was cut off while thinking.
-        while blocks
-            .pop_if(|block| block["type"] == "thinking" && body["stop_reason"] != "pause_turn")
-            .is_some()
-        {}
+        make_returnable(&mut blocks, body["stop_reason"] == "pause_turn");
 
         let figure = |key| count(&body["usage"][key]);
         let (cache_read, cache_write) =
@@ -119,8 +129,33 @@ impl Wire for Messages {
         Ok(draft.finish(text(&body["stop_reason"]), usage, echo))
     }
 
-    fn extras(&self) -> &'static [&'static str] {
-        &["anthropic-version", "cache_control"]
+    fn extras(&self) -> &'static [(&'static str, Extra)] {
+        &[("anthropic-version", Extra::ApiVersion), ("cache_control", Extra::CacheHint)]
+    }
+}
+
+fn mark_for_cache(message: &mut Value) {
+    if let Some(block) = list(field(message, "content")).last_mut() {
+        *field(block, "cache_control") = json!({ "type": "ephemeral" });
+    }
+}
+
+/// The API sends empty text blocks, and turns that end in thought, but takes neither back.
+fn make_returnable(blocks: &mut Vec<Value>, is_paused: bool) {
+    let is_thought = |block: &Value| matches!(text(&block["type"]), "thinking" | "redacted_thinking");
+    let is_blank = |block: &Value| block["type"] == "text" && text(&block["text"]).trim().is_empty();
+    while blocks.pop_if(|block| is_blank(block) || (is_thought(block) && !is_paused)).is_some() {}
+    // Two thoughts that come to touch count as modified, so what parts them stays.
+    let thoughts = blocks.iter().position(is_thought).zip(blocks.iter().rposition(is_thought));
+    for at in (0..blocks.len()).rev() {
+        if !is_blank(&blocks[at]) {
+            continue;
+        }
+        if !thoughts.is_some_and(|(first, last)| (first..last).contains(&at)) {
+            blocks.remove(at);
+        } else if text(&blocks[at]["text"]).is_empty() {
+            *field(&mut blocks[at], "text") = " ".into();
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use runner_record::event::Usage;
 use serde_json::{Value, json};
 
 use super::json::{append, count, field, items, list, merge, take, take_list, text};
-use super::{Ask, Draft, Progress, Provider, Request, Wire, bearer};
+use super::{Ask, Draft, Extra, Progress, Provider, Request, Wire, bearer};
 use crate::model::fault::Fault;
 use crate::model::{Conversation, Reply, Turn};
 
@@ -28,13 +28,13 @@ impl Wire for ChatCompletions {
                 json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters });
             json!({ "type": "function", "function": function })
         });
-        let mut body = json!({ "model": ask.model, "stream": ask.settings.stream });
-        if !ask.plain {
+        let mut body = json!({ "model": ask.model, "stream": ask.streams() });
+        if ask.may_use(Extra::OutputLimit) {
             // Ollama does not read its successor, `max_completion_tokens`.
             body["max_tokens"] = conversation.max_output_tokens.into();
-            if ask.settings.stream {
-                body["stream_options"] = json!({ "include_usage": true });
-            }
+        }
+        if ask.streams() && ask.may_use(Extra::StreamUsage) {
+            body["stream_options"] = json!({ "include_usage": true });
         }
         if let Some(effort) = &ask.settings.effort {
             body["reasoning_effort"] = effort.as_str().into();
@@ -107,9 +107,16 @@ impl Wire for ChatCompletions {
         Ok(draft.finish(stop, usage, message))
     }
 
-    fn extras(&self) -> &'static [&'static str] {
-        // The last two are how vLLM and OpenRouter say that the output limit itself overfills the context.
-        &["stream_options", "max_tokens", "in the completion", "in the output"]
+    fn extras(&self) -> &'static [(&'static str, Extra)] {
+        &[
+            ("stream_options", Extra::StreamUsage),
+            ("verified to stream", Extra::Streaming),
+            ("max_tokens", Extra::OutputLimit),
+            // How vLLM and OpenRouter say that the output limit itself overfills the context.
+            ("in the completion", Extra::OutputLimit),
+            ("in the output", Extra::OutputLimit),
+            ("output tokens", Extra::OutputLimit),
+        ]
     }
 }
 

@@ -4,7 +4,7 @@ use runner_record::event::Usage;
 use serde_json::{Value, json};
 
 use super::json::{append, count, field, items, list, merge, take, take_list, text};
-use super::{Ask, Draft, Progress, Provider, Request, Vendor, Wire};
+use super::{Ask, Draft, Extra, Progress, Provider, Request, Vendor, Wire};
 use crate::model::fault::Fault;
 use crate::model::{Conversation, Ending, Reply, ToolResult, Turn};
 
@@ -19,7 +19,10 @@ pub const PROVIDER: Provider = Provider {
     silence_seconds: 600,
     wire: |env| {
         let version = env.get("GOOGLE_GENAI_API_VERSION").map(|version| version.trim().to_owned());
-        Box::new(GenerateContent { version: version.filter(|version| !version.is_empty()) })
+        let base = env.get("GOOGLE_GEMINI_BASE_URL").map_or("", |base| base.trim().trim_end_matches('/'));
+        let in_base = ["v1", "v1beta", "v1alpha"].into_iter().find(|it| base.rsplit('/').next() == Some(it));
+        let version = in_base.map(str::to_owned).or(version.filter(|version| !version.is_empty()));
+        Box::new(GenerateContent { version })
     },
 };
 
@@ -49,7 +52,8 @@ impl Wire for GenerateContent {
         }
 
         let model = ask.model.trim_start_matches("models/");
-        let beta_only = ["-latest", "-preview", "-exp"].iter().any(|mark| model.contains(mark));
+        let beta_only = ["-latest", "-preview", "-exp"].iter().any(|mark| model.contains(mark))
+            || !ask.may_use(Extra::ApiVersion);
         let version = self.version.as_deref().unwrap_or(if beta_only { "v1beta" } else { "v1" });
         let method = if ask.settings.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
         let headers = ask.key.map(|key| ("x-goog-api-key", key.to_owned())).into_iter().collect();
@@ -67,7 +71,8 @@ impl Wire for GenerateContent {
             merge(&mut candidates[0], newer, &[]);
         }
         // The stream has no end marker.
-        let ended = body["candidates"][0]["finishReason"].is_string() || is_blocked(body);
+        let reason = text(&body["candidates"][0]["finishReason"]);
+        let ended = !matches!(reason, "" | "FINISH_REASON_UNSPECIFIED") || is_blocked(body);
         if ended { Progress::Whole } else { Progress::Partial }
     }
 
@@ -104,6 +109,14 @@ impl Wire for GenerateContent {
         }
         let echo = if parts.is_empty() { Value::Null } else { json!({ "role": "model", "parts": parts }) };
         Ok(draft.finish(stop, usage, echo))
+    }
+
+    fn extras(&self) -> &'static [(&'static str, Extra)] {
+        match self.version {
+            Some(_) => &[],
+            // Fields and models reach `v1beta` first.
+            None => &[("cannot find field", Extra::ApiVersion), ("for api version v1,", Extra::ApiVersion)],
+        }
     }
 }
 

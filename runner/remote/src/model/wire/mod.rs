@@ -6,7 +6,7 @@ mod gemini;
 mod json;
 mod openai;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use runner_record::Untrusted;
 use runner_record::event::{CallRecord, Usage};
@@ -42,8 +42,29 @@ pub(super) struct Ask<'a> {
     pub key: Option<&'a str>,
     pub settings: &'a ModelSettings,
     pub conversation: &'a Conversation,
-    /// Leave out whatever an older or simpler server may not know.
-    pub plain: bool,
+    /// What this server has objected to so far.
+    pub refused: &'a BTreeSet<Extra>,
+}
+
+/// A part of a request that some servers refuse, and that we can do without.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Extra {
+    ApiVersion,
+    CacheHint,
+    EncryptedReasoning,
+    OutputLimit,
+    Streaming,
+    StreamUsage,
+}
+
+impl Ask<'_> {
+    fn may_use(&self, extra: Extra) -> bool {
+        !self.refused.contains(&extra)
+    }
+
+    fn streams(&self) -> bool {
+        self.settings.stream && self.may_use(Extra::Streaming)
+    }
 }
 
 pub(super) struct Request {
@@ -70,10 +91,8 @@ pub(super) trait Wire: Send + Sync {
 
     fn read(&self, body: Value, conversation: &Conversation) -> Result<Reply, Fault>;
 
-    /// Words in a server's complaint which suggest that a plain request would pass.
-    fn extras(&self) -> &'static [&'static str] {
-        &[]
-    }
+    /// Words in a server's complaint, in lower case, and the extra that they object to.
+    fn extras(&self) -> &'static [(&'static str, Extra)];
 }
 
 /// Gathers a reply from a vendor's parts.

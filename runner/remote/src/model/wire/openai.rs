@@ -5,7 +5,7 @@ use runner_record::sha256;
 use serde_json::{Value, json};
 
 use super::json::{count, field, items, list, take, take_list, text};
-use super::{Ask, Draft, Progress, Provider, Request, Vendor, Wire, bearer};
+use super::{Ask, Draft, Extra, Progress, Provider, Request, Vendor, Wire, bearer};
 use crate::model::fault::Fault;
 use crate::model::{Conversation, Reply, Turn};
 
@@ -36,15 +36,17 @@ impl Wire for Responses {
         });
         let mut body = json!({
             "model": ask.model,
-            "stream": ask.settings.stream,
+            "stream": ask.streams(),
             "store": false,
             "max_output_tokens": conversation.max_output_tokens,
             "tools": tools.collect::<Value>(),
             "instructions": conversation.system,
         });
-        if !ask.plain {
+        if ask.may_use(Extra::CacheHint) {
             let opening = format!("{}{}", conversation.system, input[0]);
             body["prompt_cache_key"] = sha256(opening.as_bytes())[..32].into();
+        }
+        if ask.may_use(Extra::EncryptedReasoning) {
             body["include"] = json!(["reasoning.encrypted_content"]);
         }
         if let Some(effort) = &ask.settings.effort {
@@ -89,7 +91,13 @@ impl Wire for Responses {
             }
         }
         // The API refuses reasoning that it would have to look up, or that led to nothing.
-        output.retain(|item| item["type"] != "reasoning" || item["encrypted_content"].is_string());
+        if output
+            .iter()
+            .any(|item| item["type"] == "reasoning" && text(&item["encrypted_content"]).is_empty())
+        {
+            output.retain(|item| item["type"] != "reasoning");
+            output.iter_mut().for_each(detach);
+        }
         while output.pop_if(|item| item["type"] == "reasoning").is_some() {}
 
         let figures = &body["usage"];
@@ -110,8 +118,23 @@ impl Wire for Responses {
         Ok(draft.finish(stop, usage, output.into()))
     }
 
-    fn extras(&self) -> &'static [&'static str] {
-        &["prompt_cache_key", "encrypted content is not supported", "reasoning.encrypted_content"]
+    fn extras(&self) -> &'static [(&'static str, Extra)] {
+        &[
+            ("prompt_cache_key", Extra::CacheHint),
+            ("encrypted content is not supported", Extra::EncryptedReasoning),
+            ("reasoning.encrypted_content", Extra::EncryptedReasoning),
+            ("verified to stream", Extra::Streaming),
+        ]
+    }
+}
+
+/// An item's id binds it to the reasoning before it, which the API then demands.
+fn detach(item: &mut Value) {
+    take(item, "id");
+    if item["type"] == "message" && item["content"].is_array() {
+        take(item, "status");
+        let words: String = items(&item["content"]).iter().map(|part| text(&part["text"])).collect();
+        *field(item, "content") = words.into();
     }
 }
 
