@@ -6,7 +6,9 @@ use std::time::Instant;
 
 use runner_record::event::{Event, ModelReply, word};
 use runner_record::{Failure, Untrusted};
-use runner_remote::model::{Conversation, Ending, Model, ModelError, Reply, Tool, ToolResult, Turn};
+use runner_remote::model::{
+    Conversation, Ending, HISTORY_REFUSED, Model, ModelError, Reply, Tool, ToolResult, Turn,
+};
 
 use super::journal::Journal;
 use super::{Agent, Stop, Task, Tuning};
@@ -70,6 +72,12 @@ impl<'a> Dialogue<'a> {
                 }
                 Ok(reply) => return Ok(reply),
                 Err(ModelError::Overflow(complaint)) => self.shrink(&complaint)?,
+                Err(ModelError::Failed(failure)) if self.may_start_over(&failure) => {
+                    self.restarts += 1;
+                    let why = failure.message.as_data();
+                    self.agent.log.notice(format!("{why}; the conversation restarts from a summary"));
+                    self.reopen(self.tuning.summary_bytes);
+                }
                 Err(ModelError::Failed(failure)) => {
                     self.agent.retire(&*self.model);
                     self.fall_back(failure)?;
@@ -124,6 +132,13 @@ impl<'a> Dialogue<'a> {
         self.fitted_size = self.conversation.size();
         self.conversation.push(Turn::Model(reply.clone()));
         Ok(Ok(reply))
+    }
+
+    /// Old turns cannot be mended, since signatures cover them, but they can be left behind.
+    fn may_start_over(&self, failure: &Failure) -> bool {
+        failure.code == HISTORY_REFUSED
+            && self.conversation.replies().next().is_some()
+            && self.restarts < self.tuning.max_restarts
     }
 
     fn is_nearly_full(&self, new_bytes: usize) -> bool {

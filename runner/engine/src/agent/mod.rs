@@ -1,6 +1,7 @@
 //! The one loop that serves every phase: a model, its tools, and the run's budget.
 
 mod bench;
+mod coerce;
 mod dialogue;
 mod journal;
 mod ledger;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::bench::{Bench, Outcome};
 use super::dialogue::Dialogue;
 use super::stuck::{Course, Trail};
-use super::{Agent, Stop, Submission, tools};
+use super::{Agent, Stop, Submission, coerce, tools};
 
 const GOING_IN_CIRCLES: &str = "Warning: you keep repeating the same calls and getting the same results. \
     Once more will end your work as stuck. Try something else, or submit what you have.";
@@ -89,7 +89,8 @@ impl<'a, B: Bench, C> Work<'a, B, C> {
     {
         let parsed = tools::object(call.arguments.as_data()).and_then(|fields| {
             let explain = |error| Untrusted::new(format!("The arguments do not fit: {error}.")).clipped(600);
-            S::deserialize(Value::Object(fields)).map_err(|error| explain(error).as_data().to_owned())
+            S::deserialize(coerce::to_schema(Value::Object(fields), &S::schema()))
+                .map_err(|error| explain(error).as_data().to_owned())
         });
         match parsed {
             Ok(submission) => Ok((self.check)(&submission, self.bench).await?.map(|()| submission)),

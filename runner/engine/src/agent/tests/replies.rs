@@ -133,3 +133,9 @@ async fn most_of_a_long_runs_input_was_sent_before() {
         assert!(requests.len() == 50 && share >= 0.85);
     }
 }
+
+#[tokio::test]
+async fn a_number_written_as_a_string_is_taken() {
+    let mut trial = Trial::new(vec![call("submit_answer", json!({ "number": "4" }))]);
+    assert_eq!(trial.run().await.unwrap(), 4);
+}

@@ -74,3 +74,16 @@ async fn a_refusal_runs_nothing_and_is_never_a_submission() {
         assert!(trial.commands.0.is_empty());
     }
 }
+
+#[tokio::test]
+async fn reasoning_that_the_server_will_not_take_back_is_left_behind() {
+    let refusal = || fake::raw(400, "Invalid `signature` in `thinking` block");
+    let mut trial = Trial::with(Wire::Anthropic, vec![shell("touch made"), refusal(), submit(1)], |_| {});
+    trial.run().await.unwrap();
+    let last = trial.server.requests().pop().unwrap();
+    assert!(last.step() == 0 && last.prompt().contains("touch made"));
+
+    let script = vec![shell("a"), refusal(), shell("b"), refusal()];
+    let mut trial = Trial::with(Wire::Anthropic, script, |settings| settings.tuning.max_restarts = 1);
+    assert_eq!(trial.stop().await, "model_history_refused");
+}
