@@ -93,6 +93,20 @@ fn each_state_of_ci_is_told_apart_in_one_comment() {
         (Ci::Green, Ci::Running, "timed_out"),
         (Ci::Green, Ci::AwaitingApproval, "awaiting_approval"),
         (Ci::None, status("DCO"), "awaiting_approval"),
+        (
+            Ci::None,
+            Ci::Status { context: "license/cla", state: "pending", description: "" },
+            "awaiting_approval",
+        ),
+        (
+            Ci::None,
+            Ci::Status {
+                context: "preview",
+                state: "failure",
+                description: "Authorization required to deploy.",
+            },
+            "awaiting_approval",
+        ),
         (red("1 failed"), red("1 failed"), "red_on_base"),
         (Ci::Green, Ci::Cancelled, "flake"),
         (Ci::Green, red("curl: (6) Could not resolve host: example.com"), "flake"),

@@ -56,6 +56,17 @@ fn work_on_the_default_branch_is_never_pushed_to_it() {
 }
 
 #[test]
+fn a_commit_whose_pull_request_was_closed_gets_no_second_one() {
+    let hosted = Hosted::new();
+    hosted.world.git(&["switch", "-qc", "topic"]);
+    hosted.world.commit("Add notes", &[("NOTES", "One\n")]);
+    let run = gate(&hosted);
+    hosted.github.world().pulls[0].closed = true;
+    hosted.publish(&run, &[]).ends("error", "pull_request_closed");
+    assert_eq!(hosted.only_pull().head_repository, FORK);
+}
+
+#[test]
 fn a_branch_that_fails_is_not_pushed() {
     let hosted = Hosted::new();
     hosted.world.git(&["switch", "-qc", "topic"]);

@@ -70,8 +70,14 @@ impl Access {
         self.destination.as_ref().map(|repo| repo.name.owner.as_str()).or(self.viewer.login.as_deref())
     }
 
-    /// Such a token does not say what it may do, so this can only be a warning.
-    pub fn warn_if_fine_grained(&self, upstream: &Repository, log: &Log) {
+    /// A fine-grained or app token does not say what it may do, so this can only be a warning.
+    pub fn warn_of_narrow_token(&self, upstream: &Repository, log: &Log) {
+        if self.viewer.is_app {
+            let name = &upstream.name;
+            log.notice(format!(
+                "An app's token, such as that of Actions, can publish only if it was made for {name}."
+            ));
+        }
         if self.viewer.is_fine_grained && self.viewer.scopes.is_none() && !upstream.permissions.push {
             let owner = &upstream.name.owner;
             log.notice(format!(

@@ -57,16 +57,17 @@ impl Branch {
         upstream: &RepoRef,
         access: &Access,
         open: &[Pull],
+        commit: Option<&str>,
     ) -> Result<Option<Pull>, Failure> {
         if let Some(pull) = open.iter().find(|pull| self.is_ours(pull, access)) {
             return Ok(Some(pull.clone()));
         }
         let Some(owner) = access.owner() else { return Ok(None) };
         let pulls = github.pulls_from(upstream, owner, &self.name).await?;
-        // People reuse the names of their own branches.
+        // People reuse the names of their own branches, so there a closed one counts only for this commit.
         Ok(pulls
             .into_iter()
-            .filter(|pull| pull.is_open() || !self.is_authors)
+            .filter(|pull| pull.is_open() || !self.is_authors || Some(pull.head.sha.as_str()) == commit)
             .min_by_key(|pull| !pull.is_open()))
     }
 
@@ -148,6 +149,9 @@ impl Push<'_> {
                     continue;
                 }
                 return Err(self.lacks_workflow_scope(why));
+            }
+            if why.contains("GH007") {
+                return Err(failure.hint("your account keeps that e-mail address private: commit with its noreply address, or allow such pushes in its settings"));
             }
             // GitHub numbers the refusals that come from a repository's rules, such as GH006.
             match waits.next().filter(|_| !why.contains("GH0")) {

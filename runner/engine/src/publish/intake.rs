@@ -53,8 +53,10 @@ pub async fn intake(
     let mut found = obstacles::of_repository(&upstream, &access.viewer);
     found.extend(obstacles::of_issue(&at, &issue, &access.viewer));
     let open = github.open_pulls(&at.repo).await.unwrap_or_default();
-    let ours =
-        Branch::for_issue(at.number).own_pull(github, &at.repo, &access, &open).await.unwrap_or_default();
+    let ours = Branch::for_issue(at.number)
+        .own_pull(github, &at.repo, &access, &open, None)
+        .await
+        .unwrap_or_default();
     found.extend(obstacles::rival(github, &at, &open, ours.as_ref().map(|pull| pull.number)).await);
     match &ours {
         Some(pull) if pull.is_open() => log.notice(format!(
@@ -96,7 +98,7 @@ async fn check_access(
     log: &Log,
 ) -> Result<Access, Failure> {
     let access = Access::check(github, upstream, job, wishes.fork.as_ref()).await?;
-    access.warn_if_fine_grained(upstream, log);
+    access.warn_of_narrow_token(upstream, log);
     Ok(access)
 }
 

@@ -123,7 +123,7 @@ impl Publisher {
         let Candidate { upstream, access, branch, commit, .. } = candidate;
         let open = self.github.open_pulls(&upstream.name).await?;
         let mut found = obstacles::of_repository(upstream, &access.viewer);
-        match branch.own_pull(&self.github, &upstream.name, access, &open).await? {
+        match branch.own_pull(&self.github, &upstream.name, access, &open, Some(commit)).await? {
             Some(pull) if pull.is_open() => return self.add_to(pull, candidate, &found, confirm).await,
             Some(pull) if pull.is_merged() && pull.head.sha == *commit => {
                 return Ok(Some(candidate.published(pull, commit)));

@@ -30,6 +30,7 @@ pub struct Check {
 pub struct WorkflowAttempt {
     pub id: u64,
     pub attempt: u32,
+    pub workflow: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -161,7 +162,11 @@ impl GitHub {
     async fn add_run(&self, repo: &RepoRef, run: &Task, checks: &mut Vec<Check>) -> Result<(), Failure> {
         let is_red = |check: &Check| matches!(check.state, CheckState::Failed | CheckState::Interrupted);
         let whole = Check {
-            run: Some(WorkflowAttempt { id: run.id, attempt: run.run_attempt.max(1) }),
+            run: Some(WorkflowAttempt {
+                id: run.id,
+                attempt: run.run_attempt.max(1),
+                workflow: run.workflow_id,
+            }),
             ..run.check()
         };
         let mut jobs = Vec::new();

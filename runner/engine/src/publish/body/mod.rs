@@ -21,7 +21,8 @@ pub(super) fn title(candidate: &Candidate) -> String {
 /// A title is not Markdown, but GitHub still finds mentions in it, and it becomes a squashed commit's subject.
 fn inert_title(title: &Untrusted) -> String {
     let visible = title.one_line(MAX_TITLE_CHARS).for_terminal();
-    let title = pattern!(r"(?i)(@)(\w)|(#|\bGH-|/issues/)(\d)").replace_all(&visible, "$1$3\u{200B}$2$4");
+    let title =
+        pattern!(r"(?i)(@)(\w)|(#|\bGH-|/issues/|/pull/)(\d)").replace_all(&visible, "$1$3\u{200B}$2$4");
     Untrusted::new(title).one_line(MAX_TITLE_CHARS).as_data().to_owned()
 }
 

@@ -92,8 +92,21 @@ impl Watch<'_> {
         let (mut pause, mut previous, mut reruns) = (FIRST_POLL, None, 0);
         let mut superseded: Option<(Vec<Check>, Instant)> = None;
         loop {
-            let checks = self.github.checks(&upstream.name, commit).await?;
+            let looked = self.github.checks(&upstream.name, commit).await;
             let is_late = started.elapsed() >= patience;
+            let mut checks = match looked {
+                Err(failure)
+                    if !is_late
+                        && matches!(failure.code.as_str(), "github_unavailable" | "github_unreachable") =>
+                {
+                    sleep(pause).await;
+                    continue;
+                }
+                looked => looked?,
+            };
+            for check in checks.iter_mut().filter(|check| needs_a_person(check)) {
+                check.state = CheckState::Waiting;
+            }
             // A quick status, such as a CLA bot's, can be green before Actions has queued anything.
             let has_started = checks.iter().any(|check| {
                 !has_workflows || check.run.is_some() || check.check_run.is_some() || is_red(check)
@@ -137,14 +150,11 @@ impl Watch<'_> {
 
     /// The verdict, and the checks that are worth running again.
     async fn judge<'c>(&self, checks: &'c [Check], on_base: &[Check]) -> (CiVerdict, Vec<&'c Check>) {
-        let agreement = pattern!(r"(?i)\b(dco|cla|easycla)\b");
         let (mut ours, mut flaky, mut inherited, mut excerpts) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let mut waiting = with(checks, CheckState::Waiting);
+        let waiting = with(checks, CheckState::Waiting);
         for check in checks.iter().filter(|check| is_red(check)) {
-            if agreement.is_match(check.name.as_data()) {
-                waiting.push(check);
-            } else if with(on_base, CheckState::Failed).iter().any(|base| base.name == check.name) {
+            if with(on_base, CheckState::Failed).iter().any(|base| is_same_check(base, check)) {
                 inherited.push(check);
             } else if check.state == CheckState::Interrupted {
                 flaky.push(check);
@@ -212,4 +222,18 @@ fn with(checks: &[Check], state: CheckState) -> Vec<&Check> {
 
 fn is_red(check: &Check) -> bool {
     matches!(check.state, CheckState::Failed | CheckState::Interrupted)
+}
+
+/// A check that is red or pending until somebody signs or authorizes, which no commit can change.
+fn needs_a_person(check: &Check) -> bool {
+    let by_name = pattern!(r"(?i)\b(dco|cla|easycla)\b|^tide$").is_match(check.name.as_data());
+    let by_summary = check.job.is_none()
+        && pattern!(r"(?i)^(authorization required|(awaiting|waiting for|needs|requires) .{0,30}approv)|must be a member")
+            .is_match(check.summary.as_data());
+    (is_red(check) || check.state == CheckState::Pending) && (by_name || by_summary)
+}
+
+/// Many workflows have a job called `test`.
+fn is_same_check(one: &Check, other: &Check) -> bool {
+    one.name == other.name && one.run.zip(other.run).is_none_or(|(one, other)| one.workflow == other.workflow)
 }

@@ -110,7 +110,7 @@ impl Manners {
     pub fn commit_message(&self, title: &Untrusted, summary: &Untrusted) -> String {
         let trailer = pattern!(r"(?im)^[ \t]*[a-z-]+-by:.*\n?");
         let closing = pattern!(
-            r"(?i)\b((?:close|resolve)[sd]?|fix(?:e[sd])?):?\s+((?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://[!-~]+/issues/\d)"
+            r"(?i)\b((?:close|resolve)[sd]?|fix(?:e[sd])?):?\s+((?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://[!-~]+/(?:issues|pull)/\d)"
         );
         let summary = summary.clipped(4000);
         let message =
