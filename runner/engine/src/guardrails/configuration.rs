@@ -27,7 +27,10 @@ pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
     }
     // A shared manifest may have other new lines before the one that matters.
     let known: BTreeSet<_> = after.iter().flat_map(|part| words(part)).collect();
-    let matters = |line: &str| words(line).next().is_some() && words(line).all(|word| known.contains(word));
+    let matters = |line: &str| {
+        let is_within = words(line).next().is_some() && words(line).all(|word| known.contains(word));
+        is_within || after.iter().take(200).any(|part| !part.is_empty() && line.contains(part))
+    };
     let line = added(&old, &new).into_iter().find(|(_, line)| matters(line));
     let line = line.and_then(|(at, _)| line_number(at));
     vec![Breach::new(line.or_else(|| first_difference(&old, &new)), "edits the test or lint configuration")]

@@ -144,9 +144,11 @@ fn unnamed(count: u32) -> Untrusted {
 /// Runners that stop this early print no summary.
 fn says_no_tests(text: &str) -> bool {
     regex!(
-        r"(?mi)^(error: |\[INFO\] )?(no tests? (were |files )?(found|ran|to run|specified)|no test files found|could not compile)|\[no test(s to run| files)\]$|^> Task \S*:test NO-SOURCE|Nothing to be done for .(test|check)"
+        r"(?mi)^(error: |\[INFO\] )?(no tests? (were |files )?(found|ran|to run|specified)|no test files found|could not compile)|\[no test(s to run| files)\]$|^> Task \S*:test NO-SOURCE|^make: Nothing to be done for .(test|check)"
     )
     .is_match(text)
+        // One Go package with no tests says nothing of the others.
+        && !regex!(r"(?m)^(ok  |FAIL)\t\S+\t\S+$").is_match(text)
 }
 
 /// As a terminal would leave it: with no colours, and with only the last text that was drawn on each line.

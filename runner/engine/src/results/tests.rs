@@ -158,6 +158,8 @@ fn an_unknown_runner_is_judged_by_its_exit_code() {
     assert!(compare(&bad, &run("-a")).indistinguishable);
     assert_eq!(names(&compare(&run("+a"), &read("", 0)).vanished), ["a"]);
     assert_eq!(counts(&read(&sample("go-quiet"), 1)), None);
+    assert!(read("?   \ta\t[no test files]\nok  \tb\t0.1s\n", 0).green());
+    assert!(read("make[1]: Nothing to be done for 'check-am'.\n", 0).green());
 }
 
 #[test]

@@ -32,9 +32,15 @@ impl Detector for Java {
             (plan.load, plan.test) = (None, None);
         }
         plan.ecosystems = vec![Ecosystem::Java];
-        plan.registries = vec![Ecosystem::Java];
         plan.manifests =
             folder.select(|path| self.reads(path) || file_name(path).ends_with(".versions.toml"));
+        // Maven downloads even its compiler plug-in. Gradle downloads only from a repository that is named.
+        let downloads = |path: &String| {
+            regex!(r"repositories|\bversion\s*\(?['\x22]|alias\(").is_match(folder.root().text(path))
+        };
+        if manifest == POM || plan.manifests.iter().any(downloads) {
+            plan.registries = vec![Ecosystem::Java];
+        }
         Some(Offer { plan, standing: Standing::Declared })
     }
 }

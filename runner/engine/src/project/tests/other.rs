@@ -50,6 +50,8 @@ fn registries_are_named_only_for_projects_with_dependencies() {
     assert_eq!(plan(&[("Cargo.toml", "[dev-dependencies.b]")]).registries, [Ecosystem::Rust]);
     assert_eq!(plan(&[("go.mod", "module a")]).registries, []);
     assert_eq!(plan(&[("go.mod", "require b v1")]).registries, [Ecosystem::Go]);
+    assert_eq!(plan(&[("build.gradle", "plugins { id 'java' }")]).registries, []);
+    assert_eq!(plan(&[("build.gradle", "repositories { mavenCentral() }")]).registries, [Ecosystem::Java]);
     let script = plan(&[("tests/test_a.sh", ""), ("tests/b_test.sh", "")]);
     assert_has(&script.test, &["in tests/*_test.sh tests/test_*.sh;"], &[]);
     assert_eq!((script.setup, script.registries), (None, vec![]));

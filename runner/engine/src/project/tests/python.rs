@@ -22,18 +22,26 @@ fn test_requirements_are_found_wherever_they_are_listed() {
     let pyproject = |more: &str| ("pyproject.toml", format!("{PACKAGE}{more}"));
     let file = |path, text: &str| (path, text.to_owned());
     for ((path, text), expected) in [
-        (pyproject("[project.optional-dependencies]\ntesting = ['x']\ndocs = ['no']"), "-e '.[testing]'"),
         (
-            pyproject("[dependency-groups]\ntests = [{include-group = 'b'}]\nb = ['x>1']\ndev = ['no']"),
+            pyproject("[project.optional-dependencies]\ntesting = ['x']\ndocs = ['unwanted']"),
+            "-e '.[testing]'",
+        ),
+        (
+            pyproject(
+                "[dependency-groups]\ntests = [{include-group = 'b'}]\nb = ['x>1']\ndev = ['unwanted']",
+            ),
             "'x>1'",
         ),
-        (pyproject("[dependency-groups]\ndev = ['x', 'sphinx-no']"), "-e . x pytest"),
+        (pyproject("[dependency-groups]\ndev = ['x', 'sphinx-unwanted']"), "-e . x pytest"),
         (pyproject("[tool.poetry.group.test.dependencies]\nx = '^1.2'"), "'x>=1.2,<2'"),
         (pyproject("[tool.hatch.envs.hatch-test]\nextra-dependencies = ['x']"), "-e . x"),
         (pyproject("[tool.pytest.ini_options]\naddopts = '--cov=p'"), "pytest-cov"),
         (file("requirements/test.txt", "x==1"), "-r requirements/test.txt"),
         (file("dev-requirements.txt", "x==1"), "-r dev-requirements.txt"),
-        (file("tox.ini", "[testenv]\ndeps =\n  x\n  py27: no\nextras = a\ncommands = pytest"), "-e '.[a]' x"),
+        (
+            file("tox.ini", "[testenv]\ndeps =\n  x\n  py27: unwanted\nextras = a\ncommands = pytest"),
+            "-e '.[a]' x",
+        ),
         (
             file("noxfile.py", "import nox\ndef tests(session):\n  session.install('-e', '.[a]', 'x')"),
             "'.[a]' x",
@@ -44,7 +52,7 @@ fn test_requirements_are_found_wherever_they_are_listed() {
         (file(".github/workflows/ci.yml", "jobs: {a: {steps: [{run: pip install pytest x}]}}"), "pytest x"),
     ] {
         let plan = plan(&[("pyproject.toml", PACKAGE), (path, &text), PYTEST]);
-        assert_has(&plan.setup, &[expected], &[" no", "-no"]);
+        assert_has(&plan.setup, &[expected], &["unwanted"]);
         assert_eq!(plan.registries, [Ecosystem::Python]);
     }
 }

@@ -44,7 +44,7 @@ pub fn read(text: &str) -> Vec<Reading> {
         let is_first = line.starts_with(['o', 'n'])
             && found.as_ref().and_then(|found| found.get(2)).is_some_and(|n| n.as_str() == "1");
         let plan = regex!(r"^1\.\.([0-9]+)( #.*)?$").captures(line);
-        let is_over = stream.points.iter().any(|point| point.indent == 0);
+        let is_over = stream.points.first().is_some_and(|point| point.indent == 0);
         if line.starts_with("TAP version") || is_first && is_over || plan.is_some() && stream.plan.is_some() {
             streams.push(std::mem::take(&mut stream));
         }

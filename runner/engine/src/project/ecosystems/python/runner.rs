@@ -61,14 +61,11 @@ impl<'a> Suite<'a> {
             in_session.chain(sources.uses(program, None)).next()
         };
         let pytest = own("pytest").or_else(|| own("py.test"));
+        let applies_to_tests = |conftest: &str| files.iter().any(|file| file.starts_with(parent(conftest)));
         let needs_pytest = config.is_some()
             || pytest.is_some()
             || declared.requirement("pytest").is_some()
-            || folder.paths().any(|path| {
-                path == "conftest.py"
-                    || files.iter().any(|file| parent(file) == parent(path))
-                        && file_name(path) == "conftest.py"
-            })
+            || folder.paths().filter(|path| file_name(path) == "conftest.py").any(applies_to_tests)
             || any(regex!(r"(?m)^\s*(import|from) pytest\b"))
             || texts.iter().any(|text| {
                 regex!(r"(?m)^(async )?def test|^class Test\w*:").is_match(text) && !text.contains("__main__")
