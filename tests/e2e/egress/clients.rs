@@ -38,7 +38,8 @@ const PUBLISH_WHEEL: &str = r#"
 
 #[test]
 fn pip() {
-    let fetch = "python3 -m pip install --disable-pip-version-check -i $MIRROR/simple -t site sample; python3 site/sample.py";
+    let fetch =
+        "pip install --disable-pip-version-check -i $MIRROR/simple -t site sample; python3 site/sample.py";
     fetches("pip", PUBLISH_WHEEL, fetch, WHEEL);
 }
 
