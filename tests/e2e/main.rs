@@ -24,7 +24,6 @@ mod gate;
 mod images;
 mod misbehaving;
 mod guardrails;
-mod images;
 mod projects;
 mod policy;
 mod resume;
