@@ -104,6 +104,12 @@ fn runners_in_one_command_add_up() {
 }
 
 #[test]
+fn tap_that_scripts_write_by_hand_is_read() {
+    let results = read("1..2\nok  - a\nok  - b\nok 1 - no plan\n1..2\nok 1 - c\nok 2 - d\n", 0);
+    assert_eq!((counts(&results), results.green()), (Some((5, 0, 0)), true));
+}
+
+#[test]
 fn a_report_stands_in_for_the_text_of_the_same_run() {
     let report = [Untrusted::new(sample("pytest-junit"))];
     let once = parse(&Untrusted::new(sample("pytest-quiet")), &report, 1);

@@ -27,6 +27,7 @@ struct Stream {
     points: Vec<Point>,
     has_version: bool,
     plan: Option<u32>,
+    ends_in_plan: bool,
     bailed_out: bool,
     heading: Option<String>,
     /// The closing comments, such as `# pass 3`.
@@ -35,7 +36,7 @@ struct Stream {
 }
 
 pub fn read(text: &str) -> Vec<Reading> {
-    let point = regex!(r"^ *(not )?ok(?: ([0-9]+)(?: -)?| -)(?: (.*))?$");
+    let point = regex!(r"^ *(not )?ok(?: +([0-9]+)(?: +-)?| +-)(?: (.*))?$");
     let mut streams = Vec::new();
     let mut stream = Stream::default();
     let mut lines = text.lines().peekable();
@@ -46,7 +47,12 @@ pub fn read(text: &str) -> Vec<Reading> {
         let plan = regex!(r"^1\.\.([0-9]+)( #.*)?$").captures(line);
         let is_over = stream.points.first().is_some_and(|point| point.indent == 0);
         if line.starts_with("TAP version") || is_first && is_over || plan.is_some() && stream.plan.is_some() {
-            streams.push(std::mem::take(&mut stream));
+            // A plan between two streams belongs to the second, unless it fits the first.
+            let misfit = |planned: &mut u32| {
+                is_first && stream.ends_in_plan && *planned as usize != stream.points.len()
+            };
+            let next = Stream { plan: stream.plan.take_if(misfit), ..Stream::default() };
+            streams.push(std::mem::replace(&mut stream, next));
         }
         if let Some(found) = found {
             let mut point = Point::new(
@@ -66,7 +72,7 @@ pub fn read(text: &str) -> Vec<Reading> {
             }
             stream.add(point);
         } else if let Some(plan) = plan {
-            stream.plan = Some(number(&plan[1]));
+            (stream.plan, stream.ends_in_plan) = (Some(number(&plan[1])), true);
         } else if let Some(comment) = line.strip_prefix("# ") {
             stream.comment(comment);
         } else {
@@ -137,6 +143,7 @@ impl Stream {
         point.children = self.points.split_off(first_child);
         point.heading = self.heading.clone();
         self.points.push(point);
+        self.ends_in_plan = false;
     }
 
     fn comment(&mut self, comment: &str) {
