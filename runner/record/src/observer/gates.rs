@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use runner_policy::Stage;
 
 use super::{Checked, Doubt, each_entry, ensure, fail};
-use crate::Run;
 use crate::event::*;
 use crate::run::words::short;
+use crate::{Run, Untrusted};
 
 struct Sandbox {
     stage: Stage,
@@ -23,7 +23,9 @@ struct Evidence {
     sandboxes: BTreeMap<u32, Sandbox>,
     has_command: BTreeMap<CommandKind, bool>,
     role: Option<Role>,
-    /// A reviewer has submitted since the last edit or review.
+    /// The ids of the reviewer's latest submissions.
+    review_calls: Vec<Untrusted>,
+    /// A reviewer's submission was taken since the last edit or review.
     reviewed: bool,
 }
 
@@ -91,7 +93,11 @@ impl Evidence {
             }
             Event::ConversationStarted { role, .. } => self.role = Some(*role),
             Event::ModelReplied(reply) if self.role == Some(Role::Review) => {
-                self.reviewed |= reply.calls.iter().any(|call| call.name.as_data() == "submit_review");
+                let submitted = reply.calls.iter().filter(|call| call.name.as_data() == "submit_review");
+                self.review_calls = submitted.map(|call| call.id.clone()).collect();
+            }
+            Event::ToolAnswered { call_id, is_error: false, .. } if self.role == Some(Role::Review) => {
+                self.reviewed |= self.review_calls.contains(call_id);
             }
             Event::Committed(_) | Event::FixSubmitted(_) => self.reviewed = false,
             Event::GateChecked(result) => self.check_result(before, result)?,

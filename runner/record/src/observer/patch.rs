@@ -56,7 +56,9 @@ fn no_change(dir: &Path, run: &Run) -> Checked {
 fn base(base: &Revision, job: Job, options: &Options) -> Checked {
     let (commit, tree) = (short(&base.commit), short(&base.tree));
     let Some(repo) = &options.repo else {
-        return Err(Doubt::Unknown(format!("that the commit {commit} has the tree {tree} needs --repo")));
+        return Err(Doubt::Unknown(format!(
+            "not asked for; --repo checks that the commit {commit} has the tree {tree}"
+        )));
     };
     let git = Git::scratch(&base.commit, &options.env)?;
     git.borrow_objects(repo)?;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use super::Comparison;
 use super::parts::foreign;
+use super::{Comparison, marks};
 use crate::Run;
 use crate::diff::{self, FileDiff, Kind, Line};
 use crate::run::words::count;
@@ -92,16 +92,11 @@ fn lines(lines: &[Line]) -> Markup {
     }
 }
 
-/// A line, with the part that differs from its counterpart marked.
+/// A line, with the parts that differ from its counterpart marked.
 fn marked(text: &str, counterpart: Option<&str>) -> Markup {
     let shown = |text: &str| foreign(&text.replace('\r', "␍")).clipped(MAX_LINE_BYTES);
     let Some(other) = counterpart else { return html! { (shown(text)) } };
-    let alike = |pair: (char, char)| (pair.0 == pair.1).then(|| pair.0.len_utf8());
-    let start: usize = text.chars().zip(other.chars()).map_while(alike).sum();
-    let end: usize = text[start..].chars().rev().zip(other[start..].chars().rev()).map_while(alike).sum();
-    let (head, middle, tail) = (&text[..start], &text[start..text.len() - end], &text[text.len() - end..]);
-    if middle.is_empty() || head.trim().len() + tail.len() < 4 {
-        return html! { (shown(text)) };
+    html! {
+        @for (piece, is_new) in marks::pieces(text, other) { @if is_new { mark { (shown(piece)) } } @else { (shown(piece)) } }
     }
-    html! { (shown(head)) mark { (shown(middle)) } (shown(tail)) }
 }

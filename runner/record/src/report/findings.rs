@@ -75,7 +75,7 @@ fn round(round: &Round, number: usize) -> Markup {
         }
         div.under {
             @if let Some(instruction) = &round.instruction { p.quiet { "The person's instruction:" } (prose(instruction)) }
-            @if let Some(claim) = &round.claim { (prose(&claim.summary)) }
+            @if let Some(summary) = &round.summary { (prose(summary)) }
             @if let Some(reason) = &round.rolled_back { p { span.tag.warn { "rolled back" } " " (foreign(reason)) } }
         }
     }

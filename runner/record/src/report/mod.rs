@@ -4,6 +4,7 @@ mod change;
 mod findings;
 mod frame;
 mod ledger;
+mod marks;
 mod overview;
 mod parts;
 mod proof;

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::parts::{self, foreign, link, mark, prose};
 use crate::event::*;
-use crate::run::words::{self, count, short, thousands};
+use crate::run::words::{self, Standing, count, short, thousands};
 use crate::{Run, RunResult};
 
 const MAX_FILES: usize = 5;
@@ -118,7 +118,16 @@ fn proved(run: &Run) -> Markup {
             ul.checks {
                 @for &gate in run.start().job.gates() {
                     @let (standing, why) = run.standing(gate);
-                    li { (mark(standing)) b { (words::gate(gate)) } span { (why) } }
+                    @let failures = run.events().filter(|event| matches!(event, Event::GateChecked(it) if it.gate == gate && !it.passed)).count();
+                    li {
+                        (mark(standing)) b { (words::gate(gate)) }
+                        span {
+                            (why)
+                            @if standing == Standing::Passed && failures > 0 {
+                                "; it " a href="#findings" { "sent the change back " (if failures == 1 { "once".into() } else { count(failures, "time") }) }
+                            }
+                        }
+                    }
                 }
             }
         }

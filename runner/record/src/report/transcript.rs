@@ -29,7 +29,8 @@ pub fn section(run: &Run) -> Option<Markup> {
         Event::GateChecked(result) => [result.before.as_ref(), result.after.as_ref()],
         _ => [None, None],
     });
-    let observed: BTreeMap<_, _> = observations.flatten().map(|seen| (seen.sandbox, &seen.output)).collect();
+    let observed: BTreeMap<_, _> =
+        observations.flatten().map(|seen| ((seen.sandbox, &seen.command), &seen.output)).collect();
     (!groups.is_empty()).then(|| {
         html! {
             div #tools hidden {
@@ -126,7 +127,7 @@ fn add<'a>(items: &mut Vec<Item<'a>>, event: &'a Event) {
     }
 }
 
-fn item(item: &Item, observed: &BTreeMap<u32, &Untrusted>) -> Markup {
+fn item(item: &Item, observed: &BTreeMap<(u32, &Untrusted), &Untrusted>) -> Markup {
     let (kind, gist, trouble, body) = match item {
         Item::Text(kind, text) => (foreign(kind), text.one_line(160), None, output(text)),
         Item::Call(call, answer) => {
@@ -145,7 +146,8 @@ fn item(item: &Item, observed: &BTreeMap<u32, &Untrusted>) -> Markup {
                 Some(end) if end.timed_out => Some("timed out".into()),
                 Some(end) => (end.exit_code != 0).then(|| format!("exit {}", end.exit_code)),
             };
-            let text = end.and_then(|end| end.output.as_ref().or(observed.get(&end.sandbox).copied()));
+            let text =
+                end.and_then(|end| end.output.as_ref().or(observed.get(&(end.sandbox, *command)).copied()));
             let body = html! {
                 pre.command { (command) }
                 @if let Some(text) = text { (output(text)) }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Head, Judged, Round, Run, State};
+use crate::Untrusted;
 use crate::event::*;
 use crate::log::Entry;
 
@@ -62,13 +63,20 @@ impl Run {
                     fixer: *fixer,
                     by_person: *by_person,
                     instruction: instruction.clone(),
-                    findings: self.open_findings().into_iter().filter(Finding::blocks).collect(),
-                    claim: None,
+                    summary: None,
                     commit: None,
                     rolled_back: None,
                 });
             }
-            Event::FixSubmitted(claim) => self.take_claim(claim),
+            Event::ModelReplied(reply) => {
+                if let Some((round, summary)) = self.rounds.last_mut().zip(submitted_summary(reply)) {
+                    round.summary = Some(summary);
+                }
+            }
+            Event::FixSubmitted(claim) => {
+                self.first_claim.get_or_insert_with(|| claim.clone());
+                self.claim = Some(claim.clone());
+            }
             Event::Committed(commit) => self.take_commit(commit),
             Event::RolledBack { commit, reason, .. } => self.roll_back(commit, reason),
             Event::GateChecked(result) => {
@@ -85,14 +93,6 @@ impl Run {
             Event::RunClosed { .. } => self.state = State::Closed,
             _ => {}
         }
-    }
-
-    fn take_claim(&mut self, claim: &Claim) {
-        if let Some(round) = self.rounds.last_mut() {
-            round.claim = Some(claim.clone());
-        }
-        self.first_claim.get_or_insert_with(|| claim.clone());
-        self.claim = Some(claim.clone());
     }
 
     fn take_commit(&mut self, commit: &Commit) {
@@ -117,4 +117,10 @@ impl Run {
             round.rolled_back = Some(reason.to_owned());
         }
     }
+}
+
+fn submitted_summary(reply: &ModelReply) -> Option<Untrusted> {
+    let call = reply.calls.iter().rfind(|call| call.name.as_data() == "submit_fix")?;
+    let arguments: serde_json::Value = serde_json::from_str(call.arguments.as_data()).ok()?;
+    arguments["summary"].as_str().map(Untrusted::new)
 }

@@ -73,9 +73,9 @@ impl Run {
     fn rounds_markdown(&self) -> String {
         let kept = self.rounds.iter().filter(|round| round.commit.is_some() && round.rolled_back.is_none());
         list(kept.map(|round| {
-            let what = match &round.claim {
-                Some(claim) => claim.summary.one_line(400).for_markdown(),
-                None => "the project's own formatter".into(),
+            let what = match round.fixer {
+                Fixer::Model => round.summary.clone().unwrap_or_default().one_line(400).for_markdown(),
+                Fixer::Formatter => "the project's own formatter".into(),
             };
             format!("After {}: {what}", word(round.step))
         }))

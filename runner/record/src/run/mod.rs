@@ -32,9 +32,8 @@ pub struct Round {
     pub fixer: Fixer,
     pub by_person: bool,
     pub instruction: Option<Untrusted>,
-    /// What blocked the head when the round began.
-    pub findings: Vec<Finding>,
-    pub claim: Option<Claim>,
+    /// What the model said of this round. The claim goes on describing the whole change.
+    pub summary: Option<Untrusted>,
     /// Absent when the round changed nothing.
     pub commit: Option<Commit>,
     /// Why the commit was taken back.
@@ -146,7 +145,7 @@ impl Run {
         self.claim.as_ref()
     }
 
-    /// The claim that describes the fix itself; later ones describe a fix round. `gate` has none.
+    /// The claim that first described the fix. `gate` has none.
     pub fn first_claim(&self) -> Option<&Claim> {
         self.first_claim.as_ref().filter(|_| self.start.job != Job::Gate)
     }

@@ -63,6 +63,9 @@ fn a_pass_needs_every_gate_and_its_evidence() {
                 result(events, Gate::Review).findings = vec![Finding::judgment(Gate::Review, "no")]
             }),
             ("no reviewer submitted", |events| last!(events, Event::ModelReplied(it) => it).calls.clear()),
+            ("no reviewer submitted", |events| {
+                *last!(events, Event::ToolAnswered { is_error, .. } => is_error) = true
+            }),
             ("before and after", |events| result(events, Gate::Proof).before = None),
             ("another command", |events| {
                 last!(events, Event::FixSubmitted(it) => it).repro_command = Some(text("true"))

@@ -71,6 +71,7 @@ fn the_first_screen_answers_five_questions_in_light_and_dark_and_by_keyboard() {
         |selector: &str| format!("[...document.querySelectorAll('{selector}')].map((it) => it.textContent)");
     assert_eq!(browser.eval(&format!("{}.slice(1)", texts(".figures dd"))), json!(["8", "33,200", "$0.08"]));
     assert_eq!(browser.eval(&texts(".del")), json!(["    return sum(values) // len(values)"]));
+    assert_eq!(browser.eval(&texts("mark")), json!(["/"]));
     assert_eq!(browser.eval(&texts(".backtrack")), json!(["↩ Back to implement. Fix round 1, for review"]));
     assert_eq!(
         browser.eval(&texts("#sandbox .finding")),

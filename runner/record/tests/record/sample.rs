@@ -206,7 +206,7 @@ impl Sample {
                 sample.command(sandbox, &command, 0, refusals.into_iter().collect());
             });
         }
-        self.call(submit, json!({ "reason": "done" }), "Accepted.", |_| {});
+        self.call(submit, json!({ "summary": "Use `/`, and test it." }), "Accepted.", |_| {});
     }
 
     pub fn triage(&mut self) {
@@ -237,7 +237,7 @@ impl Sample {
         self.phase(Phase::Implement);
         self.converse(role, "submit_fix", 1);
         let (title, summary) = match role {
-            Role::Fix => ("Answer the review", "Use `/`, and test it."),
+            Role::Fix => ("A later claim", "It describes the whole change."),
             _ => (
                 "Keep the fraction in `mean`",
                 "Divide exactly, and add a test for a mean that is no whole number.",
