@@ -50,7 +50,7 @@ publish)
   [[ $CI_MINUTES == 0 ]] || flags+=(--watch-ci "--ci-minutes=$CI_MINUTES")
   # Only this job's own watching may ask for another pass.
   rm -f "$run/ci-failure.log"
-  runner publish "$run" "${flags[@]}" || {
+  runner publish "$run" "${flags[@]}" "${rules[@]}" || {
     status=$?
     [[ $status == 1 && -f $run/ci-failure.log ]] || exit "$status"
     echo "repair=true" >>"$GITHUB_OUTPUT"
