@@ -93,7 +93,7 @@ fn changed(run: &Run) -> Markup {
         div.card {
             h2 { "What changed" }
             @if files.is_empty() { p.quiet { "Nothing." } } @else {
-                @if let Some(claim) = run.first_claim() { (prose(&claim.summary)) }
+                @if let Some(claim) = run.fix_claim() { (prose(&claim.summary)) }
                 ul.files {
                     @for file in files.iter().take(MAX_FILES) {
                         li {

@@ -15,7 +15,6 @@ impl Run {
             state: State::Running,
             subject: None,
             heads: Vec::new(),
-            first_claim: None,
             claim: None,
             gates: BTreeMap::new(),
             waivers: BTreeMap::new(),
@@ -73,10 +72,7 @@ impl Run {
                     round.summary = Some(summary);
                 }
             }
-            Event::FixSubmitted(claim) => {
-                self.first_claim.get_or_insert_with(|| claim.clone());
-                self.claim = Some(claim.clone());
-            }
+            Event::FixSubmitted(claim) => self.claim = Some(claim.clone()),
             Event::Committed(commit) => self.take_commit(commit),
             Event::RolledBack { commit, reason, .. } => self.roll_back(commit, reason),
             Event::GateChecked(result) => {

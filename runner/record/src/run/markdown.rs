@@ -52,7 +52,7 @@ impl Run {
         if let Some((_, reason)) = self.triage().filter(|(verdict, _)| *verdict == Verdict::Bug) {
             blocks.extend(section("Cause", prose(reason)));
         }
-        blocks.extend(self.first_claim().and_then(|claim| section("Fix", prose(&claim.summary))));
+        blocks.extend(self.fix_claim().and_then(|claim| section("Fix", prose(&claim.summary))));
         blocks.extend(section("Fix rounds", self.rounds_markdown()));
         if self.gates().next().is_some() || self.waivers().next().is_some() {
             blocks.extend(section("Proof", self.gates_markdown()));

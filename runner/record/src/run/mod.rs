@@ -60,7 +60,6 @@ pub struct Run {
     subject: Option<Subject>,
     /// From where the run started to its head, less what was rolled back.
     heads: Vec<Head>,
-    first_claim: Option<Claim>,
     claim: Option<Claim>,
     gates: BTreeMap<Judged, GateResult>,
     waivers: BTreeMap<Judged, Waiver>,
@@ -145,17 +144,15 @@ impl Run {
         self.claim.as_ref()
     }
 
-    /// The claim that first described the fix. `gate` has none.
-    pub fn first_claim(&self) -> Option<&Claim> {
-        self.first_claim.as_ref().filter(|_| self.start.job != Job::Gate)
+    /// The claim, where it describes the change. In `gate` the change is the author's.
+    pub(crate) fn fix_claim(&self) -> Option<&Claim> {
+        self.claim().filter(|_| self.start.job != Job::Gate)
     }
 
     /// One line that names the work: the fix, else the report, else the job.
     pub fn title(&self) -> Untrusted {
-        let titles = [
-            self.first_claim().map(|claim| &claim.title),
-            self.subject().map(|subject| &subject.report.title),
-        ];
+        let titles =
+            [self.fix_claim().map(|claim| &claim.title), self.subject().map(|subject| &subject.report.title)];
         match titles.into_iter().flatten().find(|title| !title.is_empty()) {
             Some(title) => title.one_line(200),
             None => Untrusted::new(format!("runner {}", word(self.start.job))),

@@ -236,14 +236,9 @@ impl Sample {
     pub fn implement(&mut self, role: Role) {
         self.phase(Phase::Implement);
         self.converse(role, "submit_fix", 1);
-        let (title, summary) = match role {
-            Role::Fix => ("A later claim", "It describes the whole change."),
-            _ => (
-                "Keep the fraction in `mean`",
-                "Divide exactly, and add a test for a mean that is no whole number.",
-            ),
-        };
-        let (title, summary, repro_command) = (text(title), text(summary), Some(text(REPRO)));
+        let title = "Keep the fraction in `mean`";
+        let summary = format!("Divide exactly, and test it. Written in the {} role.", word(role));
+        let (title, summary, repro_command) = (text(title), text(&summary), Some(text(REPRO)));
         self.events.push(Event::FixSubmitted(Claim {
             title: title.clone(),
             summary,

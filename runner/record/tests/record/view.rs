@@ -134,7 +134,8 @@ fn a_rollback_restores_the_earlier_head_with_its_claim_and_findings() {
 
     assert_fields(&sealed(&sample).0, json!({ "files_changed": ["src/stats.py"] }));
     let run = Run::open(&sample.seal()).unwrap();
-    assert_eq!((run.claim(), run.open_findings()), (run.first_claim(), vec![finding]));
+    assert!(run.claim().unwrap().summary.as_data().contains("the implement role"));
+    assert_eq!(run.open_findings(), [finding]);
     assert_eq!(run.rounds()[0].rolled_back.as_deref(), Some("worse"));
 }
 
