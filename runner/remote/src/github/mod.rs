@@ -11,6 +11,7 @@ mod reply;
 mod repositories;
 #[cfg(test)]
 mod tests;
+mod workflows;
 
 pub use checks::{Check, CheckState, WorkflowAttempt};
 pub use client::GitHub;

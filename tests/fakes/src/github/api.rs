@@ -109,7 +109,10 @@ impl World {
             }
             ("GET", ["pulls"]) => self.list_pulls(request, name),
             ("POST", ["pulls"]) => self.open_pull(&request.json(), name),
-            _ => self.route_ci(request, name, rest).unwrap_or_else(not_found),
+            _ => self
+                .route_workflow(request, rest)
+                .or_else(|| self.route_ci(request, name, rest))
+                .unwrap_or_else(not_found),
         }
     }
 

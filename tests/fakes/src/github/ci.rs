@@ -100,6 +100,9 @@ impl World {
         if request.headers.contains_key("authorization") {
             self.violations.push("credentials were sent to the log storage".into());
         }
+        if let Some(artifact) = self.serve_artifact(request) {
+            return artifact;
+        }
         let commit = request.path[1..].parse().ok().and_then(|index: usize| self.ci_commits.get(index));
         let Some(Ci::Red(log)) = commit.map(&self.ci) else { return Response::error(404, "No such log") };
         let lines = log.lines().chain(["##[error]Process completed with exit code 1.", "Post job cleanup."]);

@@ -9,10 +9,12 @@ mod git;
 mod message;
 mod pulls;
 mod spec;
+mod workflows;
 mod world;
 
 pub use ci::{Ci, CiCommit};
 pub use message::{Request, Response};
+pub use workflows::Workflow;
 pub use world::{Comment, Faults, Interruption, Issue, Pull, Repository, World};
 
 use std::collections::BTreeMap;

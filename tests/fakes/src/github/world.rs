@@ -21,6 +21,7 @@ pub struct World {
     /// The token is an app's, like that of Actions: it has no user and cannot fork.
     pub app_token: bool,
     pub faults: Faults,
+    pub workflow: Option<super::Workflow>,
     /// Each API request so far, as `GET /repos/…`.
     pub requests: Vec<String>,
     pub(super) violations: Vec<String>,
@@ -112,6 +113,7 @@ impl World {
             scopes: Some("repo, read:org".into()),
             app_token: false,
             faults: Faults::default(),
+            workflow: None,
             requests: Vec::new(),
             violations: Vec::new(),
             ci: Box::new(|_| Ci::None),

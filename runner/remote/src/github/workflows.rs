@@ -1,0 +1,93 @@
+//! Starting a workflow, and fetching what that very run produced.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use http::Method;
+use runner_record::Failure;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::client::Repeat;
+use super::{GitHub, RepoRef, escaped};
+
+const MAX_ARTIFACT_BYTES: usize = 512 << 20;
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(900);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    id: u64,
+    workflow_run_id: Option<u64>,
+    status: String,
+    expired: bool,
+}
+
+impl GitHub {
+    /// Gives the id of the run that this request started. The newest run could be anybody's, so it never guesses.
+    pub async fn dispatch(
+        &self,
+        repo: &RepoRef,
+        workflow: &str,
+        branch: &str,
+        inputs: &BTreeMap<String, String>,
+    ) -> Result<u64, Failure> {
+        let file = workflow.rsplit('/').next().unwrap_or(workflow);
+        let path = format!("/repos/{repo}/actions/workflows/{}/dispatches", escaped(file));
+        let body = json!({ "ref": branch, "inputs": inputs, "return_run_details": true });
+        let reply = self.write(Method::POST, &path, body, Repeat::Never).await?;
+        if reply.status == 404 {
+            return Err(self.not_found("no_such_workflow", format!("workflow {file} in {repo}")));
+        }
+        let started: Fields =
+            if reply.status == 204 { Fields::default() } else { reply.parse(&format!("start {file}"))? };
+        started.workflow_run_id.ok_or_else(|| {
+            Failure::service(
+                "no_workflow_run_id",
+                format!("{file} was started, but this server does not say as which run"),
+            )
+            .hint("when it ends, give `runner improve` the folder that `gh run download` fills")
+        })
+    }
+
+    /// A run that was only just started may not be found yet.
+    pub async fn has_finished(&self, repo: &RepoRef, run: u64) -> Result<bool, Failure> {
+        let reply = self.get(&format!("/repos/{repo}/actions/runs/{run}")).await?;
+        Ok(reply.status != 404 && reply.parse::<Fields>("read the workflow run")?.status == "completed")
+    }
+
+    /// The ids of those that can still be downloaded.
+    pub async fn artifacts(&self, repo: &RepoRef, run: u64) -> Result<Vec<u64>, Failure> {
+        let path = format!("/repos/{repo}/actions/runs/{run}/artifacts");
+        let all: Vec<Fields> = self.list(&path, Some("artifacts"), 5).await?;
+        Ok(all.iter().filter(|artifact| !artifact.expired).map(|artifact| artifact.id).collect())
+    }
+
+    /// The ZIP archive is on a storage host, behind a signed link. The token does not go there.
+    pub async fn download(&self, repo: &RepoRef, artifact: u64) -> Result<Vec<u8>, Failure> {
+        let failed = |why: &str| {
+            Failure::service("no_artifact", format!("could not download artifact {artifact}: {why}"))
+        };
+        let url = self.endpoint.url(&format!("/repos/{repo}/actions/artifacts/{artifact}/zip"));
+        let reply = self.persist(&Method::GET, &url, None, Repeat::Harmless).await?;
+        let Some(location) = reply.header("location").filter(|_| reply.status.is_redirection()) else {
+            return reply.succeeded("download an artifact").map(|()| reply.body);
+        };
+        let link =
+            self.endpoint.api.join(location).ok().filter(|link| self.endpoint.may_point_at(link.as_str()));
+        let request =
+            self.anonymous.get(link.ok_or_else(|| failed("its link is unsafe"))?).timeout(DOWNLOAD_TIMEOUT);
+        // The link is a credential, so it stays out of errors.
+        let broken = |error: reqwest::Error| failed(&error.without_url().to_string());
+        let mut download =
+            request.send().await.and_then(reqwest::Response::error_for_status).map_err(broken)?;
+        let mut archive = Vec::new();
+        while let Some(chunk) = download.chunk().await.map_err(broken)? {
+            archive.extend_from_slice(&chunk);
+            if archive.len() > MAX_ARTIFACT_BYTES {
+                return Err(failed("it passes the limit of 512 MiB"));
+            }
+        }
+        Ok(archive)
+    }
+}
