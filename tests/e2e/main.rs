@@ -16,6 +16,7 @@ mod bad_input;
 mod ci_job;
 mod demo;
 mod eval;
+mod improve;
 mod doctor;
 mod egress;
 mod evidence;

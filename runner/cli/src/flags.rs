@@ -36,7 +36,7 @@ pub struct SandboxFlags {
     pub audit: bool,
 }
 
-fn variable(text: &str) -> Result<(String, String), &'static str> {
+pub fn variable(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
     pair.map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }

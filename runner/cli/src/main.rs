@@ -35,6 +35,8 @@ enum Cli {
     Test(test::Args),
     /// Score the engine on a set of bugs
     Eval(eval::Args),
+    /// Learn from failed runs, and keep a change to the prompts only if it measures better
+    Improve(improve::Args),
     /// Build and list the Docker images that sandboxes use
     Image(image::Args),
     /// Show or clear what is kept of set-up between runs
@@ -62,6 +64,7 @@ impl Cli {
         match self {
             Cli::Fix(args) => fix::run(args, host).await,
             Cli::Eval(args) => eval::run(args, host).await,
+            Cli::Improve(args) => improve::run(args, host).await,
             Cli::Demo(args) => demo::run(args, host).await,
             Cli::Exec(args) => exec::run(args, host).await,
             Cli::Test(args) => test::run(args, host).await,

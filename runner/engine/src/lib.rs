@@ -5,6 +5,7 @@ pub mod eval;
 pub mod git;
 pub mod guardrails;
 pub mod images;
+pub mod improve;
 pub mod job;
 mod pattern;
 pub mod pipeline;

@@ -9,6 +9,7 @@ pub mod exec;
 pub mod fix;
 pub mod gate;
 pub mod image;
+pub mod improve;
 pub mod init;
 pub mod logs;
 pub mod publish;

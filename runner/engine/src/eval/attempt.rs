@@ -62,7 +62,7 @@ impl Eval<'_> {
             match AssertUnwindSafe(working).catch_unwind().await.unwrap_or_else(panicked) {
                 Ok(graded) => graded?,
                 // Ctrl-C kills our git processes too.
-                Err(_) if self.meter.stop().is_cancelled() && !self.meter.is_spent() => return None,
+                Err(_) if self.meter.interruption().is_cancelled() => return None,
                 Err(Failure { blame, code, message, hint }) => {
                     let hint = hint.map(|hint| format!(" ({})", hint.as_data())).unwrap_or_default();
                     let is_the_case = blame == Blame::Input && attempt.model_calls == 0;
@@ -84,7 +84,7 @@ impl Eval<'_> {
     ) -> Result<Option<(Grade, Untrusted)>, Failure> {
         let settings = case.settings(self.settings);
         let dir = run_dir(folder.path(), &attempt.instance_id, attempt.attempt);
-        let report = job::report_from_text(&case.statement.as_data().replace("\r\n", "\n"));
+        let report = case.report();
         let is_this_case = |run: &Run| {
             run.subject().is_some_and(|subject| subject.base == repo.head() && subject.report == report)
         };
@@ -120,15 +120,8 @@ impl Eval<'_> {
             Expect::Fix if patch.is_empty() => (Grade::Unresolved, "there is no patch".into()),
             Expect::Fix => {
                 let grading = async { Grader::open(case, repo, &settings).await?.grade(&patch).await };
-                // Grading costs nothing, so only an interruption ends it.
-                let interrupted = async {
-                    self.meter.stop().cancelled().await;
-                    if self.meter.is_spent() {
-                        std::future::pending::<()>().await;
-                    }
-                };
-                let marked =
-                    tokio::select! { marked = grading => marked?, () = interrupted => return Ok(None) };
+                let graded = self.meter.interruption().run_until_cancelled(grading).await;
+                let Some(marked) = graded.transpose()? else { return Ok(None) };
                 attempt.grader_output = marked.output;
                 (if marked.passed { Grade::Resolved } else { Grade::Unresolved }, marked.detail)
             }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use runner_record::Untrusted;
+use runner_record::event::BugReport;
 use runner_sandbox::Backend;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -147,6 +148,10 @@ impl Case {
                 check: fields.text("check")?.map(|check| check.replace("\r\n", "\n")),
             },
         })
+    }
+
+    pub fn report(&self) -> BugReport {
+        crate::job::report_from_text(&self.statement.as_data().replace("\r\n", "\n"))
     }
 
     /// Whether anything but the engine's own verdict can say that a run was right.

@@ -31,6 +31,7 @@ pub struct Meter {
     caps: Caps,
     spent: Arc<Mutex<Spent>>,
     stop: CancellationToken,
+    interruption: CancellationToken,
 }
 
 impl Meter {
@@ -43,7 +44,12 @@ impl Meter {
             return Err(Failure::input("unknown_price", message)
                 .hint("give it under [prices] in the configuration, or add --max-calls"));
         }
-        let meter = Self { caps, spent: Arc::default(), stop: interruption.child_token() };
+        let meter = Self {
+            caps,
+            spent: Arc::default(),
+            stop: interruption.child_token(),
+            interruption: interruption.clone(),
+        };
         meter.charge(0, None);
         Ok(meter)
     }
@@ -51,6 +57,11 @@ impl Meter {
     /// Cancelled by a spent budget or an interruption.
     pub fn stop(&self) -> &CancellationToken {
         &self.stop
+    }
+
+    /// Cancelled by an interruption alone, for work that costs nothing.
+    pub fn interruption(&self) -> &CancellationToken {
+        &self.interruption
     }
 
     pub fn is_spent(&self) -> bool {

@@ -15,6 +15,7 @@ mod markdown;
 mod obstacles;
 mod publisher;
 mod saved;
+mod venue;
 
 pub use ci::CiVerdict;
 pub use draft::Draft;
@@ -22,6 +23,7 @@ pub use intake::{Intake, intake, intake_repository, locate, repository_of};
 pub use manners::Manners;
 pub use publisher::{Delivering, Delivery, Publisher};
 pub use saved::{CI_FAILURE_FILE, PUBLICATION_FILE, saved_ci_failure};
+pub use venue::Venue;
 
 use std::time::Duration;
 

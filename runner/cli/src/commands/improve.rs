@@ -1,0 +1,294 @@
+//! `runner improve`
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use runner_engine::eval::{self, Meter};
+use runner_engine::git::Repo;
+use runner_engine::improve::{
+    self, Bar, Delivered, Improve, Progress, Round, Scope, Sources, Verdict, Workflow,
+};
+use runner_engine::publish::Venue;
+use runner_record::event::word;
+use runner_record::log::Log;
+use runner_record::text::inert_json;
+use runner_record::{Failure, folder, sha256};
+use runner_remote::github::IssueRef;
+
+use super::eval::{EffortFlags, amount, new_folder};
+use crate::flags::{DeliveryFlags, ModelFlags, RepoFlag, SandboxFlags, variable};
+use crate::host::Host;
+use crate::terminal::{self, indented, note, scores};
+use crate::wiring::{self, Models};
+
+const CONTINUOUS_ROUNDS: u32 = 10;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  runner improve last --dry-run
+  runner improve --cases bugs.jsonl --held-out more.jsonl --max-dollars 30
+  runner improve --cases bugs.jsonl --continuous --max-runs 5 --publish
+  runner improve --workflow eval.yml --input cases=bugs.jsonl")]
+pub struct Args {
+    /// Runs to learn from: ids, run folders, evals, or folders of them [default: this machine's, with no other source]
+    #[arg(value_name = "RUN")]
+    runs: Vec<String>,
+    /// Cases to run afresh, learn from and measure by. Without any, a change is only proposed
+    #[arg(long, value_name = "CASES")]
+    cases: Option<PathBuf>,
+    /// Cases that only measure, and are never shown [default: the CASES that pass, and a third of the rest]
+    #[arg(long, value_name = "CASES")]
+    held_out: Option<PathBuf>,
+    /// An issue to run afresh and learn from; may be repeated
+    #[arg(long, value_name = "ISSUE")]
+    issue: Vec<String>,
+    #[command(flatten)]
+    repo: RepoFlag,
+    /// Allow changes to source too. A candidate that builds and passes its tests then RUNS ON THIS HOST
+    #[arg(long)]
+    run_source_patches: bool,
+    /// Go on after an accepted change, until nothing fails or a bound is reached
+    #[arg(long)]
+    continuous: bool,
+    /// How many times the loop may run, each with one proposal [default: 1, or 10 with --continuous]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_runs: Option<u32>,
+    /// Diagnose and propose, but try, commit and remember nothing
+    #[arg(long, conflicts_with_all = ["publish", "workflow", "from"])]
+    dry_run: bool,
+    /// How many times as much a right answer may cost after a change
+    #[arg(long, value_name = "RATIO", default_value_t = 1.5, value_parser = amount)]
+    cost_ceiling: f64,
+    /// Accept no gain that the sample is too small to tell from chance
+    #[arg(long)]
+    require_significance: bool,
+    /// The file of rejected ideas [default: one for each repository, under the XDG state folder]
+    #[arg(long, value_name = "FILE")]
+    memory: Option<PathBuf>,
+    /// Run nothing: vet the change that an earlier `improve` accepted in DIR, and make its branch here
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["runs", "cases", "issue", "workflow", "out"])]
+    from: Option<PathBuf>,
+    /// Such as anthropic/claude-sonnet-5-6 [env: RUNNER_MODEL] [default: by the key that is set]
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    model: Option<String>,
+    /// Where the runs, proposals and trials go [default: a new folder under the XDG state folder]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print the report as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Push the branch and open a draft pull request, if a change is accepted
+    #[arg(long)]
+    publish: bool,
+    /// Where to push [default: the repository if it is yours, else your fork]
+    #[arg(long, value_name = "OWNER/REPO", requires = "publish")]
+    fork: Option<String>,
+    /// Publish with no terminal too
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    workflow: WorkflowFlags,
+    #[command(flatten)]
+    effort: EffortFlags,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Runs from GitHub Actions")]
+struct WorkflowFlags {
+    /// A workflow to start, wait for and learn from, such as eval.yml
+    #[arg(long, value_name = "FILE")]
+    workflow: Option<String>,
+    /// Its repository [default: the one behind --repo]
+    #[arg(long, value_name = "OWNER/REPO", requires = "workflow")]
+    workflow_repo: Option<String>,
+    /// The branch to run it on [default: the default branch]
+    #[arg(long, value_name = "BRANCH", requires = "workflow")]
+    workflow_ref: Option<String>,
+    /// One of its inputs; may be repeated
+    #[arg(long, value_name = "K=V", value_parser = variable, requires = "workflow")]
+    input: Vec<(String, String)>,
+    /// How long to wait for it
+    #[arg(long, value_name = "N", default_value_t = 360)]
+    workflow_minutes: u32,
+}
+
+pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    let delivery = DeliveryFlags { fork: args.fork.clone(), ..DeliveryFlags::default() };
+    let wishes = args.publish.then(|| delivery.wishes(args.yes, terminal::is_interactive())).transpose()?;
+    let model = ModelFlags { model: args.model.clone(), prompts: None };
+    let models = if args.from.is_some() { Models::None } else { Models::Required(&model) };
+    let settings = wiring::settings(&args.sandbox, models, host)?;
+    let sources = sources(&args, host)?;
+    let meter = Meter::new(args.effort.caps(), &settings, &host.interruption()?)?;
+
+    let log = Log::unsaved();
+    let _progress = terminal::Progress::follow(&log);
+    let source = args.repo.source(host).authorized(&settings, &log).await;
+    let repo = Repo::obtain(&source, &host.scratch_root(), &host.env).await?;
+    let scope = Scope::find(&repo, args.run_source_patches).await?;
+    let venue = match &wishes {
+        Some(wishes) => Some(Venue::find(&repo, wishes, &host.env, &log).await?),
+        None => None,
+    };
+    if let Some(dir) = &args.from {
+        let (base, head) = improve::adopt(&repo, &scope, dir).await?;
+        let delivered = improve::deliver(&repo, (&base, &head), venue.as_ref(), &log).await?;
+        show_delivery(&delivered);
+        args.json.then(|| terminal::out(inert_json(&delivered)));
+        return Ok(0);
+    }
+    warn(&args, &repo, host).await;
+
+    let out = host.cwd.join(args.out.clone().unwrap_or_else(|| new_folder(host, "improvements")));
+    let own_memory = format!("rejected/{}.jsonl", &sha256(repo.location().as_bytes())[..16]);
+    let improving = Improve {
+        repo: &repo,
+        scope: &scope,
+        sources: &sources,
+        settings: &settings,
+        flags: flags_for_candidates(&args),
+        bar: Bar { cost_ceiling: args.cost_ceiling, significant: args.require_significance },
+        max_rounds: args.max_runs.unwrap_or(if args.continuous { CONTINUOUS_ROUNDS } else { 1 }),
+        continuous: args.continuous,
+        dry_run: args.dry_run,
+        memory: host.cwd.join(
+            args.memory
+                .clone()
+                .unwrap_or_else(|| host.runs_root().with_file_name("improvements").join(own_memory)),
+        ),
+        out: out.clone(),
+        repeat: args.effort.repeat,
+        jobs: args.effort.jobs.into(),
+        meter: &meter,
+        progress: &show_progress,
+    };
+    let mut report = improving.run().await?;
+    note(format!("\nStopped: {}.\n\n  Folder        {}", report.ending, out.display()));
+    if report.head != report.base {
+        // The branch is made first, so that it is there even if publishing fails.
+        for venue in [None]
+            .into_iter()
+            .chain(venue.as_ref().filter(|_| !meter.interruption().is_cancelled()).map(Some))
+        {
+            match improve::deliver(&repo, (&report.base, &report.head), venue, &log).await {
+                Ok(delivered) => report.delivered = Some(delivered),
+                Err(failure) => {
+                    report.failure = Some(
+                        failure
+                            .hint(format!("`runner improve --from {} --publish` tries again", out.display())),
+                    );
+                }
+            }
+        }
+        report.delivered.iter().for_each(show_delivery);
+        report.save(&out)?;
+    }
+    report.failure.iter().for_each(terminal::failure);
+    args.json.then(|| terminal::out(inert_json(&report)));
+    let has_change =
+        report.rounds.iter().any(|round| matches!(round.verdict, Verdict::Accepted | Verdict::Proposed));
+    Ok(report.failure.map_or(u8::from(!has_change), |failure| failure.blame.exit_code()))
+}
+
+fn sources(args: &Args, host: &Host) -> Result<Sources, Failure> {
+    let read = |path: &Option<PathBuf>| {
+        path.as_ref().map(|path| eval::read_cases(path, &host.cwd, &host.env)).transpose()
+    };
+    let locate = |run: &String| match Path::new(run).is_dir() {
+        true => Ok(PathBuf::from(run)),
+        false if Path::new(run).is_file() && !Path::new(run).with_file_name(folder::EVENTS).exists() => {
+            Err(Failure::input("no_such_run", format!("{run} is a file, and no run"))
+                .hint("--cases names a file of cases"))
+        }
+        false => folder::locate(run, &host.runs_root()),
+    };
+    let flags = &args.workflow;
+    let mut sources = Sources {
+        folders: args.runs.iter().map(locate).collect::<Result<_, _>>()?,
+        issues: args.issue.iter().map(|issue| IssueRef::parse(issue, None)).collect::<Result<_, _>>()?,
+        workflow: flags.workflow.clone().map(|file| Workflow {
+            file,
+            repository: flags.workflow_repo.clone(),
+            branch: flags.workflow_ref.clone(),
+            inputs: flags.input.iter().cloned().collect(),
+            patience: Duration::from_secs(u64::from(flags.workflow_minutes) * 60),
+        }),
+        cases: read(&args.cases)?.unwrap_or_default(),
+        held_out: read(&args.held_out)?.unwrap_or_default(),
+        case_files: args.cases.iter().chain(&args.held_out).cloned().collect(),
+    };
+    if args.runs.is_empty() && args.issue.is_empty() && args.cases.is_none() && flags.workflow.is_none() {
+        sources.folders.push(host.runs_root());
+    }
+    Ok(sources)
+}
+
+async fn warn(args: &Args, repo: &Repo, host: &Host) {
+    if args.run_source_patches && !args.dry_run {
+        note(
+            "warning: with --run-source-patches, code that a model wrote after reading strangers' text will run on \
+             this host, outside any sandbox, with your files and keys in reach. Use a machine that you can throw away.",
+        );
+    }
+    if runner_engine::git::inspect(repo.path(), &host.env).await.is_ok_and(|checkout| checkout.dirty) {
+        note(
+            "note: the checkout has changes that are not committed. They are left out, since the incumbent is its head.",
+        );
+    }
+}
+
+fn flags_for_candidates(args: &Args) -> Vec<String> {
+    let SandboxFlags { backend, image, env, policy, config, .. } = &args.sandbox;
+    let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+    let single = [
+        ("model", args.model.clone()),
+        ("backend", backend.map(|backend| backend.name().to_owned())),
+        ("image", image.clone()),
+        ("policy", path(policy)),
+        ("config", path(config)),
+    ];
+    let single = single.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
+    single.chain(env.iter().map(|(name, value)| format!("--env={name}={value}"))).collect()
+}
+
+fn show_progress(step: Progress) {
+    match step {
+        Progress::Step(text) => note(console::style(text).bold().for_stderr().to_string()),
+        Progress::Run(log) => drop(terminal::Progress::follow(log)),
+        Progress::Eval(step) => scores::show_progress(step),
+        Progress::Judged(round) => show_round(round),
+    }
+}
+
+fn show_round(round: &Round) {
+    scores::show_progress(eval::Progress::Ended);
+    let proposal = &round.proposal;
+    let verdict = console::style(word(round.verdict).replace('_', " ")).bold().for_stderr();
+    note(format!("\n{verdict}: {}", proposal.title.one_line(200).for_terminal()));
+    note(indented(&proposal.diagnosis.clipped(2_000), 2));
+    for group in &proposal.causes {
+        note(format!("  - {}: {}", word(group.cause), group.summary.one_line(300).for_terminal()));
+    }
+    note(format!("\n{}\n", indented(&round.patch.clipped(6_000), 4)));
+    if let Some(trial) = &round.trial {
+        trial
+            .overall
+            .figures()
+            .iter()
+            .for_each(|(name, before, after)| note(format!("  {name}: {before} → {after}")));
+        note(format!("  {}.", trial.overall.verdict()));
+    }
+    for objection in &round.objections {
+        note(format!("  {}: {}", objection.code, indented(&objection.detail, 4).trim_start()));
+    }
+}
+
+fn show_delivery(delivered: &Delivered) {
+    note(format!("  Branch        {}", delivered.branch));
+    delivered
+        .pull_request
+        .iter()
+        .for_each(|url| note(format!("  Pull request  {}", url.one_line(300).for_terminal())));
+}

@@ -1,0 +1,85 @@
+//! Runs from a GitHub Actions workflow: dispatch it, wait for that very run, and download what it kept.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use runner_record::log::Log;
+use runner_record::{Failure, folder};
+use runner_remote::github::{GitHub, RepoRef};
+use runner_sandbox::RepoPath;
+
+use super::{Improve, make_folder};
+use crate::{eval, publish};
+
+/// Of what is taken from one artifact, once unpacked.
+const MAX_UNPACKED_BYTES: usize = 1 << 30;
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+pub struct Workflow {
+    /// Its file's name, such as `eval.yml`.
+    pub file: String,
+    /// `owner/name` or a URL. By default, the engine's own repository.
+    pub repository: Option<String>,
+    /// By default, the default branch.
+    pub branch: Option<String>,
+    pub inputs: BTreeMap<String, String>,
+    pub patience: Duration,
+}
+
+impl Improve<'_> {
+    pub(super) async fn run_workflow(&self, workflow: &Workflow, into: &Path) -> Result<(), Failure> {
+        let place = workflow.repository.clone().unwrap_or_else(|| self.repo.location());
+        let (github, repo) = publish::locate(&place, self.settings.host_env(), &Log::unsaved()).await?;
+        let repo = github.repository(&repo).await?;
+        let branch = workflow.branch.as_ref().unwrap_or(&repo.default_branch);
+        let id = github.dispatch(&repo.name, &workflow.file, branch, &workflow.inputs).await?;
+        self.say(format!("Waiting for workflow run {id} of {}.", repo.name));
+
+        let waiting = tokio::time::timeout(workflow.patience, wait(&github, &repo.name, id));
+        let gave_up = || {
+            Failure::service("workflow_unfinished", format!("workflow run {id} has not finished")).hint(
+                format!(
+                    "it goes on; later, give `runner improve` the folder that `gh run download {id}` fills"
+                ),
+            )
+        };
+        self.meter.stop().run_until_cancelled(waiting).await.and_then(Result::ok).ok_or_else(gave_up)??;
+
+        let mut files = 0;
+        for artifact in github.artifacts(&repo.name, id).await? {
+            files += unpack(&github.download(&repo.name, artifact).await?, &into.join(artifact.to_string()))?;
+        }
+        match files {
+            0 => Err(Failure::service("no_artifact", format!("workflow run {id} uploaded no run folder"))),
+            _ => Ok(()),
+        }
+    }
+}
+
+async fn wait(github: &GitHub, repo: &RepoRef, id: u64) -> Result<(), Failure> {
+    let mut pause = Duration::from_millis(500);
+    while !github.has_finished(repo, id).await? {
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+    Ok(())
+}
+
+/// Takes the event logs and the evals' reports, as plain files, and says how many there were.
+fn unpack(archive: &[u8], into: &Path) -> Result<usize, Failure> {
+    let bad = || Failure::service("bad_artifact", "an artifact is damaged, or unpacks to more than 1 GiB");
+    let (mut room, mut files) = (MAX_UNPACKED_BYTES, 0);
+    for member in super::archive::members(archive).ok_or_else(bad)? {
+        let path = into.join(member.name);
+        if RepoPath::new(member.name).is_ok()
+            && (path.ends_with(folder::EVENTS) || path.ends_with(eval::REPORT))
+        {
+            let bytes = member.unpack(room).ok_or_else(bad)?;
+            make_folder(path.parent().unwrap_or(into))?;
+            folder::write(&path, &bytes)?;
+            (room, files) = (room - bytes.len(), files + 1);
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,88 @@
+//! A pull request for commits that no run folder stands behind, such as those of `runner improve`.
+
+use std::collections::BTreeMap;
+
+use runner_record::event::Job;
+use runner_record::log::Log;
+use runner_record::{Failure, Untrusted};
+use runner_remote::github::{GitHub, NewPull, Opened, Repository};
+
+use super::access::Access;
+use super::branch::{Push, ready_fork};
+use super::{Wishes, locate};
+use crate::git::Repo;
+
+/// The GitHub repository behind a clone, and the right to open a pull request on it.
+pub struct Venue {
+    github: GitHub,
+    upstream: Repository,
+    access: Access,
+}
+
+impl Venue {
+    /// Only reads. Refuses a head that is not on the default branch, since its own commits would go out too.
+    pub async fn find(
+        repo: &Repo,
+        wishes: &Wishes,
+        env: &BTreeMap<String, String>,
+        log: &Log,
+    ) -> Result<Self, Failure> {
+        let (github, name) = locate(&repo.location(), env, log).await?;
+        let upstream = github.repository(&name).await?;
+        let access = Access::check(&github, &upstream, Job::Improve, wishes.fork.as_ref()).await?;
+        let branch = &upstream.default_branch;
+        let tip = repo.fetch_branch(&upstream.clone_url, branch, github.git_auth().as_ref()).await?;
+        if !repo
+            .is_ancestor(&repo.head().commit, &tip.map(|tip| tip.commit).unwrap_or_default())
+            .await
+            .unwrap_or(false)
+        {
+            return Err(Failure::input(
+                "unpublished_base",
+                format!("the checkout has commits that {branch} of {name} lacks"),
+            )
+            .hint("check out the default branch, or push those commits first"));
+        }
+        Ok(Self { github, upstream, access })
+    }
+
+    /// Gives the pull request's URL. One that the branch has had already, open or closed, is left as it is.
+    pub async fn open(
+        &self,
+        repo: &Repo,
+        commit: &str,
+        branch: &str,
+        (title, body): (&str, &str),
+        log: &Log,
+    ) -> Result<Untrusted, Failure> {
+        let Self { github, upstream, access } = self;
+        let to = match &access.destination {
+            Some(repository) => repository.clone(),
+            None => ready_fork(github, &upstream.name, log).await?,
+        };
+        if let Some(pull) =
+            github.pulls_from(&upstream.name, &to.name.owner, branch).await?.into_iter().next()
+        {
+            return Ok(pull.html_url);
+        }
+        let push =
+            Push { github, repo, commit, upstream, to: &to, may_be_new: access.destination.is_none(), log };
+        let is_default = branch == upstream.default_branch || branch == to.default_branch;
+        // An earlier try may have pushed the same change, as another commit.
+        let is_pushed = async || {
+            let there = repo.fetch_branch(&to.clone_url, branch, github.git_auth().as_ref()).await?;
+            Ok::<_, Failure>(there.map(|there| there.tree) == Some(repo.resolve(commit).await?.tree))
+        };
+        if is_default || !(push.to_branch(branch).await? || is_pushed().await?) {
+            return Err(Failure::input(
+                "branch_exists",
+                format!("{branch} of {} holds other commits", to.name),
+            )
+            .hint("delete that branch, then publish again"));
+        }
+        let new = NewPull { title, body, base: &upstream.default_branch, from: &to.name, branch };
+        let (Opened::Draft(pull) | Opened::Ready(pull) | Opened::Existing(pull)) =
+            github.open_pull(&upstream.name, &new).await?;
+        Ok(pull.html_url)
+    }
+}
