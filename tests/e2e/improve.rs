@@ -243,7 +243,7 @@ fn runs_from_a_folder_or_a_dispatched_workflow_lead_only_to_a_proposal() {
     let mut world = world_with(&["hard", "easy"]);
     let github = hosted(&mut world);
     let _model = proposing(&mut world, std::iter::repeat_n(lift_the_cap(), 3));
-    world.fix(&["--out", "failed"]).exits(1);
+    world.fix(&["--out", "failed", "--prompts", "engine/prompts"]).exits(1);
     assert_eq!(rounds(improve(&world, &["failed"]).exits(0)), ["proposed no_gradable_case"]);
     assert_eq!(
         rounds(improve(&world, &[&CASES[..], &["--dry-run"]].concat()).exits(0)),
@@ -287,6 +287,7 @@ fn a_source_patch_must_pass_the_engines_tests_in_the_sandbox_before_it_runs() {
         "[package]\nname = 'runner'\nedition = '2021'\n[[bin]]\nname = 'runner'\npath = 'runner/main.rs'\n";
     for (name, text) in [
         ("Cargo.toml", manifest),
+        ("src/lib.rs", ""),
         ("runner/main.rs", &main),
         (briefs, "pub const BRIEF: &str = \"Fix it.\";\n"),
     ] {
@@ -302,4 +303,20 @@ fn a_source_patch_must_pass_the_engines_tests_in_the_sandbox_before_it_runs() {
         rounds(ran.says("will run on this host").says("the_brief_names_the_work")),
         ["rejected broken", "accepted"]
     );
+}
+
+#[test]
+fn a_trial_that_an_outage_spoils_accepts_nothing_and_is_not_held_against_the_idea() {
+    let mut world = world_with(&["hard", "easy"]);
+    let _model = world.model(|request: &Request| match (request.submit_tool(), request.step()) {
+        (PROPOSAL, 0) => lift_the_cap().and(edit("prompts/implement.md", "bug.", "bug. Anew.")),
+        (PROPOSAL, _) => proposal("1#1"),
+        _ if request.system.contains("Anew") && request.prompt().contains("<easy>") => {
+            runner_fakes::model::raw(400, r#"{"error": {"message": "no such deployment"}}"#)
+        }
+        _ => role(request),
+    });
+    let ran = improve(&world, &[&CASES[..], &["--memory", "rejected.jsonl", "--audit"]].concat());
+    assert_eq!(rounds(ran.exits(1).says("Audit:")), ["inconclusive infrastructure"]);
+    assert!(has_no_branch(&world) && !world.path("rejected.jsonl").exists());
 }

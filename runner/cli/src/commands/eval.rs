@@ -3,8 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use runner_engine::eval::{self, Caps, Comparison, Engine, Eval, Listed, Meter, Replies, Report, Shard};
+use runner_engine::prompts::Prompts;
+use runner_engine::settings::Settings;
+use runner_record::event::Event;
 use runner_record::text::inert_json;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, Run, Untrusted};
 use serde_json::json;
 
 use crate::flags::{ModelFlags, SandboxFlags};
@@ -156,8 +159,8 @@ async fn evaluate(args: &Args, cases: &[Listed], out: &Path, host: &Host) -> Res
     };
     let settings = match replies {
         Replies::Live => wiring::settings(&args.sandbox, Models::Required(&args.model), host)?,
-        _ => runner_engine::settings::Settings {
-            prompts: runner_engine::prompts::Prompts::load(args.model.prompts.as_deref())?,
+        _ => Settings {
+            prompts: Prompts::load(args.model.prompts.as_deref())?,
             ..wiring::settings(&args.sandbox, Models::None, host)?
         },
     };
@@ -174,11 +177,34 @@ async fn evaluate(args: &Args, cases: &[Listed], out: &Path, host: &Host) -> Res
         progress: &scores::show_progress,
     };
     let report = eval.run().await?;
+    if args.sandbox.audit {
+        audit(out, &settings);
+    }
     if report.summary.not_run > 0 {
         let why = if meter.is_spent() { "The total budget is spent" } else { "Interrupted" };
         terminal::note(format!("{why}. The same command with `--out {}` goes on from here.", out.display()));
     }
     Ok(report)
+}
+
+/// `--audit`, over every run under `out` at once.
+pub fn audit(out: &Path, settings: &Settings) {
+    let (mut folders, mut events) = (vec![out.to_owned()], Vec::new());
+    let is_talk = |event: &&Event| {
+        matches!(
+            event,
+            Event::ConversationStarted { .. } | Event::ModelReplied(_) | Event::ToolAnswered { .. }
+        )
+    };
+    while let Some(folder) = folders.pop() {
+        if let Ok(run) = Run::open(&folder) {
+            events.extend(run.events().filter(|event| !is_talk(event)).cloned());
+        }
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        folders
+            .extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
+    }
+    super::audit::after_run(&events, &settings.sandbox.policy, Some(out));
 }
 
 async fn validate(args: &Args, cases: &[Listed], host: &Host) -> Result<u8, Failure> {

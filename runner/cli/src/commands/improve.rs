@@ -165,6 +165,9 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         progress: &show_progress,
     };
     let mut report = improving.run().await?;
+    if args.sandbox.audit {
+        super::eval::audit(&out, &settings);
+    }
     note(format!("\nStopped: {}.\n\n  Folder        {}", report.ending, out.display()));
     if report.head != report.base {
         // The branch is made first, so that it is there even if publishing fails.

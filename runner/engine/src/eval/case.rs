@@ -171,9 +171,7 @@ impl Case {
             if image.contains("sweb.eval.") && sandbox.backend == Backend::Docker {
                 sandbox.seed_from_image = true;
                 sandbox.workdir.get_or_insert_with(|| "/testbed".into());
-                // What root's .bashrc does there, which the sandbox's user cannot read.
-                let activate = "source /opt/miniconda3/etc/profile.d/conda.sh && conda activate testbed";
-                sandbox.shell_init.get_or_insert_with(|| activate.into());
+                sandbox.shell_init.get_or_insert_with(|| "source /root/.bashrc".into());
             }
         }
         sandbox.workdir = self.workdir.clone().or(sandbox.workdir.take());

@@ -121,7 +121,8 @@ fn split(text: &str) -> Result<Vec<Found<'_>>, String> {
         let offset = text.len() - rest.len();
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>();
         let length = match values.next() {
-            _ if rest.starts_with('#') => rest.find('\n'),
+            // A comment, or a Markdown fence that was pasted too.
+            _ if rest.starts_with(['#', '/', '`']) => rest.find('\n'),
             Some(Ok(raw)) if rest.starts_with('{') => {
                 found.push((offset, Ok(raw)));
                 Some(values.byte_offset())

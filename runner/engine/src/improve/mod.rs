@@ -125,6 +125,11 @@ impl Improve<'_> {
             shown: Default::default(),
             incumbent,
         };
+        let attempts = || standing.scores.iter().map(|score| &score.attempt);
+        if let Some(first) = attempts().next().filter(|_| attempts().all(|it| it.grade.is_error())) {
+            let message = format!("no case could be run: {}", first.detail.as_data());
+            return Err(Failure::service(&first.reason_code, message));
+        }
         for number in 1..=self.max_rounds {
             if self.meter.stop().is_cancelled() {
                 return Err(stopped());

@@ -62,11 +62,6 @@ impl Improve<'_> {
         if report.summary.not_run > 0 {
             return Err(super::stopped());
         }
-        let error = report.attempts.first().filter(|_| report.attempts.iter().all(|it| it.grade.is_error()));
-        if let Some(first) = error {
-            let message = format!("no case could be run: {}", first.detail.as_data());
-            return Err(Failure::service(&first.reason_code, message));
-        }
         let score = |attempt: Attempt| Score {
             run_dir: eval::run_dir(out, &attempt.instance_id, attempt.attempt),
             attempt,
