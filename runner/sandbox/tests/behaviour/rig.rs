@@ -14,7 +14,7 @@ use runner_sandbox::{Backend, Command, Finished, Launcher, Sandbox, Settings, Sn
 /// Written past the test harness's capture, so that it is seen.
 pub fn skip(what: &str) {
     assert!(std::env::var("RUNNER_TEST_REQUIRE").as_deref() != Ok("1"), "cannot test {what}");
-    writeln!(std::io::stderr(), "skipped: {what}").unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped: {what}");
 }
 
 pub struct Rig {
