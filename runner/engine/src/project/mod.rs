@@ -49,9 +49,9 @@ pub fn wanted(paths: &[String]) -> Vec<String> {
 pub fn detect(files: &Files, focus: Option<&str>) -> Plan {
     let mut plan = Plan::joined(layout::parts(files, focus));
     // An operator's own test command may start any of these runners, whatever was detected.
+    // `NO_COLOR` is left unset: it changes what terminal libraries do, and so fails their tests.
     plan.test_env.extend(pairs(&[
         ("CI", "true"),
-        ("NO_COLOR", "1"),
         ("CTEST_OUTPUT_ON_FAILURE", "1"),
         ("GOFLAGS", "-v -modcacherw"),
         ("TAP_REPORTER", "tap"),

@@ -39,7 +39,7 @@ fn test_requirements_are_found_wherever_they_are_listed() {
         (file("requirements/test.txt", "x==1"), "-r requirements/test.txt"),
         (file("dev-requirements.txt", "x==1"), "-r dev-requirements.txt"),
         (
-            file("tox.ini", "[testenv]\ndeps =\n  x\n  py27: unwanted\nextras = a\ncommands = pytest"),
+            file("tox.ini", "[testenv]\ndeps =\n  x: x\n  py27: unwanted\nextras = a\ncommands = pytest"),
             "-e '.[a]' x",
         ),
         (

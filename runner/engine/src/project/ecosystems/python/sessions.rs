@@ -5,6 +5,7 @@
 use serde_json::Value;
 
 use super::declared::literals;
+use super::requirement;
 use crate::pattern::regex;
 use crate::project::bash;
 use crate::project::files::{Folder, items, strings};
@@ -41,10 +42,14 @@ impl Session {
 }
 
 fn tox_ini(folder: Folder, text: &str, file: &'static str) -> Session {
-    // A line that starts with a factor, such as `py38: mock`, holds in some environments only.
+    // A line that starts with a factor, such as `py38: mock`, holds in some environments only. One that is
+    // named for its package, such as `pytz: pytz`, is an optional dependency whose tests would be skipped.
+    let applies = |line: String| match regex!(r"^([\w!{},.-]+):\s+(.*)").captures(&line) {
+        Some(found) => (requirement::name(&found[2]) == found[1]).then(|| found[2].to_owned()),
+        None => Some(line),
+    };
     let lines = |section: &str, key| -> Vec<_> {
-        let conditional = regex!(r"^[\w!{},.-]+:\s");
-        ini::lines(text, section, key).into_iter().filter(|line| !conditional.is_match(line)).collect()
+        ini::lines(text, section, key).into_iter().filter_map(applies).collect()
     };
     let names = |key| {
         lines("testenv", key)
