@@ -320,3 +320,19 @@ fn a_trial_that_an_outage_spoils_accepts_nothing_and_is_not_held_against_the_ide
     assert_eq!(rounds(ran.exits(1).says("Audit:")), ["inconclusive infrastructure"]);
     assert!(has_no_branch(&world) && !world.path("rejected.jsonl").exists());
 }
+
+#[test]
+fn a_fresh_run_of_an_issue_is_read_and_a_failing_held_out_case_is_not() {
+    let mut world = world_with(&["hard"]);
+    let github = hosted(&mut world);
+    github.add_repository("acme/calc", &world.path("repo"));
+    let issue = github.add_issue("acme/calc", 7, "add subtracts <issue>", sample::BODY);
+    write_cases(&world, "unseen.jsonl", &[case(&world, "never", json!({}))]);
+    let model = proposing(&mut world, [lift_the_cap()]);
+    let flags = ["--issue", &issue, "--held-out", "unseen.jsonl", "--publish", "--yes"];
+    let ran = improve(&world, &[&CASES[..], &flags].concat());
+    assert_eq!(rounds(ran.exits(0)), ["accepted"]);
+    let told = model.requests_for(PROPOSAL).last().unwrap().told();
+    assert!(told.contains("<issue>") && told.contains("<hard>") && !told.contains("<never>"), "{told}");
+    assert_eq!(github.writes(), ["POST /repos/operator/engine/pulls"]);
+}
