@@ -174,17 +174,28 @@ impl Ran {
     pub fn ends(&self, outcome: &str, reason_code: &str) -> &Self {
         let result = self.json();
         assert_eq!([&result["outcome"], &result["reason_code"]], [outcome, reason_code], "{}", self.stderr);
-        match outcome {
-            "verified" | "accepted" => self.exits(0),
-            "error" => self.exits(self.code.clamp(2, 3)),
-            _ => self.exits(1),
-        }
+        let codes: &[i32] = match outcome {
+            "verified" | "accepted" => &[0],
+            "error" => &[2, 3],
+            _ => &[1],
+        };
+        assert!(codes.contains(&self.code), "exit code {} for {outcome}", self.code);
+        self.satisfies_the_observer()
     }
 
     #[track_caller]
     pub fn verified(&self) -> &Self {
         assert_eq!(self.json()["outcome"], "verified", "{}", self.stderr);
-        self.exits(0)
+        self.exits(0).satisfies_the_observer()
+    }
+
+    /// So every honest run, of every shape, tests that the observer raises no false alarm.
+    #[track_caller]
+    fn satisfies_the_observer(&self) -> &Self {
+        if let Some(dir) = self.json()["run_dir"].as_str() {
+            World::new().run(&["verify", dir]).exits(0);
+        }
+        self
     }
 
     #[track_caller]

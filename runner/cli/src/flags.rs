@@ -61,7 +61,7 @@ impl RepoFlag {
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Model")]
 pub struct ModelFlags {
-    /// Such as anthropic/claude-sonnet-5-6 [env: RUNNER_MODEL] [default: by the key that is set]
+    /// Such as anthropic/claude-sonnet-5-5 [env: RUNNER_MODEL] [default: by the key that is set]
     #[arg(long, value_name = "PROVIDER/NAME")]
     pub model: Option<String>,
     /// A folder whose files replace the built-in prompts

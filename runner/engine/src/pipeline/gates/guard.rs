@@ -40,5 +40,10 @@ pub async fn guard(
             }
         }
     }
+    // A first implementation is only warned of what blocks a fix round.
+    let blockers: Vec<_> = findings.iter().filter(|it| it.blocks()).cloned().collect();
+    let blocks_too =
+        |it: &Finding| blockers.iter().any(|other| (&other.file, &other.message) == (&it.file, &it.message));
+    findings.retain(|it| it.blocks() || !blocks_too(it));
     Ok(Judged::new(Gate::Guardrails, head, findings))
 }
