@@ -1,18 +1,79 @@
 # shellcheck shell=bash
-# The programs that the tests and linters need, beside Rust itself.
+# The programs that the tests and linters need, beside Rust itself. Only what is missing is installed.
+
+# Outside the checkout, since a native sandbox shows no toolchain that lies in a git work tree.
+tools_dir=${RUNNER_CI_TOOLS:-/opt/runner-ci}
+
+# A program, and the Debian or conda-forge package that brings it.
+declare -A from_debian=(
+  [bash]=bash [chromium]=chromium [curl]=curl [docker]=docker.io [dockerd]=docker.io [g++]=g++ [gcc]=gcc
+  [gdb]=gdb [git]=git [javac]=default-jdk-headless [make]=make [man]=man-db [mmdebstrap]=mmdebstrap
+  [mvn]=maven [node]=nodejs [npm]=npm [openssl]=openssl [pip]=python3-pip [ps]=procps [python3]=python3
+  [redis-server]=redis-server [shellcheck]=shellcheck [ssh-keygen]=openssh-client
+)
+declare -A from_conda=([actionlint]=actionlint [cargo-deny]=cargo-deny [go]=go-nocgo [uv]=uv)
+
+has() { command -v "$1" >/dev/null; }
 
 as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
-install_tools() {
-  local packages=(mmdebstrap shellcheck chromium redis-server python3-venv openssh-client) missing=() package
-  command -v dockerd >/dev/null || packages+=(docker.io)
-  for package in "${packages[@]}"; do
-    dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+install_debian_packages() {
+  local missing=() program
+  for program in "${!from_debian[@]}"; do
+    has "$program" || missing+=("${from_debian[$program]}")
   done
-  if ((${#missing[@]})); then
-    as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+  python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+  ((${#missing[@]})) || return 0
+  echo "installing ${missing[*]}"
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -o Acquire::Retries=3 --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_conda_packages() {
+  local missing=() program verb=create
+  # Last, so that the Python that comes with uv does not replace the machine's.
+  export PATH=$PATH:$tools_dir/conda/bin
+  for program in "${!from_conda[@]}"; do
+    has "$program" || missing+=("${from_conda[$program]}")
+  done
+  ((${#missing[@]})) || return 0
+  if ! has micromamba; then
+    echo "error: these are missing, and so is micromamba, which installs them: ${missing[*]}" >&2
+    echo "Put micromamba, or the programs themselves, on PATH." >&2
+    return 1
   fi
+  echo "installing ${missing[*]}"
+  [[ -d $tools_dir/conda/conda-meta ]] && verb=install
+  micromamba "$verb" --quiet --yes --prefix "$tools_dir/conda" --channel conda-forge "${missing[@]}"
+}
+
+# securesystemslib checks our attestations independently, and zizmor audits the workflows.
+install_python_packages() {
+  export RUNNER_TEST_PYTHON=$tools_dir/python/bin/python
+  [[ -x $tools_dir/python/bin/zizmor ]] && return
+  echo "installing securesystemslib zizmor"
+  python3 -m venv --clear "$tools_dir/python"
+  "$RUNNER_TEST_PYTHON" -m pip install --quiet 'securesystemslib[crypto]~=1.6' 'zizmor~=1.33.1'
+}
+
+zizmor() { "$tools_dir/python/bin/zizmor" "$@"; }
+
+# Ubuntu's AppArmor denies the user namespaces that the native backend is made of.
+allow_user_namespaces() {
+  local switch=/proc/sys/kernel/apparmor_restrict_unprivileged_userns
+  if [[ -f $switch && $(<"$switch") != 0 ]]; then
+    echo "allowing unprivileged user namespaces until the next boot"
+    echo 0 | as_root tee "$switch" >/dev/null
+  fi
+}
+
+install_tools() {
+  [[ -w $tools_dir ]] || as_root install -d -o "$(id -u)" -g "$(id -g)" "$tools_dir"
+  install_debian_packages
+  install_conda_packages
+  install_python_packages
+  allow_user_namespaces
 }
