@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use http::Method;
 use runner_record::{Failure, Untrusted};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::client::Repeat;
@@ -61,6 +62,15 @@ struct Task {
     workflow_id: u64,
     event: String,
     run_attempt: u32,
+    /// A check run's suite, and a workflow run's.
+    check_suite: Suite,
+    check_suite_id: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Suite {
+    id: u64,
 }
 
 #[derive(Default, Deserialize)]
@@ -132,8 +142,22 @@ impl Status {
 impl GitHub {
     pub async fn checks(&self, repo: &RepoRef, commit: &str) -> Result<Vec<Check>, Failure> {
         let sha = escaped(commit);
-        let mut check_runs =
-            self.readable(&format!("/repos/{repo}/commits/{sha}/check-runs"), "check_runs").await?;
+        let of_commit = format!("/repos/{repo}/commits/{sha}");
+        let check_runs = self.readable::<Task>(&format!("{of_commit}/check-runs"), "check_runs").await?;
+        let runs = self.readable(&format!("/repos/{repo}/actions/runs?head_sha={sha}"), "workflow_runs").await?;
+        // The combined state is `pending` when there is no status at all, so only the list counts.
+        let statuses = self.readable::<Status>(&format!("{of_commit}/status"), "statuses").await?;
+        if let (Err(refusal), Err(_), Err(_)) = (&check_runs, &runs, &statuses) {
+            return Err(refusal.clone());
+        }
+
+        let mut runs: Vec<Task> = runs.unwrap_or_default();
+        runs.retain(|run| run.head_sha == commit || run.head_sha.is_empty());
+        let mut superseded: BTreeSet<_> = runs.iter().filter_map(|run| run.check_suite_id).collect();
+        keep_newest(&mut runs);
+        superseded.retain(|&suite| runs.iter().all(|run| run.check_suite_id != Some(suite)));
+        let mut check_runs = check_runs.unwrap_or_default();
+        check_runs.retain(|task| !superseded.contains(&task.check_suite.id));
         keep_newest(&mut check_runs);
         let mut checks: Vec<_> = check_runs
             .iter()
@@ -143,18 +167,10 @@ impl GitHub {
             })
             .collect();
 
-        let mut runs =
-            self.readable(&format!("/repos/{repo}/actions/runs?head_sha={sha}"), "workflow_runs").await?;
-        runs.retain(|run| run.head_sha == commit || run.head_sha.is_empty());
-        keep_newest(&mut runs);
         for run in runs {
             self.add_run(repo, &run, &mut checks).await?;
         }
-
-        // The combined state is `pending` when there is no status at all, so only the list counts.
-        let path = format!("/repos/{repo}/commits/{sha}/status");
-        let statuses: Vec<Status> = self.list(&path, Some("statuses"), MAX_PAGES).await?;
-        checks.extend(statuses.into_iter().map(Status::check));
+        checks.extend(statuses.into_iter().flatten().map(Status::check));
         Ok(checks)
     }
 
@@ -171,7 +187,8 @@ impl GitHub {
         };
         let mut jobs = Vec::new();
         if is_red(&whole) {
-            jobs = self.readable(&format!("/repos/{repo}/actions/runs/{}/jobs", run.id), "jobs").await?;
+            let path = format!("/repos/{repo}/actions/runs/{}/jobs", run.id);
+            jobs = self.readable::<Task>(&path, "jobs").await?.unwrap_or_default();
             jobs.retain(|job| is_red(&job.check()));
         }
         for job in &jobs {
@@ -189,11 +206,12 @@ impl GitHub {
         Ok(())
     }
 
-    /// Fine-grained tokens cannot read check runs, and the other sources still tell most of it.
-    async fn readable(&self, path: &str, field: &str) -> Result<Vec<Task>, Failure> {
+    /// The inner error is a source that the token may not read, as fine-grained tokens cannot read check
+    /// runs. The other sources still tell most of it.
+    async fn readable<T: DeserializeOwned>(&self, path: &str, field: &str) -> Result<Result<Vec<T>, Failure>, Failure> {
         match self.list(path, Some(field), MAX_PAGES).await {
-            Err(failure) if failure.code == "github_forbidden" && field == "check_runs" => Ok(Vec::new()),
-            tasks => tasks,
+            Err(failure) if failure.code != "github_forbidden" => Err(failure),
+            listed => Ok(listed),
         }
     }
 

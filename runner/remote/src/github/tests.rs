@@ -194,6 +194,35 @@ async fn a_check_that_ran_again_is_judged_by_its_newest_run() {
 }
 
 #[tokio::test]
+async fn the_jobs_of_a_superseded_workflow_run_do_not_count() {
+    let server = server();
+    let done = |id, name, conclusion| {
+        let suite = json!({ "id": id });
+        json!({ "id": id, "name": name, "status": "completed", "conclusion": conclusion, "check_suite": suite, "check_suite_id": id })
+    };
+    let runs = json!({ "workflow_runs": [done(1, "ci", "failure"), done(2, "ci", "success")] });
+    server.world().interrupt("/actions/runs", 1, Response::json(200, runs));
+    let jobs = json!({ "check_runs": [done(1, "old job", "failure"), done(2, "new job", "success")] });
+    server.world().interrupt("/check-runs", 1, Response::json(200, jobs));
+    let sha = server.git(WIDGET, &["rev-parse", "HEAD"]);
+    let checks = client(&server, TOKEN).await.checks(&widget(), &sha).await.unwrap();
+    assert_eq!(checks.iter().map(|check| check.state).collect::<Vec<_>>(), [CheckState::Passed; 2]);
+}
+
+#[tokio::test]
+async fn ci_is_unreadable_only_when_every_source_refuses() {
+    let server = server();
+    server.set_ci(|_| Ci::Red("1 failed".into()));
+    let (github, sha) = (client(&server, TOKEN).await, server.git(WIDGET, &["rev-parse", "HEAD"]));
+    let refuse = |source| server.world().interrupt(source, u32::MAX, Response::error(403, "Resource not accessible"));
+    refuse("/status");
+    refuse("/actions/runs");
+    assert_eq!(github.checks(&widget(), &sha).await.unwrap()[0].state, CheckState::Failed);
+    refuse("/check-runs");
+    assert_eq!(github.checks(&widget(), &sha).await.unwrap_err().code, "github_forbidden");
+}
+
+#[tokio::test]
 async fn gh_is_asked_for_a_stored_login_and_never_shown_the_variables() {
     let dir = tempfile::tempdir().unwrap();
     let script = "printf '#!/bin/sh\\necho \"stored-$4$GH_TOKEN\"\\n' > gh && chmod +x gh";
