@@ -47,6 +47,20 @@ fn a_resumed_run_starts_from_the_patch_and_findings_and_passes_every_gate_again(
 }
 
 #[test]
+fn a_finding_that_the_resumed_fixer_hands_back_stays_a_person_s() {
+    let mut world = World::new();
+    sample::plant(&world);
+    let objection = submit_review([finding("blocker", "calc.sh", "is this the right design?", false)]);
+    let _model = world.model(sample::clean_fix().on("submit_review", [objection]));
+    world.fix(&["--out", "first"]).ends("needs_human", "review_failed");
+
+    let decline = serde_json::json!({"title": "t", "summary": "s", "not_mechanical": "a maintainer must say"});
+    let model = world.model(Script::fixing([call("submit_fix", decline)]));
+    resume(&world, &[]).ends("needs_human", "review_failed").says("a maintainer must say");
+    assert!(model.requests_for("submit_review")[0].prompt().contains("is this the right design?"));
+}
+
+#[test]
 fn resuming_does_not_launder_what_a_guardrail_stopped() {
     let mut world = World::new();
     sample::plant(&world);

@@ -61,9 +61,6 @@ impl Pipeline {
         if self.advance(&work.collected.tree, work.claim.as_ref()) {
             self.keep(work, &subject).await?;
         }
-        if round.gate.is_none() && !matches!(self.machine.next(), super::Action::End(_)) {
-            self.outside_findings.clear();
-        }
         Ok(())
     }
 
@@ -95,6 +92,8 @@ impl Pipeline {
         let moved = self.machine.head() != &before;
         if moved {
             self.claim_before_round = self.claim.clone();
+            self.outside_findings.clear();
+            self.declined = None;
         }
         moved
     }
@@ -110,10 +109,10 @@ impl Pipeline {
 
     fn note_declined(&mut self, gate: Option<Gate>, why: &Untrusted) {
         let message = format!("the fixer says that this is not mechanical: {}", why.as_data());
-        let finding = Finding::judgment(gate.unwrap_or(Gate::Test), message);
+        let finding = Finding::judgment(gate.unwrap_or(Gate::Review), message);
         match gate.and_then(|gate| self.results.get_mut(&(self.machine.head().clone(), gate))) {
             Some(result) => result.findings.push(finding),
-            None => self.outside_findings.push(finding),
+            None => self.declined = Some(finding),
         }
     }
 

@@ -78,8 +78,10 @@ pub struct Pipeline {
     claim: Option<Claim>,
     claim_before_round: Option<Claim>,
     results: BTreeMap<(Candidate, Gate), GateResult>,
-    /// The problems for a fix round that no local gate asked for.
+    /// What CI or a parent run found in the head, until a round changes it.
     outside_findings: Vec<Finding>,
+    /// The fixer's word that those are a person's to judge.
+    declined: Option<Finding>,
     /// What each fix round tried, and what came of it.
     attempts: Vec<String>,
     /// The model's latest explanation: triage's reason, or why it changed nothing.
@@ -140,6 +142,7 @@ impl Pipeline {
             claim_before_round: None,
             results: BTreeMap::new(),
             outside_findings,
+            declined: None,
             attempts: Vec::new(),
             said,
             phase: None,
@@ -154,7 +157,7 @@ impl Pipeline {
             if let Action::End(ending) = action {
                 let mut findings = self.open_findings();
                 if matches!(ending, machine::Ending::CiRed(_)) {
-                    findings.append(&mut self.outside_findings);
+                    findings.extend(self.outside_findings.drain(..).chain(self.declined.take()));
                 }
                 break verdicts::decision(ending, findings, &self.said);
             }

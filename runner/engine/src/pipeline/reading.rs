@@ -43,14 +43,17 @@ impl Pipeline {
             .findings(
                 "Changes to confirm. Report a blocker for each, unless the report calls for exactly that change",
                 &self.findings(Gate::Guardrails),
-            );
-        let findings = match self.hear::<Review>(Role::Review, brief, &mut sandbox).await? {
+            )
+            .findings("What an earlier run found in this very change. Report again what still holds", &self.outside_findings);
+        let mut findings = match self.hear::<Review>(Role::Review, brief, &mut sandbox).await? {
             Ok(review) => review.findings(),
             Err(Stop::Unreadable(why) | Stop::Stuck(why)) => {
                 vec![Finding::judgment(Gate::Review, format!("the review could not be read: {why}"))]
             }
             Err(stop) => return Err(stop.into()),
         };
+        // Resuming must not be a way to ask again until some review says yes.
+        findings.extend(self.declined.clone());
         Ok(Judged::new(Gate::Review, &self.history.head().tree, findings))
     }
 
