@@ -115,7 +115,8 @@ impl Manners {
         let summary = summary.clipped(4000);
         let message =
             format!("{}\n\n{}", self.subject_line(title), trailer.replace_all(summary.as_data(), "").trim());
-        Untrusted::new(closing.replace_all(message.trim_end(), "$1 issue $2")).for_terminal() + "\n"
+        let message = closing.replace_all(message.trim_end(), "$1 issue $2");
+        Untrusted::new(pattern!(r"\B@(\w)").replace_all(&message, "@ $1")).for_terminal() + "\n"
     }
 
     pub(super) fn subject_line(&self, title: &Untrusted) -> String {
@@ -228,12 +229,12 @@ mod tests {
     }
 
     #[test]
-    fn a_commit_signs_for_nobody_and_closes_nothing() {
+    fn a_commit_signs_for_nobody_mentions_nobody_and_closes_nothing() {
         let manners = manners("Sign the DCO with `git commit -s`.");
         let summary =
-            Untrusted::new("Why. Closes: a/b#3\n\nSigned-off-by: A <a@example.com>\nCo-authored-by: B");
+            Untrusted::new("Why, @you? me@example.com Closes: a/b#3\n\nSigned-off-by: A <a@example.com>\nCo-authored-by: B");
         let message = manners.commit_message(&Untrusted::new("Fix #9"), &summary);
-        assert_eq!(message, "Fix issue #9\n\nWhy. Closes issue a/b#3\n");
+        assert_eq!(message, "Fix issue #9\n\nWhy, @ you? me@example.com Closes issue a/b#3\n");
         assert!(manners.requests[0].as_data().contains("signs nothing"));
     }
 }
