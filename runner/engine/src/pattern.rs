@@ -10,3 +10,23 @@ macro_rules! regex {
 }
 
 pub(crate) use regex;
+
+/// [`regex!`] where words and digits mean ASCII ones, whose classes compile far faster than Unicode's.
+macro_rules! ascii_regex {
+    ($pattern:expr) => {
+        $crate::pattern::regex!(&$crate::pattern::with_ascii_classes(&$pattern))
+    };
+}
+
+pub(crate) use ascii_regex;
+
+pub(crate) fn with_ascii_classes(pattern: &str) -> String {
+    let classes = [
+        (r"\b", r"(?-u:\b)"),
+        (r"\B", r"(?-u:\B)"),
+        (r"\w", "[[:word:]]"),
+        (r"\W", "[[:^word:]]"),
+        (r"\d", "[0-9]"),
+    ];
+    classes.iter().fold(pattern.to_owned(), |pattern, (short, ascii)| pattern.replace(short, ascii))
+}

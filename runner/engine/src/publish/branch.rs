@@ -143,7 +143,7 @@ impl Push<'_> {
                 Err(failure) => failure,
             };
             let why = failure.message.as_data();
-            if super::pattern!(r"(?i)workflows?`? (scope|permission)").is_match(why) {
+            if crate::pattern::ascii_regex!(r"(?i)workflows?`? (scope|permission)").is_match(why) {
                 // Upstream's own changes to its workflows count as ours while the fork lacks them.
                 if std::mem::take(&mut may_sync) && self.sync_fork().await {
                     continue;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::pattern;
+use crate::pattern::ascii_regex;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Section {
@@ -34,7 +34,7 @@ impl Fence {
 
 /// A line that is all bold counts as a heading, since templates use it as one.
 pub(super) fn sections(markdown: &str) -> Vec<Section> {
-    let heading = pattern!(r"^(?:#{1,6} +(.*?)[ #]*|\*\*([^*]+)\*\*:? *)$");
+    let heading = ascii_regex!(r"^(?:#{1,6} +(.*?)[ #]*|\*\*([^*]+)\*\*:? *)$");
     let (mut sections, mut current, mut fence) = (Vec::new(), Section::default(), Fence::default());
     for line in markdown.lines() {
         match (!fence.covers(line)).then(|| heading.captures(line)).flatten() {
@@ -52,12 +52,12 @@ pub(super) fn sections(markdown: &str) -> Vec<Section> {
 }
 
 pub(super) fn without_comments(markdown: &str) -> Cow<'_, str> {
-    pattern!(r"(?s)<!--.*?(-->|\z)").replace_all(markdown, "")
+    ascii_regex!(r"(?s)<!--.*?(-->|\z)").replace_all(markdown, "")
 }
 
 /// With each link and image reduced to its words.
 pub(super) fn without_links(markdown: &str) -> Cow<'_, str> {
-    pattern!(r"!?\[([^\]\[]*)\]\([^)]*\)").replace_all(markdown, "$1")
+    ascii_regex!(r"!?\[([^\]\[]*)\]\([^)]*\)").replace_all(markdown, "$1")
 }
 
 /// At most `max_chars`, in whole lines: half a code span or an unclosed fence would let foreign text out.

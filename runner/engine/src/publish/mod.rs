@@ -46,21 +46,3 @@ pub fn needs_yes() -> Failure {
     Failure::input("needs_yes", "there is no terminal on which to ask before opening a pull request")
         .hint("add --yes to publish unattended")
 }
-
-/// A pattern that is part of the source, compiled once.
-macro_rules! pattern {
-    ($source:expr) => {{
-        static PATTERN: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| $crate::publish::ascii_pattern(&$source));
-        &*PATTERN
-    }};
-}
-use pattern;
-
-/// Words and digits mean ASCII ones, whose classes compile far faster than Unicode's.
-fn ascii_pattern(source: &str) -> regex::Regex {
-    let classes = [(r"\b", r"(?-u:\b)"), (r"\w", "[[:word:]]"), (r"\W", "[[:^word:]]"), (r"\d", "[0-9]")];
-    let source =
-        classes.iter().fold(source.to_owned(), |source, (short, ascii)| source.replace(short, ascii));
-    regex::Regex::new(&source).expect("a built-in pattern is valid")
-}

@@ -3,7 +3,8 @@
 use runner_record::Failure;
 use runner_remote::github::{GitHub, Issue, IssueRef, Pull, Repository, Viewer};
 
-use super::{Wishes, pattern};
+use super::Wishes;
+use crate::pattern::ascii_regex;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Obstacle {
@@ -107,7 +108,7 @@ pub(super) fn turned_down(pull: &Pull) -> Obstacle {
 
 /// A passing mention in the body is no claim on the issue.
 fn claims(issue: &IssueRef, title: &str, body: &str) -> bool {
-    let reference = pattern!(
+    let reference = ascii_regex!(
         r"(?i)(\b(?:clos|fix|resolv|address)(?:e|es|ed|ing)?\b:?\s*(?:for\s+)?(?:issue\s+)?)?(?:(?:https?://[\w.:-]+/)?([\w.-]+/[\w.-]+)(?:#|/issues/)|#|\bGH-)(\d+)\b"
     );
     let names_issue = |text, needs_keyword: bool| {

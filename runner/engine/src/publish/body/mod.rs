@@ -8,7 +8,7 @@ use runner_remote::github::{MAX_BODY_CHARS, MAX_TITLE_CHARS};
 
 use super::candidate::Candidate;
 use super::markdown::{self, Section};
-use super::pattern;
+use crate::pattern::ascii_regex;
 
 pub(super) fn title(candidate: &Candidate) -> String {
     let title = candidate.run.title();
@@ -22,7 +22,7 @@ pub(super) fn title(candidate: &Candidate) -> String {
 fn inert_title(title: &Untrusted) -> String {
     let visible = title.one_line(MAX_TITLE_CHARS).for_terminal();
     let title =
-        pattern!(r"(?i)(@)(\w)|(#|\bGH-|/issues/|/pull/)(\d)").replace_all(&visible, "$1$3\u{200B}$2$4");
+        ascii_regex!(r"(?i)(@)(\w)|(#|\bGH-|/issues/|/pull/)(\d)").replace_all(&visible, "$1$3\u{200B}$2$4");
     Untrusted::new(title).one_line(MAX_TITLE_CHARS).as_data().to_owned()
 }
 

@@ -2,8 +2,8 @@
 
 use runner_record::Untrusted;
 
+use crate::pattern::ascii_regex;
 use crate::publish::markdown::{self, Fence, Section};
-use crate::publish::pattern;
 
 const MAX_TEMPLATE_BYTES: usize = 16_000;
 
@@ -58,18 +58,20 @@ impl Topic {
     fn of(heading: &str) -> Option<Self> {
         let topics = [
             (
-                pattern!(r"(?i)check ?list|\b(type|kind)s? of|breaking|screenshot|release note|changelog"),
+                ascii_regex!(
+                    r"(?i)check ?list|\b(type|kind)s? of|breaking|screenshot|release note|changelog"
+                ),
                 None,
             ),
-            (pattern!(r"(?i)\b(ai|llms?|genai)\b"), Some(Topic::Ai)),
-            (pattern!(r"(?i)\b(test|verif|validat)"), Some(Topic::Testing)),
+            (ascii_regex!(r"(?i)\b(ai|llms?|genai)\b"), Some(Topic::Ai)),
+            (ascii_regex!(r"(?i)\b(test|verif|validat)"), Some(Topic::Testing)),
             (
-                pattern!(r"(?i)descri|summary|overview|\bwhat (does|did|chang|this)|^what\W*$"),
+                ascii_regex!(r"(?i)descri|summary|overview|\bwhat (does|did|chang|this)|^what\W*$"),
                 Some(Topic::What),
             ),
-            (pattern!(r"(?i)\b(why|motivation|cause|problem|rationale|background)"), Some(Topic::Why)),
-            (pattern!(r"(?i)\b(issue|ticket|related|closes|fixes)"), Some(Topic::Issue)),
-            (pattern!(r"(?i)\b(change|solution|purpose|approach)"), Some(Topic::What)),
+            (ascii_regex!(r"(?i)\b(why|motivation|cause|problem|rationale|background)"), Some(Topic::Why)),
+            (ascii_regex!(r"(?i)\b(issue|ticket|related|closes|fixes)"), Some(Topic::Issue)),
+            (ascii_regex!(r"(?i)\b(change|solution|purpose|approach)"), Some(Topic::What)),
         ];
         topics.into_iter().find(|(words, _)| words.is_match(heading))?.1
     }
@@ -77,9 +79,9 @@ impl Topic {
 
 /// The template's lists and unticked boxes, with its words made inert and its placeholders left out.
 fn inert_text(text: &str) -> String {
-    let item = pattern!(r"^( *)(?:[-*+]|\d+\.) +(\[[ xX]?\] *)?(.*)$");
+    let item = ascii_regex!(r"^( *)(?:[-*+]|\d+\.) +(\[[ xX]?\] *)?(.*)$");
     let placeholder =
-        pattern!(r"(?i)^[[:punct:] ]*(?:(?:(?:clos|fix|resolv)e?[sd]?\W*)+#.*|signed-off-by:.*)?$");
+        ascii_regex!(r"(?i)^[[:punct:] ]*(?:(?:(?:clos|fix|resolv)e?[sd]?\W*)+#.*|signed-off-by:.*)?$");
     let mut fence = Fence::default();
     let lines =
         text.lines().filter(|line| !fence.covers(line)).filter_map(|line| match item.captures(line) {
@@ -98,7 +100,7 @@ fn inert_text(text: &str) -> String {
 fn inert_words(line: &str) -> String {
     let words = markdown::without_links(line.trim()).replace("**", "");
     let is_plain = words.chars().all(|c| c.is_alphanumeric() || " .,;:!?'\"()/-".contains(c))
-        && !pattern!(r"(?i)://|www\.|GH-\d").is_match(&words);
+        && !ascii_regex!(r"(?i)://|www\.|GH-\d").is_match(&words);
     if is_plain { words } else { Untrusted::new(words).for_markdown() }
 }
 

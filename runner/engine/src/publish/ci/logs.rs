@@ -2,7 +2,7 @@
 
 use runner_record::Untrusted;
 
-use crate::publish::pattern;
+use crate::pattern::ascii_regex;
 
 const TAIL_LINES: usize = 80;
 const MAX_EARLIER_ERRORS: usize = 12;
@@ -12,7 +12,7 @@ const MAX_BYTES: usize = 12_000;
 
 /// The failed step's command, its first errors and its last lines, without time stamps or colours.
 pub(super) fn excerpt(log: &Untrusted) -> String {
-    let noise = pattern!(r"(?m)^\u{FEFF}?[0-9]{4}-[0-9-]+T[0-9:.]+Z ?|\x1b\[[0-9;?]*[A-Za-z]");
+    let noise = ascii_regex!(r"(?m)^\u{FEFF}?[0-9]{4}-[0-9-]+T[0-9:.]+Z ?|\x1b\[[0-9;?]*[A-Za-z]");
     let log = noise.replace_all(log.as_data(), "");
     let lines: Vec<_> = log.lines().collect();
     // Later steps clean up, or fail only because this one did.
@@ -25,7 +25,8 @@ pub(super) fn excerpt(log: &Untrusted) -> String {
 
     let tail = step.len().saturating_sub(TAIL_LINES);
     let mut wanted: Vec<_> = (0..step.len()).map(|index| index == 0 || index >= tail).collect();
-    let error = pattern!(r"\b(FAIL(ED)?|ERROR|Traceback|panicked|not ok)\b|[Ee]rror(\[\w+\])?:|##\[error\]");
+    let error =
+        ascii_regex!(r"\b(FAIL(ED)?|ERROR|Traceback|panicked|not ok)\b|[Ee]rror(\[\w+\])?:|##\[error\]");
     for index in (0..tail).filter(|&index| error.is_match(step[index])).take(MAX_EARLIER_ERRORS) {
         wanted[index.saturating_sub(2)..=index + LINES_AFTER_ERROR].fill(true);
     }
@@ -42,10 +43,10 @@ pub(super) fn excerpt(log: &Untrusted) -> String {
 
 /// A test that fails is ours to look at, whatever it says of the network.
 pub(super) fn blames_infrastructure(excerpt: &str) -> bool {
-    let fault = pattern!(
+    let fault = ascii_regex!(
         r"(?i)runner has received a shutdown signal|lost communication with the server|not acquired by runner|no space left on device|could not resolve host|temporary failure (in name resolution|resolving)|failed to download action|tls handshake timeout|connection (reset by peer|timed out)|\b(ECONNRESET|ETIMEDOUT|EAI_AGAIN)\b|toomanyrequests|rate limit exceeded|\b(429 too many requests|502 bad gateway|503 service (temporarily )?unavailable|504 gateway time-?out)|hash sum mismatch"
     );
-    let verdict_on_code = pattern!(
+    let verdict_on_code = ascii_regex!(
         r"(?m)\bFAIL(ED)?\b|Assertion|panicked at|^not ok |error\[E\d|\b[1-9]\d* (failed|failing)\b"
     );
     fault.is_match(excerpt) && !verdict_on_code.is_match(excerpt)

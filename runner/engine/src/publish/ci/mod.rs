@@ -14,7 +14,7 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use super::candidate::Candidate;
-use super::pattern;
+use crate::pattern::ascii_regex;
 
 const FIRST_POLL: Duration = Duration::from_secs(1);
 const SLOWEST_POLL: Duration = Duration::from_secs(30);
@@ -226,9 +226,9 @@ fn is_red(check: &Check) -> bool {
 
 /// A check that is red or pending until somebody signs or authorizes, which no commit can change.
 fn needs_a_person(check: &Check) -> bool {
-    let by_name = pattern!(r"(?i)\b(dco|cla|easycla)\b|^tide$").is_match(check.name.as_data());
+    let by_name = ascii_regex!(r"(?i)\b(dco|cla|easycla)\b|^tide$").is_match(check.name.as_data());
     let by_summary = check.job.is_none()
-        && pattern!(r"(?i)^(authorization required|(awaiting|waiting for|needs|requires) .{0,30}approv)|must be a member")
+        && ascii_regex!(r"(?i)^(authorization required|(awaiting|waiting for|needs|requires) .{0,30}approv)|must be a member")
             .is_match(check.summary.as_data());
     (is_red(check) || check.state == CheckState::Pending) && (by_name || by_summary)
 }

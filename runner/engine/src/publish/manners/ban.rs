@@ -5,8 +5,8 @@
 
 use runner_record::Untrusted;
 
+use crate::pattern::ascii_regex;
 use crate::publish::markdown::{self, Fence};
-use crate::publish::pattern;
 
 const AI: &str = r"(?:(?:gen(?:erative)?[ -]?)?(?:ai|artificial intelligence)|llms?|(?:large[ -])?language[ -]models?|chatgpt|(?:github )?copilot|claude(?: code)?|(?:coding|autonomous) (?:agents?|assistants?)|generative (?:tools|models))";
 const MADE: &str = r"(?:generated|assisted|written|authored|produced|created|made|developed|derived|aided)";
@@ -23,7 +23,7 @@ pub(super) struct Stance {
 pub(super) fn stance(document: &str) -> Stance {
     let mut stance = Stance::default();
     // Most documents never mention it, and are spared the larger patterns.
-    let mentions_ai = pattern!(
+    let mentions_ai = ascii_regex!(
         r"\b(gen)?ai\b|llm|artificial|language.model|chatgpt|copilot|claude|agent|assistant|generative|vibe|machine.gen"
     );
     for sentence in sentences(document) {
@@ -45,7 +45,7 @@ pub(super) fn stance(document: &str) -> Stance {
 }
 
 fn sentences(document: &str) -> Vec<String> {
-    let starts_block = pattern!(r"^[ >]*(?:(?:[-*+]|\d+\.) +(?:\[.\] *)?|#+ +|\[![A-Z]+\]|$)");
+    let starts_block = ascii_regex!(r"^[ >]*(?:(?:[-*+]|\d+\.) +(?:\[.\] *)?|#+ +|\[![A-Z]+\]|$)");
     let (mut text, mut fence) = (String::new(), Fence::default());
     for line in document.lines().filter(|line| !fence.covers(line)) {
         let rest = starts_block.replace(line, "\n");
@@ -61,7 +61,7 @@ fn sentences(document: &str) -> Vec<String> {
         .replace(['*', '`'], "")
         .replace("__", "");
     // The stop of an abbreviation, such as "e.g." or "A.I.", ends no sentence.
-    let text = pattern!(r"([^.]{2}[.!?]) ").replace_all(&text, "$1\n");
+    let text = ascii_regex!(r"([^.]{2}[.!?]) ").replace_all(&text, "$1\n");
     text.lines()
         .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
         .filter(|line| !line.is_empty())
@@ -75,25 +75,25 @@ fn marked(sentence: &str) -> String {
     let plain: String = plain.chars().filter(char::is_ascii).collect();
     // A refusal reaches no further than its own clause.
     let plain = plain.replace(", but ", "; ").replace(" however", ";");
-    let plain = pattern!(r" ?\([^)]{0,80}\)").replace_all(&plain, "");
-    let plain =
-        pattern!(format!(r"\b{AI}(?:(?:/| or | and |, (?:or |and )?| ){AI})*\b")).replace_all(&plain, "AI");
-    let by_ai = pattern!(format!(
+    let plain = ascii_regex!(r" ?\([^)]{0,80}\)").replace_all(&plain, "");
+    let plain = ascii_regex!(format!(r"\b{AI}(?:(?:/| or | and |, (?:or |and )?| ){AI})*\b"))
+        .replace_all(&plain, "AI");
+    let by_ai = ascii_regex!(format!(
         r"(?x) (?:AI|\bmachine)[\ -]{MADE} | \bvibe[\ -]?coded
         | \b{MADE},?\ (?:[\w,-]+\ ){{0,7}}?(?:by|with|using|from|through|via)\ (?:[\w,-]+\ ){{0,7}}?AI
         | AI\ (?:output|content|assistance|usage|use|involved)\b"
     ));
     let plain = by_ai.replace_all(&plain, "BYAI");
     // These need the words around them, which are kept.
-    let in_context = pattern!(format!(
+    let in_context = ascii_regex!(format!(
         r"\b((?:{WORK} (?:from|by|that (?:use|had|involve)|involving|with) |use of |us(?:e|ing) |no[ -]|(?:accept|allow|permit) |^)(?:any |an |a )?)AI(?:[ -](?:based|powered))?(?: coding)?(?: (?:tools?|tooling|agents?|assistants?|bots?))?(\W*$|[,;:]| (?:is|are|will|may|must|should|policy|allowed|here|at all|of any|in any|for any|such as|like|or (?:other|similar)|to (?:write|generate|create|author|produce|make|contribute)|(?:in|on|for) (?:this|the|your|our) (?:project|repo\w*|{WORK})|(?:(?:in|for|when|while) )?{WORK})\b)"
     ));
     let plain = in_context.replace_all(&plain, "${1}BYAI$2");
-    pattern!(format!(r"\bAI ({WORK})\b")).replace_all(&plain, "BYAI $1").into_owned()
+    ascii_regex!(format!(r"\bAI ({WORK})\b")).replace_all(&plain, "BYAI $1").into_owned()
 }
 
 fn refuses(words: &str) -> bool {
-    let refusal = pattern!(
+    let refusal = ascii_regex!(
         r"(?x)
           \b(?:not|never|no\ longer|unable\ to)\ (?:\w+ly\ |able\ to\ |be\ |allowed\ to\ |permitted\ to\ )*
             (?:accept|allow|permit|merge|want|welcome|tolerate|take|consider|submit|send|open|contribute|use|include|contain)(?:ing)?\b[^;]*BYAI
@@ -108,7 +108,7 @@ fn refuses(words: &str) -> bool {
         | (?:^|\b(?:a|strict|absolutely|accepts?|allows?|please,?)\ |:\ )no[\ -](?:\w+\ )?BYAI"
     );
     // "We do not ban …" and "is not a reason to …" say the opposite.
-    let denial = pattern!(
+    let denial = ascii_regex!(
         r"\bnot (?:\w+ ){0,2}(?:ban|prohibit|forbid|discourage|mean|because|a reason)|\b(?:some|other|many) projects|\bno BYAI[ -~]* (?:was|were) "
     );
     refusal.is_match(words) && !denial.is_match(words)
@@ -116,17 +116,17 @@ fn refuses(words: &str) -> bool {
 
 /// Such as "must be written by a person, without AI".
 fn wants_people(sentence: &str) -> bool {
-    pattern!(format!(
+    ascii_regex!(format!(
         r"\bmust be (?:\w+ly )?(?:human-)?(?:written|authored|made)[^;]*\b(?:without|with no|not by|not) (?:the |any )?(?:(?:use|help|aid|assistance) (?:of|from) )?(?:an? )?{AI}\b"
     ))
     .is_match(sentence)
 }
 
 fn is_conditional(words: &str) -> bool {
-    let summarily = pattern!(
+    let summarily = ascii_regex!(
         r"\bwithout (?:any |further |prior )*(?:review\W*$|review,|notice|warning|comment|discussion|explanation|exception|consideration)|\b(?:even if|with or without)\b"
     );
-    let condition = pattern!(
+    let condition = ascii_regex!(
         r"(?x) \b(?:unless|without|until|except|if\ you|if\ they|if\ the|only\ if|as\ long\ as|slop|spam\w*|blind\w*|raw|verbatim|as-is|repeated|bulk|mass|large)\b
         | \bun(?:disclosed|reviewed|tested|verified|supervised|edited|checked|vetted|attended|marked|label+ed) | \blow[\ -](?:effort|quality)
         | \b(?:understand|explain|lacks?|lacking|fails?\ to|no\ human)\b | \bnot\ (?:been\ |personally\ |fully\ )*(?:reviewed|read|tested|verified|disclosed?|follow|meet)\b
@@ -136,15 +136,15 @@ fn is_conditional(words: &str) -> bool {
 }
 
 fn is_about_something_else(words: &str) -> bool {
-    let other = pattern!(
+    let other = ascii_regex!(
         r"(?x) \b(?:(?:pull\ request|pr|commit|code|issue)\ )?(?:descriptions?|titles?|messages?|comments?|summar(?:y|ies)|trailers?)\b | \bcode\ (?:reviews?|discourse)\b
         | \b(?:issues?|reports?|art|artwork|assets?|images?|media|music|translations?|documentation|docs|communications?|repl(?:y|ies)|respon(?:d|ses?)|answers?|discussions?|prose|text|tests|runtime)\b"
     );
-    let never_a_ban = pattern!(
+    let never_a_ban = ascii_regex!(
         r"co-?author|attribution|footer|signature|good.first.issue|api.key|secret|\bBYAI (?:directly|calls?)\b"
     );
     let rest = other.replace_all(words, "");
-    never_a_ban.is_match(words) || (rest != words && !pattern!(format!(r"\b{WORK}\b")).is_match(&rest))
+    never_a_ban.is_match(words) || (rest != words && !ascii_regex!(format!(r"\b{WORK}\b")).is_match(&rest))
 }
 
 #[cfg(test)]

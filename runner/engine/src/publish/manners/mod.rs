@@ -6,8 +6,9 @@ use runner_record::event::Hosted;
 use runner_record::{Failure, Untrusted};
 use runner_remote::github::{GitHub, RepoRef};
 
-use super::{markdown, pattern};
+use super::markdown;
 use crate::git::Repo;
+use crate::pattern::ascii_regex;
 
 const MAX_DOCUMENTS: usize = 24;
 /// Of each document: what is searched for a ban, and what a model is shown.
@@ -94,9 +95,10 @@ impl Manners {
                     )
                 }
             }
-            manners.conventional_commits |= pattern!(r"(?i)conventional[ -]?commit").is_match(&document.text);
+            manners.conventional_commits |=
+                ascii_regex!(r"(?i)conventional[ -]?commit").is_match(&document.text);
         }
-        let agreement = pattern!(r"\b(DCO|CLA)\b|(?i)signed-off-by|contributor licen[sc]e agreement");
+        let agreement = ascii_regex!(r"\b(DCO|CLA)\b|(?i)signed-off-by|contributor licen[sc]e agreement");
         if let Some(document) = documents.iter().find(|document| agreement.is_match(&document.text)) {
             let request =
                 format!("{} speaks of a sign-off or a CLA; runner signs nothing for you", document.path);
@@ -108,25 +110,25 @@ impl Manners {
     /// A commit message in the project's style, from a model's words. It closes no issue, and credits
     /// or signs for nobody.
     pub fn commit_message(&self, title: &Untrusted, summary: &Untrusted) -> String {
-        let trailer = pattern!(r"(?im)^[ \t]*[a-z-]+-by:.*\n?");
-        let closing = pattern!(
+        let trailer = ascii_regex!(r"(?im)^[ \t]*[a-z-]+-by:.*\n?");
+        let closing = ascii_regex!(
             r"(?i)\b((?:close|resolve)[sd]?|fix(?:e[sd])?):?\s+((?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://[!-~]+/(?:issues|pull)/\d)"
         );
         let summary = summary.clipped(4000);
         let message =
             format!("{}\n\n{}", self.subject_line(title), trailer.replace_all(summary.as_data(), "").trim());
         let message = closing.replace_all(message.trim_end(), "$1 issue $2");
-        Untrusted::new(pattern!(r"\B@(\w)").replace_all(&message, "@ $1")).for_terminal() + "\n"
+        Untrusted::new(ascii_regex!(r"\B@(\w)").replace_all(&message, "@ $1")).for_terminal() + "\n"
     }
 
     pub(super) fn subject_line(&self, title: &Untrusted) -> String {
         let title = title.one_line(200).as_data().to_owned();
-        if !self.conventional_commits || pattern!(r"^[a-z]+(\([^)]+\))?!?: ").is_match(&title) {
+        if !self.conventional_commits || ascii_regex!(r"^[a-z]+(\([^)]+\))?!?: ").is_match(&title) {
             return title;
         }
-        let mut words = pattern!(r"^(?i:fix:?) ").replace(&title, "").into_owned();
+        let mut words = ascii_regex!(r"^(?i:fix:?) ").replace(&title, "").into_owned();
         // A name such as `URL` or `JsonParser` keeps its capitals.
-        if pattern!(r"^[A-Z][a-z']*( |$)").is_match(&words) {
+        if ascii_regex!(r"^[A-Z][a-z']*( |$)").is_match(&words) {
             words[..1].make_ascii_lowercase();
         }
         format!("fix: {words}")
@@ -136,9 +138,9 @@ impl Manners {
 impl Kind {
     fn of(path: &str) -> Option<Self> {
         let path = path.to_ascii_lowercase();
-        let place = pattern!(r"^(?:\.github/|docs?/)?([a-z0-9_/-]+)(?:\.(?:md|markdown|rst|txt|adoc))?$");
+        let place = ascii_regex!(r"^(?:\.github/|docs?/)?([a-z0-9_/-]+)(?:\.(?:md|markdown|rst|txt|adoc))?$");
         let name = place.captures(&path)?[1].replace('-', "_");
-        let is_ai_policy = pattern!(
+        let is_ai_policy = ascii_regex!(
             r"^(contributing/)?(no_)?(gen(erative)?_?)?(ai|llms?)(_(tools?|usage|use|contributions?|policy|guidelines))*$"
         );
         match name.as_str() {
@@ -150,7 +152,7 @@ impl Kind {
                 Some(Kind::AiPolicy)
             }
             "pull_request_template" => Some(Kind::Template),
-            name => pattern!(r"^pull_request_template/.*(bug|fix|default|template)")
+            name => ascii_regex!(r"^pull_request_template/.*(bug|fix|default|template)")
                 .is_match(name)
                 .then_some(Kind::Template),
         }
@@ -167,7 +169,7 @@ async fn documents(repo: &Repo, tree: &str, prefix: &str) -> Result<Vec<Document
         let bytes = &bytes[..bytes.len().min(MAX_READ_BYTES)];
         let mut text = String::from_utf8_lossy(bytes).trim_start_matches('\u{FEFF}').to_owned();
         if kind == Kind::General {
-            let on_topic = pattern!(r"(?i)contribut|polic|\b(ai|llms?)\b");
+            let on_topic = ascii_regex!(r"(?i)contribut|polic|\b(ai|llms?)\b");
             let sections =
                 markdown::sections(&text).into_iter().filter(|section| on_topic.is_match(&section.heading));
             text = sections.map(|section| section.text + "\n\n").collect();
@@ -231,8 +233,9 @@ mod tests {
     #[test]
     fn a_commit_signs_for_nobody_mentions_nobody_and_closes_nothing() {
         let manners = manners("Sign the DCO with `git commit -s`.");
-        let summary =
-            Untrusted::new("Why, @you? me@example.com Closes: a/b#3\n\nSigned-off-by: A <a@example.com>\nCo-authored-by: B");
+        let summary = Untrusted::new(
+            "Why, @you? me@example.com Closes: a/b#3\n\nSigned-off-by: A <a@example.com>\nCo-authored-by: B",
+        );
         let message = manners.commit_message(&Untrusted::new("Fix #9"), &summary);
         assert_eq!(message, "Fix issue #9\n\nWhy, @ you? me@example.com Closes issue a/b#3\n");
         assert!(manners.requests[0].as_data().contains("signs nothing"));
