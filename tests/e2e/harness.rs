@@ -1,5 +1,4 @@
 //! A private home for each test, and the real binary run in it.
-#![allow(dead_code)]
 
 use std::collections::BTreeMap;
 use std::io::Write;

@@ -54,7 +54,8 @@ fn a_finding_that_the_resumed_fixer_hands_back_stays_a_person_s() {
     let _model = world.model(sample::clean_fix().on("submit_review", [objection]));
     world.fix(&["--out", "first"]).ends("needs_human", "review_failed");
 
-    let decline = serde_json::json!({"title": "t", "summary": "s", "not_mechanical": "a maintainer must say"});
+    let decline =
+        serde_json::json!({"title": "t", "summary": "s", "not_mechanical": "a maintainer must say"});
     let model = world.model(Script::fixing([call("submit_fix", decline)]));
     resume(&world, &[]).ends("needs_human", "review_failed").says("a maintainer must say");
     assert!(model.requests_for("submit_review")[0].prompt().contains("is this the right design?"));

@@ -118,7 +118,10 @@ impl Workspace {
         if self.plan.reports.is_empty() {
             return Ok(Untrusted::default());
         }
-        let script = format!(": JUnit reports; shopt -s globstar nullglob; {program} '' {}", self.plan.reports.join(" "));
+        let script = format!(
+            ": JUnit reports; shopt -s globstar nullglob; {program} '' {}",
+            self.plan.reports.join(" ")
+        );
         let command = Command::shell(script).keep_output(1 << 20).output_logged_elsewhere();
         Ok(sandbox.run(command).await?.output)
     }

@@ -144,7 +144,8 @@ impl GitHub {
         let sha = escaped(commit);
         let of_commit = format!("/repos/{repo}/commits/{sha}");
         let check_runs = self.readable::<Task>(&format!("{of_commit}/check-runs"), "check_runs").await?;
-        let runs = self.readable(&format!("/repos/{repo}/actions/runs?head_sha={sha}"), "workflow_runs").await?;
+        let runs =
+            self.readable(&format!("/repos/{repo}/actions/runs?head_sha={sha}"), "workflow_runs").await?;
         // The combined state is `pending` when there is no status at all, so only the list counts.
         let statuses = self.readable::<Status>(&format!("{of_commit}/status"), "statuses").await?;
         if let (Err(refusal), Err(_), Err(_)) = (&check_runs, &runs, &statuses) {
@@ -208,7 +209,11 @@ impl GitHub {
 
     /// The inner error is a source that the token may not read, as fine-grained tokens cannot read check
     /// runs. The other sources still tell most of it.
-    async fn readable<T: DeserializeOwned>(&self, path: &str, field: &str) -> Result<Result<Vec<T>, Failure>, Failure> {
+    async fn readable<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        field: &str,
+    ) -> Result<Result<Vec<T>, Failure>, Failure> {
         match self.list(path, Some(field), MAX_PAGES).await {
             Err(failure) if failure.code != "github_forbidden" => Err(failure),
             listed => Ok(listed),

@@ -214,7 +214,8 @@ async fn ci_is_unreadable_only_when_every_source_refuses() {
     let server = server();
     server.set_ci(|_| Ci::Red("1 failed".into()));
     let (github, sha) = (client(&server, TOKEN).await, server.git(WIDGET, &["rev-parse", "HEAD"]));
-    let refuse = |source| server.world().interrupt(source, u32::MAX, Response::error(403, "Resource not accessible"));
+    let refuse =
+        |source| server.world().interrupt(source, u32::MAX, Response::error(403, "Resource not accessible"));
     refuse("/status");
     refuse("/actions/runs");
     assert_eq!(github.checks(&widget(), &sha).await.unwrap()[0].state, CheckState::Failed);
