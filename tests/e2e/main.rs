@@ -7,7 +7,6 @@
 )]
 
 mod harness;
-#[allow(dead_code)]
 mod sample;
 
 mod agent;
