@@ -47,6 +47,10 @@ impl Repo {
         folder: &Path,
         with_files: bool,
     ) -> Result<(), Failure> {
+        if with_files {
+            // Refuses a tree that is too large or holds an unsafe path, before any of it is written.
+            self.entries(&revision.tree).await?;
+        }
         let (commit, git_dir) = (object_id(&revision.commit)?, folder.join(".git"));
         let unwritable = |error| Failure::io("write the sandbox's git folder", error);
         let shallow = self.shallow_ancestors(commit).await?;

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
 
+use runner_policy::Size;
 use runner_record::{Failure, Untrusted};
 use runner_remote::github::GitAuth;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 /// Settings that outrank every configuration file.
 const HARDENING: &[&str] = &[
@@ -30,29 +31,38 @@ const HARDENING: &[&str] = &[
 const OPERATOR_VARIABLES: &[&str] =
     &["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
 
-/// What credential helpers, SSH, signing programs, proxies and private CAs need.
-const CONNECTION_VARIABLES: &[&str] = &[
-    "ALL_PROXY",
-    "CURL_CA_BUNDLE",
+/// What credential helpers, SSH and signing programs need.
+const AGENT_VARIABLES: &[&str] = &[
     "DBUS_SESSION_BUS_ADDRESS",
     "GIT_SSH",
     "GIT_SSH_COMMAND",
-    "GIT_SSL_CAINFO",
-    "GIT_SSL_CAPATH",
     "GNUPGHOME",
     "GPG_TTY",
+    "SSH_AUTH_SOCK",
+    "XDG_RUNTIME_DIR",
+];
+
+/// What proxies and private CAs need.
+const CONNECTION_VARIABLES: &[&str] = &[
+    "ALL_PROXY",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "GIT_SSL_CAPATH",
     "HTTPS_PROXY",
     "HTTP_PROXY",
     "NO_PROXY",
-    "SSH_AUTH_SOCK",
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
-    "XDG_RUNTIME_DIR",
     "all_proxy",
     "http_proxy",
     "https_proxy",
     "no_proxy",
 ];
+
+/// A few compressed objects can stand for any amount of output.
+const MAX_OUTPUT: Size = Size::from_bytes(1 << 30);
+/// A server can make git print for ever.
+const MAX_COMPLAINT_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
 pub(super) struct HostEnv {
@@ -71,6 +81,15 @@ impl HostEnv {
         Self { variables: Arc::new(env.clone()), search_path: folders.join(":"), git }
     }
 
+    /// For an address that a repository chose: no credential helper, `.netrc`, header or rewriting rule applies.
+    pub fn anonymous(&self) -> Self {
+        let kept = CONNECTION_VARIABLES.iter().filter_map(|&name| Some((name, self.get(name)?)));
+        // With no HOME, curl would look for `.netrc` in the account's home.
+        let blank = [("HOME", "/dev/null"), ("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")];
+        let variables = kept.chain(blank).map(|(name, value)| (name.to_owned(), value.to_owned()));
+        Self { variables: Arc::new(variables.collect()), ..self.clone() }
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
@@ -83,6 +102,7 @@ pub(super) struct Git {
     /// The subcommand, for error messages.
     name: Option<String>,
     input: Option<Vec<u8>>,
+    max_output: Size,
 }
 
 impl Git {
@@ -101,7 +121,7 @@ impl Git {
             ("GIT_OPTIONAL_LOCKS", "0"),
             ("GIT_TERMINAL_PROMPT", "0"),
         ]);
-        let git = Self { command, env: env.clone(), name: None, input: None };
+        let git = Self { command, env: env.clone(), name: None, input: None, max_output: MAX_OUTPUT };
         HARDENING.iter().fold(git, |git, setting| git.config(setting))
     }
 
@@ -112,7 +132,7 @@ impl Git {
     }
 
     pub fn with_agents(self) -> Self {
-        self.with_operator_config().pass(CONNECTION_VARIABLES)
+        self.with_operator_config().pass(AGENT_VARIABLES).pass(CONNECTION_VARIABLES)
     }
 
     /// May talk to `url`. The token travels in the environment, never in an argument.
@@ -169,6 +189,10 @@ impl Git {
         self
     }
 
+    pub fn max_output(self, max_output: Size) -> Self {
+        Self { max_output, ..self }
+    }
+
     /// Whatever the exit status.
     pub async fn output(self) -> Result<Output, Failure> {
         let mut command = tokio::process::Command::from(self.command);
@@ -184,9 +208,27 @@ impl Git {
                 // Git stops reading when it fails, and its exit status then says why.
                 let _ = stdin.write_all(&input).await;
             }
+            Ok(())
         };
-        let ((), output) = tokio::join!(feed, child.wait_with_output());
-        output.map_err(|error| Failure::io("read git's output", error))
+        let (mut stdout, mut stderr) = (child.stdout.take(), child.stderr.take());
+        let unread = |error| Failure::io("read git's output", error);
+        let (name, max) = (self.name.unwrap_or_default(), self.max_output);
+        let answer = async {
+            let bytes = read_up_to(&mut stdout, max.bytes() + 1).await.map_err(unread)?;
+            if bytes.len() as u64 > max.bytes() {
+                return Err(too_large(format!("git {name} gave more than {max}")));
+            }
+            Ok(bytes)
+        };
+        let words = async {
+            let bytes = read_up_to(&mut stderr, MAX_COMPLAINT_BYTES).await.map_err(unread)?;
+            if let Some(rest) = &mut stderr {
+                tokio::io::copy(rest, &mut tokio::io::sink()).await.map_err(unread)?;
+            }
+            Ok(bytes)
+        };
+        let ((), stdout, stderr) = tokio::try_join!(feed, answer, words)?;
+        Ok(Output { status: child.wait().await.map_err(unread)?, stdout, stderr })
     }
 
     /// Standard output, or git's own words for why it failed.
@@ -207,6 +249,19 @@ impl Git {
     pub async fn run(self) -> Result<(), Failure> {
         self.bytes().await.map(drop)
     }
+}
+
+async fn read_up_to(pipe: &mut Option<impl AsyncRead + Unpin>, max: u64) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take(max).read_to_end(&mut bytes).await?;
+    }
+    Ok(bytes)
+}
+
+pub(super) fn too_large(why: String) -> Failure {
+    Failure::input("too_large", format!("the repository is too large to work on: {why}"))
+        .hint("check where it came from: a small repository can be built to expand like this")
 }
 
 pub(super) fn failed(subcommand: &str, why: &str) -> Failure {

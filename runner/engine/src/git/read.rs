@@ -2,15 +2,20 @@
 
 use std::sync::{Arc, PoisonError};
 
+use runner_policy::Size;
 use runner_record::event::{FileStat, Revision};
 use runner_record::{Failure, Untrusted};
 use runner_sandbox::{Change, ChangeSet, RepoPath};
 
 use super::Repo;
-use super::process::{Git, failed, fields, object_id, text};
+use super::process::{Git, failed, fields, object_id, text, too_large};
 
 /// A run looks at few trees again and again, so the latest listings are kept.
 const KEPT_LISTINGS: usize = 4;
+/// About two million paths.
+const MAX_LISTING: Size = Size::from_bytes(256 << 20);
+/// A clone's files are written out on the host, where no sandbox's disk limit holds.
+const MAX_CLONED_FILES: Size = Size::from_bytes(16 << 30);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -22,7 +27,7 @@ pub enum Mode {
 impl Mode {
     fn parse(octal: &str) -> Option<Self> {
         match octal {
-            "000000" => None,
+            "000000" | "040000" => None,
             "120000" => Some(Self::Link),
             "160000" => Some(Self::Submodule),
             _ => Some(Self::File { executable: octal == "100755" }),
@@ -105,17 +110,23 @@ impl Repo {
         if let Some(entries) = listings().get(tree) {
             return Ok(Arc::clone(entries));
         }
+        // Folders are listed too, so that a tree of endless empty ones also meets the limit.
+        let git = self.git().max_output(MAX_LISTING).args(["ls-tree", "-r", "-t", "-z", "--full-tree"]);
         let listing =
-            self.git().args(["ls-tree", "-r", "-z", "--full-tree", object_id(tree)?]).bytes().await?;
-        let mut entries = Vec::new();
+            git.args(self.local().is_none().then_some("--long")).arg(object_id(tree)?).bytes().await?;
+        let (mut entries, mut bytes) = (Vec::new(), 0u64);
         for field in fields(&listing) {
             let mut halves = field.splitn(2, |byte| *byte == b'\t');
             let (about, path) = (text(halves.next().unwrap_or_default()), halves.next().unwrap_or_default());
-            if let [mode, _, id] = about.split(' ').collect::<Vec<_>>()[..]
+            if let [mode, _, id, ref size @ ..] = about.split_whitespace().collect::<Vec<_>>()[..]
                 && let Some(mode) = Mode::parse(mode)
             {
+                bytes = bytes.saturating_add(size.first().and_then(|size| size.parse().ok()).unwrap_or(0));
                 entries.push(Entry { path: tracked_path(path)?, mode, id: id.to_owned() });
             }
+        }
+        if bytes > MAX_CLONED_FILES.bytes() {
+            return Err(too_large(format!("its files hold more than {MAX_CLONED_FILES}")));
         }
         entries.sort_by(|a, b| a.path.as_bytes().cmp(b.path.as_bytes()));
         let entries = Arc::new(entries);

@@ -64,8 +64,8 @@ impl Repo {
                 let (key, _) =
                     config.entries().find(|(key, value)| key.ends_with(".path") && *value == path)?;
                 let address = config.get(&format!("{}.url", key.strip_suffix(".path")?))?;
-                // The repository chose this address, so it gets no token and no other server.
-                Repo::clone_url(&on_same_server(url, address)?, None, None, scratch, env).await
+                // The repository chose this address, so it gets no credential and no other server.
+                Repo::clone_url(&on_same_server(url, address)?, None, None, scratch, env.anonymous()).await
             }
         };
         inner.ok()?.at(&entry.id).await.ok()

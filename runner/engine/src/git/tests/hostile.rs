@@ -1,5 +1,6 @@
 //! A repository can make the host run nothing, and a sandbox learns nothing that it should not.
 
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use super::*;
@@ -116,4 +117,107 @@ async fn a_relative_folder_on_the_path_never_finds_the_repositorys_own_git() {
     let env = BTreeMap::from([("PATH".to_owned(), format!(".::{}", env()["PATH"]))]);
     inspect(&fixture.root(), &env).await.unwrap();
     assert!(!fixture.root().join("canary").exists());
+}
+
+/// Serves a folder by git's plain protocol. What lies under `/private` needs a login, whichever it is.
+fn serve(folder: PathBuf) -> String {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let lines = BufReader::new(&client).lines().map_while(Result::ok);
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let Some(path) = head.first().and_then(|line| line.split([' ', '?']).nth(1)) else { continue };
+            let is_known = head.iter().any(|line| line.starts_with("Authorization:"));
+            let (status, body) = match std::fs::read(folder.join(&path[1..])) {
+                _ if path.starts_with("/private") && !is_known => {
+                    ("401 No\r\nWWW-Authenticate: Basic", Vec::new())
+                }
+                Ok(body) => ("200 OK", body),
+                Err(_) => ("404 No", Vec::new()),
+            };
+            let head =
+                format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
+            let _ = client.write_all(&[head.as_bytes(), &body].concat());
+        }
+    });
+    url
+}
+
+#[tokio::test]
+async fn a_submodule_never_borrows_the_operators_logins() {
+    let (fixture, library) = (Fixture::new(&[]), Fixture::new(&[("lib", "code")]));
+    let commit = library.git(&["rev-parse", "HEAD"]);
+    let publish = |source: &Fixture, name: &str| {
+        let served = fixture.beside("served").join(name);
+        source.git(&["clone", "--bare", ".", served.to_str().unwrap()]);
+        git(&served, &["update-server-info"]);
+    };
+    for name in ["public", "private"] {
+        publish(&library, name);
+        fixture.git(&["config", "-f", ".gitmodules", &format!("submodule.{name}.path"), name]);
+        fixture.git(&[
+            "config",
+            "-f",
+            ".gitmodules",
+            &format!("submodule.{name}.url"),
+            &format!("../{name}"),
+        ]);
+        fixture.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{commit},{name}")]);
+    }
+    fixture.git(&["add", ".gitmodules"]);
+    fixture.git(&["commit", "--message", "Submodules"]);
+    publish(&fixture, "app");
+    let server = serve(fixture.beside("served"));
+
+    for (name, login) in [
+        (".gitconfig", "[credential]\nhelper = \"!f() { echo username=me; echo password=secret; }; f\"\n"),
+        (".gitconfig", "[http]\nextraHeader = Authorization: Bearer secret\n"),
+        (".netrc", "machine 127.0.0.1 login me password secret\n"),
+    ] {
+        let home = tempfile::tempdir().unwrap();
+        write(home.path(), name, login);
+        let mut env = env();
+        env.insert("HOME".into(), home.path().display().to_string());
+        let clone = async |name: &str| {
+            let source = Source::Url { url: format!("{server}/{name}"), branch: None, auth: None };
+            Repo::obtain(&source, &fixture.beside("scratch"), &env).await.unwrap()
+        };
+        assert_eq!(clone("private").await.head().commit, commit, "the operator can read it");
+        let repo = clone("app").await;
+        let folder = repo.scratch().unwrap();
+        assert_eq!(repo.check_out(&repo.head(), folder.path()).await.unwrap(), ["private"], "{login}");
+        assert!(folder.path().join("public/lib").exists());
+    }
+}
+
+#[tokio::test]
+async fn a_small_repository_that_expands_hugely_is_refused_before_it_is_written() {
+    for (leaf, levels, name) in [("mebibyte", 15, "x".to_owned()), ("empty", 17, "x".repeat(200))] {
+        let fixture = Fixture::new(&[("mebibyte/file", &"0".repeat(1 << 20))]);
+        let store = |bytes: &[u8]| {
+            write(fixture.0.path(), "object", bytes);
+            fixture.git(&["hash-object", "-w", "-t", "tree", "../object"])
+        };
+        let mut tree =
+            if leaf == "empty" { store(b"") } else { fixture.git(&["rev-parse", "HEAD:mebibyte"]) };
+        for _ in 0..levels {
+            let id: Vec<_> =
+                (0..20).map(|at| u8::from_str_radix(&tree[2 * at..][..2], 16).unwrap()).collect();
+            tree = store(
+                &["a", "b"].map(|side| [format!("40000 {name}{side}\0").as_bytes(), &id].concat()).concat(),
+            );
+        }
+        fixture.git(&["update-ref", "HEAD", &fixture.git(&["commit-tree", &tree, "-m", "Doubling"])]);
+        let source =
+            Source::Url { url: format!("file://{}", fixture.root().display()), branch: None, auth: None };
+        let repo = Repo::obtain(&source, &fixture.beside("scratch"), &env()).await.unwrap();
+        assert_eq!(code(repo.entries(&tree).await), "too_large");
+        // Only the tree with no files is checked out, so that a lost limit fills no disk.
+        if leaf == "empty" {
+            let folder = repo.scratch().unwrap();
+            assert_eq!(code(repo.check_out(&repo.head(), folder.path()).await), "too_large");
+            assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
+        }
+    }
 }
