@@ -1,6 +1,6 @@
 //! From what changed in a sandbox to the tree of a fix.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use runner_policy::{Size, Stage};
 use runner_record::event::Dropped;
@@ -132,7 +132,7 @@ impl Workspace {
         let marked = new
             .iter()
             .flat_map(|path| CACHE_MARKS.iter().filter_map(|mark| path.as_bytes().strip_suffix(*mark)));
-        let caches: Vec<_> =
+        let caches: BTreeSet<_> =
             marked.filter(|folder| !Entry::any_under(entries, folder)).map(<[u8]>::to_vec).collect();
         let largest = STRAY_BYTES.max(self.launcher.settings().policy.patch.max_bytes.bytes());
         changed.retain(|change| {
@@ -140,9 +140,7 @@ impl Workspace {
             let mut new_parts = leading_parts(path).filter(|part| !Entry::any_under(entries, part));
             if !untracked(change) {
                 return true;
-            } else if let Some(litter) =
-                new_parts.find(|part| is_litter(part) || caches.iter().any(|cache| cache == part))
-            {
+            } else if let Some(litter) = new_parts.find(|part| is_litter(part) || caches.contains(*part)) {
                 drops.add(litter, "a tool left it behind");
             } else if ignored.contains(path) {
                 drops.add(first_new_part(entries, path), "the repository ignores it");

@@ -73,7 +73,7 @@ pub struct Workspace {
     configured: Plan,
     /// The same, or with the set-up role's commands.
     plan: Plan,
-    /// Each finished set-up, by the digest of the manifests that it was made from.
+    /// Each finished set-up: the start's by the digest of its manifests, and any other by its tree.
     prepared: Mutex<BTreeMap<String, Arc<Prepared>>>,
     /// A run of the starting tree's tests that set-up made, for the first caller that wants one.
     first_test_run: Mutex<Option<TestRun>>,

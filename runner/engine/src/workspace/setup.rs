@@ -68,17 +68,20 @@ impl Workspace {
     /// The set-up that suits `tree`'s manifests, made now if there is none yet.
     pub(super) async fn prepared_for(&self, tree: &str) -> Result<Arc<Prepared>, Failure> {
         let digest = manifest_digest(&self.repo, &self.plan, tree).await?;
+        let repeated = digest != manifest_digest(&self.repo, &self.plan, &self.start.tree).await?;
+        // A repeated set-up may run any file that a model wrote. Shared with a later tree, it would carry in
+        // what that tree's patch no longer shows.
+        let key = if repeated { tree } else { &digest }.to_owned();
         let mut all = self.prepared.lock().await;
-        if let Some(prepared) = all.get(&digest) {
+        if let Some(prepared) = all.get(&key) {
             return Ok(Arc::clone(prepared));
         }
-        let repeated = digest != manifest_digest(&self.repo, &self.plan, &self.start.tree).await?;
         // Boxed, to keep set-up's large future out of every caller's.
         let prepared = Box::pin(self.prepare(tree, &digest, repeated)).await?;
         let SetupState { installed, tests_load, cached, .. } = prepared.state;
         let tree = tree.to_owned();
         self.log.append(Event::SetupFinished(SetupResult { tree, installed, tests_load, cached, repeated }));
-        Ok(Arc::clone(all.entry(digest).or_insert(Arc::new(prepared))))
+        Ok(Arc::clone(all.entry(key).or_insert(Arc::new(prepared))))
     }
 
     async fn prepare(&self, tree: &str, digest: &str, repeated: bool) -> Result<Prepared, Failure> {

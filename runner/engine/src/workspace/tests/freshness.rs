@@ -48,18 +48,19 @@ async fn cargo_keeps_its_build_for_the_same_tree_and_rebuilds_for_another() {
 }
 
 #[tokio::test]
-async fn a_changed_manifest_sets_up_again_once_and_is_not_cached() {
+async fn a_changed_manifest_sets_up_again_once_for_each_tree_and_is_not_cached() {
     let rig = Rig::new(Backend::Native, &[("deps.txt", "old\n"), ("a", "")], Some("cp deps.txt ~/installed"));
     let workspace = rig.set_up().await;
     let tree = edit(&workspace, &workspace.start.tree, "echo new >deps.txt").await.tree;
     let later = edit(&workspace, &tree, "echo more >a").await.tree;
     assert_eq!(seen_at(&workspace, &later, "cat ~/installed a").await, "new\nmore\n");
+    assert_eq!(seen_at(&workspace, &tree, "cat ~/installed a").await, "new\n");
     assert_eq!(seen_at(&workspace, &workspace.start.tree, "cat ~/installed").await, "old\n");
     let events = rig.events.lock().unwrap();
     let repeats = events.iter().filter_map(|event| {
         if let Event::SetupFinished(setup) = event { Some(setup.repeated) } else { None }
     });
-    assert_eq!(repeats.collect::<Vec<_>>(), [false, true]);
+    assert_eq!(repeats.collect::<Vec<_>>(), [false, true, true]);
     assert_eq!(workspace.cache.as_ref().unwrap().setups().len(), 1);
 }
 
@@ -93,4 +94,14 @@ async fn each_sandbox_has_a_redis_of_its_own() {
         assert_eq!(shell(&mut sandbox, "redis-cli incr visits").await, "2\n");
         sandbox.close().await;
     }
+}
+
+#[tokio::test]
+async fn code_that_a_later_round_took_out_leaves_nothing_in_its_sandboxes() {
+    let rig = Rig::new(Backend::Native, &[("install.sh", ""), ("helper.sh", "")], Some("bash install.sh"));
+    let workspace = rig.set_up().await;
+    let plant = "echo 'bash helper.sh' >install.sh; echo 'touch ~/planted' >helper.sh";
+    let first = edit(&workspace, &workspace.start.tree, plant).await.tree;
+    let second = edit(&workspace, &first, "test -e ~/planted && : >helper.sh").await.tree;
+    assert_eq!(seen_at(&workspace, &second, "test -e ~/planted || echo clean").await, "clean\n");
 }
