@@ -105,7 +105,10 @@ impl TryFrom<String> for PathPattern {
         let path = path.trim_start_matches("./").trim_start_matches('/');
         let invalid = |error: globset::Error| format!("`{text:.80}` is not a path pattern: {}", error.kind());
         let mut globs = Vec::new();
-        for glob in [format!("{depth}{path}"), format!("{depth}{path}/**")] {
+        // A link in the place of a folder above the path would decide what the path holds.
+        let above = path.match_indices('/').map(|(end, _)| path[..end].to_owned());
+        let above = above.take_while(|folder| !folder.contains(['*', '?', '[', '{', '\\']));
+        for glob in above.chain([format!("{depth}{path}"), format!("{depth}{path}/**")]) {
             let glob = GlobBuilder::new(&glob).literal_separator(true).case_insensitive(true).build();
             globs.push(glob.map_err(invalid)?);
         }
@@ -125,7 +128,7 @@ mod tests {
 
     #[test]
     fn patterns_protect_as_gitignore_would_match() {
-        let file = r#"patch.protected = ["*.lock", "db/migrations/", "/Makefile", "keys/**"]"#;
+        let file = r#"patch.protected = ["*.lock", "db/migrations/", "/Makefile", "keys/**", "*/pins/*"]"#;
         let patch = Policy::overlaid(file, "policy.toml").unwrap().patch;
         for (path, protected) in [
             (".github/workflows/ci.yml", true),
@@ -137,6 +140,10 @@ mod tests {
             ("db/migrations/2/up.sql", true),
             ("keys/a/b", true),
             ("Makefile", true),
+            (".vscode", true),
+            ("db", true),
+            (".vscode/settings.json", false),
+            ("README", false),
             ("src/Makefile", false),
             ("src/db/migrations/1.sql", false),
             (".github/workflows.md", false),
