@@ -139,6 +139,32 @@ print(ctypes.CDLL(None).ptrace(16, 1, 0, 0) == -1, fails(lambda: open('/proc/1/m
     }
 }
 
+#[tokio::test]
+async fn a_command_can_slow_itself_but_not_the_guest_that_watches_it() {
+    let attempts = python(&format!(
+        "
+import ctypes, os
+def works(attempt):
+    try:
+        return attempt() != -1
+    except PermissionError:
+        return False
+for pid in [1, os.getpid()]:
+    print([works(attempt) for attempt in [
+        lambda: os.setpriority(os.PRIO_PROCESS, pid, 19),
+        lambda: os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0)),
+        lambda: os.sched_setaffinity(pid, [min(os.sched_getaffinity(0))]),
+        lambda: ctypes.CDLL(None).syscall({}, 1, pid, 3 << 13),
+    ]].count(True))",
+        libc::SYS_ioprio_set
+    ));
+    for rig in Rig::each() {
+        let mut sandbox = rig.start().await;
+        assert_eq!(sandbox.ok(&attempts).await, "0\n4");
+        sandbox.close().await;
+    }
+}
+
 /// Makes a call, and prints its error's name.
 fn call(number: libc::c_long, arguments: &str) -> String {
     format!("libc.syscall({number}, {arguments}); print(errno.errorcode[ctypes.get_errno()])\n")
