@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use runner_guest::protocol::HOSTNAME;
 use runner_policy::network::{Host, HostPattern, Hosts};
 use runner_record::Failure;
 
@@ -11,7 +12,7 @@ use super::trust::CA_FILE_VARIABLES;
 
 const PROXY_VARIABLES: [&str; 6] =
     ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"];
-const OWN_NAMES: [&str; 4] = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
+const OWN_NAMES: [&str; 5] = ["localhost", "127.0.0.1", "::1", "0.0.0.0", HOSTNAME];
 /// Java's customary password. The store holds no secret.
 const STORE_PASSWORD: &str = "changeit";
 
@@ -54,10 +55,11 @@ impl GuestSetup {
     }
 }
 
-/// Whether a rule makes this name mean the host's loopback, so that clients must take it to the proxy.
+/// Whether a rule makes this name mean something outside the sandbox, so that clients must take it to the proxy.
 fn leads_to_host(own_name: &str, allowed: &[HostPattern]) -> bool {
     allowed.iter().any(|pattern| match &pattern.hosts {
-        Hosts::Exactly(host @ Host::Name(_)) => own_name == "localhost" && host.is_loopback(),
+        // Clients take an entry of `no_proxy` for every name that ends with it.
+        Hosts::Exactly(Host::Name(name)) => name.ends_with(own_name),
         Hosts::Exactly(address) => address.bare() == own_name,
         Hosts::Under(_) | Hosts::Any => false,
     })

@@ -4,6 +4,7 @@ use crate::rig::{Rig, Shorthand, python, skip};
 
 const IN_PYTHON: &str = r#"
 import asyncio, fcntl, getpass, multiprocessing, os, pty, pwd, socket, sqlite3, subprocess, threading, ctypes
+import http.server, urllib.request
 from multiprocessing import shared_memory
 
 if __name__ == '__main__':
@@ -25,6 +26,11 @@ if __name__ == '__main__':
     assert (1, 'lo') in socket.if_nameindex()
     assert socket.getaddrinfo('localhost', 'http' if os.path.exists('/etc/services') else 80, flags=socket.AI_ADDRCONFIG)
     assert pwd.getpwuid(os.getuid()).pw_dir == os.environ['HOME'] and getpass.getuser() == 'runner'
+
+    web = http.server.HTTPServer(('127.0.0.1', 0), http.server.SimpleHTTPRequestHandler)
+    for name in ['localhost', socket.gethostname()]:
+        threading.Thread(target=web.handle_request, daemon=True).start()
+        urllib.request.urlopen(f'http://{name}:{web.server_port}/').read()
 
     child, terminal = pty.fork()
     if child == 0:

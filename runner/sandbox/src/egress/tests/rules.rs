@@ -125,10 +125,10 @@ fn only_a_stage_with_a_rule_gets_a_ca_and_a_way_to_the_hosts_loopback() {
     let rig = Rig::new(&["host = '127.0.0.1:8443'".to_owned()], &[]);
     let offline = rig.in_stage(Stage::Check, false).gateway.guest_setup(1, "/ca").unwrap();
     assert!(offline.files.is_empty() && rig.egress.0.authority.get().is_none());
-    assert_eq!(offline.env["no_proxy"], "localhost,127.0.0.1,::1,0.0.0.0");
+    assert_eq!(offline.env["no_proxy"], "localhost,127.0.0.1,::1,0.0.0.0,sandbox");
 
     let setup = rig.gateway.guest_setup(1, "/ca").unwrap();
-    assert_eq!(setup.env["no_proxy"], "localhost,::1,0.0.0.0");
+    assert_eq!(setup.env["no_proxy"], "localhost,::1,0.0.0.0,sandbox");
     let (path, pem) = &setup.files[0];
     assert_eq!(&setup.env["SSL_CERT_FILE"], path);
     assert!(
