@@ -82,9 +82,7 @@ pub async fn set_up(
     };
     match agent.converse(task, &mut sandbox, replay).await {
         Ok(recipe) if !says_none(&recipe.test) => Ok(Suite::Known),
-        Ok(_) if found == Suite::Unrunnable => {
-            Ok(Suite::Absent("none was detected, and the set-up model says that there is none"))
-        }
+        // That there are no tests is the model's claim, so a person still decides.
         Ok(_) => Ok(found),
         Err(
             Stop::Budget { code: "budget_phase_steps", message: why }
