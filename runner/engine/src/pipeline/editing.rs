@@ -227,7 +227,7 @@ impl Pipeline {
                     "repro_command is needed: a command that fails before the fix and passes after it".into(),
                 ));
             }
-            if said.test_patch.is_some()
+            if claim.test_patch.is_some()
                 && let Err(why) = gates::tests_alone(&self.checks.repo, base, &collected.tree, &claim).await?
             {
                 return Ok(Err(why));

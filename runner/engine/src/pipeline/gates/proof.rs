@@ -1,6 +1,6 @@
 //! The proof: the reproduction fails on the base plus the tests alone, and passes on the fix.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use runner_policy::Stage;
 use runner_record::event::{Claim, Finding, Gate, Observation};
@@ -166,18 +166,24 @@ fn bytes(change: &Change) -> &[u8] {
     }
 }
 
-/// Whether `part` adds and removes only lines that `fixed` adds and removes too. Otherwise a test patch
-/// could plant the very failure that the fix then seems to mend.
+/// Whether `part` adds, removes and moves only lines that `fixed` does too. Otherwise a test patch could
+/// plant the very failure that the fix then seems to mend.
 fn lies_between(original: &[u8], part: &[u8], fixed: &[u8]) -> bool {
-    // A formatter may since have moved the white space.
-    let lines = |text: &[u8]| -> HashSet<Vec<u8>> {
-        let squeezed =
-            |line: &[u8]| line.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
-        text.split(|&byte| byte == b'\n').map(squeezed).collect()
-    };
-    let (original, part, fixed) = (lines(original), lines(part), lines(fixed));
-    part.difference(&original).all(|line| fixed.contains(line))
-        && original.difference(&part).all(|line| !fixed.contains(line))
+    // Lone brackets come and go with any edit.
+    let versions = [original, part, fixed].map(|text| {
+        let lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end);
+        lines.filter(|line| !line.iter().all(|byte| b" \t(){}[],;".contains(byte))).collect::<Vec<_>>()
+    });
+    let mut counts: HashMap<&[u8], [usize; 3]> = HashMap::new();
+    for (version, lines) in versions.iter().enumerate() {
+        lines.iter().for_each(|line| counts.entry(line).or_default()[version] += 1);
+    }
+    let within =
+        |&[original, part, fixed]: &[usize; 3]| (original.min(fixed)..=original.max(fixed)).contains(&part);
+    let untouched = |line: &&[u8]| counts[line][0] == counts[line][2];
+    let [original, part, fixed] =
+        versions.map(|lines| lines.into_iter().filter(untouched).collect::<Vec<_>>());
+    counts.values().all(within) && (part == original || part == fixed)
 }
 
 #[cfg(test)]
@@ -186,10 +192,11 @@ mod tests {
 
     #[test]
     fn a_test_patch_must_be_a_part_of_the_change() {
-        let (original, fixed) = (b"guard\nbug\n", b"guard\nfix\ntest\n");
-        assert!(lies_between(original, b"guard\nbug\n  test\n", fixed));
-        assert!(!lies_between(original, b"guard\nbug\nexit 1\ntest\n", fixed));
-        assert!(!lies_between(original, b"bug\ntest\n", fixed));
+        let between = |part: &str| lies_between(b"a\nb\nbug\n", part.as_bytes(), b"a\nb\nfix\ntest {\n}\n");
+        assert!(between("a\nb\nbug\n\ntest {\n}\n"));
+        for planted in ["a\nb\nexit\nbug\n", "b\nbug\n", "a\na\nb\nbug\n", "b\na\nbug\n", "a\n  b\nbug\n"] {
+            assert!(!between(planted), "{planted:?}");
+        }
     }
 
     #[test]
