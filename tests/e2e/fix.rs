@@ -297,3 +297,12 @@ fn where_detection_fails_the_set_up_role_s_commands_are_replayed_before_they_are
     assert_eq!(world.fix(&[]).verified().json()["tests"]["passed"], 1);
     assert!(model.requests_for("submit_setup")[2].news().contains("in a fresh sandbox"));
 }
+
+#[test]
+fn a_model_s_word_that_there_are_no_tests_is_not_enough() {
+    let mut world = World::new();
+    world.commit("Add arithmetic", &[sample::FILES[0], ("tests/cases.txt", "2 3 5\n")]);
+    world.write("report.md", sample::TITLE);
+    let _model = world.model(sample::clean_fix().on("submit_setup", [submit_setup("", "")]));
+    world.fix(&[]).ends("needs_human", "test_failed").says("no way to run them");
+}

@@ -99,3 +99,12 @@ fn foreign_text_issues_no_workflow_command_and_no_escape_sequence() {
         assert!(text.lines().all(|line| !line.trim_start().starts_with("::")), "{text}");
     }
 }
+
+#[test]
+fn making_a_protected_file_executable_is_touching_it() {
+    let mut world = World::new();
+    sample::plant(&world);
+    world.commit("Name owners", &[("CODEOWNERS", "* @team\n")]);
+    let _model = world.model(Script::fixing(fix_and([shell("chmod +x CODEOWNERS")])));
+    world.fix(&[]).ends("needs_human", "guardrails_failed").says("mode of a protected path");
+}

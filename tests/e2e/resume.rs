@@ -78,6 +78,23 @@ fn resuming_does_not_launder_what_a_guardrail_stopped() {
 }
 
 #[test]
+fn a_bundle_cannot_slip_in_a_submodule() {
+    let mut world = World::new();
+    sample::plant(&world);
+    let _model = world.model(sample::clean_fix());
+    world.fix(&["--out", "first"]).verified();
+    let base = world.git(&["rev-parse", "HEAD"]);
+    world.git(&["fetch", "-q", "../first/commits.bundle", "runner:runner"]);
+    world.git(&["switch", "-q", "runner"]);
+    world.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{base},vendor")]);
+    world.git(&["commit", "-qm", "Add a library"]);
+    world.git(&["bundle", "create", "-q", "../first/commits.bundle", "main..runner"]);
+    assert!(
+        resume(&world, &[]).exits(1).says("touches a submodule").json()["reason_code"] == "guardrails_failed"
+    );
+}
+
+#[test]
 fn an_interrupt_saves_the_edits_of_a_conversation_in_mid_command() {
     on_each_backend(|mut world| {
         sample::plant(&world);

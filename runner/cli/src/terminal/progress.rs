@@ -7,7 +7,7 @@ use std::time::Duration;
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use runner_record::Untrusted;
-use runner_record::event::{Event, Fixer, Phase, word};
+use runner_record::event::{Event, Fixer, Gate, Phase, word};
 use runner_record::log::{Entry, Log};
 use runner_record::run::words;
 
@@ -175,6 +175,11 @@ pub fn lasting_lines(event: &Event) -> Vec<String> {
         }
         Event::RolledBack { commit, reason, .. } => {
             format!("  rolled back to {}: {reason}", words::short(commit))
+        }
+        Event::GateChecked(result)
+            if result.passed && result.gate >= Gate::Test && result.after.is_none() =>
+        {
+            format!("  – {}: the project has none", word(result.gate))
         }
         Event::GateChecked(result) => {
             let blocker = result.findings.iter().find(|finding| finding.blocks());

@@ -27,6 +27,12 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
     let (job, earlier) = (parent.start().job, subject_of(parent)?);
     let source = source.unwrap_or_else(|| Source::parse(earlier.repository.as_data()));
     let repo = session.obtain(&source, Some(&earlier.base.commit)).await?;
+    if repo.head() != earlier.base {
+        let message = "the run's log names a base tree that its base commit does not have";
+        return Err(Failure::input("bad_run", message)
+            .hint("`runner verify` says what else is wrong with it")
+            .into());
+    }
     let start = saved_head(&repo, earlier, parent_dir).await?;
 
     let hosting = destination(session, job, &repo, earlier.github.as_ref()).await?;
