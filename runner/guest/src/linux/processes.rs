@@ -154,8 +154,16 @@ fn keep(program: &Program, log: File) -> io::Result<i32> {
 pub struct Process {
     pub pid: Pid,
     parent: u64,
+    session: u64,
     pub threads: u64,
     pub resident_pages: u64,
+}
+
+impl Process {
+    /// Neither a zombie nor a keeper. Keepers stay in the guest's session, which no command can join.
+    pub fn is_live_command(&self) -> bool {
+        self.session > 1 && (self.resident_pages > 0 || self.threads > 1)
+    }
 }
 
 /// Every process but the guest.
@@ -174,6 +182,7 @@ fn describe(pid: i32) -> Option<Process> {
     Some(Process {
         pid: Pid::from_raw(pid),
         parent: field(4)?,
+        session: field(6)?,
         threads: field(20)?,
         resident_pages: field(24)?,
     })

@@ -44,13 +44,23 @@ time.sleep(60)",
     }
 }
 
+/// It is judged by the file system's free space, which other programs move too, so it goes far past the limit.
+const UNDUMPABLE_HOG: &str = "
+import ctypes, tempfile, time
+ctypes.CDLL(None).prctl(4, 0)
+files = [tempfile.TemporaryFile(buffering=0) for _ in range(100)]
+for file in files:
+    file.write(bytes(10 << 20))
+    time.sleep(0.1)";
+
 #[tokio::test]
-async fn a_disk_hog_is_stopped_however_it_hides() {
+async fn a_disk_hog_is_stopped_even_with_split_or_deleted_files() {
     for rig in Rig::each_with("limits.disk = '16MiB'") {
         for hog in [
             "head -c 64M /dev/zero >one",
             "for folder in . ~ /tmp; do head -c 10M /dev/zero >$folder/part; done; sleep 30",
             "exec 3>a 4>b 5>c; rm a b c; for fd in 3 4 5; do head -c 10M /dev/zero >&$fd; done; sleep 30",
+            &python(UNDUMPABLE_HOG),
         ] {
             let mut sandbox = rig.start().await;
             let finished = sandbox.sh(hog).await;

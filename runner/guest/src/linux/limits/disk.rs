@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, Metadata};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 use walkdir::WalkDir;
 
-use crate::linux::processes;
+use crate::linux::processes::{self, Process};
 
 /// Free space also moves for other programs, and could hide our growth, so a count is made this often anyway.
 const ROUTINE: Duration = Duration::from_secs(10);
@@ -90,7 +90,13 @@ impl Disk {
                 }
             }
         }
-        deleted_but_open().for_each(&mut add);
+        for process in processes::list().iter().filter(|process| process.is_live_command()) {
+            match deleted_but_open(process) {
+                Ok(files) => files.for_each(&mut add),
+                // A process that is not dumpable hides its descriptors.
+                Err(error) => is_whole &= error.kind() != ErrorKind::PermissionDenied,
+            }
+        }
         if is_whole { total } else { total.max(self.free_at_start.saturating_sub(self.free)) }
     }
 }
@@ -99,12 +105,9 @@ fn free_space() -> u64 {
     statfs("/tmp").map_or(0, |disk| disk.blocks_free() * disk.block_size() as u64)
 }
 
-fn deleted_but_open() -> impl Iterator<Item = Metadata> {
-    let tables = processes::list()
-        .into_iter()
-        .filter_map(|process| fs::read_dir(format!("/proc/{}/fd", process.pid)).ok());
-    tables.flatten().flatten().filter_map(|open| {
+fn deleted_but_open(process: &Process) -> io::Result<impl Iterator<Item = Metadata>> {
+    Ok(fs::read_dir(format!("/proc/{}/fd", process.pid))?.flatten().filter_map(|open| {
         let meta = fs::metadata(open.path()).ok().filter(|meta| meta.is_file() && meta.nlink() == 0)?;
         (statfs(&open.path()).ok()?.filesystem_type() != TMPFS_MAGIC).then_some(meta)
-    })
+    }))
 }
