@@ -5,6 +5,8 @@ mod config;
 mod flags;
 mod host;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod wiring;
 
 use std::process::ExitCode;
@@ -20,7 +22,10 @@ use host::Host;
 #[command(
     name = "runner",
     version,
-    after_help = "Start with `runner demo`: it needs no key, network or Docker."
+    after_help = "Examples:
+  runner demo    # a whole run, with no key, network or Docker
+  runner fix https://github.com/acme/widget/issues/7
+  runner fix --help"
 )]
 enum Cli {
     /// Triage, fix, review and prove a bug, and optionally open a pull request
@@ -57,6 +62,10 @@ enum Cli {
     Doctor(doctor::Args),
     /// Write a commented configuration, and optionally a signing key
     Init(init::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Print or write the man pages
+    Man(man::Args),
 }
 
 impl Cli {
@@ -79,6 +88,8 @@ impl Cli {
             Cli::Init(args) => init::run(args, host).await,
             Cli::Gate(args) => gate::run(args, host).await,
             Cli::Publish(args) => publish::run(args, host).await,
+            Cli::Completions(args) => completions::run(args),
+            Cli::Man(args) => man::run(args),
         }
     }
 }

@@ -19,6 +19,7 @@ use crate::wiring::{self, Models, Recorded};
   runner fix --resume last --hint 'keep the old error message'")]
 pub struct Args {
     /// An issue's URL, OWNER/REPO#N, its number inside a clone, or a text file whose first line is the title
+    /// (`-` is standard input)
     #[arg(required_unless_present = "resume", conflicts_with = "resume")]
     pub issue: Option<String>,
     /// Go on from an earlier run's patch and findings: its id, its folder, or `last`
@@ -69,7 +70,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
 }
 
 async fn bug(text: &str, repo: &RepoFlag, host: &Host) -> Result<Bug, Failure> {
-    let path = host.cwd.join(text);
+    let path = host.cwd.join(if text == "-" { "/dev/stdin" } else { text });
     if path.exists() && !path.is_dir() {
         return Ok(Bug::Report { report: job::read_report(&path)?, source: repo.source(host), commit: None });
     }

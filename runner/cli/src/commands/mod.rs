@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod cache;
+pub mod completions;
 pub mod demo;
 pub mod doctor;
 pub mod eval;
@@ -12,6 +13,7 @@ pub mod image;
 pub mod improve;
 pub mod init;
 pub mod logs;
+pub mod man;
 pub mod publish;
 pub mod report;
 pub mod runs;
