@@ -19,6 +19,8 @@ start_engine() {
 
 stop_engine() {
   as_root kill "$(cat "$engine_dir/pid")" && wait
+  # A container on the host's network leaves this mounted.
+  as_root umount --quiet "$engine_dir/exec/netns/default" 2>/dev/null || true
   as_root rm -rf --one-file-system "$engine_dir" || true
 }
 

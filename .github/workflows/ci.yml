@@ -26,4 +26,5 @@ jobs:
         run: |
           "$CONDA/bin/conda" create --yes --quiet --prefix "$RUNNER_TEMP/mamba" --override-channels --channel conda-forge micromamba
           sudo ln -s "$RUNNER_TEMP/mamba/bin/micromamba" /usr/local/bin/
+      - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
       - run: .ci/run
