@@ -289,3 +289,15 @@ fn lint_failures_that_name_nothing_are_never_taken_for_old() {
     assert!(compare_lint(&lint("bad", 1), &lint("bad", 1)).indistinguishable);
     assert!(compare_lint(&lint("a.py:1: x", 1), &lint("a.py:1: x\nblack: not found", 127)).indistinguishable);
 }
+
+#[test]
+fn mending_a_crash_under_tap_loses_no_test() {
+    let run = |points: &str, file: &str, exit_code| {
+        let text =
+            format!("TAP version 13\n# Subtest: t.js\n{points}    1..2\n{file} 1 - t.js # time=9ms\n1..1\n");
+        parse(&Untrusted::new(text), &[], exit_code)
+    };
+    let crashed = "    not ok 1 - one # time=1ms\n    not ok 2 - child test left in queue: t.test two\n";
+    let mended = "    ok 1 - one # time=1ms\n    ok 2 - two # time=1ms\n";
+    assert_eq!(compare(&run(crashed, "not ok", 1), &run(mended, "ok", 0)), Comparison::default());
+}

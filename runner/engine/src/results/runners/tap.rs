@@ -98,7 +98,10 @@ impl Point {
             _ if ok => Status::Passed,
             _ => Status::Failed,
         };
-        let title = regex!(r" in [0-9]+ms$").replace(title, "").into_owned();
+        // tap lists the tests that a crash kept from running as if they were assertions of their file.
+        let unreached = title.strip_prefix("child test left in queue: t.test ");
+        let timed = timed || unreached.is_some();
+        let title = regex!(r" in [0-9]+ms$").replace(unreached.unwrap_or(title), "").into_owned();
         Self {
             indent,
             title,
