@@ -173,6 +173,7 @@ impl Improve<'_> {
         for path in self.scope.editable() {
             let note = match files.contains(&path) || path.ends_with('/') {
                 true => "",
+                false if path.ends_with(Tuning::FILE_NAME) => " (absent, so the built-in values hold)",
                 false => " (absent, so the built-in text holds; a new file would replace all of that)",
             };
             brief += &format!("- {path}{note}\n");
