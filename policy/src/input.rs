@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
 
 use crate::Size;
 
@@ -81,12 +81,20 @@ fn not_text() -> InputError {
     InputError::new("this is not a text file").hint("save it as UTF-8 text")
 }
 
+const PLAIN_WORDS: [(&str, &str); 4] = [
+    ("missing field", "missing key"),
+    ("expected u32", "expected a whole number, 0 or more"),
+    ("expected u64", "expected a whole number, 0 or more"),
+    ("expected f64", "expected a number"),
+];
+
 /// Errors name the line and, for an unknown key or value, the nearest known one.
 pub fn parse_toml<T: DeserializeOwned>(text: &str, file_name: &str) -> Result<T, InputError> {
     toml::from_str(text).map_err(|error| {
         // The line itself is never quoted, since a mistaken one may hold a key.
         let problem = unknown_word(error.message()).unwrap_or_else(|| {
-            InputError::new(error.message().trim().replace("missing field", "missing key"))
+            let reword = |text: String, (rusts, plain): &(&str, &str)| text.replace(rusts, plain);
+            InputError::new(PLAIN_WORDS.iter().fold(error.message().trim().to_owned(), reword))
         });
         let Some(span) = error.span() else { return problem.at(file_name) };
         let line = line_of(text, span.start);
@@ -107,8 +115,19 @@ fn usual_slip(line: &str, problem: &InputError) -> Option<&'static str> {
         Some("the line has curly quotes; TOML needs straight ones")
     } else if line.starts_with('[') && problem.message.contains("map, expected a sequence") {
         Some("each entry of this list starts with double brackets, as in [[name]]")
+    } else if problem.message.starts_with("invalid type: string") && problem.message.contains(" number") {
+        Some("write the number with no quotes and no unit")
     } else {
         None
+    }
+}
+
+/// For `deserialize_with`. Text that is copied from a web page often has no-break spaces, which look like
+/// spaces in every message and are none to a shell.
+pub fn command<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    match Option::<String>::deserialize(deserializer)? {
+        Some(text) if text.contains('\u{A0}') => Err(D::Error::custom("the command has a no-break space")),
+        command => Ok(command),
     }
 }
 

@@ -22,10 +22,13 @@ pub fn report_from_text(text: &str) -> BugReport {
     let text = text.trim();
     let (title, body) = text.split_once('\n').unwrap_or((text, ""));
     let title = title.trim();
-    let heading =
-        title.strip_prefix('#').and_then(|rest| rest.trim_start_matches('#').strip_prefix([' ', '\t']));
+    let heading = title
+        .strip_prefix('#')
+        .and_then(|rest| rest.trim_start_matches('#').strip_prefix(char::is_whitespace));
     let title =
         heading.map_or(title, |heading| heading.trim_end_matches('#').strip_suffix(' ').unwrap_or(heading));
+    // As `gh issue view` writes it to a file.
+    let title = title.strip_prefix("title:\t").unwrap_or(title);
     let (second, rest) = body.split_once('\n').unwrap_or((body, ""));
     let underlines = |mark| second.len() > 1 && second.trim_end().chars().all(|c| c == mark);
     let body = if underlines('=') || underlines('-') { rest } else { body };
@@ -39,9 +42,15 @@ mod tests {
 
     #[test]
     fn a_title_is_found_however_it_is_written() {
-        for head in
-            ["Bug in C#", "\n\n  Bug in C#  ", "# Bug in C#", "## Bug in C# ##", "Bug in C#\n========="]
-        {
+        for head in [
+            "Bug in C#",
+            "\n\n  Bug in C#  ",
+            "# Bug in C#",
+            "## Bug in C# ##",
+            "#\u{A0}Bug in C#",
+            "title:\tBug in C#",
+            "Bug in C#\n=========",
+        ] {
             let report = report_from_text(&format!("{head}\n\n    code\ntext\n\n"));
             assert_eq!(
                 (report.title.as_data(), report.body.as_data()),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use runner_policy::input;
 use runner_record::Untrusted;
 use runner_record::event::{CommandChoice, CommandKind};
 use serde::{Deserialize, Serialize};
@@ -79,15 +80,15 @@ pub struct Plan {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CommandOverrides {
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "input::command")]
     pub setup: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "input::command")]
     pub build: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "input::command")]
     pub test: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "input::command")]
     pub lint: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "input::command")]
     pub format: Option<String>,
 }
 
