@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
@@ -11,6 +12,8 @@ use runner_policy::Size;
 use runner_record::{Failure, Untrusted};
 use runner_remote::github::GitAuth;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+
+const SIGINT: i32 = 2;
 
 /// Settings that outrank every configuration file.
 const HARDENING: &[&str] = &[
@@ -103,6 +106,8 @@ pub(super) struct Git {
     name: Option<String>,
     input: Option<Vec<u8>>,
     max_output: Size,
+    /// SSH or a signing program may ask for a passphrase, which only the terminal's process group can.
+    may_prompt: bool,
 }
 
 impl Git {
@@ -121,7 +126,14 @@ impl Git {
             ("GIT_OPTIONAL_LOCKS", "0"),
             ("GIT_TERMINAL_PROMPT", "0"),
         ]);
-        let git = Self { command, env: env.clone(), name: None, input: None, max_output: MAX_OUTPUT };
+        let git = Self {
+            command,
+            env: env.clone(),
+            name: None,
+            input: None,
+            max_output: MAX_OUTPUT,
+            may_prompt: false,
+        };
         HARDENING.iter().fold(git, |git, setting| git.config(setting))
     }
 
@@ -131,7 +143,8 @@ impl Git {
         self.pass(OPERATOR_VARIABLES)
     }
 
-    pub fn with_agents(self) -> Self {
+    pub fn with_agents(mut self) -> Self {
+        self.may_prompt = true;
         self.with_operator_config().pass(AGENT_VARIABLES).pass(CONNECTION_VARIABLES)
     }
 
@@ -198,21 +211,41 @@ impl Git {
         let mut command = tokio::process::Command::from(self.command);
         let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
         command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        let (input, name, max) = (self.input.as_deref(), self.name.unwrap_or_default(), self.max_output);
+        if self.may_prompt {
+            return Self::complete(&mut command, input, &name, max).await;
+        }
+        // Out of Ctrl-C's reach, since this git may be saving the work. The signal can only catch it as it
+        // starts, before it has done anything.
+        command.process_group(0);
+        match Self::complete(&mut command, input, &name, max).await? {
+            output if output.status.signal() == Some(SIGINT) => {
+                Self::complete(&mut command, input, &name, max).await
+            }
+            output => Ok(output),
+        }
+    }
+
+    async fn complete(
+        command: &mut tokio::process::Command,
+        input: Option<&[u8]>,
+        name: &str,
+        max: Size,
+    ) -> Result<Output, Failure> {
         let mut child = command.spawn().map_err(|error| {
             Failure::service("no_git", format!("could not run git: {error}"))
                 .hint("install git 2.32 or later, and put it on PATH")
         })?;
         let stdin = child.stdin.take();
         let feed = async {
-            if let (Some(mut stdin), Some(input)) = (stdin, self.input) {
+            if let (Some(mut stdin), Some(input)) = (stdin, input) {
                 // Git stops reading when it fails, and its exit status then says why.
-                let _ = stdin.write_all(&input).await;
+                let _ = stdin.write_all(input).await;
             }
             Ok(())
         };
         let (mut stdout, mut stderr) = (child.stdout.take(), child.stderr.take());
         let unread = |error| Failure::io("read git's output", error);
-        let (name, max) = (self.name.unwrap_or_default(), self.max_output);
         let answer = async {
             let bytes = read_up_to(&mut stdout, max.bytes() + 1).await.map_err(unread)?;
             if bytes.len() as u64 > max.bytes() {

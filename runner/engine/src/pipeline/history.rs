@@ -104,7 +104,11 @@ impl History {
         let revision = self.repo.commit(&self.head().commit, tree, message, &self.identity).await?;
         let files = self.repo.diffstat(&self.base.tree, tree).await?;
         self.commits.push((revision.clone(), subject.clone()));
-        self.save().await?;
+        if let Err(failure) = self.save().await {
+            // The bundle may be written already, and must not get ahead of the log.
+            self.commits.pop();
+            return self.save().await.and(Err(failure));
+        }
         let Revision { commit, tree } = revision;
         self.log.append(Event::Committed(Commit { commit, tree, subject, files, dropped }));
         Ok(())
@@ -123,6 +127,7 @@ impl History {
         let (base, head) = (&self.base, self.head());
         let (bundle, patch) = (self.run_dir.join(folder::BUNDLE), self.run_dir.join(folder::PATCH));
         if head.commit == base.commit {
+            let _ = std::fs::remove_file(bundle);
             return folder::write(&patch, b"");
         }
         self.repo.write_bundle(&base.commit, &head.commit, &bundle).await?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
@@ -46,6 +47,8 @@ impl Git {
         ]);
         command.args(["-c", "core.protectNTFS=false", "-c", "core.fsync=none"]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Ctrl-C during the seal must not turn into a verdict.
+        command.process_group(0);
         command
     }
 
