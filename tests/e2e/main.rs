@@ -10,6 +10,7 @@ mod harness;
 mod sample;
 
 mod agent;
+mod at_once;
 mod audit;
 mod bad_input;
 mod ci_job;
@@ -20,6 +21,7 @@ mod egress;
 mod eval;
 mod evidence;
 mod exec;
+mod faults;
 mod fix;
 mod gate;
 mod github;
