@@ -16,7 +16,7 @@ pub fn decision(ending: Ending, findings: Vec<Finding>, said: &Untrusted) -> Dec
         }
         Ending::NotABug(verdict) => (Outcome::NoChange, word(verdict), said.as_data().into()),
         Ending::NothingChanged => {
-            let reason = format!("there is nothing to change. {}", said.as_data());
+            let reason = format!("nothing differs from the base. {}", said.as_data());
             (Outcome::NoChange, "no_edit".into(), reason.trim_end().into())
         }
         Ending::Unsettled { gate, pause } => {
