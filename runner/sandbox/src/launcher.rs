@@ -96,11 +96,6 @@ impl Launcher {
         &self.0.workdir
     }
 
-    /// The variables that the backend gives every command: `PATH`, `HOME` and the image's own.
-    pub fn base_env(&self) -> &Env {
-        &self.0.base_env
-    }
-
     pub(crate) fn log(&self) -> &Log {
         &self.0.log
     }

@@ -28,11 +28,6 @@ impl Ecosystem {
         }
     }
 
-    /// The recipe of the image that holds its toolchain.
-    pub fn image(self) -> &'static str {
-        if self == Self::Shell { "base" } else { self.name() }
-    }
-
     /// A bash command that fetches one well-known package, and so shows which hosts the package manager
     /// uses. It runs in an empty folder that the repository has not entered.
     pub fn registry_probe(self) -> Option<&'static str> {
