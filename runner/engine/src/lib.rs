@@ -14,4 +14,5 @@ pub mod prompts;
 pub mod publish;
 pub mod results;
 pub mod settings;
+mod text;
 pub mod workspace;

@@ -10,10 +10,10 @@ use super::case::Hidden;
 use super::named_tests::{self, Outcomes};
 use crate::git::Repo;
 use crate::job::open_workspace;
+use crate::results::PARSED_BYTES;
 use crate::settings::Settings;
 use crate::workspace::Workspace;
 
-const PARSED_BYTES: usize = 32 << 20;
 const KEPT_BYTES: usize = 4_000;
 
 pub(super) struct Marked {

@@ -8,9 +8,8 @@ pub fn text(contents: &Option<Vec<u8>>) -> Cow<'_, str> {
     String::from_utf8_lossy(contents.as_deref().unwrap_or_default())
 }
 
-/// As git decides it.
 pub fn is_binary(contents: &Option<Vec<u8>>) -> bool {
-    contents.iter().flatten().take(8000).any(|byte| *byte == 0)
+    contents.as_deref().is_some_and(crate::text::is_binary)
 }
 
 /// A line's number, from its index.

@@ -15,12 +15,11 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use runner_sandbox::HOME;
+
 pub use ecosystem::Ecosystem;
 pub use files::{Files, MAX_FILE_BYTES};
 pub use plan::{Chosen, CommandOverrides, Plan};
-
-/// The sandbox's home folder: private, writable, and part of the snapshot.
-const HOME: &str = "/home/runner";
 
 /// Detection reads at most this many files, the shallowest first.
 const MAX_FILES_READ: usize = 600;

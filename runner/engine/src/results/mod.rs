@@ -18,6 +18,9 @@ pub use self::reading::Status;
 use self::reading::{Case, Tally};
 use crate::pattern::regex;
 
+/// How much of the tests' output, and of their reports together, is parsed.
+pub(crate) const PARSED_BYTES: usize = 32 << 20;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TestResults {
     exit_code: i32,

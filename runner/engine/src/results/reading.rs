@@ -156,7 +156,3 @@ impl Outline {
         self.0.pop_if(|(own, group)| *own == indent && group == title).is_some()
     }
 }
-
-pub fn indent(line: &str) -> usize {
-    line.len() - line.trim_start().len()
-}

@@ -7,10 +7,8 @@ use runner_sandbox::{Change, Command, Finished, Sandbox};
 
 use super::Workspace;
 use crate::project::Chosen;
-use crate::results::{self, TestResults};
+use crate::results::{self, PARSED_BYTES, TestResults};
 
-/// How much of the tests' output, and of their reports together, is parsed.
-const PARSED_BYTES: usize = 32 << 20;
 /// How much output the log keeps. A linter's is compared from there, so it needs more.
 const LOGGED_BYTES: usize = 64 << 10;
 const LOGGED_LINT_BYTES: usize = 256 << 10;

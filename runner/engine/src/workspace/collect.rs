@@ -251,7 +251,6 @@ fn is_litter(path: &[u8]) -> bool {
     })
 }
 
-/// Git's own test: a NUL near the start.
 fn is_binary(change: &Change) -> bool {
-    matches!(change, Change::File { bytes, .. } if bytes.iter().take(8000).any(|byte| *byte == 0))
+    matches!(change, Change::File { bytes, .. } if crate::text::is_binary(bytes))
 }

@@ -6,6 +6,7 @@
 use super::language::{Language, Syntax};
 use crate::guardrails::change::line_number;
 use crate::pattern::regex;
+use crate::text::indent;
 
 /// How far above a definition its decorators are looked for, and how deep groups are named.
 const MAX_DECORATOR_LINES: usize = 2000;
@@ -129,10 +130,6 @@ impl<'a> Outline<'a> {
     pub fn is_empty(&self) -> bool {
         self.blocks.is_empty() && self.loose.is_empty()
     }
-}
-
-fn indent(line: &str) -> usize {
-    line.len() - line.trim_start().len()
 }
 
 fn closes(line: &str) -> bool {

@@ -2,7 +2,8 @@
 
 use super::runs;
 use crate::pattern::regex;
-use crate::results::reading::{Outline, Reading, Status, Tally, indent};
+use crate::results::reading::{Outline, Reading, Status, Tally};
+use crate::text::indent;
 
 pub fn read(text: &str) -> Vec<Reading> {
     // The details of the failures follow the counts, and belong to this run.

@@ -2,7 +2,8 @@
 
 use super::runs;
 use crate::pattern::regex;
-use crate::results::reading::{Outline, Reading, Status, Tally, indent, number};
+use crate::results::reading::{Outline, Reading, Status, Tally, number};
+use crate::text::indent;
 
 pub fn read(text: &str) -> Vec<Reading> {
     let summary =

@@ -5,7 +5,8 @@
 use std::collections::BTreeMap;
 
 use crate::pattern::regex;
-use crate::results::reading::{Reading, Status, Tally, indent, number};
+use crate::results::reading::{Reading, Status, Tally, number};
+use crate::text::indent;
 
 const MAX_INDENT: usize = 200;
 
