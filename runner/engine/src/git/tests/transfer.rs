@@ -51,8 +51,7 @@ async fn a_commit_carries_its_trailers_and_a_signature_that_verifies() {
         .arg(&key)
         .status();
     if keygen.is_err() {
-        assert!(std::env::var_os("RUNNER_TEST_REQUIRE").is_none(), "ssh-keygen is needed");
-        return eprintln!("skipped: ssh-keygen is not installed");
+        return crate::skipping::skip("signing, since ssh-keygen is not installed");
     }
     let identity = Identity {
         signing: Some(Signing { key: Some(key.display().to_string()), format: Some("ssh".into()) }),

@@ -10,6 +10,7 @@ use runner_sandbox::{Backend, Command, Sandbox, Settings};
 
 use super::*;
 use crate::git::testing::{Fixture, write};
+use crate::skipping::skip;
 
 const NO_BINARIES: &[&str] = &[];
 
@@ -71,11 +72,6 @@ fn backends() -> Vec<Backend> {
     }
     skip("Docker, since RUNNER_TEST_IMAGE is not set");
     vec![Backend::Native]
-}
-
-fn skip(what: &str) {
-    assert!(std::env::var_os("RUNNER_TEST_REQUIRE").is_none(), "may not skip {what}");
-    eprintln!("skipped: {what}");
 }
 
 async fn shell(sandbox: &mut Sandbox, script: &str) -> String {
