@@ -5,11 +5,12 @@
 mod commands;
 mod engine;
 mod files;
+#[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/harness.rs"]
 mod harness;
 mod measure;
 mod memory;
-#[allow(dead_code)]
+#[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/sample.rs"]
 mod sample;
 
