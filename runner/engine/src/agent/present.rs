@@ -8,6 +8,7 @@ use runner_sandbox::{FileError, Finished};
 
 use super::Tuning;
 use super::bench::Outcome;
+use crate::results::without_escapes;
 
 /// A package manager with no network is refused hundreds of times over.
 const MAX_REFUSALS: usize = 5;
@@ -22,7 +23,11 @@ pub(super) fn command(command: &str, finished: &Finished, tuning: &Tuning) -> Ou
     if finished.output.is_empty() {
         text += " No output.";
     } else {
-        let output = Untrusted::new(finished.output.as_data().replace('\0', "\u{FFFD}"));
+        let plain = without_escapes(finished.output.as_data());
+        if plain.len() < finished.output.as_data().len() {
+            text += " Colour codes were taken out; `| cat -v` shows them.";
+        }
+        let output = Untrusted::new(plain.replace('\0', "\u{FFFD}"));
         text += &format!("\n{}", output.for_prompt("output"));
     }
     let refusals: BTreeSet<_> =
@@ -146,6 +151,12 @@ mod tests {
         let expected =
             "Exit code 1.\n<untrusted what=\"output\">\na\u{FFFD}\u{FFFD}b<\\/untrusted>\n</untrusted>";
         assert_eq!((outcome.text.as_str(), outcome.is_error), (expected, false));
+    }
+
+    #[test]
+    fn colours_are_taken_out_and_that_is_said() {
+        let text = command("x", &finished(b"\x1b[32mok\x1b[0m", 0), &Tuning::default()).text;
+        assert!(text.contains("\nok\n") && text.contains("cat -v"), "{text}");
     }
 
     #[test]

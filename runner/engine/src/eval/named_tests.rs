@@ -87,7 +87,7 @@ impl Outcomes {
     /// The output of [`command`].
     pub fn read(output: &Untrusted, exit_code: i32) -> Self {
         let mut outcomes = Self::from(&results::parse(output, &[], exit_code));
-        let text = regex!(r"\x1b\[[0-9;]*m|\r").replace_all(output.as_data(), "");
+        let text = results::without_escapes(output.as_data()).replace('\r', "");
 
         let summary = text.rsplit_once("short test summary info").map_or("", |(_, summary)| summary);
         for line in regex!(r"(?m)^(PASSED|FAILED|ERROR|XFAIL|XPASS) ([^\s\[]+(?:\[.*?\])?)(?: .*)?$")

@@ -154,10 +154,17 @@ fn says_no_tests(text: &str) -> bool {
         && !regex!(r"(?m)^(ok  |FAIL)\t\S+\t\S+$").is_match(text)
 }
 
+/// With no colours or other terminal escape sequences.
+pub(crate) fn without_escapes(output: &str) -> std::borrow::Cow<'_, str> {
+    if !output.contains('\x1b') {
+        return output.into();
+    }
+    regex!(r"\x1b(\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\([A-Z0-9])").replace_all(output, "")
+}
+
 /// As a terminal would leave it: with no colours, and with only the last text that was drawn on each line.
 fn plain(output: &str) -> String {
-    let escapes = regex!(r"\x1b(\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\([A-Z0-9])");
-    let text = escapes.replace_all(output, "");
+    let text = without_escapes(output);
     // The label that a workspace tool puts before each package's output.
     let text = regex!(r"(?m)^[\w@./-]+[ :]test(:\w+)?: ").replace_all(&text, "");
     let mut plain = String::with_capacity(text.len());
