@@ -1,5 +1,7 @@
 //! What each role is told about its task. The prompts say how to work; these give the facts.
 
+use std::collections::HashMap;
+
 use runner_record::Untrusted;
 use runner_record::event::{BugReport, Claim, FileStat, Finding, Job, word};
 use runner_record::run::words;
@@ -10,6 +12,7 @@ const MAX_REPORT_BYTES: usize = 64_000;
 const MAX_COMMENTS_BYTES: usize = 24_000;
 const MAX_OUTPUT_BYTES: usize = 12_000;
 const MAX_LISTED_FILES: usize = 150;
+const MAX_LISTED_IN_FOLDER: usize = 20;
 const MAX_LISTED_FINDINGS: usize = 40;
 
 /// A task, built of titled sections.
@@ -55,6 +58,12 @@ impl Brief {
     pub fn layout(self, paths: &[String]) -> Self {
         let mut shown: Vec<_> = paths.iter().collect();
         shown.sort_by_key(|path| (path.starts_with('.'), path.matches('/').count()));
+        // A folder of fixtures would otherwise crowd the source out.
+        let mut in_folder = HashMap::<_, usize>::new();
+        shown.retain(|path| {
+            let Some((folder, _)) = path.rsplit_once('/') else { return true };
+            *in_folder.entry(folder).and_modify(|count| *count += 1).or_insert(1) <= MAX_LISTED_IN_FOLDER
+        });
         shown.truncate(MAX_LISTED_FILES);
         shown.sort();
         let title = match paths.len() - shown.len() {

@@ -41,7 +41,8 @@ impl Pipeline {
             .quote(&title, "diff", &diff.clipped(MAX_DIFF_BYTES))
             .proof(self.claim.as_ref())
             .findings(
-                "Changes to confirm. Report a blocker for each, unless the report calls for exactly that change",
+                "Edits to old tests or checks, for you to confirm. One that only adds cases is fine. Report a \
+                 blocker for any other, unless the report calls for exactly that change",
                 &self.findings(Gate::Guardrails),
             )
             .findings("What an earlier run found in this very change. Report again what still holds", &self.outside_findings);
