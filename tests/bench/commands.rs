@@ -1,5 +1,6 @@
 //! What a command costs: in a warm sandbox, from cold, and over a whole test suite.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use runner_sandbox::{Command, Sandbox};
@@ -9,7 +10,8 @@ use crate::measure::{PeerContainer, Table, medians, succeeds, time};
 use crate::{is_native, launcher, sandbox};
 
 /// A real suite that needs no download: tests of CPython's own library, heavy on files and on computing.
-const SUITE: &str = "python3 -m test -q test_json test_tempfile test_glob test_csv test_decimal";
+const SUITE: [&str; 4] = ["test_fractions.py", "test_glob.py", "test_heapq.py", "test_textwrap.py"];
+const RUN_SUITE: &str = "python3 -B -m unittest";
 
 async fn time_inside(sandbox: &mut Sandbox, script: &str) -> Duration {
     let started = Instant::now();
@@ -72,20 +74,36 @@ pub async fn cold(world: &World, table: &Table) {
     );
 }
 
+/// Copies the suite from the host's Python, if that has one. Distributions often leave it out.
+fn plant_suite(world: &World) -> Option<PathBuf> {
+    let found = bash(world, "python3 -c 'import test; print(test.__path__[0])'").output().ok()?;
+    let folder = PathBuf::from(String::from_utf8(found.stdout).ok()?.trim());
+    for name in SUITE {
+        world.write(format!("suite/{name}"), std::fs::read(folder.join(name)).ok()?);
+    }
+    Some(world.path("suite"))
+}
+
 /// Outside is the host for the native backend, and a plain container of the same image for Docker.
 pub async fn suite(world: &World, table: &Table) {
-    let script = std::env::var("RUNNER_BENCH_SUITE").unwrap_or(SUITE.to_owned());
-    let container = PeerContainer::start(world).filter(|_| !is_native(world));
-    let mut outside =
-        container.as_ref().map_or_else(|| bash(world, &script), |container| container.bash(&script));
     let measure = "A test suite, against the same outside";
-    if !succeeds(&mut outside) {
+    let Some(folder) = plant_suite(world) else {
+        return table.skipped(measure, world, "python3 lacks its own tests");
+    };
+    let container = (!is_native(world)).then(|| PeerContainer::start(world).expect("`docker run` works"));
+    container.iter().for_each(|container| container.copy_in(&folder, "/suite"));
+    let outside = |script: &str| match &container {
+        Some(container) => container.bash(&format!("cd /suite && {script}")),
+        None => bash(world, &format!("cd suite && {script}")),
+    };
+    if !succeeds(&mut outside(RUN_SUITE)) {
         return table.skipped(measure, world, "the suite fails outside");
     }
     let mut sandbox = sandbox(&launcher(world).await).await;
-    let times =
-        medians(table.rounds(5), async || time_inside(&mut sandbox, &script).await, || time(&mut outside))
-            .await;
-    table.ratio(measure, world, times, 1.05);
+    sandbox.copy_in(&folder).await.unwrap();
+    let ours = async || time_inside(&mut sandbox, RUN_SUITE).await;
+    // What `docker exec` itself takes would flatter us.
+    let peer = || time(&mut outside(RUN_SUITE)).saturating_sub(time(&mut outside("true")));
+    table.ratio(measure, world, medians(table.rounds(5), ours, peer).await, 1.05);
     sandbox.close().await;
 }

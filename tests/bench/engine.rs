@@ -2,25 +2,34 @@
 
 use std::time::{Duration, Instant};
 
-use runner_fakes::model::{Script, shell};
+use runner_fakes::model::{Reply, Script, shell};
 use serde_json::Value;
 
 use crate::harness::World;
 use crate::measure::{PeerContainer, Table, median, peak_memory, time};
-use crate::{is_native, sample};
+use crate::sample;
 
 /// Triage, the edit, the test, handing in, and review.
 const FIXED_STEPS: usize = 5;
+const BUDGET: &str = "[budget]\nsteps = 1000";
+/// How much more memory ten times the work may take, and still count as flat.
+const NEAR_FLAT: f64 = 1.5;
 
-/// The run's time less its commands' own, and its peak memory.
-fn fix(world: &mut World, steps: usize) -> (Duration, u64) {
-    let looks = (FIXED_STEPS..steps).map(|step| shell(&format!("echo {step}")));
-    let _model = world.model(Script::fixing(sample::fix_and(looks)));
+struct Cost {
+    whole: Duration,
+    /// Less the time of its commands.
+    own: Duration,
+    memory: u64,
+    log_bytes: u64,
+}
+
+fn fix(world: &mut World, replies: Vec<Reply>) -> Cost {
+    let _model = world.model(Script::fixing(replies));
     runner_sandbox::remove_tree(&world.path("run")).unwrap();
     let started = Instant::now();
-    let (peak, code) =
+    let (memory, code) =
         peak_memory(&mut world.command(&["fix", "report.md", "--repo", "repo", "--out", "run"]));
-    let took = started.elapsed();
+    let whole = started.elapsed();
     assert_eq!(code, Some(0), "{}", world.read("run/result.json"));
 
     let log = world.read("run/events.jsonl");
@@ -28,31 +37,63 @@ fn fix(world: &mut World, steps: usize) -> (Duration, u64) {
     let in_commands = events
         .filter(|event| event["type"] == "command_finished")
         .filter_map(|end| end["duration_ms"].as_u64());
-    (took.saturating_sub(Duration::from_millis(in_commands.sum())), peak)
+    let own = whole.saturating_sub(Duration::from_millis(in_commands.sum()));
+    Cost { whole, own, memory, log_bytes: log.len() as u64 }
+}
+
+/// The run of median cost, with the most memory that any took.
+fn typical_fix(world: &mut World, rounds: usize, steps: usize) -> Cost {
+    let looks = || (FIXED_STEPS..steps).map(|step| shell(&format!("echo {step}")));
+    let mut costs: Vec<_> = (0..rounds).map(|_| fix(world, sample::fix_and(looks()))).collect();
+    let memory = costs.iter().map(|cost| cost.memory).max().unwrap();
+    costs.sort_by_key(|cost| cost.own);
+    Cost { memory, ..costs.swap_remove(rounds / 2) }
 }
 
 pub fn own_cost(world: &mut World, table: &Table) {
-    if !is_native(world) {
-        return;
-    }
-    world.configure("[budget]\nsteps = 1000");
-    let (few, many) = if table.quick { (10, 100) } else { (50, 500) };
-    let [short, long] = [few, many].map(|steps| {
-        let (times, peaks): (Vec<_>, Vec<_>) = (0..table.rounds(5)).map(|_| fix(world, steps)).unzip();
-        table.memory(
-            &format!("Host memory in a fix of {steps} steps"),
-            world,
-            peaks.into_iter().max().unwrap(),
-        );
-        median(times)
-    });
-    let measure = format!("A fix of {few} steps less its commands, against one `docker exec`");
+    world.configure(BUDGET);
+    let steps = if table.quick { 10 } else { 50 };
+    let cost = typical_fix(world, table.rounds(5), steps);
+    let measure = format!("A fix of {steps} steps less its commands, against one `docker exec`");
     match PeerContainer::start(world) {
         Some(peer) => {
             let exec = median((0..table.rounds(15)).map(|_| time(&mut peer.bash("true"))).collect());
-            table.ratio(&measure, world, [short, exec], 15.0);
+            table.ratio(&measure, world, [cost.own, exec], 15.0);
         }
         None => table.skipped(&measure, world, "no Docker"),
     }
-    table.ratio("Ten times the steps, against ten fixes", world, [long, short * 10], 1.0);
+    table.memory(&format!("Host memory in a fix of {steps} steps"), world, cost.memory);
+}
+
+pub fn scaling(world: &mut World, table: &Table) {
+    let unit = if table.quick { 10 } else { 50 };
+    let [small, large] = [unit, unit * 10].map(|steps| {
+        let (files, tests, output) = (steps * 10, steps * 20, steps * 20_000);
+        for index in 0..files {
+            world.write(format!("repo/data/{}/{index}.txt", index / 50), format!("{index}\n"));
+        }
+        let more =
+            format!("yes '# noise' | head -c {output}; seq -f 'ok %g - generated' {tests}; echo 1..{tests}");
+        world.configure(&format!("{BUDGET}\n[commands]\ntest = \"{more}; bash run_tests.sh\""));
+        world.commit("Add data", &[]);
+        typical_fix(world, table.rounds(3), steps)
+    });
+    let measure = |what| format!("Ten times the steps, files, tests and output: {what}");
+    table.ratio(&measure("time"), world, [large.own, small.own], 10.0);
+    table.sizes(&measure("host memory"), world, [large.memory, small.memory], NEAR_FLAT);
+    table.sizes(&measure("the log"), world, [large.log_bytes, small.log_bytes], 10.0);
+}
+
+/// The suite takes a second, on the base and on the fix. A second's thinking should hide behind the first.
+pub fn overlap(world: &mut World, table: &Table) {
+    let measure = "A fix with 1 s of thinking and a 1 s suite, against one with no thinking";
+    if !std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
+        return table.skipped(measure, world, "one core");
+    }
+    world.configure("[commands]\ntest = 'sleep 1; bash run_tests.sh'");
+    let times = [Duration::from_secs(1), Duration::ZERO].map(|thinking| {
+        let replies = || sample::fix_and([shell("true").after(thinking)]);
+        median((0..table.rounds(3)).map(|_| fix(world, replies()).whole).collect())
+    });
+    table.ratio(measure, world, times, 1.2);
 }

@@ -4,17 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use runner_policy::Stage;
-use runner_sandbox::{Start, remove_tree};
+use runner_sandbox::{Launcher, Sandbox, Snapshot, Start, remove_tree};
 
 use crate::harness::World;
-use crate::measure::{Table, medians, time};
+use crate::measure::{Table, median, medians, time};
 use crate::{is_native, launcher, sandbox};
-
-const ROUNDS: usize = 5;
-
-fn counts(table: &Table) -> [usize; 2] {
-    if table.quick { [50, 500] } else { [5_000, 50_000] }
-}
 
 /// Files of up to 8 kB, fifty to a folder, as a source tree has them.
 fn plant(world: &World, count: usize) -> PathBuf {
@@ -40,50 +34,49 @@ fn cp(world: &World, tree: &Path) -> Duration {
     took
 }
 
-pub async fn copy_in(world: &World, table: &Table) {
-    let launcher = launcher(world).await;
-    let mut ours_by_count = Vec::new();
-    for count in counts(table) {
-        let tree = plant(world, count);
-        let ours = async || {
-            let mut sandbox = sandbox(&launcher).await;
-            settle_disk(world);
-            let started = Instant::now();
-            sandbox.copy_in(&tree).await.unwrap();
-            let took = started.elapsed();
-            sandbox.close().await;
-            took
-        };
-        let times = medians(table.rounds(ROUNDS), ours, || cp(world, &tree)).await;
-        table.ratio(&format!("Copy-in of {count} files, against `cp -a`"), world, times, 1.5);
-        ours_by_count.push(times[0]);
-    }
-    table.ratio(
-        "Ten times the files, against ten copy-ins",
-        world,
-        [ours_by_count[1], ours_by_count[0] * 10],
-        1.2,
-    );
+async fn copy_in(world: &World, launcher: &Launcher, tree: &Path) -> (Duration, Sandbox) {
+    let mut sandbox = sandbox(launcher).await;
+    settle_disk(world);
+    let started = Instant::now();
+    sandbox.copy_in(tree).await.unwrap();
+    (started.elapsed(), sandbox)
 }
 
-pub async fn snapshot(world: &World, table: &Table) {
-    let [_, count] = counts(table);
-    let (tree, launcher) = (plant(world, count), launcher(world).await);
-    let mut first = sandbox(&launcher).await;
-    first.copy_in(&tree).await.unwrap();
-    let from = Some(first.snapshot(&world.path("snapshot")).await.unwrap());
-    let ours = async || {
-        settle_disk(world);
-        let started = Instant::now();
-        let sandbox = launcher
-            .start(Start { from: from.clone(), ..Start::new(Stage::Check, "benchmark") })
-            .await
-            .unwrap();
-        let took = started.elapsed();
-        sandbox.close().await;
-        took
-    };
-    let times = medians(table.rounds(ROUNDS), ours, || cp(world, &tree)).await;
-    let measure = format!("A sandbox from a snapshot of {count} files, against `cp -a`");
-    table.ratio(&measure, world, times, if is_native(world) { 0.2 } else { 1.5 });
+async fn start_from(world: &World, launcher: &Launcher, snapshot: &Snapshot) -> (Duration, Sandbox) {
+    settle_disk(world);
+    let start = Start { from: Some(snapshot.clone()), ..Start::new(Stage::Check, "benchmark") };
+    let started = Instant::now();
+    let sandbox = launcher.start(start).await.unwrap();
+    (started.elapsed(), sandbox)
+}
+
+async fn closing((took, sandbox): (Duration, Sandbox)) -> Duration {
+    sandbox.close().await;
+    took
+}
+
+pub async fn copies(world: &World, table: &Table) {
+    let (few, launcher) = (if table.quick { 50 } else { 5_000 }, launcher(world).await);
+    let measure = |count| format!("Copy-in of {count} files, against `cp -a`");
+    let tree = plant(world, few);
+    let ours = async || closing(copy_in(world, &launcher, &tree).await).await;
+    let small = medians(table.rounds(5), ours, || cp(world, &tree)).await;
+    table.ratio(&measure(few), world, small, 1.5);
+
+    // Rounds take seconds, so one `cp` serves two rows, and making the snapshot is the warm-up.
+    let many = few * 10;
+    let tree = plant(world, many);
+    let (_, first) = copy_in(world, &launcher, &tree).await;
+    let snapshot = first.snapshot(&world.path("snapshot")).await.unwrap();
+    let mut samples = [Vec::new(), Vec::new(), Vec::new()];
+    for _ in 0..table.rounds(3) {
+        samples[0].push(closing(copy_in(world, &launcher, &tree).await).await);
+        samples[1].push(cp(world, &tree));
+        samples[2].push(closing(start_from(world, &launcher, &snapshot).await).await);
+    }
+    let [copied, peer, started] = samples.map(median);
+    table.ratio(&measure(many), world, [copied, peer], 1.5);
+    table.ratio("Copy-in of ten times the files", world, [copied, small[0]], 12.0);
+    let measure = format!("A sandbox from a snapshot of {many} files, against `cp -a`");
+    table.ratio(&measure, world, [started, peer], if is_native(world) { 0.2 } else { 1.5 });
 }

@@ -3,13 +3,13 @@
 #![allow(clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr, reason = "a program of its own")]
 
 mod commands;
+mod downloads;
 mod engine;
 mod files;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/harness.rs"]
 mod harness;
 mod measure;
-mod memory;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/sample.rs"]
 mod sample;
@@ -22,7 +22,8 @@ use runner_policy::Stage;
 use runner_record::log::Log;
 use runner_sandbox::{Launcher, Sandbox, Settings, Start};
 
-const GROUPS: [&str; 7] = ["warm", "cold", "copy", "snapshot", "suite", "memory", "engine"];
+/// `files` comes last, since a file system is slow for a while after so many deletions.
+const GROUPS: [&str; 9] = ["warm", "cold", "suite", "memory", "cache", "engine", "scale", "overlap", "files"];
 
 #[tokio::main(worker_threads = 2)]
 async fn main() {
@@ -37,11 +38,15 @@ async fn main() {
             match group {
                 "warm" => commands::warm(&world, &table).await,
                 "cold" => commands::cold(&world, &table).await,
-                "copy" => files::copy_in(&world, &table).await,
-                "snapshot" => files::snapshot(&world, &table).await,
                 "suite" => commands::suite(&world, &table).await,
-                "memory" => memory::peaks(&world, &table),
-                _ => engine::own_cost(&mut world, &table),
+                "memory" => downloads::memory(&world, &table),
+                "cache" => downloads::second_run(&world, &table),
+                "files" => files::copies(&world, &table).await,
+                // The engine is the same on both backends.
+                _ if !is_native(&world) => {}
+                "engine" => engine::own_cost(&mut world, &table),
+                "scale" => engine::scaling(&mut world, &table),
+                _ => engine::overlap(&mut world, &table),
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Timing, and the table.
 
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -26,10 +27,14 @@ impl Table {
         if self.quick { 1 } else { rounds }
     }
 
-    pub fn ratio(&self, measure: &str, world: &World, [ours, peer]: [Duration; 2], at_most: f64) {
-        let ratio = ours.div_duration_f64(peer);
-        let (backend, met) = (world.backend(), verdict(ratio <= at_most));
-        println!("| {measure} | {backend} | {ours:.2?} | {peer:.2?} | {ratio:.3} | ≤ {at_most} | {met} |");
+    pub fn ratio(&self, measure: &str, world: &World, times: [Duration; 2], at_most: f64) {
+        let shown = times.map(|time| format!("{time:.2?}"));
+        compare(measure, world, shown, times[0].div_duration_f64(times[1]), at_most);
+    }
+
+    pub fn sizes(&self, measure: &str, world: &World, bytes: [u64; 2], at_most: f64) {
+        let shown = bytes.map(|bytes| format!("{:.2} MB", bytes as f64 / 1e6));
+        compare(measure, world, shown, bytes[0] as f64 / bytes[1] as f64, at_most);
     }
 
     pub fn memory(&self, measure: &str, world: &World, bytes: u64) {
@@ -43,6 +48,11 @@ impl Table {
     pub fn skipped(&self, measure: &str, world: &World, why: &str) {
         println!("| {measure} | {} | | | | | skipped: {why} |", world.backend());
     }
+}
+
+fn compare(measure: &str, world: &World, [ours, peer]: [String; 2], ratio: f64, at_most: f64) {
+    let (backend, met) = (world.backend(), verdict(ratio <= at_most));
+    println!("| {measure} | {backend} | {ours} | {peer} | {ratio:.3} | ≤ {at_most} | {met} |");
 }
 
 fn verdict(is_met: bool) -> &'static str {
@@ -109,6 +119,10 @@ impl<'a> PeerContainer<'a> {
         let started =
             world.program("docker").args(run).output().ok().filter(|output| output.status.success())?;
         Some(Self { world, id: String::from_utf8_lossy(&started.stdout).trim().to_owned() })
+    }
+
+    pub fn copy_in(&self, folder: &Path, to: &str) {
+        time(self.world.program("docker").arg("cp").arg(folder).arg(format!("{}:{to}", self.id)));
     }
 
     pub fn bash(&self, script: &str) -> Command {
