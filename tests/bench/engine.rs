@@ -17,14 +17,14 @@ const NEAR_FLAT: f64 = 1.5;
 
 struct Cost {
     whole: Duration,
-    /// Less the time of its commands.
+    /// Less the time of its commands, and of the fake model's checks.
     own: Duration,
     memory: u64,
     log_bytes: u64,
 }
 
 fn fix(world: &mut World, replies: Vec<Reply>) -> Cost {
-    let _model = world.model(Script::fixing(replies));
+    let model = world.model(Script::fixing(replies));
     runner_sandbox::remove_tree(&world.path("run")).unwrap();
     let started = Instant::now();
     let (memory, code) =
@@ -37,7 +37,7 @@ fn fix(world: &mut World, replies: Vec<Reply>) -> Cost {
     let in_commands = events
         .filter(|event| event["type"] == "command_finished")
         .filter_map(|end| end["duration_ms"].as_u64());
-    let own = whole.saturating_sub(Duration::from_millis(in_commands.sum()));
+    let own = whole.saturating_sub(Duration::from_millis(in_commands.sum()) + model.busy());
     Cost { whole, own, memory, log_bytes: log.len() as u64 }
 }
 
@@ -68,7 +68,7 @@ pub fn own_cost(world: &mut World, table: &Table) {
 pub fn scaling(world: &mut World, table: &Table) {
     let unit = if table.quick { 10 } else { 50 };
     let [small, large] = [unit, unit * 10].map(|steps| {
-        let (files, tests, output) = (steps * 10, steps * 20, steps * 20_000);
+        let (files, tests, output) = (steps * 10, steps * 20, steps * 4_000);
         for index in 0..files {
             world.write(format!("repo/data/{}/{index}.txt", index / 50), format!("{index}\n"));
         }

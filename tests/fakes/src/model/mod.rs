@@ -113,6 +113,11 @@ impl FakeModel {
         self.requests().into_iter().filter(|request| request.offers(tool)).collect()
     }
 
+    /// The time that checking and answering requests has taken, which a benchmark leaves out.
+    pub fn busy(&self) -> std::time::Duration {
+        self.state.books().busy
+    }
+
     /// Why requests were refused. Taking them keeps them from failing the test.
     pub fn take_violations(&self) -> Vec<String> {
         std::mem::take(&mut self.state.books().violations)

@@ -22,6 +22,7 @@ pub(super) struct State {
 pub(super) struct Books {
     pub requests: Vec<Request>,
     pub violations: Vec<String>,
+    pub busy: std::time::Duration,
     /// The turns that were sent, by the history that they answered.
     sent: HashMap<u64, Vec<Value>>,
     /// The histories that got a raw response.
@@ -64,10 +65,11 @@ impl State {
         if key.map(|key| key.trim_start_matches("Bearer ")) != Some(KEY) {
             return self.error(Error::BadKey);
         }
-        let state = self.clone();
+        let (state, started) = (self.clone(), std::time::Instant::now());
         // A script may block, or panic on a failed assertion.
         let outcome =
             tokio::task::spawn_blocking(move || state.exchange(&uri.to_string(), &headers, body)).await;
+        self.books().busy += started.elapsed();
         match outcome.unwrap_or_else(|panic| Err(panic.to_string())) {
             Ok((delay, response)) => {
                 tokio::time::sleep(delay).await;
