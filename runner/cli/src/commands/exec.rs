@@ -87,9 +87,10 @@ async fn execute(args: &Args, host: &Host) -> Result<u8, Failure> {
 
 async fn run_logged(args: &Args, settings: &Settings, host: &Host, log: &Log) -> Result<u8, Failure> {
     let source = args.repo.source(host).authorized(settings, log).await;
-    let repo = Repo::obtain(&source, &settings.sandbox.scratch_root, &host.env).await?;
+    let obtain = Repo::obtain(&source, &settings.sandbox.scratch_root, &host.env);
     // The workspace holds the snapshot that the sandbox runs on.
-    let (mut sandbox, _workspace) = if args.setup {
+    let (repo, mut sandbox, _workspace) = if args.setup {
+        let repo = obtain.await?;
         // The display gets a log of its own that ends with set-up, so it never mixes with the command's output.
         let shown = Arc::new(Log::unsaved());
         let (_progress, while_shown) = (Progress::follow(&shown), Arc::downgrade(&shown));
@@ -97,14 +98,16 @@ async fn run_logged(args: &Args, settings: &Settings, host: &Host, log: &Log) ->
             while_shown.upgrade().iter().for_each(|shown| shown.append(entry.event.clone()))
         });
         let (sandbox, workspace) = set_up(&repo, settings, log).await?;
-        (sandbox, Some(workspace))
+        (repo, sandbox, Some(workspace))
     } else {
         log.watch(|entry| {
             if let Event::Notice { text } = &entry.event {
                 terminal::note(format!("runner: {}", text.for_terminal()));
             }
         });
-        (open(&repo, settings, log).await?, None)
+        let (repo, launcher) = with_launcher(obtain, settings, log).await?;
+        let sandbox = workspace::open_work_tree(&repo, &launcher, &settings.workspace.services, log).await?;
+        (repo, sandbox, None)
     };
 
     let ceiling = Duration::from_secs(settings.sandbox.policy.limits.seconds);
@@ -112,7 +115,8 @@ async fn run_logged(args: &Args, settings: &Settings, host: &Host, log: &Log) ->
     let command =
         Command::argv(words(&args.command, repo.subfolder())).timeout(timeout).output_logged_elsewhere();
     let finished = sandbox.run_streaming(command, Some(standard_input()), pass_on).await?;
-    sandbox.close().await;
+    // Both have folders to delete, and the sandbox's warden does its part meanwhile.
+    tokio::join!(sandbox.close(), async { drop(repo) });
     for refusal in &finished.refusals {
         terminal::note(format!("runner: {}", refusal.explain().for_terminal()));
     }
@@ -122,15 +126,21 @@ async fn run_logged(args: &Args, settings: &Settings, host: &Host, log: &Log) ->
     Ok(u8::try_from(finished.exit_code).unwrap_or(u8::MAX))
 }
 
-async fn open(repo: &Repo, settings: &Settings, log: &Log) -> Result<Sandbox, Failure> {
-    let plan = if images::depends_on_project(&settings.sandbox).await {
-        workspace::plan(repo, &repo.head().tree, &settings.workspace).await?
-    } else {
-        Plan::default()
+async fn with_launcher(
+    obtain: impl Future<Output = Result<Repo, Failure>>,
+    settings: &Settings,
+    log: &Log,
+) -> Result<(Repo, Launcher), Failure> {
+    let launcher = async |plan: Plan| {
+        Launcher::new(images::settle(settings.sandbox.clone(), &plan, log).await?, log.clone()).await
     };
-    let launcher =
-        Launcher::new(images::settle(settings.sandbox.clone(), &plan, log).await?, log.clone()).await?;
-    workspace::open_work_tree(repo, &launcher, &settings.workspace.services, log).await
+    if !images::depends_on_project(&settings.sandbox).await {
+        // Toolchains are found, or the engine is greeted, while git looks at the repository.
+        return tokio::try_join!(obtain, launcher(Plan::default()));
+    }
+    let repo = obtain.await?;
+    let plan = workspace::plan(&repo, &repo.head().tree, &settings.workspace).await?;
+    Ok((repo, launcher(plan).await?))
 }
 
 async fn set_up(repo: &Repo, settings: &Settings, log: &Log) -> Result<(Sandbox, Workspace), Failure> {

@@ -93,6 +93,9 @@ impl Repo {
             let tags = self.git().args(list).args([&merged, "refs/tags"]).bytes().await?;
             return Ok(String::from_utf8_lossy(&tags).into_owned());
         };
+        if !local.may_have_tags() {
+            return Ok(String::new());
+        }
         // The commit may be one of ours, which the user's repository cannot see unaided.
         let git = local.git(&self.store.env).borrowing(&self.store.git_dir.join("objects"));
         Ok(String::from_utf8_lossy(&git.args(list).args([&merged, "refs/tags"]).bytes().await?).into_owned())

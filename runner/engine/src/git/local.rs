@@ -96,6 +96,13 @@ impl Local {
         std::fs::read_to_string(self.common_dir.join("shallow")).unwrap_or_default()
     }
 
+    /// False only where that is plain without a process.
+    pub fn may_have_tags(&self) -> bool {
+        let loose = std::fs::read_dir(self.common_dir.join("refs/tags"));
+        loose.map_or(true, |mut tags| tags.next().is_some())
+            || ["packed-refs", "reftable"].iter().any(|name| self.common_dir.join(name).exists())
+    }
+
     /// `git status -z`. Comparing files runs their filter drivers, so each configured one is blanked.
     pub async fn status(&self, env: &HostEnv, config: &Config, untracked: &str) -> Result<Vec<u8>, Failure> {
         if self.work_tree.is_none() {

@@ -134,8 +134,8 @@ pub async fn open_work_tree(
             return Ok((check_out(repo, log).await?, None));
         }
         let (history, head) = (repo.scratch()?, repo.head());
-        let (files, ()) =
-            tokio::try_join!(repo.work_tree_files(), repo.write_history(&head, history.path()))?;
+        let ((), files) =
+            tokio::try_join!(repo.write_history(&head, history.path()), repo.work_tree_files())?;
         Ok((history, files))
     };
     let (mut sandbox, (staged, files)) =
@@ -143,7 +143,8 @@ pub async fn open_work_tree(
     sandbox.copy_in(staged.path()).await?;
     if let Some((root, paths)) = files {
         let paths = paths.iter().map(|path| OsStr::from_bytes(path.as_bytes()).into()).collect();
-        sandbox.copy_paths_in(root, paths).await?;
+        // The staged folder is deleted while the files travel.
+        tokio::join!(sandbox.copy_paths_in(root, paths), async { drop(staged) }).0?;
     }
     start_services(&mut sandbox, services).await?;
     Ok(sandbox)
