@@ -11,7 +11,7 @@ use crate::sample;
 
 /// Triage, the edit, the test, handing in, and review.
 const FIXED_STEPS: usize = 5;
-const BUDGET: &str = "[budget]\nsteps = 1000";
+const BUDGET: &str = "[budget]\nsteps = 1000\ntokens = 1_000_000_000";
 /// How much more memory ten times the work may take, and still count as flat.
 const NEAR_FLAT: f64 = 1.5;
 
