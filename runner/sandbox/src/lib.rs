@@ -10,6 +10,8 @@ mod command;
 pub mod docker;
 pub mod doctor;
 pub mod egress;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod launcher;
 // The one part of the host that needs Linux.
 #[cfg_attr(not(target_os = "linux"), path = "native/elsewhere.rs")]

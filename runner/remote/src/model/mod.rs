@@ -5,6 +5,8 @@ mod client;
 mod conversation;
 mod endpoint;
 mod fault;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod prices;
 mod replay;
 mod settings;

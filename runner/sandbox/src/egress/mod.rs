@@ -5,6 +5,8 @@
 
 mod authority;
 mod connection;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod gateway;
 mod guest_setup;
 mod reply;
