@@ -32,7 +32,7 @@ fn a_run_broken_at_any_point_leaves_nothing_false_and_can_be_resumed() {
             failed.push(seed);
             continue;
         };
-        eprintln!("seed {seed}: {fault:?}, then {} in {:.0?}", seen.ending, seen.stopped_in);
+        eprintln!("seed {seed}: {fault:?}, then {} in {:.2?}", seen.ending, seen.stopped_in);
         stops.extend((fault == Fault::Interrupt).then_some(seen.stopped_in));
         *endings.entry((fault, seen.ending)).or_insert(0) += 1;
     }
@@ -41,7 +41,7 @@ fn a_run_broken_at_any_point_leaves_nothing_false_and_can_be_resumed() {
     }
     stops.sort();
     if let Some(longest) = stops.last() {
-        eprintln!("Ctrl-C: median {:.0?}, longest {longest:.0?}", stops[stops.len() / 2]);
+        eprintln!("Ctrl-C: median {:.2?}, longest {longest:.2?}", stops[stops.len() / 2]);
     }
     eprintln!("{} runs in {:.0?}", seeds().count(), started.elapsed());
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
