@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use bollard::container::{AttachContainerResults, LogOutput};
-use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig};
+use bollard::models::{
+    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType, MountVolumeOptions,
+};
 use bollard::query_parameters::{
     AttachContainerOptionsBuilder, RemoveContainerOptionsBuilder, WaitContainerOptionsBuilder,
 };
@@ -130,6 +132,17 @@ pub(super) async fn start(
     })
 }
 
+/// Anonymous, so that it goes with its container, and labelled, for when a restarted engine forgets that.
+fn private_volume(target: &str) -> Mount {
+    let options = MountVolumeOptions { labels: Some(owner::labels()), ..MountVolumeOptions::default() };
+    Mount {
+        target: Some(target.to_owned()),
+        typ: Some(MountType::VOLUME),
+        volume_options: Some(options),
+        ..Mount::default()
+    }
+}
+
 fn describe(image: &str, runtime: Option<String>, boot: &Boot) -> ContainerCreateBody {
     let words = |words: &[&str]| Some(words.iter().map(|&word| word.to_owned()).collect::<Vec<_>>());
     let memory = Some(boot.limits.memory as i64);
@@ -149,6 +162,7 @@ fn describe(image: &str, runtime: Option<String>, boot: &Boot) -> ContainerCreat
         init: Some(false),
         runtime,
         tmpfs: Some(tmpfs.map(|(path, options)| (path.to_owned(), options.to_owned())).into()),
+        mounts: Some([&boot.workdir.to_string_lossy(), HOME, "/tmp"].map(private_volume).into()),
         shm_size: Some(boot.limits.shared_memory() as i64),
         memory,
         memory_swap: memory,
@@ -168,7 +182,6 @@ fn describe(image: &str, runtime: Option<String>, boot: &Boot) -> ContainerCreat
         user: Some(format!("{USER_ID}:{USER_ID}")),
         hostname: Some(HOSTNAME.to_owned()),
         working_dir: Some("/".to_owned()),
-        volumes: words(&[&boot.workdir.to_string_lossy(), HOME, "/tmp"]),
         // When our connection ends, even by SIGKILL, the guest reads the end of its input and exits.
         open_stdin: Some(true),
         stdin_once: Some(true),

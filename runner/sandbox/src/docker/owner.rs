@@ -1,10 +1,12 @@
-//! The labels that tie a container to the process that made it, and the sweep that reads them.
+//! The labels that tie a container or a volume to the process that made it, and the sweep that reads them.
 
 use std::collections::HashMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bollard::models::{ContainerSummary, ContainerSummaryStateEnum};
-use bollard::query_parameters::ListContainersOptionsBuilder;
+use bollard::query_parameters::{
+    ListContainersOptionsBuilder, ListVolumesOptionsBuilder, RemoveVolumeOptions,
+};
 use nix::errno::Errno;
 use nix::sys::signal::kill;
 use nix::unistd::{Pid, gethostname};
@@ -32,25 +34,37 @@ pub(super) fn now() -> i64 {
 /// A running container ends by itself when its host dies. This is for those that were never started, or
 /// whose engine was restarted.
 pub(super) async fn sweep(engine: &Engine) {
-    let filters = HashMap::from([("label", vec![LABEL])]);
+    let client = engine.client();
+    let mut filters = HashMap::from([("label", vec![LABEL])]);
     let options = ListContainersOptionsBuilder::new().all(true).filters(&filters).build();
-    for summary in engine.client().list_containers(Some(options)).await.unwrap_or_default() {
+    for summary in client.list_containers(Some(options)).await.unwrap_or_default() {
         if let Some(id) = summary.id.as_ref().filter(|_| is_leftover(&summary)) {
             container::remove(engine, id).await;
         }
     }
+    filters.insert("dangling", vec!["true"]);
+    let listed = client.list_volumes(Some(ListVolumesOptionsBuilder::new().filters(&filters).build())).await;
+    for volume in listed.ok().and_then(|listed| listed.volumes).unwrap_or_default() {
+        if volume.labels.get(LABEL).is_some_and(|owner| is_dead(owner)) {
+            let _ = client.remove_volume(&volume.name, None::<RemoveVolumeOptions>).await;
+        }
+    }
+}
+
+fn is_dead(owner: &str) -> bool {
+    let is_gone = |pid| pid > 0 && kill(Pid::from_raw(pid), None) == Err(Errno::ESRCH);
+    owner
+        .split_once('@')
+        .is_some_and(|(pid, its_place)| its_place == place() && pid.parse().is_ok_and(is_gone))
 }
 
 fn is_leftover(summary: &ContainerSummary) -> bool {
-    let owner = summary.labels.as_ref().and_then(|labels| labels.get(LABEL)?.split_once('@'));
-    let Some((pid, its_place)) = owner else { return false };
-    let is_dead = |pid| pid > 0 && kill(Pid::from_raw(pid), None) == Err(Errno::ESRCH);
+    let Some(owner) = summary.labels.as_ref().and_then(|labels| labels.get(LABEL)) else { return false };
     let is_idle = !matches!(
         summary.state,
         Some(ContainerSummaryStateEnum::RUNNING | ContainerSummaryStateEnum::PAUSED)
     );
-    (its_place == place() && pid.parse().is_ok_and(is_dead))
-        || (is_idle && summary.created.is_some_and(|created| now() - created > ABANDONED_SECONDS))
+    is_dead(owner) || (is_idle && summary.created.is_some_and(|created| now() - created > ABANDONED_SECONDS))
 }
 
 #[cfg(test)]
