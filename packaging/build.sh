@@ -66,7 +66,7 @@ Architecture: $(dpkg --print-architecture)
 Maintainer: ${DEB_MAINTAINER:-The runner project <runner@example.invalid>}
 Installed-Size: $(du -sk --apparent-size "$root/usr" | cut -f1)
 Depends: libc6 (>= $glibc), libgcc-s1, git (>= 1:2.32), ca-certificates
-Suggests: docker.io | podman, gh
+Suggests: gh
 Section: devel
 Priority: optional
 Description: turns a bug report into a proved patch
