@@ -223,11 +223,15 @@ fn assert_resumes(scene: &Scene, first: &Ran) {
     let second = scene.finish(scene.start(SECOND, parent));
     let both = Ran { stderr: format!("{}\nand then:\n{}", first.stderr, second.stderr), ..second };
     assert_finished(scene, SECOND, &both);
-    let committed = count(&events, "committed") - count(&events, "rolled_back");
+    // On a full disk the model's own write may fail, so the log says how many marks were committed.
+    let commit = events.iter().rfind(|event| event["type"] == "committed");
+    let files = commit.and_then(|commit| commit["files"].as_array()).into_iter().flatten();
+    let marks = files.filter(|file| file["path"] == "NOTES").filter_map(|file| file["added"].as_u64());
+    let committed = marks.sum::<u64>() as usize - count(&events, "rolled_back");
     let (saved, kept) = (first_marks(scene, FIRST), first_marks(scene, SECOND));
     assert!(
         committed <= saved && saved <= kept,
-        "{committed} commits, {saved} saved, {kept} kept:\n{}",
+        "{committed} committed, {saved} saved, {kept} kept:\n{}",
         both.stderr
     );
 }
