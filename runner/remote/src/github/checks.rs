@@ -148,9 +148,7 @@ impl GitHub {
             self.readable(&format!("/repos/{repo}/actions/runs?head_sha={sha}"), "workflow_runs").await?;
         // The combined state is `pending` when there is no status at all, so only the list counts.
         let statuses = self.readable::<Status>(&format!("{of_commit}/status"), "statuses").await?;
-        if let (Err(refusal), Err(_), Err(_)) = (&check_runs, &runs, &statuses) {
-            return Err(refusal.clone());
-        }
+        let unread = runs.as_ref().err().or(statuses.as_ref().err()).cloned();
 
         let mut runs: Vec<Task> = runs.unwrap_or_default();
         runs.retain(|run| run.head_sha == commit || run.head_sha.is_empty());
@@ -172,7 +170,8 @@ impl GitHub {
             self.add_run(repo, &run, &mut checks).await?;
         }
         checks.extend(statuses.into_iter().flatten().map(Status::check));
-        Ok(checks)
+        // Finding nothing means that there is no CI only if every place could be searched.
+        unread.filter(|_| checks.is_empty()).map_or(Ok(checks), Err)
     }
 
     /// A red run is told by its red jobs, each of which replaces its own check run.

@@ -210,7 +210,7 @@ async fn the_jobs_of_a_superseded_workflow_run_do_not_count() {
 }
 
 #[tokio::test]
-async fn ci_is_unreadable_only_when_every_source_refuses() {
+async fn a_source_that_refuses_ends_the_watch_only_when_the_others_show_nothing() {
     let server = server();
     server.set_ci(|_| Ci::Red("1 failed".into()));
     let (github, sha) = (client(&server, TOKEN).await, server.git(WIDGET, &["rev-parse", "HEAD"]));
