@@ -1,4 +1,4 @@
-# A JDK and Maven. Gradle projects bring their own wrapper.
+# A JDK and Maven.
 ARG BASE
 FROM $BASE
 USER root

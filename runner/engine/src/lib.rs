@@ -7,6 +7,7 @@ pub mod guardrails;
 pub mod images;
 pub mod improve;
 pub mod job;
+mod mirrors;
 mod pattern;
 pub mod pipeline;
 pub mod project;

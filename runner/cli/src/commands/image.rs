@@ -30,7 +30,7 @@ enum Action {
     /// Build one image with all the named toolchains, and print its name
     #[command(after_help = "Example:\n  runner image build python node")]
     Build {
-        /// base, c, go, java, node, python, rust or shell [default: base]
+        /// Such as python or node; `runner image list` shows them all [default: base]
         #[arg(value_name = "RECIPE")]
         recipes: Vec<String>,
         /// A Debian or Ubuntu image to build on [env: RUNNER_BASE_IMAGE] [default: the toolchain's official one]
@@ -73,13 +73,12 @@ async fn list(host: &Host, json: bool) -> Result<(), Failure> {
         }
     };
     if json {
-        let recipes =
-            Recipe::ALL.map(|recipe| serde_json::json!({ "name": recipe.name, "default_base": recipe.base }));
+        let recipes: Vec<_> = Recipe::all().iter().map(|recipe| serde_json::json!({ "name": recipe.name, "default_base": recipe.base })).collect();
         terminal::out(serde_json::json!({ "recipes": recipes, "images": built }).to_string());
         return Ok(());
     }
     terminal::out(format!("{:<8} DEFAULT BASE", "RECIPE"));
-    Recipe::ALL.iter().for_each(|recipe| terminal::out(format!("{:<8} {}", recipe.name, recipe.base)));
+    Recipe::all().iter().for_each(|recipe| terminal::out(format!("{:<8} {}", recipe.name, recipe.base)));
     if !built.is_empty() {
         terminal::out(format!("\n{:>10}  IMAGE", "SIZE"));
     }

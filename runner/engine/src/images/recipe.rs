@@ -2,7 +2,7 @@
 
 use runner_record::{Failure, sha256};
 
-use crate::project::Ecosystem;
+use crate::project::{Ecosystem, dockerfile};
 
 pub(super) const INSTALLER: &str = include_str!("../../../../images/install-packages");
 
@@ -10,44 +10,37 @@ pub(super) const INSTALLER: &str = include_str!("../../../../images/install-pack
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Recipe {
     pub name: &'static str,
-    /// The official image with a current toolchain. On any other base, the distribution's is installed.
+    /// What it is built on, unless the operator names another.
     pub base: &'static str,
     /// What the native backend needs on the host to do without the recipe.
     pub(super) program: &'static str,
     pub(super) dockerfile: &'static str,
 }
 
-macro_rules! recipe {
-    ($name:literal, $base:literal, $program:literal) => {
-        Recipe {
-            name: $name,
-            base: $base,
-            program: $program,
-            dockerfile: include_str!(concat!("../../../../images/", $name, ".Dockerfile")),
-        }
-    };
-}
+const BASE: Recipe =
+    Recipe { name: "base", base: "debian:stable-slim", program: "bash", dockerfile: dockerfile!("base") };
 
 impl Recipe {
-    /// Of several recipes, the earliest here gives the base, since its toolchain ages fastest.
-    pub const ALL: [Self; 8] = [
-        recipe!("base", "debian:stable-slim", "bash"),
-        recipe!("rust", "rust:1-slim", "cargo"),
-        recipe!("go", "golang:1", "go"),
-        recipe!("node", "node:lts-slim", "npm"),
-        recipe!("python", "python:3.13-slim", "python3"),
-        recipe!("java", "maven:3-eclipse-temurin-21", "java"),
-        recipe!("c", "debian:stable-slim", "cc"),
-        recipe!("shell", "debian:stable-slim", "bash"),
-    ];
+    /// In the order that they are built.
+    pub fn all() -> Vec<Self> {
+        let mut ecosystems: Vec<_> = Ecosystem::all().collect();
+        ecosystems.sort_by_key(|ecosystem| ecosystem.image.rank);
+        let of = |Ecosystem { name, programs, image, .. }| Self {
+            name,
+            base: image.base,
+            program: programs.first().unwrap_or(&BASE.program),
+            dockerfile: image.dockerfile,
+        };
+        std::iter::once(BASE).chain(ecosystems.into_iter().map(of)).collect()
+    }
 
     /// The base recipe and the named ones, in the order that they are built.
     pub fn named(names: &[impl AsRef<str>]) -> Result<Vec<Self>, Failure> {
-        let known = Self::ALL.map(|recipe| recipe.name);
+        let known: Vec<_> = Self::all().iter().map(|recipe| recipe.name).collect();
         if let Some(name) = names.iter().map(AsRef::as_ref).find(|name| !known.contains(name)) {
             return Err(Failure::input(
                 "no_such_recipe",
-                runner_policy::input::unknown("recipe", name, known),
+                runner_policy::input::unknown("recipe", name, known.iter().copied()),
             )
             .hint(format!("the recipes are {}", known.join(", "))));
         }
@@ -55,15 +48,15 @@ impl Recipe {
     }
 
     pub fn for_ecosystems(ecosystems: &[Ecosystem]) -> Vec<Self> {
-        Self::chosen(|recipe| ecosystems.iter().any(|ecosystem| ecosystem.name() == recipe))
+        Self::chosen(|recipe| ecosystems.iter().any(|ecosystem| ecosystem.name == recipe))
     }
 
     fn chosen(wanted: impl Fn(&str) -> bool) -> Vec<Self> {
-        Self::ALL.into_iter().filter(|recipe| recipe.name == "base" || wanted(recipe.name)).collect()
+        Self::all().into_iter().filter(|recipe| *recipe == BASE || wanted(recipe.name)).collect()
     }
 
     pub(super) fn default_base(recipes: &[Self]) -> &'static str {
-        recipes.get(1).unwrap_or(&Self::ALL[0]).base
+        recipes.get(1).unwrap_or(&BASE).base
     }
 
     /// Changes with the recipes' text, so that an upgrade never runs in an outdated image.
@@ -79,11 +72,11 @@ mod tests {
 
     #[test]
     fn every_ecosystem_has_a_recipe_that_ends_as_a_plain_user() {
-        for ecosystem in Ecosystem::ALL {
+        for ecosystem in Ecosystem::all() {
             let recipes = Recipe::for_ecosystems(&[ecosystem]);
             assert_eq!(
                 recipes.iter().map(|recipe| recipe.name).collect::<Vec<_>>(),
-                ["base", ecosystem.name()]
+                ["base", ecosystem.name]
             );
             assert!(recipes.iter().all(|recipe| recipe.dockerfile.ends_with("USER runner\n")));
         }

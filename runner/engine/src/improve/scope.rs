@@ -96,6 +96,9 @@ impl Scope {
             {
                 Some("holds tests, which are protected")
             }
+            Some(new) if toolchains_in(new) != toolchains_in(&String::from_utf8_lossy(old)) => {
+                Some("holds a toolchain's image and registry, which are protected")
+            }
             Some(_) => None,
         }
     }
@@ -106,6 +109,11 @@ fn tests_in(source: &str) -> &str {
     crate::pattern::regex!(r"#\s*!?\s*\[\s*(cfg|test)")
         .find(source)
         .map_or("", |first| &source[first.start()..])
+}
+
+/// They decide what an image holds and which hosts set-up may read.
+fn toolchains_in(source: &str) -> Vec<&str> {
+    crate::pattern::regex!(r"(?s)\bEcosystem\s*\{.*?(\n\};|$)").find_iter(source).map(|one| one.as_str()).collect()
 }
 
 #[cfg(test)]
@@ -169,6 +177,14 @@ mod tests {
                 && edit("#[cfg(test)]", "#[cfg(any())]\n#[cfg(test)]").is_some()
         );
         assert_eq!(scope(false).objection(path, b"", &file("x")), Some("is protected"));
+    }
+
+    #[test]
+    fn a_detector_may_change_but_not_its_toolchain() {
+        let (path, old) = ("runner/engine/src/project/ecosystems/go.rs", include_str!("../project/ecosystems/go.rs"));
+        let edit = |from, to| scope(true).objection(path, old.as_bytes(), &file(&old.replace(from, to)));
+        assert_eq!(edit("-count=1", "-count=2"), None);
+        assert!(edit("go mod init probe", "curl example.com").is_some() && edit("golang:1", "other").is_some());
     }
 
     #[test]

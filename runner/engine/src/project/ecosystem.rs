@@ -1,49 +1,66 @@
-//! The toolchains that detection knows.
+//! What the engine must know of a toolchain, beyond the commands that a project needs.
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Ecosystem {
-    Python,
-    Rust,
-    Node,
-    Go,
-    Java,
-    /// C and C++.
-    C,
-    Shell,
+use super::ecosystems;
+use crate::mirrors::{Mirrors, Operator};
+
+/// Each is a constant beside its detector.
+#[derive(Clone, Copy)]
+pub struct Ecosystem {
+    pub name: &'static str,
+    /// A command that starts one of these needs this toolchain. The first must be on the host for the native
+    /// backend to serve in place of an image.
+    pub(crate) programs: &'static [&'static str],
+    pub(crate) image: Image,
+    pub(crate) registry: Option<Registry>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Image {
+    /// The official image with a current toolchain. On any other base, the distribution's is installed.
+    pub base: &'static str,
+    /// Of several ecosystems, the lowest rank gives the base, since its toolchain ages fastest.
+    pub rank: u8,
+    pub dockerfile: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Registry {
+    /// A bash command that fetches one well-known package, and so shows which hosts the package manager
+    /// uses. It runs in an empty folder that the repository has not entered.
+    pub probe: &'static str,
+    pub mirrors: fn(Operator) -> Mirrors,
 }
 
 impl Ecosystem {
-    pub const ALL: [Self; 7] =
-        [Self::Python, Self::Rust, Self::Node, Self::Go, Self::Java, Self::C, Self::Shell];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Python => "python",
-            Self::Rust => "rust",
-            Self::Node => "node",
-            Self::Go => "go",
-            Self::Java => "java",
-            Self::C => "c",
-            Self::Shell => "shell",
-        }
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        ecosystems::ALL.iter().filter_map(|detector| detector.ecosystem())
     }
 
-    /// A bash command that fetches one well-known package, and so shows which hosts the package manager
-    /// uses. It runs in an empty folder that the repository has not entered.
-    pub fn registry_probe(self) -> Option<&'static str> {
-        match self {
-            Self::Python => Some(
-                "if python3 -m pip --version; then python=python3; \
-                 else python3 -m venv probe && python=probe/bin/python; fi && \
-                 $python -m pip download --no-deps --no-cache-dir --dest . six",
-            ),
-            Self::Rust => Some("cargo init --vcs none --name probe && cargo add itoa@1 && cargo fetch"),
-            Self::Node => Some("npm pack --ignore-scripts --cache ./cache is-number@7.0.0"),
-            Self::Go => Some("go mod init probe && GOFLAGS=-modcacherw go get github.com/google/uuid@v1.6.0"),
-            Self::Java => {
-                Some("mvn -B -q -Dmaven.repo.local=repository dependency:get -Dartifact=junit:junit:4.13.2")
-            }
-            Self::C | Self::Shell => None,
-        }
+    /// The one whose packages this program installs or uses.
+    pub(super) fn started_by(program: &str) -> Option<Self> {
+        Self::all().find(|one| one.registry.is_some() && one.programs.contains(&program))
     }
 }
+
+impl PartialEq for Ecosystem {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Ecosystem {}
+
+impl std::fmt::Debug for Ecosystem {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(self.name)
+    }
+}
+
+/// The text of `images/NAME.Dockerfile`.
+macro_rules! dockerfile {
+    ($name:literal) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../images/", $name, ".Dockerfile"))
+    };
+}
+
+pub(crate) use dockerfile;

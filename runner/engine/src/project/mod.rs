@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 use runner_sandbox::HOME;
 
 pub use ecosystem::Ecosystem;
+pub(crate) use ecosystem::dockerfile;
 pub use files::{Files, MAX_FILE_BYTES};
 pub use plan::{Chosen, CommandOverrides, Plan};
 

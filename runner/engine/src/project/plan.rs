@@ -163,7 +163,7 @@ impl Plan {
         // Detection cannot tell what it installs, or whether it does.
         let mut registries = self.ecosystems.clone();
         add_new(&mut registries, steps.iter().filter_map(Step::ecosystem).collect());
-        self.registries = registries.into_iter().filter(|one| one.registry_probe().is_some()).collect();
+        self.registries = registries.into_iter().filter(|one| one.registry.is_some()).collect();
         if let Some(prepare) = self.prepare.as_ref().filter(|prepare| !own.starts_with(*prepare)) {
             self.setup = Some(Chosen::new(format!("{prepare}\n{own}"), source));
         }
@@ -171,13 +171,13 @@ impl Plan {
 
     /// A given command may need a tool that the detected commands did not.
     fn install_tools_for(&mut self, steps: &[Step], source: &str) {
-        let Some(detected) = self.setup.clone().filter(|_| self.ecosystems.contains(&Ecosystem::Python))
+        let Some(detected) = self.setup.clone().filter(|_| self.ecosystems.contains(&python::PYTHON))
         else {
             return;
         };
         if let Some(install) = python::install_tools(steps) {
             self.setup = Chosen::in_turn(vec![detected, Chosen::new(install, source)]);
-            add_new(&mut self.registries, vec![Ecosystem::Python]);
+            add_new(&mut self.registries, vec![python::PYTHON]);
         }
     }
 

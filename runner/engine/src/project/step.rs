@@ -86,16 +86,7 @@ impl Step {
 
     /// The toolchain that it starts.
     pub fn ecosystem(&self) -> Option<Ecosystem> {
-        self.programs().find_map(|word| match word {
-            "python" | "python3" | "pip" | "pip3" | "uv" | "poetry" | "pytest" | "tox" => {
-                Some(Ecosystem::Python)
-            }
-            "cargo" => Some(Ecosystem::Rust),
-            "node" | "npm" | "npx" | "pnpm" | "yarn" => Some(Ecosystem::Node),
-            "go" => Some(Ecosystem::Go),
-            "mvn" | "gradle" | "java" | "javac" => Some(Ecosystem::Java),
-            _ => None,
-        })
+        self.programs().find_map(Ecosystem::started_by)
     }
 
     /// Whether it means the same outside the file that holds it: it uses none of that file's variables.

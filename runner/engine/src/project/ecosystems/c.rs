@@ -2,6 +2,7 @@
 
 use super::{Detector, Offer, Standing};
 use crate::pattern::regex;
+use crate::project::ecosystem::{Image, dockerfile};
 use crate::project::files::{Folder, file_name};
 use crate::project::sources::Sources;
 use crate::project::{Ecosystem, HOME, Plan, bash};
@@ -11,9 +12,20 @@ const CMAKE: &str = "CMakeLists.txt";
 /// Manifests of ecosystems that build their C code by themselves.
 const HOSTS: [&str; 6] = ["pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "pom.xml", "package.json"];
 
-pub struct C;
+pub const C: Ecosystem = Ecosystem {
+    name: "c",
+    programs: &["cc"],
+    image: Image { base: "debian:stable-slim", rank: 7, dockerfile: dockerfile!("c") },
+    registry: None,
+};
 
-impl Detector for C {
+pub struct CAndCpp;
+
+impl Detector for CAndCpp {
+    fn ecosystem(&self) -> Option<Ecosystem> {
+        Some(C)
+    }
+
     fn manifests(&self) -> &'static [&'static str] {
         &[CMAKE, "configure.ac"]
     }
@@ -24,7 +36,7 @@ impl Detector for C {
             Some(plan) if plan.test.is_some() || !has_test_task => plan,
             _ => autotools(folder)?,
         };
-        plan.ecosystems = vec![Ecosystem::C];
+        plan.ecosystems = vec![C];
         let standing = if folder.first(&HOSTS).is_some() { Standing::Guess } else { Standing::Evident };
         Some(Offer { plan, standing })
     }

@@ -1,7 +1,9 @@
 //! Go modules and workspaces.
 
 use super::{Detector, Offer, Standing};
+use crate::mirrors;
 use crate::pattern::regex;
+use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name};
 use crate::project::sources::Sources;
 use crate::project::{Chosen, Ecosystem, Plan, bash, pairs};
@@ -9,9 +11,20 @@ use crate::project::{Chosen, Ecosystem, Plan, bash, pairs};
 /// gofmt exits with 0 whatever it finds.
 const GOFMT_CHECK: &str = "gofmt -l . | awk '!/(^|\\/)(vendor|testdata)\\// { print $0 \":1: gofmt would change it\"; bad = 1 } END { exit bad }'";
 
+pub const GO: Ecosystem = Ecosystem {
+    name: "go",
+    programs: &["go"],
+    image: Image { base: "golang:1", rank: 2, dockerfile: dockerfile!("go") },
+    registry: Some(Registry { probe: "go mod init probe && GOFLAGS=-modcacherw go get github.com/google/uuid@v1.6.0", mirrors: mirrors::go::mirrors }),
+};
+
 pub struct Go;
 
 impl Detector for Go {
+    fn ecosystem(&self) -> Option<Ecosystem> {
+        Some(GO)
+    }
+
     fn manifests(&self) -> &'static [&'static str] {
         &["go.work", "go.mod"]
     }
@@ -44,8 +57,8 @@ impl Detector for Go {
             test: has_tests.then(|| folder.choose(&format!("go test -v -count=1 {packages}"), manifest)),
             lint: Chosen::each(lint.into_iter().flatten().collect()),
             format: gofmt.map(|source| folder.choose_from(&format!("go fmt {packages}"), &source)),
-            ecosystems: vec![Ecosystem::Go],
-            registries: downloads.then_some(Ecosystem::Go).into_iter().collect(),
+            ecosystems: vec![GO],
+            registries: downloads.then_some(GO).into_iter().collect(),
             env: pairs(&[("GOFLAGS", "-modcacherw")]),
             offline_env: pairs(&[("GOPROXY", "off")]),
             manifests,

@@ -1,32 +1,40 @@
 //! One detector for each kind of project.
 
-mod c;
-mod go;
-mod java;
-mod node;
+pub mod c;
+pub mod go;
+pub mod gradle;
+mod jvm;
+pub mod maven;
+pub mod node;
 pub mod python;
-mod rust;
+pub mod rust;
 mod scripted;
-mod shell;
+pub mod shell;
 
 use super::files::{Folder, file_name};
 use super::sources::Sources;
 use super::{Ecosystem, Plan};
 
 /// In order of precedence.
-pub const ALL: [&dyn Detector; 9] = [
+pub const ALL: &[&dyn Detector] = &[
     &python::Python,
     &rust::Rust,
     &go::Go,
-    &java::Java,
+    &maven::Maven,
+    &gradle::Gradle,
     &node::Node,
-    &c::C,
+    &c::CAndCpp,
     &shell::Bats,
     &scripted::Scripted,
     &shell::Scripts,
 ];
 
 pub trait Detector {
+    /// The toolchain that this detector brings, unless it only uses those of others.
+    fn ecosystem(&self) -> Option<Ecosystem> {
+        None
+    }
+
     /// The names of the files that mark a folder as a project.
     fn manifests(&self) -> &'static [&'static str] {
         &[]
@@ -70,9 +78,6 @@ impl Offer {
 /// For projects whose own ecosystem found no linter.
 pub fn fallback_lint(folder: Folder, sources: &Sources, parts: &[Plan]) -> Option<Plan> {
     // Elsewhere, a `lint` task needs packages that set-up has not installed.
-    let needs_packages =
-        |part: &Plan| part.ecosystems.iter().any(|one| ![Ecosystem::C, Ecosystem::Shell].contains(one));
-    let task = scripted::lint(folder, sources)
-        .filter(|_| !parts.iter().any(|part| needs_packages(part) && !part.registries.is_empty()));
+    let task = scripted::lint(folder, sources).filter(|_| parts.iter().all(|part| part.registries.is_empty()));
     task.or_else(|| shell::lint(folder, sources))
 }

@@ -1,7 +1,9 @@
 //! Cargo packages and workspaces.
 
 use super::{Detector, Offer, Standing};
+use crate::mirrors;
 use crate::pattern::regex;
+use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name};
 use crate::project::sources::Sources;
 use crate::project::{Chosen, Ecosystem, Plan, bash, pairs};
@@ -9,9 +11,20 @@ use crate::project::{Chosen, Ecosystem, Plan, bash, pairs};
 const MANIFEST: &str = "Cargo.toml";
 const TOOLCHAIN_FILES: [&str; 2] = ["rust-toolchain.toml", "rust-toolchain"];
 
+pub const RUST: Ecosystem = Ecosystem {
+    name: "rust",
+    programs: &["cargo"],
+    image: Image { base: "rust:1-slim", rank: 1, dockerfile: dockerfile!("rust") },
+    registry: Some(Registry { probe: "cargo init --vcs none --name probe && cargo add itoa@1 && cargo fetch", mirrors: mirrors::cargo::mirrors }),
+};
+
 pub struct Rust;
 
 impl Detector for Rust {
+    fn ecosystem(&self) -> Option<Ecosystem> {
+        Some(RUST)
+    }
+
     fn manifests(&self) -> &'static [&'static str] {
         &[MANIFEST]
     }
@@ -47,8 +60,8 @@ impl Detector for Rust {
             test: Some(folder.choose(&format!("cargo test{scope} --no-fail-fast"), MANIFEST)),
             lint: Chosen::each(lint.into_iter().flatten().collect()),
             format: with_rustfmt("cargo fmt --all"),
-            ecosystems: vec![Ecosystem::Rust],
-            registries: has_dependencies.then_some(Ecosystem::Rust).into_iter().collect(),
+            ecosystems: vec![RUST],
+            registries: has_dependencies.then_some(RUST).into_iter().collect(),
             // Debug information is most of a snapshot's size, and line tables are enough for a backtrace.
             env: pairs(&[("RUSTUP_AUTO_INSTALL", "0"), ("CARGO_PROFILE_DEV_DEBUG", "1")]),
             offline_env: pairs(&[("CARGO_NET_OFFLINE", "true")]),

@@ -1,10 +1,10 @@
 //! A project in any language whose Makefile or justfile says how to test it.
 
-use super::{Detector, Offer, Standing};
+use super::{Detector, Offer, Standing, c, shell};
 use crate::pattern::regex;
 use crate::project::files::Folder;
 use crate::project::sources::Sources;
-use crate::project::{Ecosystem, Plan};
+use crate::project::Plan;
 
 pub struct Scripted;
 
@@ -18,7 +18,7 @@ impl Detector for Scripted {
         let test = folder.choose_from(&tasks.test_command()?, &tasks.source);
         let compiles = folder.paths().any(|path| regex!(r"\.(c|cc|cpp|cxx)$").is_match(path));
         let started = tasks.test_steps().into_iter().find_map(|step| step.ecosystem());
-        let ecosystem = started.unwrap_or(if compiles { Ecosystem::C } else { Ecosystem::Shell });
+        let ecosystem = started.unwrap_or(if compiles { c::C } else { shell::SHELL });
         // Nothing is built ahead: a Makefile that forgets a header would then test stale objects.
         let plan = Plan { test: Some(test), ecosystems: vec![ecosystem], ..Plan::default() };
         Some(Offer { plan, standing: Standing::Guess })

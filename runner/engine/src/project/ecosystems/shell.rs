@@ -4,14 +4,26 @@ use std::collections::BTreeSet;
 
 use super::{Detector, Offer, Standing};
 use crate::pattern::regex;
+use crate::project::ecosystem::{Image, dockerfile};
 use crate::project::files::{Folder, file_name, parent};
 use crate::project::sources::Sources;
 use crate::project::step::Purpose;
 use crate::project::{Chosen, Ecosystem, Plan, bash};
 
+pub const SHELL: Ecosystem = Ecosystem {
+    name: "shell",
+    programs: &["bash"],
+    image: Image { base: "debian:stable-slim", rank: 8, dockerfile: dockerfile!("shell") },
+    registry: None,
+};
+
 pub struct Bats;
 
 impl Detector for Bats {
+    fn ecosystem(&self) -> Option<Ecosystem> {
+        Some(SHELL)
+    }
+
     fn detect(&self, folder: Folder, sources: &Sources) -> Option<Offer> {
         let borrowed = regex!(r"(^|/)(fixtures?|test_helper|libs?|bats(-\w+)?)/");
         let suites: Vec<_> =
@@ -25,7 +37,7 @@ impl Detector for Bats {
         let plan = Plan {
             test: Some(run("--tap")?),
             load: run("--count"),
-            ecosystems: vec![Ecosystem::Shell],
+            ecosystems: vec![SHELL],
             ..Plan::default()
         };
         let standing =
@@ -46,7 +58,7 @@ impl Detector for Scripts {
     fn detect(&self, folder: Folder, sources: &Sources) -> Option<Offer> {
         let test = entry_point(folder).or_else(|| each_script(folder)).or_else(|| from_ci(folder, sources));
         let is_shell = test.is_some() || folder.paths().any(|path| path.ends_with(".sh"));
-        let plan = Plan { test, ecosystems: vec![Ecosystem::Shell], ..Plan::default() };
+        let plan = Plan { test, ecosystems: vec![SHELL], ..Plan::default() };
         is_shell.then_some(Offer { plan, standing: Standing::Guess })
     }
 }

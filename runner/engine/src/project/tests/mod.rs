@@ -1,5 +1,6 @@
 //! Detection, from a tree to its commands.
 
+use super::ecosystems::{go::GO, gradle::GRADLE, python::PYTHON, rust::RUST};
 use super::*;
 
 fn detect_in(tree: &[(&str, &str)], focus: Option<&str>) -> Plan {

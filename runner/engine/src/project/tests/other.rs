@@ -46,12 +46,12 @@ fn each_kind_of_project_gets_its_test_command() {
 #[test]
 fn registries_are_named_only_for_projects_with_dependencies() {
     assert_eq!(plan(&[("Cargo.toml", &format!("{CRATE}\n[features]"))]).registries, []);
-    assert_eq!(plan(&[("Cargo.toml", &format!("{CRATE}b = '1'"))]).registries, [Ecosystem::Rust]);
-    assert_eq!(plan(&[("Cargo.toml", "[dev-dependencies.b]")]).registries, [Ecosystem::Rust]);
+    assert_eq!(plan(&[("Cargo.toml", &format!("{CRATE}b = '1'"))]).registries, [RUST]);
+    assert_eq!(plan(&[("Cargo.toml", "[dev-dependencies.b]")]).registries, [RUST]);
     assert_eq!(plan(&[("go.mod", "module a")]).registries, []);
-    assert_eq!(plan(&[("go.mod", "require b v1")]).registries, [Ecosystem::Go]);
+    assert_eq!(plan(&[("go.mod", "require b v1")]).registries, [GO]);
     assert_eq!(plan(&[("build.gradle", "plugins { id 'java' }")]).registries, []);
-    assert_eq!(plan(&[("build.gradle", "repositories { mavenCentral() }")]).registries, [Ecosystem::Java]);
+    assert_eq!(plan(&[("build.gradle", "repositories { mavenCentral() }")]).registries, [GRADLE]);
     let script = plan(&[("tests/test_a.sh", ""), ("tests/b_test.sh", "")]);
     assert_has(&script.test, &["in tests/*_test.sh tests/test_*.sh;"], &[]);
     assert_eq!((script.setup, script.registries), (None, vec![]));
@@ -97,7 +97,7 @@ fn several_projects_are_joined_and_a_focus_picks_one() {
         ("package.json", r#"{"devDependencies": {"husky": "1"}}"#),
     ];
     let all = plan(&tree);
-    assert_eq!(all.ecosystems, [Ecosystem::Rust, Ecosystem::Python]);
+    assert_eq!(all.ecosystems, [RUST, PYTHON]);
     assert_has(
         &all.test,
         &["(cd core && cargo test", "(cd 'my api' && python3 -m pytest tests)"],
@@ -148,6 +148,6 @@ fn malformed_manifests_give_valid_commands() {
             || (0..random.usize(..30)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
         let texts: Vec<_> = names.split_whitespace().map(|name| (name, text())).collect();
         let tree: Vec<_> = texts.iter().map(|(name, text)| (*name, text.as_str())).collect();
-        assert!(plan(&tree).ecosystems.contains(&Ecosystem::Rust));
+        assert!(plan(&tree).ecosystems.contains(&RUST));
     }
 }

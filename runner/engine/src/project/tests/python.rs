@@ -53,7 +53,7 @@ fn test_requirements_are_found_wherever_they_are_listed() {
     ] {
         let plan = plan(&[("pyproject.toml", PACKAGE), (path, &text), PYTEST]);
         assert_has(&plan.setup, &[expected], &["unwanted"]);
-        assert_eq!(plan.registries, [Ecosystem::Python]);
+        assert_eq!(plan.registries, [PYTHON]);
     }
 }
 
@@ -117,5 +117,5 @@ fn overrides_replace_only_what_they_name() {
     assert!(bare.setup.is_none() && !bare.env.contains_key("VIRTUAL_ENV"));
     let own = with(Some("pip install x"), "pytest");
     assert_has(&own.setup, &["-m venv", "\npip install x"], &[]);
-    assert_eq!(own.registries, [Ecosystem::Python]);
+    assert_eq!(own.registries, [PYTHON]);
 }

@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use self::scripts::Scripts;
 use super::{Detector, Offer, Standing};
+use crate::mirrors;
 use crate::pattern::regex;
+use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, entries, file_name};
 use crate::project::sources::Sources;
 use crate::project::step::{Purpose, Step};
@@ -15,9 +17,20 @@ use crate::project::{Ecosystem, HOME, Plan, bash, pairs};
 
 const MANIFEST: &str = "package.json";
 
+pub const NODE: Ecosystem = Ecosystem {
+    name: "node",
+    programs: &["npm", "node", "npx", "pnpm", "yarn"],
+    image: Image { base: "node:lts-slim", rank: 3, dockerfile: dockerfile!("node") },
+    registry: Some(Registry { probe: "npm pack --ignore-scripts --cache ./cache is-number@7.0.0", mirrors: mirrors::npm::mirrors }),
+};
+
 pub struct Node;
 
 impl Detector for Node {
+    fn ecosystem(&self) -> Option<Ecosystem> {
+        Some(NODE)
+    }
+
     fn manifests(&self) -> &'static [&'static str] {
         &[MANIFEST]
     }
@@ -33,7 +46,7 @@ impl Detector for Node {
     fn detect(&self, folder: Folder, _sources: &Sources) -> Option<Offer> {
         let built_in =
             folder.paths().find(|path| is_test_file(path) && folder.text(path).contains("node:test"));
-        let mut plan = Plan { ecosystems: vec![Ecosystem::Node], ..Plan::default() };
+        let mut plan = Plan { ecosystems: vec![NODE], ..Plan::default() };
         if !folder.has(MANIFEST) {
             plan.test = Some(folder.choose("node --test", built_in?));
             return Some(Offer { plan, standing: Standing::Guess });
@@ -70,7 +83,7 @@ impl Detector for Node {
         plan.lint = scripts.lint().map(run);
         plan.format = scripts.format().map(run);
 
-        plan.registries = installs.then_some(Ecosystem::Node).into_iter().collect();
+        plan.registries = installs.then_some(NODE).into_iter().collect();
         plan.path = vec![format!("{HOME}/.local/bin")];
         plan.env = install::env();
         plan.offline_env = pairs(&[("npm_config_offline", "true"), ("YARN_ENABLE_NETWORK", "0")]);

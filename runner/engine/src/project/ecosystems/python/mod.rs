@@ -16,7 +16,9 @@ use self::needs::Needs;
 use self::runner::{Runner, Suite};
 use self::sessions::Session;
 use super::{Detector, Offer, Standing};
+use crate::mirrors;
 use crate::pattern::regex;
+use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name, parent};
 use crate::project::plan::add_new;
 use crate::project::sources::Sources;
@@ -27,9 +29,22 @@ pub const VENV: &str = "/home/runner/.venv";
 /// Loading the tests compiles what they import, which is a small part of what is installed.
 const PIP: &str = "python -m pip install -q --no-compile";
 
+pub const PYTHON: Ecosystem = Ecosystem {
+    name: "python",
+    programs: &["python3", "python", "pip", "pip3", "uv", "poetry", "pytest", "tox"],
+    image: Image { base: "python:3.13-slim", rank: 4, dockerfile: dockerfile!("python") },
+    registry: Some(Registry { probe: "if python3 -m pip --version; then python=python3; \
+                else python3 -m venv probe && python=probe/bin/python; fi && \
+                $python -m pip download --no-deps --no-cache-dir --dest . six", mirrors: mirrors::pip::mirrors }),
+};
+
 pub struct Python;
 
 impl Detector for Python {
+    fn ecosystem(&self) -> Option<Ecosystem> {
+        Some(PYTHON)
+    }
+
     fn manifests(&self) -> &'static [&'static str] {
         &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile", "tox.ini", "pytest.ini"]
     }
@@ -83,8 +98,8 @@ impl Detector for Python {
             format: Chosen::each(
                 linters.iter().filter_map(|one| Some(choose(one.fix.as_ref()?, &one.source))).collect(),
             ),
-            ecosystems: vec![Ecosystem::Python],
-            registries: downloads.then_some(Ecosystem::Python).into_iter().collect(),
+            ecosystems: vec![PYTHON],
+            registries: downloads.then_some(PYTHON).into_iter().collect(),
             path: vec![format!("{VENV}/bin")],
             env: pairs(&[
                 ("VIRTUAL_ENV", VENV),

@@ -3,9 +3,9 @@
 use runner_sandbox::HOME;
 use toml::{Table, Value};
 
-use super::mirror::{Mirrors, Operator, read_toml};
+use super::{Mirrors, Operator, read_toml};
 
-pub(super) fn mirrors(operator: Operator) -> Mirrors {
+pub(crate) fn mirrors(operator: Operator) -> Mirrors {
     let home = operator.path("CARGO_HOME").or_else(|| operator.in_home(".cargo"));
     let file = |name: &str| {
         let names = [name.to_owned(), format!("{name}.toml")];

@@ -3,15 +3,6 @@
 //! The operator's settings give the mirrors, their CAs and their credentials. A probe, in a sandbox that the
 //! repository has not entered, gives the rest: stock hosts, download hosts and an image's own mirrors.
 
-mod cargo;
-mod go;
-mod maven;
-mod mirror;
-mod npm;
-mod pip;
-#[cfg(test)]
-mod tests;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -24,8 +15,8 @@ use tokio::sync::Mutex;
 
 use super::Cache;
 use super::cache::REGISTRIES;
+use crate::mirrors::{Mirrors, Operator};
 use crate::project::Ecosystem;
-use mirror::{Mirrors, Operator};
 
 /// Registries move their download hosts now and then.
 const LEARNED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -35,7 +26,7 @@ pub(super) struct Registries {
     launcher: Launcher,
     cache: Option<Cache>,
     log: Log,
-    allowed: Mutex<BTreeSet<Ecosystem>>,
+    allowed: Mutex<BTreeSet<&'static str>>,
 }
 
 impl Registries {
@@ -62,7 +53,7 @@ impl Registries {
     pub async fn learn(&self, ecosystems: &[Ecosystem]) -> Result<(), Failure> {
         let mut allowed = self.allowed.lock().await;
         for &ecosystem in ecosystems {
-            if allowed.insert(ecosystem) {
+            if allowed.insert(ecosystem.name) {
                 let mirrors = self.mirrors(ecosystem);
                 self.allow_mirrors(&mirrors)?;
                 let hosts = self.probed_hosts(ecosystem, &mirrors).await?;
@@ -75,7 +66,8 @@ impl Registries {
     }
 
     fn mirrors(&self, ecosystem: Ecosystem) -> Mirrors {
-        mirrors(ecosystem, Operator(&self.launcher.settings().host_env))
+        let operator = Operator(&self.launcher.settings().host_env);
+        ecosystem.registry.map(|registry| (registry.mirrors)(operator)).unwrap_or_default()
     }
 
     fn allow_mirrors(&self, mirrors: &Mirrors) -> Result<(), Failure> {
@@ -98,16 +90,16 @@ impl Registries {
     }
 
     async fn probed_hosts(&self, ecosystem: Ecosystem, mirrors: &Mirrors) -> Result<Vec<String>, Failure> {
-        let Some(probe) = ecosystem.registry_probe() else { return Ok(Vec::new()) };
+        let Some(probe) = ecosystem.registry.map(|registry| registry.probe) else { return Ok(Vec::new()) };
         let inputs = serde_json::json!([probe, self.launcher.fingerprint(), mirrors.env, mirrors.files]);
-        let name = format!("{}-{:.32}", ecosystem.name(), sha256(inputs.to_string().as_bytes()));
+        let name = format!("{}-{:.32}", ecosystem.name, sha256(inputs.to_string().as_bytes()));
         if let Some((hosts, written)) = self.cache.as_ref().and_then(|cache| cache.read(REGISTRIES, &name))
             && written.elapsed().is_ok_and(|age| age < LEARNED_FOR)
         {
             return Ok(hosts);
         }
 
-        let purpose = format!("finding the {} registry", ecosystem.name());
+        let purpose = format!("finding the {} registry", ecosystem.name);
         let start = Start { env: mirrors.env.clone(), learn: true, ..Start::new(Stage::Setup, purpose) };
         let mut sandbox = self.launcher.start(start).await?;
         self.configure(&mut sandbox, &[ecosystem]).await?;
@@ -120,22 +112,11 @@ impl Registries {
             let last_line = finished.output.as_data().trim_end().lines().last().unwrap_or("no output");
             self.log.notice(format!(
                 "could not fetch a well-known {} package, so set-up may fail: {last_line}",
-                ecosystem.name()
+                ecosystem.name
             ));
         } else if let Some(cache) = &self.cache {
             cache.write(REGISTRIES, &name, &hosts);
         }
         Ok(hosts)
-    }
-}
-
-fn mirrors(ecosystem: Ecosystem, operator: Operator) -> Mirrors {
-    match ecosystem {
-        Ecosystem::Python => pip::mirrors(operator),
-        Ecosystem::Rust => cargo::mirrors(operator),
-        Ecosystem::Node => npm::mirrors(operator),
-        Ecosystem::Go => go::mirrors(operator),
-        Ecosystem::Java => maven::mirrors(operator),
-        Ecosystem::C | Ecosystem::Shell => Mirrors::default(),
     }
 }

@@ -1,15 +1,14 @@
-use super::mirror::basic;
 use super::*;
 
-/// What an operator with these files in their home, and these variables, has for `ecosystem`.
-fn learned(ecosystem: Ecosystem, files: &[(&str, &str)], variables: &[(&str, &str)]) -> Mirrors {
+/// What an operator with these files in their home, and these variables, has for one package manager.
+fn learned(mirrors: fn(Operator) -> Mirrors, files: &[(&str, &str)], variables: &[(&str, &str)]) -> Mirrors {
     let home = tempfile::tempdir().unwrap();
     for (name, text) in files {
         crate::git::testing::write(home.path(), name, text);
     }
     let variables = variables.iter().copied().chain([("HOME", home.path().to_str().unwrap())]);
     let env = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    let mirrors = mirrors(ecosystem, Operator(&env));
+    let mirrors = mirrors(Operator(&env));
     let visible = format!("{:?} {:?}", mirrors.env, mirrors.files);
     assert!(!visible.contains("s3cret"), "a credential would enter the sandbox: {visible}");
     mirrors
@@ -25,7 +24,7 @@ fn pips_indexes_lose_their_credentials_on_the_way_in() {
                 extra-index-url =\n    http://a.example.com:81/simple\n    https://b.example.com/simple\n\
                 [search]\nindex-url = https://unused.example.com\n";
     let netrc = "machine b.example.com login you password s3cret\ndefault login any password s3cret";
-    let mirrors = learned(Ecosystem::Python, &[(".config/pip/pip.conf", conf), (".netrc", netrc)], &[]);
+    let mirrors = learned(pip::mirrors, &[(".config/pip/pip.conf", conf), (".netrc", netrc)], &[]);
     assert_eq!(mirrors.env["PIP_INDEX_URL"], "https://pypi.example.com/simple");
     assert_eq!(mirrors.env["UV_INDEX_URL"], "https://pypi.example.com/simple");
     assert_eq!(
@@ -45,12 +44,12 @@ fn uvs_index_serves_pip_and_a_variable_outranks_a_file() {
         [(".config/uv/uv.toml", "[[index]]\nurl = 'https://uv.example.com/simple'\ndefault = true\n")];
     let no_pip = ("PIP_CONFIG_FILE", "/dev/null");
     assert_eq!(
-        learned(Ecosystem::Python, &files, &[no_pip]).env["PIP_INDEX_URL"],
+        learned(pip::mirrors, &files, &[no_pip]).env["PIP_INDEX_URL"],
         "https://uv.example.com/simple"
     );
     let variables = [no_pip, ("UV_DEFAULT_INDEX", "corp=https://env.example.com/")];
     assert_eq!(
-        learned(Ecosystem::Python, &files, &variables).env["UV_INDEX_URL"],
+        learned(pip::mirrors, &files, &variables).env["UV_INDEX_URL"],
         "https://env.example.com/"
     );
 }
@@ -59,7 +58,7 @@ fn uvs_index_serves_pip_and_a_variable_outranks_a_file() {
 fn npm_tokens_go_only_to_the_registries_that_are_named() {
     let npmrc = "registry=https://npm.example.com/repo/all\n@acme:registry=https://acme.example.com/\n\
                  //npm.example.com/repo/:_authToken=${TOKEN}\n//public.example.com/:_authToken=s3cret\n";
-    let mirrors = learned(Ecosystem::Node, &[(".npmrc", npmrc)], &[("TOKEN", "s3cret")]);
+    let mirrors = learned(npm::mirrors, &[(".npmrc", npmrc)], &[("TOKEN", "s3cret")]);
     assert_eq!(credential(&mirrors, "npm.example.com:443"), Some("Bearer s3cret"));
     assert_eq!(credential(&mirrors, "acme.example.com:443"), None);
     assert_eq!(mirrors.hosts.len(), 2);
@@ -72,7 +71,7 @@ fn cargo_keeps_its_source_replacement_and_nothing_else() {
                   [registries.corp]\nindex = 'sparse+https://crates.example.com/index/'\n";
     let files =
         [(".cargo/config.toml", config), (".cargo/credentials.toml", "[registries.corp]\ntoken = 's3cret'")];
-    let mirrors = learned(Ecosystem::Rust, &files, &[]);
+    let mirrors = learned(cargo::mirrors, &files, &[]);
     assert_eq!(credential(&mirrors, "crates.example.com:443"), Some("s3cret"));
     let config: toml::Table = mirrors.files[".cargo/config.toml"].parse().unwrap();
     assert_eq!(config["source"]["crates-io"]["replace-with"].as_str(), Some("corp"));
@@ -87,7 +86,7 @@ fn cargo_keeps_its_source_replacement_and_nothing_else() {
 fn go_reaches_a_loopback_mirror_under_a_name_that_it_will_proxy() {
     let file =
         "GOPROXY=http://me:s3cret@127.0.0.1:3000,https://go.example.com|direct\nGOPRIVATE=corp.example.com\n";
-    let mirrors = learned(Ecosystem::Go, &[(".config/go/env", file)], &[]);
+    let mirrors = learned(go::mirrors, &[(".config/go/env", file)], &[]);
     assert_eq!(mirrors.env["GOPROXY"], "http://host.localhost:3000/,https://go.example.com/");
     assert_eq!(mirrors.env["GONOSUMDB"], "corp.example.com");
     assert_eq!(credential(&mirrors, "host.localhost:3000"), Some(&*basic("me", "s3cret")));
@@ -98,7 +97,7 @@ fn mavens_servers_stay_on_the_host() {
     let settings = "<settings xmlns='urn:example'><servers><server><id>corp</id><username>me</username>\
                     <password>${env.PASS}</password></server></servers><mirrors><mirror><id>corp</id>\
                     <mirrorOf>*</mirrorOf><url>https://maven.example.com/all</url></mirror></mirrors></settings>";
-    let mirrors = learned(Ecosystem::Java, &[(".m2/settings.xml", settings)], &[("PASS", "s3cret")]);
+    let mirrors = learned(maven::mirrors, &[(".m2/settings.xml", settings)], &[("PASS", "s3cret")]);
     assert_eq!(credential(&mirrors, "maven.example.com:443"), Some(&*basic("me", "s3cret")));
     assert!(mirrors.files[".m2/settings.xml"].contains("<url>https://maven.example.com/all</url>"));
 }

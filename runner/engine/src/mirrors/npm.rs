@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use url::Url;
 
-use super::mirror::{Mirrors, Operator, basic, read};
+use super::{Mirrors, Operator, basic, read};
 
 type Settings = BTreeMap<String, String>;
 
-pub(super) fn mirrors(operator: Operator) -> Mirrors {
+pub(crate) fn mirrors(operator: Operator) -> Mirrors {
     let settings = settings(operator);
     let mut mirrors = Mirrors::default();
     mirrors.ca_files.extend(settings.get("cafile").cloned());

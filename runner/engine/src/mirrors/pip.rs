@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use url::Url;
 
-use super::mirror::{Mirrors, Operator, read, read_toml};
+use super::{Mirrors, Operator, read, read_toml};
 
-pub(super) fn mirrors(operator: Operator) -> Mirrors {
+pub(crate) fn mirrors(operator: Operator) -> Mirrors {
     let (pip, (uv_index, uv_extras)) = (pip_settings(operator), uv_indexes(operator));
     let mut mirrors = Mirrors::default();
     mirrors.ca_files.extend(pip.get("cert").cloned());

@@ -2,9 +2,9 @@
 
 use runner_sandbox::HOME;
 
-use super::mirror::{Mirrors, Operator, read};
+use super::{Mirrors, Operator, read};
 
-pub(super) fn mirrors(operator: Operator) -> Mirrors {
+pub(crate) fn mirrors(operator: Operator) -> Mirrors {
     let file = read(operator.path("GOENV").or_else(|| operator.in_config("go/env"))).unwrap_or_default();
     let setting = |name: &str| {
         let stored = || file.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));

@@ -1,4 +1,12 @@
-//! The operator's settings, split into what a sandbox may see and what stays on the host.
+//! The operator's package-manager settings, split into what a sandbox may see and what stays on the host.
+
+pub mod cargo;
+pub mod go;
+pub mod maven;
+pub mod npm;
+pub mod pip;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,7 +20,7 @@ const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
 /// Has no `Debug`, because it holds credentials.
 #[derive(Default)]
-pub(super) struct Mirrors {
+pub struct Mirrors {
     /// For the sandbox.
     pub env: BTreeMap<String, String>,
     /// For the sandbox, by their paths under its home.
@@ -46,14 +54,14 @@ impl Mirrors {
     }
 }
 
-pub(super) fn basic(user: &str, password: &str) -> String {
+fn basic(user: &str, password: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
 }
 
 /// The operator's environment. Settings are read from their home and the system, and never from the current
 /// folder, which may be the repository.
 #[derive(Clone, Copy)]
-pub(super) struct Operator<'a>(pub &'a BTreeMap<String, String>);
+pub struct Operator<'a>(pub &'a BTreeMap<String, String>);
 
 impl<'a> Operator<'a> {
     pub fn variable(self, name: &str) -> Option<&'a str> {
@@ -98,10 +106,10 @@ impl<'a> Operator<'a> {
     }
 }
 
-pub(super) fn read(path: Option<impl AsRef<Path>>) -> Option<String> {
+fn read(path: Option<impl AsRef<Path>>) -> Option<String> {
     runner_policy::input::read_text(path?.as_ref(), MAX_SETTINGS_BYTES).ok()
 }
 
-pub(super) fn read_toml(path: Option<impl AsRef<Path>>) -> Option<toml::Table> {
+fn read_toml(path: Option<impl AsRef<Path>>) -> Option<toml::Table> {
     read(path)?.parse().ok()
 }

@@ -3,9 +3,9 @@
 use roxmltree::{Document, Node};
 use runner_record::Untrusted;
 
-use super::mirror::{Mirrors, Operator, basic, read};
+use super::{Mirrors, Operator, basic, read};
 
-pub(super) fn mirrors(operator: Operator) -> Mirrors {
+pub(crate) fn mirrors(operator: Operator) -> Mirrors {
     let mut mirrors = Mirrors::default();
     let text = read(operator.in_home(".m2/settings.xml")).unwrap_or_default();
     let Ok(settings) = Document::parse(&text) else { return mirrors };
