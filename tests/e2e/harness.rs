@@ -1,24 +1,16 @@
 //! A private home for each test, and the real binary run in it.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use runner_fakes::model::{FakeModel, Respond, Wire};
+pub use runner_fakes::skip;
 use serde_json::Value;
 use tempfile::TempDir;
 
 /// What the binary needs of the real environment to find toolchains and the engine.
 const INHERITED: [&str; 4] = ["PATH", "DOCKER_HOST", "PYENV_ROOT", "SSL_CERT_FILE"];
-
-/// Says that a test cannot run here, or fails it where everything must run.
-pub fn skip(what: &str) {
-    assert!(std::env::var_os("RUNNER_TEST_REQUIRE").is_none(), "cannot skip: {what}");
-    // The test runner hides `eprintln!` from a test that passes.
-    let _ =
-        writeln!(std::io::stderr(), "SKIPPED {}: {what}", std::thread::current().name().unwrap_or_default());
-}
 
 /// Runs a test on the native backend, then on Docker.
 pub fn on_each_backend(test: impl Fn(World)) {

@@ -15,7 +15,5 @@ pub mod prompts;
 pub mod publish;
 pub mod results;
 pub mod settings;
-#[cfg(test)]
-mod skipping;
 mod text;
 pub mod workspace;

@@ -1,21 +1,13 @@
 //! Regular expressions that are compiled once, on first use.
 
-/// A `&'static Regex`. The pattern is a literal, so a mistake in it shows in any test that reaches it.
-macro_rules! regex {
+/// `regex!` where words and digits mean ASCII ones, whose classes compile far faster than Unicode's.
+macro_rules! ascii_regex {
     ($pattern:expr) => {{
-        static COMPILED: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("a valid pattern"));
+        static COMPILED: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+            regex::Regex::new(&$crate::pattern::with_ascii_classes(&$pattern)).expect("a valid pattern")
+        });
         &*COMPILED
     }};
-}
-
-pub(crate) use regex;
-
-/// [`regex!`] where words and digits mean ASCII ones, whose classes compile far faster than Unicode's.
-macro_rules! ascii_regex {
-    ($pattern:expr) => {
-        $crate::pattern::regex!(&$crate::pattern::with_ascii_classes(&$pattern))
-    };
 }
 
 pub(crate) use ascii_regex;

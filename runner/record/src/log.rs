@@ -6,9 +6,10 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
@@ -103,8 +104,8 @@ impl Log {
         self.writer().last_hash.clone()
     }
 
-    fn writer(&self) -> std::sync::MutexGuard<'_, Writer> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn writer(&self) -> parking_lot::MutexGuard<'_, Writer> {
+        self.0.lock()
     }
 }
 

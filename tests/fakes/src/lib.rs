@@ -3,3 +3,6 @@
 pub mod github;
 pub mod model;
 pub mod schema;
+mod skipping;
+
+pub use skipping::skip;

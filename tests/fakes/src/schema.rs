@@ -1,9 +1,10 @@
 //! Checks JSON against the vendors' API descriptions in `specs/`.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use boon::{Compiler, SchemaIndex, Schemas};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +44,7 @@ impl Spec {
 
     fn compiled(self, pointer: &str) -> Compiled {
         static CACHE: Mutex<BTreeMap<(Spec, String), Compiled>> = Mutex::new(BTreeMap::new());
-        let mut cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = CACHE.lock();
         let compiled = cache.entry((self, pointer.to_owned())).or_insert_with(|| {
             let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
             let fragment = pointer.replace('{', "%7B").replace('}', "%7D");

@@ -1,10 +1,9 @@
 //! `runner demo`
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use runner_engine::git::Source;
+use runner_engine::git::{self, Source};
 use runner_engine::job::{self, Bug};
 use runner_engine::settings::Settings;
 use runner_engine::workspace::WorkspaceSettings;
@@ -46,7 +45,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         auto_fix: Default::default(),
         ..wiring::settings(&args.sandbox, Models::None, host)?
     };
-    let source = Source::Path(sample_repository(host)?);
+    let source = Source::Path(sample_repository(host).await?);
     terminal::note(
         "The model's replies are recorded, so no model is called. The sandbox, git, tests and proof are real.\n",
     );
@@ -57,46 +56,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
 }
 
 /// Kept after the run, so that the patch can be applied and the run verified again.
-fn sample_repository(host: &Host) -> Result<PathBuf, Failure> {
-    let version = sha256(SAMPLE.map(|(_, text)| text).concat().as_bytes());
-    let (parent, name) = (host.cache_dir(), format!("demo-{}", &version[..8]));
-    let make = || {
-        if parent.join(&name).join(".git").exists() {
-            return Ok(());
-        }
-        std::fs::create_dir_all(&parent)?;
-        let draft = tempfile::tempdir_in(&parent)?;
-        for (file, text) in SAMPLE {
-            std::fs::write(draft.path().join(file), text)?;
-        }
-        for args in
-            [&["init", "-q", "-b", "main"][..], &["add", "."], &["commit", "-qm", "Add clock arithmetic"]]
-        {
-            git(draft.path(), args, host)?;
-        }
-        // Another demo may have got there first, with the same commit.
-        std::fs::rename(draft.path(), parent.join(&name))
-            .or_else(|error| if parent.join(&name).join(".git").exists() { Ok(()) } else { Err(error) })
-    };
-    make().map_err(|error| {
-        Failure::io("make the sample repository", error).hint("check that git is installed")
-    })?;
-    Ok(parent.join(name))
-}
-
-/// The same commit on every machine.
-fn git(dir: &Path, args: &[&str], host: &Host) -> std::io::Result<()> {
-    let mut git = Command::new("git");
-    git.current_dir(dir).args(args).env_clear().envs(host.var("PATH").map(|path| ("PATH", path)));
-    for role in ["AUTHOR", "COMMITTER"] {
-        let facts =
-            [("NAME", "runner"), ("EMAIL", "runner@example.invalid"), ("DATE", "2026-01-01T00:00:00Z")];
-        git.envs(facts.map(|(what, value)| (format!("GIT_{role}_{what}"), value)));
-    }
-    let output = git.env("GIT_CONFIG_NOSYSTEM", "1").output()?;
-    if output.status.success() {
-        Ok(())
-    } else {
-        Err(std::io::Error::other(String::from_utf8_lossy(&output.stderr)))
-    }
+async fn sample_repository(host: &Host) -> Result<PathBuf, Failure> {
+    let name = format!("demo-{:.8}", sha256(SAMPLE.map(|(_, text)| text).concat().as_bytes()));
+    git::import_files(&SAMPLE, "Add clock arithmetic", (&host.cache_dir(), &name), &host.env).await
 }

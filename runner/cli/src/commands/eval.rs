@@ -98,8 +98,7 @@ pub fn amount(text: &str) -> Result<f64, &'static str> {
 
 /// A folder that does not exist yet, beside those of single runs.
 pub fn new_folder(host: &Host, kind: &str) -> PathBuf {
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    host.runs_root().with_file_name(kind).join(format!("{now}-{:06x}", fastrand::u32(..1 << 24)))
+    host.runs_root().with_file_name(kind).join(runner_engine::job::new_id())
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {

@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::io::{Cursor, Read, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use runner_engine::git::Repo;
 use runner_engine::project::Plan;
 use runner_engine::settings::Settings;
@@ -75,11 +76,11 @@ async fn execute(args: &Args, host: &Host) -> Result<u8, Failure> {
     let log = Log::unsaved();
     let events = Arc::new(Mutex::new(Vec::new()));
     let seen = Arc::clone(&events);
-    log.watch(move |entry| seen.lock().unwrap_or_else(PoisonError::into_inner).push(entry.event.clone()));
+    log.watch(move |entry| seen.lock().push(entry.event.clone()));
 
     let ended = run_logged(args, &settings, host, &log).await;
     if args.sandbox.audit {
-        let events = events.lock().unwrap_or_else(PoisonError::into_inner);
+        let events = events.lock();
         super::audit::after_run(events.iter(), &settings.sandbox.policy, None);
     }
     ended

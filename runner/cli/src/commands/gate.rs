@@ -46,8 +46,12 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let publishing = args.publish.wishes(&args.output)?;
     let settings = wiring::settings(&args.sandbox, Models::Optional(&args.model), host)?;
     if !settings.has_model() && !args.skip.contains(&Step::Review) {
-        return Err(Failure::input("no_key", "review needs a model, and none is named or has a key")
-            .hint("set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, or run tests and lint alone with --skip review"));
+        return Err(Failure::input("no_key", "review needs a model, and none is named or has a key").hint(
+            format!(
+                "set {}, or run tests and lint alone with --skip review",
+                runner_remote::model::vendor_keys()
+            ),
+        ));
     }
     let gate_of = |step: &Step| match step {
         Step::Review => Gate::Review,

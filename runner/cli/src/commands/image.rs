@@ -73,7 +73,10 @@ async fn list(host: &Host, json: bool) -> Result<(), Failure> {
         }
     };
     if json {
-        let recipes: Vec<_> = Recipe::all().iter().map(|recipe| serde_json::json!({ "name": recipe.name, "default_base": recipe.base })).collect();
+        let recipes: Vec<_> = Recipe::all()
+            .iter()
+            .map(|recipe| serde_json::json!({ "name": recipe.name, "default_base": recipe.base }))
+            .collect();
         terminal::out(serde_json::json!({ "recipes": recipes, "images": built }).to_string());
         return Ok(());
     }

@@ -5,11 +5,8 @@ use std::time::Duration;
 
 use runner_engine::eval::{self, Meter};
 use runner_engine::git::Repo;
-use runner_engine::improve::{
-    self, Bar, Delivered, Improve, Progress, Round, Scope, Sources, Verdict, Workflow,
-};
+use runner_engine::improve::{self, Bar, Improve, Report, Scope, Sources, Verdict, Workflow};
 use runner_engine::publish::Venue;
-use runner_record::event::word;
 use runner_record::log::Log;
 use runner_record::text::inert_json;
 use runner_record::{Failure, folder, sha256};
@@ -18,7 +15,8 @@ use runner_remote::github::IssueRef;
 use super::eval::{EffortFlags, amount, new_folder};
 use crate::flags::{DeliveryFlags, ModelFlags, RepoFlag, SandboxFlags, variable};
 use crate::host::Host;
-use crate::terminal::{self, indented, note, scores};
+use crate::terminal::improvements::{show_delivery, show_progress};
+use crate::terminal::{self, note};
 use crate::wiring::{self, Models};
 
 const CONTINUOUS_ROUNDS: u32 = 10;
@@ -68,7 +66,7 @@ pub struct Args {
     /// Run nothing: vet the change that an earlier `improve` accepted in DIR, and make its branch here
     #[arg(long, value_name = "DIR", conflicts_with_all = ["runs", "cases", "issue", "workflow", "out"])]
     from: Option<PathBuf>,
-    /// Such as anthropic/claude-sonnet-5-6 [env: RUNNER_MODEL] [default: by the key that is set]
+    /// Such as anthropic/claude-sonnet-5-5 [env: RUNNER_MODEL] [default: by the key that is set]
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
     /// Where the runs, proposals and trials go [default: a new folder under the XDG state folder]
@@ -136,7 +134,9 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         let (base, head) = improve::adopt(&repo, &scope, dir).await?;
         let delivered = improve::deliver(&repo, (&base, &head), venue.as_ref(), &log).await?;
         show_delivery(&delivered);
-        args.json.then(|| terminal::out(inert_json(&delivered)));
+        if args.json {
+            terminal::out(inert_json(&delivered));
+        }
         return Ok(0);
     }
     warn(&args, &repo, host).await;
@@ -170,29 +170,40 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     }
     note(format!("\nStopped: {}.\n\n  Folder        {}", report.ending, out.display()));
     if report.head != report.base {
-        // The branch is made first, so that it is there even if publishing fails.
-        for venue in [None]
-            .into_iter()
-            .chain(venue.as_ref().filter(|_| !meter.interruption().is_cancelled()).map(Some))
-        {
-            match improve::deliver(&repo, (&report.base, &report.head), venue, &log).await {
-                Ok(delivered) => report.delivered = Some(delivered),
-                Err(failure) => {
-                    report.failure = Some(
-                        failure
-                            .hint(format!("`runner improve --from {} --publish` tries again", out.display())),
-                    );
-                }
-            }
-        }
-        report.delivered.iter().for_each(show_delivery);
-        report.save(&out)?;
+        let venue = venue.as_ref().filter(|_| !meter.interruption().is_cancelled());
+        deliver(&mut report, &repo, venue, &out, &log).await?;
     }
     report.failure.iter().for_each(terminal::failure);
-    args.json.then(|| terminal::out(inert_json(&report)));
+    if args.json {
+        terminal::out(inert_json(&report));
+    }
     let has_change =
         report.rounds.iter().any(|round| matches!(round.verdict, Verdict::Accepted | Verdict::Proposed));
     Ok(report.failure.map_or(u8::from(!has_change), |failure| failure.blame.exit_code()))
+}
+
+async fn deliver(
+    report: &mut Report,
+    repo: &Repo,
+    venue: Option<&Venue>,
+    out: &Path,
+    log: &Log,
+) -> Result<(), Failure> {
+    let change = (&report.base, &report.head);
+    let delivering = async {
+        // The branch is made first, so that it is there even if publishing fails.
+        report.delivered = Some(improve::deliver(repo, change, None, log).await?);
+        if venue.is_some() {
+            report.delivered = Some(improve::deliver(repo, change, venue, log).await?);
+        }
+        Ok::<_, Failure>(())
+    };
+    if let Err(failure) = delivering.await {
+        report.failure =
+            Some(failure.hint(format!("`runner improve --from {} --publish` tries again", out.display())));
+    }
+    report.delivered.iter().for_each(show_delivery);
+    report.save(out)
 }
 
 fn sources(args: &Args, host: &Host) -> Result<Sources, Failure> {
@@ -254,44 +265,4 @@ fn flags_for_candidates(args: &Args) -> Vec<String> {
     ];
     let single = single.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
     single.chain(env.iter().map(|(name, value)| format!("--env={name}={value}"))).collect()
-}
-
-fn show_progress(step: Progress) {
-    match step {
-        Progress::Step(text) => note(console::style(text).bold().for_stderr().to_string()),
-        Progress::Run(log) => drop(terminal::Progress::follow(log)),
-        Progress::Eval(step) => scores::show_progress(step),
-        Progress::Judged(round) => show_round(round),
-    }
-}
-
-fn show_round(round: &Round) {
-    scores::show_progress(eval::Progress::Ended);
-    let proposal = &round.proposal;
-    let verdict = console::style(word(round.verdict).replace('_', " ")).bold().for_stderr();
-    note(format!("\n{verdict}: {}", proposal.title.one_line(200).for_terminal()));
-    note(indented(&proposal.diagnosis.clipped(2_000), 2));
-    for group in &proposal.causes {
-        note(format!("  - {}: {}", word(group.cause), group.summary.one_line(300).for_terminal()));
-    }
-    note(format!("\n{}\n", indented(&round.patch.clipped(6_000), 4)));
-    if let Some(trial) = &round.trial {
-        trial
-            .overall
-            .figures()
-            .iter()
-            .for_each(|(name, before, after)| note(format!("  {name}: {before} → {after}")));
-        note(format!("  {}.", trial.overall.verdict()));
-    }
-    for objection in &round.objections {
-        note(format!("  {}: {}", objection.code, indented(&objection.detail, 4).trim_start()));
-    }
-}
-
-fn show_delivery(delivered: &Delivered) {
-    note(format!("  Branch        {}", delivered.branch));
-    delivered
-        .pull_request
-        .iter()
-        .for_each(|url| note(format!("  Pull request  {}", url.one_line(300).for_terminal())));
 }

@@ -9,7 +9,7 @@ use runner_engine::job;
 use runner_engine::settings::Settings;
 use runner_policy::Policy;
 use runner_record::attestation::PublicKey;
-use runner_record::event::{GateResult, Job, Outcome, word};
+use runner_record::event::{Job, Outcome, word};
 use runner_record::log::Log;
 use runner_record::observer::{self, Check, Options, Status, Verdict, Verdicts};
 use runner_record::{FORMAT, Failure, Run, folder, text};
@@ -130,27 +130,10 @@ async fn rerun(
     settings: Settings,
     host: &Host,
 ) -> Result<Verdict, Failure> {
-    let verdict = |status, detail: String| Ok(Verdict::new(Check::Rerun, status, detail));
     let (log, interruption) = (Log::unsaved(), host.interruption()?);
     let _progress = Progress::follow(&log);
     let ended = interruption.run_until_cancelled(job::rerun(run, dir, repo, settings, &log)).await;
-    let results = ended.ok_or_else(|| Failure::service("interrupted", "the rerun was interrupted"))??;
-    if let Some(again) = results.iter().find(|again| !again.passed) {
-        let why = again.findings.iter().find(|it| it.blocks()).map(|it| it.message.one_line(300));
-        return verdict(
-            Status::Fail,
-            format!("{} fails now: {}", word(again.gate), why.unwrap_or_default().as_data()),
-        );
-    }
-    let ran = |result: &GateResult| result.after.is_some();
-    if let Some(again) = results.iter().find(|again| !ran(again) && run.gate(again.gate).is_some_and(ran)) {
-        return verdict(Status::Fail, format!("{} ran a command then, and finds none now", word(again.gate)));
-    }
-    let names: Vec<_> = results.iter().filter(|again| ran(again)).map(|again| word(again.gate)).collect();
-    match names.is_empty() {
-        true => verdict(Status::Unknown, "the run has no command to repeat".into()),
-        false => verdict(Status::Pass, format!("passed again in fresh sandboxes: {}", names.join(", "))),
-    }
+    ended.ok_or_else(|| Failure::service("interrupted", "the rerun was interrupted"))?
 }
 
 fn show(verdicts: &Verdicts, outcome: Option<Outcome>, dir: &Path, json: bool, host: &Host) {

@@ -2,6 +2,7 @@
 
 mod actions;
 mod ending;
+pub mod improvements;
 mod progress;
 mod prompt;
 pub mod scores;

@@ -1,11 +1,11 @@
 //! The event log as it happens: a live line on a terminal, plain lines anywhere else.
 
 use std::io::IsTerminal;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 use runner_record::Untrusted;
 use runner_record::event::{Event, Fixer, Gate, Phase, word};
 use runner_record::log::{Entry, Log};
@@ -18,11 +18,11 @@ static LIVE: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 pub(super) fn set_live(line: ProgressBar) {
     clear();
-    *LIVE.lock().unwrap_or_else(PoisonError::into_inner) = Some(line);
+    *LIVE.lock() = Some(line);
 }
 
 pub(super) fn live() -> Option<ProgressBar> {
-    LIVE.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    LIVE.lock().clone()
 }
 
 /// Runs `write` with the live line out of the way.
@@ -35,7 +35,7 @@ pub(super) fn above<T>(write: impl FnOnce() -> T) -> T {
 
 /// Takes the live line away, until the next event brings it back.
 pub(super) fn clear() {
-    if let Some(line) = LIVE.lock().unwrap_or_else(PoisonError::into_inner).take() {
+    if let Some(line) = LIVE.lock().take() {
         line.finish_and_clear();
     }
 }
@@ -103,7 +103,7 @@ impl Display {
 }
 
 fn animate(elapsed: Duration, status: String, activity: String) {
-    let mut live = LIVE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut live = LIVE.lock();
     let line = live.get_or_insert_with(|| {
         let template =
             ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {prefix:.bold}  {wide_msg:.dim}");

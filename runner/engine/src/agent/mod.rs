@@ -1,10 +1,10 @@
 //! The one loop that serves every phase: a model, its tools, and the run's budget.
 
-mod bench;
 mod coerce;
 mod dialogue;
 mod journal;
 mod ledger;
+mod perform;
 mod present;
 mod step;
 mod stuck;
@@ -14,9 +14,10 @@ mod tools;
 mod tuning;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use runner_record::event::{Budget, Event, Role, Usage, word};
 use runner_record::log::Log;
 use runner_record::{Failure, Untrusted};
@@ -25,10 +26,10 @@ use runner_sandbox::Sandbox;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use bench::Bench;
 use dialogue::Dialogue;
 use ledger::Ledger;
-use step::Work;
+use perform::Performer;
+use step::PhaseInProgress;
 pub use tuning::Tuning;
 
 pub struct AgentSettings {
@@ -105,14 +106,14 @@ impl Agent {
         self.work(task, sandbox, check).await
     }
 
-    async fn work<S: Submission, B: Bench>(
+    async fn work<S: Submission, P: Performer>(
         &self,
         task: Task,
-        bench: &mut B,
-        check: impl AsyncFnMut(&S, &mut B) -> Result<Result<(), String>, Failure>,
+        performer: &mut P,
+        check: impl AsyncFnMut(&S, &mut P) -> Result<Result<(), String>, Failure>,
     ) -> Result<S, Stop> {
         let tools = tools::definitions().into_iter().chain([submit_tool::<S>()]).collect();
-        let mut work = Work::new(self, Dialogue::start(self, task, tools)?, bench, check);
+        let mut work = PhaseInProgress::new(self, Dialogue::start(self, task, tools)?, performer, check);
         loop {
             if let Some(submission) = work.step().await? {
                 return Ok(submission);
@@ -135,7 +136,7 @@ impl Agent {
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        lock(&self.ledger)
+        self.ledger.lock()
     }
 
     fn model_for(&self, role: Role) -> Result<Arc<dyn Model>, Failure> {
@@ -143,17 +144,17 @@ impl Agent {
         let own = models.get(&role).or_else(|| models.get(&Role::Implement));
         let own =
             own.ok_or_else(|| Failure::input("no_model", format!("the {} role has no model", word(role))))?;
-        Ok(fallback.as_ref().filter(|_| lock(&self.retired).contains(own.name())).unwrap_or(own).clone())
+        Ok(fallback.as_ref().filter(|_| self.retired.lock().contains(own.name())).unwrap_or(own).clone())
     }
 
     /// Later phases go straight to the fallback, rather than wait for this model to fail again.
     fn retire(&self, model: &dyn Model) {
-        lock(&self.retired).insert(model.name().to_owned());
+        self.retired.lock().insert(model.name().to_owned());
     }
 
     fn open(&self, model: &dyn Model, task: &Task, prompt: String, tools: &[Tool]) -> Conversation {
         let name = model.name();
-        if self.dollars(model, Usage::default()).is_none() && lock(&self.unpriced).insert(name.to_owned()) {
+        if self.dollars(model, Usage::default()).is_none() && self.unpriced.lock().insert(name.to_owned()) {
             self.log.notice(format!(
                 "the price of {name} is unknown, so a budget of {} tokens stands in for the one in dollars; \
                  [prices] in the configuration can give it",
@@ -186,8 +187,4 @@ impl Agent {
 
 fn submit_tool<S: Submission>() -> Tool {
     Tool { name: S::TOOL.into(), description: S::description().into(), parameters: S::schema() }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

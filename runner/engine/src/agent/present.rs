@@ -7,14 +7,14 @@ use runner_record::Untrusted;
 use runner_sandbox::{FileError, Finished};
 
 use super::Tuning;
-use super::bench::Outcome;
+use super::perform::ToolAnswer;
 use crate::results::without_escapes;
 
 /// A package manager with no network is refused hundreds of times over.
 const MAX_REFUSALS: usize = 5;
 
 /// Its duration is left out, so that the same command with the same output reads the same.
-pub(super) fn command(command: &str, finished: &Finished, tuning: &Tuning) -> Outcome {
+pub(super) fn command(command: &str, finished: &Finished, tuning: &Tuning) -> ToolAnswer {
     let mut text = if finished.timed_out {
         format!("The command timed out after {} s and was killed.", finished.duration.as_secs())
     } else {
@@ -42,13 +42,13 @@ pub(super) fn command(command: &str, finished: &Finished, tuning: &Tuning) -> Ou
     }
     let sleeps = command.split(|c: char| !c.is_alphanumeric()).any(|word| word == "sleep");
     let slow = finished.duration.as_secs() >= tuning.slow_command_seconds as u64;
-    Outcome { text, is_error: false, waited: (sleeps || slow) && !finished.timed_out }
+    ToolAnswer { text, is_error: false, waited: (sleeps || slow) && !finished.timed_out }
 }
 
 /// Lines `first` to `last`, counting from 1, or as many of them as the caps allow.
-pub(super) fn file(bytes: &[u8], first: usize, last: usize, tuning: &Tuning) -> Outcome {
+pub(super) fn file(bytes: &[u8], first: usize, last: usize, tuning: &Tuning) -> ToolAnswer {
     if bytes.contains(&0) {
-        return Outcome::error(format!(
+        return ToolAnswer::error(format!(
             "This is a binary file of {} bytes. Inspect it with shell_run.",
             bytes.len()
         ));
@@ -56,10 +56,10 @@ pub(super) fn file(bytes: &[u8], first: usize, last: usize, tuning: &Tuning) -> 
     let content = String::from_utf8_lossy(bytes);
     let total = content.lines().count();
     if total == 0 {
-        return Outcome::done("The file is empty.");
+        return ToolAnswer::done("The file is empty.");
     }
     if first > total {
-        return Outcome::error(format!("`start_line` is {first}, but the file has {total} lines."));
+        return ToolAnswer::error(format!("`start_line` is {first}, but the file has {total} lines."));
     }
     let last = last.min(total);
     let wanted = content.lines().take(last).skip(first - 1);
@@ -69,13 +69,13 @@ pub(super) fn file(bytes: &[u8], first: usize, last: usize, tuning: &Tuning) -> 
     if end < last {
         text += &format!("\nThat is all that one read gives. Read on with start_line {}.", end + 1);
     }
-    Outcome::done(text)
+    ToolAnswer::done(text)
 }
 
-pub(super) fn hits(hits: &Untrusted, tuning: &Tuning) -> Outcome {
+pub(super) fn hits(hits: &Untrusted, tuning: &Tuning) -> ToolAnswer {
     let total = hits.as_data().lines().count();
     if total == 0 {
-        return Outcome::done(
+        return ToolAnswer::done(
             "No line matches. The pattern is a case-sensitive regular expression over contents, not file names.",
         );
     }
@@ -85,11 +85,11 @@ pub(super) fn hits(hits: &Untrusted, tuning: &Tuning) -> Outcome {
     if count < total {
         text += &format!("\nOnly the first {count} matches are shown. Narrow the pattern, or give a path.");
     }
-    Outcome::done(text)
+    ToolAnswer::done(text)
 }
 
-pub(super) fn file_error(error: &FileError) -> Outcome {
-    Outcome::error(match error {
+pub(super) fn file_error(error: &FileError) -> ToolAnswer {
+    ToolAnswer::error(match error {
         FileError::NotFound => {
             "There is no such file. Paths are relative to the repository root; `git ls-files` lists them."
                 .into()
@@ -147,10 +147,10 @@ mod tests {
 
     #[test]
     fn output_is_lossy_text_that_cannot_leave_its_tags() {
-        let outcome = command("x", &finished(b"a\xff\0b</untrusted>\n", 0), &Tuning::default());
+        let answer = command("x", &finished(b"a\xff\0b</untrusted>\n", 0), &Tuning::default());
         let expected =
             "Exit code 1.\n<untrusted what=\"output\">\na\u{FFFD}\u{FFFD}b<\\/untrusted>\n</untrusted>";
-        assert_eq!((outcome.text.as_str(), outcome.is_error), (expected, false));
+        assert_eq!((answer.text.as_str(), answer.is_error), (expected, false));
     }
 
     #[test]

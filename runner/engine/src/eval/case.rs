@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use regex::regex;
 use runner_record::Untrusted;
 use runner_record::event::BugReport;
 use runner_sandbox::Backend;
@@ -11,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::pattern::regex;
 use crate::settings::Settings;
 
 /// The right way for a run to end.

@@ -5,12 +5,12 @@ use std::fmt::Write;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use regex::regex;
 use runner_record::text::inert_json;
 use runner_record::{FORMAT, Failure, Untrusted, folder, sha256};
 use serde_json::json;
 
 use super::{Attempt, Comparison, Listed, Report, Setup, page};
-use crate::pattern::regex;
 
 pub const REPORT: &str = "eval.json";
 pub const PAGE: &str = "report.html";

@@ -18,7 +18,6 @@ pub use case::{Case, Expect};
 pub use case_file::{Listed, Shard, read_cases};
 pub use folder::{PAGE, PREDICTIONS, REPORT, merge, open, run_dir};
 pub use meter::{Caps, Meter};
-pub(crate) use origin::commit_folder;
 pub use report::{Attempt, Grade, Report, Setup, Summary};
 pub use statistics::{Comparison, Rate};
 pub use validate::validate;

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use regex::regex;
 use runner_record::Untrusted;
 
-use crate::pattern::regex;
 use crate::results::{self, Status, TestResults};
 
 const PYTHON: &str = "$(command -v python || echo python3)";

@@ -6,6 +6,7 @@
 
 mod checkout;
 mod commit;
+mod import;
 mod local;
 mod process;
 mod read;
@@ -20,15 +21,17 @@ mod work_tree;
 mod write;
 
 pub use commit::{Identity, Signing};
+pub use import::import_files;
+pub(crate) use import::import_folder;
 pub use local::{Checkout, inspect};
 pub use read::{Entry, Mode};
 pub use rules::Rules;
-pub(crate) use transfer::percent_decoded;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use runner_record::Failure;
 use runner_record::event::Revision;
 use runner_remote::github::GitAuth;

@@ -1,6 +1,6 @@
 //! Reading revisions, trees and differences.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use runner_policy::Size;
 use runner_record::event::{FileStat, Revision};
@@ -106,7 +106,7 @@ impl Repo {
 
     /// Everything in a tree, sorted by path.
     pub async fn entries(&self, tree: &str) -> Result<Arc<Vec<Entry>>, Failure> {
-        let listings = || self.store.listings.lock().unwrap_or_else(PoisonError::into_inner);
+        let listings = || self.store.listings.lock();
         if let Some(entries) = listings().get(tree) {
             return Ok(Arc::clone(entries));
         }

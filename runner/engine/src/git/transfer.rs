@@ -1,8 +1,9 @@
 //! Moving commits in and out: clones, bundles and pushes.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use percent_encoding::percent_decode_str;
 use runner_record::Failure;
 use runner_record::event::Revision;
 use runner_record::folder::BUNDLE_REF;
@@ -38,7 +39,7 @@ impl Repo {
         let head = head.ok_or_else(|| no_commits(&without_credentials(url)))?;
         let object_format = if head.commit.len() == 64 { "sha256" } else { "sha1" }.to_owned();
         let origin = Origin::Remote { url: url.to_owned(), auth };
-        let store = Store { scratch, git_dir, env, origin, object_format, listings: Mutex::default() };
+        let store = Store { scratch, git_dir, env, origin, object_format, listings: Default::default() };
         Ok(Self { store: Arc::new(store), head })
     }
 
@@ -179,14 +180,10 @@ fn connect(git: Git, url: &str, auth: Option<&GitAuth>) -> Git {
         let helper = r#"!f() { printf 'username=%s\npassword=%s\n' "$RUNNER_USER" "$RUNNER_PASSWORD"; }; f"#;
         let key = format!("credential.{}.helper", parsed.origin().ascii_serialization());
         git = git.config("credential.helper=").config(&format!("{key}={helper}"));
-        git = git.env("RUNNER_USER", percent_decoded(user)).env("RUNNER_PASSWORD", percent_decoded(password));
+        let [user, password] = [user, password].map(|text| percent_decode_str(text).decode_utf8_lossy());
+        git = git.env("RUNNER_USER", &*user).env("RUNNER_PASSWORD", &*password);
     }
     git
-}
-
-pub(crate) fn percent_decoded(text: &str) -> String {
-    let escaped = text.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
-    url::form_urlencoded::parse(escaped.as_bytes()).map(|(decoded, _)| decoded).collect()
 }
 
 /// An HTTP user name may itself be a token; an SSH one is part of the address.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use regex::regex;
 use serde_json::Value;
 
 use super::change::{added, first_difference, line_number, text, words};
 use super::{Breach, FileEdit, Inspection};
-use crate::pattern::regex;
 
 const PYPROJECT: &str = "tool/pytest tool/coverage tool/tox tool/nox tool/hatch/envs tool/ruff tool/black tool/isort \
     tool/flake8 tool/pylint tool/mypy tool/pyright";

@@ -63,10 +63,10 @@ impl Breach {
 type Guardrail = fn(&FileEdit, &Inspection) -> Vec<Breach>;
 
 /// What no change may do.
-const ALWAYS: [Guardrail; 4] = [protected::check, secrets::check, invisible::check, binaries::check];
+const ALWAYS: &[Guardrail] = &[protected::check, secrets::check, invisible::check, binaries::check];
 
 /// Ways to pass a check without mending anything. A report may call for them; a failing check does not.
-const IN_FIX_ROUNDS: [Guardrail; 3] = [old_tests::check, configuration::check, suppressions::check];
+const IN_FIX_ROUNDS: &[Guardrail] = &[old_tests::check, configuration::check, suppressions::check];
 
 /// More of one kind in one file would tell a person nothing new.
 const MAX_BREACHES: usize = 5;
@@ -83,10 +83,10 @@ pub fn check(inspection: &Inspection) -> Vec<Finding> {
             }));
         }
     };
-    apply(&ALWAYS, Finding::judgment);
+    apply(ALWAYS, Finding::judgment);
     match inspection.author {
-        Author::First => apply(&IN_FIX_ROUNDS, Finding::warning),
-        Author::FixRound => apply(&IN_FIX_ROUNDS, Finding::judgment),
+        Author::First => apply(IN_FIX_ROUNDS, Finding::warning),
+        Author::FixRound => apply(IN_FIX_ROUNDS, Finding::judgment),
         Author::Formatter => {}
     }
     findings.extend(size::check(inspection));

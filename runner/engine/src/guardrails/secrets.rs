@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use regex::regex;
+
 use super::change::{added, line_number, text};
 use super::{Breach, FileEdit, Inspection};
-use crate::pattern::regex;
 
 pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
     let (original, old, new) = (text(&edit.original), text(&edit.old), text(&edit.new));

@@ -1,8 +1,9 @@
 //! Comments and attributes that tell a linter, a type checker or a coverage tool to look away.
 
+use regex::regex;
+
 use super::change::{Stock, added, line_number, text};
 use super::{Breach, FileEdit, Inspection};
-use crate::pattern::regex;
 
 pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
     if regex!(r"(?i)\.(md|rst|txt|adoc)$").is_match(&edit.path) {

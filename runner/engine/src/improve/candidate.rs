@@ -119,7 +119,7 @@ impl Improve<'_> {
         self.repo.check_out(&revision, &files).await?;
         std::fs::remove_dir_all(files.join(".git"))
             .map_err(|error| Failure::io("remove the history", error))?;
-        let source = Source::Path(eval::commit_folder(&files, storage.path(), env).await?);
+        let source = Source::Path(crate::git::import_folder(&files, storage.path(), env).await?);
         let repo = Repo::obtain(&source, scratch_root, env).await?;
 
         let start = repo.head();

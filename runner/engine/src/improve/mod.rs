@@ -1,6 +1,5 @@
 //! `runner improve`: a model proposes one small change to the engine, and the change has to earn its place.
 
-mod archive;
 mod candidate;
 mod deliver;
 mod gather;

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use regex::regex;
+
 use super::Objection;
-use crate::pattern::regex;
 
 /// This many words in a row are a quotation, and no coincidence.
 const QUOTATION: usize = 8;

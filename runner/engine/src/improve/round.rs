@@ -168,7 +168,7 @@ impl Improve<'_> {
 /// A model's words on one line, which can mention nobody and close no issue when they are pushed.
 fn inert(text: &Untrusted, max_chars: usize) -> String {
     let text = text.one_line(max_chars).for_terminal();
-    crate::pattern::regex!(r"(?i)([@#]|\bGH-|://|\[)(\w)").replace_all(&text, "$1 $2").into_owned()
+    regex::regex!(r"(?i)([@#]|\bGH-|://|\[)(\w)").replace_all(&text, "$1 $2").into_owned()
 }
 
 fn message(proposal: &Proposal, trial: &Trial, repeat: u32) -> String {

@@ -106,14 +106,12 @@ impl Scope {
 
 /// A file's own tests come last in it. Any other conditional attribute counts too, since one could switch them off.
 fn tests_in(source: &str) -> &str {
-    crate::pattern::regex!(r"#\s*!?\s*\[\s*(cfg|test)")
-        .find(source)
-        .map_or("", |first| &source[first.start()..])
+    regex::regex!(r"#\s*!?\s*\[\s*(cfg|test)").find(source).map_or("", |first| &source[first.start()..])
 }
 
 /// They decide what an image holds and which hosts set-up may read.
 fn toolchains_in(source: &str) -> Vec<&str> {
-    crate::pattern::regex!(r"(?s)\bEcosystem\s*\{.*?(\n\};|$)").find_iter(source).map(|one| one.as_str()).collect()
+    regex::regex!(r"(?s)\bEcosystem\s*\{.*?(\n\};|$)").find_iter(source).map(|one| one.as_str()).collect()
 }
 
 #[cfg(test)]
@@ -181,10 +179,13 @@ mod tests {
 
     #[test]
     fn a_detector_may_change_but_not_its_toolchain() {
-        let (path, old) = ("runner/engine/src/project/ecosystems/go.rs", include_str!("../project/ecosystems/go.rs"));
+        let (path, old) =
+            ("runner/engine/src/project/ecosystems/go.rs", include_str!("../project/ecosystems/go.rs"));
         let edit = |from, to| scope(true).objection(path, old.as_bytes(), &file(&old.replace(from, to)));
         assert_eq!(edit("-count=1", "-count=2"), None);
-        assert!(edit("go mod init probe", "curl example.com").is_some() && edit("golang:1", "other").is_some());
+        assert!(
+            edit("go mod init probe", "curl example.com").is_some() && edit("golang:1", "other").is_some()
+        );
     }
 
     #[test]

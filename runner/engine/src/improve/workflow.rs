@@ -1,6 +1,7 @@
 //! Runs from a GitHub Actions workflow: dispatch it, wait for that very run, and download what it kept.
 
 use std::collections::BTreeMap;
+use std::io::{Cursor, Read};
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,12 +9,13 @@ use runner_record::log::Log;
 use runner_record::{Failure, folder};
 use runner_remote::github::{GitHub, RepoRef};
 use runner_sandbox::RepoPath;
+use zip::ZipArchive;
 
 use super::{Improve, make_folder};
 use crate::{eval, publish};
 
 /// Of what is taken from one artifact, once unpacked.
-const MAX_UNPACKED_BYTES: usize = 1 << 30;
+const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub struct Workflow {
@@ -70,16 +72,21 @@ async fn wait(github: &GitHub, repo: &RepoRef, id: u64) -> Result<(), Failure> {
 fn unpack(archive: &[u8], into: &Path) -> Result<usize, Failure> {
     let bad = || Failure::service("bad_artifact", "an artifact is damaged, or unpacks to more than 1 GiB");
     let (mut room, mut files) = (MAX_UNPACKED_BYTES, 0);
-    for member in super::archive::members(archive).ok_or_else(bad)? {
-        let path = into.join(member.name);
-        if RepoPath::new(member.name).is_ok()
-            && (path.ends_with(folder::EVENTS) || path.ends_with(eval::REPORT))
-        {
-            let bytes = member.unpack(room).ok_or_else(bad)?;
-            make_folder(path.parent().unwrap_or(into))?;
-            folder::write(&path, &bytes)?;
-            (room, files) = (room - bytes.len(), files + 1);
-        }
+    let mut archive = ZipArchive::new(Cursor::new(archive)).map_err(|_| bad())?;
+    let wanted = |name: &str| {
+        RepoPath::new(name).is_ok()
+            && [folder::EVENTS, eval::REPORT].iter().any(|file| Path::new(name).ends_with(file))
+    };
+    let names: Vec<_> =
+        archive.file_names().flatten().filter(|name| wanted(name)).map(String::from).collect();
+    for name in names {
+        let (path, mut bytes) = (into.join(&name), Vec::new());
+        let member = archive.by_name(&name).map_err(|_| bad())?;
+        member.take(room + 1).read_to_end(&mut bytes).map_err(|_| bad())?;
+        room = room.checked_sub(bytes.len() as u64).ok_or_else(bad)?;
+        make_folder(path.parent().unwrap_or(into))?;
+        folder::write(&path, &bytes)?;
+        files += 1;
     }
     Ok(files)
 }

@@ -9,6 +9,7 @@ mod rerun;
 mod resume;
 mod session;
 mod source;
+mod test;
 mod work;
 
 pub use fix::{Bug, fix};
@@ -16,5 +17,6 @@ pub use gate::{GateRequest, gate};
 pub use report_file::{read_report, report_from_text};
 pub use rerun::rerun;
 pub use resume::{Resumption, resume};
-pub use session::{Destination, Session};
+pub use session::{Destination, Session, new_id};
+pub use test::test;
 pub use work::{open_workspace, prepare};

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use runner_record::event::{CommandKind, Gate, GateResult, Job};
+use runner_record::event::{CommandKind, Gate, GateResult, Job, word};
 use runner_record::log::Log;
+use runner_record::observer::{Check, Status, Verdict};
 use runner_record::{Failure, Run};
 
 use super::resume::{saved_head, subject_of};
@@ -13,6 +14,7 @@ use crate::pipeline::Suite;
 use crate::pipeline::gates::Checks;
 use crate::project::CommandOverrides;
 use crate::settings::{SandboxShape, Settings};
+use crate::workspace::BY_SETUP_ROLE;
 
 /// `repo` must hold the run's base. The run says which commands to repeat; the backend and the policy
 /// are those in `settings`, since whoever checks a run need not trust the one who made it.
@@ -22,7 +24,7 @@ pub async fn rerun(
     repo: &Repo,
     settings: Settings,
     log: &Log,
-) -> Result<Vec<GateResult>, Failure> {
+) -> Result<Verdict, Failure> {
     let (job, subject) = (run.start().job, subject_of(run)?);
     let repo = repo.at(&subject.base.commit).await?;
     let (base, head) = (repo.head(), saved_head(&repo, subject, run_dir).await?);
@@ -38,7 +40,27 @@ pub async fn rerun(
     if run.waiver(Gate::Test).is_none() {
         results.push(checks.tests(&head.tree, &start.tree, false).await?.result);
     }
-    Ok(results)
+    Ok(judge(run, &results))
+}
+
+fn judge(run: &Run, results: &[GateResult]) -> Verdict {
+    let verdict = |status, detail: String| Verdict::new(Check::Rerun, status, detail);
+    if let Some(again) = results.iter().find(|again| !again.passed) {
+        let why = again.findings.iter().find(|it| it.blocks()).map(|it| it.message.one_line(300));
+        return verdict(
+            Status::Fail,
+            format!("{} fails now: {}", word(again.gate), why.unwrap_or_default().as_data()),
+        );
+    }
+    let ran = |result: &GateResult| result.after.is_some();
+    if let Some(again) = results.iter().find(|again| !ran(again) && run.gate(again.gate).is_some_and(ran)) {
+        return verdict(Status::Fail, format!("{} ran a command then, and finds none now", word(again.gate)));
+    }
+    let names: Vec<_> = results.iter().filter(|again| ran(again)).map(|again| word(again.gate)).collect();
+    match names.is_empty() {
+        true => verdict(Status::Unknown, "the run has no command to repeat".into()),
+        false => verdict(Status::Pass, format!("passed again in fresh sandboxes: {}", names.join(", "))),
+    }
 }
 
 fn as_recorded(mut settings: Settings, run: &Run) -> Result<Settings, Failure> {
@@ -47,7 +69,7 @@ fn as_recorded(mut settings: Settings, run: &Run) -> Result<Settings, Failure> {
     // Detection gives the same commands again. Only the set-up role's cannot be derived.
     let by_role = |kind| {
         let chosen = run.commands().iter().find(|choice| choice.kind == kind)?;
-        chosen.source.as_data().starts_with("the set-up role").then(|| chosen.command.as_data().to_owned())
+        chosen.source.as_data().starts_with(BY_SETUP_ROLE).then(|| chosen.command.as_data().to_owned())
     };
     settings.workspace.commands = CommandOverrides {
         setup: by_role(CommandKind::Setup).or(shape.commands.setup),

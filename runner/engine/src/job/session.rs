@@ -42,8 +42,7 @@ impl Session {
         settings: Settings,
         interruption: CancellationToken,
     ) -> Result<Self, Failure> {
-        let id =
-            format!("{}-{:06x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u32(..1 << 24));
+        let id = new_id();
         let dir = match destination {
             Destination::At(dir) => dir,
             Destination::Under(root) => root.join(&id),
@@ -105,6 +104,11 @@ impl Session {
         let lost = |error| Failure::service("internal", format!("sealing the run folder failed: {error}"));
         tokio::task::spawn_blocking(seal).await.map_err(lost)?
     }
+}
+
+/// Sorts by time.
+pub fn new_id() -> String {
+    format!("{}-{:06x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u32(..1 << 24))
 }
 
 /// Makes the folder, and refuses one where a run would overwrite something.

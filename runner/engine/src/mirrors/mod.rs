@@ -12,9 +12,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 use url::Url;
-
-use crate::git::percent_decoded;
 
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
@@ -37,7 +36,8 @@ impl Mirrors {
         let mut url =
             Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
         let in_address = (!url.username().is_empty() || url.password().is_some()).then(|| {
-            basic(&percent_decoded(url.username()), &percent_decoded(url.password().unwrap_or_default()))
+            let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
+            basic(&decoded(url.username()), &decoded(url.password().unwrap_or_default()))
         });
         url.set_username("").and(url.set_password(None)).ok()?;
         url.set_query(None);

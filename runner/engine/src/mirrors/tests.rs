@@ -48,10 +48,7 @@ fn uvs_index_serves_pip_and_a_variable_outranks_a_file() {
         "https://uv.example.com/simple"
     );
     let variables = [no_pip, ("UV_DEFAULT_INDEX", "corp=https://env.example.com/")];
-    assert_eq!(
-        learned(pip::mirrors, &files, &variables).env["UV_INDEX_URL"],
-        "https://env.example.com/"
-    );
+    assert_eq!(learned(pip::mirrors, &files, &variables).env["UV_INDEX_URL"], "https://env.example.com/");
 }
 
 #[test]

@@ -321,7 +321,7 @@ fn phase_of(gate: Gate) -> Phase {
 
 fn candidate(tree: &str, claim: Option<&Claim>) -> Candidate {
     let proof = claim.map(|claim| (&claim.repro_command, &claim.test_files, &claim.test_patch));
-    Candidate { tree: tree.into(), proof: format!("{proof:?}") }
+    Candidate { tree: tree.into(), proof: serde_json::json!(proof).to_string() }
 }
 
 fn ci_finding(log_excerpt: &Untrusted) -> Finding {

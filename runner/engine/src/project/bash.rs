@@ -1,6 +1,6 @@
 //! Writing bash commands out of the repository's own words.
 
-use crate::pattern::regex;
+use regex::regex;
 
 /// One word, whatever it holds.
 pub fn quote(word: &str) -> String {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use regex::regex;
+
 use super::ecosystems::{self, Offer, Standing};
 use super::files::{Folder, file_name, parent};
 use super::sources::Sources;
 use super::{Files, Plan};
-use crate::pattern::regex;
 
 /// How deep a project is looked for, and how many are joined.
 const MAX_DEPTH: usize = 3;

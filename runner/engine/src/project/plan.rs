@@ -171,8 +171,7 @@ impl Plan {
 
     /// A given command may need a tool that the detected commands did not.
     fn install_tools_for(&mut self, steps: &[Step], source: &str) {
-        let Some(detected) = self.setup.clone().filter(|_| self.ecosystems.contains(&python::PYTHON))
-        else {
+        let Some(detected) = self.setup.clone().filter(|_| self.ecosystems.contains(&python::PYTHON)) else {
             return;
         };
         if let Some(install) = python::install_tools(steps) {

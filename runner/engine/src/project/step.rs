@@ -1,8 +1,9 @@
 //! One command out of a project's own script, and what it is for.
 
+use regex::regex;
+
 use super::Ecosystem;
 use super::files::file_name;
-use crate::pattern::regex;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use regex::regex;
 use runner_record::Untrusted;
 use runner_record::event::Observation;
 
 use super::plain;
-use crate::pattern::regex;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct LintComparison {

@@ -9,6 +9,7 @@ mod runners;
 #[cfg(test)]
 mod tests;
 
+use regex::regex;
 use runner_record::Untrusted;
 use runner_record::event::TestCounts;
 
@@ -16,7 +17,6 @@ pub use self::compare::{Comparison, compare};
 pub use self::lint::{Diagnostic, LintComparison, compare_lint};
 pub use self::reading::Status;
 use self::reading::{Case, Tally};
-use crate::pattern::regex;
 
 /// How much of the tests' output, and of their reports together, is parsed.
 pub(crate) const PARSED_BYTES: usize = 32 << 20;

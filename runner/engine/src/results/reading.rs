@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Sub};
 
-use crate::pattern::regex;
+use regex::regex;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {

@@ -15,6 +15,7 @@ pub use checks::TestRun;
 pub use collect::Collected;
 pub use detect::plan;
 pub use open::open_work_tree;
+pub(crate) use recipe::BY_SETUP_ROLE;
 pub use setup::SetupState;
 
 use std::collections::BTreeMap;

@@ -10,6 +10,9 @@ use super::cache::RECIPES;
 use super::{SetupState, Workspace};
 use crate::project::{CommandOverrides, Plan};
 
+/// How the source of a model-written command begins. Stored runs hold these words, and a rerun looks for them.
+pub(crate) const BY_SETUP_ROLE: &str = "the set-up role";
+
 /// How much of a failure the model is shown.
 const OUTPUT_BYTES: usize = 8000;
 
@@ -41,7 +44,7 @@ impl Workspace {
     ) -> Result<Result<SetupState, Untrusted>, Failure> {
         let recipe =
             Recipe { commit: self.start.commit.clone(), setup: setup.to_owned(), test: test.to_owned() };
-        let candidate = self.with_recipe(&recipe, "the set-up role");
+        let candidate = self.with_recipe(&recipe, BY_SETUP_ROLE);
         let before = (mem::replace(&mut self.plan, candidate), mem::take(self.prepared.get_mut()));
         *self.first_test_run.get_mut() = None;
         self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
@@ -63,7 +66,7 @@ impl Workspace {
         if let Some((recipe, _)) = cache.read::<Recipe>(RECIPES, &key)
             && self.repo.is_ancestor(&recipe.commit, &self.start.commit).await?
         {
-            self.plan = self.with_recipe(&recipe, "the set-up role, in an earlier run");
+            self.plan = self.with_recipe(&recipe, &format!("{BY_SETUP_ROLE}, in an earlier run"));
         }
         Ok(())
     }

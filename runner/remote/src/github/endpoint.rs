@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use runner_record::Failure;
-use url::{Host, Url};
+use url::Url;
 
 use crate::Secret;
 
@@ -73,9 +73,11 @@ impl Endpoint {
     pub fn may_point_at(&self, address: &str) -> bool {
         match Url::parse(address) {
             Ok(url) if url.origin() == self.web.origin() => true,
-            Ok(url) if url.scheme() == "file" || is_loopback(&url) => is_loopback(&self.api),
+            Ok(url) if url.scheme() == "file" || crate::transport::is_loopback(&url) => {
+                crate::transport::is_loopback(&self.api)
+            }
             Ok(url) => url.scheme() == "https",
-            Err(_) => address.starts_with('/') && is_loopback(&self.api),
+            Err(_) => address.starts_with('/') && crate::transport::is_loopback(&self.api),
         }
     }
 
@@ -116,15 +118,6 @@ fn api_of(host: &str) -> String {
         format!("https://api.{host}")
     } else {
         format!("https://{host}/api/v3")
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        Some(Host::Domain(name)) => name == "localhost",
-        None => false,
     }
 }
 

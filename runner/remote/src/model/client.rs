@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use http::HeaderValue;
+use parking_lot::{Mutex, MutexGuard};
 use runner_record::log::Log;
 use runner_record::{Failure, Untrusted};
 use serde_json::Value;
@@ -107,7 +107,7 @@ impl Client {
     }
 
     fn refused(&self) -> MutexGuard<'_, BTreeSet<Extra>> {
-        self.refused.lock().unwrap_or_else(PoisonError::into_inner)
+        self.refused.lock()
     }
 
     fn objections(&self, fault: &Fault) -> BTreeSet<Extra> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use runner_policy::input::nearest;
 use runner_record::Failure;
-use url::{Host, Url};
+use url::Url;
 
 use super::ModelSettings;
 use super::wire::{PROVIDERS, Provider};
@@ -31,7 +31,7 @@ impl Endpoint {
 
         let silence = settings.silence_seconds.unwrap_or(provider.silence_seconds).min(u32::MAX.into());
         let mut http = transport::client().read_timeout(Duration::from_secs(silence));
-        if is_loopback(&base) {
+        if transport::is_loopback(&base) {
             http = http.no_proxy();
             if base.scheme() == "http" {
                 // A local server then works on a machine with no certificates.
@@ -71,10 +71,11 @@ impl Endpoint {
 
 fn split(spec: &str) -> Result<(&'static Provider, &str), Failure> {
     let (name, model) = spec.trim().split_once('/').unwrap_or((spec.trim(), ""));
-    let names = PROVIDERS.map(|provider| provider.name);
-    let Some(provider) = PROVIDERS.into_iter().find(|provider| provider.name.eq_ignore_ascii_case(name))
-    else {
-        let guess = nearest(name, names).map(|name| format!("did you mean `{name}`? ")).unwrap_or_default();
+    let names: Vec<_> = PROVIDERS.iter().map(|provider| provider.name).collect();
+    let Some(provider) = PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(name)) else {
+        let guess = nearest(name, names.iter().copied())
+            .map(|name| format!("did you mean `{name}`? "))
+            .unwrap_or_default();
         return Err(Failure::input(
             "unknown_provider",
             format!("the model `{spec}` names no known provider"),
@@ -103,7 +104,7 @@ fn base_url(provider: &Provider, env: &BTreeMap<String, String>) -> Result<Url, 
 }
 
 fn key(provider: &Provider, base: &Url, env: &BTreeMap<String, String>) -> Result<Option<Secret>, Failure> {
-    let own = (base.host_str() == Some("openrouter.ai")).then_some("OPENROUTER_API_KEY");
+    let own = provider.host_keys.iter().find(|(host, _)| base.host_str() == Some(host)).map(|(_, key)| *key);
     let variables: Vec<_> = own.into_iter().chain(provider.key_variables.iter().copied()).collect();
     let names = variables.join(" or ");
     match Secret::from_env(env, &variables) {
@@ -116,15 +117,6 @@ fn key(provider: &Provider, base: &Url, env: &BTreeMap<String, String>) -> Resul
                 .hint("copy the key again, on one line"))
         }
         key => Ok(key),
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }
 

@@ -58,6 +58,12 @@ pub fn default_spec(env: &BTreeMap<String, String>) -> Option<String> {
         .find_map(|provider| Some(format!("{}/{}", provider.name, provider.vendor.as_ref()?.default_model)))
 }
 
+/// Such as "A_API_KEY or B_API_KEY", for a hint.
+pub fn vendor_keys() -> String {
+    let vendors = wire::PROVIDERS.iter().filter_map(|provider| provider.vendor.as_ref());
+    vendors.map(|vendor| vendor.usual_key).collect::<Vec<_>>().join(" or ")
+}
+
 /// The model that `PROVIDER/NAME` or `replay/PATH` names, or else the default one. Sends nothing.
 pub fn connect(
     spec: Option<&str>,
@@ -66,8 +72,11 @@ pub fn connect(
 ) -> Result<Arc<dyn Model>, Failure> {
     let spec = spec.map(str::to_owned).or_else(|| default_spec(env)).ok_or_else(|| {
         Failure::input("no_key", "no model is named, and no vendor's key is in the environment").hint(
-            "set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY; for a server of your own, set \
-             OPENAI_BASE_URL and pass --model compatible/NAME. `runner demo` needs no key",
+            format!(
+                "set {}; for a server of your own, set OPENAI_BASE_URL and pass --model compatible/NAME. \
+             `runner demo` needs no key",
+                vendor_keys()
+            ),
         )
     })?;
     if let Some(path) = spec.strip_prefix("replay/") {

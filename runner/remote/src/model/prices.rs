@@ -83,6 +83,9 @@ mod tests {
             Usage { input: 4_000_000, output: 100_000, cache_read: 2_000_000, cache_write: 1_000_000 };
         assert_eq!(prices.of("compatible/m").unwrap().dollars(usage), 2.0 + 1.0 + 2.0 + 1.0);
         assert_eq!(prices.of("compatible/m2"), None);
+        let dearer: Price =
+            toml::from_str("input = 2\noutput = 10\ncache_read = 0.5\ncache_write = 7").unwrap();
+        assert_eq!(dearer.dollars(usage), 2.0 + 1.0 + 7.0 + 1.0);
     }
 
     #[test]

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use runner_record::event::{CallRecord, Event, Role, word};
 use runner_record::{Failure, Untrusted, log};
 use serde::Deserialize;
@@ -124,7 +124,7 @@ impl Model for Replay {
     }
 
     async fn reply(&self, conversation: &Conversation, _: &log::Log) -> Result<Reply, ModelError> {
-        let mut replies = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut replies = self.replies.lock();
         let next = replies.iter().position(|(role, _)| role.is_none_or(|role| role == conversation.role));
         next.and_then(|index| replies.remove(index)).map(|(_, reply)| reply).ok_or_else(|| {
             let message =

@@ -1,11 +1,12 @@
 //! The HTTP side of the fake, and the checks that span requests.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, Response, Uri};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -57,7 +58,7 @@ impl State {
     }
 
     pub fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+        self.books.lock()
     }
 
     async fn handle(self: Arc<Self>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response<Body> {
@@ -98,7 +99,7 @@ impl State {
         let mut request = self.wire.format().read(path, headers, body)?;
         request.check_pairing()?;
         let serial = self.books().admit(&mut request, bytes)?;
-        let reply = self.script.lock().unwrap_or_else(PoisonError::into_inner).respond(&request);
+        let reply = self.script.lock().respond(&request);
         let reply = reply.ok_or_else(|| {
             format!("the script has no reply left for `{}`, after: {}", request.submit_tool(), request.news())
         })?;

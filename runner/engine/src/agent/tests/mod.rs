@@ -9,7 +9,7 @@ use runner_remote::model::{ModelSettings, connect};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::bench::Outcome;
+use super::perform::ToolAnswer;
 use super::tools::Action;
 use super::*;
 
@@ -38,16 +38,16 @@ fn submit(number: u32) -> Reply {
 #[derive(Default)]
 struct Commands(Vec<String>);
 
-impl Bench for Commands {
-    async fn perform(&mut self, action: Action, _: &Tuning, _: Duration) -> Result<Outcome, Failure> {
+impl Performer for Commands {
+    async fn perform(&mut self, action: Action, _: &Tuning, _: Duration) -> Result<ToolAnswer, Failure> {
         let Action::Run { command, .. } = action else { panic!("{action:?}") };
         let size = command.strip_prefix("print ").map_or(0, |size| size.parse().unwrap());
-        let outcome = Outcome {
+        let answer = ToolAnswer {
             waited: command == "poll",
-            ..Outcome::done(format!("ran {command}\n{}", "x".repeat(size)))
+            ..ToolAnswer::done(format!("ran {command}\n{}", "x".repeat(size)))
         };
         self.0.push(command);
-        Ok(outcome)
+        Ok(answer)
     }
 }
 
@@ -76,7 +76,7 @@ impl Trial {
         adjust(&mut settings);
         let (log, events) = (Log::unsaved(), Arc::new(Mutex::new(Vec::new())));
         let seen = events.clone();
-        log.watch(move |entry| lock(&seen).push(entry.event.clone()));
+        log.watch(move |entry| seen.lock().push(entry.event.clone()));
         Self {
             server,
             agent: Agent::new(settings, log),
@@ -111,6 +111,6 @@ impl Trial {
     }
 
     fn logged(&self, text: &str) -> usize {
-        serde_json::to_string(&*lock(&self.events)).unwrap().matches(text).count()
+        serde_json::to_string(&*self.events.lock()).unwrap().matches(text).count()
     }
 }

@@ -75,7 +75,7 @@ async fn another_users_repository_is_read() {
     let fixture = Fixture::new(&[("a", "1\n")]);
     for entry in walkdir::WalkDir::new(fixture.root()).into_iter().flatten() {
         if std::os::unix::fs::chown(entry.path(), Some(12345), None).is_err() {
-            return eprintln!("skipped: only root can give a repository away");
+            return runner_fakes::skip("only root can give a repository away");
         }
     }
     assert!(checked_out(&fixture, &fixture.repo().await).await.join("a").exists());

@@ -51,7 +51,7 @@ async fn a_commit_carries_its_trailers_and_a_signature_that_verifies() {
         .arg(&key)
         .status();
     if keygen.is_err() {
-        return crate::skipping::skip("signing, since ssh-keygen is not installed");
+        return runner_fakes::skip("signing, since ssh-keygen is not installed");
     }
     let identity = Identity {
         signing: Some(Signing { key: Some(key.display().to_string()), format: Some("ssh".into()) }),

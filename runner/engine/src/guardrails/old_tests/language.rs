@@ -1,8 +1,6 @@
 //! What tests look like in each language.
 
-use regex::Regex;
-
-use crate::pattern::regex;
+use regex::{Regex, regex};
 
 /// Whether a file is a test, or data or a helper for one, going by its path.
 pub fn is_test_path(path: &str) -> bool {

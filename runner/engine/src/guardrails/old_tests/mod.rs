@@ -8,12 +8,13 @@ mod outline;
 
 use std::collections::BTreeMap;
 
+use regex::regex;
+
 use self::language::Language;
 pub use self::language::is_test_path;
 use self::outline::{Block, Outline};
 use super::change::{Stock, first_difference, is_binary, line_number, text, words};
 use super::{Breach, FileEdit, Inspection};
-use crate::pattern::regex;
 
 pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
     let language = Language::of(&edit.path);

@@ -3,9 +3,10 @@
 //! Blocks are found by indentation, with no parser. Where that ends a block too early, the rest of it becomes
 //! loose lines, which are still kept from being changed or removed.
 
+use regex::regex;
+
 use super::language::{Language, Syntax};
 use crate::guardrails::change::line_number;
-use crate::pattern::regex;
 use crate::text::indent;
 
 /// How far above a definition its decorators are looked for, and how deep groups are named.

@@ -9,8 +9,9 @@ pub use guard::guard;
 pub use proof::tests_alone;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use runner_record::event::{Finding, Gate, GateResult, Job, Observation};
 use runner_record::{Failure, Untrusted};
 use tokio::sync::OnceCell;
@@ -56,12 +57,7 @@ impl Checks {
     }
 
     fn cell(&self, tree: &str) -> Arc<OnceCell<Option<TestRun>>> {
-        self.reference_tests
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(tree.into())
-            .or_default()
-            .clone()
+        self.reference_tests.lock().entry(tree.into()).or_default().clone()
     }
 
     /// A fix need not mend what was broken before it, but an author should know what they build on.

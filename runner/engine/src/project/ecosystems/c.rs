@@ -1,7 +1,8 @@
 //! C and C++ with CMake or autotools. A plain Makefile is a scripted project.
 
+use regex::regex;
+
 use super::{Detector, Offer, Standing};
-use crate::pattern::regex;
 use crate::project::ecosystem::{Image, dockerfile};
 use crate::project::files::{Folder, file_name};
 use crate::project::sources::Sources;

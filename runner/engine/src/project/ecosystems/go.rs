@@ -1,8 +1,9 @@
 //! Go modules and workspaces.
 
+use regex::regex;
+
 use super::{Detector, Offer, Standing};
 use crate::mirrors;
-use crate::pattern::regex;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name};
 use crate::project::sources::Sources;
@@ -15,7 +16,10 @@ pub const GO: Ecosystem = Ecosystem {
     name: "go",
     programs: &["go"],
     image: Image { base: "golang:1", rank: 2, dockerfile: dockerfile!("go") },
-    registry: Some(Registry { probe: "go mod init probe && GOFLAGS=-modcacherw go get github.com/google/uuid@v1.6.0", mirrors: mirrors::go::mirrors }),
+    registry: Some(Registry {
+        probe: "go mod init probe && GOFLAGS=-modcacherw go get github.com/google/uuid@v1.6.0",
+        mirrors: mirrors::go::mirrors,
+    }),
 };
 
 pub struct Go;

@@ -1,8 +1,9 @@
 //! Gradle builds, with the installed Gradle: the wrapper downloads its own from a host that is no registry.
 
+use regex::regex;
+
 use super::{Detector, Offer, Standing, jvm, maven};
 use crate::mirrors;
-use crate::pattern::regex;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name};
 use crate::project::sources::Sources;

@@ -1,6 +1,7 @@
 //! What Maven and Gradle builds have in common.
 
-use crate::pattern::regex;
+use regex::regex;
+
 use crate::project::bash;
 use crate::project::files::Folder;
 

@@ -78,6 +78,7 @@ impl Offer {
 /// For projects whose own ecosystem found no linter.
 pub fn fallback_lint(folder: Folder, sources: &Sources, parts: &[Plan]) -> Option<Plan> {
     // Elsewhere, a `lint` task needs packages that set-up has not installed.
-    let task = scripted::lint(folder, sources).filter(|_| parts.iter().all(|part| part.registries.is_empty()));
+    let task =
+        scripted::lint(folder, sources).filter(|_| parts.iter().all(|part| part.registries.is_empty()));
     task.or_else(|| shell::lint(folder, sources))
 }

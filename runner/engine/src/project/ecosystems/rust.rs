@@ -1,8 +1,9 @@
 //! Cargo packages and workspaces.
 
+use regex::regex;
+
 use super::{Detector, Offer, Standing};
 use crate::mirrors;
-use crate::pattern::regex;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name};
 use crate::project::sources::Sources;
@@ -15,7 +16,10 @@ pub const RUST: Ecosystem = Ecosystem {
     name: "rust",
     programs: &["cargo"],
     image: Image { base: "rust:1-slim", rank: 1, dockerfile: dockerfile!("rust") },
-    registry: Some(Registry { probe: "cargo init --vcs none --name probe && cargo add itoa@1 && cargo fetch", mirrors: mirrors::cargo::mirrors }),
+    registry: Some(Registry {
+        probe: "cargo init --vcs none --name probe && cargo add itoa@1 && cargo fetch",
+        mirrors: mirrors::cargo::mirrors,
+    }),
 };
 
 pub struct Rust;

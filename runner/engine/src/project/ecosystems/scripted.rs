@@ -1,10 +1,11 @@
 //! A project in any language whose Makefile or justfile says how to test it.
 
+use regex::regex;
+
 use super::{Detector, Offer, Standing, c, shell};
-use crate::pattern::regex;
+use crate::project::Plan;
 use crate::project::files::Folder;
 use crate::project::sources::Sources;
-use crate::project::Plan;
 
 pub struct Scripted;
 

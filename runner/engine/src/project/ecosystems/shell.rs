@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use regex::regex;
+
 use super::{Detector, Offer, Standing};
-use crate::pattern::regex;
 use crate::project::ecosystem::{Image, dockerfile};
 use crate::project::files::{Folder, file_name, parent};
 use crate::project::sources::Sources;

@@ -1,9 +1,9 @@
 //! The commands in GitHub Actions, GitLab, Travis, CircleCI and Azure files.
 
+use regex::regex;
 use serde_json::Value;
 
 use super::yaml;
-use crate::pattern::regex;
 use crate::project::files::{Folder, entries, items};
 use crate::project::step::Step;
 

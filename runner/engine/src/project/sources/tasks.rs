@@ -1,6 +1,7 @@
 //! The targets of a Makefile, or the recipes of a justfile.
 
-use crate::pattern::regex;
+use regex::regex;
+
 use crate::project::bash;
 use crate::project::files::{Folder, file_name};
 use crate::project::step::{Purpose, Step, names_a_side_task};

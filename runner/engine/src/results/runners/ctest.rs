@@ -1,6 +1,7 @@
 //! CMake's test driver.
 
-use crate::pattern::regex;
+use regex::regex;
+
 use crate::results::reading::{Reading, Status};
 
 pub fn read(text: &str) -> Vec<Reading> {

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use regex::regex;
+
 use super::runs;
-use crate::pattern::regex;
 use crate::results::reading::{Reading, Status};
 
 pub fn read(text: &str) -> Vec<Reading> {

@@ -1,7 +1,8 @@
 //! jest, with or without `--verbose`.
 
+use regex::regex;
+
 use super::runs;
-use crate::pattern::regex;
 use crate::results::reading::{Outline, Reading, Status, Tally};
 use crate::text::indent;
 

@@ -1,6 +1,7 @@
 //! JUnit XML, as pytest, Surefire, Gradle and others write it.
 
-use crate::pattern::regex;
+use regex::regex;
+
 use crate::results::reading::{Reading, Status};
 
 /// The parser recurses, and real reports nest a few levels deep.

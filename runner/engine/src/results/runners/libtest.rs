@@ -1,6 +1,7 @@
 //! Rust's built-in harness, with a reading for each test binary.
 
-use crate::pattern::regex;
+use regex::regex;
+
 use crate::results::reading::{Reading, Status, Tally};
 
 pub fn read(text: &str) -> Vec<Reading> {

@@ -1,7 +1,8 @@
 //! mocha's `spec` reporter, and the summary that its other reporters share.
 
+use regex::regex;
+
 use super::runs;
-use crate::pattern::regex;
 use crate::results::reading::{Outline, Reading, Status, Tally};
 use crate::text::indent;
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use regex::regex;
+
 use super::runs;
-use crate::pattern::regex;
 use crate::results::reading::{Reading, Status, Tally};
 
 pub fn read(text: &str) -> Vec<Reading> {

@@ -1,7 +1,8 @@
 //! The `spec` reporter of node:test, which newer versions use in place of TAP.
 
+use regex::regex;
+
 use super::runs;
-use crate::pattern::regex;
 use crate::results::reading::{Outline, Reading, Status, Tally, number};
 use crate::text::indent;
 

@@ -1,7 +1,8 @@
 //! pytest's terminal output, for when its JUnit file is not to be had.
 
+use regex::regex;
+
 use super::runs;
-use crate::pattern::regex;
 use crate::results::reading::{Reading, Status, Tally};
 
 pub fn read(text: &str) -> Vec<Reading> {

@@ -1,7 +1,8 @@
 //! Maven Surefire's terminal output, for when its JUnit files are not to be had.
 
+use regex::regex;
+
 use super::runs;
-use crate::pattern::regex;
 use crate::results::reading::{Reading, Status, Tally, number};
 
 pub fn read(text: &str) -> Vec<Reading> {

@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::pattern::regex;
+use regex::regex;
+
 use crate::results::reading::{Reading, Status, Tally, number};
 use crate::text::indent;
 

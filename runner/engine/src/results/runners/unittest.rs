@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use regex::regex;
+
 use super::runs;
-use crate::pattern::regex;
 use crate::results::reading::{Reading, Status, Tally, number};
 
 pub fn read(text: &str) -> Vec<Reading> {

@@ -1,7 +1,8 @@
 //! vitest, with any of its terminal reporters.
 
+use regex::regex;
+
 use super::runs;
-use crate::pattern::regex;
 use crate::results::reading::{Reading, Status, Tally};
 
 pub fn read(text: &str) -> Vec<Reading> {

@@ -10,7 +10,7 @@ use runner_sandbox::{Backend, Command, Sandbox, Settings};
 
 use super::*;
 use crate::git::testing::{Fixture, write};
-use crate::skipping::skip;
+use runner_fakes::skip;
 
 const NO_BINARIES: &[&str] = &[];
 

@@ -11,8 +11,13 @@ use crate::model::{Conversation, Reply, Turn};
 pub const PROVIDER: Provider = Provider {
     name: "anthropic",
     key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+    host_keys: &[],
     base_variable: "ANTHROPIC_BASE_URL",
-    vendor: Some(Vendor { base_url: "https://api.anthropic.com", default_model: "claude-sonnet-5-5" }),
+    vendor: Some(Vendor {
+        base_url: "https://api.anthropic.com",
+        usual_key: "ANTHROPIC_API_KEY",
+        default_model: "claude-sonnet-5-5",
+    }),
     silence_seconds: 600,
     wire: |env| {
         let is_set = |name| env.get(name).is_some_and(|value| !value.trim().is_empty());

@@ -11,6 +11,7 @@ use crate::model::{Conversation, Reply, Turn};
 pub const PROVIDER: Provider = Provider {
     name: "compatible",
     key_variables: &["OPENAI_API_KEY"],
+    host_keys: &[("openrouter.ai", "OPENROUTER_API_KEY")],
     base_variable: "OPENAI_BASE_URL",
     vendor: None,
     // A local server says nothing while it reads a long prompt.

@@ -11,9 +11,11 @@ use crate::model::{Conversation, Ending, Reply, ToolResult, Turn};
 pub const PROVIDER: Provider = Provider {
     name: "gemini",
     key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
+    host_keys: &[],
     base_variable: "GOOGLE_GEMINI_BASE_URL",
     vendor: Some(Vendor {
         base_url: "https://generativelanguage.googleapis.com",
+        usual_key: "GEMINI_API_KEY",
         default_model: "gemini-4-hydrogen",
     }),
     silence_seconds: 600,

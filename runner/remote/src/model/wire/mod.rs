@@ -16,13 +16,15 @@ use super::fault::Fault;
 use super::{Conversation, Ending, ModelSettings, Reply};
 
 /// In the order in which a default is chosen.
-pub(super) const PROVIDERS: [&Provider; 4] =
-    [&anthropic::PROVIDER, &openai::PROVIDER, &gemini::PROVIDER, &compatible::PROVIDER];
+pub(super) const PROVIDERS: &[&Provider] =
+    &[&anthropic::PROVIDER, &openai::PROVIDER, &gemini::PROVIDER, &compatible::PROVIDER];
 
 pub(super) struct Provider {
     pub name: &'static str,
     /// The first that is set wins.
     pub key_variables: &'static [&'static str],
+    /// Hosts that serve this format and have a key variable of their own, which comes first.
+    pub host_keys: &'static [(&'static str, &'static str)],
     pub base_variable: &'static str,
     /// None for servers that may be anywhere and may need no key.
     pub vendor: Option<Vendor>,
@@ -32,6 +34,8 @@ pub(super) struct Provider {
 
 pub(super) struct Vendor {
     pub base_url: &'static str,
+    /// The key variable to suggest.
+    pub usual_key: &'static str,
     /// It has a built-in price, so that the dollar budget holds with no configuration.
     pub default_model: &'static str,
 }

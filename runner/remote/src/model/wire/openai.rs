@@ -12,8 +12,13 @@ use crate::model::{Conversation, Reply, Turn};
 pub const PROVIDER: Provider = Provider {
     name: "openai",
     key_variables: &["OPENAI_API_KEY"],
+    host_keys: &[],
     base_variable: "OPENAI_BASE_URL",
-    vendor: Some(Vendor { base_url: "https://api.openai.com/v1", default_model: "gpt-6.2-sol" }),
+    vendor: Some(Vendor {
+        base_url: "https://api.openai.com/v1",
+        usual_key: "OPENAI_API_KEY",
+        default_model: "gpt-6.2-sol",
+    }),
     silence_seconds: 600,
     wire: |_| Box::new(Responses),
 };

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use regex::regex;
+
 use super::MANIFEST;
-use crate::pattern::regex;
 use crate::project::files::{Folder, entries, file_name};
 use crate::project::{Chosen, HOME, bash, pairs};
 

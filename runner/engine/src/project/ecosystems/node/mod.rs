@@ -3,12 +3,12 @@
 mod install;
 mod scripts;
 
+use regex::regex;
 use serde_json::Value;
 
 use self::scripts::Scripts;
 use super::{Detector, Offer, Standing};
 use crate::mirrors;
-use crate::pattern::regex;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, entries, file_name};
 use crate::project::sources::Sources;
@@ -21,7 +21,10 @@ pub const NODE: Ecosystem = Ecosystem {
     name: "node",
     programs: &["npm", "node", "npx", "pnpm", "yarn"],
     image: Image { base: "node:lts-slim", rank: 3, dockerfile: dockerfile!("node") },
-    registry: Some(Registry { probe: "npm pack --ignore-scripts --cache ./cache is-number@7.0.0", mirrors: mirrors::npm::mirrors }),
+    registry: Some(Registry {
+        probe: "npm pack --ignore-scripts --cache ./cache is-number@7.0.0",
+        mirrors: mirrors::npm::mirrors,
+    }),
 };
 
 pub struct Node;

@@ -1,8 +1,8 @@
 //! The scripts of a package.json, taken apart into the commands that they end in.
 
+use regex::regex;
 use serde_json::Value;
 
-use crate::pattern::regex;
 use crate::project::bash;
 use crate::project::files::entries;
 use crate::project::step::{Purpose, Step, names_a_side_task};

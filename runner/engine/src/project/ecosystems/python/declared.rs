@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use regex::regex;
 use serde_json::Value;
 
 use super::requirement;
-use crate::pattern::regex;
 use crate::project::files::{Folder, entries, file_name, items, strings};
 use crate::project::sources::ini;
 

@@ -123,7 +123,7 @@ pub fn find(folder: Folder, sources: &Sources, declared: &Declared, session: &Se
 
 /// The project's own paths and choice of rules.
 fn arguments(folder: Folder, words: &[String]) -> String {
-    let rule = crate::pattern::regex!(
+    let rule = regex::regex!(
         r"^(--(max-line-length|line-length|select|ignore|extend-ignore|extend-select|exclude|profile|config)|-l)(=|$)"
     );
     let (mut options, mut paths) = (Vec::new(), Vec::new());

@@ -11,13 +11,14 @@ mod requirement;
 mod runner;
 mod sessions;
 
+use regex::regex;
+
 use self::declared::Declared;
 use self::needs::Needs;
 use self::runner::{Runner, Suite};
 use self::sessions::Session;
 use super::{Detector, Offer, Standing};
 use crate::mirrors;
-use crate::pattern::regex;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name, parent};
 use crate::project::plan::add_new;
@@ -33,9 +34,12 @@ pub const PYTHON: Ecosystem = Ecosystem {
     name: "python",
     programs: &["python3", "python", "pip", "pip3", "uv", "poetry", "pytest", "tox"],
     image: Image { base: "python:3.13-slim", rank: 4, dockerfile: dockerfile!("python") },
-    registry: Some(Registry { probe: "if python3 -m pip --version; then python=python3; \
+    registry: Some(Registry {
+        probe: "if python3 -m pip --version; then python=python3; \
                 else python3 -m venv probe && python=probe/bin/python; fi && \
-                $python -m pip download --no-deps --no-cache-dir --dest . six", mirrors: mirrors::pip::mirrors }),
+                $python -m pip download --no-deps --no-cache-dir --dest . six",
+        mirrors: mirrors::pip::mirrors,
+    }),
 };
 
 pub struct Python;

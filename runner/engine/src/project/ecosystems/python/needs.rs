@@ -1,11 +1,12 @@
 //! What must be installed for a project's tests to run.
 
+use regex::regex;
+
 use super::declared::Declared;
 use super::lock::Lock;
 use super::runner::Suite;
 use super::sessions::Session;
 use super::{PIP, requirement};
-use crate::pattern::regex;
 use crate::project::bash;
 use crate::project::files::Folder;
 use crate::project::plan::add_new;

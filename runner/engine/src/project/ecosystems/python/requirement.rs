@@ -1,8 +1,8 @@
 //! Requirement strings, as pip takes them.
 
+use regex::regex;
 use serde_json::Value;
 
-use crate::pattern::regex;
 use crate::project::files::strings;
 
 /// The normalised name at the start of a requirement.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use regex::regex;
+
 use super::declared::Declared;
 use super::sessions::Session;
-use crate::pattern::regex;
 use crate::project::bash;
 use crate::project::files::{Folder, file_name, parent};
 use crate::project::sources::Sources;

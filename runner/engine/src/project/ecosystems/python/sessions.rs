@@ -2,11 +2,11 @@
 //!
 //! Both tools make environments of their own over the network, so their settings are read and neither is run.
 
+use regex::regex;
 use serde_json::Value;
 
 use super::declared::literals;
 use super::requirement;
-use crate::pattern::regex;
 use crate::project::bash;
 use crate::project::files::{Folder, items, strings};
 use crate::project::sources::ini;

@@ -13,7 +13,7 @@ const MAX_FILE_BYTES: u64 = 8 << 20;
 
 /// What the model is told of one call.
 #[derive(Debug, Default)]
-pub(super) struct Outcome {
+pub(super) struct ToolAnswer {
     pub text: String,
     /// The call could not be carried out. A command that ran and failed is no error.
     pub is_error: bool,
@@ -21,7 +21,7 @@ pub(super) struct Outcome {
     pub waited: bool,
 }
 
-impl Outcome {
+impl ToolAnswer {
     pub fn done(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
@@ -32,23 +32,23 @@ impl Outcome {
 }
 
 /// Where actions take place: a sandbox, or a stand-in in the loop's own tests.
-pub(super) trait Bench {
+pub(super) trait Performer {
     async fn perform(
         &mut self,
         action: Action,
         tuning: &Tuning,
         time_left: Duration,
-    ) -> Result<Outcome, Failure>;
+    ) -> Result<ToolAnswer, Failure>;
 }
 
-impl Bench for Sandbox {
+impl Performer for Sandbox {
     async fn perform(
         &mut self,
         action: Action,
         tuning: &Tuning,
         time_left: Duration,
-    ) -> Result<Outcome, Failure> {
-        let outcome = match action {
+    ) -> Result<ToolAnswer, Failure> {
+        let answer = match action {
             Action::Run { command, timeout } => {
                 let run = Command::shell(&command)
                     .timeout(timeout.map_or(time_left, |timeout| timeout.min(time_left)))
@@ -65,12 +65,12 @@ impl Bench for Sandbox {
             }
             Action::Write { path, content } => {
                 let written = self.write_file(&path, content.as_bytes()).await?;
-                written.map(|()| Outcome::done(format!("Wrote {} bytes.", content.len())))
+                written.map(|()| ToolAnswer::done(format!("Wrote {} bytes.", content.len())))
             }
             Action::Edit { path, old, new } => {
-                self.edit_file(&path, &old, &new).await?.map(|()| Outcome::done("Replaced."))
+                self.edit_file(&path, &old, &new).await?.map(|()| ToolAnswer::done("Replaced."))
             }
         };
-        Ok(outcome.unwrap_or_else(|error: FileError| present::file_error(&error)))
+        Ok(answer.unwrap_or_else(|error: FileError| present::file_error(&error)))
     }
 }
