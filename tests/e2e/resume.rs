@@ -117,3 +117,20 @@ fn a_killed_run_goes_on_from_its_last_commit() {
     let _model = world.model(Script::fixing([]));
     assert_eq!(resume(&world, &[]).verified().json()["model_calls"], 1);
 }
+
+#[test]
+fn a_run_that_is_resumed_twice_is_triaged_once_and_keeps_its_cause() {
+    let mut world = World::new();
+    sample::plant(&world);
+    world.configure("budget.steps = 2");
+    let _model = world.model(Script::fixing([mend()]));
+    world.fix(&[]).ends("needs_human", "budget_steps");
+    let _model = world.model(Script::fixing([add_test(), shell("true")]));
+    world.run(&["fix", "--resume", "last", "--json"]).ends("needs_human", "budget_steps");
+
+    let model = world.model(Script::fixing([hand_in()]));
+    assert!(
+        world.run(&["fix", "--resume", "last", "--json"]).verified().file("summary.md").contains("Cause")
+    );
+    assert!(model.requests_for("submit_triage").is_empty());
+}

@@ -47,6 +47,8 @@ pub async fn fix(bug: Bug, session: &mut Session) -> Result<(), Halt> {
         branch: None,
         auto_fix: None,
         ban: manners.ban.clone(),
+        cause: None,
+        authored: None,
     };
     let assignment =
         Assignment { opening: Opening::Triage, ..Assignment::new(Job::Fix, &repo, subject, manners) };

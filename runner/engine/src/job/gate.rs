@@ -63,6 +63,8 @@ pub async fn gate(request: GateRequest, session: &mut Session) -> Result<(), Hal
         branch: checkout.branch.as_ref().map(Untrusted::new),
         auto_fix: None,
         ban: None,
+        cause: None,
+        authored: None,
     };
     let assignment =
         Assignment { skipped: request.skipped, ..Assignment::new(Job::Gate, &repo, subject, manners) };

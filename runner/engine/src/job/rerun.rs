@@ -28,7 +28,7 @@ pub async fn rerun(
     let (job, subject) = (run.start().job, subject_of(run)?);
     let repo = repo.at(&subject.base.commit).await?;
     let (base, head) = (repo.head(), saved_head(&repo, subject, run_dir).await?);
-    let start = if job == Job::Gate { repo.resolve(&subject.start.commit).await? } else { base.clone() };
+    let start = if job == Job::Gate { repo.resolve(&subject.authored().commit).await? } else { base.clone() };
 
     let mut workspace = open_workspace(&repo, &base, &start, &as_recorded(settings, run)?, log).await?;
     workspace.set_up().await?;

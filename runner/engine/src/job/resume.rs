@@ -44,6 +44,11 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
         start: start.clone(),
         github,
         ban,
+        cause: parent
+            .triage()
+            .filter(|(verdict, _)| *verdict == Verdict::Bug)
+            .map(|(_, cause)| cause.clone()),
+        authored: (job == Job::Gate).then(|| earlier.authored().clone()),
         repository: Untrusted::new(repo.location()),
         ..earlier.clone()
     };

@@ -33,6 +33,8 @@ pub async fn test(source: &Source, session: &mut Session, show_output: fn(&Untru
         branch: None,
         auto_fix: None,
         ban: None,
+        cause: None,
+        authored: None,
     })));
     let (workspace, _) = prepare(&repo, &start, session).await?;
     log.append(Event::PhaseStarted { phase: Phase::Validate });

@@ -128,6 +128,19 @@ pub struct Subject {
     pub auto_fix: Option<AutoFix>,
     /// The project's own words, when it refuses AI contributions. Such a run is never published.
     pub ban: Option<Untrusted>,
+    /// For a resumed `fix`, the cause that an earlier run's triage found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Untrusted>,
+    /// For a resumed `gate`, the author's last commit, which lies below the earlier runs' fix rounds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub authored: Option<Revision>,
+}
+
+impl Subject {
+    /// For `gate`, the last revision that a person wrote.
+    pub fn authored(&self) -> &Revision {
+        self.authored.as_ref().unwrap_or(&self.start)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

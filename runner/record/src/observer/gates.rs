@@ -12,8 +12,9 @@ use crate::{Run, Untrusted};
 struct Sandbox {
     stage: Stage,
     tree: Option<String>,
-    /// The exit code of each command, and whether it timed out.
-    endings: Vec<(i32, bool)>,
+    running: Untrusted,
+    /// Each command, its exit code, and whether it timed out.
+    endings: Vec<(Untrusted, i32, bool)>,
     /// Whether it ran a reproduction, which is model-written.
     ran_proof: bool,
 }
@@ -21,12 +22,12 @@ struct Sandbox {
 #[derive(Default)]
 struct Evidence {
     sandboxes: BTreeMap<u32, Sandbox>,
-    has_command: BTreeMap<CommandKind, bool>,
+    commands: BTreeMap<CommandKind, Untrusted>,
     role: Option<Role>,
-    /// The ids of the reviewer's latest submissions.
-    review_calls: Vec<Untrusted>,
-    /// A reviewer's submission was taken since the last edit or review.
-    reviewed: bool,
+    /// The reviewer's latest submissions.
+    review_calls: Vec<CallRecord>,
+    /// The arguments of the one that was taken since the last edit or review.
+    review: Option<Untrusted>,
 }
 
 pub(super) fn check(run: &Run) -> Checked {
@@ -79,27 +80,40 @@ impl Evidence {
     fn step(&mut self, before: &Run, event: &Event) -> Result<(), Doubt> {
         match event {
             Event::SandboxStarted { sandbox, stage, tree, .. } => {
-                let started =
-                    Sandbox { stage: *stage, tree: tree.clone(), endings: Vec::new(), ran_proof: false };
+                let started = Sandbox {
+                    stage: *stage,
+                    tree: tree.clone(),
+                    running: Untrusted::default(),
+                    endings: Vec::new(),
+                    ran_proof: false,
+                };
                 self.sandboxes.insert(*sandbox, started);
+            }
+            Event::CommandStarted { sandbox, command } => {
+                self.sandboxes.entry(*sandbox).and_modify(|sandbox| sandbox.running = command.clone());
             }
             Event::CommandFinished(end) => {
                 if let Some(sandbox) = self.sandboxes.get_mut(&end.sandbox) {
-                    sandbox.endings.push((end.exit_code, end.timed_out));
+                    sandbox.endings.push((
+                        std::mem::take(&mut sandbox.running),
+                        end.exit_code,
+                        end.timed_out,
+                    ));
                 }
             }
             Event::CommandsChosen { choices } => {
-                self.has_command = choices.iter().map(|it| (it.kind, !it.command.is_empty())).collect();
+                self.commands = choices.iter().map(|it| (it.kind, it.command.clone())).collect();
             }
             Event::ConversationStarted { role, .. } => self.role = Some(*role),
             Event::ModelReplied(reply) if self.role == Some(Role::Review) => {
                 let submitted = reply.calls.iter().filter(|call| call.name.as_data() == "submit_review");
-                self.review_calls = submitted.map(|call| call.id.clone()).collect();
+                self.review_calls = submitted.cloned().collect();
             }
             Event::ToolAnswered { call_id, is_error: false, .. } if self.role == Some(Role::Review) => {
-                self.reviewed |= self.review_calls.contains(call_id);
+                let taken = self.review_calls.iter().find(|call| call.id == *call_id);
+                self.review = taken.map(|call| call.arguments.clone()).or(self.review.take());
             }
-            Event::Committed(_) | Event::FixSubmitted(_) => self.reviewed = false,
+            Event::Committed(_) | Event::FixSubmitted(_) => self.review = None,
             Event::GateChecked(result) => self.check_result(before, result)?,
             Event::Waived(waiver) => {
                 on_head(before, waiver.gate, &waiver.tree)?;
@@ -117,7 +131,7 @@ impl Evidence {
 
     fn check_result(&mut self, run: &Run, result: &GateResult) -> Result<(), Doubt> {
         on_head(run, result.gate, &result.tree)?;
-        let reviewed = result.gate == Gate::Review && std::mem::take(&mut self.reviewed);
+        let review = self.review.take_if(|_| result.gate == Gate::Review);
         for seen in result.before.iter().chain(&result.after) {
             self.observed(result.gate, seen)?;
         }
@@ -133,9 +147,12 @@ impl Evidence {
         ensure(on_tree, format!("the {name} gate's command ran on another tree"))?;
         match result.gate {
             Gate::Guardrails => Ok(()),
-            Gate::Review => {
-                ensure(reviewed, "the review gate passes, but no reviewer submitted on this tree")
-            }
+            Gate::Review => match review {
+                Some(review) => {
+                    ensure(!raises_a_blocker(&review), "the review gate passes over its reviewer's blocker")
+                }
+                None => fail("the review gate passes, but no reviewer submitted on this tree"),
+            },
             Gate::Proof => proved(run, result),
             Gate::Test => self.no_worse(run, result, CommandKind::Test),
             Gate::Lint => self.no_worse(run, result, CommandKind::Lint),
@@ -153,27 +170,38 @@ impl Evidence {
         ensure(fresh, format!("the {name} gate ran where a model-written command had run"))?;
         let same_tree = sandbox.tree.as_ref() == Some(&seen.tree);
         ensure(same_tree, format!("the {name} gate cites a sandbox that held another tree"))?;
-        let ended_so = sandbox.endings.contains(&(seen.exit_code, seen.timed_out));
+        let ended_so = sandbox.endings.contains(&(seen.command.clone(), seen.exit_code, seen.timed_out));
         ensure(ended_so, format!("no command in its sandbox ended as the {name} gate says"))
     }
 
     fn no_worse(&self, run: &Run, result: &GateResult, kind: CommandKind) -> Result<(), Doubt> {
         let name = word(result.gate);
         let Some(after) = &result.after else {
-            let has_none = self.has_command.get(&kind) != Some(&true) && run.start().job != Job::Test;
+            let has_none =
+                self.commands.get(&kind).is_none_or(Untrusted::is_empty) && run.start().job != Job::Test;
             return ensure(has_none, format!("the {name} gate passes without running the project's command"));
         };
+        ensure(
+            self.commands.get(&kind) == Some(&after.command),
+            format!("the {name} gate ran another command than the project's"),
+        )?;
         let base = run.subject().map(|subject| &subject.base.tree);
         let base_fails = result.before.as_ref().is_some_and(|it| it.exit_code != 0 && Some(&it.tree) == base);
-        let excused = base_fails || !result.flaky.is_empty();
         ensure(
-            !after.timed_out && (after.exit_code == 0 || excused),
+            !after.timed_out && (after.exit_code == 0 || base_fails),
             format!("the {name} gate passes on a failure"),
         )?;
         let counts = result.tests.unwrap_or_default();
-        let explained = counts.preexisting > Some(0) || !result.flaky.is_empty();
-        ensure(counts.failed <= Some(0) || explained, "the test gate passes with new failures")
+        ensure(
+            counts.failed <= Some(0) || counts.preexisting > Some(0),
+            "the test gate passes with new failures",
+        )
     }
+}
+
+fn raises_a_blocker(arguments: &Untrusted) -> bool {
+    let review: serde_json::Value = serde_json::from_str(arguments.as_data()).unwrap_or_default();
+    review["findings"].as_array().into_iter().flatten().any(|finding| finding["severity"] == "blocker")
 }
 
 fn proved(run: &Run, result: &GateResult) -> Result<(), Doubt> {

@@ -97,7 +97,7 @@ struct Change<'a> {
 
 impl<'a> Change<'a> {
     fn read(dir: &Path, run: &'a Run, subject: &'a Subject, head: &'a Revision) -> Result<Self, Doubt> {
-        let mut revisions = run.lineage().chain([&subject.base]);
+        let mut revisions = run.lineage().chain([&subject.base, subject.authored()]);
         ensure(
             revisions.all(|it| is_object_id(&it.commit) && is_object_id(&it.tree)),
             "the log holds a bad git id",
@@ -163,9 +163,9 @@ impl<'a> Change<'a> {
         let mut after = Leaves::new();
         for path in paths {
             let node = tree::leaf(objects, head, path)?;
-            if self.run.start().job == Job::Gate && self.subject.start.tree != *head {
+            if self.run.start().job == Job::Gate && self.subject.authored().tree != *head {
                 // A folder that the bundle lacks is the base's, so the author left this path alone.
-                if tree::leaf(objects, &self.subject.start.tree, path).ok().as_ref() != Some(&node) {
+                if tree::leaf(objects, &self.subject.authored().tree, path).ok().as_ref() != Some(&node) {
                     by_model.paths.insert(lossy(path));
                 }
             }

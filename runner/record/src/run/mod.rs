@@ -229,11 +229,13 @@ impl Run {
         self.publication.as_ref()
     }
 
+    /// This run's own, or the one that it took over.
     pub fn triage(&self) -> Option<(Verdict, &Untrusted)> {
-        self.events().find_map(|event| match event {
+        let own = self.events().find_map(|event| match event {
             Event::TriageDecided { verdict, reason } => Some((*verdict, reason)),
             _ => None,
-        })
+        });
+        own.or_else(|| Some((Verdict::Bug, self.subject()?.cause.as_ref()?)))
     }
 
     /// The commands that were last in force.

@@ -66,6 +66,22 @@ fn a_pass_needs_every_gate_and_its_evidence() {
             ("no reviewer submitted", |events| {
                 *last!(events, Event::ToolAnswered { is_error, .. } => is_error) = true
             }),
+            ("reviewer's blocker", |events| {
+                last!(events, Event::ModelReplied(it) => it).calls[0].arguments =
+                    text(r#"{"findings":[{"severity":"blocker"}]}"#)
+            }),
+            ("ended as the test gate says", |events| {
+                *last!(events, Event::CommandStarted { command, .. } => command) = text("true")
+            }),
+            ("another command than the project's", |events| {
+                *last!(events, Event::CommandStarted { command, .. } => command) = text("true");
+                result(events, Gate::Test).after.as_mut().unwrap().command = text("true");
+            }),
+            ("passes on a failure", |events| {
+                last!(events, Event::CommandFinished(it) => it).exit_code = 1;
+                result(events, Gate::Test).after.as_mut().unwrap().exit_code = 1;
+                result(events, Gate::Test).flaky = vec![text("test_mean")];
+            }),
             ("before and after", |events| result(events, Gate::Proof).before = None),
             ("another command", |events| {
                 last!(events, Event::FixSubmitted(it) => it).repro_command = Some(text("true"))
@@ -234,6 +250,7 @@ fn in_gate_the_author_may_touch_a_protected_path_and_the_model_may_not() {
         sample.head = sample.git_commit();
         let (start, files) = (sample.head.clone(), sample.files());
         (sample.subject().start, sample.subject().files) = (start, files);
+        sample.set_up();
         sample.review(vec![Finding::mechanical(Gate::Review, "mend it")]);
         sample.round(Step::Review);
         sample.write(models_file, "mended\n");

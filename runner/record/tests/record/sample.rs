@@ -86,6 +86,8 @@ impl Sample {
             branch: None,
             auto_fix: None,
             ban: None,
+            cause: None,
+            authored: None,
         })));
         sample
     }
@@ -209,7 +211,7 @@ impl Sample {
         self.call(submit, json!({ "summary": "Use `/`, and test it." }), "Accepted.", |_| {});
     }
 
-    pub fn triage(&mut self) {
+    pub fn set_up(&mut self) {
         self.phase(Phase::Setup);
         let choice = CommandChoice {
             kind: CommandKind::Test,
@@ -217,6 +219,10 @@ impl Sample {
             source: text("tests/"),
         };
         self.events.push(Event::CommandsChosen { choices: vec![choice] });
+    }
+
+    pub fn triage(&mut self) {
+        self.set_up();
         self.phase(Phase::Triage);
         self.converse(Role::Triage, "submit_triage", 1);
         let reason = text("`mean` divides with `//`, so every result is rounded down.");

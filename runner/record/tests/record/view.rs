@@ -73,7 +73,7 @@ fn a_run_that_failed_before_it_had_a_subject() {
 #[test]
 fn a_test_run() {
     let mut sample = Sample::new(Job::Test);
-    sample.phase(Phase::Setup);
+    sample.set_up();
     sample.tests();
     sample.decide(Outcome::Verified, Vec::new());
     let (result, summary) = sealed(&sample);
