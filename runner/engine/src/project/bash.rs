@@ -2,6 +2,8 @@
 
 use regex::regex;
 
+use crate::results::failure_mark;
+
 /// One word, whatever it holds.
 pub fn quote(word: &str) -> String {
     if regex!(r"^[A-Za-z0-9_@%+=:,./-]+$").is_match(word) {
@@ -47,8 +49,11 @@ pub fn each(commands: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     if let [only] = commands.as_slice() {
         return only.as_ref().to_owned();
     }
-    let run: String =
-        commands.iter().map(|one| format!("{} || status=$?; ", isolated(one.as_ref()))).collect();
+    let run = |(index, one): (usize, &_)| {
+        let mark = failure_mark(index + 1, commands.len());
+        format!("{} || {{ status=$?; echo '{mark}'; }}; ", isolated(AsRef::as_ref(one)))
+    };
+    let run: String = commands.iter().enumerate().map(run).collect();
     format!("(status=0; {run}exit $status)")
 }
 

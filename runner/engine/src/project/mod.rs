@@ -56,7 +56,10 @@ pub fn detect(files: &Files, focus: Option<&str>) -> Plan {
         ("GOFLAGS", "-v -modcacherw"),
         ("TAP_REPORTER", "tap"),
         // pytest expands `$PWD`, so each project in a repository writes a file of its own.
-        ("PYTEST_ADDOPTS", "--junitxml=/tmp/runner-reports/$PWD/pytest.xml --continue-on-collection-errors"),
+        (
+            "PYTEST_ADDOPTS",
+            "--junitxml=/tmp/runner-reports/$PWD/pytest.xml --continue-on-collection-errors --maxfail=0",
+        ),
     ]));
     plan.reports.push("/tmp/runner-reports/**/*.xml".to_owned());
     plan

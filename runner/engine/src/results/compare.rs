@@ -77,6 +77,11 @@ fn sort_failures(base: &TestResults, head: &TestResults, comparison: &mut Compar
     } else if head.clipped && head.exit_code != 0 && comparison.new_failures.is_empty() {
         comparison.indistinguishable = true;
     }
+    if comparison.clean()
+        && let Some(part) = head.failed_parts.first_new_since(&base.failed_parts)
+    {
+        comparison.new_failures.push(Untrusted::new(format!("{part} of the test command")));
+    }
 }
 
 /// Tests that the base ran, and that the head lacks or skips.

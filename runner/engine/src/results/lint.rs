@@ -6,7 +6,7 @@ use regex::regex;
 use runner_record::Untrusted;
 use runner_record::event::Observation;
 
-use super::plain;
+use super::{FailedParts, plain};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct LintComparison {
@@ -67,6 +67,13 @@ pub fn compare_lint(base: &Observation, head: &Observation) -> LintComparison {
     }
     if !fails(base) && comparison.new.is_empty() {
         let message = Untrusted::new(format!("the lint command fails with exit code {}", head.exit_code));
+        comparison.new.push(Diagnostic { file: None, line: None, message });
+    }
+    let [old_parts, parts] = [base, head].map(|run| FailedParts::read(&plain(run.output.as_data())));
+    if comparison.new.is_empty()
+        && let Some(part) = parts.first_new_since(&old_parts)
+    {
+        let message = Untrusted::new(format!("{part} of the lint command fails"));
         comparison.new.push(Diagnostic { file: None, line: None, message });
     }
     comparison

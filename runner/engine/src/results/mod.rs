@@ -4,6 +4,7 @@
 
 mod compare;
 mod lint;
+mod parts;
 mod reading;
 mod runners;
 #[cfg(test)]
@@ -15,6 +16,8 @@ use runner_record::event::TestCounts;
 
 pub use self::compare::{Comparison, compare};
 pub use self::lint::{Diagnostic, LintComparison, compare_lint};
+use self::parts::FailedParts;
+pub(crate) use self::parts::failure_mark;
 pub use self::reading::Status;
 use self::reading::{Case, Tally};
 
@@ -33,6 +36,7 @@ pub struct TestResults {
     clipped: bool,
     /// Why the command failed, where no failed test is the reason.
     trouble: Option<&'static str>,
+    failed_parts: FailedParts,
 }
 
 /// Reads a test command's output, and the JUnit files that it wrote.
@@ -48,6 +52,7 @@ pub fn parse(output: &Untrusted, reports: &[Untrusted], exit_code: i32) -> TestR
         unnamed: Tally::default(),
         clipped,
         trouble: None,
+        failed_parts: FailedParts::read(&text),
     };
     let mut unfinished = false;
     for reading in from_reports.into_iter().chain(from_text) {
@@ -76,6 +81,12 @@ impl TestResults {
     pub fn ran_tests(&self) -> Option<bool> {
         let failed = self.unnamed.failed > 0 || self.cases.iter().any(|case| case.status == Status::Failed);
         self.tally.map(|tally| tally.passed > 0 || failed)
+    }
+
+    /// No test ran, or the code did not compile and no test failed.
+    pub fn failed_before_any_test(&self) -> bool {
+        let some_test_failed = self.cases.iter().any(|case| case.status == Status::Failed);
+        self.ran_tests() == Some(false) || self.trouble == Some(DOES_NOT_COMPILE) && !some_test_failed
     }
 
     /// The command succeeded, no test failed, and it is not known to have run none.
@@ -125,7 +136,9 @@ impl TestResults {
         } else if self.exit_code == 0 {
             None
         } else if compiler.is_match(text) {
-            Some("the code does not compile")
+            Some(DOES_NOT_COMPILE)
+        } else if stopped_at_a_failure(text) {
+            Some("the runner stopped at its first failures, and left other tests out")
         } else if coverage.is_match(text) {
             Some("coverage is below the project's threshold")
         } else if !(1..124).contains(&self.exit_code) && !counts_failures {
@@ -138,10 +151,18 @@ impl TestResults {
     }
 }
 
+const DOES_NOT_COMPILE: &str = "the code does not compile";
 const NO_TESTS: &str = "the test command ran no test";
 
 fn unnamed(count: u32) -> Untrusted {
     Untrusted::new(format!("{count} that the output does not name"))
+}
+
+/// pytest under `-x`, and cargo without `--no-fail-fast`.
+fn stopped_at_a_failure(text: &str) -> bool {
+    regex!(r"(?m)^!+ stopping after [0-9]+ failures? !+$").is_match(text)
+        || regex!(r"(?m)^error: test failed, to rerun pass").is_match(text)
+            && !regex!(r"(?m)^error: [0-9]+ targets? failed").is_match(text)
 }
 
 /// Runners that stop this early print no summary.

@@ -301,3 +301,21 @@ fn mending_a_crash_under_tap_loses_no_test() {
     let mended = "    ok 1 - one # time=1ms\n    ok 2 - two # time=1ms\n";
     assert_eq!(compare(&run(crashed, "not ok", 1), &run(mended, "ok", 0)), Comparison::default());
 }
+
+#[test]
+fn an_old_failure_in_one_part_hides_no_new_one_in_another() {
+    let joined =
+        |second: &str| read(&format!("1..2\nok - a\nnot ok - b\n{}\n{second}\n", failure_mark(1, 2)), 1);
+    let (base, head) = (joined("fine"), joined(&format!("broken{}", failure_mark(2, 2))));
+    assert_eq!(names(&compare(&base, &head).new_failures), ["part 2 of 2 of the test command"]);
+    assert!(compare(&base, &base).clean() && compare(&head, &head).clean() && compare(&head, &base).clean());
+}
+
+#[test]
+fn a_runner_that_stops_at_an_old_failure_says_nothing_of_the_rest() {
+    let pytest = format!("!!!!!!!! stopping after 1 failures !!!!!!!!\n{}", sample("pytest"));
+    let cargo = sample("libtest-quiet").replace("error: 1 target failed", "");
+    for stopped in [read(&pytest, 1), read(&cargo, 101)] {
+        assert!(compare(&stopped, &stopped).indistinguishable);
+    }
+}

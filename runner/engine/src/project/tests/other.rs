@@ -116,7 +116,10 @@ fn joined_commands_all_run_and_any_failure_counts() {
             std::process::Command::new("bash").args(["-c", &script]).current_dir("/").output().unwrap();
         (String::from_utf8(output.stdout).unwrap(), output.status.code())
     };
-    assert_eq!(run(bash::each(["cd dev && (exit 3)", "(echo a); pwd # note"])), ("a\n/\n".into(), Some(3)));
+    assert_eq!(
+        run(bash::each(["cd dev && (exit 3)", "(echo a); pwd # note"])),
+        ("[part 1 of 2 failed]\na\n/\n".into(), Some(3))
+    );
     assert_eq!(run(bash::chain(["false", "echo a || echo b"])), (String::new(), Some(1)));
     assert_eq!(run(format!("echo {}", bash::quote("a'$(b)\""))), ("a'$(b)\"\n".into(), Some(0)));
 }
