@@ -129,3 +129,35 @@ fn a_binary_is_dropped_unless_it_is_listed_as_a_test() {
     let run = fix(vec![sample::mend(), sample::add_test(), binary(), listed], "");
     assert_stopped(&run, "tests/input.bin", None, "binary");
 }
+
+#[test]
+fn a_secret_that_a_later_commit_takes_out_is_still_a_person_s_to_judge() {
+    let token = format!("token=ghp_{}\n", "a1B2c3".repeat(6));
+    let (mut world, _) = first(edit("calc.sh", "half()", &format!("{token}half()")));
+    let _model = world.model(Script::fixing([edit("calc.sh", &token, ""), submit_round()]));
+    let resumed = world.run(&["fix", "--resume", "last", "--json"]);
+    assert!(!resumed.file("fix.patch").contains(&token));
+    assert_stopped(&(world, resumed), "calc.sh", None, "earlier commit");
+}
+
+#[test]
+fn a_binary_stays_stopped_when_a_later_round_no_longer_lists_it() {
+    let listed = submit_fix(sample::REPRO, &["tests/test_add.sh", "tests/input.bin"]);
+    let binary = shell(r"printf 'a\0b' > tests/input.bin");
+    let (mut world, _) = fix(vec![sample::mend(), sample::add_test(), binary, listed], "");
+    let _model = world.model(Script::fixing([sample::hand_in()]));
+    let resumed = world.run(&["fix", "--resume", "last", "--json"]);
+    assert_stopped(&(world, resumed), "tests/input.bin", None, "binary");
+}
+
+#[test]
+fn source_that_is_listed_as_a_test_goes_before_the_reviewer() {
+    let mut world = World::new();
+    sample::plant(&world);
+    world.commit("Add a helper", &[("lib.sh", "old\n")]);
+    let listed = submit_fix(sample::REPRO, &["tests/test_add.sh", "lib.sh"]);
+    let model =
+        world.model(Script::fixing([sample::mend(), sample::add_test(), write("lib.sh", "new\n"), listed]));
+    assert_eq!(world.fix(&[]).verified().json()["findings"][0]["file"], "lib.sh");
+    assert!(model.requests_for("submit_review")[0].prompt().contains("among its tests"));
+}

@@ -114,3 +114,64 @@ fn a_test_that_fails_once_is_named_as_flaky_and_the_fix_is_not_blamed() {
     let result = world.fix(&["--policy", "policy.toml"]).verified().json();
     assert_eq!(result["findings"][0]["message"], "failed once, then passed: tests/test_moody.sh");
 }
+
+#[test]
+fn a_restated_proof_does_not_hide_a_blocker_from_the_next_review() {
+    let mut world = World::new();
+    sample::plant(&world);
+    let objection = submit_review([finding("blocker", "calc.sh", "negative numbers break", true)]);
+    let restated = submit_fix("bash -e tests/test_add.sh", &["tests/test_add.sh"]);
+    let model =
+        world.model(sample::clean_fix().on("submit_review", [objection]).on("submit_fix", [restated]));
+    world.fix(&[]).verified();
+    assert!(model.requests_for("submit_review")[1].prompt().contains("negative numbers break"));
+}
+
+#[test]
+fn auto_fix_review_bounds_the_rounds_that_review_asks_for() {
+    for budget in [0, 2] {
+        let mut world = World::new();
+        sample::plant(&world);
+        world.configure(&format!("auto_fix.review = {budget}"));
+        let objection = submit_review([finding("blocker", "calc.sh", "say more", true)]);
+        let rounds = (0..3).flat_map(|_| [shell("echo '# More.' >> calc.sh"), submit_round()]);
+        let _model =
+            world.model(sample::clean_fix().always("submit_review", objection).on("submit_fix", rounds));
+        assert_eq!(
+            world.fix(&[]).ends("needs_human", "review_failed").json()["fix_rounds"]["review"],
+            budget
+        );
+    }
+}
+
+/// A first implementation whose test, `line`, shares a file with the fix.
+fn with_inline_test(line: &str) -> [Reply; 3] {
+    let claim = json!({"title": "Add", "summary": "s", "repro_command": "source calc.sh; check", "test_files": [], "test_patch": "/tmp/test.diff"});
+    [
+        shell(&format!("echo '{line}' >> calc.sh; git diff > /tmp/test.diff")),
+        sample::mend(),
+        call("submit_fix", claim),
+    ]
+}
+
+#[test]
+fn a_test_patch_is_formatted_along_with_the_change() {
+    let mut world = World::new();
+    sample::plant(&world);
+    let commands = "[commands]\nlint = \"! grep -Hn '  ' calc.sh\"\nformat = \"sed -i 's/  */ /g' calc.sh\"";
+    world.configure(commands);
+    let _model = world.model(Script::fixing(with_inline_test("check() { test   $(add 2 3) = 5; }")));
+    let ran = world.fix(&[]);
+    assert!(ran.verified().events("rolled_back").is_empty() && ran.file("fix.patch").contains("test $(add"));
+}
+
+#[test]
+fn a_round_may_move_a_test_patch_to_a_file_of_its_own() {
+    let mut world = World::new();
+    sample::plant(&world);
+    let objection = submit_review([finding("blocker", "calc.sh", "tests belong in tests/", true)]);
+    let round = [shell("sed -i /^check/d calc.sh"), sample::add_test(), sample::hand_in()];
+    let script = Script::fixing(with_inline_test("check() { test $(add 2 3) = 5; }"));
+    let _model = world.model(script.on("submit_review", [objection]).on("submit_fix", round));
+    assert!(!world.fix(&[]).verified().file("fix.patch").contains("check()"));
+}

@@ -1,18 +1,19 @@
-//! Binaries that the model lists as tests. Any other new binary is dropped before it gets here.
+//! Bytes that no review can read. A new binary gets here only if the model once listed it as a test.
 
 use super::change::is_binary;
 use super::{Breach, FileEdit, Inspection};
 
-pub fn check(edit: &FileEdit, inspection: &Inspection) -> Vec<Breach> {
-    let listed = inspection.test_files.iter().any(|path| path.trim_start_matches("./") == edit.path);
-    let what = if !is_binary(&edit.new) || edit.new == edit.original {
-        return Vec::new();
-    } else if listed {
-        "adds a binary test file, which no review can read"
-    } else if edit.original.is_some() && !is_binary(&edit.original) {
-        "turns a text file into a binary, which no review can read"
-    } else {
-        return Vec::new();
+pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
+    let what = match &edit.original {
+        _ if !is_binary(&edit.new) || is_binary(&edit.original) => return Vec::new(),
+        None => "adds a binary file, which no review can read",
+        Some(_) => "turns a text file into a binary, which no review can read",
     };
     vec![Breach::new(None, what)]
+}
+
+/// A report may call for this, and a test run may do it by accident.
+pub fn rewritten(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
+    let is_rewritten = is_binary(&edit.original) && is_binary(&edit.new) && edit.new != edit.original;
+    is_rewritten.then(|| Breach::new(None, "rewrites a binary file")).into_iter().collect()
 }

@@ -41,8 +41,6 @@ pub struct Inspection<'a> {
     /// Every file that this run has changed, in this round or an earlier one.
     pub edits: &'a [FileEdit],
     pub author: Author,
-    /// The files that the model lists as its tests.
-    pub test_files: &'a [String],
     pub policy: &'a Policy,
 }
 
@@ -66,7 +64,8 @@ type Guardrail = fn(&FileEdit, &Inspection) -> Vec<Breach>;
 const ALWAYS: &[Guardrail] = &[protected::check, secrets::check, invisible::check, binaries::check];
 
 /// Ways to pass a check without mending anything. A report may call for them; a failing check does not.
-const IN_FIX_ROUNDS: &[Guardrail] = &[old_tests::check, configuration::check, suppressions::check];
+const IN_FIX_ROUNDS: &[Guardrail] =
+    &[old_tests::check, configuration::check, suppressions::check, binaries::rewritten];
 
 /// More of one kind in one file would tell a person nothing new.
 const MAX_BREACHES: usize = 5;
@@ -91,4 +90,17 @@ pub fn check(inspection: &Inspection) -> Vec<Finding> {
     }
     findings.extend(size::check(inspection));
     findings
+}
+
+/// Publishing pushes every commit, so a secret that a later one took out would go public all the same.
+pub fn secrets_in_history(inspection: &Inspection, commit: &str) -> Vec<Finding> {
+    let finding = |edit: &FileEdit| {
+        let Breach { what, .. } = secrets::check(edit, inspection).into_iter().next()?;
+        let message = format!(
+            "The earlier commit {commit} {what}, and would be published too. If it is a real one, take fix.patch \
+             alone, which lacks it."
+        );
+        Some(Finding::judgment(Gate::Guardrails, message).at(&edit.path, None))
+    };
+    inspection.edits.iter().filter_map(finding).collect()
 }

@@ -71,10 +71,33 @@ impl Pipeline {
             let formatting = self.checks.workspace.format(&self.history.base().tree, &tree);
             tree = self.in_time(formatting).await?.unwrap_or(tree);
         }
-        if self.advance(&tree, self.claim.clone().as_ref()) {
+        let restated = self.in_time(self.formatted_claim(&tree)).await?;
+        if self.advance(&tree, restated.clone().or(self.claim.clone()).as_ref()) {
+            if let Some(claim) = restated {
+                self.context.log.append(Event::FixSubmitted(claim.clone()));
+                self.claim = Some(claim);
+            }
             self.history.commit(&tree, FORMAT_SUBJECT, Vec::new()).await?;
         }
         Ok(())
+    }
+
+    /// The claim with its `test_patch` formatted too, if `formatted` no longer holds the old one's lines.
+    async fn formatted_claim(&self, formatted: &str) -> Result<Option<Claim>, Failure> {
+        let (repo, base) = (&self.checks.repo, &self.history.base().tree);
+        let Some(claim) = self.claim.as_ref().filter(|_| formatted != self.history.head().tree) else {
+            return Ok(None);
+        };
+        if claim.test_patch.is_none() || gates::tests_alone(repo, base, formatted, claim).await?.is_ok() {
+            return Ok(None);
+        }
+        let patch_alone = Claim { test_files: Vec::new(), ..claim.clone() };
+        let Ok(tests) = gates::tests_alone(repo, base, &self.history.head().tree, &patch_alone).await? else {
+            return Ok(None);
+        };
+        let Some(tests) = self.checks.workspace.format(base, &tests).await? else { return Ok(None) };
+        let test_patch = Some(Untrusted::from_bytes(&repo.patch(base, &tests).await?));
+        Ok(Some(Claim { test_patch, ..claim.clone() }))
     }
 
     fn start_round(&mut self, step: Step, fixer: Fixer, round: Option<&Round>) {
@@ -87,11 +110,16 @@ impl Pipeline {
 
     /// Whether the machine took a round's result as its new head.
     fn advance(&mut self, tree: &str, claim: Option<&Claim>) -> bool {
-        let before = self.machine.head().clone();
+        let (before, reviewed) = (self.machine.head().clone(), self.findings(Gate::Review));
         self.machine.apply(Input::Edited(candidate(tree, claim)));
         let moved = self.machine.head() != &before;
         if moved {
             self.claim_before_round = self.claim.clone();
+        }
+        if moved && before.tree == tree {
+            // A restated proof must not be a way to ask again until some review says yes.
+            self.outside_findings.extend(reviewed.into_iter().filter(Finding::blocks));
+        } else if moved {
             self.outside_findings.clear();
             self.declined = None;
         }
@@ -209,8 +237,9 @@ impl Pipeline {
             match sandbox.read_file(path, MAX_TEST_PATCH_BYTES).await? {
                 Ok(bytes) => claim.test_patch = Some(Untrusted::from_bytes(&bytes)),
                 Err(error) => {
+                    let why = Untrusted::new(error.to_string()).for_prompt("error");
                     return Ok(Err(format!(
-                        "test_patch is no diff, and as a path it cannot be read: {error}"
+                        "test_patch is no diff, and as a path it cannot be read:\n{why}"
                     )));
                 }
             }
@@ -230,7 +259,15 @@ impl Pipeline {
             if claim.test_patch.is_some()
                 && let Err(why) = gates::tests_alone(&self.checks.repo, base, &collected.tree, &claim).await?
             {
-                return Ok(Err(why));
+                let is_inherited =
+                    claim.test_patch == self.claim.as_ref().and_then(|it| it.test_patch.clone());
+                if !is_inherited || said.test_files.as_ref().is_none_or(Vec::is_empty) {
+                    return Ok(Err(format!(
+                        "Give test_patch anew or, if the tests now have files of their own, test_files.\n{}",
+                        Untrusted::new(why).for_prompt("problem")
+                    )));
+                }
+                claim.test_patch = None;
             }
         }
         Ok(Ok((Some(claim), collected)))

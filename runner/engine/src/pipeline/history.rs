@@ -73,6 +73,11 @@ impl History {
         self.commits.last().map_or(&self.origin, |(revision, _)| revision)
     }
 
+    /// The commits that `runner` made below the head.
+    pub fn before_head(&self) -> impl Iterator<Item = &Revision> {
+        self.commits.iter().rev().skip(1).rev().map(|(revision, _)| revision)
+    }
+
     pub fn rounds_for(&self, step: Step) -> u32 {
         self.commits.iter().filter(|(_, subject)| subject.as_data() == round_subject(step)).count() as u32
     }

@@ -78,7 +78,7 @@ pub struct Pipeline {
     claim: Option<Claim>,
     claim_before_round: Option<Claim>,
     results: BTreeMap<(Candidate, Gate), GateResult>,
-    /// What CI or a parent run found in the head, until a round changes it.
+    /// What CI, a parent run or an earlier review found in the head's tree, until a round changes it.
     outside_findings: Vec<Finding>,
     /// The fixer's word that those are a person's to judge.
     declined: Option<Finding>,

@@ -45,7 +45,7 @@ impl Pipeline {
                  blocker for any other, unless the report calls for exactly that change",
                 &self.findings(Gate::Guardrails),
             )
-            .findings("What an earlier run found in this very change. Report again what still holds", &self.outside_findings);
+            .findings("What was found before in this very change. Report again what still holds", &self.outside_findings);
         let mut findings = match self.hear::<Review>(Role::Review, brief, &mut sandbox).await? {
             Ok(review) => review.findings(),
             Err(Stop::Unreadable(why) | Stop::Stuck(why)) => {

@@ -78,7 +78,7 @@ pub async fn set_up(
         }
         let test = given_test.as_ref().unwrap_or(&recipe.test);
         let tried = workspace.try_recipe(recipe.setup.as_data(), test.as_data()).await?;
-        Ok(tried.map(|_| ()).map_err(|why| why.as_data().to_owned()))
+        Ok(tried.map(|_| ()).map_err(|why| why.for_prompt("what happened")))
     };
     match agent.converse(task, &mut sandbox, replay).await {
         Ok(recipe) if !says_none(&recipe.test) => Ok(Suite::Known),

@@ -12,12 +12,7 @@ fn edit(path: &str, old: Option<&str>, new: Option<&str>) -> FileEdit {
 }
 
 fn inspect(edits: &[FileEdit], author: Author) -> Vec<Finding> {
-    check(&Inspection {
-        edits,
-        author,
-        test_files: &["./tests/blob.bin".to_owned()],
-        policy: &Policy::default(),
-    })
+    check(&Inspection { edits, author, policy: &Policy::default() })
 }
 
 /// The line and message of each finding against a fix round.
@@ -99,7 +94,8 @@ fn invisible_characters_are_found_unless_they_were_there() {
 fn binaries_that_would_pass_unread_are_found() {
     assert_eq!(inspect(&[edit("tests/blob.bin", None, Some("\0"))], Author::First).len(), 1);
     assert_trips("a.py", "x", "x\0", 0, "into a binary");
-    assert_passes("logo.png", "\0a", "\0b");
+    assert_trips("logo.png", "\0a", "\0b", 0, "rewrites a binary");
+    assert!(!inspect(&[edit("logo.png", Some("\0a"), Some("\0b"))], Author::First)[0].blocks());
 }
 
 #[test]

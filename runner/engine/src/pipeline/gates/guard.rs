@@ -3,11 +3,12 @@
 
 use runner_policy::Policy;
 use runner_record::Failure;
-use runner_record::event::{Claim, Finding, Gate, Job};
-
+use runner_record::event::{Claim, Finding, Gate, Job, Revision};
+use runner_record::run::words::short;
 use runner_sandbox::RepoPath;
 
 use super::Judged;
+use super::proof::is_listed;
 use crate::git::{Entry, Mode, Repo};
 use crate::guardrails::{self, Author, FileEdit, Inspection};
 use crate::pipeline::history::History;
@@ -24,8 +25,6 @@ pub async fn guard(
     let changed: Vec<_> = differences.iter().map(|(path, _)| path).collect();
     let paths: Vec<_> = changed.iter().map(|path| path.as_bytes()).collect();
     let originals = repo.read_many(origin, &paths).await?;
-    let test_files: Vec<_> =
-        claim.iter().flat_map(|it| &it.test_files).map(|it| it.as_data().to_owned()).collect();
 
     let rounds = history.fix_stretches().into_iter().map(|(old, new)| (Author::FixRound, old, new));
     let mut findings = beyond_contents(&differences, &repo.entries(origin).await?, policy);
@@ -34,21 +33,62 @@ pub async fn guard(
         let versions = originals.iter().cloned().zip(olds).zip(repo.read_many(new, &paths).await?);
         let edit = |(path, ((original, old), new))| FileEdit { path, original, old, new };
         let edits: Vec<_> = changed.iter().map(|path| path.lossy()).zip(versions).map(edit).collect();
-        for finding in
-            guardrails::check(&Inspection { edits: &edits, author, test_files: &test_files, policy })
-        {
+        for finding in guardrails::check(&Inspection { edits: &edits, author, policy }) {
             // `gate` has no first implementation to make allowances for.
             if (finding.blocks() || job != Job::Gate) && !findings.contains(&finding) {
                 findings.push(finding);
             }
         }
     }
+    findings.extend(left_in_history(repo, history, &findings, policy).await?);
+    let was_there = changed.iter().zip(&originals).filter(|(_, original)| original.is_some());
+    findings.extend(was_there.filter_map(|(path, _)| source_among_tests(&path.lossy(), claim?)));
     // A first implementation is only warned of what blocks a fix round.
     let blockers: Vec<_> = findings.iter().filter(|it| it.blocks()).cloned().collect();
     let blocks_too =
         |it: &Finding| blockers.iter().any(|other| (&other.file, &other.message) == (&it.file, &it.message));
     findings.retain(|it| it.blocks() || !blocks_too(it));
     Ok(Judged::new(Gate::Guardrails, head, findings))
+}
+
+/// For the files that nothing blocks in the head itself.
+async fn left_in_history(
+    repo: &Repo,
+    history: &History,
+    in_head: &[Finding],
+    policy: &Policy,
+) -> Result<Vec<Finding>, Failure> {
+    let origin = &history.origin().tree;
+    let mut findings: Vec<Finding> = Vec::new();
+    for Revision { commit, tree } in history.before_head() {
+        let differences = repo.differences(origin, tree).await?;
+        let paths: Vec<_> = differences.iter().map(|(path, _)| path.as_bytes()).collect();
+        let versions =
+            repo.read_many(origin, &paths).await?.into_iter().zip(repo.read_many(tree, &paths).await?);
+        let edit = |(path, (original, new)): (_, (Option<_>, _))| FileEdit {
+            path,
+            old: original.clone(),
+            original,
+            new,
+        };
+        let edits: Vec<_> =
+            differences.iter().map(|(path, _)| path.lossy()).zip(versions).map(edit).collect();
+        let inspection = Inspection { edits: &edits, author: Author::First, policy };
+        for finding in guardrails::secrets_in_history(&inspection, &short(commit)) {
+            if !in_head.iter().chain(&findings).any(|other| other.blocks() && other.file == finding.file) {
+                findings.push(finding);
+            }
+        }
+    }
+    Ok(findings)
+}
+
+/// Half of a change can fail where the whole passes, and so pass for a proof.
+fn source_among_tests(path: &str, claim: &Claim) -> Option<Finding> {
+    let message = "The change lists this file among its tests, so the reproduction has its edits before the fix too. \
+                   That is right only if they serve the tests alone.";
+    (is_listed(claim, path) && !guardrails::is_test_path(path))
+        .then(|| Finding::warning(Gate::Guardrails, message).at(path, None))
 }
 
 /// What no look at a file's bytes can see. No sandbox can move a submodule, but a resumed bundle can.

@@ -1,6 +1,7 @@
 //! The proof: the reproduction fails on the base plus the tests alone, and passes on the fix.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use runner_policy::Stage;
 use runner_record::event::{Claim, Finding, Gate, Observation};
@@ -93,22 +94,15 @@ fn ran_no_test(seen: &Observation) -> bool {
 
 /// Why a run on the unfixed tree does not show the bug. `absent` are the files that only the fix has.
 fn no_reproduction(before: &Observation, absent: &[String]) -> Option<String> {
-    let named = |path: &&String| {
-        let stem = path.rsplit_once('.').map_or(path.as_str(), |(stem, _)| stem);
-        let words: Vec<_> =
-            before.command.as_data().split(|c: char| c.is_whitespace() || "\"':;=()".contains(c)).collect();
-        let name = path.rsplit('/').next().unwrap_or(path);
-        words.iter().any(|word| word.rsplit('/').next() == Some(name) || *word == stem.replace('/', "."))
-    };
     let why = if before.timed_out {
         "timed out, which shows nothing. For a hang, make the test fail by a deadline of its own".into()
     } else if before.exit_code == 0 {
         "passes, so it does not show the bug".into()
     } else if COULD_NOT_START.contains(&before.exit_code) {
         "could not start a command, which shows nothing".into()
-    } else if let Some(path) = absent.iter().find(named) {
+    } else if let Some(path) = absent.iter().find(|path| names(before.command.as_data(), path)) {
         format!("fails because {path} is not there: list it in test_files if it is a test")
-    } else if ran_no_test(before) {
+    } else if results::parse(&before.output, &[], before.exit_code).failed_before_any_test() {
         "fails before any test runs. It must fail on the wrong behaviour, so check test_files, and use no name \
          that only the fix defines"
             .into()
@@ -116,6 +110,22 @@ fn no_reproduction(before: &Observation, absent: &[String]) -> Option<String> {
         return None;
     };
     Some(format!("on the original code plus the tests alone, the reproduction {why}"))
+}
+
+/// By its path from the root or from a folder above it, by its absolute path, or as a Python module.
+fn names(command: &str, path: &str) -> bool {
+    let module = path.strip_suffix(".py").map(|stem| stem.replace('/', "."));
+    let words = command.split(|c: char| c.is_whitespace() || "\"':;=()".contains(c));
+    words.map(|word| word.trim_start_matches("./")).filter(|word| !word.is_empty()).any(|word| {
+        let (longer, shorter) = if word.starts_with('/') { (word, path) } else { (path, word) };
+        Path::new(longer).ends_with(shorter) || module.as_deref() == Some(word)
+    })
+}
+
+/// Whether `test_files` names this file, or a folder above it.
+pub(super) fn is_listed(claim: &Claim, path: &str) -> bool {
+    let under = |listed: &Untrusted| path.strip_prefix(listed.as_data()).map(|rest| rest.chars().next());
+    claim.test_files.iter().any(|listed| matches!(under(listed), Some(None | Some('/'))))
 }
 
 /// The tree of the base plus the claim's tests, or why the claim gives none.
@@ -126,11 +136,7 @@ pub async fn tests_alone(
     claim: &Claim,
 ) -> Result<Result<String, String>, Failure> {
     let whole = repo.changes(base, head).await?;
-    let is_listed = |path: &str| {
-        let under = |listed: &Untrusted| path.strip_prefix(listed.as_data()).map(|rest| rest.chars().next());
-        claim.test_files.iter().any(|listed| matches!(under(listed), Some(None | Some('/'))))
-    };
-    let listed = whole.0.iter().filter(|(path, _)| is_listed(&path.lossy()));
+    let listed = whole.0.iter().filter(|(path, _)| is_listed(claim, &path.lossy()));
     let mut tests = ChangeSet(listed.map(|(path, change)| (path.clone(), change.clone())).collect());
 
     if let Some(patch) = &claim.test_patch {
@@ -196,6 +202,30 @@ mod tests {
         assert!(between("a\nb\nbug\n\ntest {\n}\n"));
         for planted in ["a\nb\nexit\nbug\n", "b\nbug\n", "a\na\nb\nbug\n", "b\na\nbug\n", "a\n  b\nbug\n"] {
             assert!(!between(planted), "{planted:?}");
+        }
+    }
+
+    #[test]
+    fn a_file_of_the_same_name_elsewhere_is_not_the_one_that_the_fix_adds() {
+        assert!(!names("npx mocha test/escape.js", "lib/escape.js") && !names("pytest -k 'a'", ".npmignore"));
+        assert!(names("node /work/lib/escape.js", "lib/escape.js"));
+    }
+
+    #[test]
+    fn a_test_that_does_not_compile_is_no_reproduction() {
+        for output in
+            ["./a_test.go:5:2: undefined: Foo\nFAIL\tpkg [build failed]\n", "[ERROR] COMPILATION ERROR : \n"]
+        {
+            let (command, output) = (Untrusted::new("make test"), Untrusted::new(output));
+            let before = Observation {
+                sandbox: 1,
+                tree: String::new(),
+                command,
+                exit_code: 1,
+                timed_out: false,
+                output,
+            };
+            assert!(no_reproduction(&before, &[]).unwrap().contains("before any test runs"));
         }
     }
 

@@ -187,7 +187,9 @@ impl Machine {
             }
             (Action::Fix(round), Input::Edited(candidate)) => {
                 self.charge(&round);
-                let moved = self.advance(candidate);
+                // CI saw the tree, and a new reproduction cannot change what it saw.
+                let is_idle = round.step == Step::Ci && candidate.tree == self.head.tree;
+                let moved = !is_idle && self.advance(candidate);
                 if round.gate.is_none() {
                     // Going back would hide what CI or the person asked for behind the old passes.
                     self.before_round = None;

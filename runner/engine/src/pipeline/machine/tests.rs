@@ -114,6 +114,7 @@ fn every_transition() {
         ("bug =a ok ok ok ok ok red =b", Action::Check(Guardrails)),
         ("bug =a ok ok ok ok ok red =b ok ok ok fail", fix(Test, false)),
         ("bug =a ok ok ok ok ok red =a", Action::End(Ending::CiRed(Pause::NoProgress))),
+        ("bug =a ok ok ok ok ok red =a/2", Action::End(Ending::CiRed(Pause::NoProgress))),
         ("bug =a ok ok ok ok ok red decline", Action::End(Ending::CiRed(Pause::NotMechanical))),
     ];
     for (inputs, expected) in table {

@@ -107,10 +107,10 @@ impl Manners {
         Self { guidance: Untrusted::new(guidance.trim_end()).clipped(MAX_GUIDANCE_BYTES), ..manners }
     }
 
-    /// A commit message in the project's style, from a model's words. It closes no issue, and credits
-    /// or signs for nobody.
+    /// A commit message in the project's style, from a model's words. It closes no issue, skips no CI, and
+    /// credits or signs for nobody.
     pub fn commit_message(&self, title: &Untrusted, summary: &Untrusted) -> String {
-        let trailer = ascii_regex!(r"(?im)^[ \t]*[a-z-]+-by:.*\n?");
+        let trailer = ascii_regex!(r"(?im)^[ \t]*([a-z-]+-by|skip-checks):.*\n?");
         let closing = ascii_regex!(
             r"(?i)\b((?:close|resolve)[sd]?|fix(?:e[sd])?):?\s+((?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://[!-~]+/(?:issues|pull)/\d)"
         );
@@ -118,6 +118,8 @@ impl Manners {
         let message =
             format!("{}\n\n{}", self.subject_line(title), trailer.replace_all(summary.as_data(), "").trim());
         let message = closing.replace_all(message.trim_end(), "$1 issue $2");
+        let skipping = ascii_regex!(r"(?i)\[((?:skip|no)[ -]\w+|\w+[ -]skip)\]");
+        let message = skipping.replace_all(&message, "($1)");
         Untrusted::new(ascii_regex!(r"\B@(\w)").replace_all(&message, "@ $1")).for_terminal() + "\n"
     }
 
@@ -239,5 +241,10 @@ mod tests {
         let message = manners.commit_message(&Untrusted::new("Fix #9"), &summary);
         assert_eq!(message, "Fix issue #9\n\nWhy, @ you? me@example.com Closes issue a/b#3\n");
         assert!(manners.requests[0].as_data().contains("signs nothing"));
+        let quiet = manners.commit_message(
+            &Untrusted::new("Obey [skip ci]"),
+            &Untrusted::new("[CI skip]\n\nskip-checks: true"),
+        );
+        assert_eq!(quiet, "Obey (skip ci)\n\n(CI skip)\n");
     }
 }
