@@ -1,12 +1,10 @@
 //! `runner gate`, and the question that it asks on a real pseudo-terminal.
 
-use std::io::{Read, Write};
-
 use runner_fakes::model::*;
 use serde_json::{Value, json};
 
 use crate::harness::{Ran, World};
-use crate::sample;
+use crate::{keyboard, sample};
 
 /// A branch off `main` whose one commit replaces `old` with `new` in the sample.
 fn branch(old: &str, new: &str) -> World {
@@ -25,28 +23,11 @@ fn gate(world: &World, more: &[&str]) -> Ran {
     world.run(&[&["gate", "--repo", "repo", "--base", "main", "--json"], more].concat())
 }
 
-/// Types each answer once its question has been asked. Gives the screen and the result.
+/// Gives the screen and the result.
 fn at_a_terminal(world: &World, more: &[&str], answers: &[&str]) -> (String, Value) {
-    let pty = nix::pty::openpty(None, None).unwrap();
-    let mut command =
+    let command =
         world.command(&[&["gate", "--repo", "repo", "--base", "main", "--out", "out"], more].concat());
-    command.stdin(pty.slave.try_clone().unwrap()).stdout(pty.slave.try_clone().unwrap()).stderr(pty.slave);
-    let mut child = command.spawn().unwrap();
-    drop(command);
-    let mut terminal = std::fs::File::from(pty.master);
-    let (mut screen, mut answers, mut buffer) = (Vec::new(), answers.iter(), [0; 4096]);
-    while let Ok(read @ 1..) = terminal.read(&mut buffer) {
-        screen.extend(&buffer[..read]);
-        if screen.ends_with(b"uit > ") || screen.ends_with(b"none) > ") {
-            let Some(answer) = answers.next() else {
-                child.kill().unwrap();
-                break;
-            };
-            terminal.write_all(answer.as_bytes()).unwrap();
-        }
-    }
-    let screen = String::from_utf8_lossy(&screen).into_owned();
-    assert!(child.wait().unwrap().code().is_some() && answers.next().is_none(), "{screen}");
+    let screen = keyboard::answer(command, answers);
     (screen, serde_json::from_str(&world.read("out/result.json")).unwrap())
 }
 
@@ -200,4 +181,26 @@ fn the_end_of_input_yes_and_json_all_end_needs_human() {
         let _model = world.model(Script::new().always("submit_review", objection()));
         assert_eq!(at_a_terminal(&world, flags, answers).1["outcome"], "needs_human");
     }
+}
+
+#[test]
+fn a_reader_s_policy_covers_the_rounds_of_the_run_that_was_resumed() {
+    let mut world = branch("* 2", "* 3");
+    let _model = world.model(Script::fixing([edit("calc.sh", "* 3", "+ $1"), submit_round()]));
+    gate(&world, &[]).verified();
+    world.run(&["fix", "--resume", "last", "--json"]).verified();
+    world.write("strict.toml", "[[patch.protected]]\npath = 'calc.sh'\nreason = 'ours'");
+    assert!(world.run(&["verify", "last", "--policy", "strict.toml"]).exits(1).stdout.contains("calc.sh"));
+}
+
+#[test]
+fn a_round_may_not_add_a_binary_to_the_author_s_branch() {
+    let mut world = branch("* 2", "* 3");
+    let round = [
+        edit("calc.sh", "* 3", "+ $1"),
+        shell(r"printf 'a\0' > tests/x.bin"),
+        submit_fix("", &["tests/x.bin"]),
+    ];
+    let _model = world.model(Script::fixing(round));
+    gate(&world, &[]).ends("needs_human", "guardrails_failed").says("adds a binary");
 }

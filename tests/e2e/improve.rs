@@ -336,3 +336,20 @@ fn a_fresh_run_of_an_issue_is_read_and_a_failing_held_out_case_is_not() {
     assert!(told.contains("<issue>") && told.contains("<hard>") && !told.contains("<never>"), "{told}");
     assert_eq!(github.writes(), ["POST /repos/operator/engine/pulls"]);
 }
+
+#[test]
+fn the_proposer_may_have_a_model_of_its_own_and_a_person_is_asked_before_publishing() {
+    let mut world = world_with(&["hard", "easy"]);
+    let github = hosted(&mut world);
+    let model = proposing(&mut world, [lift_the_cap()]);
+    world.configure("models.improve = 'compatible/wiser'");
+    improve(&world, &[&CASES[..], &["--out", "out"]].concat()).exits(0);
+    for request in model.requests() {
+        assert_eq!(request.body["model"] == "wiser", request.offers(PROPOSAL));
+    }
+    for (answer, opened) in [("\n", 0), ("y\n", 1)] {
+        let publish = world.command(&["improve", "--repo", "engine", "--from", "out", "--publish"]);
+        assert!(crate::keyboard::answer(publish, &[answer]).contains("read_lines = 500"));
+        assert_eq!(github.pulls().len(), opened);
+    }
+}

@@ -29,6 +29,7 @@ mod guardrails;
 mod images;
 mod improve;
 mod input_forms;
+mod keyboard;
 mod misbehaving;
 mod policy;
 mod projects;

@@ -7,9 +7,10 @@ use runner_engine::eval::{self, Meter};
 use runner_engine::git::Repo;
 use runner_engine::improve::{self, Bar, Improve, Report, Scope, Sources, Verdict, Workflow};
 use runner_engine::publish::Venue;
+use runner_record::event::Revision;
 use runner_record::log::Log;
 use runner_record::text::inert_json;
-use runner_record::{Failure, folder, sha256};
+use runner_record::{Failure, Untrusted, folder, sha256};
 use runner_remote::github::IssueRef;
 
 use super::eval::{EffortFlags, amount, new_folder};
@@ -81,7 +82,7 @@ pub struct Args {
     /// Where to push [default: the repository if it is yours, else your fork]
     #[arg(long, value_name = "OWNER/REPO", requires = "publish")]
     fork: Option<String>,
-    /// Publish with no terminal too
+    /// Publish without asking
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
@@ -130,9 +131,16 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         Some(wishes) => Some(Venue::find(&repo, wishes, &host.env, &log).await?),
         None => None,
     };
+    let approved_venue = async |base: &Revision, head: &Revision| {
+        let patch = Untrusted::from_bytes(&repo.patch(&base.tree, &head.tree).await?);
+        let asking = async { venue.is_some() && (args.yes || terminal::approve_patch(&patch).await) };
+        let approved = meter.interruption().run_until_cancelled(asking).await == Some(true);
+        Ok::<_, Failure>(venue.as_ref().filter(|_| approved))
+    };
     if let Some(dir) = &args.from {
         let (base, head) = improve::adopt(&repo, &scope, dir).await?;
-        let delivered = improve::deliver(&repo, (&base, &head), venue.as_ref(), &log).await?;
+        let delivered =
+            improve::deliver(&repo, (&base, &head), approved_venue(&base, &head).await?, &log).await?;
         show_delivery(&delivered);
         if args.json {
             terminal::out(inert_json(&delivered));
@@ -170,7 +178,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     }
     note(format!("\nStopped: {}.\n\n  Folder        {}", report.ending, out.display()));
     if report.head != report.base {
-        let venue = venue.as_ref().filter(|_| !meter.interruption().is_cancelled());
+        let venue = approved_venue(&report.base, &report.head).await?;
         deliver(&mut report, &repo, venue, &out, &log).await?;
     }
     report.failure.iter().for_each(terminal::failure);

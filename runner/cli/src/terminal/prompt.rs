@@ -52,6 +52,12 @@ impl Person for Keyboard {
     }
 }
 
+pub async fn approve_patch(patch: &Untrusted) -> bool {
+    progress::clear();
+    note(format!("\n{}\n", coloured_diff(&patch.clipped(MAX_DIFF_BYTES))));
+    confirm("Push this, and open a draft pull request?").await
+}
+
 /// Only a plain yes is one.
 async fn confirm(question: &str) -> bool {
     progress::clear();

@@ -1,0 +1,29 @@
+//! A person at a real pseudo-terminal.
+
+use std::io::{Read, Write};
+use std::process::Command;
+
+const QUESTIONS: [&[u8]; 3] = [b"uit > ", b"none) > ", b"[y/N] "];
+
+/// Types each answer once its question has been asked, and gives the screen.
+pub fn answer(mut command: Command, answers: &[&str]) -> String {
+    let pty = nix::pty::openpty(None, None).unwrap();
+    command.stdin(pty.slave.try_clone().unwrap()).stdout(pty.slave.try_clone().unwrap()).stderr(pty.slave);
+    let mut child = command.spawn().unwrap();
+    drop(command);
+    let mut terminal = std::fs::File::from(pty.master);
+    let (mut screen, mut answers, mut buffer) = (Vec::new(), answers.iter(), [0; 4096]);
+    while let Ok(read @ 1..) = terminal.read(&mut buffer) {
+        screen.extend(&buffer[..read]);
+        if QUESTIONS.iter().any(|question| screen.ends_with(question)) {
+            let Some(answer) = answers.next() else {
+                child.kill().unwrap();
+                break;
+            };
+            terminal.write_all(answer.as_bytes()).unwrap();
+        }
+    }
+    let screen = String::from_utf8_lossy(&screen).into_owned();
+    assert!(child.wait().unwrap().code().is_some() && answers.next().is_none(), "{screen}");
+    screen
+}
