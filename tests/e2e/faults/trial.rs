@@ -47,6 +47,10 @@ impl Lab {
     pub fn trial(&mut self, seed: u64) -> Seen {
         let (fault, mut random) = (Fault::of(seed), Rng::with_seed(seed));
         let shape = fault.shape(&mut random);
+        // What a failed seed left has been reported, and must not be held against this one.
+        for stray in machine::descendants(Pid::this(), self.engine.as_ref().map(Engine::pid)) {
+            let _ = nix::sys::signal::kill(stray.pid, nix::sys::signal::Signal::SIGKILL);
+        }
         if shape.docker {
             self.engine.get_or_insert_with(Engine::start).clear();
         }
