@@ -135,6 +135,8 @@ fn costly_malformed_replies_spend_the_dollar_budget() {
     world.configure("[prices]\n'compatible/fake' = { input = 2, output = 2 }");
     let _model = world.model(|request: &Request| call("bash", json!(request.step())).tokens(1_000_000, 0));
     assert_eq!(world.fix(&[]).ends("needs_human", "budget_dollars").json()["model_calls"], 3);
+    world.configure("budget.dollars = 1\n[prices]\n'compatible/fake' = { input = 2, output = 2 }");
+    assert_eq!(world.fix(&[]).ends("needs_human", "budget_dollars").json()["model_calls"], 1);
 }
 
 #[test]

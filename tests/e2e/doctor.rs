@@ -74,3 +74,13 @@ fn a_runtime_that_the_engine_lacks_is_named() {
     let found = check(world.run(&["doctor", "--json", "--offline"]).exits(1), "docker");
     assert_eq!(found["detail"], "the engine has no runtime named absent");
 }
+
+#[test]
+fn the_runtime_is_the_one_that_starts_the_container() {
+    let Some(world) = World::docker() else { return };
+    world.commit("Start", &[("README", "")]);
+    for (runtime, code) in [("runc", 0), ("absent", 125)] {
+        world.configure(&format!("sandbox.runtime = '{runtime}'"));
+        world.run(&["exec", "--repo", "repo", "--", "true"]).exits(code);
+    }
+}

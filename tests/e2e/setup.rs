@@ -167,3 +167,19 @@ fn eight_processes_share_one_set_up_which_the_cache_command_shows_and_clears() {
     assert_eq!(world.run(&["cache", "--json"]).json()["bytes"], 0);
     assert_eq!(std::fs::read_dir(world.path("home/.cache/runner/setups")).unwrap().count(), 0);
 }
+
+#[test]
+fn cache_size_makes_room_by_dropping_older_set_ups() {
+    let kept = |size: &str| {
+        let world = World::new();
+        sample::plant(&world);
+        for tool in ["a", "b", "c"] {
+            world.configure(&format!(
+                "cache.size = '{size}'\ncommands.setup = 'head -c 1M /dev/zero > ~/{tool}'"
+            ));
+            test(&world).verified();
+        }
+        world.run(&["cache", "clear", "--json"]).json()["setups"].clone()
+    };
+    assert_eq!([kept("1GiB"), kept("1500KiB")], [3, 1]);
+}

@@ -173,6 +173,8 @@ mod tests {
     fn sleeping_and_slow_commands_are_waiting_unless_they_time_out() {
         let waited = |text, finished| command(text, &finished, &Tuning::default()).waited;
         assert!(waited("sleep 1; tail build.log", finished(b"", 1)) && waited("make", finished(b"", 30)));
+        let patient = Tuning { slow_command_seconds: 60, ..Tuning::default() };
+        assert!(!command("make", &finished(b"", 30), &patient).waited);
         assert!(!waited("cat asleep.txt", finished(b"", 0)));
         assert!(!waited("sleep 300", Finished { timed_out: true, ..finished(b"", 30) }));
     }

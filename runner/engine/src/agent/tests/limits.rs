@@ -77,3 +77,27 @@ async fn a_rate_limit_costs_no_step_and_cannot_hold_the_run_for_ever() {
     assert_eq!(trial.run().await.unwrap(), 1);
     assert_eq!(Trial::new(move |_: &Request| limited()).stop().await, "model_rate_limited");
 }
+
+#[tokio::test]
+async fn tuning_sets_how_long_the_loop_bears_with_a_model() {
+    type Adjust = fn(&mut Tuning);
+    let table: [(Adjust, Reply, _, _); 2] = [
+        (|tuning| tuning.repeats_before_warning = 6, shell("a"), "stuck", 7),
+        (|tuning| tuning.max_unreadable = 5, say("Hm."), "unreadable", 5),
+    ];
+    for (adjust, reply, stop, calls) in table {
+        let mut trial =
+            Trial::with(Wire::Compatible, move |_: &Request| reply.clone(), |it| adjust(&mut it.tuning));
+        assert_eq!((trial.stop().await.as_str(), trial.news().len()), (stop, calls));
+    }
+}
+
+#[tokio::test]
+async fn tuning_sets_a_reply_s_size_and_the_last_warning() {
+    let mut trial = Trial::with(Wire::Compatible, vec![shell("a"), submit(1)], |settings| {
+        (settings.tuning.max_output_tokens, settings.tuning.steps_left_warning) = (123, 1000)
+    });
+    trial.run().await.unwrap();
+    assert_eq!(trial.server.requests()[0].body["max_tokens"], 123);
+    assert!(trial.news()[1].contains("Replies left"));
+}

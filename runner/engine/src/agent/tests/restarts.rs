@@ -87,3 +87,18 @@ async fn reasoning_that_the_server_will_not_take_back_is_left_behind() {
     let mut trial = Trial::with(Wire::Anthropic, script, |settings| settings.tuning.max_restarts = 1);
     assert_eq!(trial.stop().await, "model_history_refused");
 }
+
+#[tokio::test]
+async fn summary_bytes_bounds_what_a_restart_carries_over() {
+    let mut sizes = Vec::new();
+    for bytes in [1000, 12_000] {
+        let work = (0..40).map(|step| shell(&format!("print {}", 500 + step)));
+        let refusal = fake::raw(400, "Invalid `signature` in `thinking` block");
+        let script: Vec<_> = work.chain([refusal, submit(1)]).collect();
+        let mut trial =
+            Trial::with(Wire::Anthropic, script, |settings| settings.tuning.summary_bytes = bytes);
+        trial.run().await.unwrap();
+        sizes.push(trial.server.requests().pop().unwrap().prompt().len());
+    }
+    assert!(sizes[0] < 1500 && sizes[1] > 2 * sizes[0], "{sizes:?}");
+}
