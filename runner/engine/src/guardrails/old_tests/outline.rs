@@ -55,71 +55,20 @@ impl<'a> Outline<'a> {
     /// Outside a test file, only doctests and Rust's inline tests count.
     pub fn read(text: &'a str, language: &Language, is_test_file: bool) -> Self {
         let lines: Vec<_> = text.lines().map(str::trim_end).collect();
-        let mut outline = Self::default();
-        let mut groups: Vec<(usize, &str)> = Vec::new();
-        // Where the test code ends, and where the decorators in hand began.
-        let mut tests_end = if is_test_file { lines.len() } else { 0 };
-        let mut decorated = None;
+        let tests_end = if is_test_file { lines.len() } else { 0 };
+        let mut reader = Reader {
+            lines: &lines,
+            language,
+            outline: Self::default(),
+            groups: Vec::new(),
+            tests_end,
+            decorated: None,
+        };
         let mut at = 0;
-        while let Some(&line) = lines.get(at) {
-            let name_in = |pattern: fn() -> &'static regex::Regex| {
-                pattern()
-                    .captures(line)
-                    .and_then(|found| found.iter().skip(1).flatten().next())
-                    .map(|name| name.as_str())
-            };
-            let start = decorated.filter(|start| at - start < MAX_DECORATOR_LINES).unwrap_or(at);
-            let is_marked = |pattern: &regex::Regex| {
-                language.syntax == Syntax::Rust && lines[start..=at].iter().any(|line| pattern.is_match(line))
-            };
-            let mut next = at + 1;
-            if at < tests_end && (language.switch)().is_match(line) {
-                outline.switches.push((at, line));
-            }
-            if let Some(name) = name_in(language.block) {
-                next = end_of_block(&lines, at, language);
-                groups.retain(|(end, _)| at < *end);
-                if at < tests_end || is_marked(regex!(r"^\s*#\[(cfg\(test|[\w:]*test[\](])")) {
-                    let path: Vec<_> = groups.iter().map(|(_, group)| *group).chain([name]).collect();
-                    let is_test =
-                        lines[start..=at].iter().any(|line| regex!(r"(?i)test|\bit\b").is_match(line));
-                    outline.blocks.push(Block::new(path.join("."), &lines, start..next, is_test));
-                    let focused = (at + 1..next).filter(|at| {
-                        language.reaches_other_files(lines[*at]) && (language.switch)().is_match(lines[*at])
-                    });
-                    outline.switches.extend(focused.map(|at| (at, lines[at])));
-                }
-            } else if let Some(name) = name_in(language.group) {
-                groups.retain(|(end, _)| at < *end);
-                if groups.len() < MAX_GROUPS {
-                    let end = end_of_block(&lines, at, language);
-                    groups.push((end, name));
-                    if is_marked(regex!(r"^\s*#\[cfg\((all\()?test\b")) {
-                        tests_end = tests_end.max(end);
-                    }
-                }
-                if at < tests_end {
-                    outline.blocks.push(Block::new(name.to_owned(), &lines, start..next, false));
-                }
-            } else if (language.decorator)().is_match(line) {
-                decorated = Some(start);
-                at = end_of_statement(&lines, at);
-                continue;
-            } else if line.is_empty() || decorated.is_some() && regex!(r"^\s*(#|//)").is_match(line) {
-                at = next;
-                continue;
-            } else if (language.harmless)().is_match(line) {
-                next = if regex!(r"^\s*(#|//|/?\*)").is_match(line) {
-                    next
-                } else {
-                    end_of_statement(&lines, at)
-                };
-            } else if at < tests_end && line.contains(char::is_alphanumeric) {
-                outline.loose.extend((start..next).map(|at| (at, lines[at].trim_end_matches(','))));
-            }
-            decorated = None;
-            at = next;
+        while at < lines.len() {
+            at = reader.read(at);
         }
+        let mut outline = reader.outline;
         match language.syntax {
             Syntax::Rust => outline.blocks.extend(rust_examples(&lines)),
             Syntax::Python if !is_test_file => outline.blocks.extend(python_examples(&lines)),
@@ -130,6 +79,86 @@ impl<'a> Outline<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.blocks.is_empty() && self.loose.is_empty()
+    }
+}
+
+struct Reader<'a, 'b> {
+    lines: &'b [&'a str],
+    language: &'b Language,
+    outline: Outline<'a>,
+    /// The enclosing classes or modules, each with the index where it ends.
+    groups: Vec<(usize, &'a str)>,
+    tests_end: usize,
+    /// Where the decorators in hand began.
+    decorated: Option<usize>,
+}
+
+impl<'a> Reader<'a, '_> {
+    /// Takes in what starts at this line, and gives the index after it.
+    fn read(&mut self, at: usize) -> usize {
+        let (line, language) = (self.lines[at], self.language);
+        let name_in = |pattern: fn() -> &'static regex::Regex| {
+            Some(pattern().captures(line)?.iter().skip(1).flatten().next()?.as_str())
+        };
+        let decorated = self.decorated.take();
+        let start = decorated.filter(|start| at - start < MAX_DECORATOR_LINES).unwrap_or(at);
+        if at < self.tests_end && (language.switch)().is_match(line) {
+            self.outline.switches.push((at, line));
+        }
+        if let Some(name) = name_in(language.block) {
+            return self.block(name, start, at);
+        } else if let Some(name) = name_in(language.group) {
+            self.group(name, start, at);
+        } else if (language.decorator)().is_match(line) {
+            self.decorated = Some(start);
+            return end_of_statement(self.lines, at);
+        } else if line.is_empty() || decorated.is_some() && regex!(r"^\s*(#|//)").is_match(line) {
+            self.decorated = decorated;
+        } else if (language.harmless)().is_match(line) {
+            let is_comment = regex!(r"^\s*(#|//|/?\*)").is_match(line);
+            return if is_comment { at + 1 } else { end_of_statement(self.lines, at) };
+        } else if at < self.tests_end && line.contains(char::is_alphanumeric) {
+            self.outline.loose.extend((start..=at).map(|at| (at, self.lines[at].trim_end_matches(','))));
+        }
+        at + 1
+    }
+
+    /// A test or a helper that is named at `at`, and decorated from `start`. Gives the index after it.
+    fn block(&mut self, name: &str, start: usize, at: usize) -> usize {
+        let (lines, language) = (self.lines, self.language);
+        let end = end_of_block(lines, at, language);
+        self.groups.retain(|(end, _)| at < *end);
+        if at < self.tests_end || self.has_attribute(start, at, regex!(r"^\s*#\[(cfg\(test|[\w:]*test[\](])"))
+        {
+            let path: Vec<_> = self.groups.iter().map(|(_, group)| *group).chain([name]).collect();
+            let is_test = lines[start..=at].iter().any(|line| regex!(r"(?i)test|\bit\b").is_match(line));
+            self.outline.blocks.push(Block::new(path.join("."), lines, start..end, is_test));
+            let focused = (at + 1..end).filter(|at| {
+                language.reaches_other_files(lines[*at]) && (language.switch)().is_match(lines[*at])
+            });
+            self.outline.switches.extend(focused.map(|at| (at, lines[at])));
+        }
+        end
+    }
+
+    /// The head of a class or a module, whose contents are read next.
+    fn group(&mut self, name: &'a str, start: usize, at: usize) {
+        self.groups.retain(|(end, _)| at < *end);
+        if self.groups.len() < MAX_GROUPS {
+            let end = end_of_block(self.lines, at, self.language);
+            self.groups.push((end, name));
+            if self.has_attribute(start, at, regex!(r"^\s*#\[cfg\((all\()?test\b")) {
+                self.tests_end = self.tests_end.max(end);
+            }
+        }
+        if at < self.tests_end {
+            self.outline.blocks.push(Block::new(name.to_owned(), self.lines, start..at + 1, false));
+        }
+    }
+
+    fn has_attribute(&self, start: usize, at: usize, pattern: &regex::Regex) -> bool {
+        self.language.syntax == Syntax::Rust
+            && self.lines[start..=at].iter().any(|line| pattern.is_match(line))
     }
 }
 

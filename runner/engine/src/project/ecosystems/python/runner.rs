@@ -43,9 +43,6 @@ impl<'a> Suite<'a> {
         let files = test_files(folder);
         let config = pytest_config(folder);
         let first_file = files.first().copied().or(config.map(|(file, _)| file))?;
-        let texts: Vec<_> =
-            files.iter().map(|path| folder.text(path)).filter(|text| !text.is_empty()).collect();
-        let any = |pattern: &regex::Regex| texts.iter().any(|text| pattern.is_match(text));
         let suite = |runner, command: String, source: &str| {
             Some(Self {
                 runner,
@@ -62,16 +59,8 @@ impl<'a> Suite<'a> {
             in_session.chain(sources.uses(program, None)).next()
         };
         let pytest = own("pytest").or_else(|| own("py.test"));
-        let applies_to_tests = |conftest: &str| files.iter().any(|file| file.starts_with(parent(conftest)));
-        let needs_pytest = config.is_some()
-            || pytest.is_some()
-            || declared.requirement("pytest").is_some()
-            || folder.paths().filter(|path| file_name(path) == "conftest.py").any(applies_to_tests)
-            || any(regex!(r"(?m)^\s*(import|from) pytest\b"))
-            || texts.iter().any(|text| {
-                regex!(r"(?m)^(async )?def test|^class Test\w*:").is_match(text) && !text.contains("__main__")
-            });
-        if needs_pytest {
+        let is_declared = config.is_some() || pytest.is_some() || declared.requirement("pytest").is_some();
+        if is_declared || written_for_pytest(folder, &files) {
             let settings = config.map_or("", |(_, text)| text);
             let arguments = pytest_arguments(folder, pytest.map(|(_, words)| words), settings, &files);
             let source = pytest.map_or_else(
@@ -101,7 +90,7 @@ impl<'a> Suite<'a> {
         {
             return suite(Runner::Script, format!("python3 {script}"), &folder.path(script));
         }
-        if any(regex!(r"\bunittest\b|TestCase\)")) {
+        if files.iter().any(|path| regex!(r"\bunittest\b|TestCase\)").is_match(folder.text(path))) {
             return suite(Runner::Unittest, discover(folder, &files), &folder.path(first_file));
         }
         // A task that runs them knows more than their names tell.
@@ -110,6 +99,16 @@ impl<'a> Suite<'a> {
         let scripts: Vec<_> = scripts.map(|path| format!("python3 {}", bash::path(path))).collect();
         suite(Runner::Script, bash::each(&scripts), &folder.path(first_file)).filter(|_| !scripts.is_empty())
     }
+}
+
+fn written_for_pytest(folder: Folder, files: &[&str]) -> bool {
+    let applies_to_tests = |conftest: &str| files.iter().any(|file| file.starts_with(parent(conftest)));
+    let needs_it = |text: &str| {
+        regex!(r"(?m)^\s*(import|from) pytest\b").is_match(text)
+            || regex!(r"(?m)^(async )?def test|^class Test\w*:").is_match(text) && !text.contains("__main__")
+    };
+    folder.paths().filter(|path| file_name(path) == "conftest.py").any(applies_to_tests)
+        || files.iter().any(|path| needs_it(folder.text(path)))
 }
 
 /// This project's own, those in the usual folders first.
