@@ -23,7 +23,7 @@ pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
         return Vec::new();
     }
     if is_binary(&edit.original) {
-        return vec![Breach::new(None, "changes the data of an existing test")];
+        return vec![Breach::new(None, "alters the data of an existing test")];
     }
     let texts = [&edit.original, &edit.old, &edit.new].map(text);
     let [original, old, new] = texts.each_ref().map(|text| Outline::read(text, language, in_test_file));
@@ -75,7 +75,7 @@ impl Versions<'_> {
                 Some(now) if is_redefined => (line_number(now.start), "redefines"),
                 _ if is_kept => continue,
                 Some(now) if !block.is_test && self.only_registers(block, now) => continue,
-                Some(now) => (now.first_difference(block), "changes"),
+                Some(now) => (now.first_difference(block), "alters"),
                 None => (line_number(before.first().unwrap_or(&block).start), "removes"),
             };
             let kind = if block.is_test { "test" } else { "test code" };
