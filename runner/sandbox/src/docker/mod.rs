@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 pub use engine::Engine;
 use futures_util::future::BoxFuture;
 use image::Image;
+pub use owner::containers;
 use runner_guest::protocol::Boot;
 use runner_record::Failure;
 use runner_record::event::Isolation;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use bollard::errors::Error;
 use bollard::models::{ContainerSummary, ContainerSummaryStateEnum};
 use bollard::query_parameters::{
     ListContainersOptionsBuilder, ListVolumesOptionsBuilder, RemoveVolumeOptions,
@@ -10,6 +11,8 @@ use bollard::query_parameters::{
 use nix::errno::Errno;
 use nix::sys::signal::kill;
 use nix::unistd::{Pid, gethostname};
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::{Engine, container};
 
@@ -35,20 +38,38 @@ pub(super) fn now() -> i64 {
 /// whose engine was restarted.
 pub(super) async fn sweep(engine: &Engine) {
     let client = engine.client();
-    let mut filters = HashMap::from([("label", vec![LABEL])]);
-    let options = ListContainersOptionsBuilder::new().all(true).filters(&filters).build();
-    for summary in client.list_containers(Some(options)).await.unwrap_or_default() {
+    for summary in containers(engine).await.unwrap_or_default() {
         if let Some(id) = summary.id.as_ref().filter(|_| is_leftover(&summary)) {
             container::remove(engine, id).await;
         }
     }
-    filters.insert("dangling", vec!["true"]);
+    let filters = HashMap::from([("label", vec![LABEL]), ("dangling", vec!["true"])]);
     let listed = client.list_volumes(Some(ListVolumesOptionsBuilder::new().filters(&filters).build())).await;
     for volume in listed.ok().and_then(|listed| listed.volumes).unwrap_or_default() {
         if volume.labels.get(LABEL).is_some_and(|owner| is_dead(owner)) {
             let _ = client.remove_volume(&volume.name, None::<RemoveVolumeOptions>).await;
         }
     }
+}
+
+/// The containers of every run on this engine.
+pub async fn containers(engine: &Engine) -> Result<Vec<ContainerSummary>, Error> {
+    let filters = HashMap::from([("label", vec![LABEL])]);
+    let options = ListContainersOptionsBuilder::new().all(true).filters(&filters).build();
+    match engine.client().list_containers(Some(options)).await {
+        Err(Error::JsonDataError { contents, .. }) => Ok(without_unknown_states(&contents)?),
+        listed => listed,
+    }
+}
+
+/// Podman has idle states of its own, and for one of them bollard refuses the whole list.
+fn without_unknown_states(list: &str) -> serde_json::Result<Vec<ContainerSummary>> {
+    let mut summaries: Vec<Map<String, Value>> = serde_json::from_str(list)?;
+    for summary in &mut summaries {
+        summary
+            .retain(|key, value| key != "State" || ContainerSummaryStateEnum::deserialize(&*value).is_ok());
+    }
+    serde_json::from_value(summaries.into())
 }
 
 fn is_dead(owner: &str) -> bool {
@@ -70,6 +91,15 @@ fn is_leftover(summary: &ContainerSummary) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_state_that_only_podman_has_hides_no_container() {
+        let list = r#"[{"Id": "a", "State": "initialized"}, {"Id": "b", "State": "running"}]"#;
+        assert!(serde_json::from_str::<Vec<ContainerSummary>>(list).is_err());
+        let states: Vec<_> =
+            without_unknown_states(list).unwrap().iter().map(|summary| summary.state).collect();
+        assert_eq!(states, [None, Some(ContainerSummaryStateEnum::RUNNING)]);
+    }
 
     #[test]
     fn only_what_no_live_run_can_own_is_a_leftover() {

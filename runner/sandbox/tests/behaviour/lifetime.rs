@@ -1,13 +1,11 @@
 //! What is left when a sandbox, its guest or its host ends. The host here is this test program, run again.
 
-use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 
 use bollard::models::ContainerSummary;
-use bollard::query_parameters::ListContainersOptionsBuilder;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use runner_sandbox::Command;
@@ -96,11 +94,7 @@ fn cgroups(rig: &Rig) -> Vec<std::path::PathBuf> {
 }
 
 async fn containers(engine: &Engine, host: Pid) -> Vec<ContainerSummary> {
-    let ours = ListContainersOptionsBuilder::new()
-        .all(true)
-        .filters(&HashMap::from([("label", vec!["runner.sandbox"])]))
-        .build();
-    let mut all = engine.client().list_containers(Some(ours)).await.unwrap();
+    let mut all = runner_sandbox::docker::containers(engine).await.unwrap();
     all.retain(|container| {
         container.labels.as_ref().unwrap()["runner.sandbox"].starts_with(&format!("{host}@"))
     });
@@ -148,12 +142,13 @@ async fn a_container_is_locked_down_and_goes_when_its_host_is_killed() {
     let id = containers(&engine, host.pid()).await.remove(0).id.unwrap();
     let container = engine.client().inspect_container(&id, None).await.unwrap();
     let (config, mounts) = (container.host_config.unwrap(), container.mounts.unwrap());
-    assert_eq!(
-        (config.readonly_rootfs, config.network_mode.as_deref(), config.binds),
-        (Some(true), Some("none"), None)
-    );
+    assert_eq!((config.readonly_rootfs, config.network_mode.as_deref()), (Some(true), Some("none")));
     let volumes: Vec<_> = mounts.into_iter().map(|mount| mount.name.unwrap()).collect();
     assert_eq!(volumes.len(), 3);
+    // Podman lists volumes among the binds.
+    for bind in config.binds.unwrap_or_default() {
+        assert!(volumes.iter().any(|volume| bind.starts_with(&format!("{volume}:"))), "{bind}");
+    }
 
     host.0.kill().unwrap();
     // Unreaped, it still counts as alive, so no other test's sweep does the work.
