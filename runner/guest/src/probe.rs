@@ -46,6 +46,7 @@ fn run(args: &[&str]) -> Option<io::Result<()>> {
         ["threads", count] => threads(count.parse().ok()?),
         ["serve-tcp", address] => serve_tcp(address),
         ["serve-unix", address] => serve_unix(address),
+        ["new-privileges"] => may_gain_privileges(),
         ["terminal"] => terminal(),
         ["lock", path] => File::create(path).and_then(|file| file.lock()),
         ["watch"] => watch_files(),
@@ -89,6 +90,11 @@ fn reaches_kernel((number, [first, second, third]): (c_long, [c_long; 3])) -> io
     }
 }
 
+/// Asked of the kernel, since gVisor leaves the answer out of /proc.
+fn may_gain_privileges() -> io::Result<()> {
+    if nix::sys::prctl::get_no_new_privs() == Ok(true) { Err(Errno::EPERM.into()) } else { Ok(()) }
+}
+
 fn udp_echo(address: &str) -> io::Result<()> {
     let socket = UdpSocket::bind("127.0.0.1:0")?;
     socket.set_read_timeout(Some(PATIENCE))?;
@@ -118,10 +124,11 @@ fn processes(count: usize) -> io::Result<()> {
     let start = |_| {
         Command::new(&program).args(["probe", "wait"]).stdin(ours.try_clone()?).stderr(Stdio::null()).spawn()
     };
-    let children = (0..count).map(start).collect::<io::Result<Vec<_>>>()?;
+    let children = (0..count).map(start).collect::<io::Result<Vec<_>>>();
+    // After a refusal too, so that a limit which is polled can notice.
     std::thread::sleep(PATIENCE / 2);
     drop(held);
-    children.into_iter().try_for_each(|mut child| child.wait().map(drop))
+    children?.into_iter().try_for_each(|mut child| child.wait().map(drop))
 }
 
 fn threads(count: usize) -> io::Result<()> {

@@ -28,14 +28,16 @@ pub async fn probe(settings: Settings) -> Result<Vec<Outcome>, Failure> {
     let fill = |mebibytes: u32| {
         format!("for _ in {{1..{mebibytes}}}; do printf '%1048576s' || exit; done > /tmp/filled")
     };
-    let outcomes = tokio::try_join!(
+    // Alone, since with no cgroup the containers of an engine share one count of processes.
+    let processes =
+        limit(&settings, "processes", SMALL, "probe processes 4".into(), "probe processes 96".into()).await?;
+    let (memory, disk, seconds, output) = tokio::try_join!(
         limit(&settings, "memory", SMALL, "probe allocate 8".into(), "probe allocate 256".into()),
-        limit(&settings, "processes", SMALL, "probe processes 4".into(), "probe processes 96".into()),
         limit(&settings, "disk", SMALL, fill(1), fill(32) + "; pause 10"),
         limit(&settings, "seconds", Limits { seconds: 2, ..SMALL }, "pause 0.1".into(), "pause 10".into()),
         output(&settings),
     )?;
-    Ok(<[Outcome; 5]>::from(outcomes).into())
+    Ok(vec![memory, processes, disk, seconds, output])
 }
 
 async fn start(settings: &Settings, limits: Limits) -> Result<Bench, Failure> {

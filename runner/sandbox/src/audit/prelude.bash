@@ -48,7 +48,7 @@ has_extra_descriptor() {
 has_privilege() {
   local status
   status=$(< /proc/$$/status) || return 2
-  ! [[ $status =~ CapPrm:[[:space:]]0{16} && $status =~ NoNewPrivs:[[:space:]]1 ]]
+  ! [[ $status =~ CapPrm:[[:space:]]0{16} ]] || probe new-privileges
 }
 
 any_writable() {
