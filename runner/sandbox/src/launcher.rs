@@ -24,6 +24,9 @@ static NEXT_ID: AtomicU32 = AtomicU32::new(1);
 /// The work folder can be neither inside these nor above them.
 const TAKEN: [&str; 8] = [HOME, RUN_DIR, "/dev", "/etc", "/proc", "/sys", "/tmp", "/var/tmp"];
 
+pub(crate) const EXPOSED_GUEST: &str =
+    "this runtime lets commands open the guest's channel, and forge its replies";
+
 type Env = BTreeMap<String, String>;
 
 #[derive(Clone)]
@@ -192,7 +195,7 @@ fn checked_workdir(workdir: &str) -> Result<String, Failure> {
 
 fn limits(policy: &Policy) -> protocol::Limits {
     let limits = policy.limits;
-    let processes = (u64::from(limits.processes) + 1).min(1 << 22);
+    let processes = (u64::from(limits.processes) + 1).min(protocol::MAX_PROCESSES);
     protocol::Limits {
         memory: limits.memory.bytes(),
         processes,
@@ -244,8 +247,20 @@ fn describe(ready: &Ready, isolation: &mut Isolation) {
         (ready.memory_cgroup, "no cgroup holds the memory limit, so the guest polls for it"),
         (ready.pids_cgroup, "no cgroup holds the process limit, so an rlimit does"),
         (ready.reports_calls, "there is no seccomp listener, so refused system calls go unseen"),
+        (!ready.exposed, EXPOSED_GUEST),
     ];
     isolation.notes.extend(notes.into_iter().filter(|(has, _)| !has).map(|(_, note)| note.to_owned()));
+}
+
+pub(crate) const LANDLOCK_REMEDY: &str =
+    "use Linux 5.19 or later, with `landlock` in the kernel's `lsm=` list; gVisor has none";
+
+pub(crate) fn cgroup_remedy(isolation: &Isolation) -> &'static str {
+    if isolation.backend == Backend::Native.name() {
+        "run inside a delegated cgroup, as in `systemd-run --user --scope runner …`, or use `--backend docker`"
+    } else {
+        "a rootless engine needs cgroup v2 and a systemd user session; under gVisor the guest always polls"
+    }
 }
 
 fn check_minimum(policy: &Policy, isolation: &Isolation) -> Result<(), Failure> {
@@ -253,10 +268,8 @@ fn check_minimum(policy: &Policy, isolation: &Isolation) -> Result<(), Failure> 
         return Ok(());
     };
     let how = match layer.as_str() {
-        "landlock" => "use Linux 5.19 or later, with `landlock` in the kernel's `lsm=` list",
-        _ => {
-            "run inside a delegated cgroup, as in `systemd-run --user --scope runner …`, or use `--backend docker`"
-        }
+        "landlock" => LANDLOCK_REMEDY,
+        _ => cgroup_remedy(isolation),
     };
     let message =
         format!("the policy requires {layer}, which the {} backend did not get here", isolation.backend);

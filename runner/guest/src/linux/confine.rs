@@ -11,13 +11,14 @@ use landlock::{
 use nix::sys::prctl;
 use nix::unistd::{Uid, getpid};
 
-use super::{Result, Step, seccomp};
+use super::{Result, Step, seccomp, sys};
 use crate::protocol::{Boot, HOME, RUN_DIR};
 
 const LANDLOCK: ABI = ABI::V6;
 
 pub struct Confined {
     pub landlock: bool,
+    pub exposed: bool,
     /// Where refused calls wait for their answer.
     pub listener: Option<OwnedFd>,
 }
@@ -32,7 +33,16 @@ pub fn confine(boot: &Boot) -> Result<Confined> {
     drop_capabilities(boot.native.is_some())?;
     let landlock = restrict_writes(&boot.workdir).unwrap_or(false);
     let listener = seccomp::install(&boot.syscalls)?;
-    Ok(Confined { landlock, listener })
+    let exposed = boot.native.is_none() && is_exposed().step("see what a command can reach")?;
+    Ok(Confined { landlock, exposed, listener })
+}
+
+/// Whether a child can follow the link to the channel. Linux forbids that, and gVisor does not.
+fn is_exposed() -> nix::Result<bool> {
+    if sys::fork()?.is_none() {
+        std::process::exit(Path::new("/proc/1/fd/1").exists().into());
+    }
+    Ok(sys::reap(true)?.is_none_or(|(_, code)| code != 0))
 }
 
 fn drop_capabilities(has_any: bool) -> Result<()> {

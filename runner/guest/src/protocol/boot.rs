@@ -14,6 +14,8 @@ pub const HOME: &str = "/home/runner";
 pub const RUN_DIR: &str = "/run/runner";
 /// Above the range of ports that the kernel hands out, so that no test finds it taken.
 pub const PROXY_PORT: u16 = 61080;
+/// The most that a cgroup takes as a limit.
+pub const MAX_PROCESSES: u64 = 1 << 22;
 /// The reply to [`Boot`] starts with this when the kernel refuses user namespaces.
 pub const NO_NAMESPACES: &str = "could not enter new namespaces";
 
@@ -101,4 +103,6 @@ pub struct Ready {
     pub memory_cgroup: bool,
     pub pids_cgroup: bool,
     pub overlay: bool,
+    /// Commands can open the guest's descriptors, the channel among them.
+    pub exposed: bool,
 }

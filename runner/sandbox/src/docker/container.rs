@@ -18,12 +18,14 @@ use runner_record::Failure;
 use tokio_util::io::StreamReader;
 
 use super::image::GUEST_PATH;
-use super::{Engine, failed, has_status, owner};
+use super::{Engine, failed, has_status, owner, runtime};
 use crate::backend::{Enclosure, LastWords, Launched, cpu_quota};
 
 /// Where a container sees its own cgroup, under version 2 and version 1.
 const CGROUPS: [&str; 4] =
     ["/sys/fs/cgroup", "/sys/fs/cgroup/memory", "/sys/fs/cgroup/pids", "/sys/fs/cgroup/cpu"];
+/// Podman puts the host's subscription keys here, as Fedora and RHEL set it up, unless the place is taken.
+const HOST_SECRETS: &str = "/run/secrets";
 const REMOVAL: Duration = Duration::from_secs(120);
 
 /// Removed when dropped, with its volumes.
@@ -103,12 +105,18 @@ pub(super) async fn remove(engine: &Engine, id: &str) {
 pub(super) async fn start(
     engine: &Engine,
     image: &str,
-    runtime: Option<String>,
+    runtime: Option<&str>,
     boot: &mut Boot,
 ) -> Result<Launched, Failure> {
     boot.cgroups = CGROUPS.map(Into::into).to_vec();
     let container = Container::create(engine, describe(image, runtime, boot)).await?;
-    let AttachContainerResults { output, input } = match container.attach_and_start().await {
+    let started = async {
+        if let Some(runtime) = runtime {
+            runtime::confirm(engine, container.id(), runtime).await?;
+        }
+        container.attach_and_start().await
+    };
+    let AttachContainerResults { output, input } = match started.await {
         Ok(attached) => attached,
         Err(failure) => {
             container.remove().await;
@@ -143,12 +151,13 @@ fn private_volume(target: &str) -> Mount {
     }
 }
 
-fn describe(image: &str, runtime: Option<String>, boot: &Boot) -> ContainerCreateBody {
+fn describe(image: &str, runtime: Option<&str>, boot: &Boot) -> ContainerCreateBody {
     let words = |words: &[&str]| Some(words.iter().map(|&word| word.to_owned()).collect::<Vec<_>>());
-    let memory = Some(boot.limits.memory as i64);
+    let outer = runtime::outer_limits(runtime, boot.limits);
+    let memory = Some(outer.memory as i64);
     let (cpu_quota, cpu_period) = cpu_quota(boot.limits).unzip();
     let var_tmp = format!("mode=1777,exec,size={}", boot.limits.memory / 8);
-    let tmpfs = [(RUN_DIR, "mode=1777,size=16m"), ("/var/tmp", &var_tmp)];
+    let tmpfs = [(RUN_DIR, "mode=1777,size=16m"), ("/var/tmp", &var_tmp), (HOST_SECRETS, "mode=555,size=1m")];
     let host_config = HostConfig {
         network_mode: Some("none".to_owned()),
         extra_hosts: words(&[&format!("{HOSTNAME}:127.0.0.1")]),
@@ -160,13 +169,13 @@ fn describe(image: &str, runtime: Option<String>, boot: &Boot) -> ContainerCreat
         cap_drop: words(&["ALL"]),
         security_opt: words(&["no-new-privileges"]),
         init: Some(false),
-        runtime,
+        runtime: runtime.map(str::to_owned),
         tmpfs: Some(tmpfs.map(|(path, options)| (path.to_owned(), options.to_owned())).into()),
         mounts: Some([&boot.workdir.to_string_lossy(), HOME, "/tmp"].map(private_volume).into()),
         shm_size: Some(boot.limits.shared_memory() as i64),
         memory,
         memory_swap: memory,
-        pids_limit: Some(boot.limits.processes as i64),
+        pids_limit: Some(outer.processes as i64),
         cpu_quota,
         cpu_period,
         // Any other driver would write the channel to disk.

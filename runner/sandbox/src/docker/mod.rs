@@ -4,6 +4,7 @@ mod container;
 mod engine;
 mod image;
 mod owner;
+mod runtime;
 
 use std::collections::BTreeMap;
 
@@ -70,7 +71,7 @@ impl Driver for Docker {
         boot: &'a mut Boot,
         _: Option<&'a Snapshot>,
     ) -> BoxFuture<'a, Result<Launched, Failure>> {
-        Box::pin(container::start(&self.engine, &self.image.with_guest, self.runtime.clone(), boot))
+        Box::pin(container::start(&self.engine, &self.image.with_guest, self.runtime.as_deref(), boot))
     }
 }
 

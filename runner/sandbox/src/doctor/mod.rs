@@ -7,6 +7,7 @@ use runner_record::{Failure, Untrusted};
 use serde::Serialize;
 
 use crate::docker::Engine;
+use crate::launcher::{EXPOSED_GUEST, LANDLOCK_REMEDY, cgroup_remedy};
 use crate::{Backend, Command, Launcher, Settings, Start, native};
 
 /// Less than a project's dependencies and build usually take.
@@ -79,7 +80,7 @@ pub async fn check(settings: &Settings) -> Vec<Check> {
         return checks;
     }
     match try_sandbox(settings).await {
-        Ok(isolation) => checks.extend(layers(&isolation)),
+        Ok(isolation) => checks.extend(layers(&isolation).into_iter().chain(exposed_guest(&isolation))),
         Err(failure) => {
             checks.push(Check::of("sandbox", Err(failure), "try the other --backend, or another --image"))
         }
@@ -145,6 +146,11 @@ async fn try_sandbox(settings: &Settings) -> Result<Isolation, Failure> {
     Ok(isolation)
 }
 
+fn exposed_guest(isolation: &Isolation) -> Option<Check> {
+    let fix = "the host stays guarded; where a hostile repository must not fake a result, use runc or crun";
+    isolation.notes.iter().find(|note| *note == EXPOSED_GUEST).map(|note| Check::warning("guest", note, fix))
+}
+
 fn layers(isolation: &Isolation) -> [Check; 3] {
     let layer = |name: &'static str, present: &str, absent: &str, fix: &str| match isolation
         .layers
@@ -162,14 +168,14 @@ fn layers(isolation: &Isolation) -> [Check; 3] {
         layer(
             "cgroups",
             "the kernel enforces the limits",
-            "no cgroup could be made, so the guest polls memory, and a burst can overshoot",
-            "run under `systemd-run --user --scope -p Delegate=yes`, or use Docker",
+            "no cgroup holds the limits, so the guest polls memory, and a burst can overshoot",
+            cgroup_remedy(isolation),
         ),
         layer(
             "landlock",
             "a second wall stands around the files",
             "the kernel offers no Landlock here, so mounts alone guard the files",
-            "use Linux 5.13 or later, with `landlock` in its `lsm=` list",
+            LANDLOCK_REMEDY,
         ),
     ]
 }

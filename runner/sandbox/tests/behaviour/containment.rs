@@ -135,6 +135,7 @@ print(ctypes.CDLL(None).ptrace(16, 1, 0, 0) == -1, fails(lambda: open('/proc/1/m
             .await;
         assert_eq!(status, format!("{}1 2 ", "0000000000000000 ".repeat(5)).repeat(2).trim_end());
         assert_eq!(sandbox.ok("id -u").await, "1000");
+        assert!(!sandbox.isolation().notes.iter().any(|note| note.contains("channel")));
         sandbox.close().await;
     }
 }

@@ -73,6 +73,17 @@ async fn a_prepared_image_gives_its_checkout_and_environment_but_not_its_history
 }
 
 #[tokio::test]
+async fn the_place_where_podman_mounts_the_host_s_secrets_is_taken() {
+    let Some(rig) = Rig::docker() else { return };
+    let mut sandbox = rig.start().await;
+    assert_eq!(
+        sandbox.ok("stat -f -c %T /run/secrets; ls -A /run/secrets; test ! -w /run/secrets").await,
+        "tmpfs"
+    );
+    sandbox.close().await;
+}
+
+#[tokio::test]
 async fn what_the_engine_cannot_do_is_a_clear_failure() {
     let Some(mut rig) = Rig::docker() else { return };
     rig.settings.runtime = Some("no-such-runtime".into());

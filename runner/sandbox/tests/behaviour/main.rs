@@ -1,7 +1,7 @@
 //! One suite for both backends, on the real kernel and a real engine.
 //!
 //! Docker is tried when `RUNNER_TEST_IMAGE` names an image with bash, git and python3. With
-//! `RUNNER_TEST_REQUIRE=1`, whatever would be skipped fails.
+//! `RUNNER_TEST_REQUIRE=1`, whatever would be skipped fails. `RUNNER_TEST_RUNTIME` names an OCI runtime.
 #![cfg(target_os = "linux")]
 #![allow(
     clippy::unwrap_used,

@@ -37,6 +37,7 @@ impl Rig {
         };
         let mut rig = Self::native();
         (rig.settings.backend, rig.settings.image) = (Backend::Docker, Some(image));
+        rig.settings.runtime = std::env::var("RUNNER_TEST_RUNTIME").ok();
         Some(rig)
     }
 

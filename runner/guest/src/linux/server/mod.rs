@@ -65,15 +65,22 @@ pub fn run(boot: &Boot, premises: Premises, channel: &mut Channel) -> Result<()>
     let relay = Relay::listen().step("open the proxy port")?;
     let child_alarm = sys::child_alarm().step("watch for children")?;
     let children = Children::new();
-    let confine::Confined { landlock, listener } = confine::confine(boot)?;
+    let confine::Confined { landlock, exposed, listener } = confine::confine(boot)?;
 
     let bash = boot
         .search_path
         .split(':')
         .map(|folder| format!("{folder}/bash"))
         .find(|path| Path::new(path).is_file());
-    let ready =
-        Ready { bash, landlock, reports_calls: listener.is_some(), memory_cgroup, pids_cgroup, overlay };
+    let ready = Ready {
+        bash,
+        landlock,
+        reports_calls: listener.is_some(),
+        memory_cgroup,
+        pids_cgroup,
+        overlay,
+        exposed,
+    };
     channel.send(&FromGuest::Reply(0, Ok(Reply::Ready(ready))));
     let mut server = Server {
         boot,
