@@ -41,6 +41,7 @@ impl Scratch {
     }
 
     /// Leaves the deleting to someone else, or failing that to a sweep.
+    #[cfg(target_os = "linux")]
     pub(crate) fn disown(&mut self) {
         self.delete_on_drop = false;
     }

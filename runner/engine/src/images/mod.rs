@@ -23,8 +23,10 @@ pub const BASE_VARIABLE: &str = "RUNNER_BASE_IMAGE";
 /// `auto` is Docker when an engine answers and an image is at hand or can be built from a base that is. A base
 /// is downloaded only if the operator named it, or if the native backend cannot serve the project.
 pub async fn settle(mut settings: Settings, plan: &Plan, log: &Log) -> Result<Settings, Failure> {
-    let may_go_native =
-        settings.backend == Backend::Auto && !settings.seed_from_image && settings.runtime.is_none();
+    let may_go_native = native::EXISTS
+        && settings.backend == Backend::Auto
+        && !settings.seed_from_image
+        && settings.runtime.is_none();
     if settings.backend == Backend::Native || (settings.image.is_some() && !may_go_native) {
         return Ok(settings);
     }

@@ -9,8 +9,11 @@ use runner_record::event::Isolation;
 use crate::backend::Driver;
 use crate::{Scratch, Settings};
 
+pub const EXISTS: bool = false;
+
 fn unavailable() -> Failure {
-    Failure::input("no_native_backend", "the native backend needs Linux").hint("use `--backend docker`")
+    Failure::input("no_native_backend", "the native backend needs Linux")
+        .hint("start Docker or Podman, and use `--backend docker`")
 }
 
 pub async fn check(_: &Path, _: &BTreeMap<String, String>) -> Result<Isolation, Failure> {

@@ -17,6 +17,8 @@ use runner_record::log::Log;
 use crate::backend::Driver;
 use crate::{Backend, Launcher, Scratch, Settings, Start};
 
+pub const EXISTS: bool = true;
+
 /// Each setting that forbids user namespaces, the value with which it does, and the cure.
 const SWITCHES: [(&str, &str, &str); 3] = [
     (
