@@ -14,6 +14,7 @@ use nix::unistd::{Pid, dup2_stdin, dup2_stdout};
 use super::sys;
 use crate::protocol::Program;
 
+pub const KILLED: i32 = 128 + libc::SIGKILL;
 const EVERYONE: Pid = Pid::from_raw(-1);
 /// How long strays may outrun us before the services are killed with them.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -73,6 +74,7 @@ impl Children {
             Some(pid) => nix::Result::Ok(pid),
             None => std::process::exit(keep(program, log).unwrap_or_else(|error| exit_code_for(&error))),
         })?;
+        self.keepers.retain(|keeper| keeper.exit_code.is_none());
         self.keepers.push(Keeper { pid, exit_code: None });
         Ok(())
     }
@@ -106,7 +108,9 @@ impl Children {
     /// One signal reaches every process at once, so no fork bomb outruns it.
     pub fn kill_all(&mut self) {
         self.services_killed |= self.has_services();
-        self.keepers.clear();
+        for keeper in &mut self.keepers {
+            keeper.exit_code.get_or_insert(KILLED);
+        }
         // Signalling walks every process of the host, so first see whether there is anything to kill.
         if sys::reap(false) != Err(Errno::ECHILD) {
             let _ = kill(EVERYONE, Signal::SIGKILL);

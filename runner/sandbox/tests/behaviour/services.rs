@@ -41,6 +41,18 @@ async fn changes_are_read_with_every_process_dead() {
 }
 
 #[tokio::test]
+async fn a_service_that_ends_during_its_check_keeps_its_exit_code() {
+    for rig in Rig::each_with("limits.seconds = 20") {
+        let mut sandbox = rig.start().await;
+        let service = "until test -e /tmp/asked; do sleep 0.05; done; exit 7";
+        let failure =
+            sandbox.start_service(service, Some("touch /tmp/asked; sleep 1; false")).await.unwrap_err();
+        assert!(failure.message.as_data().contains("exit code 7"), "{failure:?}");
+        sandbox.close().await;
+    }
+}
+
+#[tokio::test]
 async fn a_service_that_fails_says_why() {
     for rig in Rig::each_with("limits.seconds = 2") {
         let mut sandbox = rig.start().await;

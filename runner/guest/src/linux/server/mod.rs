@@ -13,15 +13,13 @@ use nix::sys::stat::{Mode, umask};
 
 use super::command::Running;
 use super::limits::{Disk, Watch};
-use super::processes::{self, Children};
+use super::processes::{self, Children, KILLED};
 use super::relay::Relay;
 use super::tree::Mark;
 use super::{Channel, Premises, Result, Step, confine, files, seccomp, sys};
 use crate::protocol::{Boot, CHUNK, Exited, FromGuest, HOME, Limit, Ready, Reply, Request, Run, ToGuest};
 
 mod requests;
-
-const KILLED: i32 = 128 + libc::SIGKILL;
 
 struct Server<'a> {
     boot: &'a Boot,
