@@ -51,6 +51,14 @@ install_conda_packages() {
   micromamba "$verb" --quiet --yes --prefix "$tools_dir/conda" --channel conda-forge "${missing[@]}"
 }
 
+# A second Rust, with the standard library for macOS and the sources for any other target.
+install_cross_rust() {
+  [[ -d $tools_dir/cross/lib/rustlib/aarch64-apple-darwin ]] && return
+  echo "installing Rust for other platforms"
+  micromamba create --quiet --yes --prefix "$tools_dir/cross" --channel conda-forge \
+    {rust,rust-src,rust-std-aarch64-apple-darwin}=1.96
+}
+
 # securesystemslib checks our attestations independently, and zizmor audits the workflows.
 install_python_packages() {
   export RUNNER_TEST_PYTHON=$tools_dir/python/bin/python

@@ -28,3 +28,4 @@ jobs:
           sudo ln -s "$RUNNER_TEMP/mamba/bin/micromamba" /usr/local/bin/
       - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
       - run: .ci/run
+      - run: .ci/run platforms
