@@ -1,9 +1,10 @@
 //! What the two backends have in common.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use runner_guest::protocol::{Boot, HOME, HOSTNAME, Limits, USER_ID};
 use runner_record::Failure;
 use runner_record::event::Isolation;
@@ -55,13 +56,13 @@ pub(crate) struct LastWords(Arc<Mutex<Vec<u8>>>);
 
 impl LastWords {
     pub fn add(&self, bytes: &[u8]) {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.0.lock();
         let room = MAX_LAST_WORDS - kept.len();
         kept.extend(bytes.iter().take(room));
     }
 
     pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.0.lock().unwrap_or_else(PoisonError::into_inner)).trim().to_owned()
+        String::from_utf8_lossy(&self.0.lock()).trim().to_owned()
     }
 }
 

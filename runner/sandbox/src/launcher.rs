@@ -5,9 +5,7 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use runner_guest::protocol::{self, ArgumentTest, Boot, HOME, PROXY_PORT, RUN_DIR, Ready, Reply};
-use runner_policy::syscalls::Conditional;
-use runner_policy::{Policy, Syscalls};
+use runner_guest::protocol::{Boot, HOME, PROXY_PORT, RUN_DIR, Reply};
 use runner_record::event::{Event, Isolation};
 use runner_record::log::Log;
 use runner_record::{Failure, sha256};
@@ -15,17 +13,15 @@ use runner_record::{Failure, sha256};
 use crate::backend::{Driver, Launched};
 use crate::channel::{self, Channel};
 use crate::egress::Egress;
+use crate::isolation::{check_minimum, describe};
 use crate::sandbox::{Shell, Standing};
-use crate::{Backend, DEFAULT_WORKDIR, Sandbox, Settings, Start, docker, native};
+use crate::{Backend, DEFAULT_WORKDIR, Sandbox, Settings, Start, boot, docker, native};
 
 /// Shared by every launcher, since one run may have several and one log.
 static NEXT_ID: AtomicU32 = AtomicU32::new(1);
 
 /// The work folder can be neither inside these nor above them.
 const TAKEN: [&str; 8] = [HOME, RUN_DIR, "/dev", "/etc", "/proc", "/sys", "/tmp", "/var/tmp"];
-
-pub(crate) const EXPOSED_GUEST: &str =
-    "this runtime lets commands open the guest's channel, and forge its replies";
 
 type Env = BTreeMap<String, String>;
 
@@ -135,9 +131,9 @@ impl Launcher {
             workdir: self.workdir().into(),
             search_path,
             files: proxy.files.into_iter().map(|(path, bytes)| (path.into(), bytes.into())).collect(),
-            limits: limits(&settings.policy),
+            limits: boot::limits(&settings.policy),
             cgroups: Vec::new(),
-            syscalls: syscalls(&settings.policy.syscalls),
+            syscalls: boot::syscalls(&settings.policy.syscalls),
             not_before: start.from.as_ref().map_or(0, |snapshot| snapshot.second_after()),
         };
 
@@ -193,110 +189,9 @@ fn checked_workdir(workdir: &str) -> Result<String, Failure> {
     Ok(path.components().collect::<std::path::PathBuf>().display().to_string())
 }
 
-fn limits(policy: &Policy) -> protocol::Limits {
-    let limits = policy.limits;
-    let processes = (u64::from(limits.processes) + 1).min(protocol::MAX_PROCESSES);
-    protocol::Limits {
-        memory: limits.memory.bytes(),
-        processes,
-        disk: limits.disk.bytes(),
-        cpus: limits.cpus,
-    }
-}
-
-fn syscalls(table: &Syscalls) -> protocol::Syscalls {
-    let mut only = Vec::new();
-    for rule in &table.only {
-        for tests in alternatives(rule) {
-            only.extend(rule.names.iter().map(|name| (name.clone(), tests.clone())));
-        }
-    }
-    let allow = table.allowed().into_iter().map(str::to_owned).collect();
-    protocol::Syscalls { allow, only, deny: table.denied().into_iter().map(str::to_owned).collect() }
-}
-
-/// One list of tests for each combination of allowed values.
-fn alternatives(rule: &Conditional) -> Vec<Vec<ArgumentTest>> {
-    let mut lists = vec![Vec::new()];
-    for condition in &rule.when {
-        let (argument, mask) = (condition.argument, condition.mask.unwrap_or(u32::MAX));
-        for list in &mut lists {
-            list.extend(condition.is_not.iter().map(|&value| ArgumentTest::IsNot { argument, value }));
-        }
-        if !condition.is.is_empty() {
-            let with =
-                |list: &[ArgumentTest], value| [list, &[ArgumentTest::Is { argument, mask, value }]].concat();
-            lists =
-                lists.iter().flat_map(|list| condition.is.iter().map(|&value| with(list, value))).collect();
-        }
-    }
-    lists
-}
-
-fn describe(ready: &Ready, isolation: &mut Isolation) {
-    let layers = [
-        ("namespaces", true),
-        ("seccomp", true),
-        ("landlock", ready.landlock),
-        ("cgroups", ready.memory_cgroup && ready.pids_cgroup),
-    ];
-    isolation.layers =
-        layers.into_iter().filter(|(_, has)| *has).map(|(layer, _)| layer.to_owned()).collect();
-    let notes = [
-        (ready.landlock, "the kernel offers no Landlock"),
-        (ready.memory_cgroup, "no cgroup holds the memory limit, so the guest polls for it"),
-        (ready.pids_cgroup, "no cgroup holds the process limit, so an rlimit does"),
-        (ready.reports_calls, "there is no seccomp listener, so refused system calls go unseen"),
-        (!ready.exposed, EXPOSED_GUEST),
-    ];
-    isolation.notes.extend(notes.into_iter().filter(|(has, _)| !has).map(|(_, note)| note.to_owned()));
-}
-
-pub(crate) const LANDLOCK_REMEDY: &str =
-    "use Linux 5.19 or later, with `landlock` in the kernel's `lsm=` list; gVisor has none";
-
-pub(crate) fn cgroup_remedy(isolation: &Isolation) -> &'static str {
-    if isolation.backend == Backend::Native.name() {
-        "run inside a delegated cgroup, as in `systemd-run --user --scope runner …`, or use `--backend docker`"
-    } else {
-        "a rootless engine needs cgroup v2 and a systemd user session; under gVisor the guest always polls"
-    }
-}
-
-fn check_minimum(policy: &Policy, isolation: &Isolation) -> Result<(), Failure> {
-    let Some(layer) = policy.isolation.minimum.iter().find(|layer| !isolation.layers.contains(layer)) else {
-        return Ok(());
-    };
-    let how = match layer.as_str() {
-        "landlock" => LANDLOCK_REMEDY,
-        _ => cgroup_remedy(isolation),
-    };
-    let message =
-        format!("the policy requires {layer}, which the {} backend did not get here", isolation.backend);
-    Err(Failure::service("isolation_too_weak", message)
-        .hint(format!("{how}; or take it out of isolation.minimum")))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_missing_layer_that_the_policy_requires_refuses_the_run() {
-        let mut isolation = Isolation::default();
-        describe(&Ready { memory_cgroup: true, pids_cgroup: true, ..Ready::default() }, &mut isolation);
-        let verdict = |layer| {
-            let policy =
-                Policy::overlaid(&format!("isolation.minimum = ['{layer}']"), "policy.toml").unwrap();
-            check_minimum(&policy, &isolation)
-        };
-        assert_eq!(verdict("cgroups"), Ok(()));
-        let failure = verdict("landlock").unwrap_err();
-        assert!(
-            failure.message.as_data().contains("landlock")
-                && failure.hint.unwrap().as_data().contains("lsm=")
-        );
-    }
 
     #[test]
     fn the_workdir_is_a_plain_folder_of_its_own() {

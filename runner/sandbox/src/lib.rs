@@ -4,6 +4,7 @@
 
 pub mod audit;
 mod backend;
+mod boot;
 mod change;
 mod channel;
 mod command;
@@ -12,6 +13,7 @@ pub mod doctor;
 pub mod egress;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
+mod isolation;
 mod launcher;
 // The one part of the host that needs Linux.
 #[cfg_attr(not(target_os = "linux"), path = "native/elsewhere.rs")]

@@ -6,9 +6,10 @@ mod tests;
 mod tunnels;
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use runner_guest::protocol::{self, Boot, Bytes, CHUNK, FromGuest, Reply, Request, ToGuest};
 use runner_record::Failure;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -48,7 +49,7 @@ struct Allowances(Arc<Mutex<Vec<usize>>>);
 
 impl Allowances {
     fn sizes(&self) -> MutexGuard<'_, Vec<usize>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     fn spend(&self, length: usize) -> bool {

@@ -7,7 +7,7 @@ use runner_record::{Failure, Untrusted};
 use serde::Serialize;
 
 use crate::docker::Engine;
-use crate::launcher::{EXPOSED_GUEST, LANDLOCK_REMEDY, cgroup_remedy};
+use crate::isolation::{EXPOSED_GUEST, LANDLOCK_REMEDY, cgroup_remedy};
 use crate::{Backend, Command, Launcher, Settings, Start, native};
 
 /// Less than a project's dependencies and build usually take.

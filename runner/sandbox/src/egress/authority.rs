@@ -1,8 +1,9 @@
 //! The run's own CA. Its key exists only in this process, and only sandboxes trust it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,
@@ -12,7 +13,7 @@ use runner_record::Failure;
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 
-use super::{crypto, lock};
+use super::crypto;
 
 const MAX_CACHED_HOSTS: usize = 256;
 
@@ -41,7 +42,7 @@ impl Authority {
 
     /// A TLS server that answers as `host`.
     pub fn server_for(&self, host: &Host) -> Result<Arc<ServerConfig>, Failure> {
-        let mut servers = lock(&self.servers);
+        let mut servers = self.servers.lock();
         if let Some(server) = servers.get(host) {
             return Ok(server.clone());
         }

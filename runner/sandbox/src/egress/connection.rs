@@ -2,7 +2,6 @@
 //! No byte is ever relayed unread.
 
 use std::convert::Infallible;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use http::request::Parts;
@@ -13,16 +12,17 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use runner_policy::Method;
 use runner_policy::network::{Host, Target};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
+use super::Gateway;
 use super::reply::{self, Reply, Stop};
 use super::request::{self, Origin};
 use super::upstream::Upstream;
-use super::{Gateway, lock};
 
 /// Bounds a message's head, and what is held of its body at any time.
 pub const BUFFER_BYTES: usize = 64 * 1024;
@@ -93,7 +93,7 @@ impl Session<'_> {
                 Stop::Never("the tunnel carries something other than HTTP/1"),
             );
         }
-        lock(&session.asked_for).take()
+        session.asked_for.lock().take()
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Reply {
@@ -122,7 +122,7 @@ impl Session<'_> {
         if let Err(denial) = self.gateway.admit_tunnel(&target) {
             return self.gateway.stop(&target, "CONNECT", Stop::Denied(denial));
         }
-        *lock(&self.asked_for) = Some((target, hyper::upgrade::on(request)));
+        *self.asked_for.lock() = Some((target, hyper::upgrade::on(request)));
         Response::new(reply::empty())
     }
 
@@ -142,7 +142,7 @@ impl Session<'_> {
 
         // The server may have closed a kept connection, so only a request that is safe to repeat uses one.
         let kept =
-            lock(&self.upstream).take().filter(|kept| !method.sends_data() && kept.leads_to(origin, &pass));
+            self.upstream.lock().take().filter(|kept| !method.sends_data() && kept.leads_to(origin, &pass));
         let mut answered = None;
         if let Some(mut kept) = kept {
             answered = kept.send(request.clone(), None, &pass).await.ok().map(|answer| (kept, answer));
@@ -158,7 +158,7 @@ impl Session<'_> {
         if answer.status() == StatusCode::SWITCHING_PROTOCOLS {
             return Err(Stop::Failed("the server switched protocols unasked".to_owned()));
         }
-        *lock(&self.upstream) = Some(upstream);
+        *self.upstream.lock() = Some(upstream);
         self.gateway.note_answer(&origin.target, method, &pass);
         request::clean_answer(answer.headers_mut(), pass.authorization.as_ref());
         *answer.version_mut() = Version::HTTP_11;

@@ -1,9 +1,10 @@
 //! One sandbox's way out: what it is allowed, and the record of what it was refused.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use http::HeaderValue;
+use parking_lot::Mutex;
 use runner_policy::network::{Denial, HostPattern, Reach, Target};
 use runner_policy::{Method, Stage};
 use runner_record::Untrusted;
@@ -12,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 
 use super::reply::{self, Reply, Stop};
-use super::{Egress, connection, lock, request};
+use super::{Egress, connection, request};
 
 /// Further connections wait, which bounds the host's memory and descriptors.
 const MAX_CONNECTIONS: usize = 200;
@@ -59,12 +60,12 @@ impl Gateway {
 
     /// What was refused since the last call. A refusal is recorded before the client hears of it.
     pub fn take_refusals(&self) -> Vec<Refusal> {
-        std::mem::take(&mut *lock(&self.0.refusals)).into_iter().collect()
+        std::mem::take(&mut *self.0.refusals.lock()).into_iter().collect()
     }
 
     /// In learning mode, the hosts that answered, each as `host` or `host:port`.
     pub fn learned(&self) -> Vec<String> {
-        let hosts = self.0.learned.iter().flat_map(|hosts| lock(hosts).clone());
+        let hosts = self.0.learned.iter().flat_map(|hosts| hosts.lock().clone());
         hosts.map(|host| host.to_string()).collect()
     }
 
@@ -78,7 +79,7 @@ impl Gateway {
 
     pub(super) fn allowed_hosts(&self) -> Vec<HostPattern> {
         let shared = &self.egress().0;
-        let learned = lock(&shared.learned);
+        let learned = shared.learned.lock();
         let rules = shared.policy.network.allow.iter().chain(&learned.network.allow);
         rules.filter(|rule| rule.stages.contains(&self.0.stage)).map(|rule| rule.host.clone()).collect()
     }
@@ -87,7 +88,7 @@ impl Gateway {
     pub(super) fn admit_tunnel(&self, target: &Target) -> Result<(), Denial> {
         let shared = &self.egress().0;
         let by_policy = shared.policy.network.admits_host(self.0.stage, target);
-        match (by_policy, lock(&shared.learned).network.admits_host(self.0.stage, target)) {
+        match (by_policy, shared.learned.lock().network.admits_host(self.0.stage, target)) {
             (Err(one), Err(other)) if !self.learns() => Err(one.max(other)),
             _ => Ok(()),
         }
@@ -96,7 +97,7 @@ impl Gateway {
     pub(super) fn admit(&self, target: &Target, method: Method) -> Result<Pass, Stop> {
         let shared = &self.egress().0;
         let by_policy = shared.policy.network.decide(self.0.stage, target, method);
-        let learned = lock(&shared.learned);
+        let learned = shared.learned.lock();
         let by_learning = match learned.network.decide(self.0.stage, target, method) {
             Err(_) if self.learns() && matches!(method, Method::Get | Method::Head) => Ok(Reach::Learning),
             decision => decision.map(|grant| grant.reach),
@@ -124,7 +125,7 @@ impl Gateway {
     }
 
     pub(super) fn note_answer(&self, target: &Target, method: Method, pass: &Pass) {
-        if let Some(mut learned) = self.0.learned.as_ref().map(lock)
+        if let Some(mut learned) = self.0.learned.as_ref().map(Mutex::lock)
             && learned.len() < MAX_LEARNED
         {
             learned.insert(HostPattern::naming(target));
@@ -160,7 +161,7 @@ impl Gateway {
             reason,
         };
         let answer = reply::forbidden(&refusal, rule);
-        let mut refusals = lock(&self.0.refusals);
+        let mut refusals = self.0.refusals.lock();
         if refusals.len() < MAX_REFUSALS {
             refusals.insert(refusal);
         }

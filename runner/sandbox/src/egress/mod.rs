@@ -21,9 +21,10 @@ pub use gateway::Gateway;
 pub use guest_setup::GuestSetup;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use http::HeaderValue;
+use parking_lot::Mutex;
 use runner_policy::network::{HostPattern, Target};
 use runner_policy::{Network, Policy, Rule, Stage};
 use runner_record::Failure;
@@ -107,7 +108,7 @@ impl Egress {
 
     /// Call this before the set-up sandbox starts, since its environment depends on it.
     pub fn allow_learned(&self, hosts: impl IntoIterator<Item = LearnedHost>) {
-        let mut learned = lock(&self.0.learned);
+        let mut learned = self.0.learned.lock();
         for LearnedHost { host, authorization } in hosts {
             learned.credentials.extend(authorization.map(|value| (host.clone(), value)));
             let rule = Rule::for_setup(host, "the operator's package managers use it");
@@ -128,19 +129,14 @@ impl Egress {
 
     fn log_once(&self, event: Event) {
         let (mut logged, max) = match event {
-            Event::Notice { .. } => (lock(&self.0.notices), MAX_NOTICES),
-            _ => (lock(&self.0.hosts_logged), MAX_HOSTS_LOGGED),
+            Event::Notice { .. } => (self.0.notices.lock(), MAX_NOTICES),
+            _ => (self.0.hosts_logged.lock(), MAX_HOSTS_LOGGED),
         };
         if logged.len() < max && !logged.contains(&event) {
             logged.push(event.clone());
             self.0.log.append(event);
         }
     }
-}
-
-/// Every value behind these locks is valid after each single change, so poison means nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with no further toolchain")]

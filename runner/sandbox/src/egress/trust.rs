@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::pem::PemObject;
@@ -11,7 +12,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 
-use super::{crypto, lock};
+use super::crypto;
 
 /// Each names a file of CAs to some tool. Inside a sandbox they all name the run's CA.
 pub const CA_FILE_VARIABLES: [&str; 12] = [
@@ -56,14 +57,14 @@ impl Trust {
 
     pub fn add_pem(&self, pem: &[u8]) -> usize {
         let found: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().collect();
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.added.extend_from_slice(&found);
         state.client = None;
         found.len()
     }
 
     pub fn client(&self) -> Result<Arc<ClientConfig>, String> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if let Some(client) = &state.client {
             return Ok(client.clone());
         }

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use memchr::memmem::{Finder, find_iter};
 use runner_guest::protocol::{Bytes, FileProblem, MAX_FILE, Reply, Request};
 use runner_record::{Failure, Untrusted};
 
@@ -11,6 +12,7 @@ use super::Sandbox;
 use crate::{Command, channel};
 
 const MAX_EDIT: u64 = 32 << 20;
+const MAX_PLACES: usize = 100;
 const SEARCH_TIME: Duration = Duration::from_secs(60);
 const SEARCH_OUTPUT: usize = 256 << 10;
 
@@ -123,10 +125,11 @@ fn edit(bytes: &[u8], old: &str, new: &str) -> Result<Vec<u8>, String> {
         return Err("`old` is empty; give the text to replace".to_owned());
     }
     let crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
-    let is_all_crlf = bytes.contains(&b'\n') && places(bytes, "\n").len() == places(bytes, "\r\n").len();
+    let newlines = |bytes| find_iter(bytes, "\n").count();
+    let is_all_crlf = newlines(bytes) > 0 && newlines(bytes) == find_iter(bytes, "\r\n").count();
     let as_given = !is_all_crlf && !places(bytes, old).is_empty();
     let (old, new) = if as_given { (old.to_owned(), new.to_owned()) } else { (crlf(old), crlf(new)) };
-    let line = |&place: &usize| (1 + places(&bytes[..place], "\n").len()).to_string();
+    let line = |&place: &usize| (1 + newlines(&bytes[..place])).to_string();
     match places(bytes, &old)[..] {
         [place] => Ok([&bytes[..place], new.as_bytes(), &bytes[place + old.len()..]].concat()),
         [] => Err(match line_apart_from_spaces(bytes, &old) {
@@ -136,7 +139,8 @@ fn edit(bytes: &[u8], old: &str, new: &str) -> Result<Vec<u8>, String> {
             None => "`old` is not in the file; read the file again and copy the text exactly".to_owned(),
         }),
         ref many => Err(format!(
-            "`old` is in the file {} times (first on lines {}); add the lines around it, so that it is unique",
+            "`old` is in the file {}{} times (first on lines {}); add the lines around it, so that it is unique",
+            if many.len() == MAX_PLACES { "at least " } else { "" },
             many.len(),
             many.iter().take(5).map(line).collect::<Vec<_>>().join(", ")
         )),
@@ -151,9 +155,11 @@ fn line_apart_from_spaces(bytes: &[u8], old: &str) -> Option<usize> {
     lines.iter().position(holds_it).map(|index| index + 1)
 }
 
+/// Overlapping places count too, up to a bound that keeps a repetitive file from costing a search for each byte.
 fn places(bytes: &[u8], text: &str) -> Vec<usize> {
-    let windows = bytes.windows(text.len()).enumerate();
-    windows.filter(|(_, window)| *window == text.as_bytes()).map(|(place, _)| place).collect()
+    let finder = Finder::new(text);
+    let after = |&place: &usize| Some(place + 1 + finder.find(bytes.get(place + 1..)?)?);
+    std::iter::successors(finder.find(bytes), after).take(MAX_PLACES).collect()
 }
 
 #[cfg(test)]
@@ -170,6 +176,10 @@ mod tests {
     #[test]
     fn an_edit_needs_exactly_one_match() {
         assert!(edit(b"a\nb\na\n", "a", "c").unwrap_err().contains("2 times (first on lines 1, 3)"));
+        assert!(edit(b"aaa", "aa", "c").unwrap_err().contains("2 times"));
+        assert!(
+            edit(&vec![b'a'; 8 << 20], &"a".repeat(100_000), "c").unwrap_err().contains("at least 100 times")
+        );
         assert!(edit(b"a", "b", "c").unwrap_err().contains("not in the file"));
         assert!(edit(b"x\n\n\tif a:\n\t\tb\n", "if a:\n    b", "c").unwrap_err().contains("at line 3 apart"));
         assert!(edit(b"a", "", "c").unwrap_err().contains("empty"));

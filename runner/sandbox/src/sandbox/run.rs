@@ -72,7 +72,9 @@ impl Drop for Unfinished {
 impl Sandbox {
     /// Standard input is at its end, and nothing that the command started outlives it.
     pub async fn run(&mut self, mut command: Command) -> Result<Finished, Failure> {
-        command.keep_output.take_if(|bytes| *bytes as u64 >= self.limits().output.bytes());
+        // Past the policy's limit, it is the policy that cuts the output, and a cut then names its key.
+        command.keep_output =
+            command.keep_output.filter(|&bytes| (bytes as u64) < self.limits().output.bytes());
         self.run_logged(command, None, None).await
     }
 
@@ -93,7 +95,7 @@ impl Sandbox {
         stdin: Option<Input>,
         sink: Option<Sink<'_>>,
     ) -> Result<Finished, Failure> {
-        self.unfinished = None;
+        self.log_abandoned_command();
         self.revive_services().await?;
         let (sandbox, log) = (self.id(), self.standing.launcher.log().clone());
         log.append(Event::CommandStarted { sandbox, command: command.shown() });
@@ -119,7 +121,7 @@ impl Sandbox {
 
     /// For the sandbox's own commands, which the log does not show.
     pub(super) async fn run_unlogged(&mut self, command: &Command) -> Result<Finished, Failure> {
-        self.unfinished = None;
+        self.log_abandoned_command();
         self.execute(command, None, None).await
     }
 
@@ -144,6 +146,21 @@ impl Sandbox {
         let exited = self.follow(timeout + GRACE, stdin, sink, &mut kept).await?;
         self.services.were_killed |= exited.services_killed;
 
+        let (hit_seconds, hit_output) =
+            (exited.timed_out && timeout == ceiling, kept.is_cut() && command.keep_output.is_none());
+        let refusals = self.refusals(&exited, hit_seconds, hit_output);
+        Ok(Finished {
+            exit_code: if exited.timed_out { TIMED_OUT } else { exited.code },
+            timed_out: exited.timed_out,
+            duration: started.elapsed(),
+            output: kept.into_text(),
+            refusals,
+        })
+    }
+
+    /// All that the proxy, the filter and the limits refused one command.
+    fn refusals(&self, exited: &Exited, hit_seconds: bool, hit_output: bool) -> Vec<Refusal> {
+        let limits = self.limits();
         let mut refusals = self.standing.gateway.take_refusals();
         let calls = exited.refused_calls.iter().take(MAX_REFUSED_CALLS);
         refusals.extend(calls.map(|name| Refusal::Syscall { name: Untrusted::new(name).one_line(40) }));
@@ -152,19 +169,18 @@ impl Sandbox {
             (hit(Limit::Memory), "memory", limits.memory.to_string()),
             (hit(Limit::Processes), "processes", format!("{} processes and threads", limits.processes)),
             (hit(Limit::Disk), "disk", limits.disk.to_string()),
-            (exited.timed_out && timeout == ceiling, "seconds", format!("{} s", limits.seconds)),
-            (kept.is_cut() && command.keep_output.is_none(), "output", limits.output.to_string()),
+            (hit_seconds, "seconds", format!("{} s", limits.seconds)),
+            (hit_output, "output", limits.output.to_string()),
         ];
         let limits_hit = limits_hit.into_iter().filter(|(was_hit, ..)| *was_hit);
         refusals
             .extend(limits_hit.map(|(_, key, value)| Refusal::Limit { key: format!("limits.{key}"), value }));
-        Ok(Finished {
-            exit_code: if exited.timed_out { TIMED_OUT } else { exited.code },
-            timed_out: exited.timed_out,
-            duration: started.elapsed(),
-            output: kept.into_text(),
-            refusals,
-        })
+        refusals
+    }
+
+    /// Dropping the record of a command whose caller stopped waiting logs it as killed.
+    fn log_abandoned_command(&mut self) {
+        self.unfinished = None;
     }
 
     async fn program_for(&mut self, command: &Command) -> Result<protocol::Program, Failure> {

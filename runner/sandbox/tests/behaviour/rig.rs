@@ -1,21 +1,15 @@
 //! A backend to test on, with folders of its own.
 
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub use runner_fakes::skip;
 use runner_policy::{Policy, Stage};
 use runner_record::event::{Event, Refusal};
 use runner_record::log::Log;
 use runner_sandbox::{Backend, Command, Finished, Launcher, Sandbox, Settings, Snapshot, Start, remove_tree};
-
-/// Written past the test harness's capture, so that it is seen.
-pub fn skip(what: &str) {
-    assert!(std::env::var("RUNNER_TEST_REQUIRE").as_deref() != Ok("1"), "cannot test {what}");
-    let _ = writeln!(std::io::stderr(), "skipped: {what}");
-}
 
 pub struct Rig {
     pub settings: Settings,
