@@ -23,6 +23,9 @@ pub fn parts(files: &Files, focus: Option<&str>) -> Vec<Plan> {
         let tested = parts.iter().any(|part| part.test.is_some());
         if tested && declared {
             return parts;
+        } else if !declared && regex!(r"(^|/)(tests?|specs?)(/|$)").is_match(folder.dir) {
+            // Tests need the code beside their folder.
+            continue;
         }
         if tested && !untested.iter().any(|part: &Plan| part.test.is_some()) || untested.is_empty() {
             untested = parts;

@@ -168,7 +168,7 @@ fn stopped_at_a_failure(text: &str) -> bool {
 /// Runners that stop this early print no summary.
 fn says_no_tests(text: &str) -> bool {
     regex!(
-        r"(?mi)^(error: |\[INFO\] )?(no tests? (were |files )?(found|ran|to run|specified)|no test files found|could not compile)|\[no test(s to run| files)\]$|^> Task \S*:test NO-SOURCE|^make: Nothing to be done for .(test|check)"
+        r"(?mi)^(error: |\[INFO\] )?(no tests? (were |files )?(found|ran|to run|specified)|no test files found|could not compile)|\[no test(s to run| files)\]$|^> Task \S*:test NO-SOURCE|^make: (Nothing to be done for .(test|check)|.(tests?|check). is up to date)"
     )
     .is_match(text)
         // One Go package with no tests says nothing of the others.

@@ -319,3 +319,8 @@ fn a_runner_that_stops_at_an_old_failure_says_nothing_of_the_rest() {
         assert!(compare(&stopped, &stopped).indistinguishable);
     }
 }
+
+#[test]
+fn a_target_that_make_takes_for_done_ran_no_test() {
+    assert_eq!(read("make: 'test' is up to date.\n", 0).ran_tests(), Some(false));
+}

@@ -25,6 +25,8 @@ struct Task {
     name: String,
     needs: Vec<String>,
     steps: Vec<Step>,
+    /// A folder has its name, so make may take it for done.
+    is_shadowed: bool,
 }
 
 impl Tasks {
@@ -49,6 +51,8 @@ impl Tasks {
                     name: name.into(),
                     needs: needs.clone(),
                     steps: Step::all(steps, &source),
+                    is_shadowed: TEST_TASKS.contains(&name)
+                        && folder.paths().any(|path| path.starts_with(&format!("{name}/"))),
                 };
                 tasks.extend(names.map(task));
             }
@@ -84,7 +88,13 @@ impl Tasks {
         }
         let left_out = reached.iter().flat_map(|task| &task.needs).filter(|name| self.is_aside(name));
         let left_out: String = left_out.map(|name| format!("-o {} ", bash::quote(name))).collect();
-        Some(format!("make -k {left_out}{}", task.name))
+        let is_phony = self.tasks.iter().any(|rule| rule.name == ".PHONY" && rule.needs.contains(&task.name));
+        let phony = if task.is_shadowed && !is_phony {
+            format!("--eval '.PHONY: {}' ", task.name)
+        } else {
+            String::new()
+        };
+        Some(format!("make -k {phony}{left_out}{}", task.name))
     }
 
     /// Runs the first of these tasks that exists and downloads nothing.

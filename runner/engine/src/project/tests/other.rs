@@ -154,3 +154,12 @@ fn malformed_manifests_give_valid_commands() {
         assert!(plan(&tree).ecosystems.contains(&RUST));
     }
 }
+
+#[test]
+fn a_folder_of_tests_is_no_project_and_does_not_pass_for_a_finished_target() {
+    let tree = [("stats.py", ""), ("tests/test_a.py", UNITTEST)];
+    assert_eq!(detect_in(&tree, Some("tests")).test, plan(&tree).test);
+    let make = |makefile| plan(&[("Makefile", makefile), ("test/a.c", "")]);
+    assert_eq!(command(&make("test:\n\t./run").test), "make -k --eval '.PHONY: test' test");
+    assert_eq!(command(&make(".PHONY: test\ntest:\n\t./run").test), "make -k test");
+}
