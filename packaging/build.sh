@@ -44,6 +44,9 @@ lay_out() {
   "$binary" man --out "$share/man/man1"
   gzip -9n "$share"/man/man1/*.1
   cp -r --no-preserve=mode ./*.md LICENSE docs "$share/doc/runner"
+  # The defaults and examples that the manual links to.
+  cp -r --parents --no-preserve=mode action.yml cases examples images prompts policy/*.toml runner/cli/config.toml \
+    runner/remote/src/model/prices.toml "$share/doc/runner"
   third_party_notices >"$share/doc/runner/THIRD-PARTY"
 }
 
