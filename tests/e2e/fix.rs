@@ -22,7 +22,7 @@ fn a_clean_pass_gives_a_patch_that_applies_and_never_touches_the_repository() {
         let before = state();
 
         let ran = world.fix(&[]);
-        let result = ran.verified().says("git apply").json();
+        let result = ran.verified().says(" apply ").json();
         assert_eq!(state(), before);
         assert_eq!(ran.stdout, ran.file("result.json"));
         assert_eq!(result["files_changed"], json!(["calc.sh", "tests/test_add.sh"]));

@@ -53,7 +53,7 @@ fn fixes_arrive_on_a_new_branch_and_nothing_else_moves() {
     ran.verified().says("uncommitted changes");
     assert_eq!(state(), before);
     let made = world.git(&["branch", "--list", "runner/*", "--format=%(refname:short)"]);
-    ran.says(&format!("git merge --ff-only {made}"));
+    ran.says(&format!("/repo merge --ff-only {made}"));
     assert_eq!(
         world.git(&["log", "--format=%s", &format!("topic/x..{made}")]),
         "fix: test findings (runner auto-fix)"
@@ -93,7 +93,7 @@ fn with_no_model_tests_and_lint_still_run() {
 fn a_branch_with_no_change_has_nothing_to_gate() {
     let world = good_branch();
     world.git(&["switch", "-q", "main"]);
-    gate(&world, &["--skip", "review"]).ends("no_change", "no_edit");
+    gate(&world, &["--skip", "review"]).ends("no_change", "no_edit").says("--base HEAD~1");
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod configuration;
 mod demo;
 mod doctor;
 mod egress;
+mod endings;
 mod eval;
 mod evidence;
 mod exec;

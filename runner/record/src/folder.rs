@@ -102,6 +102,10 @@ pub fn list(runs_root: &Path) -> Vec<PathBuf> {
     dirs
 }
 
+pub fn is_last(name: &str) -> bool {
+    matches!(name.trim(), "last" | "latest")
+}
+
 /// Finds a run by its folder or a file in it, by its id or one end of that, or as `last`.
 pub fn locate(id_or_path: &str, runs_root: &Path) -> Result<PathBuf, Failure> {
     let name = id_or_path.trim();
@@ -115,7 +119,7 @@ pub fn locate(id_or_path: &str, runs_root: &Path) -> Result<PathBuf, Failure> {
     let id = |dir: &PathBuf| dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let mut runs = list(runs_root);
     match name {
-        "last" | "latest" => runs.truncate(1),
+        _ if is_last(name) => runs.truncate(1),
         _ => runs.retain(|dir| !name.is_empty() && (id(dir).starts_with(name) || id(dir).ends_with(name))),
     }
     match runs.as_slice() {

@@ -1,5 +1,7 @@
 //! `runner fix`
 
+use std::path::PathBuf;
+
 use runner_engine::git::{self, Source};
 use runner_engine::job::{self, Bug, Resumption};
 use runner_engine::publish;
@@ -9,6 +11,7 @@ use runner_remote::github::{IssueRef, RepoRef};
 
 use crate::flags::{ModelFlags, OutputFlags, PublishFlags, RepoFlag, SandboxFlags};
 use crate::host::Host;
+use crate::terminal;
 use crate::wiring::{self, Models, Recorded};
 
 #[derive(Default, clap::Args)]
@@ -41,7 +44,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
-    let parent_dir = args.resume.as_deref().map(|run| folder::locate(run, &host.runs_root())).transpose()?;
+    let parent_dir = args.resume.as_deref().map(|run| resumable(run, host)).transpose()?;
     let parent = parent_dir.as_deref().map(Run::open).transpose()?;
     let bug = match &args.issue {
         Some(issue) => Some(bug(issue, &args.repo, host).await?),
@@ -67,6 +70,19 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         }
     };
     recorded.run(host, work).await
+}
+
+/// `last` passes over runs of other kinds, such as a `runner test` since the fix stopped.
+fn resumable(name: &str, host: &Host) -> Result<PathBuf, Failure> {
+    let check = |dir: &PathBuf| job::subject_of(&Run::open(dir)?).map(drop);
+    let named = folder::locate(name, &host.runs_root())?;
+    let earlier = || folder::list(&host.runs_root()).into_iter().find(|dir| check(dir).is_ok());
+    let dir = match check(&named) {
+        Err(failure) => folder::is_last(name).then(earlier).flatten().ok_or(failure)?,
+        Ok(()) => named,
+    };
+    terminal::name_last(name, &dir);
+    Ok(dir)
 }
 
 async fn bug(text: &str, repo: &RepoFlag, host: &Host) -> Result<Bug, Failure> {

@@ -56,6 +56,7 @@ struct Answer {
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let dir = host.cwd.join(folder::locate(&args.run, &host.runs_root())?);
+    terminal::name_last(&args.run, &dir);
     let run = Run::open(&dir)?;
     let wishes = args.how.wishes(args.output.yes, args.output.attended())?;
     let may_repair = args.how.watch_ci

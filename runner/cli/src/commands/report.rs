@@ -39,6 +39,7 @@ pub struct Args {
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let dir = folder::locate(&args.run, &host.runs_root())?;
+    terminal::name_last(&args.run, &dir);
     let run = Run::open(&dir)?;
     let comparison = match &args.compare {
         Some(reference) => {

@@ -1,15 +1,13 @@
 //! `runner test`
 
 use runner_engine::job::{self, Session};
+use runner_record::Failure;
 use runner_record::event::Job;
-use runner_record::{Failure, Untrusted};
 
 use crate::flags::{ModelFlags, OutputFlags, RepoFlag, SandboxFlags};
 use crate::host::Host;
 use crate::terminal;
 use crate::wiring::{self, Models, Recorded};
-
-const SHOWN_OUTPUT_BYTES: usize = 6000;
 
 #[derive(clap::Args)]
 #[command(
@@ -36,9 +34,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let source = args.repo.source(host);
     let recorded =
         Recorded { job: Job::Test, parent: None, settings, output: &args.output, audit: args.sandbox.audit };
-    recorded.run(host, async |session: &mut Session| job::test(&source, session, show_output).await).await
-}
-
-fn show_output(output: &Untrusted) {
-    terminal::note(terminal::indented(&output.clipped(SHOWN_OUTPUT_BYTES), 4));
+    recorded
+        .run(host, async |session: &mut Session| job::test(&source, session, terminal::failing_output).await)
+        .await
 }

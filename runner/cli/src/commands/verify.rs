@@ -53,6 +53,7 @@ pub struct Args {
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let dir = folder::locate(&args.run, &host.runs_root())?;
+    terminal::name_last(&args.run, &dir);
     let issue = args.issue.as_deref().map(|issue| IssueRef::parse(issue, None)).transpose()?;
     let mut options = Options {
         policy: args

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use console::style;
-use runner_record::event::{Event, Job, Outcome, word};
+use runner_record::event::{Event, Job, Outcome, Role, word};
 use runner_record::run::words;
 use runner_record::{Run, Untrusted, folder};
 
-use super::{failure, finding, indented, note, out, progress};
+use super::{failing_output, failure, finding, indented, note, out, progress};
 
 const MAX_FILES_SHOWN: usize = 20;
 const MAX_FINDINGS_SHOWN: usize = 10;
@@ -17,6 +17,12 @@ pub fn conclude(run: &Run, json: bool) -> u8 {
     progress::clear();
     let result = run.result();
     note("");
+    // `runner test` has shown its output already.
+    let failed = run
+        .gates()
+        .find(|gate| !gate.passed)
+        .filter(|_| !result.outcome.passed() && run.start().job != Job::Test);
+    failed.and_then(|gate| gate.after.as_ref()).iter().for_each(|seen| failing_output(&seen.output));
     match run.failure() {
         Some(cause) => failure(cause),
         None => {
@@ -70,12 +76,17 @@ fn next_steps(run: &Run) -> Vec<(&'static str, String)> {
     };
     let outcome = run.decision().map(|decision| decision.outcome);
     let passed = outcome.is_some_and(Outcome::passed);
+    // Below the root, `git apply` passes over the other folders' files without a word.
+    let git = match subject.repository.as_data() {
+        clone if Path::new(clone).is_dir() => format!("git -C {}", quoted(clone)),
+        _ => r#"git -C "$(git rev-parse --show-toplevel)""#.to_owned(),
+    };
     if let Some(Event::BranchMade { name, .. }) =
         run.events().find(|event| matches!(event, Event::BranchMade { .. }))
     {
-        steps.push(("Take fixes", format!("git merge --ff-only {}", name.as_data())));
+        steps.push(("Take fixes", format!("{git} merge --ff-only {}", name.as_data())));
     } else if passed && run.start().job == Job::Fix {
-        steps.push(("Apply", format!("git apply {}", file(folder::PATCH))));
+        steps.push(("Apply", format!("{git} apply {}", file(folder::PATCH))));
     }
     if let Some(publication) = run.publication() {
         steps.push(("Pull request", publication.url.as_data().into()));
@@ -83,7 +94,13 @@ fn next_steps(run: &Run) -> Vec<(&'static str, String)> {
         steps.push(("Publish", format!("runner publish {}", quoted(dir))));
     }
     if !passed && outcome != Some(Outcome::NoChange) {
-        steps.push(("Go on", format!("runner fix --resume {} --hint '…'", quoted(dir))));
+        steps.push(("All output", format!("runner logs {} --full", quoted(dir))));
+        // The set-up role's is the one least likely to be a role's own. A recording has nothing more to say.
+        if let Some(model) = run.start().models.get(&Role::Setup) {
+            let model =
+                if run.start().replayed { String::new() } else { format!(" --model {}", quoted(model)) };
+            steps.push(("Go on", format!("runner fix --resume {}{model} --hint '…'", quoted(dir))));
+        }
     }
     steps
 }

@@ -60,3 +60,18 @@ fn finding(finding: &Finding) -> String {
     let message = indented(&finding.message.clipped(2_000), 4);
     format!("  {severity} ({}){}\n{message}", word(finding.gate), place.unwrap_or_default())
 }
+
+/// The head and the tail of what a check printed.
+pub fn failing_output(output: &Untrusted) {
+    const SHOWN_BYTES: usize = 6000;
+    if !output.as_data().trim().is_empty() {
+        note(indented(&output.clipped(SHOWN_BYTES), 4) + "\n");
+    }
+}
+
+/// Says which run `last` stood for, since it passes over runs that were given a folder with `--out`.
+pub fn name_last(name: &str, dir: &std::path::Path) {
+    if runner_record::folder::is_last(name) {
+        note(format!("`{name}` is {}", Untrusted::new(dir.to_string_lossy()).for_terminal()));
+    }
+}

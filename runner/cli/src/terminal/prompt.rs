@@ -8,7 +8,7 @@ use runner_engine::pipeline::{Answer, Person, Question};
 use runner_engine::publish::Draft;
 use runner_record::Untrusted;
 
-use super::{finding, indented, note, progress};
+use super::{failing_output, finding, indented, note, progress};
 
 /// More would scroll the findings out of sight. The run folder has the whole patch.
 const MAX_DIFF_BYTES: usize = 20_000;
@@ -20,6 +20,7 @@ impl Person for Keyboard {
     async fn decide(&self, question: &Question) -> Answer {
         progress::clear();
         note(format!("\n{}", coloured_diff(&question.diff.clipped(MAX_DIFF_BYTES))));
+        question.output.iter().for_each(failing_output);
         note(format!("\n{}", style(&question.why).bold().for_stderr()));
         question.findings.iter().for_each(|each| note(finding(each)));
         let choices =
@@ -40,7 +41,8 @@ impl Person for Keyboard {
                 ("a" | "accept", "") => return Answer::Accept,
                 ("s" | "skip", "") => return Answer::Skip,
                 ("q" | "quit", "") => return Answer::Quit,
-                _ => {}
+                ("", _) => {}
+                _ => note("Type one of the letters in brackets."),
             }
         }
     }

@@ -7,7 +7,7 @@ use runner_remote::github::{GitHub, IssueRef};
 use super::Session;
 use super::deliver::{deliver, destination};
 use super::work::{Assignment, carry_out};
-use crate::git::{Repo, Source};
+use crate::git::{self, Repo, Source};
 use crate::pipeline::{Halt, Opening, unless_interrupted};
 use crate::publish::{self, Intake, Manners};
 
@@ -24,11 +24,11 @@ pub async fn fix(bug: Bug, session: &mut Session) -> Result<(), Halt> {
     let (repo, report, hosting) = match bug {
         Bug::Issue { issue, source } => {
             let (github, intake) = read_issue(&issue, session).await?;
-            let repo = session.obtain(source.as_ref().unwrap_or(&intake.source), None).await?;
+            let repo = obtain(source.as_ref().unwrap_or(&intake.source), None, session).await?;
             (repo, intake.report.clone(), Some((github, intake)))
         }
         Bug::Report { report, source, commit } => {
-            let repo = session.obtain(&source, commit.as_deref()).await?;
+            let repo = obtain(&source, commit.as_deref(), session).await?;
             let hosting = destination(session, Job::Fix, &repo, None).await?;
             (repo, report, hosting)
         }
@@ -54,6 +54,16 @@ pub async fn fix(bug: Bug, session: &mut Session) -> Result<(), Halt> {
         Assignment { opening: Opening::Triage, ..Assignment::new(Job::Fix, &repo, subject, manners) };
     let decided = carry_out(assignment, session).await?;
     deliver(session, hosting.map(|(github, _)| github), &repo, decided).await
+}
+
+async fn obtain(source: &Source, commit: Option<&str>, session: &mut Session) -> Result<Repo, Halt> {
+    let repo = session.obtain(source, commit).await?;
+    if let (Source::Path(path), None) = (source, commit)
+        && git::inspect(path, session.settings.host_env()).await.is_ok_and(|checkout| checkout.dirty)
+    {
+        session.log.notice("uncommitted changes are left out: `fix` works on a copy of your last commit");
+    }
+    Ok(repo)
 }
 
 async fn read_issue(issue: &IssueRef, session: &Session) -> Result<(GitHub, Intake), Halt> {

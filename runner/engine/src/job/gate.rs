@@ -41,8 +41,14 @@ pub async fn gate(request: GateRequest, session: &mut Session) -> Result<(), Hal
     })?;
     let head = repo.head();
     let base = repo.merge_base(&repo.resolve(named_base).await?.commit, &head.commit).await?;
+    if base.commit == head.commit {
+        session.log.notice(format!(
+            "{named_base} holds every commit of yours; name an earlier base, as in --base HEAD~1"
+        ));
+    }
     let report = match &request.intent {
         Some(intent) => report_from_text(intent),
+        None if base.commit == head.commit => report_from_text("No commits to check"),
         None => intent_of(&repo.messages(&base.commit, &head.commit).await?),
     };
 
@@ -80,7 +86,7 @@ pub async fn gate(request: GateRequest, session: &mut Session) -> Result<(), Hal
 pub(super) async fn hand_over(repo: &Repo, clone: &Path, session: &Session) -> Result<(), Halt> {
     let run = Run::open(&session.dir)?;
     let (Some(subject), Some(head)) = (run.subject(), run.head()) else { return Ok(()) };
-    if head == &subject.start && run.start().parent.is_none() {
+    if head == subject.authored() {
         return Ok(());
     }
     // One level deep, since git cannot hold both `runner/a` and `runner/a/b`.

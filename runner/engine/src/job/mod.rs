@@ -16,7 +16,7 @@ pub use fix::{Bug, fix};
 pub use gate::{GateRequest, gate};
 pub use report_file::{read_report, report_from_text};
 pub use rerun::rerun;
-pub use resume::{Resumption, resume};
+pub use resume::{Resumption, resume, subject_of};
 pub use session::{Destination, Session, new_id};
 pub use test::test;
 pub use work::{open_workspace, prepare};

@@ -72,10 +72,14 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
     if job == Job::Gate { worked.and(hand_over(&repo, repo.path(), session).await) } else { worked }
 }
 
-pub(super) fn subject_of(run: &Run) -> Result<&Subject, Failure> {
+/// Fails for a run that has no change to go on from.
+pub fn subject_of(run: &Run) -> Result<&Subject, Failure> {
     run.subject().filter(|_| matches!(run.start().job, Job::Fix | Job::Gate)).ok_or_else(|| {
-        Failure::input("nothing_to_resume", "that run never got as far as a change to work on")
-            .hint("start it again with `runner fix` or `runner gate`")
+        Failure::input(
+            "nothing_to_resume",
+            format!("the run {} never got as far as a change to work on", run.start().run_id),
+        )
+        .hint("start it again with `runner fix` or `runner gate`")
     })
 }
 

@@ -159,7 +159,7 @@ impl Pipeline {
                 if matches!(ending, machine::Ending::CiRed(_)) {
                     findings.extend(self.outside_findings.drain(..).chain(self.declined.take()));
                 }
-                break verdicts::decision(ending, findings, &self.said);
+                break verdicts::decision(ending, findings, self.machine.waived(), &self.said);
             }
             if let Err(halt) = self.perform(action).await {
                 self.base_tests.shutdown().await;
@@ -239,7 +239,10 @@ impl Pipeline {
 
     async fn ask(&mut self, gate: Gate, why: String, may_fix: bool) -> Result<Input, Halt> {
         let Some(person) = &self.context.person else { return Ok(Input::Answered(Answer::Quit)) };
-        let question = Question { why, findings: self.findings(gate), diff: self.diff().await?, may_fix };
+        let output =
+            self.result(gate).and_then(|result| result.after.as_ref()).map(|seen| seen.output.clone());
+        let question =
+            Question { why, output, findings: self.findings(gate), diff: self.diff().await?, may_fix };
         let asked = Instant::now();
         let answering = async { Ok::<_, Failure>(person.decide(&question).await) };
         let answer = unless_interrupted(&self.context.interruption, answering).await?;
@@ -286,7 +289,9 @@ impl Pipeline {
     fn open_findings(&self) -> Vec<Finding> {
         let of_head = self.results.iter().filter(|((candidate, _), _)| candidate == self.machine.head());
         let findings = of_head.flat_map(|(_, result)| result.findings.iter().cloned());
-        findings.filter(|finding| !(finding.blocks() && self.machine.is_waived(finding.gate))).collect()
+        findings
+            .filter(|finding| !(finding.blocks() && self.machine.waived().contains(&finding.gate)))
+            .collect()
     }
 
     async fn diff(&self) -> Result<Untrusted, Failure> {

@@ -18,5 +18,7 @@ pub struct Question {
     pub why: String,
     pub findings: Vec<Finding>,
     pub diff: Untrusted,
+    /// What the failing command printed.
+    pub output: Option<Untrusted>,
     pub may_fix: bool,
 }

@@ -1,18 +1,30 @@
 //! The pipeline's endings and pauses, in words and reason codes.
 
+use std::collections::BTreeSet;
+
 use runner_record::Untrusted;
 use runner_record::event::{Decision, Finding, Gate, Outcome, word};
 
 use super::machine::{Ending, Pause, step_of};
 
 /// `said` is the model's own explanation, for the endings that rest on one.
-pub fn decision(ending: Ending, findings: Vec<Finding>, said: &Untrusted) -> Decision {
+pub fn decision(
+    ending: Ending,
+    findings: Vec<Finding>,
+    waived: &BTreeSet<Gate>,
+    said: &Untrusted,
+) -> Decision {
     let (outcome, reason_code, reason): (_, String, String) = match ending {
         Ending::Verified => {
             (Outcome::Verified, "all_gates_passed".into(), "every gate passed on the final tree".into())
         }
         Ending::Accepted => {
-            (Outcome::Accepted, "waived".into(), "a person waived what did not pass on the final tree".into())
+            let names = waived.iter().map(word).collect::<Vec<_>>().join(" and ");
+            (
+                Outcome::Accepted,
+                "waived".into(),
+                format!("a person waived {names}, and every other gate passed on the final tree"),
+            )
         }
         Ending::NotABug(verdict) => (Outcome::NoChange, word(verdict), said.as_data().into()),
         Ending::NothingChanged => {
@@ -44,9 +56,8 @@ fn because(pause: Pause, step: &str) -> String {
     match pause {
         Pause::Judgment => "and that takes a person's judgment".into(),
         Pause::BudgetSpent => format!("and the fix rounds that auto_fix.{step} allows are spent"),
-        Pause::AutomationOff => {
-            format!("and fix rounds are off (auto_fix.{step} is 0, or there is no model)")
-        }
+        Pause::AutomationOff => format!("and fix rounds are off, since auto_fix.{step} is 0"),
+        Pause::NoModel => "and there is no model to mend it; --model names one".into(),
         Pause::NoProgress => "and the last fix round changed nothing, or came back to an earlier tree".into(),
         Pause::NotMechanical => "and the fixer says that the cause is not mechanical".into(),
     }

@@ -116,12 +116,8 @@ impl Workspace {
         if self.plan.reports.is_empty() {
             return Ok(Untrusted::default());
         }
-        let script = format!(
-            ": JUnit reports; shopt -s globstar nullglob; {program} '' {}",
-            self.plan.reports.join(" ")
-        );
-        let command = Command::shell(script).keep_output(1 << 20).output_logged_elsewhere();
-        Ok(sandbox.run(command).await?.output)
+        let script = format!("shopt -s globstar nullglob; {program} '' {}", self.plan.reports.join(" "));
+        Ok(sandbox.run_unlogged(&Command::shell(script).keep_output(1 << 20)).await?.output)
     }
 }
 

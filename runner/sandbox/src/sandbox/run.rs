@@ -119,8 +119,8 @@ impl Sandbox {
         result
     }
 
-    /// For the sandbox's own commands, which the log does not show.
-    pub(super) async fn run_unlogged(&mut self, command: &Command) -> Result<Finished, Failure> {
+    /// For housekeeping that we wrote ourselves, which the log does not show.
+    pub async fn run_unlogged(&mut self, command: &Command) -> Result<Finished, Failure> {
         self.log_abandoned_command();
         self.execute(command, None, None).await
     }

@@ -56,6 +56,7 @@ pub enum Pause {
     Judgment,
     BudgetSpent,
     AutomationOff,
+    NoModel,
     NoProgress,
     NotMechanical,
 }
@@ -133,8 +134,9 @@ impl Machine {
         self.due = Some(action);
     }
 
-    pub fn is_waived(&self, gate: Gate) -> bool {
-        self.seen[&self.head].waived.contains(&gate)
+    /// On the head.
+    pub fn waived(&self) -> &BTreeSet<Gate> {
+        &self.seen[&self.head].waived
     }
 
     pub fn head(&self) -> &Candidate {
@@ -248,8 +250,10 @@ impl Machine {
 
     fn out_of_rounds(&self, step: Step) -> Option<Pause> {
         let allowed = self.rules.budget.of(step);
-        if allowed == 0 || !self.rules.has_model {
+        if allowed == 0 {
             return Some(Pause::AutomationOff);
+        } else if !self.rules.has_model {
+            return Some(Pause::NoModel);
         }
         (self.spent.of(step) >= allowed).then_some(Pause::BudgetSpent)
     }
