@@ -104,6 +104,6 @@ pub async fn suite(world: &World, table: &Table) {
     let ours = async || time_inside(&mut sandbox, RUN_SUITE).await;
     // What `docker exec` itself takes would flatter us.
     let peer = || time(&mut outside(RUN_SUITE)).saturating_sub(time(&mut outside("true")));
-    table.ratio(measure, world, medians(table.rounds(5), ours, peer).await, 1.05);
+    table.ratio(measure, world, medians(table.rounds(25), ours, peer).await, 1.05);
     sandbox.close().await;
 }
