@@ -161,3 +161,12 @@ fn source_that_is_listed_as_a_test_goes_before_the_reviewer() {
     assert_eq!(world.fix(&[]).verified().json()["findings"][0]["file"], "lib.sh");
     assert!(model.requests_for("submit_review")[0].prompt().contains("among its tests"));
 }
+
+#[test]
+fn another_blocker_in_the_same_file_hides_no_secret_in_an_earlier_commit() {
+    let token = format!("token=ghp_{}", "a1B2c3".repeat(6));
+    let (mut world, _) = first(edit("calc.sh", "half()", &format!("{token}\nhalf()")));
+    let _model =
+        world.model(Script::fixing([edit("calc.sh", &token, "# shellcheck disable=SC2004"), submit_round()]));
+    world.run(&["fix", "--resume", "last"]).exits(1).says("suppression").says("earlier commit");
+}

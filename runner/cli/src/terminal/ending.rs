@@ -1,9 +1,10 @@
 //! The last screen of a run: the outcome, the diffstat, and the command to run next.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use console::style;
-use runner_record::event::{Event, Job, Outcome, Role, word};
+use runner_record::event::{Event, Job, Outcome, word};
 use runner_record::run::words;
 use runner_record::{Run, Untrusted, folder};
 
@@ -95,10 +96,11 @@ fn next_steps(run: &Run) -> Vec<(&'static str, String)> {
     }
     if !passed && outcome != Some(Outcome::NoChange) {
         steps.push(("All output", format!("runner logs {} --full", quoted(dir))));
-        // The set-up role's is the one least likely to be a role's own. A recording has nothing more to say.
-        if let Some(model) = run.start().models.get(&Role::Setup) {
-            let model =
-                if run.start().replayed { String::new() } else { format!(" --model {}", quoted(model)) };
+        let models: BTreeSet<_> = run.start().models.values().collect();
+        if let Some(model) = models.first() {
+            // Several come from the configuration, which the flag would outrank. A recording has no more to say.
+            let is_named = models.len() == 1 && !run.start().replayed;
+            let model = if is_named { format!(" --model {}", quoted(model)) } else { String::new() };
             steps.push(("Go on", format!("runner fix --resume {}{model} --hint '…'", quoted(dir))));
         }
     }

@@ -228,6 +228,9 @@ impl Pipeline {
             Gate::Lint => self.in_time(checks.lint(tree)).await?,
         };
         let check = judged.check();
+        if gate == Gate::Review && judged.result.passed {
+            self.outside_findings.retain(|finding| finding.gate != Gate::Review);
+        }
         if let (Some(attempt), false) = (self.attempts.last_mut(), judged.result.passed) {
             *attempt +=
                 &format!("\nAfter it:\n{}", briefs::listed(&judged.result.findings).clipped(2_000).as_data());

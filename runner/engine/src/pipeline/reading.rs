@@ -41,8 +41,8 @@ impl Pipeline {
             .quote(&title, "diff", &diff.clipped(MAX_DIFF_BYTES))
             .proof(self.claim.as_ref())
             .findings(
-                "Edits to old tests or checks, for you to confirm. One that only adds cases is fine. Report a \
-                 blocker for any other, unless the report calls for exactly that change",
+                "Edits to old tests or checks, for you to confirm. One that only adds cases, or only registers or \
+                 supports a new test, is fine. Report a blocker for any other, unless the report calls for exactly that change",
                 &self.findings(Gate::Guardrails),
             )
             .findings("What was found before in this very change. Report again what still holds", &self.outside_findings);

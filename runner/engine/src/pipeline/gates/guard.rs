@@ -40,7 +40,7 @@ pub async fn guard(
             }
         }
     }
-    findings.extend(left_in_history(repo, history, &findings, policy).await?);
+    findings.extend(left_in_history(repo, history, policy).await?);
     let was_there = changed.iter().zip(&originals).filter(|(_, original)| original.is_some());
     findings.extend(was_there.filter_map(|(path, _)| source_among_tests(&path.lossy(), claim?)));
     // A first implementation is only warned of what blocks a fix round.
@@ -51,31 +51,21 @@ pub async fn guard(
     Ok(Judged::new(Gate::Guardrails, head, findings))
 }
 
-/// For the files that nothing blocks in the head itself.
-async fn left_in_history(
-    repo: &Repo,
-    history: &History,
-    in_head: &[Finding],
-    policy: &Policy,
-) -> Result<Vec<Finding>, Failure> {
-    let origin = &history.origin().tree;
+/// Each earlier commit is read as an edit to the head, so that only what the head lacks is found.
+async fn left_in_history(repo: &Repo, history: &History, policy: &Policy) -> Result<Vec<Finding>, Failure> {
+    let (origin, head) = (&history.origin().tree, &history.head().tree);
     let mut findings: Vec<Finding> = Vec::new();
     for Revision { commit, tree } in history.before_head() {
         let differences = repo.differences(origin, tree).await?;
         let paths: Vec<_> = differences.iter().map(|(path, _)| path.as_bytes()).collect();
-        let versions =
-            repo.read_many(origin, &paths).await?.into_iter().zip(repo.read_many(tree, &paths).await?);
-        let edit = |(path, (original, new)): (_, (Option<_>, _))| FileEdit {
-            path,
-            old: original.clone(),
-            original,
-            new,
-        };
+        let [originals, olds, news] = [origin, head, tree].map(|tree| repo.read_many(tree, &paths));
+        let versions = originals.await?.into_iter().zip(olds.await?).zip(news.await?);
+        let edit = |(path, ((original, old), new))| FileEdit { path, original, old, new };
         let edits: Vec<_> =
             differences.iter().map(|(path, _)| path.lossy()).zip(versions).map(edit).collect();
         let inspection = Inspection { edits: &edits, author: Author::First, policy };
         for finding in guardrails::secrets_in_history(&inspection, &short(commit)) {
-            if !in_head.iter().chain(&findings).any(|other| other.blocks() && other.file == finding.file) {
+            if findings.iter().all(|other| other.file != finding.file) {
                 findings.push(finding);
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use regex::regex;
 use runner_policy::Stage;
 use runner_record::event::{Claim, Finding, Gate, Observation};
 use runner_record::{Failure, Untrusted};
@@ -112,13 +113,16 @@ fn no_reproduction(before: &Observation, absent: &[String]) -> Option<String> {
     Some(format!("on the original code plus the tests alone, the reproduction {why}"))
 }
 
-/// By its path from the root or from a folder above it, by its absolute path, or as a Python module.
+/// By the end of its path, by its absolute path, or as a module.
 fn names(command: &str, path: &str) -> bool {
-    let module = path.strip_suffix(".py").map(|stem| stem.replace('/', "."));
+    let stem = Path::new(path).with_extension("").to_string_lossy().into_owned();
     let words = command.split(|c: char| c.is_whitespace() || "\"':;=()".contains(c));
-    words.map(|word| word.trim_start_matches("./")).filter(|word| !word.is_empty()).any(|word| {
-        let (longer, shorter) = if word.starts_with('/') { (word, path) } else { (path, word) };
-        Path::new(longer).ends_with(shorter) || module.as_deref() == Some(word)
+    // Where `..` or a variable leads is not known, so only what follows it can be compared.
+    let mut tails = words.map(|word| regex!(r"^(.*(\.\.|\$\{?\w+\}?)/)?(\./)*").replace(word, ""));
+    tails.any(|word| {
+        let (longer, shorter) = if word.starts_with('/') { (&*word, path) } else { (path, &*word) };
+        let is_module = word == stem || word == stem.replace('/', ".");
+        !word.is_empty() && (Path::new(longer).ends_with(shorter) || is_module)
     })
 }
 
@@ -208,7 +212,15 @@ mod tests {
     #[test]
     fn a_file_of_the_same_name_elsewhere_is_not_the_one_that_the_fix_adds() {
         assert!(!names("npx mocha test/escape.js", "lib/escape.js") && !names("pytest -k 'a'", ".npmignore"));
-        assert!(names("node /work/lib/escape.js", "lib/escape.js"));
+        for command in [
+            "node /work/lib/a.js",
+            "node $PWD/lib/a.js",
+            "node \"$(pwd)/lib/a.js\"",
+            "cd test && node ../lib/a.js",
+            "node ./lib/a",
+        ] {
+            assert!(names(command, "lib/a.js"), "{command}");
+        }
     }
 
     #[test]
