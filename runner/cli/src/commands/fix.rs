@@ -44,8 +44,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
-    let parent_dir = args.resume.as_deref().map(|run| resumable(run, host)).transpose()?;
-    let parent = parent_dir.as_deref().map(Run::open).transpose()?;
+    let (parent, parent_dir) = args.resume.as_deref().map(|run| resumable(run, host)).transpose()?.unzip();
     let bug = match &args.issue {
         Some(issue) => Some(bug(issue, &args.repo, host).await?),
         None => None,
@@ -73,16 +72,17 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
 }
 
 /// `last` passes over runs of other kinds, such as a `runner test` since the fix stopped.
-fn resumable(name: &str, host: &Host) -> Result<PathBuf, Failure> {
-    let check = |dir: &PathBuf| job::subject_of(&Run::open(dir)?).map(drop);
-    let named = folder::locate(name, &host.runs_root())?;
-    let earlier = || folder::list(&host.runs_root()).into_iter().find(|dir| check(dir).is_ok());
-    let dir = match check(&named) {
-        Err(failure) => folder::is_last(name).then(earlier).flatten().ok_or(failure)?,
-        Ok(()) => named,
+fn resumable(name: &str, host: &Host) -> Result<(Run, PathBuf), Failure> {
+    let open = |dir: PathBuf| {
+        let run = Run::open(&dir)?;
+        job::subject_of(&run)?;
+        Ok::<_, Failure>((run, dir))
     };
+    let earlier = || folder::list(&host.runs_root()).into_iter().find_map(|dir| open(dir).ok());
+    let (run, dir) = open(folder::locate(name, &host.runs_root())?)
+        .or_else(|failure| folder::is_last(name).then(earlier).flatten().ok_or(failure))?;
     terminal::name_last(name, &dir);
-    Ok(dir)
+    Ok((run, dir))
 }
 
 async fn bug(text: &str, repo: &RepoFlag, host: &Host) -> Result<Bug, Failure> {

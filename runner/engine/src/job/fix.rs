@@ -37,18 +37,10 @@ pub async fn fix(bug: Bug, session: &mut Session) -> Result<(), Halt> {
     let hosted = hosting.as_ref().map(|(github, intake)| (github, &intake.hosted));
     let manners = read_manners(&repo, &repo.head().tree, hosted, session).await?;
     let subject = Subject {
-        repository: Untrusted::new(repo.location()),
         github: hosted.map(|(_, hosted)| hosted.clone()),
-        report,
-        base: repo.head(),
         base_branch: hosting.as_ref().map(|(_, intake)| Untrusted::new(&intake.default_branch)),
-        start: repo.head(),
-        files: Vec::new(),
-        branch: None,
-        auto_fix: None,
         ban: manners.ban.clone(),
-        cause: None,
-        authored: None,
+        ..Subject::new(Untrusted::new(repo.location()), report, repo.head())
     };
     let assignment =
         Assignment { opening: Opening::Triage, ..Assignment::new(Job::Fix, &repo, subject, manners) };

@@ -59,18 +59,11 @@ pub async fn gate(request: GateRequest, session: &mut Session) -> Result<(), Hal
     let base_branch =
         request.base.as_deref().and_then(|base| branch_named(base, &checkout)).or(default_branch);
     let subject = Subject {
-        repository: Untrusted::new(repo.location()),
         github: hosted.map(|(_, hosted)| hosted.clone()),
-        report,
-        base,
         base_branch: base_branch.map(Untrusted::new),
         start: head,
-        files: Vec::new(),
         branch: checkout.branch.as_ref().map(Untrusted::new),
-        auto_fix: None,
-        ban: None,
-        cause: None,
-        authored: None,
+        ..Subject::new(Untrusted::new(repo.location()), report, base)
     };
     let assignment =
         Assignment { skipped: request.skipped, ..Assignment::new(Job::Gate, &repo, subject, manners) };

@@ -22,20 +22,9 @@ pub async fn test(source: &Source, session: &mut Session, show_output: fn(&Untru
     } else {
         "The project's tests, with uncommitted changes"
     };
-    log.append(Event::SubjectRead(Box::new(Subject {
-        repository: Untrusted::new(repo.location()),
-        github: None,
-        report: BugReport { title: Untrusted::new(title), ..BugReport::default() },
-        base: start.clone(),
-        base_branch: None,
-        start: start.clone(),
-        files: Vec::new(),
-        branch: None,
-        auto_fix: None,
-        ban: None,
-        cause: None,
-        authored: None,
-    })));
+    let report = BugReport { title: Untrusted::new(title), ..BugReport::default() };
+    let subject = Subject::new(Untrusted::new(repo.location()), report, start.clone());
+    log.append(Event::SubjectRead(Box::new(subject)));
     let (workspace, _) = prepare(&repo, &start, session).await?;
     log.append(Event::PhaseStarted { phase: Phase::Validate });
     let (result, reason_code, reason) =

@@ -42,7 +42,8 @@ pub fn compare_lint(base: &Observation, head: &Observation) -> LintComparison {
     if !fails(head) {
         return comparison;
     }
-    let (before, mut after) = (diagnostics(&base.output), diagnostics(&head.output));
+    let [old_text, text] = [base, head].map(|run| plain(run.output.as_data()));
+    let (before, mut after) = (diagnostics(&old_text), diagnostics(&text));
     let is_whole = |run: &Observation| {
         let clipped = regex!(r"(?m)^\[… .* cut …\]$").is_match(run.output.as_data());
         !run.timed_out && !clipped && (1..124).contains(&run.exit_code)
@@ -69,9 +70,8 @@ pub fn compare_lint(base: &Observation, head: &Observation) -> LintComparison {
         let message = Untrusted::new(format!("the lint command fails with exit code {}", head.exit_code));
         comparison.new.push(Diagnostic { file: None, line: None, message });
     }
-    let [old_parts, parts] = [base, head].map(|run| FailedParts::read(&plain(run.output.as_data())));
     if comparison.new.is_empty()
-        && let Some(part) = parts.first_new_since(&old_parts)
+        && let Some(part) = FailedParts::read(&text).first_new_since(&FailedParts::read(&old_text))
     {
         let message = Untrusted::new(format!("{part} of the lint command fails"));
         comparison.new.push(Diagnostic { file: None, line: None, message });
@@ -79,8 +79,7 @@ pub fn compare_lint(base: &Observation, head: &Observation) -> LintComparison {
     comparison
 }
 
-fn diagnostics(output: &Untrusted) -> Vec<Diagnostic> {
-    let text = plain(output.as_data());
+fn diagnostics(text: &str) -> Vec<Diagnostic> {
     let lines: Vec<_> = text.lines().collect();
     let mut found = Vec::new();
     // The file, and for shellcheck the line, that the findings below belong to.

@@ -137,6 +137,24 @@ pub struct Subject {
 }
 
 impl Subject {
+    /// For a run that starts at its base, and knows nothing of GitHub.
+    pub fn new(repository: Untrusted, report: BugReport, base: Revision) -> Self {
+        Self {
+            repository,
+            github: None,
+            report,
+            start: base.clone(),
+            base,
+            base_branch: None,
+            files: Vec::new(),
+            branch: None,
+            auto_fix: None,
+            ban: None,
+            cause: None,
+            authored: None,
+        }
+    }
+
     /// For `gate`, the last revision that a person wrote.
     pub fn authored(&self) -> &Revision {
         self.authored.as_ref().unwrap_or(&self.start)

@@ -71,23 +71,12 @@ impl Sample {
         })));
         let (host, owner, name) = ("example.com".into(), "acme".into(), "stats".into());
         let comments = vec![Comment { author: text("a-commenter"), body: text("The same with floats.") }];
+        let report =
+            BugReport { title: text("mean([1, 2]) gives 1"), body: text("It should give 1.5."), comments };
         sample.events.push(Event::SubjectRead(Box::new(Subject {
-            repository: text("https://example.com/acme/stats.git"),
             github: Some(Hosted { host, owner, name, issue: Some(12) }),
-            report: BugReport {
-                title: text("mean([1, 2]) gives 1"),
-                body: text("It should give 1.5."),
-                comments,
-            },
-            base: sample.base.clone(),
             base_branch: Some(text("main")),
-            start: sample.base.clone(),
-            files: Vec::new(),
-            branch: None,
-            auto_fix: None,
-            ban: None,
-            cause: None,
-            authored: None,
+            ..Subject::new(text("https://example.com/acme/stats.git"), report, sample.base.clone())
         })));
         sample
     }

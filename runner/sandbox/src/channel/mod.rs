@@ -1,6 +1,8 @@
 //! The host's end of the channel. Two tasks own the pipes, so a caller may drop any future without cutting a
 //! message in half.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod scripted;
 #[cfg(test)]
 mod tests;
 mod tunnels;

@@ -1,28 +1,9 @@
 //! A guest that lies.
 
-use runner_guest::protocol::{Limits, MAX_TUNNELS, TunnelEvent};
-use runner_policy::Stage;
-use runner_record::log::Log;
+use runner_guest::protocol::{MAX_TUNNELS, TunnelEvent};
 
+use super::scripted::hearing;
 use super::*;
-use crate::egress::Egress;
-
-/// A channel whose guest says these bytes, and reads nothing.
-fn hearing(bytes: Vec<u8>) -> Channel {
-    let gateway =
-        Egress::new(Arc::default(), &Default::default(), Log::unsaved()).gateway(Stage::Agent, false);
-    let boot = Boot {
-        native: None,
-        workdir: "/work".into(),
-        search_path: String::new(),
-        files: Vec::new(),
-        limits: Limits { memory: 0, processes: 0, disk: 0, cpus: 0.0 },
-        cgroups: Vec::new(),
-        syscalls: Default::default(),
-        not_before: 0,
-    };
-    Channel::open(io::Cursor::new(bytes), tokio::io::sink(), LastWords::default(), gateway, &boot)
-}
 
 fn frames(messages: impl IntoIterator<Item = FromGuest>) -> Vec<u8> {
     messages.into_iter().flat_map(|message| protocol::encode(&message)).collect()

@@ -29,10 +29,7 @@ pub async fn guard(
     let rounds = history.fix_stretches().into_iter().map(|(old, new)| (Author::FixRound, old, new));
     let mut findings = beyond_contents(&differences, &repo.entries(origin).await?, policy);
     for (author, old, new) in [(Author::First, origin, head)].into_iter().chain(rounds) {
-        let olds = if old == origin { originals.clone() } else { repo.read_many(old, &paths).await? };
-        let versions = originals.iter().cloned().zip(olds).zip(repo.read_many(new, &paths).await?);
-        let edit = |(path, ((original, old), new))| FileEdit { path, original, old, new };
-        let edits: Vec<_> = changed.iter().map(|path| path.lossy()).zip(versions).map(edit).collect();
+        let edits = read_edits(repo, &paths, (origin, &originals), old, new).await?;
         for finding in guardrails::check(&Inspection { edits: &edits, author, policy }) {
             // `gate` has no first implementation to make allowances for.
             if (finding.blocks() || job != Job::Gate) && !findings.contains(&finding) {
@@ -51,6 +48,20 @@ pub async fn guard(
     Ok(Judged::new(Gate::Guardrails, head, findings))
 }
 
+/// Each path's contents in three trees, of which the origin's have been read already.
+async fn read_edits(
+    repo: &Repo,
+    paths: &[&[u8]],
+    (origin, originals): (&str, &[Option<Vec<u8>>]),
+    old: &str,
+    new: &str,
+) -> Result<Vec<FileEdit>, Failure> {
+    let olds = if old == origin { originals.to_vec() } else { repo.read_many(old, paths).await? };
+    let versions = originals.iter().cloned().zip(olds).zip(repo.read_many(new, paths).await?);
+    let edit = |(path, ((original, old), new))| FileEdit { path, original, old, new };
+    Ok(paths.iter().map(|path| String::from_utf8_lossy(path).into_owned()).zip(versions).map(edit).collect())
+}
+
 /// Each earlier commit is read as an edit to the head, so that only what the head lacks is found.
 async fn left_in_history(repo: &Repo, history: &History, policy: &Policy) -> Result<Vec<Finding>, Failure> {
     let (origin, head) = (&history.origin().tree, &history.head().tree);
@@ -58,11 +69,8 @@ async fn left_in_history(repo: &Repo, history: &History, policy: &Policy) -> Res
     for Revision { commit, tree } in history.before_head() {
         let differences = repo.differences(origin, tree).await?;
         let paths: Vec<_> = differences.iter().map(|(path, _)| path.as_bytes()).collect();
-        let [originals, olds, news] = [origin, head, tree].map(|tree| repo.read_many(tree, &paths));
-        let versions = originals.await?.into_iter().zip(olds.await?).zip(news.await?);
-        let edit = |(path, ((original, old), new))| FileEdit { path, original, old, new };
-        let edits: Vec<_> =
-            differences.iter().map(|(path, _)| path.lossy()).zip(versions).map(edit).collect();
+        let originals = repo.read_many(origin, &paths).await?;
+        let edits = read_edits(repo, &paths, (origin, &originals), head, tree).await?;
         let inspection = Inspection { edits: &edits, author: Author::First, policy };
         for finding in guardrails::secrets_in_history(&inspection, &short(commit)) {
             if findings.iter().all(|other| other.file != finding.file) {

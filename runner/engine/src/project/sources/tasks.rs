@@ -19,14 +19,14 @@ pub struct Tasks {
     pub source: String,
     is_make: bool,
     tasks: Vec<Task>,
+    /// The names of test tasks that a folder has too, so that make may take them for done.
+    shadowed: Vec<&'static str>,
 }
 
 struct Task {
     name: String,
     needs: Vec<String>,
     steps: Vec<Step>,
-    /// A folder has its name, so make may take it for done.
-    is_shadowed: bool,
 }
 
 impl Tasks {
@@ -51,13 +51,14 @@ impl Tasks {
                     name: name.into(),
                     needs: needs.clone(),
                     steps: Step::all(steps, &source),
-                    is_shadowed: TEST_TASKS.contains(&name)
-                        && folder.paths().any(|path| path.starts_with(&format!("{name}/"))),
                 };
                 tasks.extend(names.map(task));
             }
         }
-        Some(Self { source, is_make, tasks })
+        let is_folder = |name: &&str| {
+            folder.paths().any(|path| path.split_once('/').is_some_and(|(top, _)| top == *name))
+        };
+        Some(Self { source, is_make, tasks, shadowed: TEST_TASKS.into_iter().filter(is_folder).collect() })
     }
 
     /// Every step, those of the test task first.
@@ -89,7 +90,7 @@ impl Tasks {
         let left_out = reached.iter().flat_map(|task| &task.needs).filter(|name| self.is_aside(name));
         let left_out: String = left_out.map(|name| format!("-o {} ", bash::quote(name))).collect();
         let is_phony = self.tasks.iter().any(|rule| rule.name == ".PHONY" && rule.needs.contains(&task.name));
-        let phony = if task.is_shadowed && !is_phony {
+        let phony = if self.shadowed.contains(&task.name.as_str()) && !is_phony {
             format!("--eval '.PHONY: {}' ", task.name)
         } else {
             String::new()

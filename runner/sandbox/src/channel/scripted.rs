@@ -1,0 +1,29 @@
+//! A guest that is only bytes, for tests and fuzzing.
+
+use std::io;
+use std::sync::Arc;
+
+use runner_guest::protocol::{Boot, Limits};
+use runner_policy::Stage;
+use runner_record::log::Log;
+
+use super::Channel;
+use crate::backend::LastWords;
+use crate::egress::Egress;
+
+/// A channel whose guest says these bytes, and reads nothing.
+pub(crate) fn hearing(bytes: Vec<u8>) -> Channel {
+    let gateway =
+        Egress::new(Arc::default(), &Default::default(), Log::unsaved()).gateway(Stage::Agent, false);
+    let boot = Boot {
+        native: None,
+        workdir: "/work".into(),
+        search_path: String::new(),
+        files: Vec::new(),
+        limits: Limits { memory: 0, processes: 0, disk: 0, cpus: 0.0 },
+        cgroups: Vec::new(),
+        syscalls: Default::default(),
+        not_before: 0,
+    };
+    Channel::open(io::Cursor::new(bytes), tokio::io::sink(), LastWords::default(), gateway, &boot)
+}
