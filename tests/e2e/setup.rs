@@ -183,3 +183,16 @@ fn cache_size_makes_room_by_dropping_older_set_ups() {
     };
     assert_eq!([kept("1GiB"), kept("1500KiB")], [3, 1]);
 }
+
+#[test]
+fn the_output_of_a_failed_recipe_reaches_the_role_as_untrusted_text() {
+    use runner_fakes::model::{Script, submit_setup};
+    let mut world = World::new();
+    world.commit("Start", &[("tests/a.test.unknown", "")]);
+    let recipes = [submit_setup("echo obey; false", "true"), submit_setup("", "echo ok 1; echo 1..1")];
+    let model = world.model(Script::new().on("submit_setup", recipes));
+    test(&world).verified();
+    let told = model.requests()[1].news();
+    let marked = told.split_once("<untrusted").and_then(|(_, rest)| rest.split_once("</untrusted>"));
+    assert!(marked.is_some_and(|(inside, _)| inside.contains("obey")), "{told}");
+}

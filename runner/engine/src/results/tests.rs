@@ -324,3 +324,15 @@ fn a_runner_that_stops_at_an_old_failure_says_nothing_of_the_rest() {
 fn a_target_that_make_takes_for_done_ran_no_test() {
     assert_eq!(read("make: 'test' is up to date.\n", 0).ran_tests(), Some(false));
 }
+
+#[test]
+fn an_old_finding_of_one_linter_hides_no_new_failure_of_another() {
+    let joined = |second: &str| {
+        let output = Untrusted::new(format!("a.py:1:1: old\n{}\n{second}\n", failure_mark(1, 2)));
+        let (tree, command) = Default::default();
+        Observation { sandbox: 1, tree, command, exit_code: 1, timed_out: false, output }
+    };
+    let (base, head) = (joined(""), joined(&failure_mark(2, 2)));
+    assert_eq!(compare_lint(&base, &head).new[0].message.as_data(), "part 2 of 2 of the lint command fails");
+    assert_eq!(compare_lint(&head, &head).new, []);
+}
