@@ -239,6 +239,18 @@ fn the_total_budget_stops_the_eval_and_what_it_cut_short_is_not_graded() {
 }
 
 #[test]
+fn jobs_side_by_side_make_no_call_past_the_cap_and_the_last_call_still_counts() {
+    let mut world = world_with(&["a", "b", "c"]);
+    let model = world.model(by_id);
+    eval(&world, "three", &["-j3", "--max-calls", "2"]).exits(1).says("total budget is spent");
+    assert_eq!(model.requests().len(), 2);
+
+    let ran = eval(&world, "one", &["--max-calls", "4"]);
+    assert_eq!(grades(ran.exits(1)), ["a resolved"]);
+    assert_eq!(model.requests().len(), 2 + 4);
+}
+
+#[test]
 fn shards_merge_repeats_count_and_two_evals_pair() {
     let mut world = world_with(&["a", "b", "wrong"]);
     let _model = world.model(by_id);

@@ -230,7 +230,8 @@ fn going_on_stacks_changes_until_nothing_fails_and_a_cap_stops_it() {
     let model =
         proposing(&mut world, [lift_the_cap(), edit("prompts/implement.md", "bug.", "bug. Generalise.")]);
     let capped = improve(&world, &[&CASES[..], &["--continuous", "--max-calls", "3"]].concat());
-    assert!(rounds(capped.exits(1).says("budget is spent")).is_empty() && model.requests().len() <= 4);
+    assert_eq!(rounds(capped.exits(1).says("budget is spent")), [""; 0]);
+    assert_eq!(model.requests().len(), 3);
 
     let ran = improve(&world, &[&CASES[..], &["--continuous"]].concat());
     assert_eq!(rounds(ran.exits(0).says("no failed run is left")), ["accepted", "accepted"]);

@@ -65,6 +65,7 @@ pub fn settings(flags: &SandboxFlags, models: Models, host: &Host) -> Result<Set
         prices: config.prices,
         prompts: Prompts::load(prompts)?,
         budget: config.budget,
+        shared_budget: None,
         auto_fix: config.auto_fix,
         commits: config.commits,
         signing_key: config.attestation.key.as_deref().map(SigningKey::load).transpose()?,

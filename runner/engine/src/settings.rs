@@ -9,7 +9,7 @@ use runner_record::log::Log;
 use runner_remote::model::{Model, Prices};
 use serde::{Deserialize, Serialize};
 
-use crate::agent::{Agent, AgentSettings};
+use crate::agent::{Agent, AgentSettings, SharedBudget};
 use crate::git::{Identity, Signing};
 use crate::project::CommandOverrides;
 use crate::prompts::Prompts;
@@ -26,6 +26,7 @@ pub struct Settings {
     pub prices: Prices,
     pub prompts: Prompts,
     pub budget: Budget,
+    pub shared_budget: Option<Arc<dyn SharedBudget>>,
     pub auto_fix: RoundLimits,
     pub commits: CommitSettings,
     pub signing_key: Option<SigningKey>,
@@ -38,6 +39,7 @@ impl Settings {
             models: self.models.clone(),
             fallback: self.fallback_model.clone(),
             budget: self.budget,
+            shared_budget: self.shared_budget.clone(),
             prices: self.prices.clone(),
             tuning: *self.prompts.tuning(),
         };

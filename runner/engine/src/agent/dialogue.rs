@@ -114,6 +114,7 @@ impl<'a> Dialogue<'a> {
                 format!("the {} role did not finish in {} model calls", word(self.task.role), self.steps);
             return Err(Stop::Budget { code: "budget_phase_steps", message });
         }
+        agent.admit_call()?;
         let started = Instant::now();
         let reply = tokio::time::timeout(agent.time_left(), self.model.reply(&self.conversation, &agent.log));
         let reply = match reply.await.map_err(|_| agent.ledger().out_of_time())? {

@@ -32,12 +32,23 @@ use perform::Performer;
 use step::PhaseInProgress;
 pub use tuning::Tuning;
 
+/// The reason code of a run that a [`SharedBudget`] cut short.
+pub const BUDGET_TOTAL: &str = "budget_total";
+
+/// A budget that this run has in common with others.
+pub trait SharedBudget: Send + Sync {
+    /// Counts one model call, unless the budget is spent.
+    fn admit_call(&self) -> bool;
+    fn pay(&self, dollars: f64);
+}
+
 pub struct AgentSettings {
     /// A role with no model of its own uses that of `Role::Implement`.
     pub models: BTreeMap<Role, Arc<dyn Model>>,
     /// Takes a phase over from its start when the role's model fails.
     pub fallback: Option<Arc<dyn Model>>,
     pub budget: Budget,
+    pub shared_budget: Option<Arc<dyn SharedBudget>>,
     pub prices: Prices,
     pub tuning: Tuning,
 }
@@ -62,7 +73,8 @@ pub trait Submission: DeserializeOwned {
 /// Why a phase ended with no submission. The sandbox still holds the work so far.
 #[derive(Debug)]
 pub enum Stop {
-    /// `code` is `budget_steps`, `budget_dollars`, `budget_tokens`, `budget_minutes` or `budget_phase_steps`.
+    /// `code` is `budget_steps`, `budget_dollars`, `budget_tokens`, `budget_minutes`, `budget_phase_steps`
+    /// or [`BUDGET_TOTAL`].
     Budget {
         code: &'static str,
         message: String,
@@ -126,6 +138,14 @@ impl Agent {
         self.ledger().check()
     }
 
+    /// Counts a call before it is sent, so that runs side by side cannot each take the last one.
+    fn admit_call(&self) -> Result<(), Stop> {
+        if self.settings.shared_budget.as_ref().is_some_and(|shared| !shared.admit_call()) {
+            return Err(Stop::Budget { code: BUDGET_TOTAL, message: "the total budget is spent".into() });
+        }
+        Ok(())
+    }
+
     pub fn time_left(&self) -> Duration {
         self.ledger().time_left()
     }
@@ -174,6 +194,9 @@ impl Agent {
     fn charge(&self, model: &dyn Model, usage: Usage) -> Option<f64> {
         let dollars = self.dollars(model, usage);
         self.ledger().charge(usage, dollars);
+        if let (Some(shared), Some(dollars)) = (&self.settings.shared_budget, dollars) {
+            shared.pay(dollars);
+        }
         dollars
     }
 

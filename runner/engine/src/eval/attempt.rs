@@ -14,9 +14,9 @@ use runner_remote::model::{Model, Replay};
 use super::folder::Folder;
 use super::grade::Grader;
 use super::origin::Origins;
-use super::{Attempt, Case, Eval, Expect, Grade, Listed, run_dir};
+use super::{Attempt, Case, Eval, Expect, Grade, Listed, run_dir, was_stopped};
 use crate::git::Repo;
-use crate::job::{self, Bug, Destination, Session};
+use crate::job::{self, Bug, Destination};
 use crate::settings::Settings;
 
 /// What makes the runs. Grading is always this process's own work.
@@ -132,9 +132,7 @@ impl Eval<'_> {
     }
 
     async fn run_here(&self, bug: Bug, settings: Settings, dir: &Path) -> Result<Run, Failure> {
-        let destination = Destination::At(dir.to_owned());
-        let mut session = Session::start(Job::Fix, None, destination, settings, self.meter.stop().clone())?;
-        self.meter.follow(&session.id, &session.log);
+        let mut session = self.meter.start(Job::Fix, Destination::At(dir.to_owned()), settings)?;
         let ended = Box::pin(job::fix(bug, &mut session)).await;
         session.close(ended).await
     }
@@ -174,7 +172,7 @@ impl Eval<'_> {
 
 /// Whether a run came to a decision of its own.
 fn is_whole(run: &Run) -> bool {
-    let decided = run.decision().is_some_and(|decision| decision.reason_code != "interrupted");
+    let decided = run.decision().is_some() && !was_stopped(run);
     decided && run.state() == State::Closed && run.failure().is_none()
 }
 

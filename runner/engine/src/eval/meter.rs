@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use runner_record::event::Event;
-use runner_record::log::Log;
+use runner_record::event::Job;
 use runner_record::{Failure, Run};
 use tokio_util::sync::CancellationToken;
 
+use crate::agent::{BUDGET_TOTAL, SharedBudget};
+use crate::job::{Destination, Session};
 use crate::settings::Settings;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -26,7 +27,14 @@ struct Spent {
     runs: BTreeSet<String>,
 }
 
-/// Stops every run once a cap is reached, so a cap is passed by at most one call for each job.
+impl Spent {
+    fn reaches(&self, caps: Caps) -> bool {
+        caps.dollars.is_some_and(|cap| self.dollars >= cap) || caps.calls.is_some_and(|cap| self.calls >= cap)
+    }
+}
+
+/// No call starts once a cap is reached. A call's price comes with its reply, so the dollars may be passed
+/// by one call for each job.
 #[derive(Clone)]
 pub struct Meter {
     caps: Caps,
@@ -55,7 +63,7 @@ impl Meter {
         Ok(meter)
     }
 
-    /// Cancelled by a spent budget or an interruption.
+    /// Cancelled by a spent budget or an interruption, when no new run should start.
     pub fn stop(&self) -> &CancellationToken {
         &self.stop
     }
@@ -66,8 +74,7 @@ impl Meter {
     }
 
     pub fn is_spent(&self) -> bool {
-        let Caps { dollars, calls } = self.left();
-        dollars.is_some_and(|left| left <= 0.0) || calls == Some(0)
+        self.spent().reaches(self.caps)
     }
 
     pub fn left(&self) -> Caps {
@@ -78,15 +85,12 @@ impl Meter {
         }
     }
 
-    /// Counts each model call of a run as it is made.
-    pub fn follow(&self, run_id: &str, log: &Log) {
-        self.spent().runs.insert(run_id.to_owned());
-        let meter = self.clone();
-        log.watch(move |entry| {
-            if let Event::ModelReplied(reply) = &entry.event {
-                meter.charge(1, reply.dollars);
-            }
-        });
+    /// Starts a run on this budget. It ends at the first call that is refused, so no paid reply is lost.
+    pub fn start(&self, job: Job, destination: Destination, settings: Settings) -> Result<Session, Failure> {
+        let settings = Settings { shared_budget: Some(Arc::new(self.clone())), ..settings };
+        let session = Session::start(job, None, destination, settings, self.interruption.clone())?;
+        self.spent().runs.insert(session.id.clone());
+        Ok(session)
     }
 
     /// Counts runs that another process made.
@@ -103,12 +107,14 @@ impl Meter {
     }
 
     fn charge(&self, calls: u32, dollars: Option<f64>) {
-        {
-            let mut spent = self.spent();
-            spent.calls = spent.calls.saturating_add(calls);
-            spent.dollars += dollars.unwrap_or(0.0);
-        }
-        if self.is_spent() {
+        let mut spent = self.spent();
+        spent.calls = spent.calls.saturating_add(calls);
+        spent.dollars += dollars.unwrap_or(0.0);
+        self.stop_if_reached(&spent);
+    }
+
+    fn stop_if_reached(&self, spent: &Spent) {
+        if spent.reaches(self.caps) {
             self.stop.cancel();
         }
     }
@@ -116,4 +122,23 @@ impl Meter {
     fn spent(&self) -> MutexGuard<'_, Spent> {
         self.spent.lock()
     }
+}
+
+impl SharedBudget for Meter {
+    fn admit_call(&self) -> bool {
+        let mut spent = self.spent();
+        let is_admitted = !spent.reaches(self.caps);
+        spent.calls = spent.calls.saturating_add(is_admitted.into());
+        self.stop_if_reached(&spent);
+        is_admitted
+    }
+
+    fn pay(&self, dollars: f64) {
+        self.charge(0, Some(dollars));
+    }
+}
+
+/// Such a run says nothing of the engine.
+pub fn was_stopped(run: &Run) -> bool {
+    run.decision().is_some_and(|decision| ["interrupted", BUDGET_TOTAL].contains(&&*decision.reason_code))
 }

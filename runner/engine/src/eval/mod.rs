@@ -17,7 +17,7 @@ pub use attempt::{Engine, Replies};
 pub use case::{Case, Expect};
 pub use case_file::{Listed, Shard, read_cases};
 pub use folder::{PAGE, PREDICTIONS, REPORT, merge, open, run_dir};
-pub use meter::{Caps, Meter};
+pub use meter::{Caps, Meter, was_stopped};
 pub use report::{Attempt, Grade, Report, Setup, Summary};
 pub use statistics::{Comparison, Rate};
 pub use validate::validate;

@@ -13,7 +13,7 @@ use super::round::Standing;
 use super::trace::Trace;
 use super::{Improve, Progress, Workflow};
 use crate::eval::{self, Case, Listed};
-use crate::job::{self, Bug, Destination, Session};
+use crate::job::{self, Bug, Destination};
 
 const MAX_TRACES: usize = 20;
 const MAX_DEPTH: usize = 6;
@@ -59,9 +59,11 @@ impl Improve<'_> {
             self.run_workflow(workflow, &gathered.join("workflow")).await?;
         }
         for issue in &self.sources.issues {
-            let (destination, stop) = (Destination::Under(gathered.clone()), self.meter.stop().clone());
-            let mut session = Session::start(Job::Fix, None, destination, incumbent.settings.clone(), stop)?;
-            self.meter.follow(&session.id, &session.log);
+            if self.meter.stop().is_cancelled() {
+                return Err(super::stopped());
+            }
+            let destination = Destination::Under(gathered.clone());
+            let mut session = self.meter.start(Job::Fix, destination, incumbent.settings.clone())?;
             (self.progress)(Progress::Run(&session.log));
             let ended =
                 Box::pin(job::fix(Bug::Issue { issue: issue.clone(), source: None }, &mut session)).await;
@@ -133,7 +135,7 @@ fn failed_runs<'a>(folders: impl Iterator<Item = &'a PathBuf>) -> Vec<Trace> {
         let (grade, result) =
             (grades.get(dir).copied().filter(|grade| grade.is_right().is_some()), run.result());
         let is_right = grade.and_then(eval::Grade::is_right).unwrap_or(result.outcome.passed());
-        let counts = matches!(run.start().job, Job::Fix | Job::Gate) && result.reason_code != "interrupted";
+        let counts = matches!(run.start().job, Job::Fix | Job::Gate) && !eval::was_stopped(&run);
         (counts && !is_right && ids.insert(run.start().run_id.clone())).then_some(Trace { run, grade })
     };
     dirs.iter().filter_map(failed).take(MAX_TRACES).collect()

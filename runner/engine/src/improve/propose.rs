@@ -106,9 +106,7 @@ impl Improve<'_> {
     ) -> Result<(Proposal, ChangeSet), Failure> {
         // The built-in tuning, since the incumbent's may be the very fault.
         let settings = Settings { prompts: Prompts::load(None)?, ..self.settings.clone() };
-        let stop = self.meter.stop().clone();
-        let session = Session::start(Job::Improve, None, Destination::At(dir.to_owned()), settings, stop)?;
-        self.meter.follow(&session.id, &session.log);
+        let session = self.meter.start(Job::Improve, Destination::At(dir.to_owned()), settings)?;
         (self.progress)(Progress::Run(&session.log));
         match Box::pin(self.converse(tree, traces, memory, &session)).await {
             Ok((proposal, changes)) => {

@@ -72,7 +72,7 @@ impl Trial {
         let server = FakeModel::start(wire, script);
         let (fallback, budget, prices, tuning) = Default::default();
         let models = BTreeMap::from([(Role::Implement, model(&server))]);
-        let mut settings = AgentSettings { models, fallback, budget, prices, tuning };
+        let mut settings = AgentSettings { models, fallback, budget, shared_budget: None, prices, tuning };
         adjust(&mut settings);
         let (log, events) = (Log::unsaved(), Arc::new(Mutex::new(Vec::new())));
         let seen = events.clone();
