@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 use walkdir::WalkDir;
 
+use super::with_cost;
 use crate::linux::processes::{self, Process};
 
 /// Free space also moves for other programs, and could hide our growth, so a count is made this often anyway.
@@ -63,9 +64,10 @@ impl Disk {
         if !is_due {
             return false;
         }
-        (self.counted, self.fallen) = (self.count(), 0);
-        self.earliest_count = Instant::now() + now.elapsed() * 2;
-        self.routine_count = Instant::now() + ROUTINE.max(now.elapsed() * 100);
+        let (counted, cost) = with_cost(|| self.count());
+        (self.counted, self.fallen) = (counted, 0);
+        self.earliest_count = Instant::now() + cost * 2;
+        self.routine_count = Instant::now() + ROUTINE.max(cost * 100);
         self.counted >= allowed
     }
 

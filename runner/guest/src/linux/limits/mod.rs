@@ -9,13 +9,16 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub use disk::Disk;
+use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::statfs::statfs;
+use nix::sys::wait::waitpid;
+use nix::time::ClockId;
 use nix::unistd::Pid;
 
 use super::processes::{self, Process};
-use super::{Result, Step};
+use super::{Result, Step, sys};
 use crate::protocol::{Limit, Limits};
 
 const OPEN_FILES: u64 = 65_536;
@@ -122,9 +125,7 @@ impl Watch {
 
     /// Says whether the sandbox is over a limit that only killing enforces.
     pub fn look(&mut self) -> bool {
-        let started = Instant::now();
-        let over_memory = self.look_at_processes();
-        let cost = started.elapsed();
+        let (over_memory, cost) = with_cost(|| self.look_at_processes(false));
         let over_disk = self.disk.is_over(false);
         self.note(Limit::Disk, over_disk);
         self.next_look = Instant::now() + self.pause().max(cost * 20);
@@ -133,7 +134,7 @@ impl Watch {
 
     /// To be called before what the command left is killed.
     pub fn command_ended(&mut self, exit_code: i32) -> Vec<Limit> {
-        self.look_at_processes();
+        self.look_at_processes(true);
         let out_of_memory = self.counters.memory.as_mut().is_some_and(Counter::rose);
         let out_of_shared = exit_code != 0 && statfs("/dev/shm").is_ok_and(|shm| shm.blocks_free() == 0);
         self.note(Limit::Memory, out_of_memory || out_of_shared);
@@ -158,18 +159,27 @@ impl Watch {
         if self.relies_on_looks() { FAST_LOOK } else { SLOW_LOOK }
     }
 
-    fn look_at_processes(&mut self) -> bool {
+    fn look_at_processes(&mut self, is_last: bool) -> bool {
         if !self.relies_on_looks() {
             return false;
         }
         let all = processes::list();
         let tasks = 1 + all.iter().map(|process| process.threads).sum::<u64>();
-        // At the limit some tasks are always on their way out, so it is seldom seen exactly.
-        let nearly_all = self.limits.processes - self.limits.processes / 16;
-        self.note(Limit::Processes, self.counters.processes.is_none() && tasks >= nearly_all);
+        self.note(
+            Limit::Processes,
+            self.counters.processes.is_none() && self.is_out_of_tasks(tasks, is_last),
+        );
         let over = self.counters.memory.is_none() && self.is_over_memory(&all);
         self.note(Limit::Memory, over);
         over
+    }
+
+    fn is_out_of_tasks(&self, seen: u64, is_last_look: bool) -> bool {
+        // At the limit some tasks are always on their way out, so it is seldom seen exactly.
+        let nearly_all = self.limits.processes - self.limits.processes / 16;
+        // Each task may be in a fork, whose child counts toward the limit before /proc shows it.
+        seen >= nearly_all
+            || (is_last_look && seen * 2 >= nearly_all && kernel_counts_at_least(nearly_all) == Ok(true))
     }
 
     /// Resident sizes count shared pages many times, so they only tell when the exact figure is worth its cost.
@@ -183,6 +193,28 @@ impl Watch {
         let shares = all.iter().map(|process| share_of_memory(process.pid).unwrap_or((resident(process), 0)));
         let (private, shared) = shares.fold((0, 0), |sum, share| (sum.0 + share.0, sum.1 + share.1));
         private + shared.max(shm) >= self.limits.memory
+    }
+}
+
+/// The cost is processor time: a wait for a busy machine must not put off the next look.
+fn with_cost<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let used = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from);
+    let before = used();
+    (work(), used().saturating_sub(before))
+}
+
+/// Tries a fork under a limit of `tasks`, since the kernel tells its count in no other way.
+fn kernel_counts_at_least(tasks: u64) -> nix::Result<bool> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NPROC)?;
+    setrlimit(Resource::RLIMIT_NPROC, tasks.min(soft), hard)?;
+    let forked = sys::fork();
+    if forked == Ok(None) {
+        std::process::exit(0);
+    }
+    setrlimit(Resource::RLIMIT_NPROC, soft, hard)?;
+    match forked {
+        Ok(child) => waitpid(child, None).map(|_| false),
+        Err(error) => Ok(error == Errno::EAGAIN),
     }
 }
 
