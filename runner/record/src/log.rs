@@ -124,6 +124,13 @@ impl Writer {
     }
 }
 
+impl Drop for Writer {
+    /// Closing would not do: a process that is just being started holds a copy of the descriptor.
+    fn drop(&mut self) {
+        let _ = self.file.as_ref().map(File::unlock);
+    }
+}
+
 fn chain(previous_hash: &str, line_before_hash: &str) -> String {
     sha256([previous_hash, line_before_hash].concat().as_bytes())
 }

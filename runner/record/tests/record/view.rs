@@ -89,10 +89,6 @@ fn a_run_that_died_after_its_decision_is_not_verified() {
     assert_eq!(Run::open(&dir).unwrap().state(), State::Running);
     assert_eq!(failures(&dir, &Options { closed: false, ..alone() }), "");
     drop(log);
-    // A process that another test is starting holds a copy of the lock for a moment.
-    while runner_record::log::is_being_written(&dir) {
-        std::thread::yield_now();
-    }
 
     let run = Run::open(&dir).unwrap();
     let result = run.result();
