@@ -62,14 +62,14 @@ pub(crate) fn parse(patch: &str) -> Vec<FileDiff<'_>> {
     files
 }
 
-/// The bytes of the lines that a patch adds.
-pub(crate) fn added_bytes(patch: &[u8]) -> u64 {
+/// The bytes of the lines that a patch adds or removes.
+pub(crate) fn changed_bytes(patch: &[u8]) -> u64 {
     let mut in_hunks = false;
-    let added = patch.split(|&byte| byte == b'\n').filter(|line| {
+    let changed = patch.split(|&byte| byte == b'\n').filter(|line| {
         in_hunks = line.starts_with(b"@@ -") || (in_hunks && !line.starts_with(b"diff --git "));
-        in_hunks && line.starts_with(b"+")
+        in_hunks && matches!(line.first(), Some(b'+' | b'-'))
     });
-    added.map(|line| line.len() as u64 - 1).sum()
+    changed.map(|line| line.len() as u64 - 1).sum()
 }
 
 /// The second of `a/old b/new`, where a name may hold spaces, or be quoted as in C.

@@ -19,7 +19,7 @@ use crate::{Run, diff};
 #[derive(Default)]
 pub(super) struct ModelChange {
     pub paths: BTreeSet<String>,
-    /// Of the lines added. The folder does not tell these from an author's own, so for `gate` it is 0.
+    /// Of the lines added or removed. The folder does not tell these from an author's own, so for `gate` it is 0.
     pub bytes: u64,
 }
 
@@ -111,7 +111,7 @@ impl<'a> Change<'a> {
         let paths = self.paths(&git)?;
         if self.run.start().job == Job::Fix {
             by_model.paths = paths.iter().map(|path| lossy(path)).collect();
-            by_model.bytes = diff::added_bytes(&self.patch);
+            by_model.bytes = diff::changed_bytes(&self.patch);
         }
         match (self.agree(&git, &paths, by_model), &options.repo) {
             (Err(Doubt::Unknown(_)), Some(repo)) => {

@@ -78,6 +78,6 @@ fn patch(change: &ModelChange, rules: &Patch, whose: &str) -> Result<(), Doubt> 
     let bytes = change.bytes;
     ensure(
         bytes <= max_bytes.bytes(),
-        format!("the patch adds {bytes} bytes, and {whose} allows {max_bytes}"),
+        format!("the patch changes {bytes} bytes, and {whose} allows {max_bytes}"),
     )
 }

@@ -206,7 +206,7 @@ fn the_readers_policy_must_hold_too() {
         (&format!("models.prompts = ['{}']", "ab".repeat(32)), "the prompt implement.md"),
         ("patch.protected = ['tests/']", "touches tests/test_mean.py"),
         ("patch.max_files = 1", "changes 2 files"),
-        ("patch.max_bytes = '20B'", "adds 88 bytes"),
+        ("patch.max_bytes = '20B'", "changes 125 bytes"),
     ] {
         assert_fails(&dir, &with_policy(file), "policy", why);
     }
