@@ -78,6 +78,15 @@ fn one_issue_run_twice_gives_one_pull_request_and_overwrites_nothing() {
 }
 
 #[test]
+fn a_pull_request_that_another_run_opens_meanwhile_is_no_rival() {
+    let mut hosted = Hosted::new();
+    let first = hosted.fix_and_publish();
+    hosted.github.world().faults.pulls_appear_with_timeline = true;
+    assert_eq!(hosted.publish(&first, &[]).verified().json()["pull_request"], first.json()["pull_request"]);
+    assert!(!hosted.github.world().faults.pulls_appear_with_timeline);
+}
+
+#[test]
 fn two_runs_published_at_once_give_one_pull_request() {
     let mut hosted = Hosted::new();
     let first = hosted.fix(&[]);

@@ -123,6 +123,11 @@ impl Publisher {
         let Candidate { upstream, access, branch, commit, .. } = candidate;
         let open = self.github.open_pulls(&upstream.name).await?;
         let mut found = obstacles::of_repository(upstream, &access.viewer);
+        // Before our own is looked for, or one that another run opens meanwhile would pass for a rival's.
+        let rival = match candidate.issue() {
+            Some(at) => obstacles::rival(&self.github, &at, &open, None).await,
+            None => None,
+        };
         match branch.own_pull(&self.github, &upstream.name, access, &open, Some(commit)).await? {
             Some(pull) if pull.is_open() => return self.add_to(pull, candidate, &found, confirm).await,
             Some(pull) if pull.is_merged() && pull.head.sha == *commit => {
@@ -132,8 +137,8 @@ impl Publisher {
         }
         if let Some(at) = candidate.issue() {
             found.extend(obstacles::of_issue(&at, &self.github.issue(&at).await?.1, &access.viewer));
-            found.extend(obstacles::rival(&self.github, &at, &open, None).await);
         }
+        found.extend(rival);
         obstacles::require_none(&found, &self.job.wishes)?;
 
         let action = format!(

@@ -105,8 +105,10 @@ impl World {
             }
             ("PATCH", ["issues", "comments", id]) => self.write_comment(request, number(id) as usize, 200),
             ("GET", ["issues", issue, "timeline"]) if !self.faults.no_timeline => {
+                self.faults.pulls_appear_with_timeline = false;
                 self.timeline(request, name, number(issue))
             }
+            ("GET", ["pulls"]) if self.faults.pulls_appear_with_timeline => Response::json(200, json!([])),
             ("GET", ["pulls"]) => self.list_pulls(request, name),
             ("POST", ["pulls"]) => self.open_pull(&request.json(), name),
             _ => self

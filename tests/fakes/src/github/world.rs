@@ -89,6 +89,8 @@ pub struct Faults {
     pub no_fork_collab: bool,
     pub sync_refused: bool,
     pub no_timeline: bool,
+    /// No pull request is listed until a timeline is read, as if they were all opened just then.
+    pub pulls_appear_with_timeline: bool,
     pub interruptions: Vec<Interruption>,
 }
 
