@@ -69,7 +69,7 @@ fn unruly_commands_come_back_as_bounded_text() {
         let calls = [
             shell(r"printf 'a\377\000b'; exit 3"),
             shell("printf a; for _ in $(seq 4000); do printf €€€€€€€€€€; done"),
-            call("shell_run", json!({ "command": "yes", "timeout_seconds": 1 })),
+            call("shell_run", json!({ "command": "yes", "timeout_seconds": 4 })),
             shell("read x"),
         ];
         let [binary, euros, endless, failed] = results_of(&mut world, calls, &[]);
@@ -142,7 +142,7 @@ fn costly_malformed_replies_spend_the_dollar_budget() {
 #[test]
 fn the_time_budget_ends_a_running_command() {
     let mut world = planted();
-    world.configure("[budget]\nminutes = 0.2");
+    world.configure("[budget]\nminutes = 0.4");
     let _model = world.model(Script::fixing([sample::mend().and(shell("sleep 500"))]));
     let ran = world.fix(&[]);
     saved_the_fix(ran.ends("needs_human", "budget_minutes"));

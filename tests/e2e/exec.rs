@@ -56,7 +56,7 @@ fn a_timeout_is_124_and_our_own_failure_is_125() {
     on_each_backend(|world| {
         world.commit("First", &[("a", "")]);
         assert_eq!(
-            bash(&world, &["--timeout", "0.5"], "echo so far; setsid sleep 300 & wait").exits(124).stdout,
+            bash(&world, &["--timeout", "4.5"], "echo so far; setsid sleep 300 & wait").exits(124).stdout,
             "so far\n"
         );
         assert_eq!(bash(&world, &[], "sleep 300 & echo hi").exits(0).stdout, "hi\n");

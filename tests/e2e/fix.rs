@@ -117,7 +117,6 @@ fn a_reproduction_that_passes_on_the_base_proves_nothing() {
 fn other_false_reproductions_prove_nothing() {
     let mut world = planted();
     world.configure("[auto_fix]\ntest = 0\n");
-    world.write("policy.toml", "[limits]\nseconds = 2\n");
     let hangs_on_base = "source calc.sh; test $(add 2 3) = 5 || sleep 60";
     let table = [
         (submit_fix(sample::REPRO, &[]), "could not start"),
@@ -127,6 +126,7 @@ fn other_false_reproductions_prove_nothing() {
         (submit_fix(sample::REPRO, &["tests", "calc.sh"]), "no fix to prove"),
     ];
     for (submission, why) in table {
+        world.write("policy.toml", if why == "timed out" { "limits.seconds = 2" } else { "" });
         let _model = world.model(Script::fixing([mend(), add_test(), submission]));
         world.fix(&["--policy", "policy.toml"]).ends("needs_human", "proof_failed").says(why);
     }

@@ -37,8 +37,9 @@ impl World {
             let usual = std::env::home_dir().unwrap_or_default().join(folder);
             world.set(variable, std::env::var(variable).unwrap_or(usual.display().to_string()));
         }
-        let config =
-            "[user]\nname = Test Operator\nemail = operator@example.invalid\n[init]\ndefaultBranch = main\n";
+        // Git's maintenance would go on changing a repository after the commit that set it off.
+        let config = "[user]\nname = Test Operator\nemail = operator@example.invalid\n\
+                      [init]\ndefaultBranch = main\n[maintenance]\nauto = false\n";
         world.write("home/.gitconfig", config);
         world.set("HOME", world.path("home").display().to_string());
         world.set("GIT_CONFIG_NOSYSTEM", "1");

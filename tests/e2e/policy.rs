@@ -21,7 +21,8 @@ fn each_limit_stops_a_command_that_the_default_lets_through() {
                 "python3 -c 'import subprocess as s; [p.wait() for p in [s.Popen([\"sleep\", \"1\"]) for _ in range(48)]]'",
             ),
             ("seconds", "1", "sleep 2"),
-            ("disk", "'4M'", "for n in {1..12}; do head -c 1M /dev/zero > /tmp/$n; done; sleep 3"),
+            // Long enough for the routine count, since another test's deletions can hide the fall in free space.
+            ("disk", "'4M'", "for n in {1..12}; do head -c 1M /dev/zero > /tmp/$n; done; sleep 12"),
         ] {
             exec(&world, "", &[], script).exits(0);
             let limited = exec(&world, &format!("limits.{key} = {value}"), &[], script);
@@ -32,13 +33,14 @@ fn each_limit_stops_a_command_that_the_default_lets_through() {
 
 #[test]
 fn cpus_bounds_what_a_command_can_use() {
-    // Either the command sees one CPU, or two busy processes get no more than about one.
+    // Either the command sees one CPU, or two busy processes get about a fifth of one. A whole CPU would
+    // prove nothing, since a busy machine gives no more than that with no limit at all.
     let script = "TIMEFORMAT=%P; nproc; spin() { timeout 1 bash -c 'while :; do :; done' || :; }
         { time { spin & spin; wait; }; } 2>&1";
     on_each_backend(|world| {
-        let ran = exec(&world, "limits.cpus = 1", &[], script);
+        let ran = exec(&world, "limits.cpus = 0.2", &[], script);
         let figures: Vec<f64> = ran.exits(0).stdout.lines().map(|line| line.parse().unwrap()).collect();
-        assert!(figures[0] == 1.0 || figures[1] < 130.0, "{figures:?}");
+        assert!(figures[0] == 1.0 || figures[1] < 30.0, "{figures:?}");
     });
 }
 

@@ -60,7 +60,12 @@ pub fn write(root: &Path, name: impl AsRef<OsStr>, bytes: impl AsRef<[u8]>) {
 }
 
 pub fn git(dir: &Path, args: &[&str]) -> String {
-    let settings = ["user.name=Test", "user.email=test@example.com", "protocol.file.allow=always"];
+    let settings = [
+        "user.name=Test",
+        "user.email=test@example.com",
+        "protocol.file.allow=always",
+        "maintenance.auto=false",
+    ];
     let mut git = Command::new("git");
     git.env_clear().envs(env()).env("GIT_CONFIG_NOSYSTEM", "1").current_dir(dir);
     let output = git.args(settings.iter().flat_map(|setting| ["-c", setting])).args(args).output().unwrap();

@@ -111,7 +111,14 @@ impl Sample {
         let mut git = Command::new("git");
         git.env_clear().envs(env()).env("GIT_CONFIG_NOSYSTEM", "1").current_dir(self.repo());
         let output = git
-            .args(["-c", "user.name=Test", "-c", "user.email=test@example.com"])
+            .args([
+                "-c",
+                "user.name=Test",
+                "-c",
+                "user.email=test@example.com",
+                "-c",
+                "maintenance.auto=false",
+            ])
             .args(args)
             .output()
             .unwrap();

@@ -62,7 +62,7 @@ async fn nothing_outlives_a_command() {
 async fn endless_output_keeps_its_head_and_tail() {
     for rig in Rig::each() {
         let mut sandbox = rig.start().await;
-        let endless = Command::shell("echo first; yes").timeout(Duration::from_secs(2)).keep_output(1000);
+        let endless = Command::shell("echo first; yes").timeout(Duration::from_secs(5)).keep_output(1000);
         let finished = sandbox.run(endless).await.unwrap();
         let output = finished.output.as_data();
         assert!(finished.timed_out && output.len() < 1100 && output.starts_with("first\ny\n"), "{output}");

@@ -76,12 +76,17 @@ async fn a_disk_hog_is_stopped_even_with_split_or_deleted_files() {
 
 #[tokio::test]
 async fn time_and_output_name_their_keys_only_when_the_policy_set_them() {
-    for rig in Rig::each_with("limits = { seconds = 3, output = '1KiB' }") {
+    for rig in Rig::each_with("limits.seconds = 3") {
         let mut sandbox = rig.start().await;
         let mut run = async |command: Command| sandbox.run(command).await.unwrap();
         let slow = || Command::shell("sleep 60");
         assert_eq!(limits_named(&run(slow().timeout(Duration::from_secs(600))).await), ["limits.seconds"]);
         assert_eq!(run(slow().timeout(Duration::from_millis(50))).await.refusals, []);
+        sandbox.close().await;
+    }
+    for rig in Rig::each_with("limits.output = '1KiB'") {
+        let mut sandbox = rig.start().await;
+        let mut run = async |command: Command| sandbox.run(command).await.unwrap();
         assert_eq!(limits_named(&run(Command::shell("seq 1000").keep_output(9999)).await), ["limits.output"]);
         assert_eq!(run(Command::shell("seq 1000").keep_output(100)).await.refusals, []);
         sandbox.close().await;

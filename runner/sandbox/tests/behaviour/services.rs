@@ -1,6 +1,6 @@
 use runner_sandbox::Command;
 
-use crate::rig::{OTHER_PROCESSES, Rig, Shorthand, skip};
+use crate::rig::{OTHER_PROCESSES, Rig, Shorthand, eventually, skip};
 
 const SERVER: &str = "echo $$ >>/tmp/starts; exec python3 -m http.server --bind 127.0.0.1 8000";
 const ANSWERS: &str = ": </dev/tcp/127.0.0.1/8000";
@@ -11,6 +11,11 @@ async fn services_outlive_commands_and_nothing_else_does() {
         let mut sandbox = rig.start().await;
         sandbox.start_service(SERVER, Some(ANSWERS)).await.unwrap();
         sandbox.start_service("(setsid tail -f /dev/null &)", None).await.unwrap();
+        eventually("the service has detached", async || {
+            let names = sandbox.sh(OTHER_PROCESSES).await.output;
+            names.as_data().contains("tail") && !names.as_data().contains("bash")
+        })
+        .await;
         let before = sandbox.ok(OTHER_PROCESSES).await;
         assert!(before.contains("tail") && before.contains("python"), "{before}");
 
@@ -54,18 +59,19 @@ async fn a_service_that_ends_during_its_check_keeps_its_exit_code() {
 
 #[tokio::test]
 async fn a_service_that_fails_says_why() {
-    for rig in Rig::each_with("limits.seconds = 2") {
-        let mut sandbox = rig.start().await;
-        for (command, expected) in
-            [("echo no licence; exit 7", "exit code 7\nno licence"), ("sleep 300", "not ready in 2 s")]
-        {
+    for (policy, command, expected) in [
+        ("", "echo no licence; exit 7", "exit code 7\nno licence"),
+        ("limits.seconds = 2", "sleep 300", "not ready in 2 s"),
+    ] {
+        for rig in Rig::each_with(policy) {
+            let mut sandbox = rig.start().await;
             let failure = sandbox.start_service(command, Some("false")).await.unwrap_err();
             assert!(
                 failure.code == "service_failed" && failure.message.as_data().contains(expected),
                 "{failure:?}"
             );
+            sandbox.close().await;
         }
-        sandbox.close().await;
     }
 }
 

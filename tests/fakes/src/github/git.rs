@@ -27,6 +27,7 @@ fn git(dir: &Path) -> Command {
     git.current_dir(dir).env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
     git.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_CONFIG_GLOBAL", "/dev/null")]);
     git.args(["-c", "user.name=Maintainer", "-c", "user.email=maintainer@example.com"]);
+    git.args(["-c", "maintenance.auto=false", "-c", "receive.autogc=false"]);
     git
 }
 
