@@ -61,7 +61,6 @@ fn sort_failures(base: &TestResults, head: &TestResults, comparison: &mut Compar
         }
     }
     if head.unnamed.failed > 0 {
-        let failed = |results: &TestResults| results.tally.map_or(0, |tally| tally.failed);
         if failed(head) > failed(base) && base.trouble.is_none() {
             comparison.new_failures.push(unnamed(head.unnamed.failed));
         } else {
@@ -77,22 +76,39 @@ fn sort_failures(base: &TestResults, head: &TestResults, comparison: &mut Compar
     } else if head.clipped && head.exit_code != 0 && comparison.new_failures.is_empty() {
         comparison.indistinguishable = true;
     }
-    if comparison.clean()
-        && let Some(part) = head.failed_parts.first_new_since(&base.failed_parts)
-    {
-        comparison.new_failures.push(Untrusted::new(format!("{part} of the test command")));
+    if comparison.clean() {
+        comparison.new_failures.extend(worse_in_sum(base, head).map(Untrusted::new));
     }
+}
+
+/// A name can be misread, and a test that already fails can fail in more ways, so the totals have a say too.
+fn worse_in_sum(base: &TestResults, head: &TestResults) -> Option<String> {
+    if let Some(part) = head.failed_parts.first_new_since(&base.failed_parts) {
+        Some(format!("{part} of the test command"))
+    } else if failed(head) > failed(base) {
+        Some(format!("the runner's count of failures, which rose from {} to {}", failed(base), failed(head)))
+    } else {
+        (base.exit_code == 0 && head.exit_code != 0)
+            .then(|| format!("the test command, which now exits with {}", head.exit_code))
+    }
+}
+
+fn failed(results: &TestResults) -> u32 {
+    results.tally.map_or(0, |tally| tally.failed)
 }
 
 /// Tests that the base ran, and that the head lacks or skips.
 fn find_losses(base: &TestResults, head: &TestResults, comparison: &mut Comparison) {
     let after = by_name(head, family, false);
+    // jest names no test of a file that is wholly skipped.
+    let names_all =
+        head.unnamed.passed == 0 && head.unnamed.failed == 0 && head.unnamed.skipped <= base.unnamed.skipped;
     for (name, then) in by_name(base, family, false) {
         let now = after.get(name).copied().unwrap_or_default();
         let ran = |tally: Tally| tally.total() - tally.skipped;
         if now.skipped > then.skipped && ran(now) < ran(then) {
             comparison.newly_skipped.push(Untrusted::new(name));
-        } else if now.total() < then.total() && head.unnamed.total() == 0 {
+        } else if now.total() < then.total() && names_all {
             comparison.vanished.push(Untrusted::new(name));
         }
     }
@@ -108,8 +124,10 @@ fn find_losses(base: &TestResults, head: &TestResults, comparison: &mut Comparis
     }
 }
 
-/// A test's name less its parameters, which may be random or hold the date.
+/// A test's name less its parameters, which may be random or hold the date, and less the file that ava puts
+/// in front once there are two.
 fn family(name: &str) -> &str {
+    let name = name.rsplit(" › ").next().unwrap_or(name);
     name.split_once('[')
         .filter(|(test, _)| name.ends_with(']') && !test.is_empty())
         .map_or(name, |(test, _)| test)

@@ -111,8 +111,12 @@ fn diagnostics(text: &str) -> Vec<Diagnostic> {
             found.push(Diagnostic::new(heading.0, heading.1, message));
         } else if let Some([number, message, _]) =
             parts(regex!(r"^\s+([0-9]+):[0-9]+\s+((?:error|warning)\s.*)"))
+                .or_else(|| parts(regex!(r"^\s+[✖⚠]\s+([0-9]+):[0-9]+\s+(.*)")))
         {
             found.push(Diagnostic::new(heading.0, Some(number), message));
+        } else if let Some(file) = regex!(r"^  (\S+):[0-9]+:[0-9]+$|^(/[^:]+\.\w+)$").captures(line) {
+            // As xo and ESLint write it.
+            heading = (file.extract::<1>().1[0], None);
         } else if let Some([file, number, message]) = parts(regex!(
             r"^\s*(?:\[[A-Z]+\] |vet: )?([^\s:(]*[A-Za-z][^\s:(]*)(?::\[?|\()([0-9]+)(?:[:,][0-9]+)*[:)\] ]:?\s*(.*)"
         )) {

@@ -34,6 +34,7 @@ pub struct TestResults {
     unnamed: Tally,
     /// Results may be missing from the middle.
     clipped: bool,
+    crashed_in_test: bool,
     /// Why the command failed, where no failed test is the reason.
     trouble: Option<&'static str>,
     failed_parts: FailedParts,
@@ -51,6 +52,7 @@ pub fn parse(output: &Untrusted, reports: &[Untrusted], exit_code: i32) -> TestR
         tally: None,
         unnamed: Tally::default(),
         clipped,
+        crashed_in_test: false,
         trouble: None,
         failed_parts: FailedParts::read(&text),
     };
@@ -59,6 +61,7 @@ pub fn parse(output: &Untrusted, reports: &[Untrusted], exit_code: i32) -> TestR
         results.tally = Some(results.tally.unwrap_or_default() + reading.tally());
         results.unnamed = results.unnamed + reading.unnamed();
         unfinished |= reading.unfinished;
+        results.crashed_in_test |= reading.crashed_in_test;
         results.cases.extend(reading.cases);
     }
     if results.tally.is_none() && !clipped && says_no_tests(&text) {
@@ -83,10 +86,11 @@ impl TestResults {
         self.tally.map(|tally| tally.passed > 0 || failed)
     }
 
-    /// No test ran, or the code did not compile and no test failed.
+    /// No test started, or the code did not compile and no test failed.
     pub fn failed_before_any_test(&self) -> bool {
         let some_test_failed = self.cases.iter().any(|case| case.status == Status::Failed);
-        self.ran_tests() == Some(false) || self.trouble == Some(DOES_NOT_COMPILE) && !some_test_failed
+        self.ran_tests() == Some(false) && !self.crashed_in_test
+            || self.trouble == Some(DOES_NOT_COMPILE) && !some_test_failed
     }
 
     /// The command succeeded, no test failed, and it is not known to have run none.
@@ -158,9 +162,9 @@ fn unnamed(count: u32) -> Untrusted {
     Untrusted::new(format!("{count} that the output does not name"))
 }
 
-/// pytest under `-x`, and cargo without `--no-fail-fast`.
+/// pytest under `-x`, cargo without `--no-fail-fast`, and Maven where a module needs one that failed.
 fn stopped_at_a_failure(text: &str) -> bool {
-    regex!(r"(?m)^!+ stopping after [0-9]+ failures? !+$").is_match(text)
+    regex!(r"(?m)^!+ stopping after [0-9]+ failures? !+$|^\[INFO\] .* SKIPPED$").is_match(text)
         || regex!(r"(?m)^error: test failed, to rerun pass").is_match(text)
             && !regex!(r"(?m)^error: [0-9]+ targets? failed").is_match(text)
 }

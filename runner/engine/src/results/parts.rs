@@ -1,5 +1,5 @@
-//! Which parts of a joined command failed. Without this, an old failure in one project would hide a new one
-//! in another whose output cannot be parsed.
+//! Which parts of a joined command failed, and which of cargo's targets. Without this, an old failure in one
+//! would hide a new one in another whose output cannot be parsed.
 
 use regex::regex;
 
@@ -14,8 +14,10 @@ pub(super) struct FailedParts(Vec<String>);
 
 impl FailedParts {
     pub fn read(text: &str) -> Self {
-        let marks = regex!(r"(?m)\[(part [0-9]{1,4} of [0-9]{1,4}) failed\]$").captures_iter(text);
-        Self(marks.take(10_000).map(|mark| mark[1].to_owned()).collect())
+        let marks = regex!(
+            r"(?m)\[(part [0-9]{1,4} of [0-9]{1,4}) failed\]$|^    (`(?:-p \S+ )?--(?:lib|doc|(?:test|bin|example|bench) \S+)`)$"
+        );
+        Self(marks.captures_iter(text).take(10_000).map(|mark| mark.extract::<1>().1[0].to_owned()).collect())
     }
 
     /// The first that fails here and not in `base`.

@@ -97,12 +97,15 @@ pub struct Reading {
     pub all_named: bool,
     /// The runner stopped before its last test.
     pub unfinished: bool,
+    /// It did so while a test was running.
+    pub crashed_in_test: bool,
 }
 
 impl Reading {
     pub fn push(&mut self, name: impl AsRef<str>, status: Status) {
-        // An object's address differs from run to run.
-        let name = regex!(r"0x[0-9a-f]{8,}").replace_all(name.as_ref().trim(), "0x…").into_owned();
+        // An object's address, a temporary folder and a free port differ from run to run.
+        let varying = regex!(r"(0x)[0-9a-f]{8,}|(/tmp/)[\w.-]+|(port |localhost:|127\.0\.0\.1:)[0-9]{5}\b");
+        let name = varying.replace_all(name.as_ref().trim(), "$1$2$3…").into_owned();
         self.cases.push(Case { name, status });
     }
 

@@ -6,15 +6,18 @@ use crate::results::reading::{Reading, Status};
 
 pub fn read(text: &str) -> Vec<Reading> {
     let mut reading = Reading::default();
-    for line in regex!(r"(?m)^ *[0-9]+/[0-9]+ Test +#[0-9]+: (.+?) \.* *(?:\*\*\*)?([A-Z].*?) +[0-9.]+ sec$")
-        .captures_iter(text)
-    {
-        let status = match &line[2] {
+    let results = regex!(
+        r"(?m)^ *[0-9]+/[0-9]+ Test +#[0-9]+: (.+?) \.+(?: +(Passed) |[A-Za-z ]*\*\*\*(Not Run \(Disabled\)|Not Run|\w+))"
+    );
+    for (_, [name, verdict]) in results.captures_iter(text).map(|line| line.extract()) {
+        let status = match verdict {
             "Passed" => Status::Passed,
             "Skipped" | "Not Run (Disabled)" => Status::Skipped,
+            // Its program was not built.
+            "Not Run" => Status::Broken,
             _ => Status::Failed,
         };
-        reading.push(&line[1], status);
+        reading.push(name, status);
     }
     reading.unfinished = !regex!(r"(?m)^[0-9]+% tests passed").is_match(text);
     if reading.cases.is_empty() { Vec::new() } else { vec![reading] }

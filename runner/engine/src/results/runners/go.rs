@@ -37,6 +37,7 @@ fn package(body: &str, verdict: &str) -> Reading {
     }
     if verdict == "FAIL" {
         reading.unfinished = regex!(r"(?m)^(panic|fatal error): ").is_match(body);
+        reading.crashed_in_test = reading.unfinished && body.contains("=== RUN ");
         if reading.tally().failed == 0 {
             reading.push(package, Status::Broken);
         }

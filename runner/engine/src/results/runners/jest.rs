@@ -24,6 +24,7 @@ fn run(body: &str, counts: &str) -> Reading {
             outline = None;
             match title {
                 "Console" => {}
+                _ if title.starts_with(" Cannot log after tests are done") => {}
                 "Test suite failed to run" => listed.push((file.to_owned(), Status::Broken)),
                 _ => listed.push((format!("{file} > {}", title.replace(" › ", " > ")), Status::Failed)),
             }
@@ -38,7 +39,8 @@ fn run(body: &str, counts: &str) -> Reading {
                     };
                     reading.push(format!("{file} > {}", groups.name(indent(line), &test[2])), status);
                 }
-                None => groups.enter(indent(line), line.trim()),
+                // The last line of a title that has several carries the test's duration.
+                None => groups.enter(indent(line), &regex!(r" \([0-9.]+ ?m?s\)$").replace(line.trim(), "")),
             }
         } else {
             outline = None;

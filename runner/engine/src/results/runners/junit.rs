@@ -6,6 +6,8 @@ use crate::results::reading::{Reading, Status};
 
 /// The parser recurses, and real reports nest a few levels deep.
 const MAX_DEPTH: usize = 64;
+/// Or a small report could fill the memory with copies of one long name.
+const MAX_REPEATED_NAME: usize = 100;
 
 /// The reports that a command printed.
 pub fn printed(text: &str) -> impl Iterator<Item = &str> {
@@ -31,7 +33,13 @@ pub fn read(xml: &str) -> Option<Reading> {
             None if child("skipped").is_some() => Status::Skipped,
             None => Status::Passed,
         };
-        reading.push(format!("{class}::{name}").trim_matches(':'), status);
+        let name = format!("{class}::{name}");
+        reading.push(name.trim_matches(':'), status);
+        // Subtests, so that a test which already fails can still fail in a new way.
+        for _ in case.children().filter(|node| node.has_tag_name("failure")).skip(1) {
+            reading
+                .push(name[..name.floor_char_boundary(MAX_REPEATED_NAME)].trim_matches(':'), Status::Broken);
+        }
     }
     Some(reading)
 }

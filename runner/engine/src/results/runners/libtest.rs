@@ -1,33 +1,61 @@
 //! Rust's built-in harness, with a reading for each test binary.
 
+use std::ops::Range;
+
 use regex::regex;
 
-use crate::results::reading::{Reading, Status, Tally};
+use crate::results::reading::{Reading, Status, Tally, number};
+
+/// Each level reads the text inside it again, so this bounds the work.
+const MAX_NESTING: usize = 16;
+
+/// A binary whose summary has not come yet.
+struct Open<'a> {
+    binary: &'a str,
+    tests: u32,
+    body: Range<usize>,
+    readings_before: usize,
+}
 
 pub fn read(text: &str) -> Vec<Reading> {
-    let mut readings = Vec::new();
-    let (mut binary, mut start) = ("", None);
+    let (mut readings, mut binary) = (Vec::new(), "");
+    // A test may start its own binary again, so runs can nest.
+    let mut open = Vec::<Open>::new();
+    let crashed = |run: Open| one_binary(run.binary, &text[run.body], None);
     let marks = regex!(
-        r"(?m)^ +(?:Running .*/([\w-]+)-[0-9a-f]{16}\)?|(Doc-tests .*))$|^(running) [0-9]+ tests?$|^test result: \w+\. (.*)"
+        r"(?m)^ +(?:Running .*/([\w-]+)-[0-9a-f]{16}\)?|(Doc-tests .*))$|^running ([0-9]+) tests?$|^test result: \w+\. (.*)"
     );
     for mark in marks.captures_iter(text) {
         let whole = mark.get_match();
+        if let Some(run) = open.last_mut() {
+            run.body.end = run.body.end.min(whole.start());
+        }
         if let Some(name) = mark.get(1).or(mark.get(2)) {
+            readings.extend(open.drain(..).map(crashed));
             binary = name.as_str();
-        } else if mark.get(3).is_some() {
-            readings.extend(start.map(|(binary, from)| one_binary(binary, &text[from..whole.start()], None)));
-            start = Some((binary, whole.end()));
-        } else if let Some((binary, from)) = start.take() {
-            let summary = mark.get(4).map(|counts| Tally::from_summary(counts.as_str()));
-            readings.push(one_binary(binary, &text[from..whole.start()], summary));
+        } else if let Some(tests) = mark.get(3) {
+            if open.len() == MAX_NESTING {
+                readings.extend(open.drain(..).map(crashed));
+            }
+            let (tests, body) = (number(tests.as_str()), whole.end()..text.len());
+            open.push(Open { binary, tests, body, readings_before: readings.len() });
+        } else {
+            let summary = Tally::from_summary(&mark[4]);
+            // An inner run that is meant to abort gives no summary.
+            let own = open.iter().rev().position(|run| run.tests == summary.total());
+            open.truncate(open.len() - own.unwrap_or(0));
+            let Some(run) = open.pop() else { continue };
+            readings.truncate(run.readings_before);
+            readings.push(one_binary(run.binary, &text[run.body.start..whole.start()], Some(summary)));
         }
     }
-    readings.extend(start.map(|(binary, from)| one_binary(binary, &text[from..], None)));
+    readings.extend(open.into_iter().map(crashed));
     readings
 }
 
 fn one_binary(binary: &str, body: &str, summary: Option<Tally>) -> Reading {
-    let mut reading = Reading { summary, unfinished: summary.is_none(), ..Reading::default() };
+    let unfinished = summary.is_none();
+    let mut reading = Reading { summary, unfinished, crashed_in_test: unfinished, ..Reading::default() };
     let name = |test: &str| {
         // A doctest's line moves with any edit above it.
         let test = regex!(r" \(line [0-9]+\)( - [a-z ]+)?$| - should panic.*").replace(test, "");

@@ -4,7 +4,6 @@ use regex::regex;
 
 use super::runs;
 use crate::results::reading::{Outline, Reading, Status, Tally, number};
-use crate::text::indent;
 
 pub fn read(text: &str) -> Vec<Reading> {
     let summary =
@@ -24,25 +23,31 @@ fn run(body: &str, counts: &str) -> Reading {
     };
     let mut reading = Reading { summary: Some(summary), all_named: true, ..Reading::default() };
     let mut outline = Outline::default();
-    let lines = regex!(r"^ *([▶✔✖﹣⚠]) (.*?)( \([0-9.]+ms\))?( # .*)?$");
-    for (line, found) in body.lines().filter_map(|line| Some((line, lines.captures(line)?))) {
-        let (mark, title) = (&found[1], &found[2]);
-        if mark == "▶" && found.get(3).is_none() {
-            outline.enter(indent(line), title);
+    // What a test printed may stand in front of its result.
+    let timed = regex!(r"( *)([▶✔✖﹣⚠]) (.*)( \([0-9.]+ms\))( # .*)?$");
+    let untimed = regex!(r"^( *)([▶✔✖﹣⚠]) (.*?)( # (?:SKIP|TODO).*)?$");
+    for line in body.lines() {
+        let result = timed.captures(line);
+        let is_timed = result.is_some();
+        let Some(found) = result.or_else(|| untimed.captures(line)) else { continue };
+        let (indent, mark, title) = (found[1].len(), &found[2], &found[3]);
+        let is_skipped = found.get(if is_timed { 5 } else { 4 }).is_some();
+        if mark == "▶" && !is_timed {
+            outline.enter(indent, title);
             continue;
         }
-        let is_group = outline.closes(indent(line), title);
-        let name = outline.name(indent(line), title);
+        let is_group = outline.closes(indent, title);
+        let name = outline.name(indent, title);
         let is_file = regex!(r"^\S+\.[cm]?[jt]s$").is_match(title);
         let inner_failed =
             || reading.cases.iter().any(|case| case.status.is_failure() && case.name.starts_with(&name));
         match mark {
             "✖" if is_group && inner_failed() => {}
-            "✖" if found.get(4).is_none() => {
+            "✖" if !is_skipped => {
                 reading.push(name, if is_group || is_file { Status::Broken } else { Status::Failed })
             }
             _ if is_group => {}
-            _ => reading.push(name, if found.get(4).is_some() { Status::Skipped } else { Status::Passed }),
+            _ => reading.push(name, if is_skipped { Status::Skipped } else { Status::Passed }),
         }
     }
     reading

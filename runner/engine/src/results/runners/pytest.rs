@@ -2,14 +2,28 @@
 
 use regex::regex;
 
-use super::runs;
 use crate::results::reading::{Reading, Status, Tally};
 
 pub fn read(text: &str) -> Vec<Reading> {
-    let summary = regex!(
-        r"(?m)^(?:=+ )?(no tests ran|[0-9]+ (?:passed|failed|skipped|deselected|xfailed|xpassed|warnings?|errors?)(?:, [0-9]+ [a-z ]+)*) in [0-9.]+(?:s| seconds)(?: \([0-9:]+\))?(?: =+)?$"
+    let marks = regex!(
+        r"(?m)^-+ Captured std.*|^=+ test session starts =+$|^(?:=+ )?(no tests ran|[0-9]+ (?:passed|failed|skipped|deselected|xfailed|xpassed|warnings?|errors?)(?:, [0-9]+ [a-z ]+)*) in [0-9.]+(?:s| seconds)(?: \([0-9:]+\))?(?: =+)?$"
     );
-    runs(text, summary).map(|(body, counts)| session(body, counts)).collect()
+    let (mut sessions, mut start) = (Vec::new(), 0);
+    // A plug-in's tests run pytest themselves, and a failure shows those sessions among what it captured.
+    let (mut in_captured, mut inner_sessions) = (false, 0_usize);
+    for mark in marks.captures_iter(text) {
+        let whole = mark.get_match();
+        match mark.get(1) {
+            None if whole.as_str().starts_with('-') => in_captured = true,
+            None => inner_sessions += usize::from(in_captured),
+            Some(_) if inner_sessions > 0 => inner_sessions -= 1,
+            Some(counts) => {
+                sessions.push(session(&text[start..whole.start()], counts.as_str()));
+                (start, in_captured) = (whole.end(), false);
+            }
+        }
+    }
+    sessions
 }
 
 fn session(body: &str, counts: &str) -> Reading {

@@ -2,7 +2,7 @@
 //!
 //! tap and tape give a line to each assertion. Those have no stable names, so they are folded into their test.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use regex::regex;
 
@@ -35,6 +35,9 @@ struct Stream {
     /// The closing comments, such as `# pass 3`.
     counts: BTreeMap<String, u32>,
     skipped_headings: Vec<String>,
+    numbers: BTreeSet<u32>,
+    /// What looks like a result in the middle of a line, as after a test that printed no newline.
+    glued: BTreeMap<u32, Point>,
 }
 
 pub fn read(text: &str) -> Vec<Reading> {
@@ -72,6 +75,7 @@ pub fn read(text: &str) -> Vec<Reading> {
                     point.is_process |= detail.trim().starts_with("exitCode:");
                 }
             }
+            stream.numbers.extend(found.get(2).filter(|_| point.indent == 0).map(|n| number(n.as_str())));
             stream.add(point);
         } else if let Some(plan) = plan {
             (stream.plan, stream.ends_in_plan) = (Some(number(&plan[1])), true);
@@ -80,6 +84,7 @@ pub fn read(text: &str) -> Vec<Reading> {
         } else {
             stream.has_version |= line.starts_with("TAP version");
             stream.bailed_out |= line.starts_with("Bail out!");
+            stream.note_glued(line);
         }
     }
     streams.push(stream);
@@ -163,7 +168,23 @@ impl Stream {
         }
     }
 
-    fn finish(self) -> Reading {
+    fn note_glued(&mut self, line: &str) {
+        if let Some(found) = regex!(r"(not )?ok ([0-9]+) (?:- )?(.*)$").captures(line) {
+            let point = Point::new(0, found.get(1).is_none(), &found[3]);
+            self.glued.insert(number(&found[2]), Point { heading: self.heading.clone(), ..point });
+        }
+    }
+
+    /// Only a gap in the plan makes such a line believable.
+    fn fill_gaps(&mut self) {
+        let Some(planned) = self.plan.filter(|&planned| self.points.len() < planned as usize) else { return };
+        let is_gap = |number: &u32| (1..=planned).contains(number) && !self.numbers.contains(number);
+        let glued = std::mem::take(&mut self.glued).into_iter();
+        self.points.extend(glued.filter(|(number, _)| is_gap(number)).map(|(_, point)| point));
+    }
+
+    fn finish(mut self) -> Reading {
+        self.fill_gaps();
         let count = |keys: &[&str]| {
             keys.iter().filter_map(|key| self.counts.get(*key)).copied().reduce(u32::saturating_add)
         };

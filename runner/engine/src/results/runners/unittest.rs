@@ -15,13 +15,17 @@ pub fn read(text: &str) -> Vec<Reading> {
 fn run(body: &str, summary: &str) -> Reading {
     let mut reading = Reading::default();
     let (mut failed, mut listed) = (BTreeSet::new(), Vec::new());
-    let headings = regex!(r"(?m)^={70}\n(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\S+) \(([^()\s]*)\)(.*)");
+    let headings = regex!(r"(?m)^={70}\n(?:FAIL|ERROR|UNEXPECTED SUCCESS): (?:(\S+) \(([^()\s]*)\))?(.*)");
     for heading in headings.captures_iter(body) {
-        let name = full_name(&heading[1], &heading[2]);
+        let (name, subtest) = match heading.get(1) {
+            Some(method) => (full_name(method.as_str(), &heading[2]), &heading[3]),
+            // Such as a file of doctests.
+            None => (heading[3].to_owned(), ""),
+        };
         let is_no_test = regex!(r"^unittest\.loader\.|\.(setUp|tearDown)(Class|Module)$").is_match(&name);
         listed.push((name.clone(), if is_no_test { Status::Broken } else { Status::Failed }));
         // A subtest, so that a test which already fails can still fail in a new way.
-        listed.extend((!heading[3].is_empty()).then(|| (format!("{name}{}", &heading[3]), Status::Broken)));
+        listed.extend((!subtest.is_empty()).then(|| (format!("{name}{subtest}"), Status::Broken)));
         failed.insert(name);
     }
 

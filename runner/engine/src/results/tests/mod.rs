@@ -1,6 +1,7 @@
 //! Read against what the real runners printed. `samples/record` makes the samples.
 
-use runner_record::event::Observation;
+mod lint;
+mod oddities;
 
 use super::*;
 
@@ -243,53 +244,6 @@ fn no_mangled_output_turns_a_failing_exit_into_a_pass() {
     assert_eq!(counts(&parse(&Untrusted::default(), &[Untrusted::new("<a>".repeat(100_000))], 0)), None);
 }
 
-fn lint(output: &str, exit_code: i32) -> Observation {
-    let output = Untrusted::new(output);
-    Observation {
-        sandbox: 0,
-        tree: String::new(),
-        command: Untrusted::default(),
-        exit_code,
-        timed_out: false,
-        output,
-    }
-}
-
-#[test]
-fn lint_findings_are_matched_wherever_they_have_moved() {
-    for (output, count, file, line) in [
-        (sample("ruff"), 4, "lint.py", 1),
-        (sample("clippy"), 1, "src/lib.rs", 4),
-        (sample("rustfmt"), 2, "src/lib.rs", 1),
-        (sample("eslint"), 2, "lint.js", 1),
-        (sample("shellcheck"), 1, "lint.sh", 2),
-        ("./a.py:4:80: E501 line too long (81 > 79)\n".to_owned(), 1, "a.py", 4),
-        ("a.ts(4,1): error TS2304: Cannot find name\n".to_owned(), 1, "a.ts", 4),
-    ] {
-        let new = compare_lint(&lint("", 0), &lint(&output, 1)).new;
-        assert_eq!(
-            (new.len(), new[0].file.clone(), new[0].line),
-            (count, Some(Untrusted::new(file)), Some(line))
-        );
-        let moved = regex!(r"\b[1248]\b").replace_all(&output, "77");
-        let same = compare_lint(&lint(&output, 1), &lint(&moved, 1));
-        assert_eq!(
-            (same.new.len(), same.preexisting.len(), same.indistinguishable),
-            (0, count, false),
-            "{file}"
-        );
-        assert_eq!(compare_lint(&lint(&output, 1), &lint(&format!("{moved}{output}"), 1)).new.len(), count);
-    }
-}
-
-#[test]
-fn lint_failures_that_name_nothing_are_never_taken_for_old() {
-    assert_eq!(compare_lint(&lint("bad", 1), &lint("a.py:1: warning", 0)), LintComparison::default());
-    assert_eq!(compare_lint(&lint("", 0), &lint("bad", 1)).new.len(), 1);
-    assert!(compare_lint(&lint("bad", 1), &lint("bad", 1)).indistinguishable);
-    assert!(compare_lint(&lint("a.py:1: x", 1), &lint("a.py:1: x\nblack: not found", 127)).indistinguishable);
-}
-
 #[test]
 fn mending_a_crash_under_tap_loses_no_test() {
     let run = |points: &str, file: &str, exit_code| {
@@ -315,7 +269,8 @@ fn an_old_failure_in_one_part_hides_no_new_one_in_another() {
 fn a_runner_that_stops_at_an_old_failure_says_nothing_of_the_rest() {
     let pytest = format!("!!!!!!!! stopping after 1 failures !!!!!!!!\n{}", sample("pytest"));
     let cargo = sample("libtest-quiet").replace("error: 1 target failed", "");
-    for stopped in [read(&pytest, 1), read(&cargo, 101)] {
+    let maven = format!("{}[INFO] app ........ SKIPPED\n", sample("surefire"));
+    for stopped in [read(&pytest, 1), read(&cargo, 101), read(&maven, 1)] {
         assert!(compare(&stopped, &stopped).indistinguishable);
     }
 }
@@ -323,16 +278,4 @@ fn a_runner_that_stops_at_an_old_failure_says_nothing_of_the_rest() {
 #[test]
 fn a_target_that_make_takes_for_done_ran_no_test() {
     assert_eq!(read("make: 'test' is up to date.\n", 0).ran_tests(), Some(false));
-}
-
-#[test]
-fn an_old_finding_of_one_linter_hides_no_new_failure_of_another() {
-    let joined = |second: &str| {
-        let output = Untrusted::new(format!("a.py:1:1: old\n{}\n{second}\n", failure_mark(1, 2)));
-        let (tree, command) = Default::default();
-        Observation { sandbox: 1, tree, command, exit_code: 1, timed_out: false, output }
-    };
-    let (base, head) = (joined(""), joined(&failure_mark(2, 2)));
-    assert_eq!(compare_lint(&base, &head).new[0].message.as_data(), "part 2 of 2 of the lint command fails");
-    assert_eq!(compare_lint(&head, &head).new, []);
 }
