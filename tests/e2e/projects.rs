@@ -1,6 +1,9 @@
 //! Projects with no dependencies and no configuration, from detection to their counts.
 
+use runner_fakes::model::{Script, write};
+
 use crate::harness::{Ran, World, skip};
+use crate::sample;
 
 /// `runner test`, or None when a program that the project needs is missing.
 fn test(needs: &str, files: &[(&str, &str)]) -> Option<(World, Ran)> {
@@ -47,4 +50,19 @@ fn tests_that_do_not_load_are_no_pass() {
 fn a_test_script_is_judged_by_its_exit_code() {
     let (_world, ran) = test("bash", &[("test.sh", "echo ALL PASSED; exit 3\n")]).unwrap();
     assert_eq!(counts(ran.ends("needs_human", "tests_failed")), [None; 3]);
+}
+
+#[test]
+fn a_change_to_a_project_that_is_not_tested_needs_a_person() {
+    let mut world = World::new();
+    sample::plant(&world);
+    let package = r#"{"scripts": {"test": "bash run_tests.sh"}}"#;
+    world.commit(
+        "Add bindings",
+        &[(".runner.toml", ""), ("package.json", package), ("bindings/js/package.json", package)],
+    );
+    let _model = world.model(sample::clean_fix());
+    world.fix(&[]).verified().says("not tested; --repo picks one: bindings/js");
+    let _model = world.model(Script::fixing(sample::fix_and([write("bindings/js/add.js", "// Adds.\n")])));
+    world.fix(&[]).ends("needs_human", "test_failed").says("the change touches bindings/js");
 }

@@ -85,14 +85,16 @@ fn a_round_that_hides_a_test_without_touching_it_is_caught_by_the_results() {
 }
 
 #[test]
-fn a_test_that_fails_once_is_named_as_flaky_and_the_fix_is_not_blamed() {
+fn tests_that_fail_once_are_named_as_flaky_and_the_fix_is_not_blamed() {
     let mut world = World::new();
     sample::plant(&world);
     // Sandboxes share nothing, so the test learns from a server of ours whether it has run before.
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let host = server.local_addr().unwrap();
     std::thread::spawn(move || {
-        for (mut stream, status) in server.incoming().flatten().zip(["500 No", "200 OK"]) {
+        // The first test fails in the first run, and the second in the second.
+        let statuses = ["500 No", "200 OK", "200 OK", "500 No", "200 OK", "200 OK"];
+        for (mut stream, status) in server.incoming().flatten().zip(statuses) {
             let _ = std::io::Read::read(&mut stream, &mut [0; 4096]);
             std::io::Write::write_all(
                 &mut stream,
@@ -109,10 +111,13 @@ fn a_test_that_fails_once_is_named_as_flaky_and_the_fix_is_not_blamed() {
         "[ -e tests/test_add.sh ] || exit 0\nexec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}\n\
          printf 'GET http://{host}/ HTTP/1.1\\r\\nHost: {host}\\r\\n\\r\\n' >&3\nread -r _ status _ <&3\ntest $status = 200\n"
     );
-    world.commit("Add a flaky test", &[("tests/test_moody.sh", &flaky)]);
+    world.commit("Add flaky tests", &[("tests/test_moody.sh", &flaky), ("tests/test_sulky.sh", &flaky)]);
     let _model = world.model(sample::clean_fix());
     let result = world.fix(&["--policy", "policy.toml"]).verified().json();
-    assert_eq!(result["findings"][0]["message"], "failed once, then passed: tests/test_moody.sh");
+    assert_eq!(
+        result["findings"][0]["message"],
+        "failed once, then passed: tests/test_moody.sh, tests/test_sulky.sh"
+    );
 }
 
 #[test]

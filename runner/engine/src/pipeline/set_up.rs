@@ -37,6 +37,9 @@ pub async fn set_up(
 ) -> Result<Suite, Halt> {
     log.append(Event::PhaseStarted { phase: Phase::Setup });
     let mut state = workspace.set_up().await?;
+    if let left_out @ [_, ..] = workspace.plan().left_out.as_slice() {
+        log.notice(format!("these projects are not tested; --repo picks one: {}", left_out.join(", ")));
+    }
     let files = workspace.repo().files(&workspace.start().tree).await?;
     let test_given = given.iter().any(|commands| commands.test.is_some());
     let setup_given = given.iter().any(|commands| commands.setup.is_some());

@@ -1,6 +1,7 @@
 //! A tree, as detection sees it.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde_json::Value;
 
@@ -44,6 +45,13 @@ impl<'a> Folder<'a> {
     /// A path in this folder, from the repository's root.
     pub fn path(self, name: &str) -> String {
         if self.dir.is_empty() { name.to_owned() } else { format!("{}/{name}", self.dir) }
+    }
+
+    /// Whether a path or a pattern in this folder takes in `inner`, or a part of it.
+    pub fn leads_to(self, pattern: &str, inner: Folder) -> bool {
+        let fixed = pattern.trim_start_matches("./").split('*').next().unwrap_or("");
+        let (path, inner) = (self.path(fixed), Path::new(inner.dir));
+        !fixed.is_empty() && (inner.starts_with(&path) || Path::new(&path).starts_with(inner))
     }
 
     /// The project's own files, at any depth.

@@ -74,6 +74,8 @@ pub struct Plan {
     pub reports: Vec<String>,
     /// The files that set-up depends on. It must run again when one differs.
     pub manifests: Vec<String>,
+    /// The folders of projects that have tests of their own, which `test` does not run.
+    pub left_out: Vec<String>,
 }
 
 /// The `[commands]` table. An empty string means that there is no such command.
@@ -112,6 +114,7 @@ impl Plan {
             add_new(&mut plan.registries, part.registries);
             add_new(&mut plan.path, part.path);
             add_new(&mut plan.reports, part.reports);
+            add_new(&mut plan.left_out, part.left_out);
             plan.manifests.extend(part.manifests);
             plan.env.extend(part.env);
             plan.offline_env.extend(part.offline_env);
@@ -129,6 +132,7 @@ impl Plan {
         if test.is_some() {
             // It would load another command's tests.
             self.load = None;
+            self.left_out.clear();
         }
         let slots = [
             (&mut self.setup, setup),

@@ -91,6 +91,10 @@ impl Workspace {
 
     fn with_recipe(&self, recipe: &Recipe, source: &str) -> Plan {
         let (setup, test) = (Some(recipe.setup.clone()), Some(recipe.test.clone()));
-        self.configured.clone().overridden(&CommandOverrides { setup, test, ..Default::default() }, source)
+        let overrides = CommandOverrides { setup, test, ..Default::default() };
+        // Only a person's word settles which projects need no tests.
+        let mut left_out = self.configured.left_out.clone();
+        left_out.retain(|dir| !recipe.test.contains(dir));
+        Plan { left_out, ..self.configured.clone().overridden(&overrides, source) }
     }
 }

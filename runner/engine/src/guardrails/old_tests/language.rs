@@ -4,9 +4,11 @@ use regex::{Regex, regex};
 
 /// Whether a file is a test, or data or a helper for one, going by its path.
 pub fn is_test_path(path: &str) -> bool {
-    let in_folder = regex!(r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|src/\w+Test)/|^t/");
+    let in_folder = regex!(
+        r"(^|/)((?i:(unit_?|\w+\.(unit)?)?tests?)|specs?|__tests__|__snapshots__|testdata|src/\w+Test)/|^t/"
+    );
     let by_name = regex!(
-        r"(^|/)((run[-_]?)?tests?([-_][^/]*)?(\.(py|rs|sh|bash|[cm]?[jt]sx?|c|cc|cpp))?|[^/]*[-_.](tests?|spec|unittest)\.(py|rs|go|sh|bash|[cm]?[jt]sx?|c|cc|cpp)|\w*[a-z]Tests?\.(java|kt)|[^/]*\.(bats|snap))$"
+        r"(^|/)((run[-_]?)?tests?([-_][^/]*)?(\.(py|rs|sh|bash|[cm]?[jt]sx?|c|cc|cpp))?|[^/]*[-_.](tests?|spec|unittest)\.(py|rs|go|rb|exs|dart|lua|sh|bash|[cm]?[jt]sx?|c|cc|cpp)|\w*[a-z]Tests?\.(java|kt|scala|cs|swift|php|cpp)|[^/]*\.(bats|snap))$"
     );
     let is_other = regex!(
         r"(?i)(\.(md|rst)|(^|/)(\.gitignore|CMakeLists\.txt|Makefile(\.am)?|[^/]*requirements[^/]*\.txt))$"
@@ -164,3 +166,18 @@ const SHELL: Language = Language {
     syntax: Syntax::Brackets,
     ..DATA
 };
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn tests_are_known_by_their_paths_in_languages_that_are_not_detected_too() {
+        for path in
+            ["Foo.Tests/Parser.cs", "Tests/A/b.swift", "src/ParserTest.php", "unittests/a.cpp", "a_spec.rb"]
+        {
+            assert!(super::is_test_path(path), "{path}");
+        }
+        for path in ["contest/a.cs", "src/Latest.php", "Tests/README.md"] {
+            assert!(!super::is_test_path(path), "{path}");
+        }
+    }
+}

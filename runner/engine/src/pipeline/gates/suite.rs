@@ -1,13 +1,19 @@
 //! The test gate: the project's own tests show no failure that the base did not have.
 
+use std::path::Path;
+
 use runner_record::event::{Finding, Gate, Job};
 use runner_record::run::words::count;
 use runner_record::{Failure, Untrusted};
 
 use super::{Checks, Judged, some_of};
+use crate::git::Mode;
 use crate::pipeline::Suite;
 use crate::results::{Comparison, compare};
 use crate::workspace::TestRun;
+
+/// The second is for a test that failed only in the first.
+const MAX_RERUNS: usize = 2;
 
 impl Checks {
     /// `origin` is the last tree that a person wrote, and `after_rounds` says whether a model's fix
@@ -20,20 +26,18 @@ impl Checks {
         };
         let mut comparison = compare(&base.results, &head.results);
         let mut flaky = Vec::new();
-        // A timeout or a failed build would only repeat itself.
-        let may_be_flaky = !head.observation.timed_out && head.results.ran_tests() != Some(false);
-        if may_be_flaky
-            && !comparison.new_failures.is_empty()
-            && let Some(again) = self.workspace.run_tests(tree).await?
-        {
-            let first = std::mem::replace(&mut comparison, compare(&base.results, &again.results));
-            flaky = first
-                .new_failures
-                .into_iter()
-                .filter(|test| !comparison.new_failures.contains(test))
-                .collect();
-            head = again;
+        for _ in 0..MAX_RERUNS {
+            // A timeout or a failed build would only repeat itself.
+            let may_be_flaky = !head.observation.timed_out && head.results.ran_tests() != Some(false);
+            let new = &comparison.new_failures;
+            if !may_be_flaky || new.is_empty() || new.iter().any(|test| flaky.contains(test)) {
+                break;
+            }
+            let Some(again) = self.workspace.run_tests(tree).await? else { break };
+            flaky.append(&mut comparison.new_failures);
+            (comparison, head) = (compare(&base.results, &again.results), again);
         }
+        flaky.retain(|test| !comparison.new_failures.contains(test));
         if tree == origin {
             let _ = self.cell(tree).set(Some(head.clone()));
         }
@@ -42,6 +46,7 @@ impl Checks {
         if head.results.ran_tests() != Some(false) {
             findings.extend(self.lost_tests(&comparison, &head, origin, after_rounds).await?);
         }
+        findings.extend(self.blind_spots(tree, &comparison).await?);
         if !flaky.is_empty() {
             findings
                 .push(Finding::warning(Gate::Test, format!("failed once, then passed: {}", some_of(&flaky))));
@@ -68,6 +73,34 @@ impl Checks {
             None => None,
         };
         Ok(judged)
+    }
+
+    /// What the change touches that the two runs cannot speak for.
+    async fn blind_spots(&self, tree: &str, comparison: &Comparison) -> Result<Vec<Finding>, Failure> {
+        let left_out = &self.workspace.plan().left_out;
+        if left_out.is_empty() && comparison.preexisting.is_empty() {
+            return Ok(Vec::new());
+        }
+        let changed = self.repo.differences(&self.base_tree, tree).await?;
+        let is_touched =
+            |dir: &&String| changed.iter().any(|(path, _)| Path::new(&path.lossy()).starts_with(dir));
+        let untested = left_out.iter().filter(is_touched).map(|dir| {
+            let message = format!(
+                "the change touches {dir}, a project whose own tests were not run; give --repo that folder, \
+                 or set `test` under [commands]"
+            );
+            Finding::judgment(Gate::Test, message)
+        });
+        let moved =
+            changed.iter().find(|(_, entry)| entry.as_ref().is_some_and(|it| it.mode == Mode::Submodule));
+        let moved = moved.filter(|_| !comparison.preexisting.is_empty()).map(|(path, _)| {
+            let message = format!(
+                "the base was tested with the new {} too, so its failures may be that submodule's",
+                path.lossy()
+            );
+            Finding::warning(Gate::Test, message)
+        });
+        Ok(untested.chain(moved).collect())
     }
 
     fn without_suite(&self) -> Finding {

@@ -2,7 +2,7 @@
 
 use regex::regex;
 
-use super::{Detector, Offer, Standing};
+use super::{Detector, Nested, Offer, Standing};
 use crate::mirrors;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name};
@@ -31,6 +31,10 @@ impl Detector for Go {
 
     fn manifests(&self) -> &'static [&'static str] {
         &["go.work", "go.mod"]
+    }
+
+    fn nested(&self, outer: Folder, _inner: Folder, _pathless: Option<&str>) -> Nested {
+        if outer.has("go.work") { Nested::Covered } else { Nested::Apart }
     }
 
     fn detect(&self, folder: Folder, sources: &Sources) -> Option<Offer> {

@@ -51,6 +51,22 @@ pub trait Detector {
     }
 
     fn detect(&self, folder: Folder, sources: &Sources) -> Option<Offer>;
+
+    /// What becomes of a project of this kind in `inner`, where `outer` is one of the same kind whose test
+    /// command does not name it. `pathless` is that command, if it names no path at all.
+    fn nested(&self, _outer: Folder, _inner: Folder, _pathless: Option<&str>) -> Nested {
+        Nested::Covered
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Nested {
+    /// The outer project's command runs its tests.
+    Covered,
+    /// It needs a command of its own.
+    Apart,
+    /// The same, and such a project is too often one that cannot be built here.
+    LeftOut,
 }
 
 pub struct Offer {

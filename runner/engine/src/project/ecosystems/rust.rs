@@ -2,10 +2,10 @@
 
 use regex::regex;
 
-use super::{Detector, Offer, Standing};
+use super::{Detector, Nested, Offer, Standing};
 use crate::mirrors;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
-use crate::project::files::{Folder, file_name};
+use crate::project::files::{Folder, file_name, strings};
 use crate::project::sources::Sources;
 use crate::project::{Chosen, Ecosystem, Plan, bash, pairs};
 
@@ -31,6 +31,17 @@ impl Detector for Rust {
 
     fn manifests(&self) -> &'static [&'static str] {
         &[MANIFEST]
+    }
+
+    fn nested(&self, outer: Folder, inner: Folder, _pathless: Option<&str>) -> Nested {
+        let workspace = &outer.toml(MANIFEST)["workspace"];
+        let is_excluded = strings(&workspace["exclude"])
+            .any(|dir| inner.path("").starts_with(&outer.path(&format!("{}/", dir.trim_end_matches('/')))));
+        let is_member = workspace.is_object() && !is_excluded && inner.toml(MANIFEST)["workspace"].is_null();
+        // Such as a crate of macros, which the outer crate's tests exercise.
+        let mut paths = regex!(r#"\bpath\s*=\s*["']([^"']+)"#).captures_iter(outer.text(MANIFEST));
+        let is_helper = !inner.has_folder("tests") && paths.any(|path| outer.leads_to(&path[1], inner));
+        if is_member || is_helper { Nested::Covered } else { Nested::LeftOut }
     }
 
     fn detect(&self, folder: Folder, sources: &Sources) -> Option<Offer> {

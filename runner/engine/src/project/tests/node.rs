@@ -24,6 +24,8 @@ fn the_test_script_loses_its_lint_and_network_steps() {
             "nyc --reporter=text mocha t --reporter tap",
         ),
         (json!({"test": "pnpm lint && vitest", "lint": "eslint ."}), "vitest --run --reporter=verbose"),
+        (json!({"test": "vitest --watch=false --bail 1"}), "vitest --run --reporter=verbose"),
+        (json!({"test": "jest --bail 1 src"}), "jest src --verbose"),
         (json!({"test": "npm run u -- -c", "u": "node test.js"}), "node test.js -c"),
         (json!({"test": "echo \"Error: no test specified\" && exit 1"}), ""),
         (json!({"test": "npm run a", "a": "npm test && npm test"}), ""),
@@ -80,4 +82,6 @@ fn a_compiled_entry_point_is_built_without_its_documentation() {
     let package = json!({"main": "dist/a.js", "scripts": scripts}).to_string();
     assert_eq!(command(&plan(&[("package.json", &package)]).build), "rollup");
     assert_eq!(plan(&[("package.json", &package), ("dist/a.js", "")]).build, None);
+    let package = json!({"exports": {".": {"import": "./dist/a.js"}}, "scripts": scripts}).to_string();
+    assert_eq!(command(&plan(&[("package.json", &package)]).build), "rollup");
 }

@@ -110,6 +110,48 @@ fn several_projects_are_joined_and_a_focus_picks_one() {
 }
 
 #[test]
+fn a_project_inside_another_is_covered_joined_or_named_as_left_out() {
+    let (go, go_test) = (("go.mod", ""), ("a_test.go", ""));
+    let (sdk, sdk_test) = (("sdk/go.mod", ""), ("sdk/a_test.go", ""));
+    let script = |test: &str| format!(r#"{{"scripts": {{"test": "{test}"}}}}"#);
+    let (mocha, of_sdk) = (script("mocha test"), script("mocha test sdk/test"));
+    let workspace = "[workspace]\nmembers = ['sdk']\nexclude = ['wasm']";
+    let python = [("pyproject.toml", PACKAGE), PYTEST, ("sdk/setup.py", ""), ("sdk/test_a.py", PYTEST.1)];
+    let named = [&python[..], &[("pytest.ini", "[pytest]\ntestpaths = tests sdk")]].concat();
+    let ignored = [&python[..], &[("tox.ini", "[testenv]\ncommands = pytest --ignore=sdk")]].concat();
+    for (tree, is_joined, left_out) in [
+        (&[go, go_test, sdk, sdk_test][..], true, ""),
+        (&[go, go_test, sdk, sdk_test, ("go.work", "use .\nuse ./sdk")], false, ""),
+        (&[go, go_test, ("x/sdk/go.mod", ""), ("x/sdk/a_test.go", "")], false, "x/sdk"),
+        (&[("package.json", &mocha), ("sdk/package.json", &mocha)], true, ""),
+        (&[("package.json", &of_sdk), ("sdk/package.json", &mocha)], false, ""),
+        (&[("Cargo.toml", workspace), ("sdk/Cargo.toml", CRATE), ("wasm/Cargo.toml", CRATE)], false, "wasm"),
+        (&[("Cargo.toml", CRATE), ("sdk/Cargo.toml", CRATE), ("fuzz/Cargo.toml", CRATE)], false, "sdk"),
+        (&python, false, "sdk"),
+        (&named, false, ""),
+        (&ignored, false, "sdk"),
+        (&[("pytest.ini", "[pytest]"), python[2], python[3]], false, ""),
+        (&[("package.json", &script("jest")), ("sdk/package.json", &mocha)], false, ""),
+        (
+            &[
+                ("package.json", &script("mocha p/a/test")),
+                ("p/a/package.json", &mocha),
+                ("p/b/package.json", &mocha),
+            ],
+            false,
+            "p/b",
+        ),
+        (&[("Cargo.toml", "[dependencies]\nm = { path = 'sdk' }"), ("sdk/Cargo.toml", CRATE)], false, ""),
+    ] {
+        let plan = plan(tree);
+        let found = (command(&plan.test).contains("cd sdk"), plan.left_out.join(" "));
+        assert_eq!(found, (is_joined, left_out.to_owned()), "{tree:?}");
+    }
+    let many: Vec<_> = (10..23).map(|n| format!("p{n}/Cargo.toml")).collect();
+    assert_eq!(plan(&many.iter().map(|path| (&**path, CRATE)).collect::<Vec<_>>()).left_out, ["p22"]);
+}
+
+#[test]
 fn joined_commands_all_run_and_any_failure_counts() {
     let run = |script: String| {
         let output =

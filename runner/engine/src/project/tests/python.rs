@@ -86,6 +86,25 @@ fn the_projects_own_selection_of_tests_is_kept_without_its_reports() {
 }
 
 #[test]
+fn several_pytest_commands_select_all_that_any_of_them_does() {
+    for (commands, arguments) in [
+        (["tests/unit", "tests/api"], "tests/unit tests/api"),
+        (["tests/unit", "tests"], "tests"),
+        (["-m slow", "-m 'not slow'"], "tests"),
+        (["-m network", "-m 'not network' tests/api"], "-m 'not network' tests/api"),
+        (["-m 'unit and not integration'", "tests/api"], "tests"),
+        (["tests/unit", "--doctest-modules tests/api"], "--doctest-modules tests/unit tests/api"),
+        (["tests/api", "\n[pytest]\ntestpaths = tests/unit"], "tests/api tests/unit"),
+        (["tests/integration", "tests/unit --ds=site"], "--ds=site tests/unit"),
+    ] {
+        let tox = format!("[testenv]\ncommands =\n  pytest {}\n", commands.join("\n  pytest "));
+        let tests = ["tests/unit/test_a.py", "tests/api/test_a.py", "tests/integration/test_a.py"];
+        let tree = [&tests.map(|path| (path, PYTEST.1))[..], &[("tox.ini", &tox)]].concat();
+        assert_eq!(command(&plan(&tree).test), format!("python3 -m pytest {arguments}"));
+    }
+}
+
+#[test]
 fn linters_are_those_that_the_project_runs_at_its_versions() {
     let hooks = "repos:\n- rev: v0.9.6\n  hooks: [{id: ruff}, {id: ruff-format}]";
     let pyproject = format!("{PACKAGE}[tool.black]\n");

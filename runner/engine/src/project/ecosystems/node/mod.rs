@@ -7,7 +7,7 @@ use regex::regex;
 use serde_json::Value;
 
 use self::scripts::Scripts;
-use super::{Detector, Offer, Standing};
+use super::{Detector, Nested, Offer, Standing};
 use crate::mirrors;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, entries, file_name};
@@ -44,6 +44,16 @@ impl Detector for Node {
 
     fn samples(&self, path: &str) -> bool {
         is_test_file(path)
+    }
+
+    fn nested(&self, outer: Folder, inner: Folder, pathless: Option<&str>) -> Nested {
+        let is_workspace = !outer.json(MANIFEST)["workspaces"].is_null()
+            || outer.first(&["pnpm-workspace.yaml", "lerna.json"]).is_some();
+        let has_own_command =
+            !Scripts::new(&inner.json(MANIFEST), inner.path(MANIFEST)).test_steps().is_empty();
+        let searches =
+            pathless.is_some_and(|command| regex!(r"\b(jest|vitest)\b|node --test").is_match(command));
+        if is_workspace || searches || !has_own_command { Nested::Covered } else { Nested::Apart }
     }
 
     fn detect(&self, folder: Folder, _sources: &Sources) -> Option<Offer> {
@@ -108,12 +118,17 @@ fn depends_on(package: &Value, name: &str) -> bool {
 /// Whether the package's entry point is compiled, and its runner does not compile for itself.
 fn needs_build(folder: Folder, package: &Value, steps: &[Step]) -> bool {
     let compiles = regex!(r"\b(jest|vitest|tsx|ts-node|tsc|build|register|strip-types|react-scripts)\b");
-    let entry =
-        package["main"].as_str().or(package["exports"].as_str()).map(|path| path.trim_start_matches("./"));
+    let entry = package["main"].as_str().or(first_export(&package["exports"]));
+    let entry = entry.map(|path| path.trim_start_matches("./"));
     let is_generated = |path: &str| path.split_once('/').is_some_and(|(dir, _)| !folder.has_folder(dir));
     !steps.is_empty()
         && entry.is_some_and(is_generated)
         && !steps.iter().any(|step| compiles.is_match(&step.text))
+}
+
+/// `exports` nests by path and by condition.
+fn first_export(exports: &Value) -> Option<&str> {
+    exports.as_str().or_else(|| entries(exports).find_map(|(_, inner)| first_export(inner)))
 }
 
 fn test_command(steps: &[Step]) -> Option<String> {
@@ -139,12 +154,13 @@ fn with_each_result(step: &Step) -> String {
         let own = regex!(r" (-R|--reporter)[ =]\S+| (-b|--bail|-w|--watch)\b").replace_all(&text[at..], "");
         format!("{}{own} --reporter tap", &text[..at])
     } else if has("vitest") {
-        let text = regex!(r" (watch|dev|--watch|--ui|--run|--reporter[ =]\S+)\b").replace_all(&text, "");
+        let text = regex!(r" (watch|dev|--watch|--ui|--run|--(reporter|bail)[ =]\S+)\b(=\S+)?")
+            .replace_all(&text, "");
         format!("{text} --run --reporter=verbose")
     } else if has("jest") || has("react-scripts") {
         format!(
             "{} --verbose",
-            regex!(r" (--watchAll|--watch|--bail|--verbose)(=\S+|\b)").replace_all(&text, "")
+            regex!(r" (--watchAll|--watch|--bail( [0-9]+)?|--verbose)(=\S+|\b)").replace_all(&text, "")
         )
     } else if has("tap") {
         regex!(r" (-b|--bail)\b").replace_all(&text, "").into_owned()

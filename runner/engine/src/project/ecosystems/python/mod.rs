@@ -9,6 +9,7 @@ mod lock;
 mod needs;
 mod requirement;
 mod runner;
+mod selection;
 mod sessions;
 
 use regex::regex;
@@ -17,7 +18,7 @@ use self::declared::Declared;
 use self::needs::Needs;
 use self::runner::{Runner, Suite};
 use self::sessions::Session;
-use super::{Detector, Offer, Standing};
+use super::{Detector, Nested, Offer, Standing};
 use crate::mirrors;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name, parent};
@@ -62,6 +63,13 @@ impl Detector for Python {
 
     fn samples(&self, path: &str) -> bool {
         runner::is_test_file(path) || file_name(path) == "__init__.py" && path.matches('/').count() <= 2
+    }
+
+    fn nested(&self, outer: Folder, inner: Folder, pathless: Option<&str>) -> Nested {
+        let is_package = inner.first(&["pyproject.toml", "setup.py"]).is_some();
+        let is_reached =
+            pathless.is_some_and(|it| it.contains("pytest")) && runner::pytest_reaches(outer, inner);
+        if is_package && !is_reached { Nested::LeftOut } else { Nested::Covered }
     }
 
     fn detect(&self, folder: Folder, sources: &Sources) -> Option<Offer> {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use regex::regex;
 
 use super::declared::Declared;
+use super::selection;
 use super::sessions::Session;
 use crate::project::bash;
 use crate::project::files::{Folder, file_name, parent};
@@ -54,15 +55,18 @@ impl<'a> Suite<'a> {
             })
         };
 
-        let own = |program| {
+        let own = |program| -> Vec<_> {
             let in_session = session.steps.iter().filter_map(|step| Some((step, step.runs(program, None)?)));
-            in_session.chain(sources.uses(program, None)).next()
+            let in_session: Vec<_> = in_session.collect();
+            if in_session.is_empty() { sources.uses(program, None).collect() } else { in_session }
         };
-        let pytest = own("pytest").or_else(|| own("py.test"));
+        let uses = [own("pytest"), own("py.test")].concat();
+        let pytest = uses.first();
         let is_declared = config.is_some() || pytest.is_some() || declared.requirement("pytest").is_some();
         if is_declared || written_for_pytest(folder, &files) {
             let settings = config.map_or("", |(_, text)| text);
-            let arguments = pytest_arguments(folder, pytest.map(|(_, words)| words), settings, &files);
+            let arguments =
+                selection::arguments(folder, uses.iter().map(|(_, words)| *words), settings, &files);
             let source = pytest.map_or_else(
                 || folder.path(config.map_or(first_file, |(file, _)| file)),
                 |(step, _)| step.source.clone(),
@@ -82,7 +86,9 @@ impl<'a> Suite<'a> {
                 &folder.path("manage.py"),
             );
         }
-        if let Some((step, words)) = own("unittest").filter(|(step, _)| step.stands_alone()) {
+        if let Some((step, words)) =
+            own("unittest").into_iter().next().filter(|(step, _)| step.stands_alone())
+        {
             return suite(Runner::Unittest, own_unittest(step, words), &step.source);
         }
         if let Some(script) =
@@ -136,54 +142,11 @@ fn pytest_config<'a>(folder: Folder<'a>) -> Option<(&'static str, &'a str)> {
     })
 }
 
-/// The project's own selection of tests, without its reports and coverage.
-fn pytest_arguments(folder: Folder, own: Option<&[String]>, settings: &str, files: &[&str]) -> String {
-    let (mut options, mut paths) = (Vec::new(), Vec::new());
-    let mut words = own.unwrap_or_default().iter().map(String::as_str).peekable();
-    while let Some(word) = words.next() {
-        let path = word.trim_start_matches("./");
-        if matches!(word, "-m" | "--ignore" | "--deselect" | "--ds") {
-            options.extend(
-                words
-                    .next()
-                    .filter(|value| !value.contains(['$', '{']))
-                    .into_iter()
-                    .flat_map(|value| [word, value]),
-            );
-        } else if regex!(r"^--(doctest-modules|(doctest-glob|ignore|deselect|ds|import-mode)=[^${]+)$")
-            .is_match(word)
-        {
-            options.push(word);
-        } else if regex!(r"^(--cov(-config|-report)?|--rootdir|--junit-?xml|-[cpko])$").is_match(word) {
-            words.next_if(|value| !value.starts_with('-'));
-        } else if folder.has(path) || folder.has_folder(path) {
-            paths.push(path);
-        }
-    }
-    if paths.is_empty()
-        && !settings.contains("testpaths")
-        && !settings.contains("--doctest")
-        && !options.contains(&"--doctest-modules")
-    {
-        // pytest would miss `test.py` and `tests.py`, and would wander into examples and other projects.
-        let tops: BTreeSet<_> = files.iter().map(|path| path.split('/').next().unwrap_or(path)).collect();
-        let by_default = |top: &&str| regex!(r"^test_.*\.py$|_test\.py$").is_match(top);
-        if !tops.iter().any(by_default) {
-            paths.extend(
-                tops.into_iter()
-                    .filter(|top| !top.ends_with(".py") || matches!(*top, "test.py" | "tests.py")),
-            );
-        }
-    }
-    if regex!(r#"[\s"'](-x|--exitfirst|--maxfail)\b"#).is_match(settings) {
-        options.push("--maxfail=0");
-    }
-    options
-        .into_iter()
-        .map(bash::quote)
-        .chain(paths.into_iter().map(bash::path))
-        .map(|word| format!(" {word}"))
-        .collect()
+/// Whether pytest, given no path in `outer`, comes upon the tests in `inner`.
+pub fn pytest_reaches(outer: Folder, inner: Folder) -> bool {
+    let paths: Vec<_> =
+        selection::testpaths(pytest_config(outer).map_or("", |(_, settings)| settings)).collect();
+    paths.is_empty() || paths.iter().any(|path| *path == "." || outer.leads_to(path, inner))
 }
 
 fn plugins(settings: &str) -> Vec<String> {
