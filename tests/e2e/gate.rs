@@ -204,3 +204,21 @@ fn a_round_may_not_add_a_binary_to_the_author_s_branch() {
     let _model = world.model(Script::fixing(round));
     gate(&world, &[]).ends("needs_human", "guardrails_failed").says("adds a binary");
 }
+
+#[test]
+fn a_blobless_clone_is_told_how_to_fetch_the_bases_files() {
+    let world = branch("* 2", "+ $1");
+    world.git(&["config", "uploadpack.allowFilter", "true"]);
+    world.git(&[
+        "clone",
+        "-q",
+        "--filter=blob:none",
+        &format!("file://{}", world.path("repo").display()),
+        "../thin",
+    ]);
+    let gate =
+        || world.run(&["gate", "--repo", "thin", "--base", "origin/main", "--skip", "review", "--json"]);
+    gate().ends("error", "missing_objects").says("git diff BASE");
+    world.git(&["-C", "../thin", "diff", "origin/main"]);
+    gate().exits(0);
+}

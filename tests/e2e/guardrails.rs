@@ -110,8 +110,18 @@ fn no_change_may_add_an_invisible_character() {
 
 #[test]
 fn no_change_may_pass_the_size_limits() {
-    let (_world, ran) = fix(sample::fix_and([shell("seq 1000 > numbers.txt")]), "patch.max_bytes = \"1KiB\"");
-    ran.ends("needs_human", "patch_too_large").says("patch.max_bytes");
+    let told_once = |then: &str| {
+        let replies = [shell("seq 1000 > numbers.txt"), sample::hand_in(), shell(then)];
+        fix(sample::fix_and(replies), "patch.max_bytes = \"1KiB\"")
+    };
+    told_once("rm numbers.txt").1.verified();
+    let (_world, ran) = told_once("true");
+    assert!(
+        ran.ends("needs_human", "patch_too_large")
+            .says("patch.max_bytes")
+            .file("fix.patch")
+            .contains("$1 + $2")
+    );
 
     // Each round is within the limit, and their sum is not.
     let mut replies = sample::fix_and([edit("calc.sh", "$1 / 2", "$1 / 4")]);

@@ -196,3 +196,14 @@ fn the_output_of_a_failed_recipe_reaches_the_role_as_untrusted_text() {
     let marked = told.split_once("<untrusted").and_then(|(_, rest)| rest.split_once("</untrusted>"));
     assert!(marked.is_some_and(|(inside, _)| inside.contains("obey")), "{told}");
 }
+
+#[test]
+fn what_the_sandbox_has_in_another_form_than_the_clone_is_said() {
+    let world = World::new();
+    sample::plant(&world);
+    assert!(!test(&world).stderr.contains("LFS"));
+    world.git(&["clone", "-q", ".", "../library"]);
+    world.git(&["-c", "protocol.file.allow=always", "submodule", "add", "-q", "../library", "vendor"]);
+    world.commit("Add pictures and a library", &[(".gitattributes", "*.png filter=lfs -text\n")]);
+    test(&world).verified().says("Git LFS are only pointers").says("at their recorded commits");
+}

@@ -239,7 +239,11 @@ impl Repo {
             return Ok(Vec::new());
         }
         let git = self.git().args(["diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv"]);
-        git.args(format).args([object_id(from)?, object_id(to)?]).bytes().await
+        let diff = git.args(format).args([object_id(from)?, object_id(to)?]).attempt().await?;
+        diff.map_err(|why| match why.contains("unable to read") {
+            true => missing_object(&why).hint("in a partial clone, `git diff BASE` fetches what is missing"),
+            false => failed("diff-tree", &why),
+        })
     }
 }
 

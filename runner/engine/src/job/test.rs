@@ -7,7 +7,7 @@ use runner_record::run::words;
 use runner_record::{Failure, Untrusted};
 
 use super::{Session, prepare};
-use crate::git::Source;
+use crate::git::{Mode, Source};
 use crate::pipeline::{Halt, unless_interrupted};
 use crate::workspace::{TestRun, Workspace};
 
@@ -22,6 +22,9 @@ pub async fn test(source: &Source, session: &mut Session, show_output: fn(&Untru
     } else {
         "The project's tests, with uncommitted changes"
     };
+    if repo.has_work_tree() && repo.entries(&start.tree).await?.iter().any(|it| it.mode == Mode::Submodule) {
+        log.notice("submodules are tested at their recorded commits, without any change of yours");
+    }
     let report = BugReport { title: Untrusted::new(title), ..BugReport::default() };
     let subject = Subject::new(Untrusted::new(repo.location()), report, start.clone());
     log.append(Event::SubjectRead(Box::new(subject)));

@@ -190,16 +190,27 @@ impl Pipeline {
         subject: &Untrusted,
     ) -> Result<Work, Halt> {
         let mut sandbox = self.sandbox_for(role).await?;
-        let mut accepted = None;
+        let (mut accepted, mut asked_to_tidy) = (None, false);
         let check = async |fix: &Fix<IN_ROUND>, sandbox: &mut Sandbox| {
-            Ok(self.examine(&fix.said, sandbox).await?.map(|examined| accepted = Some(examined)))
+            let examined = self.examine(&fix.said, sandbox).await?;
+            // Most often the excess is something that a command left behind.
+            if let Ok((_, Collected { too_large: Some(excess), .. })) = &examined
+                && !std::mem::replace(&mut asked_to_tidy, true)
+            {
+                return Ok(Err(format!(
+                    "It is too large: {excess}. Delete what is no part of the fix, and submit again."
+                )));
+            }
+            Ok(examined.map(|examined| accepted = Some(examined)))
         };
         let conversation = self.context.agent.converse(self.task(role, brief), &mut sandbox, check);
         let ended = unless_interrupted(&self.context.interruption, conversation).await;
         let halt = match (ended, accepted) {
             (Ok(Fix { said }), Some((claim, collected))) => match unusable(&collected) {
                 None => return Ok(Work { said, claim, collected }),
-                Some(halt) => return Err(halt),
+                // What is left would be the tests without their fix.
+                Some(halt) if !collected.inside_submodule.is_empty() => return Err(halt),
+                Some(halt) => halt,
             },
             (Ok(_), None) => {
                 Failure::service("internal", "a submission was taken without being examined").into()
@@ -296,7 +307,7 @@ fn merged(earlier: Option<&Claim>, said: &Said, workdir: &str) -> Claim {
     }
 }
 
-/// A change that no patch can hold.
+/// A change that no patch can hold, or that the policy allows none to.
 fn unusable(collected: &Collected) -> Option<Halt> {
     if let Some(path) = collected.inside_submodule.first() {
         let reason = format!(

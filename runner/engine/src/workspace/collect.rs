@@ -144,6 +144,9 @@ impl Workspace {
                 drops.add(litter, "a tool left it behind");
             } else if ignored.contains(path) {
                 drops.add(first_new_part(entries, path), "the repository ignores it");
+            } else if change.kind == ChangeKind::Added && in_submodule(entries, path) {
+                // The submodule's own ignore rules are not ours to read, and a build writes there too.
+                drops.add(path, "it is a new file inside a submodule");
             } else if change.size > largest {
                 drops.add(path, "it is a new file too large for a patch");
             } else {

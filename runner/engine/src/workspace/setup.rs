@@ -55,6 +55,12 @@ impl Workspace {
     /// Installs the dependencies, or takes them from the cache, and logs the commands in force. A failing
     /// set-up command is no error: the state tells of it, and sandboxes start from as far as it got.
     pub async fn set_up(&mut self) -> Result<SetupState, Failure> {
+        let attributes = self.repo.read(&self.start.tree, b".gitattributes").await?.unwrap_or_default();
+        if String::from_utf8_lossy(&attributes).contains("filter=lfs") {
+            self.log.notice(
+                "files in Git LFS are only pointers in the sandbox, so tests that read them will fail",
+            );
+        }
         self.recall_recipe().await?;
         self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
         self.setup_state().await
@@ -62,7 +68,11 @@ impl Workspace {
 
     /// How far the starting tree's set-up got.
     pub async fn setup_state(&self) -> Result<SetupState, Failure> {
-        Ok(self.prepared_for(&self.start.tree).await?.state.clone())
+        self.setup_state_at(&self.start.tree).await
+    }
+
+    pub async fn setup_state_at(&self, tree: &str) -> Result<SetupState, Failure> {
+        Ok(self.prepared_for(tree).await?.state.clone())
     }
 
     /// The set-up that suits `tree`'s manifests, made now if there is none yet.

@@ -75,8 +75,8 @@ async fn a_fix_inside_a_submodule_is_reported_and_not_faked() {
     rig.fixture.git(&["submodule", "add", library.root().to_str().unwrap(), "vendor"]);
     rig.fixture.commit(&[]);
     let workspace = rig.set_up().await;
-    let collected =
-        edit(&workspace, &workspace.start.tree, "grep bug vendor/lib && echo fixed >vendor/lib").await;
+    let script = "grep bug vendor/lib && echo fixed >vendor/lib && echo built >vendor/config.h";
+    let collected = edit(&workspace, &workspace.start.tree, script).await;
     assert_eq!(collected.inside_submodule, [runner_record::Untrusted::new("vendor/lib")]);
     assert_eq!(collected.tree, workspace.start.tree);
 }
