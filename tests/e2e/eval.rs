@@ -219,6 +219,7 @@ fn a_killed_eval_goes_on_without_repeating_what_was_scored() {
     eval(&world, "out", &["--prompts", "other"]).ends("error", "other_eval");
     let ran = eval(&world, "out", &[]);
     assert_eq!(grades(ran.exits(0).says("1 of 2")), ["a resolved", "b resolved"]);
+    eval(&world, "out", &["--only", "b"]).ends("error", "other_eval").says("such as a");
     let triaged = model.requests_for("submit_triage");
     assert_eq!(triaged.iter().filter(|request| request.prompt().contains("<a>")).count(), 1);
 }
@@ -248,6 +249,16 @@ fn jobs_side_by_side_make_no_call_past_the_cap_and_the_last_call_still_counts() 
     let ran = eval(&world, "one", &["--max-calls", "4"]);
     assert_eq!(grades(ran.exits(1)), ["a resolved"]);
     assert_eq!(model.requests().len(), 2 + 4);
+}
+
+#[test]
+fn a_set_up_that_fails_is_counted_apart_and_tried_again() {
+    let mut world = world_with(&["a"]);
+    let _model = world.model(by_id);
+    for (setup, grade) in [("false", "a infrastructure"), ("true", "a resolved")] {
+        world.configure(&format!("[commands]\nsetup = '{setup}'"));
+        assert_eq!(grades(&eval(&world, "out", &[])), [grade]);
+    }
 }
 
 #[test]

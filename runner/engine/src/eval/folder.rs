@@ -1,6 +1,6 @@
 //! An eval's folder: its runs, a score for each, the predictions and the report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -72,7 +72,7 @@ pub fn merge(shards: &[PathBuf], out: &Path) -> Result<Report, Failure> {
     }
     let mut merged = merged.ok_or_else(|| Failure::input("bad_usage", "there is nothing to merge"))?;
     let folder = Folder::claim(out)?;
-    folder.check_setup(&merged.setup)?;
+    folder.check_fit(&merged.setup, attempts.keys().map(|(id, _)| id))?;
     for (attempt, shard) in attempts.into_values() {
         let [from, to] =
             [shard, &folder.path].map(|eval| run_dir(eval, &attempt.instance_id, attempt.attempt));
@@ -147,15 +147,27 @@ impl Folder {
         self.path.join("repositories")
     }
 
-    /// Refuses to mix attempts that were made under different settings.
-    pub fn check_setup(&self, setup: &Setup) -> Result<(), Failure> {
+    /// Refuses to mix attempts that were made under different settings, or to drop graded ones from the report.
+    pub fn check_fit<'a>(
+        &self,
+        setup: &Setup,
+        ids: impl Iterator<Item = &'a Untrusted>,
+    ) -> Result<(), Failure> {
         if !self.path.join(REPORT).exists() {
             return Ok(());
         }
-        let Some(what) = open(&self.path)?.setup.difference(setup) else { return Ok(()) };
-        let message = format!("{} holds an eval that differs in its {what}", self.path.display());
-        Err(Failure::input("other_eval", message)
-            .hint("give --out a new folder, or go on with the same settings"))
+        let earlier = open(&self.path)?;
+        let ids: BTreeSet<_> = ids.collect();
+        let is_dropped = |it: &&Attempt| !it.grade.is_error() && !ids.contains(&it.instance_id);
+        let why = match (earlier.setup.difference(setup), earlier.attempts.iter().find(is_dropped)) {
+            (Some(what), _) => format!("differs in its {what}"),
+            (None, Some(dropped)) => {
+                format!("has other cases too, such as {}", dropped.instance_id.as_data())
+            }
+            (None, None) => return Ok(()),
+        };
+        Err(Failure::input("other_eval", format!("{} holds an eval that {why}", self.path.display()))
+            .hint("give --out a new folder, or go on with the same settings and cases"))
     }
 
     /// An earlier grade that still stands. An error is always tried again.

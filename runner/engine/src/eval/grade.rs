@@ -12,7 +12,7 @@ use crate::git::Repo;
 use crate::job::open_workspace;
 use crate::results::PARSED_BYTES;
 use crate::settings::Settings;
-use crate::workspace::Workspace;
+use crate::workspace::{SetupState, Workspace};
 
 const KEPT_BYTES: usize = 4_000;
 
@@ -26,7 +26,7 @@ pub(super) struct Marked {
 pub(super) struct Grader<'a> {
     hidden: &'a Hidden,
     workspace: Workspace,
-    installed: bool,
+    base_installs: bool,
 }
 
 impl<'a> Grader<'a> {
@@ -34,12 +34,22 @@ impl<'a> Grader<'a> {
     pub async fn open(case: &'a Case, repo: &Repo, settings: &Settings) -> Result<Self, Failure> {
         let base = repo.head();
         let mut workspace = open_workspace(repo, &base, &base, settings, &Log::unsaved()).await?;
-        let installed = workspace.set_up().await?.installed;
-        Ok(Self { hidden: &case.hidden, workspace, installed })
+        let base_installs = workspace.set_up().await?.installed;
+        Ok(Self { hidden: &case.hidden, workspace, base_installs })
     }
 
     pub async fn grade(&self, patch: &[u8]) -> Result<Marked, Failure> {
         let tree = self.tree_with_tests(patch).await?;
+        // What fails with the patch and without it is not the patch's doing.
+        if !self.base_installs
+            && !patch.is_empty()
+            && let SetupState { installed: false, failure: Some(failed), .. } =
+                self.workspace.setup_state_at(&tree).await?
+        {
+            let output = failed.output.clipped(KEPT_BYTES);
+            return Err(Failure::service("setup_failed", format!("set-up failed: {}", output.as_data()))
+                .hint("give the case an `image`, or set `setup` under [commands]"));
+        }
         let mut failed = self.named_tests(&tree).await?;
         if let (None, Some(check)) = (&failed, &self.hidden.check) {
             let finished = self.run(&tree, check).await?;
@@ -50,10 +60,7 @@ impl<'a> Grader<'a> {
             };
         }
         let passed = failed.is_none();
-        let (mut detail, output) = failed.unwrap_or_default();
-        if !passed && !self.installed {
-            detail += "; the project's set-up failed too";
-        }
+        let (detail, output) = failed.unwrap_or_default();
         Ok(Marked { passed, detail, output: output.clipped(KEPT_BYTES) })
     }
 
@@ -80,6 +87,12 @@ impl<'a> Grader<'a> {
         let (mut outcomes, mut output) = (Outcomes::default(), Untrusted::default());
         if let Some(command) = named_tests::command(&names, test_patch.as_deref().unwrap_or(""), &files) {
             let finished = self.run(tree, &command).await?;
+            if finished.timed_out {
+                return Ok(Some((
+                    "the named tests timed out; limits.seconds raises the limit".into(),
+                    finished.output,
+                )));
+            }
             (outcomes, output) = (Outcomes::read(&finished.output, finished.exit_code), finished.output);
         }
         if !names.iter().any(|name| outcomes.of(name).is_some())

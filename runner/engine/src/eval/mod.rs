@@ -63,9 +63,9 @@ impl Eval<'_> {
     pub async fn run(&self) -> Result<Report, Failure> {
         let folder = Folder::claim(&self.out)?;
         let setup = Setup::of(self.settings, self.engine);
-        folder.check_setup(&setup)?;
         let own = |index: &usize| self.shard.is_none_or(|shard| shard.holds(*index));
         let cases: Vec<_> = (0..self.cases.len()).filter(own).map(|index| &self.cases[index]).collect();
+        folder.check_fit(&setup, cases.iter().map(|case| &case.id))?;
         let mut report = Report::new(setup, self.cases, self.shard, self.repeat);
 
         // Every case gets a first attempt before any gets a second, in case the budget ends early.

@@ -57,6 +57,18 @@ fn key(name: &str) -> String {
     regex!(r"\.py::|::\(\)::|::| > |/").replace_all(path.trim(), ".").into_owned() + parameters
 }
 
+/// Its parsers cut a path among the parameters down to its last part, and number matplotlib's mouse buttons.
+fn as_swe_bench_lists(name: &str) -> Option<String> {
+    let (test, parameters) = name.split_once('[')?;
+    Some(match parameters.strip_prefix('/').and_then(|path| path.rsplit('/').next()) {
+        Some(last) => format!("{test}[/{last}"),
+        None if parameters.contains("MouseButton") => {
+            name.replace("MouseButton.LEFT", "1").replace("MouseButton.RIGHT", "3")
+        }
+        None => return None,
+    })
+}
+
 /// Worst first, since a name that stands for several results is as bad as the worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Seen {
@@ -124,6 +136,7 @@ impl Outcomes {
         let is_it = |known: &str| {
             known.strip_suffix(&wanted).is_some_and(|outer| outer.ends_with(['.', ' ']))
                 || (is_cut && known.starts_with(&wanted))
+                || as_swe_bench_lists(known).is_some_and(|listed| listed == wanted)
         };
         let like = || self.0.iter().filter(|(known, _)| is_it(known)).map(|(_, seen)| *seen).min();
         self.0.get(&wanted).copied().or_else(like)
@@ -134,7 +147,10 @@ impl Outcomes {
         let lists =
             [("FAIL_TO_PASS", fail_to_pass, Seen::Passed), ("PASS_TO_PASS", pass_to_pass, Seen::Skipped)];
         let describe = |(list, names, least): (&str, &[String], Seen)| {
-            let short: Vec<_> = names.iter().filter(|name| self.of(name) < Some(least)).collect();
+            // Some of its lists took pytest's progress figure for a test.
+            let is_stray = |name: &str| least == Seen::Skipped && regex!(r"^\[[0-9]+%\]$").is_match(name);
+            let short: Vec<_> =
+                names.iter().filter(|name| self.of(name) < Some(least) && !is_stray(name)).collect();
             let first = short.first()?;
             let how = if self.of(first).is_none() { ", which gave no result" } else { "" };
             Some(format!("{} of {} in {list} did not pass, such as {first}{how}", short.len(), names.len()))
@@ -169,6 +185,18 @@ mod tests {
         assert_eq!(outcomes.shortfall(&list("T::one"), &list("later")), None);
         for (fixed, kept) in [("later", "T::one"), ("bad", "T::one"), ("T::one", "bad"), ("T::one", "gone")] {
             assert!(outcomes.shortfall(&list(fixed), &list(kept)).is_some(), "{fixed} {kept}");
+        }
+    }
+
+    #[test]
+    fn names_that_swe_benchs_parsers_rewrote_are_found() {
+        let outcomes = read(
+            "short test summary info\nPASSED a.py::t[/x/y.py-/x/z.py]\nPASSED a.py::m[MouseButton.LEFT]\n",
+        );
+        let list = |names: &[&str]| names.iter().map(|name| name.to_string()).collect::<Vec<_>>();
+        assert_eq!(outcomes.shortfall(&list(&["a.py::t[/z.py]"]), &list(&["a.py::m[1]", "[100%]"])), None);
+        for missing in ["a.py::t[/y.py]", "a.py::m[3]", "[100%]"] {
+            assert!(outcomes.shortfall(&list(&[missing]), &[]).is_some(), "{missing}");
         }
     }
 
