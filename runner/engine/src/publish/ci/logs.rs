@@ -4,25 +4,34 @@ use runner_record::Untrusted;
 
 use crate::pattern::ascii_regex;
 
+const MAX_STEPS: usize = 4;
 const TAIL_LINES: usize = 80;
 const MAX_EARLIER_ERRORS: usize = 12;
 const LINES_AFTER_ERROR: usize = 6;
 const MAX_LINE_BYTES: usize = 400;
 const MAX_BYTES: usize = 12_000;
 
-/// The failed step's command, its first errors and its last lines, without time stamps or colours.
+/// Each failed step's command, its first errors and its last lines, without time stamps or colours.
 pub(super) fn excerpt(log: &Untrusted) -> String {
     let noise = ascii_regex!(r"(?m)^\u{FEFF}?[0-9]{4}-[0-9-]+T[0-9:.]+Z ?|\x1b\[[0-9;?]*[A-Za-z]");
     let log = noise.replace_all(log.as_data(), "");
     let lines: Vec<_> = log.lines().collect();
-    // Later steps clean up, or fail only because this one did.
-    let end = lines.iter().position(|line| line.starts_with("##[error]Process completed"));
-    let end = end
-        .or_else(|| lines.iter().rposition(|line| line.starts_with("##[error]")))
-        .map_or(lines.len(), |last| last + 1);
-    let start = lines[..end].iter().rposition(|line| line.starts_with("##[group]Run ")).unwrap_or(0);
-    let step = &lines[start..end];
+    // A step that may fail ends with the same line as the one that failed the job.
+    let ends = (1..=lines.len()).filter(|&end| lines[end - 1].starts_with("##[error]Process completed"));
+    let mut ends: Vec<_> = ends.take(MAX_STEPS).collect();
+    if ends.is_empty() {
+        ends.push(
+            lines.iter().rposition(|line| line.starts_with("##[error]")).map_or(lines.len(), |at| at + 1),
+        );
+    }
+    let step = |&end: &usize| {
+        let start = lines[..end].iter().rposition(|line| line.starts_with("##[group]Run ")).unwrap_or(0);
+        of_step(&lines[start..end]).clipped(MAX_BYTES / ends.len()).as_data().to_owned()
+    };
+    ends.iter().map(step).collect::<Vec<_>>().join("\n")
+}
 
+fn of_step(step: &[&str]) -> Untrusted {
     let tail = step.len().saturating_sub(TAIL_LINES);
     let mut wanted: Vec<_> = (0..step.len()).map(|index| index == 0 || index >= tail).collect();
     let error =
@@ -38,7 +47,7 @@ pub(super) fn excerpt(log: &Untrusted) -> String {
             text += "[… lines cut …]\n";
         }
     }
-    Untrusted::new(text.trim_end()).clipped(MAX_BYTES).as_data().to_owned()
+    Untrusted::new(text.trim_end())
 }
 
 /// A test that fails is ours to look at, whatever it says of the network.
@@ -69,6 +78,16 @@ mod tests {
         assert!(excerpt.starts_with("##[group]Run make test\n[… lines cut …]\n"), "{excerpt}");
         assert!(excerpt.contains("\nFAIL: test_sum\nwanted 3\n") && excerpt.ends_with("exit code 1."));
         assert!(excerpt.len() < 2000 && !excerpt.contains("retrying"));
+    }
+
+    #[test]
+    fn a_step_that_may_fail_does_not_stand_for_the_one_that_did() {
+        let step = |name, said| {
+            format!("##[group]Run {name}\n{said}\n##[error]Process completed with exit code 1.\n")
+        };
+        let excerpt =
+            excerpt(&Untrusted::new(step("upload", "Could not resolve host") + &step("test", "1 failed")));
+        assert!(excerpt.contains("1 failed") && !blames_infrastructure(&excerpt), "{excerpt}");
     }
 
     #[test]

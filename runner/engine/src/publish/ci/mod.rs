@@ -2,6 +2,7 @@
 
 mod comment;
 mod logs;
+mod signs;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use super::candidate::Candidate;
-use crate::pattern::ascii_regex;
+use signs::{is_echo, is_red, is_same_check, needs_a_person, shows_a_start};
 
 const FIRST_POLL: Duration = Duration::from_secs(1);
 const SLOWEST_POLL: Duration = Duration::from_secs(30);
@@ -107,10 +108,7 @@ impl Watch<'_> {
             for check in checks.iter_mut().filter(|check| needs_a_person(check)) {
                 check.state = CheckState::Waiting;
             }
-            // A quick status, such as a CLA bot's, can be green before Actions has queued anything.
-            let has_started = checks.iter().any(|check| {
-                !has_workflows || check.run.is_some() || check.check_run.is_some() || is_red(check)
-            });
+            let has_started = checks.iter().any(|check| !has_workflows || shows_a_start(check));
             let is_stale = superseded
                 .as_ref()
                 .is_some_and(|(old, since)| *old == checks && since.elapsed() < RERUN_WAIT);
@@ -153,7 +151,7 @@ impl Watch<'_> {
         let (mut ours, mut flaky, mut inherited, mut excerpts) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let waiting = with(checks, CheckState::Waiting);
-        for check in checks.iter().filter(|check| is_red(check)) {
+        for check in checks.iter().filter(|check| is_red(check) && !is_echo(check, checks)) {
             if with(on_base, CheckState::Failed).iter().any(|base| is_same_check(base, check)) {
                 inherited.push(check);
             } else if check.state == CheckState::Interrupted {
@@ -218,22 +216,4 @@ impl Watch<'_> {
 
 fn with(checks: &[Check], state: CheckState) -> Vec<&Check> {
     checks.iter().filter(|check| check.state == state).collect()
-}
-
-fn is_red(check: &Check) -> bool {
-    matches!(check.state, CheckState::Failed | CheckState::Interrupted)
-}
-
-/// A check that is red or pending until somebody signs or authorizes, which no commit can change.
-fn needs_a_person(check: &Check) -> bool {
-    let by_name = ascii_regex!(r"(?i)\b(dco|cla|easycla)\b|^tide$").is_match(check.name.as_data());
-    let by_summary = check.job.is_none()
-        && ascii_regex!(r"(?i)^(authorization required|(awaiting|waiting for|needs|requires) .{0,30}approv)|must be a member")
-            .is_match(check.summary.as_data());
-    (is_red(check) || check.state == CheckState::Pending) && (by_name || by_summary)
-}
-
-/// Many workflows have a job called `test`.
-fn is_same_check(one: &Check, other: &Check) -> bool {
-    one.name == other.name && one.run.zip(other.run).is_none_or(|(one, other)| one.workflow == other.workflow)
 }
