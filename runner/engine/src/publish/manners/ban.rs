@@ -124,7 +124,7 @@ fn wants_people(sentence: &str) -> bool {
 
 fn is_conditional(words: &str) -> bool {
     let summarily = ascii_regex!(
-        r"\bwithout (?:any |further |prior )*(?:review\W*$|review,|notice|warning|comment|discussion|explanation|exception|consideration)|\b(?:even if|with or without)\b"
+        r"\bwithout (?:any |further |prior )*(?:review\W*$|review,|notice|warning|comment|discussion|explanation|exception|consideration)|\b(?:even if|with or without|(?:as|considered) (?:spam|slop))\b"
     );
     let condition = ascii_regex!(
         r"(?x) \b(?:unless|without|until|except|if\ you|if\ they|if\ the|only\ if|as\ long\ as|slop|spam\w*|blind\w*|raw|verbatim|as-is|repeated|bulk|mass|large)\b
@@ -162,6 +162,7 @@ mod tests {
             "The use of generative AI (Copilot, ChatGPT, etc.) is not permitted in this repository.",
             "Please do not use LLMs to write code, issues or comments.",
             "No AI-generated commits.",
+            "We do not accept AI-generated contributions; they will be treated as spam.",
             "We have a strict no-AI policy.",
             "AI contributions are not welcome here.",
             "We cannot merge fully AI/LLM-generated changes, even if you reviewed them.",
