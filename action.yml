@@ -11,7 +11,7 @@ inputs:
   artifact-id:
     description: "observe and publish: the fix job's output of this name"
   config:
-    description: Configuration, as TOML
+    description: Configuration, as TOML. It must give `name` and `email` under [commits]
   policy:
     description: A policy, as TOML, to lay over the default one
   backend:

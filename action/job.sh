@@ -35,9 +35,9 @@ check-publish)
   ;;
 fix)
   if [[ -z $RESUME ]]; then
-    runner fix --yes --out "$run" "${rules[@]}" -- "$ISSUE"
+    runner fix --yes --publish-later --out "$run" "${rules[@]}" -- "$ISSUE"
   else
-    runner fix --yes --out "$run" "${rules[@]}" --resume "$home/parent"
+    runner fix --yes --publish-later --out "$run" "${rules[@]}" --resume "$home/parent"
     # The ci budget counts commits, so a pass that makes none must end the chain.
     if cmp -s "$home/parent/fix.patch" "$run/fix.patch"; then
       echo "The repair changed nothing, so a person must look at CI." | tee -a "$GITHUB_STEP_SUMMARY"

@@ -6,7 +6,12 @@ use std::process::Command;
 const QUESTIONS: [&[u8]; 3] = [b"uit > ", b"none) > ", b"[y/N] "];
 
 /// Types each answer once its question has been asked, and gives the screen.
-pub fn answer(mut command: Command, answers: &[&str]) -> String {
+pub fn answer(command: Command, answers: &[&str]) -> String {
+    answer_to_the_end(command, answers).1
+}
+
+/// With the exit code.
+pub fn answer_to_the_end(mut command: Command, answers: &[&str]) -> (i32, String) {
     let pty = nix::pty::openpty(None, None).unwrap();
     command.stdin(pty.slave.try_clone().unwrap()).stdout(pty.slave.try_clone().unwrap()).stderr(pty.slave);
     let mut child = command.spawn().unwrap();
@@ -24,6 +29,6 @@ pub fn answer(mut command: Command, answers: &[&str]) -> String {
         }
     }
     let screen = String::from_utf8_lossy(&screen).into_owned();
-    assert!(child.wait().unwrap().code().is_some() && answers.next().is_none(), "{screen}");
-    screen
+    let code = child.wait().unwrap().code().filter(|_| answers.next().is_none());
+    (code.unwrap_or_else(|| panic!("{screen}")), screen)
 }

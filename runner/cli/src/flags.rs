@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use runner_engine::git::Source;
 use runner_engine::job::Destination;
-use runner_engine::publish::{self, Wishes};
+use runner_engine::publish::{self, Intention, Wishes};
 use runner_record::Failure;
 use runner_remote::github::RepoRef;
 use runner_sandbox::Backend;
@@ -107,13 +107,16 @@ pub struct PublishFlags {
 }
 
 impl PublishFlags {
-    pub fn wishes(&self, output: &OutputFlags) -> Result<Option<Wishes>, Failure> {
+    pub fn intention(&self, output: &OutputFlags) -> Result<Intention, Failure> {
         if !self.publish && self.how.watch_ci {
             return Err(
                 Failure::input("bad_usage", "--watch-ci follows a pull request").hint("add --publish")
             );
         }
-        self.publish.then(|| self.how.wishes(output.yes, output.attended())).transpose()
+        match self.publish {
+            true => self.how.wishes(output.yes, output.attended()).map(Intention::Publish),
+            false => Ok(Intention::StayLocal),
+        }
     }
 }
 

@@ -91,6 +91,7 @@ impl Actions {
 
     fn machine(&self) -> World {
         let mut world = World::new();
+        world.write("home/.gitconfig", "");
         world.env.extend(self.env.clone());
         let path = |world: &World, name| world.path(name).display().to_string();
         for (variable, file) in

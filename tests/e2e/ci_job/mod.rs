@@ -14,7 +14,7 @@ struct Setting {
     github: FakeGitHub,
     issue: String,
     model_key: String,
-    _model: FakeModel,
+    model: FakeModel,
 }
 
 fn setting(script: Script, config: &str) -> Setting {
@@ -26,6 +26,7 @@ fn setting(script: Script, config: &str) -> Setting {
     let of_model = model.env();
     let mut actions = Actions::default();
     actions.env.insert("GITHUB_API_URL".into(), github.env()["GITHUB_API_URL"].clone());
+    let config = &format!("{config}\n[commits]\nname = 'Operator'\nemail = 'operator@example.invalid'");
     let context = [
         ("secrets.FORK_TOKEN", TOKEN),
         ("secrets.OPENAI_API_KEY", &of_model["OPENAI_API_KEY"]),
@@ -36,7 +37,7 @@ fn setting(script: Script, config: &str) -> Setting {
         ("vars.RUNNER_CONFIG", config),
     ];
     actions.context = context.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-    Setting { actions, github, issue, model_key: of_model["OPENAI_API_KEY"].clone(), _model: model }
+    Setting { actions, github, issue, model_key: of_model["OPENAI_API_KEY"].clone(), model }
 }
 
 impl Setting {
@@ -109,4 +110,27 @@ fn the_ci_budget_ends_the_chain_of_passes() {
     let last = setting.pass("2");
     assert!(last.len() == 1 && last[0].failed);
     assert!(last[0].summary.contains("# Needs a person"), "{}", last[0].summary);
+}
+
+#[test]
+fn no_model_is_paid_for_a_result_that_could_not_be_published() {
+    type Spoil = fn(&mut Setting);
+    let table: [(Spoil, &str); 3] = [
+        (|it| it.github.world().issues[0].fields["state"] = "closed".into(), "is closed"),
+        (|it| drop(it.actions.context.insert("vars.RUNNER_CONFIG".into(), String::new())), "[commits]"),
+        (
+            |it| {
+                it.github.world().renamed.insert("acme/old".into(), "acme/calc".into());
+                it.issue = it.issue.replace("/calc/", "/old/");
+            },
+            "has moved to",
+        ),
+    ];
+    for (spoil, why) in table {
+        let mut setting = setting(fix_and_repair(), "");
+        spoil(&mut setting);
+        let jobs = setting.pass("");
+        assert!(jobs[0].failed && jobs[0].output.contains(why), "{}", jobs[0].output);
+        assert!(setting.model.requests().is_empty());
+    }
 }

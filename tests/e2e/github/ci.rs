@@ -178,3 +178,19 @@ fn publish_mends_ci_itself_where_there_is_a_model() {
     assert_eq!(hosted.tip(FORK, &hosted.only_pull().branch), head_of(&child));
     assert!(status_comment(&hosted).contains("CI is green"));
 }
+
+#[test]
+fn a_closed_pull_request_gets_no_repair_and_no_successor_unasked() {
+    let mut hosted = Hosted::new();
+    hosted.github.set_ci(wants_a_comment);
+    hosted.github.world().faults.closes_pulls_at_once = true;
+    let model = hosted.model(comment_round("Halves."));
+    let command = hosted.world.command(&["fix", ISSUE, "--publish", "--watch-ci"]);
+    let screen = keyboard::answer(command, &["y\n", "n\n"]);
+    assert!(screen.contains("was closed") && hosted.only_pull().closed, "{screen}");
+
+    let calls = model.requests().len();
+    let resumed = hosted.world.run(&["fix", "--resume", "last", "--publish", "--yes", "--json"]);
+    resumed.ends("error", "pull_request_closed");
+    assert_eq!(model.requests().len(), calls);
+}

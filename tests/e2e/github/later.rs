@@ -1,8 +1,5 @@
 //! `runner publish`, on a run that was saved.
 
-use std::fs::File;
-use std::io::Write;
-
 use runner_fakes::github::Response;
 
 use super::*;
@@ -88,20 +85,10 @@ fn a_person_sees_the_draft_and_may_decline_or_overrule() {
     let dir = hosted.fix(&[]).run_dir();
     hosted.github.world().issues[0].fields["locked"] = true.into();
     let answer = |keys: &str| {
-        let terminal = nix::pty::openpty(None, None).unwrap();
-        let mut keyboard = File::from(terminal.master);
-        let mut command = hosted.world.command(&["publish", dir.to_str().unwrap()]);
-        let mut child =
-            command.stdin(terminal.slave.try_clone().unwrap()).stderr(terminal.slave).spawn().unwrap();
-        drop(command);
-        keyboard.write_all(keys.as_bytes()).unwrap();
-        let mut screen = Vec::new();
-        // Reading ends in an error once the other side has closed.
-        let _ = std::io::copy(&mut keyboard, &mut screen);
-        (child.wait().unwrap().code(), String::from_utf8_lossy(&screen).into_owned())
+        keyboard::answer_to_the_end(hosted.world.command(&["publish", dir.to_str().unwrap()]), &[keys])
     };
     let (code, screen) = answer("\n");
-    assert_eq!(code, Some(1), "{screen}");
+    assert_eq!(code, 1, "{screen}");
     assert!(
         ["Fixes #7", "is locked", "draft pull request on acme/calc"]
             .iter()
@@ -109,6 +96,6 @@ fn a_person_sees_the_draft_and_may_decline_or_overrule() {
         "{screen}"
     );
     hosted.assert_nothing_sent();
-    assert_eq!(answer("y\n").0, Some(0));
+    assert_eq!(answer("y\n").0, 0);
     assert_eq!(hosted.only_pull().branch, BRANCH);
 }

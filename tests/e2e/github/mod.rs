@@ -11,7 +11,7 @@ use runner_fakes::github::{FakeGitHub, Pull};
 use runner_fakes::model::{FakeModel, Reply, Script, edit, submit_round};
 
 use crate::harness::{Ran, World};
-use crate::sample;
+use crate::{keyboard, sample};
 
 const UPSTREAM: &str = "acme/calc";
 const FORK: &str = "operator/calc";

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use runner_engine::git::{self, Source};
 use runner_engine::job::{self, Bug, Resumption};
-use runner_engine::publish;
+use runner_engine::publish::{self, Intention};
 use runner_record::event::Job;
 use runner_record::{Failure, Run, Untrusted, folder};
 use runner_remote::github::{IssueRef, RepoRef};
@@ -35,6 +35,9 @@ pub struct Args {
     pub repo: RepoFlag,
     #[command(flatten)]
     pub publish: PublishFlags,
+    /// Stop before any model call if `runner publish` would be sure to refuse the result
+    #[arg(long, conflicts_with = "publish", help_heading = "Publishing")]
+    pub publish_later: bool,
     #[command(flatten)]
     pub model: ModelFlags,
     #[command(flatten)]
@@ -49,7 +52,8 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         Some(issue) => Some(bug(issue, &args.repo, host).await?),
         None => None,
     };
-    let publishing = args.publish.wishes(&args.output)?;
+    let intention = args.publish.intention(&args.output)?;
+    let intention = if args.publish_later { Intention::PublishLater } else { intention };
     let recorded = Recorded {
         job: parent.as_ref().map_or(Job::Fix, |parent| parent.start().job),
         parent: parent.as_ref(),
@@ -58,7 +62,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         audit: args.sandbox.audit,
     };
     let work = async |session: &mut job::Session| {
-        session.publishing = publishing;
+        session.intention = intention;
         match (bug, parent.as_ref().zip(parent_dir.as_deref())) {
             (Some(bug), _) => job::fix(bug, session).await,
             (None, Some((parent, parent_dir))) => {

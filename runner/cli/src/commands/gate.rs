@@ -43,7 +43,7 @@ enum Step {
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
-    let publishing = args.publish.wishes(&args.output)?;
+    let intention = args.publish.intention(&args.output)?;
     let settings = wiring::settings(&args.sandbox, Models::Optional(&args.model), host)?;
     if !settings.has_model() && !args.skip.contains(&Step::Review) {
         return Err(Failure::input("no_key", "review needs a model, and none is named or has a key").hint(
@@ -64,7 +64,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let recorded =
         Recorded { job: Job::Gate, parent: None, settings, output: &args.output, audit: args.sandbox.audit };
     let work = async |session: &mut job::Session| {
-        session.publishing = publishing;
+        session.intention = intention;
         job::gate(request, session).await
     };
     recorded.run(host, work).await

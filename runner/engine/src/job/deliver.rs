@@ -8,7 +8,7 @@ use runner_remote::github::{GitHub, RepoRef};
 use super::Session;
 use crate::git::Repo;
 use crate::pipeline::{Halt, Pipeline, unless_interrupted};
-use crate::publish::{self, Delivering, Draft, Intake, Publisher};
+use crate::publish::{self, Delivering, Draft, Intake, Intention, Publisher};
 
 /// The GitHub repository behind a clone or a URL, checked for whether the run could be published there.
 /// `None` when it is not to be published. `known` is what an earlier run found.
@@ -18,14 +18,15 @@ pub(super) async fn destination(
     repo: &Repo,
     known: Option<&Hosted>,
 ) -> Result<Option<(GitHub, Intake)>, Halt> {
-    let Some(wishes) = &session.publishing else { return Ok(None) };
+    let Intention::Publish(wishes) = &session.intention else { return Ok(None) };
     let (env, log) = (session.settings.host_env(), &session.log);
     let asking = async {
         let (github, upstream) = match known {
             Some(hosted) => (GitHub::connect(env, Some(&hosted.host), log).await?, RepoRef::of(hosted)?),
             None => publish::locate(&repo.location(), env, log).await?,
         };
-        let intake = publish::intake_repository(&github, &upstream, job, wishes, log).await?;
+        let issue = known.and_then(|hosted| hosted.issue);
+        let intake = publish::intake_repository(&github, &upstream, issue, job, wishes, log).await?;
         Ok::<_, Halt>(Some((github, intake)))
     };
     unless_interrupted(&session.interruption, asking).await
@@ -38,7 +39,9 @@ pub(super) async fn deliver(
     repo: &Repo,
     (mut pipeline, mut decision): (Pipeline, Decision),
 ) -> Result<(), Halt> {
-    let (Some(github), Some(wishes)) = (github, session.publishing.clone()) else { return Ok(()) };
+    let (Some(github), Intention::Publish(wishes)) = (github, session.intention.clone()) else {
+        return Ok(());
+    };
     let delivering = Delivering {
         run_dir: session.dir.clone(),
         repo: Some(repo.clone()),

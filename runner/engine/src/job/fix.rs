@@ -62,7 +62,7 @@ async fn read_issue(issue: &IssueRef, session: &Session) -> Result<(GitHub, Inta
     let reading = async {
         let github =
             GitHub::connect(session.settings.host_env(), issue.repo.host.as_deref(), &session.log).await?;
-        let intake = publish::intake(&github, issue, session.publishing.as_ref(), &session.log).await?;
+        let intake = publish::intake(&github, issue, &session.intention, &session.log).await?;
         Ok::<_, Halt>((github, intake))
     };
     unless_interrupted(&session.interruption, reading).await

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::git::{Repo, Source};
 use crate::pipeline::{Halt, Person, unless_interrupted};
-use crate::publish::Wishes;
+use crate::publish::Intention;
 use crate::settings::Settings;
 
 pub enum Destination {
@@ -27,8 +27,7 @@ pub struct Session {
     pub dir: PathBuf,
     pub id: String,
     pub person: Option<Arc<dyn Person>>,
-    /// How to publish the run if it passes. With `None` it stays local.
-    pub publishing: Option<Wishes>,
+    pub intention: Intention,
     pub interruption: CancellationToken,
     /// Kept until the seal, since the observer needs the base's objects.
     repo: Option<Repo>,
@@ -66,7 +65,16 @@ impl Session {
             auto_fix: settings.auto_fix.over(AutoFix::default()),
             sandbox_config: toml::to_string(&settings.sandbox_shape()).unwrap_or_default(),
         })));
-        Ok(Self { settings, log, dir, id, person: None, publishing: None, interruption, repo: None })
+        Ok(Self {
+            settings,
+            log,
+            dir,
+            id,
+            person: None,
+            intention: Intention::StayLocal,
+            interruption,
+            repo: None,
+        })
     }
 
     /// The repository, with its own head or at `commit`.

@@ -8,11 +8,11 @@ use runner_sandbox::Launcher;
 use super::Session;
 use super::repo_file::RepoFile;
 use crate::agent::Agent;
-use crate::git::Repo;
+use crate::git::{Identity, Repo};
 use crate::pipeline::gates::Checks;
 use crate::pipeline::history::History;
 use crate::pipeline::{Context, Halt, Opening, Pipeline, Suite, in_time, set_up};
-use crate::publish::Manners;
+use crate::publish::{Intention, Manners};
 use crate::settings::Settings;
 use crate::workspace::{self, Workspace, WorkspaceSettings};
 
@@ -119,6 +119,11 @@ pub(super) async fn carry_out(
     log.append(Event::SubjectRead(Box::new(subject)));
 
     let identity = settings.commits.identity(repo.identity().await?);
+    if identity.email == Identity::default().email && !matches!(session.intention, Intention::StayLocal) {
+        return Err(Failure::input("no_identity", "the commits would have no author to publish them under")
+            .hint("set git's user.name and user.email, or `name` and `email` under [commits]")
+            .into());
+    }
     let origin = if job == Job::Gate { start.clone() } else { base.clone() };
     let mut history = History::new(repo.clone(), log.clone(), &session.dir, identity, base.clone(), origin);
     if resumed {

@@ -6,11 +6,12 @@ use std::path::Path;
 use runner_record::event::{BugReport, Comment, Hosted, Job};
 use runner_record::log::Log;
 use runner_record::{Failure, Untrusted};
-use runner_remote::github::{GitHub, IssueRef, RepoRef, Repository, Viewer};
+use runner_remote::github::{GitHub, Issue, IssueRef, Pull, RepoRef, Repository, Viewer};
 
+use super::Wishes;
 use super::access::Access;
 use super::branch::Branch;
-use super::{Wishes, obstacles};
+use super::obstacles::{self, Obstacle};
 use crate::git::{self, Checkout, Source};
 
 pub struct Intake {
@@ -22,12 +23,22 @@ pub struct Intake {
     pub source: Source,
 }
 
-/// Reads an issue and its repository. What stands in the way of a pull request is a notice, or with
-/// `wishes` to publish, a failure.
+/// What is to become of a run that passes.
+#[derive(Debug, Clone, Default)]
+pub enum Intention {
+    #[default]
+    StayLocal,
+    /// By another job, whose token this one does not hold.
+    PublishLater,
+    Publish(Wishes),
+}
+
+/// Reads an issue and its repository. What stands in the way of a pull request is a notice, or where one
+/// is intended, a failure.
 pub async fn intake(
     github: &GitHub,
     asked: &IssueRef,
-    wishes: Option<&Wishes>,
+    intention: &Intention,
     log: &Log,
 ) -> Result<Intake, Failure> {
     let (moved_to, issue) = match github.issue(asked).await {
@@ -40,32 +51,35 @@ pub async fn intake(
     let upstream = github.repository(&moved_to.repo).await?;
     let at = IssueRef { repo: upstream.name.clone(), number: moved_to.number };
     if !at.repo.same_as(&asked.repo) || at.number != asked.number {
+        if matches!(intention, Intention::PublishLater) {
+            // The later job checks the run against the name that it was given.
+            return Err(Failure::input("issue_moved", format!("{asked} has moved to {at}"))
+                .hint("start again with the new name"));
+        }
         log.notice(format!("{asked} has moved to {at}."));
     }
-    let access = match wishes {
-        Some(wishes) => check_access(github, &upstream, Job::Fix, wishes, log).await?,
+    let access = match intention {
+        Intention::Publish(wishes) => check_access(github, &upstream, Job::Fix, wishes, log).await?,
         // Nothing is sent, so an unknown identity costs at most a needless notice.
-        None => {
+        _ => {
             Access { viewer: github.viewer().await.unwrap_or_else(|_| Viewer::default()), destination: None }
         }
     };
 
     let mut found = obstacles::of_repository(&upstream, &access.viewer);
-    found.extend(obstacles::of_issue(&at, &issue, &access.viewer));
-    let open = github.open_pulls(&at.repo).await.unwrap_or_default();
-    let ours = Branch::for_issue(at.number)
-        .own_pull(github, &at.repo, &access, &open, None)
-        .await
-        .unwrap_or_default();
-    found.extend(obstacles::rival(github, &at, &open, ours.as_ref().map(|pull| pull.number)).await);
-    match &ours {
-        Some(pull) if pull.is_open() => log.notice(format!(
+    let (of_issue, ours) = survey(github, &at, &issue, &access).await;
+    found.extend(of_issue);
+    if let Some(pull) = ours {
+        log.notice(format!(
             "An earlier run's pull request for {at} is open, and no second one will be made: {}",
             pull.html_url.as_data()
-        )),
-        closed => found.extend(closed.as_ref().map(obstacles::turned_down)),
+        ));
     }
-    wishes.map(|wishes| obstacles::require_none(&found, wishes)).transpose()?;
+    match intention {
+        Intention::StayLocal => {}
+        Intention::PublishLater => obstacles::require_none_for_anybody(&found)?,
+        Intention::Publish(wishes) => obstacles::require_none(&found, wishes)?,
+    }
     found.iter().for_each(|obstacle| log.notice(format!("Before you publish: {}.", obstacle.reason)));
 
     let comments = github.comments(&at.repo, at.number).await?.into_iter().map(|comment| {
@@ -76,17 +90,42 @@ pub async fn intake(
     Ok(Intake::new(github, upstream, Some(at.number), report))
 }
 
-/// Checks that work with no issue behind it could be published.
+/// What the issue puts in the way, and our own pull request for it if one is open.
+async fn survey(
+    github: &GitHub,
+    at: &IssueRef,
+    issue: &Issue,
+    access: &Access,
+) -> (Vec<Obstacle>, Option<Pull>) {
+    let mut found = obstacles::of_issue(at, issue, &access.viewer);
+    let open = github.open_pulls(&at.repo).await.unwrap_or_default();
+    let ours = Branch::for_issue(at.number).own_pull(github, &at.repo, access, &open, None).await;
+    let ours = ours.unwrap_or_default();
+    found.extend(obstacles::rival(github, at, &open, ours.as_ref().map(|pull| pull.number)).await);
+    found.extend(ours.as_ref().filter(|pull| !pull.is_open()).map(obstacles::turned_down));
+    (found, ours.filter(Pull::is_open))
+}
+
+/// Checks that work could be published whose report is at hand already. `issue` is where that came from.
 pub async fn intake_repository(
     github: &GitHub,
     repo: &RepoRef,
+    issue: Option<u64>,
     job: Job,
     wishes: &Wishes,
     log: &Log,
 ) -> Result<Intake, Failure> {
     let upstream = github.repository(repo).await?;
     let access = check_access(github, &upstream, job, wishes, log).await?;
-    obstacles::require_none(&obstacles::of_repository(&upstream, &access.viewer), wishes)?;
+    let mut found = obstacles::of_repository(&upstream, &access.viewer);
+    if let Some(number) = issue {
+        let (at, issue) = github.issue(&IssueRef { repo: upstream.name.clone(), number }).await?;
+        // An open pull request may be added to, whatever has become of its issue.
+        if let (of_issue, None) = survey(github, &at, &issue, &access).await {
+            found.extend(of_issue);
+        }
+    }
+    obstacles::require_none(&found, wishes)?;
     Ok(Intake::new(github, upstream, None, BugReport::default()))
 }
 

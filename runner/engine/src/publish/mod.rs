@@ -19,7 +19,7 @@ mod venue;
 
 pub use ci::CiVerdict;
 pub use draft::Draft;
-pub use intake::{Intake, intake, intake_repository, locate, repository_of};
+pub use intake::{Intake, Intention, intake, intake_repository, locate, repository_of};
 pub use manners::Manners;
 pub use publisher::{Delivering, Delivery, Publisher};
 pub use saved::{CI_FAILURE_FILE, PUBLICATION_FILE, saved_ci_failure};

@@ -36,6 +36,13 @@ pub(super) fn require_none(obstacles: &[Obstacle], wishes: &Wishes) -> Result<()
         .hint(format!("a run without --publish gives a local patch{overrule}")))
 }
 
+/// Fails on what would stop any token. Who is assigned, and whose a pull request is, only the publisher can judge.
+pub(super) fn require_none_for_anybody(obstacles: &[Obstacle]) -> Result<(), Failure> {
+    let stops_anybody =
+        |it: &&Obstacle| matches!(it.code, "repository_archived" | "issue_closed" | "issue_locked");
+    require_none(&obstacles.iter().filter(stops_anybody).cloned().collect::<Vec<_>>(), &Wishes::default())
+}
+
 pub(super) fn of_repository(repo: &Repository, viewer: &Viewer) -> Vec<Obstacle> {
     let name = &repo.name;
     let is_member = repo.permissions.push || viewer.is(&name.owner) || viewer.is_app;

@@ -74,7 +74,7 @@ impl Publisher {
     }
 
     /// Publishes the run's head, then follows CI if asked. It is safe to repeat, and after a CI fix
-    /// round it adds the new commit. `confirm` is asked once, before the first write.
+    /// round it adds the new commit. `confirm` is asked once for a pull request, before the first write.
     pub async fn deliver(&mut self, confirm: impl AsyncFnOnce(&Draft) -> bool) -> Result<Delivery, Failure> {
         if self.job.sealed {
             // The folder may come from anywhere, so nothing in it is acted on unchecked.
@@ -149,6 +149,8 @@ impl Publisher {
             branch.name
         );
         let draft = candidate.draft(action, &found);
+        // An earlier yes was for a pull request that has been closed since.
+        self.confirmed = false;
         if !self.agreed(&draft, confirm).await {
             return Ok(None);
         }

@@ -60,6 +60,7 @@ impl World {
             ("GET", ["commits", sha, "check-runs"]) => {
                 let index = self.ci_commit(name, sha)?;
                 self.ci_commits[index].looks += 1;
+                self.pulls.iter_mut().for_each(|pull| pull.closed |= self.faults.closes_pulls_at_once);
                 let app = json!({ "slug": "github-actions", "owner": super::spec::user("github") });
                 list("check_runs", self.job(index).map(|job| with(job, "app", app)))
             }

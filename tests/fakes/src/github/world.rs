@@ -91,6 +91,8 @@ pub struct Faults {
     pub no_timeline: bool,
     /// No pull request is listed until a timeline is read, as if they were all opened just then.
     pub pulls_appear_with_timeline: bool,
+    /// A maintainer closes each pull request as soon as CI is asked about.
+    pub closes_pulls_at_once: bool,
     pub interruptions: Vec<Interruption>,
 }
 
