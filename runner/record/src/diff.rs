@@ -1,5 +1,7 @@
 //! Reads a git patch, to show it. The observer leaves applying one to git.
 
+use std::collections::BTreeMap;
+
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct FileDiff<'a> {
     pub path: String,
@@ -70,6 +72,15 @@ pub(crate) fn changed_bytes(patch: &[u8]) -> u64 {
         in_hunks && matches!(line.first(), Some(b'+' | b'-'))
     });
     changed.map(|line| line.len() as u64 - 1).sum()
+}
+
+/// The mode of each program or link that a patch deletes, by its path.
+pub(crate) fn deleted_modes(patch: &[u8]) -> BTreeMap<String, String> {
+    let mode = |file: FileDiff| {
+        let mode = file.notes.iter().find_map(|note| note.strip_prefix("deleted file mode "))?;
+        matches!(mode, "100755" | "120000").then(|| (file.path, mode.to_owned()))
+    };
+    parse(&String::from_utf8_lossy(patch)).into_iter().filter_map(mode).collect()
 }
 
 /// The second of `a/old b/new`, where a name may hold spaces, or be quoted as in C.

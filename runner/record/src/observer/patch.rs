@@ -244,23 +244,34 @@ impl<'a> Change<'a> {
         {
             return needs_base();
         }
-        let records = after
-            .iter()
-            .map(|(path, node)| [format!("{} {}\t", node.mode, node.id).as_bytes(), path, b"\0"].concat());
-        git.must(&["read-tree", "--empty"], b"")?;
-        git.must(&["update-index", "-z", "--index-info"], &records.flatten().collect::<Vec<_>>())?;
-        let apply = |direction| match git
-            .run(&["apply", "--cached", "--whitespace=nowarn", direction], &self.patch)?
-        {
-            Ok(_) => index(git).map(Ok),
-            Err(why) => Ok(Err(why)),
+        let apply = |direction, to: &Leaves| {
+            let record = |(path, node): (&Vec<u8>, &Node)| {
+                [format!("{} {}\t", node.mode, node.id).as_bytes(), path, b"\0"].concat()
+            };
+            git.must(&["read-tree", "--empty"], b"")?;
+            git.must(
+                &["update-index", "-z", "--index-info"],
+                &to.iter().flat_map(record).collect::<Vec<_>>(),
+            )?;
+            match git.run(&["apply", "--cached", "--whitespace=nowarn", direction], &self.patch)? {
+                Ok(_) => index(git).map(Ok),
+                Err(why) => Ok(Err(why)),
+            }
         };
+        let mut before = match apply("--reverse", after)? {
+            Ok(before) => before,
+            refused => return Ok(refused),
+        };
+        // Some releases of git bring every deleted file back as a plain one. The base's tree id checks these.
+        let modes = diff::deleted_modes(&self.patch);
+        for (path, node) in &mut before {
+            node.mode = modes.get(&lossy(path)).unwrap_or(&node.mode).clone();
+        }
         // A patch can be made to read differently in its two directions, so it goes forward again too.
-        Ok(match (apply("--reverse")?, apply("--no-reverse")?) {
-            (Err(why), _) | (_, Err(why)) => Err(why),
-            (Ok(before), Ok(again)) if again == *after => Ok(before),
-            _ => Err("it gives other files than the commit holds".into()),
-        })
+        Ok(apply("--no-reverse", &before)?.and_then(|again| match again == *after {
+            true => Ok(before),
+            false => Err("it gives other files than the commit holds".into()),
+        }))
     }
 }
 

@@ -30,11 +30,17 @@ fn the_folder_alone_proves_a_patch_of_every_kind_of_change() {
             {
                 base.write(path, format!("{path}\r\nsecond"));
             }
+            let program = base.repo().join("gone/deep/file");
+            std::fs::set_permissions(program, std::fs::Permissions::from_mode(0o755)).unwrap();
+            symlink("file", base.repo().join("gone/deep/link")).unwrap();
+            symlink("crlf", base.repo().join("was-link")).unwrap();
         });
         let at = |path: &str| sample.repo().join(path);
         ["gone", "to-file"].into_iter().for_each(|folder| std::fs::remove_dir_all(at(folder)).unwrap());
         std::fs::remove_file(at("to-folder")).unwrap();
         sample.write("to-folder/inner", "now a folder\n");
+        std::fs::remove_file(at("was-link")).unwrap();
+        sample.write("was-link", "now a file\n");
         sample.write("to-file", "now a file\n");
         sample.write("crlf", "crlf\r\nchanged \r\n");
         sample.write("a/y", "sorts after a.b\n");
