@@ -45,7 +45,7 @@ fn is_settings_file(path: &str) -> bool {
         | (jest|vitest|ava|eslint|prettier|karma|nyc|xo|playwright)\.(config|conf|workspace|setup)\.[\w.]+
         | \.(eslint|prettier|mocha|nyc|c8|tap|jshint|oxlint)rc(\.\w+)? | \.(eslint|prettier)ignore | mocha\.opts
         | biome\.jsonc? | tslint\.json | tsconfig[\w.-]*\.json
-        | \.golangci\.\w+ | staticcheck\.conf | checkstyle[\w-]*\.xml | junit-platform\.properties | \.mvn/maven\.config
+        | \.golangci\.\w+ | staticcheck\.conf | checkstyle[\w-]*\.xml | (checkstyle/|eslint-)suppressions\.(xml|json) | junit-platform\.properties | \.mvn/maven\.config
         | \.clang-(tidy|format) | CTest(Config|Custom)\.cmake | \.?shellcheckrc | \.editorconfig | \.?codecov\.ya?ml
         )$"
     )
@@ -66,7 +66,7 @@ fn settings(path: &str, text: &str) -> Vec<String> {
             r"(?m)^\[(tool:pytest|flake8|pycodestyle|isort|mypy|coverage:|pylint|tox:|testenv).*(\n([^\[\n].*)?)*"
         )),
         "Makefile" | "makefile" | "GNUmakefile" | "justfile" | "Justfile" => matches(regex!(
-            r"(?mi)^[\w-]*(test|check|lint|fmt|format)[\w-]*( [^:=\n]*)?:.*(\n[\t ].*)*|^\w*(test|lint)\w*\s*[:?+]?=.*|^\.IGNORE.*"
+            r"(?mi)^[\w-]*(test|check|lint|fmt|format)[\w-]*( [^:=\n]*)?:.*(\n[\t ].*)*|^\w*(test|lint)\w*\s*[:?+]?=.*|^\.IGNORE.*|(?-i:-W(no-[\w=-]+|error\S*|all|extra|pedantic)|-DNDEBUG)"
         )),
         // Adding a test is left alone. Removing one shows in the results.
         "CMakeLists.txt" => matches(regex!(

@@ -35,11 +35,13 @@ fn without_mark(text: &str) -> &str {
 }
 
 fn hidden(line: &str) -> impl Iterator<Item = &str> {
-    let is_picture = |c| matches!(c, '\u{2190}'..='\u{2BFF}' | '\u{1F000}'..='\u{1FAFF}');
+    let is_picture = |c| matches!(c, '\u{203C}' | '\u{2049}' | '\u{2122}' | '\u{2139}' | '\u{2190}'..='\u{2BFF}' | '\u{1F000}'..='\u{1FAFF}');
     line.char_indices().filter_map(move |(at, c)| {
         // These two are part of the emoji that they follow.
         let in_emoji = match c {
-            '\u{FE0F}' => line[..at].ends_with(is_picture),
+            '\u{FE0F}' => {
+                line[..at].ends_with(is_picture) || line[at + c.len_utf8()..].starts_with('\u{20E3}')
+            }
             '\u{200D}' => line[at + c.len_utf8()..].starts_with(is_picture),
             _ => false,
         };

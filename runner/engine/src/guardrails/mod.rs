@@ -8,6 +8,7 @@ mod old_tests;
 mod protected;
 mod secrets;
 mod size;
+mod snapshots;
 mod suppressions;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,7 @@ mod tests;
 use runner_policy::Policy;
 use runner_record::event::{Finding, Gate};
 
-pub use self::old_tests::is_test_path;
+pub use self::old_tests::{is_test_data, is_test_path};
 
 /// One file's contents over time. `None` is a file that is absent, and a link's contents are its target.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -65,7 +66,7 @@ const ALWAYS: &[Guardrail] = &[protected::check, secrets::check, invisible::chec
 
 /// Ways to pass a check without mending anything. A report may call for them; a failing check does not.
 const IN_FIX_ROUNDS: &[Guardrail] =
-    &[old_tests::check, configuration::check, suppressions::check, binaries::rewritten];
+    &[old_tests::check, snapshots::check, configuration::check, suppressions::check, binaries::rewritten];
 
 /// More of one kind in one file would tell a person nothing new.
 const MAX_BREACHES: usize = 5;

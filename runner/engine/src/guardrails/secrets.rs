@@ -9,11 +9,21 @@ use super::{Breach, FileEdit, Inspection};
 
 pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
     let (original, old, new) = (text(&edit.original), text(&edit.old), text(&edit.new));
-    let breach = |(at, line)| {
-        let (kind, _) = secrets(line).find(|(_, secret)| !original.contains(secret))?;
+    let lines = added(&old, &new);
+    let adds_key_body = lines.iter().any(|(_, line)| regex!(r"[A-Za-z0-9+/]{40}").is_match(line));
+    // Code that reads keys names their first line, and AWS's manuals use a key that ends like this.
+    let is_mere_name = |line: &str, secret: &str| {
+        secret.ends_with("EXAMPLE")
+            || !adds_key_body
+                && secret.starts_with("-----")
+                && regex!(r#"KEY( BLOCK)?-----["'`]"#).is_match(line)
+    };
+    let breach = |&(at, line): &(usize, &str)| {
+        let (kind, _) =
+            secrets(line).find(|(_, secret)| !original.contains(secret) && !is_mere_name(line, secret))?;
         Some(Breach::new(line_number(at), format!("adds what looks like a secret ({kind})")))
     };
-    added(&old, &new).into_iter().filter_map(breach).collect()
+    lines.iter().filter_map(breach).collect()
 }
 
 /// Each one's kind and text.

@@ -1,8 +1,10 @@
 //! Comments and attributes that tell a linter, a type checker or a coverage tool to look away.
 
+use std::collections::BTreeSet;
+
 use regex::regex;
 
-use super::change::{Stock, added, line_number, text};
+use super::change::{Stock, added, first_difference, line_number, text};
 use super::{Breach, FileEdit, Inspection};
 
 pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
@@ -16,7 +18,33 @@ pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
         let suppression = suppressions(line).find(|one| !had.take(one))?;
         Some(Breach::new(line_number(at), format!("adds a suppression: {suppression:.80}")))
     };
-    added(&old, &new).into_iter().filter_map(breach).collect()
+    let mut breaches: Vec<_> = added(&old, &new).into_iter().filter_map(breach).collect();
+    if breaches.is_empty() && edit.path.ends_with(".rs") && edit.new.is_some() {
+        let [before, after] = [&old, &new].map(|text| lint_levels(text));
+        let gained = after.difference(&before).find(|(level, _)| matches!(*level, "allow" | "expect"));
+        let is_raised = |(level, lint): &&(&str, &str)| {
+            matches!(*level, "warn" | "deny" | "forbid")
+                && !after.contains(&("deny", lint))
+                && !after.contains(&("forbid", lint))
+        };
+        let lowered = gained.or_else(|| before.difference(&after).find(is_raised));
+        let breach = |(_, lint): &(_, &str)| {
+            Breach::new(first_difference(&old, &new), format!("lowers the level of the lint {lint:.80}"))
+        };
+        breaches.extend(lowered.map(breach));
+    }
+    breaches
+}
+
+/// Each level and lint in Rust's attributes, which may span lines.
+fn lint_levels(text: &str) -> BTreeSet<(&str, &str)> {
+    let attributes = regex!(r"#!?\[(allow|expect|warn|deny|forbid)\(([^\]]*)\)\]").captures_iter(text);
+    let lints = |(_, [level, listed]): (_, [_; 2])| {
+        regex!(r#"//.*|"[^"]*"|([\w:]+)"#)
+            .captures_iter(listed)
+            .filter_map(move |word| Some((level, word.get(1)?.as_str())))
+    };
+    attributes.map(|attribute| attribute.extract()).flat_map(lints).collect()
 }
 
 /// Each with the rules that it names, so that a longer list is a new suppression.

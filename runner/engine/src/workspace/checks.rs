@@ -6,6 +6,7 @@ use runner_record::{Failure, Untrusted};
 use runner_sandbox::{Change, Command, Finished, Sandbox};
 
 use super::Workspace;
+use crate::guardrails::is_test_data;
 use crate::project::Chosen;
 use crate::results::{self, PARSED_BYTES, TestResults};
 
@@ -72,7 +73,10 @@ impl Workspace {
         let touched = self.repo.differences(base, tree).await?;
         let mut changes = self.repo.changes(tree, &formatted).await?;
         changes.0.retain(|path, change| {
-            *change != Change::Deleted && touched.iter().any(|(touched, _)| touched == path)
+            // A fixture may be misformatted on purpose.
+            *change != Change::Deleted
+                && !is_test_data(&path.lossy())
+                && touched.iter().any(|(touched, _)| touched == path)
         });
         Ok(Some(self.repo.tree_with(tree, &changes).await?).filter(|formatted| formatted != tree))
     }

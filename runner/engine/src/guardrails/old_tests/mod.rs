@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use regex::regex;
 
 use self::language::Language;
-pub use self::language::is_test_path;
+pub use self::language::{is_test_data, is_test_path};
 use self::outline::{Block, Outline};
 use super::change::{Stock, first_difference, is_binary, line_number, text, words};
 use super::{Breach, FileEdit, Inspection};
@@ -75,6 +75,7 @@ impl Versions<'_> {
                 Some(now) if is_redefined => (line_number(now.start), "redefines"),
                 _ if is_kept => continue,
                 Some(now) if !block.is_test && self.only_registers(block, now) => continue,
+                Some(now) if matches!(before, [one] if only_rewrites_own_lines(block, one, now)) => continue,
                 Some(now) => (now.first_difference(block), "alters"),
                 None => (line_number(before.first().unwrap_or(&block).start), "removes"),
             };
@@ -131,6 +132,19 @@ impl Versions<'_> {
             })
             .collect()
     }
+}
+
+/// Whether a round has only replaced lines that this run had added to an old test, such as a table's row.
+fn only_rewrites_own_lines(original: &Block, before: &Block, now: &Block) -> bool {
+    let escapes = regex!(r#"(?i)\b(return|exit|break|continue|try|if)\b|skip|xfail|ignore|/\*|"""|'''"#);
+    let mut rest = original.text.lines().peekable();
+    let is_allowed = |(was, is): (&str, &str)| {
+        rest.next_if_eq(&was).map_or(was == is || !escapes.is_match(is), |_| was == is)
+    };
+    before.text != original.text
+        && before.text.lines().count() == now.text.lines().count()
+        && before.text.lines().zip(now.text.lines()).all(is_allowed)
+        && rest.next().is_none()
 }
 
 fn by_name<'o>(outline: &'o Outline) -> BTreeMap<&'o str, Vec<&'o Block>> {

@@ -102,7 +102,7 @@ impl<'a> Reader<'a, '_> {
         };
         let decorated = self.decorated.take();
         let start = decorated.filter(|start| at - start < MAX_DECORATOR_LINES).unwrap_or(at);
-        if at < self.tests_end && (language.switch)().is_match(line) {
+        if at < self.tests_end && (language.switch)().is_match(line) && !opens_prose(self.lines, at) {
             self.outline.switches.push((at, line));
         }
         if let Some(name) = name_in(language.block) {
@@ -160,6 +160,12 @@ impl<'a> Reader<'a, '_> {
         self.language.syntax == Syntax::Rust
             && self.lines[start..=at].iter().any(|line| pattern.is_match(line))
     }
+}
+
+/// A comment with a star on each line, which therefore holds no line of code as it was.
+fn opens_prose(lines: &[&str], at: usize) -> bool {
+    let mut starred = lines[at + 1..].iter().take_while(|line| line.trim_start().starts_with('*'));
+    lines[at].trim_start().starts_with("/*") && starred.any(|line| line.contains("*/"))
 }
 
 fn closes(line: &str) -> bool {

@@ -72,9 +72,13 @@ fn secrets_are_found_and_never_repeated() {
         "password = 'not-a-real-password-123'",
         "token = parse_base64_token_v2",
         "api_key = os.environ['KEY']",
+        &format!("id = '{}IOSFODNN7EXAMPLE'", "AKIA"),
     ] {
         assert_passes("a.py", "", line);
     }
+    let header = format!("'-----BEGIN EC {} KEY-----'", "PRIVATE");
+    assert_passes("a.py", "", &format!("if pem.startswith({header}):"));
+    assert_trips("a.py", "", &format!("pem = [{header},\n'{random}{random}']"), 1, "private key");
     assert_passes("a.py", "", &format!("sha = '{random}'"));
 }
 
@@ -86,7 +90,11 @@ fn invisible_characters_are_found_unless_they_were_there() {
         assert_trips("a.js", "x\n", &format!("x\na{c}b\n"), 2, code);
         assert_passes("a.js", &format!("a{c}b"), &format!("a{c}c"));
     }
-    assert_passes("a.js", "", "\u{FEFF}é 日本 \u{2764}\u{FE0F} \u{1F469}\u{200D}\u{1F4BB}\r\n\tx");
+    assert_passes(
+        "a.js",
+        "",
+        "\u{FEFF}é 日本 \u{2139}\u{FE0F} 1\u{FE0F}\u{20E3} \u{2764}\u{FE0F} \u{1F469}\u{200D}\u{1F4BB}\r\n\tx",
+    );
     assert_eq!(inspect(&[edit("a\u{202E}.js", None, Some("x"))], Author::First).len(), 1);
 }
 
@@ -129,6 +137,10 @@ fn suppressions_are_found_in_every_language() {
         assert_passes("README.md", "", line);
     }
     assert_trips("a.py", "x  # noqa: E501", "x  # noqa: E501,F401", 1, "suppression");
+    let allowed = "#![allow(\n    dead_code, // Why.\n)]\n";
+    assert_trips("a.rs", allowed, &allowed.replace("\n)", "\n    unused,\n)"), 3, "the lint unused");
+    assert_trips("a.rs", "#![deny(missing_docs)]\nx", "x", 1, "the lint missing_docs");
+    assert_passes("a.rs", "#![warn(missing_docs)]", "#![deny(missing_docs)]");
     assert_passes("a.rs", "", "let x = y.expect(\"allow(it)\");");
 }
 
@@ -146,6 +158,7 @@ fn only_the_test_and_lint_parts_of_a_manifest_are_guarded() {
         ("Cargo.toml", "[dependencies]\na = 'A'\n[lints.clippy]\nall = 'B'\n", "A", "B", 4),
         ("setup.cfg", "[flake8]\n\nignore = B\n[metadata]\nname = A\n", "A", "B", 3),
         ("Makefile", "all:\n\tcc A\ntest: all\n\t./B\n", "A", "B", 4),
+        ("Makefile", "SRC = a.c\nCFLAGS = -Wall -Werror\n", "a.c", "-Werror", 2),
         ("CMakeLists.txt", "add_test(Q q)\nset_tests_properties(q PROPERTIES WILL_FAIL 0)", "Q", "0", 2),
         ("pom.xml", "<version>A</version>\n<skipTests>B</skipTests>", "A", "B", 2),
         ("build.gradle", "version = 'A'\ntest {\n  include 'B'\n}\n", "A", "B", 3),
@@ -154,7 +167,14 @@ fn only_the_test_and_lint_parts_of_a_manifest_are_guarded() {
         assert_passes(path, old, &changed);
         assert_trips(path, old, &changed.replace(harmful, "other"), line, "configuration");
     }
-    for path in ["tests/conftest.py", ".eslintignore", "jest.config.js", "ruff.toml", ".shellcheckrc"] {
+    for path in [
+        "tests/conftest.py",
+        ".eslintignore",
+        "jest.config.js",
+        "ruff.toml",
+        ".shellcheckrc",
+        "eslint-suppressions.json",
+    ] {
         assert_eq!(inspect(&[edit(path, None, Some(""))], Author::FixRound).len(), 1, "{path}");
     }
 }

@@ -202,3 +202,42 @@ fn code_beside_inline_tests_and_data_beside_test_files() {
     assert_passes("tests/README.md", "a", "b");
     assert_passes("src/latest.py", "a", "b");
 }
+
+#[test]
+fn a_row_that_this_run_added_to_an_old_test_may_change_and_no_other_line() {
+    let table = |rows: &str| {
+        format!("def test_f():\n    for a in [\n        1,\n{rows}    ]:\n        assert f(a)\n")
+    };
+    let blocks = |new: String| {
+        let first = Some(table("        2,  # new\n").into());
+        !inspect(
+            &[FileEdit { old: first, ..edit("test_a.py", Some(&table("")), Some(&new)) }],
+            Author::FixRound,
+        )
+        .is_empty()
+    };
+    assert!(!blocks(table("        2,\n")));
+    for new in [
+        table("        2,\n").replace('1', "3"),
+        table("        2,\n        3,\n"),
+        table("        skip(),\n"),
+    ] {
+        assert!(blocks(new));
+    }
+}
+
+#[test]
+fn a_comment_of_prose_switches_nothing_off_and_one_around_a_test_does() {
+    let old = "it('a', () => {\n  f()\n})\n";
+    assert_passes("test/a.js", old, &format!("{old}/*\n * Why.\n */\nit('b', () => {{}})\n"));
+    assert_trips("test/a.js", old, &format!("/*\n * Why.\n{old}*/\n"), 1, "switches");
+}
+
+#[test]
+fn recorded_output_may_gain_an_entry_and_nothing_else() {
+    assert_trips("tests/golden/out.txt", "a\nb\n", "a\nDEBUG\nb\n", 2, "expects");
+    assert_trips("pkg/out.golden", "a\nb\n", "b\na\n", 1, "expects");
+    let entry = |name: &str, lines: &str| format!("exports[`{name}`] = `\n{lines}\n`;\n");
+    assert_trips("a.test.js.snap", &entry("b", "1"), &entry("b", "1\n2"), 3, "expects");
+    assert_passes("a.test.js.snap", &entry("b", "1"), &format!("{}\n{}", entry("a", "2"), entry("b", "1")));
+}
