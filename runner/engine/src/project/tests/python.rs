@@ -115,6 +115,15 @@ fn linters_are_those_that_the_project_runs_at_its_versions() {
 }
 
 #[test]
+fn a_folder_that_a_linter_leaves_out_is_not_the_one_that_it_checks() {
+    for command in ["ruff check --extend-exclude tests", "isort --skip tests", "black --force-exclude tests"]
+    {
+        let plan = plan(&[("tox.ini", &format!("[testenv]\ncommands = {command}")), PYTEST]);
+        assert_has(&plan.lint, &[" tests ."], &[]);
+    }
+}
+
+#[test]
 fn an_extension_module_is_rebuilt_when_its_source_changes() {
     let plan = plan(&[("setup.py", "setup(ext_modules=[m])"), ("src/fast.c", ""), PYTEST]);
     assert_has(&plan.setup, &["-e ."], &["project.pth"]);

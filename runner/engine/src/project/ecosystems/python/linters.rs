@@ -100,7 +100,7 @@ pub fn find(folder: Folder, sources: &Sources, declared: &Declared, session: &Se
 
         let words =
             step.map(|(_, words)| words).or(hook.map(|hook| hook.args.as_slice())).unwrap_or_default();
-        let arguments = arguments(folder, words);
+        let arguments = arguments(folder, tool.package, words);
         let pinned =
             hook.and_then(|hook| hook.version.as_ref()).map(|version| format!("{}=={version}", tool.package));
         let locked = || lock.reached_from(&[tool.package.to_owned()]).pins.into_iter().next();
@@ -122,14 +122,15 @@ pub fn find(folder: Folder, sources: &Sources, declared: &Declared, session: &Se
 }
 
 /// The project's own paths and choice of rules.
-fn arguments(folder: Folder, words: &[String]) -> String {
+fn arguments(folder: Folder, package: &str, words: &[String]) -> String {
     let rule = regex::regex!(
-        r"^(--(max-line-length|line-length|select|ignore|extend-ignore|extend-select|exclude|profile|config)|-l)(=|$)"
+        r"^(--(max-line-length|line-length|select|ignore|extend-ignore|extend-select|(extend-)?(exclude|skip|skip-glob|per-file-ignores)|profile|config)|-l)(=|$)"
     );
     let (mut options, mut paths) = (Vec::new(), Vec::new());
     let mut words = words.iter().map(String::as_str);
     while let Some(word) = words.next() {
-        if rule.is_match(word) {
+        // ruff's takes no value.
+        if rule.is_match(word) || package == "black" && word.starts_with("--force-exclude") {
             let option: Vec<_> =
                 [word].into_iter().chain(if word.contains('=') { None } else { words.next() }).collect();
             options.extend(
