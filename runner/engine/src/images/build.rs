@@ -96,6 +96,10 @@ impl Images {
         let base = base.unwrap_or(Recipe::default_base(recipes));
         // An engine that was started with no bridge leaves build steps offline.
         let bridged = self.engine.client().inspect_network("bridge", None).await.is_ok();
+        // On a bridge, a proxy on the host's loopback is out of reach.
+        let is_local =
+            |url: &String| regex::regex!(r"(^|[/@])(localhost|127\.[0-9.]+|\[::1\]):").is_match(url);
+        let bridged = bridged && !self.proxies.values().any(is_local);
         let mut below = base.to_owned();
         for (index, recipe) in recipes.iter().enumerate() {
             let (so_far, name) = (&recipes[..=index], name_of(&recipes[..=index], base));

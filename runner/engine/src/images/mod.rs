@@ -6,12 +6,10 @@ mod recipe;
 pub use build::{Built, Images, Progress};
 pub use recipe::Recipe;
 
-use std::collections::BTreeMap;
-use std::path::Path;
-
+use runner_policy::Stage;
 use runner_record::Failure;
 use runner_record::log::Log;
-use runner_sandbox::{Backend, Settings, native};
+use runner_sandbox::{Backend, Command, Launcher, Settings, Start, native};
 
 use crate::project::Plan;
 
@@ -76,8 +74,7 @@ async fn image_for(
     if may_go_native
         && base.is_none()
         && !images.has(Recipe::default_base(&recipes)).await
-        && recipes.iter().all(|recipe| on_path(recipe.program, &settings.host_env))
-        && native::check(&settings.scratch_root, &settings.host_env).await.is_ok()
+        && native_serves(&recipes, settings).await == Ok(true)
     {
         return Err(Failure::service(
             "no_image",
@@ -93,7 +90,33 @@ async fn image_for(
     images.build(&recipes, base, report).await
 }
 
-fn on_path(program: &str, env: &BTreeMap<String, String>) -> bool {
-    env.get("PATH")
-        .is_some_and(|path| path.split(':').any(|folder| Path::new(folder).join(program).is_file()))
+/// Asked inside a sandbox, which does not get every program on the host's `PATH`.
+async fn native_serves(recipes: &[Recipe], settings: &Settings) -> Result<bool, Failure> {
+    let launcher =
+        Launcher::new(Settings { backend: Backend::Native, ..settings.clone() }, Log::unsaved()).await?;
+    let mut sandbox = launcher.start(Start::new(Stage::Check, "toolchains")).await?;
+    let checks: Vec<_> = recipes.iter().map(|recipe| format!("({})", recipe.is_ready)).collect();
+    let finished = sandbox.run(Command::shell(checks.join(" && "))).await?;
+    sandbox.close().await;
+    Ok(finished.exit_code == 0)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_program_that_a_sandbox_does_not_get_cannot_serve() {
+        // A folder inside a git checkout is never shown to a sandbox.
+        let checkout = tempfile::tempdir().unwrap();
+        let [git, bin] = [".git", "bin"].map(|name| checkout.path().join(name));
+        [&git, &bin].into_iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
+        std::fs::copy("/bin/true", bin.join("own-tool")).unwrap();
+        let env = [("PATH".to_owned(), format!("{}:/usr/bin:/bin", bin.display()))];
+        let settings = Settings::new(Default::default(), checkout.path().join("scratch"), env.into());
+        for (is_ready, serves) in [("ls", true), ("own-tool", false)] {
+            let recipes = [Recipe::all()[0], Recipe { is_ready, ..Recipe::all()[0] }];
+            assert_eq!(native_serves(&recipes, &settings).await, Ok(serves));
+        }
+    }
 }

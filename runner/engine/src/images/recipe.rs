@@ -12,23 +12,23 @@ pub struct Recipe {
     pub name: &'static str,
     /// What it is built on, unless the operator names another.
     pub base: &'static str,
-    /// What the native backend needs on the host to do without the recipe.
-    pub(super) program: &'static str,
+    /// Bash that succeeds where the native backend can do without the recipe.
+    pub(super) is_ready: &'static str,
     pub(super) dockerfile: &'static str,
 }
 
 const BASE: Recipe =
-    Recipe { name: "base", base: "debian:stable-slim", program: "bash", dockerfile: dockerfile!("base") };
+    Recipe { name: "base", base: "debian:stable-slim", is_ready: "true", dockerfile: dockerfile!("base") };
 
 impl Recipe {
     /// In the order that they are built.
     pub fn all() -> Vec<Self> {
         let mut ecosystems: Vec<_> = Ecosystem::all().collect();
         ecosystems.sort_by_key(|ecosystem| ecosystem.image.rank);
-        let of = |Ecosystem { name, programs, image, .. }| Self {
+        let of = |Ecosystem { name, is_ready, image, .. }| Self {
             name,
             base: image.base,
-            program: programs.first().unwrap_or(&BASE.program),
+            is_ready,
             dockerfile: image.dockerfile,
         };
         std::iter::once(BASE).chain(ecosystems.into_iter().map(of)).collect()

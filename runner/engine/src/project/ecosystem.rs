@@ -7,9 +7,10 @@ use crate::mirrors::{Mirrors, Operator};
 #[derive(Clone, Copy)]
 pub struct Ecosystem {
     pub name: &'static str,
-    /// A command that starts one of these needs this toolchain. The first must be on the host for the native
-    /// backend to serve in place of an image.
+    /// A command that starts one of these needs this toolchain.
     pub(crate) programs: &'static [&'static str],
+    /// Bash that must succeed in a native sandbox for that to serve in place of an image.
+    pub(crate) is_ready: &'static str,
     pub(crate) image: Image,
     pub(crate) registry: Option<Registry>,
 }

@@ -126,7 +126,7 @@ async fn secure(egress: &Egress, stream: Stream, host: &Host) -> Result<Stream, 
     match connector.connect(ServerName::try_from(host.bare()).map_err(failed)?, stream).await {
         Ok(stream) => Ok(Box::new(stream)),
         Err(error) => Err(Stop::Failed(format!(
-            "TLS failed: {error}; if {host} has a private CA, name it in SSL_CERT_FILE on the host"
+            "TLS failed: {error}; if {host} has a private CA, add it to the host's trust store, or to the whole bundle that SSL_CERT_FILE names"
         ))),
     }
 }

@@ -14,7 +14,7 @@ pub(super) const FOLDERS: [&str; 9] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
 
 /// /etc is where credentials live, so it is built up from a list: what loaders, TLS and runtimes read.
-const ETC: [&str; 26] = [
+const ETC: [&str; 27] = [
     "alternatives",
     "ca-certificates/extracted",
     "crypto-policies",
@@ -23,6 +23,7 @@ const ETC: [&str; 26] = [
     "ld.so.cache",
     "ld.so.conf",
     "ld.so.conf.d",
+    "m2.conf",
     "magic",
     "maven/logging",
     "maven/m2.conf",

@@ -16,6 +16,7 @@ const HOSTS: [&str; 6] = ["pyproject.toml", "setup.py", "Cargo.toml", "go.mod", 
 pub const C: Ecosystem = Ecosystem {
     name: "c",
     programs: &["cc"],
+    is_ready: "cc --version",
     image: Image { base: "debian:stable-slim", rank: 7, dockerfile: dockerfile!("c") },
     registry: None,
 };

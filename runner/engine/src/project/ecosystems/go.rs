@@ -15,9 +15,12 @@ const GOFMT_CHECK: &str = "gofmt -l . | awk '!/(^|\\/)(vendor|testdata)\\// { pr
 pub const GO: Ecosystem = Ecosystem {
     name: "go",
     programs: &["go"],
+    is_ready: "go version",
     image: Image { base: "golang:1", rank: 2, dockerfile: dockerfile!("go") },
     registry: Some(Registry {
-        probe: "go mod init probe && GOFLAGS=-modcacherw go get github.com/google/uuid@v1.6.0",
+        // The public proxy sends a large module's download on to another host.
+        probe: "export GOFLAGS=-modcacherw && go mod init probe && go get github.com/google/uuid@v1.6.0 && \
+                { go mod download github.com/klauspost/compress@v1.18.0 || true; }",
         mirrors: mirrors::go::mirrors,
     }),
 };

@@ -12,6 +12,7 @@ use crate::project::{Ecosystem, Plan, bash, pairs};
 pub const GRADLE: Ecosystem = Ecosystem {
     name: "gradle",
     programs: &["gradle"],
+    is_ready: "command -v gradle",
     image: Image { base: "gradle:jdk21", rank: 5, dockerfile: dockerfile!("gradle") },
     registry: Some(Registry {
         // One library from each of Gradle's two built-in repositories.

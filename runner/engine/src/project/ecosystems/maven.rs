@@ -12,6 +12,7 @@ pub const POM: &str = "pom.xml";
 pub const JAVA: Ecosystem = Ecosystem {
     name: "java",
     programs: &["mvn", "java", "javac"],
+    is_ready: "mvn --version",
     image: Image { base: "maven:3-eclipse-temurin-21", rank: 6, dockerfile: dockerfile!("java") },
     registry: Some(Registry {
         probe: "mvn -B -q -Dmaven.repo.local=repository dependency:get -Dartifact=junit:junit:4.13.2",

@@ -15,6 +15,7 @@ const TOOLCHAIN_FILES: [&str; 2] = ["rust-toolchain.toml", "rust-toolchain"];
 pub const RUST: Ecosystem = Ecosystem {
     name: "rust",
     programs: &["cargo"],
+    is_ready: "cargo --version",
     image: Image { base: "rust:1-slim", rank: 1, dockerfile: dockerfile!("rust") },
     registry: Some(Registry {
         probe: "cargo init --vcs none --name probe && cargo add itoa@1 && cargo fetch",

@@ -14,6 +14,7 @@ use crate::project::{Chosen, Ecosystem, Plan, bash};
 pub const SHELL: Ecosystem = Ecosystem {
     name: "shell",
     programs: &["bash"],
+    is_ready: "true",
     image: Image { base: "debian:stable-slim", rank: 8, dockerfile: dockerfile!("shell") },
     registry: None,
 };

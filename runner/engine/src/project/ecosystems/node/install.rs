@@ -69,7 +69,7 @@ pub fn command(top: Folder) -> Option<Chosen> {
 fn npm(locked: bool) -> String {
     let install = "npm install --ignore-scripts || npm install --ignore-scripts --legacy-peer-deps";
     let install = if locked { format!("npm ci --ignore-scripts || {install}") } else { install.to_owned() };
-    bash::chain([install, bash::optional("npm rebuild")])
+    bash::chain([install, rebuild("npm")])
 }
 
 fn pnpm(lock: &str, version: Option<String>) -> String {
@@ -85,7 +85,7 @@ fn pnpm(lock: &str, version: Option<String>) -> String {
     bash::chain([
         format!("{tool} && pnpm --version || {{ {older}; }}"),
         format!("{install} --frozen-lockfile || {install} --no-frozen-lockfile"),
-        bash::optional("pnpm rebuild"),
+        rebuild("pnpm"),
     ])
 }
 
@@ -103,12 +103,18 @@ fn yarn(lock: &str, version: Option<String>) -> String {
         let repoint = r##"sed -i -E "s#(resolved \")https://registry\.[a-z]+\.(com|org)/#\1${registry%/}/#" yarn.lock"##;
         let repoint = if lock.is_empty() { String::new() } else { format!("{repoint} && ") };
         let install = format!("{registry} && {repoint}YARN_REGISTRY=$registry {install}");
-        return bash::chain([tool("yarn@1"), install, bash::optional("npm rebuild")]);
+        return bash::chain([tool("yarn@1"), install, rebuild("npm")]);
     }
     let settings =
         "YARN_NPM_REGISTRY_SERVER=${registry%/} YARN_HTTPS_PROXY=$HTTPS_PROXY YARN_HTTP_PROXY=$HTTP_PROXY";
     let install = format!("{registry} && {settings} yarn install --no-immutable");
     bash::chain([tool(&format!("@yarnpkg/cli-dist@{version}")), install])
+}
+
+/// With the headers that came with Node, since node-gyp would fetch them from outside the registry.
+fn rebuild(manager: &str) -> String {
+    let prefix = r#"$(node -p 'path.resolve(process.execPath, "../..")')"#;
+    bash::optional(&format!("npm_config_nodedir={prefix} {manager} rebuild"))
 }
 
 fn tool(package: &str) -> String {

@@ -20,6 +20,7 @@ const MANIFEST: &str = "package.json";
 pub const NODE: Ecosystem = Ecosystem {
     name: "node",
     programs: &["npm", "node", "npx", "pnpm", "yarn"],
+    is_ready: "npm --version",
     image: Image { base: "node:lts-slim", rank: 3, dockerfile: dockerfile!("node") },
     registry: Some(Registry {
         probe: "npm pack --ignore-scripts --cache ./cache is-number@7.0.0",

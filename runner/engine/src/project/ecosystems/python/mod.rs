@@ -34,6 +34,7 @@ const PIP: &str = "python -m pip install -q --no-compile";
 pub const PYTHON: Ecosystem = Ecosystem {
     name: "python",
     programs: &["python3", "python", "pip", "pip3", "uv", "poetry", "pytest", "tox"],
+    is_ready: "python3 -c 'import pip' || python3 -c 'import ensurepip'",
     image: Image { base: "python:3.13-slim", rank: 4, dockerfile: dockerfile!("python") },
     registry: Some(Registry {
         probe: "if python3 -m pip --version; then python=python3; \
