@@ -89,9 +89,10 @@ pub fn arguments<'a>(
         uses.map(|words| Selection::read(folder, words)).partition(Selection::is_special);
     let mut chosen = if usual.is_empty() { special } else { usual };
     if chosen.iter().any(|one| !one.paths.is_empty()) {
-        let is_there = |path: &&str| folder.has(path) || folder.has_folder(path);
-        for pathless in chosen.iter_mut().filter(|one| one.paths.is_empty()) {
-            pathless.paths.extend(testpaths(settings).filter(is_there));
+        // A pattern among them is left for pytest to expand, by giving it no path.
+        let is_plain = testpaths(settings).all(|path| folder.has(path) || folder.has_folder(path));
+        for pathless in chosen.iter_mut().filter(|one| one.paths.is_empty() && is_plain) {
+            pathless.paths.extend(testpaths(settings));
         }
     }
     let Selection { options, mut paths } = chosen.into_iter().reduce(Selection::or).unwrap_or_default();
