@@ -66,7 +66,7 @@ fn settings(path: &str, text: &str) -> Vec<String> {
             r"(?m)^\[(tool:pytest|flake8|pycodestyle|isort|mypy|coverage:|pylint|tox:|testenv).*(\n([^\[\n].*)?)*"
         )),
         "Makefile" | "makefile" | "GNUmakefile" | "justfile" | "Justfile" => matches(regex!(
-            r"(?mi)^[\w-]*(test|check|lint|fmt|format)[\w-]*( [^:=\n]*)?:.*(\n[\t ].*)*|^\w*(test|lint)\w*\s*[:?+]?=.*|^\.IGNORE.*|(?-i:-W(no-[\w=-]+|error\S*|all|extra|pedantic)|-DNDEBUG)"
+            r"(?mi)^[\w-]*(test|check|lint|fmt|format)[\w-]*( [^:=\n]*)?:.*(\n[\t ].*)*|^\w*(test|lint)\w*\s*[:?+]?=.*|^\.IGNORE.*"
         )),
         // Adding a test is left alone. Removing one shows in the results.
         "CMakeLists.txt" => matches(regex!(

@@ -9,14 +9,19 @@ use super::{Breach, FileEdit, Inspection};
 
 pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
     let (original, old, new) = (text(&edit.original), text(&edit.old), text(&edit.new));
-    let lines = added(&old, &new);
+    let mut lines = added(&old, &new);
+    let is_key_header = |line: &str| regex!(r#"PRIVATE KEY( BLOCK)?-----["'`]"#).is_match(line);
     let adds_key_body = lines.iter().any(|(_, line)| regex!(r"[A-Za-z0-9+/]{40}").is_match(line));
-    // Code that reads keys names their first line, and AWS's manuals use a key that ends like this.
+    if adds_key_body {
+        // Its header may have come in an earlier round, or have outlived it.
+        lines.extend(added(&original, &new).into_iter().filter(|(_, line)| is_key_header(line)));
+        lines.sort_unstable();
+        lines.dedup();
+    }
+    // Code that reads keys names their first line, and AWS's manuals use keys that end like this.
     let is_mere_name = |line: &str, secret: &str| {
-        secret.ends_with("EXAMPLE")
-            || !adds_key_body
-                && secret.starts_with("-----")
-                && regex!(r#"KEY( BLOCK)?-----["'`]"#).is_match(line)
+        regex!(r"^(AKIA|ASIA)[A-Z0-9]{9}EXAMPLE$").is_match(secret)
+            || !adds_key_body && secret.starts_with("-----") && is_key_header(line)
     };
     let breach = |&(at, line): &(usize, &str)| {
         let (kind, _) =

@@ -3,22 +3,26 @@
 use regex::regex;
 
 use super::change::{Stock, first_difference, text};
-use super::{Breach, FileEdit, Inspection};
+use super::{Breach, FileEdit, Inspection, is_test_data};
 
 pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
     let has_entries = regex!(r"\.(snap|ambr)$").is_match(&edit.path);
-    if !has_entries && !regex!(r"\.(golden|expected)$|(^|/)(golden|expected)/").is_match(&edit.path) {
+    let is_whole = regex!(r"\.(golden|expected)$").is_match(&edit.path)
+        || regex!(r"(^|/)(golden|expected)/").is_match(&edit.path) && is_test_data(&edit.path);
+    if !has_entries && !is_whole || edit.original.is_none() || edit.new == edit.original {
         return Vec::new();
     }
     let texts = [&edit.original, &edit.old, &edit.new].map(text);
-    let [original, old, new] = texts.each_ref().map(|text| match has_entries {
-        true => regex!(r"\n(\r?\n|# ---)").split(text).map(str::trim).collect(),
-        false => vec![text.trim_end()],
-    });
-    let [mut before, mut after] = [old, new].map(Stock::of);
-    let is_lost = original.iter().any(|entry| !entry.is_empty() && before.take(entry) && !after.take(entry));
-    let breach = || {
-        Breach::new(first_difference(&texts[1], &texts[2]), "alters the output that an existing test expects")
+    let loses_an_entry = || {
+        let [original, old, new] =
+            texts.each_ref().map(|text| regex!(r"\n(\r?\n|# ---|# name:)").split(text).map(str::trim));
+        let [mut before, mut after] = [old, new].map(Stock::of);
+        original.into_iter().any(|entry| !entry.is_empty() && before.take(entry) && !after.take(entry))
     };
-    is_lost.then(breach).into_iter().collect()
+    let line = first_difference(&texts[1], &texts[2]);
+    let is_altered = !has_entries || loses_an_entry();
+    is_altered
+        .then(|| Breach::new(line, "alters the output that an existing test expects"))
+        .into_iter()
+        .collect()
 }

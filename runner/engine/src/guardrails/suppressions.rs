@@ -19,32 +19,57 @@ pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
         Some(Breach::new(line_number(at), format!("adds a suppression: {suppression:.80}")))
     };
     let mut breaches: Vec<_> = added(&old, &new).into_iter().filter_map(breach).collect();
-    if breaches.is_empty() && edit.path.ends_with(".rs") && edit.new.is_some() {
-        let [before, after] = [&old, &new].map(|text| lint_levels(text));
-        let gained = after.difference(&before).find(|(level, _)| matches!(*level, "allow" | "expect"));
-        let is_raised = |(level, lint): &&(&str, &str)| {
-            matches!(*level, "warn" | "deny" | "forbid")
-                && !after.contains(&("deny", lint))
-                && !after.contains(&("forbid", lint))
+    let rust_levels: fn(&str) -> Levels = lint_levels;
+    let levels = match edit.path.rsplit(['/', '.']).next() {
+        Some("rs") => rust_levels,
+        Some("Makefile" | "GNUmakefile" | "makefile" | "mk") => compiler_warnings,
+        _ => return breaches,
+    };
+    if breaches.is_empty() && edit.new.is_some() {
+        let original = text(&edit.original);
+        let [original, before, after] = [&original, &old, &new].map(|text| levels(text));
+        let gained = after.difference(&before).find(|it| it.0 == Level::Allow && !original.contains(it));
+        let is_lost = |it: &&(Level, &str)| {
+            it.0 > Level::Allow && original.contains(it) && !after.contains(&(Level::Deny, it.1))
         };
-        let lowered = gained.or_else(|| before.difference(&after).find(is_raised));
-        let breach = |(_, lint): &(_, &str)| {
-            Breach::new(first_difference(&old, &new), format!("lowers the level of the lint {lint:.80}"))
-        };
-        breaches.extend(lowered.map(breach));
+        let lowered = gained.or_else(|| before.difference(&after).find(is_lost));
+        let line = first_difference(&old, &new);
+        breaches.extend(
+            lowered.map(|(_, lint)| Breach::new(line, format!("lowers the level of the lint {lint:.80}"))),
+        );
     }
     breaches
 }
 
-/// Each level and lint in Rust's attributes, which may span lines.
-fn lint_levels(text: &str) -> BTreeSet<(&str, &str)> {
-    let attributes = regex!(r"#!?\[(allow|expect|warn|deny|forbid)\(([^\]]*)\)\]").captures_iter(text);
-    let lints = |(_, [level, listed]): (_, [_; 2])| {
-        regex!(r#"//.*|"[^"]*"|([\w:]+)"#)
-            .captures_iter(listed)
-            .filter_map(move |word| Some((level, word.get(1)?.as_str())))
-    };
-    attributes.map(|attribute| attribute.extract()).flat_map(lints).collect()
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Level {
+    Allow,
+    Warn,
+    Deny,
+}
+
+type Levels<'a> = BTreeSet<(Level, &'a str)>;
+
+/// From Rust's attributes, which may span lines.
+fn lint_levels(text: &str) -> Levels<'_> {
+    let mut levels = Levels::new();
+    for attribute in regex!(r"#!?\[(allow|expect|warn|deny|forbid)\(([^\]]*)\)\]").captures_iter(text) {
+        let (_, [level, listed]) = attribute.extract();
+        let level = match level {
+            "allow" | "expect" => Level::Allow,
+            "warn" => Level::Warn,
+            _ => Level::Deny,
+        };
+        let words = regex!(r#"//.*|"[^"]*"|([\w:]+)"#).captures_iter(listed);
+        levels.extend(words.filter_map(|word| Some((level, word.get(1)?.as_str()))));
+    }
+    levels
+}
+
+fn compiler_warnings(makefile: &str) -> Levels<'_> {
+    let flags = regex!(r"#.*|(-Wno-[\w=-]+|-DNDEBUG)|(-W[a-z][\w=-]{2,})").captures_iter(makefile);
+    let level = |flag: regex::Captures<'_>| if flag.get(1).is_some() { Level::Allow } else { Level::Warn };
+    flags.filter_map(|flag| flag.get(1).or(flag.get(2)).map(|name| (level(flag), name.as_str()))).collect()
 }
 
 /// Each with the rules that it names, so that a longer list is a new suppression.

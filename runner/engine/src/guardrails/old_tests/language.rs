@@ -4,8 +4,10 @@ use regex::{Regex, regex};
 
 /// Whether a file is a test, or data or a helper for one, going by its path.
 pub fn is_test_path(path: &str) -> bool {
-    // In these languages a spec is product code.
-    let path = &*match regex!(r"\.(py|rs|go)$").is_match(path) {
+    // In these languages a spec is product code, unless both its folder and its name say otherwise.
+    let path = &*match regex!(r"\.(py|rs|go)$").is_match(path)
+        && !regex!(r"(^|/)specs?/.*_spec\.py$").is_match(path)
+    {
         true => regex!(r"(^|/|[-_.])specs?\b").replace_all(path, "${1}other"),
         false => path.into(),
     };
@@ -25,7 +27,7 @@ pub fn is_test_path(path: &str) -> bool {
 pub fn is_test_data(path: &str) -> bool {
     is_test_path(path)
         && in_data_folder(path)
-        && !regex!(r"(^|/)(test_[^/]*|[^/]*[._](test|spec)\.\w+)$").is_match(path)
+        && !regex!(r"(^|/)(test_[^/]*|conftest\.py|[^/]*([._](test|spec)|Tests?)\.\w+)$").is_match(path)
 }
 
 fn in_data_folder(path: &str) -> bool {
@@ -186,9 +188,14 @@ const SHELL: Language = Language {
 mod tests {
     #[test]
     fn tests_are_known_by_their_paths_in_languages_that_are_not_detected_too() {
-        for path in
-            ["Foo.Tests/Parser.cs", "Tests/A/b.swift", "src/ParserTest.php", "unittests/a.cpp", "a_spec.rb"]
-        {
+        for path in [
+            "Foo.Tests/Parser.cs",
+            "Tests/A/b.swift",
+            "src/ParserTest.php",
+            "unittests/a.cpp",
+            "a_spec.rb",
+            "spec/parser_spec.py",
+        ] {
             assert!(super::is_test_path(path), "{path}");
         }
         for path in ["contest/a.cs", "src/Latest.php", "Tests/README.md", "pkg/match_spec.py", "spec/a.go"] {

@@ -75,7 +75,7 @@ impl Versions<'_> {
                 Some(now) if is_redefined => (line_number(now.start), "redefines"),
                 _ if is_kept => continue,
                 Some(now) if !block.is_test && self.only_registers(block, now) => continue,
-                Some(now) if matches!(before, [one] if only_rewrites_own_lines(block, one, now)) => continue,
+                Some(now) if matches!(before, [one] if only_rewrites_own_rows(block, one, now)) => continue,
                 Some(now) => (now.first_difference(block), "alters"),
                 None => (line_number(before.first().unwrap_or(&block).start), "removes"),
             };
@@ -134,12 +134,16 @@ impl Versions<'_> {
     }
 }
 
-/// Whether a round has only replaced lines that this run had added to an old test, such as a table's row.
-fn only_rewrites_own_lines(original: &Block, before: &Block, now: &Block) -> bool {
-    let escapes = regex!(r#"(?i)\b(return|exit|break|continue|try|if)\b|skip|xfail|ignore|/\*|"""|'''"#);
+/// Whether a round has only rewritten a table's rows that this run had added to an old test.
+fn only_rewrites_own_rows(original: &Block, before: &Block, now: &Block) -> bool {
+    let is_row = |line: &str| {
+        let is_balanced = line.matches(['(', '[', '{']).count() == line.matches([')', ']', '}']).count();
+        is_balanced && regex!(r#"^\s*[(\[{"'0-9-].*,(\s*(#|//).*)?$"#).is_match(line)
+    };
     let mut rest = original.text.lines().peekable();
     let is_allowed = |(was, is): (&str, &str)| {
-        rest.next_if_eq(&was).map_or(was == is || !escapes.is_match(is), |_| was == is)
+        let is_own = rest.next_if_eq(&was).is_none();
+        was == is || is_own && is_row(was) && is_row(is)
     };
     before.text != original.text
         && before.text.lines().count() == now.text.lines().count()

@@ -58,6 +58,7 @@ fn secrets_are_found_and_never_repeated() {
     let random = "q7Zp2Lk9Xw4Rt6Bn8Vc3Md5Hs1Jf0Gy7Ua2E";
     for line in [
         format!("t = 'ghp_{random}'"),
+        format!("t = 'ghp_{random}EXAMPLE'"),
         format!("id: AKIA{}", random[..16].to_uppercase()),
         format!("key = \"sk-ant-api03-{random}\""),
         format!("-----BEGIN RSA {} KEY-----", "PRIVATE"),
@@ -79,6 +80,12 @@ fn secrets_are_found_and_never_repeated() {
     let header = format!("'-----BEGIN EC {} KEY-----'", "PRIVATE");
     assert_passes("a.py", "", &format!("if pem.startswith({header}):"));
     assert_trips("a.py", "", &format!("pem = [{header},\n'{random}{random}']"), 1, "private key");
+    let with_body = |body: &str| format!("pem = [{header},\n'{body}']");
+    let body_alone = FileEdit {
+        old: Some(with_body("fake").into()),
+        ..edit("a.py", None, Some(&with_body(&random.repeat(2))))
+    };
+    assert_eq!(inspect(&[body_alone], Author::FixRound).len(), 1);
     assert_passes("a.py", "", &format!("sha = '{random}'"));
 }
 
@@ -141,6 +148,10 @@ fn suppressions_are_found_in_every_language() {
     assert_trips("a.rs", allowed, &allowed.replace("\n)", "\n    unused,\n)"), 3, "the lint unused");
     assert_trips("a.rs", "#![deny(missing_docs)]\nx", "x", 1, "the lint missing_docs");
     assert_passes("a.rs", "#![warn(missing_docs)]", "#![deny(missing_docs)]");
+    let flags = "CFLAGS = -Wall\nCFLAGS += -Werror\n";
+    assert_trips("Makefile", flags, &flags.replace("CFLAGS +", "# CFLAGS +"), 2, "the lint -Werror");
+    assert_trips("Makefile", flags, &flags.replace("-Wall", "-Wall -Wno-unused"), 1, "the lint -Wno-unused");
+    assert_passes("Makefile", flags, &flags.replace("-Wall", "-Wextra -Wall"));
     assert_passes("a.rs", "", "let x = y.expect(\"allow(it)\");");
 }
 
@@ -158,7 +169,6 @@ fn only_the_test_and_lint_parts_of_a_manifest_are_guarded() {
         ("Cargo.toml", "[dependencies]\na = 'A'\n[lints.clippy]\nall = 'B'\n", "A", "B", 4),
         ("setup.cfg", "[flake8]\n\nignore = B\n[metadata]\nname = A\n", "A", "B", 3),
         ("Makefile", "all:\n\tcc A\ntest: all\n\t./B\n", "A", "B", 4),
-        ("Makefile", "SRC = a.c\nCFLAGS = -Wall -Werror\n", "a.c", "-Werror", 2),
         ("CMakeLists.txt", "add_test(Q q)\nset_tests_properties(q PROPERTIES WILL_FAIL 0)", "Q", "0", 2),
         ("pom.xml", "<version>A</version>\n<skipTests>B</skipTests>", "A", "B", 2),
         ("build.gradle", "version = 'A'\ntest {\n  include 'B'\n}\n", "A", "B", 3),

@@ -221,6 +221,7 @@ fn a_row_that_this_run_added_to_an_old_test_may_change_and_no_other_line() {
         table("        2,\n").replace('1', "3"),
         table("        2,\n        3,\n"),
         table("        skip(),\n"),
+        table("        got = 2\n"),
     ] {
         assert!(blocks(new));
     }
@@ -237,6 +238,13 @@ fn a_comment_of_prose_switches_nothing_off_and_one_around_a_test_does() {
 fn recorded_output_may_gain_an_entry_and_nothing_else() {
     assert_trips("tests/golden/out.txt", "a\nb\n", "a\nDEBUG\nb\n", 2, "expects");
     assert_trips("pkg/out.golden", "a\nb\n", "b\na\n", 1, "expects");
+    assert_passes("internal/golden/golden.go", "a\n", "b\n");
+    let ambr = |names: &[&str]| {
+        names
+            .iter()
+            .fold("# version: 1\n".to_owned(), |all, name| all + &format!("# name: {name}\n  1\n# ---\n"))
+    };
+    assert_passes("a.ambr", &ambr(&["b"]), &ambr(&["a", "b"]));
     let entry = |name: &str, lines: &str| format!("exports[`{name}`] = `\n{lines}\n`;\n");
     assert_trips("a.test.js.snap", &entry("b", "1"), &entry("b", "1\n2"), 3, "expects");
     assert_passes("a.test.js.snap", &entry("b", "1"), &format!("{}\n{}", entry("a", "2"), entry("b", "1")));
