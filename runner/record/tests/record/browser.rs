@@ -38,6 +38,8 @@ impl Browser {
             ])
             .args(["--disable-background-networking", "--disable-component-update", "--disable-quic"])
             .args(["--host-resolver-rules=MAP * ~NOTFOUND", "--hide-scrollbars"])
+            // Or a key that is pressed before the first frame is dropped.
+            .arg("--allow-pre-commit-input")
             .arg(format!("--user-data-dir={}", profile.path().display()))
             .args(is_root.then_some("--no-sandbox"))
             .stdin(Stdio::piped())

@@ -60,8 +60,9 @@ impl GitHub {
         let broken = |error: &dyn std::error::Error| {
             Failure::service("github_client", format!("could not make an HTTP client: {}", root_cause(error)))
         };
-        let anonymous =
-            transport::client().timeout(REQUEST_TIMEOUT).build().map_err(|error| broken(&error))?;
+        let http = transport::client().timeout(REQUEST_TIMEOUT);
+        let http = if transport::is_loopback(&endpoint.api) { http.no_proxy() } else { http };
+        let anonymous = http.build().map_err(|error| broken(&error))?;
         let octocrab = Octocrab::builder()
             .base_uri(endpoint.url(""))
             .and_then(|builder| builder.build_with_reqwest(ReqwestClientConfig::Custom(anonymous.clone())))

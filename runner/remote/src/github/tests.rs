@@ -12,8 +12,8 @@ const WIDGET: &str = "acme/widget";
 
 fn server() -> FakeGitHub {
     let dir = tempfile::tempdir().unwrap();
-    let script =
-        "git init -qb main && git -c user.name=A -c user.email=a@example.com commit -qm First --allow-empty";
+    let script = "git init -qb main && git -c user.name=A -c user.email=a@example.com \
+                  -c maintenance.auto=false commit -qm First --allow-empty";
     let mut shell = Command::new("sh");
     assert!(
         shell

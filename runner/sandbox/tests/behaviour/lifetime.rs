@@ -187,7 +187,7 @@ fn the_native_suite_passes_for_a_user_who_is_not_root() {
     std::fs::set_permissions(rig.path(""), std::fs::Permissions::from_mode(0o755)).unwrap();
     // By another program, since a file that this one has open for writing could not be run.
     assert!(
-        std::process::Command::new("cp")
+        std::process::Command::new("install")
             .arg(std::env::current_exe().unwrap())
             .arg(rig.path("suite"))
             .status()

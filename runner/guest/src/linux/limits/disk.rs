@@ -28,7 +28,7 @@ pub struct Disk {
     counted: u64,
     fallen: u64,
     free: u64,
-    free_at_start: u64,
+    most_free: u64,
     earliest_count: Instant,
     routine_count: Instant,
 }
@@ -44,7 +44,7 @@ impl Disk {
             counted: 0,
             fallen: 0,
             free,
-            free_at_start: free,
+            most_free: free,
             earliest_count,
             routine_count,
         }
@@ -54,7 +54,7 @@ impl Disk {
     pub fn is_over(&mut self, after_failure: bool) -> bool {
         let (free, now) = (free_space(), Instant::now());
         self.fallen += self.free.saturating_sub(free);
-        self.free = free;
+        (self.free, self.most_free) = (free, self.most_free.max(free));
         let allowed = if self.counted < self.limit { self.limit } else { self.counted + GRACE };
         let room = allowed - self.counted;
         let is_due = match after_failure {
@@ -71,7 +71,7 @@ impl Disk {
         self.counted >= allowed
     }
 
-    /// Where something cannot be read, all that the file system has lost since the start counts as ours.
+    /// Where something cannot be read, all that the file system has lost since it was emptiest counts as ours.
     fn count(&self) -> u64 {
         let (mut total, mut is_whole, mut seen) = (0, true, HashSet::new());
         let mut add = |meta: Metadata| {
@@ -99,7 +99,7 @@ impl Disk {
                 Err(error) => is_whole &= error.kind() != ErrorKind::PermissionDenied,
             }
         }
-        if is_whole { total } else { total.max(self.free_at_start.saturating_sub(self.free)) }
+        if is_whole { total } else { total.max(self.most_free.saturating_sub(self.free)) }
     }
 }
 
