@@ -8,7 +8,7 @@ use runner_record::event::{CommandChoice, CommandKind};
 use serde::{Deserialize, Serialize};
 
 use super::ecosystems::python;
-use super::step::Step;
+use super::step::{self, Step};
 use super::{Ecosystem, bash};
 
 /// A bash command, to run in the repository's root. Both parts may hold the repository's own text.
@@ -76,6 +76,8 @@ pub struct Plan {
     pub manifests: Vec<String>,
     /// The folders of projects that have tests of their own, which `test` does not run.
     pub left_out: Vec<String>,
+    /// A test runner's settings tell it to stop at the first failure.
+    pub bails: bool,
 }
 
 /// The `[commands]` table. An empty string means that there is no such command.
@@ -115,6 +117,7 @@ impl Plan {
             add_new(&mut plan.path, part.path);
             add_new(&mut plan.reports, part.reports);
             add_new(&mut plan.left_out, part.left_out);
+            plan.bails |= part.bails;
             plan.manifests.extend(part.manifests);
             plan.env.extend(part.env);
             plan.offline_env.extend(part.offline_env);
@@ -133,6 +136,7 @@ impl Plan {
             // It would load another command's tests.
             self.load = None;
             self.left_out.clear();
+            self.bails = false;
         }
         let slots = [
             (&mut self.setup, setup),
@@ -182,6 +186,11 @@ impl Plan {
             self.setup = Chosen::in_turn(vec![detected, Chosen::new(install, source)]);
             add_new(&mut self.registries, vec![python::PYTHON]);
         }
+    }
+
+    /// Whether a failing test is known to keep later ones from running.
+    pub fn stops_at_a_failure(&self) -> bool {
+        self.bails || self.test.as_ref().is_some_and(|test| step::stops_at_a_failure(test.command.as_data()))
     }
 
     /// For the log.

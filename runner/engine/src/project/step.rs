@@ -117,6 +117,20 @@ pub fn names_a_side_task(name: &str) -> bool {
     .is_match(name)
 }
 
+/// Whether a test command has a fail-fast flag, or runs more tests only if earlier ones passed.
+pub fn stops_at_a_failure(command: &str) -> bool {
+    let fails_fast = regex!(r" (--?fail-?fast|--bail|--stop-on-failure)(=true|=[1-9]\d*)?($|[\s);])");
+    let runs_tests = |text: &&str| {
+        let text = regex!(r#"\b\w+=("[^"]*"|\S*)|[()]"#).replace_all(text, " ");
+        let by_name = regex!(
+            r"^\s*((bash|sh|node|python3?) +\S*test|(make|just|npm|pnpm|yarn)( run)? +(test|check)|\S*/\S*test)"
+        );
+        by_name.is_match(&text) || Step::all(&text, "").iter().any(|step| step.purpose() == Purpose::Test)
+    };
+    let mut chains = regex!(r"[;\n]|\|\|").split(command);
+    fails_fast.is_match(command) || chains.any(|chain| chain.split("&&").filter(runs_tests).count() > 1)
+}
+
 fn split(script: &str) -> Vec<String> {
     let script = script.replace("\r\n", "\n").replace("\\\n", " ");
     let mut parts = Vec::new();
@@ -160,6 +174,22 @@ mod tests {
     fn a_script_splits_outside_quotes_and_parentheses() {
         let script = "a 'x && y' && (b; c) # no; more\nd \\\n  e 2>&1; f \"\\\";\"";
         assert_eq!(split(script), ["a 'x && y'", "(b; c)", "d    e 2>&1", "f \"\\\";\""]);
+    }
+
+    #[test]
+    fn a_command_that_stops_at_a_failure_is_known() {
+        for (command, stops) in [
+            ("pytest unit && pytest api", true),
+            ("(export PATH=\"$PWD/bin:$PATH\"; tsc && mocha && node test/cli.js)", true),
+            ("make test && ./tests/cli.sh", true),
+            ("go test -failfast ./...", true),
+            ("cargo test --no-fail-fast", false),
+            ("jest --bail=0", false),
+            ("cd tests && pip install pytest && pytest && coverage report", false),
+            ("pytest a || status=1; pytest b", false),
+        ] {
+            assert_eq!(stops_at_a_failure(command), stops, "{command}");
+        }
     }
 
     #[test]

@@ -100,7 +100,13 @@ impl Checks {
             );
             Finding::warning(Gate::Test, message)
         });
-        Ok(untested.chain(moved).collect())
+        let is_cut_short = !comparison.preexisting.is_empty() && self.workspace.plan().stops_at_a_failure();
+        let hidden = is_cut_short.then(|| {
+            let message = "the test command stops at a failure that the base has too, so later tests may not \
+                           have run; set `test` under [commands] to one that runs them all";
+            Finding::judgment(Gate::Test, message)
+        });
+        Ok(untested.chain(moved).chain(hidden).collect())
     }
 
     fn without_suite(&self) -> Finding {

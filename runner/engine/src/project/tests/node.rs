@@ -85,3 +85,17 @@ fn a_compiled_entry_point_is_built_without_its_documentation() {
     let package = json!({"exports": {".": {"import": "./dist/a.js"}}, "scripts": scripts}).to_string();
     assert_eq!(command(&plan(&[("package.json", &package)]).build), "rollup");
 }
+
+#[test]
+fn a_runner_that_is_set_to_bail_is_noted() {
+    for (settings, stops) in [
+        ((".mocharc.yml", "bail: true\n"), true),
+        (("test/mocha.opts", "--ui bdd\n--bail\n"), true),
+        (("jest.config.js", "module.exports = { bail: 1 };"), true),
+        (("jest.config.js", "module.exports = {\n  // bail: 1,\n};"), false),
+        (("demo/.mocharc.yml", "bail: true\n"), false),
+    ] {
+        let package = ("package.json", r#"{"scripts": {"test": "mocha --bail"}}"#);
+        assert_eq!(plan(&[package, settings]).stops_at_a_failure(), stops, "{settings:?}");
+    }
+}

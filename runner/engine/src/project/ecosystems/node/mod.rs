@@ -40,7 +40,7 @@ impl Detector for Node {
     }
 
     fn reads(&self, path: &str) -> bool {
-        matches!(file_name(path), MANIFEST | "pnpm-lock.yaml" | "yarn.lock")
+        matches!(file_name(path), MANIFEST | "pnpm-lock.yaml" | "yarn.lock") || sets_up_a_runner(path)
     }
 
     fn samples(&self, path: &str) -> bool {
@@ -92,6 +92,7 @@ impl Detector for Node {
             steps = Step::all(runner.unwrap_or(""), MANIFEST);
         }
         plan.test = test_command(&steps).map(run);
+        plan.bails = bails(folder);
         plan.load = load_command(&steps).map(run);
         plan.build = needs_build(folder, &package, &steps).then(|| scripts.build()).flatten().map(run);
         plan.lint = scripts.lint().map(run);
@@ -108,6 +109,17 @@ impl Detector for Node {
 
 fn is_test_file(path: &str) -> bool {
     regex!(r"((^|/)(tests?|__tests__)/.*|(^|[/._-])(test|spec))\.[cm]?[jt]sx?$").is_match(path)
+}
+
+fn sets_up_a_runner(path: &str) -> bool {
+    regex!(r"^(\.mocharc\.\w+|mocha\.opts|\.taprc|(jest|vitest|ava)\.config\.\w+)$").is_match(file_name(path))
+}
+
+/// No flag undoes that in every release of these runners, so it can only be noted.
+fn bails(folder: Folder) -> bool {
+    let setting = regex!(r#"(?m)^[^#/\n]*\b(bail|failFast)["']?\s*:\s*(true|[1-9])|^\s*(--bail|-b)\b"#);
+    let is_own = |path: &str| !path.trim_start_matches("test/").contains('/') && sets_up_a_runner(path);
+    folder.paths().any(|path| (path == MANIFEST || is_own(path)) && setting.is_match(folder.text(path)))
 }
 
 fn depends_on(package: &Value, name: &str) -> bool {
