@@ -76,9 +76,7 @@ async fn prepare_under(
     let Session { settings, log, interruption, .. } = session;
     let preparing = async {
         let mut workspace = workspace_under(file, repo, base, start, settings, log).await?;
-        let given = [&settings.workspace.commands, &file.commands];
-        let suite =
-            set_up(&mut workspace, given, settings.has_model().then_some(agent), settings, log).await?;
+        let suite = set_up(&mut workspace, settings.has_model().then_some(agent), settings, log).await?;
         Ok::<_, Halt>((workspace, suite))
     };
     in_time(agent, interruption, preparing).await

@@ -11,7 +11,6 @@ use super::submissions::Setup;
 use crate::agent::{Agent, Stop, Task};
 
 use crate::guardrails::is_test_path;
-use crate::project::CommandOverrides;
 use crate::settings::Settings;
 use crate::workspace::Workspace;
 
@@ -26,11 +25,9 @@ pub enum Suite {
     Unrunnable,
 }
 
-/// `given` are the operator's and the repository's own commands. With no `agent`, or one that fails,
-/// the run goes on and the test gate says what is lacking.
+/// With no `agent`, or one that fails, the run goes on and the test gate says what is lacking.
 pub async fn set_up(
     workspace: &mut Workspace,
-    given: [&CommandOverrides; 2],
     agent: Option<&Agent>,
     settings: &Settings,
     log: &Log,
@@ -41,8 +38,8 @@ pub async fn set_up(
         log.notice(format!("these projects are not tested; --repo picks one: {}", left_out.join(", ")));
     }
     let files = workspace.repo().files(&workspace.start().tree).await?;
-    let test_given = given.iter().any(|commands| commands.test.is_some());
-    let setup_given = given.iter().any(|commands| commands.setup.is_some());
+    let given = workspace.given_commands();
+    let (test_given, setup_given) = (given.test.is_some(), given.setup.is_some());
     if state.ready() && state.tests_load.is_none() && agent.is_some() && !test_given {
         // Some runners show only by running that no test loads. The base's run is needed later anyway.
         state.failure = workspace.try_tests().await?;
@@ -54,7 +51,8 @@ pub async fn set_up(
         None if files.iter().any(|path| is_test_path(path)) => Suite::Unrunnable,
         None => return Ok(Suite::Absent("the repository holds no tests")),
     };
-    let Some(agent) = agent.filter(|_| !(setup_given && test_given)) else {
+    // A model never replaces a command that a person gave.
+    let Some(agent) = agent.filter(|_| !setup_given || state.installed && !test_given) else {
         return Ok(found);
     };
 
@@ -65,6 +63,9 @@ pub async fn set_up(
             .output("Its output", &failed.output),
         None => brief.say("What is missing", "No command that runs the tests was found."),
     };
+    if let Some(name) = [(setup_given, "setup"), (test_given, "test")].iter().find(|it| it.0).map(|it| it.1) {
+        brief = brief.say("What stays", format!("A person gave the `{name}` command, so yours is not used."));
+    }
     let system = settings.prompts.system(Role::Setup);
     let task = Task {
         role: Role::Setup,
@@ -73,14 +74,11 @@ pub async fn set_up(
         max_steps: Some(settings.budget.setup_steps),
     };
     let mut sandbox = workspace.open_for_setup().await?;
-    // A model may mend how the project is installed, and never replace a test command that it was given.
-    let given_test = workspace.plan().test.clone().filter(|_| test_given).map(|test| test.command);
     let replay = async |recipe: &Setup, _: &mut Sandbox| {
         if says_none(&recipe.test) {
             return Ok(Ok(()));
         }
-        let test = given_test.as_ref().unwrap_or(&recipe.test);
-        let tried = workspace.try_recipe(recipe.setup.as_data(), test.as_data()).await?;
+        let tried = workspace.try_recipe(recipe.setup.as_data(), recipe.test.as_data()).await?;
         Ok(tried.map(|_| ()).map_err(|why| why.for_prompt("what happened")))
     };
     match agent.converse(task, &mut sandbox, replay).await {

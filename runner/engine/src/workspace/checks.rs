@@ -3,7 +3,7 @@
 use runner_policy::Stage;
 use runner_record::event::Observation;
 use runner_record::{Failure, Untrusted};
-use runner_sandbox::{Change, Command, Finished, Sandbox};
+use runner_sandbox::{Change, ChangeSet, Command, Finished, Sandbox};
 
 use super::Workspace;
 use crate::guardrails::is_test_data;
@@ -24,11 +24,24 @@ pub struct TestRun {
 impl Workspace {
     /// `None` when the project has no test command.
     pub async fn run_tests(&self, tree: &str) -> Result<Option<TestRun>, Failure> {
-        let Some(test) = &self.plan.test else { return Ok(None) };
         if let Some(run) = self.first_test_run.lock().await.take_if(|run| run.observation.tree == tree) {
             return Ok(Some(run));
         }
-        let mut sandbox = self.open_for_check(tree, "tests").await?;
+        self.run_tests_after(tree, None).await
+    }
+
+    /// With `sabotage` applied once the services are up, as a control.
+    pub(super) async fn run_tests_after(
+        &self,
+        tree: &str,
+        sabotage: Option<&ChangeSet>,
+    ) -> Result<Option<TestRun>, Failure> {
+        let Some(test) = &self.plan.test else { return Ok(None) };
+        let purpose = if sabotage.is_some() { "a control, which must fail" } else { "tests" };
+        let mut sandbox = self.open_for_check(tree, purpose).await?;
+        if let Some(changes) = sabotage {
+            sandbox.apply(changes).await?;
+        }
         let run = match self.build(&mut sandbox, tree).await? {
             Some(observation) => TestRun {
                 results: results::parse(&observation.output, &[], observation.exit_code),

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use runner_record::{Failure, sha256};
+use runner_sandbox::Launcher;
 
-use super::WorkspaceSettings;
+use super::{Workspace, WorkspaceSettings};
 use crate::git::{Entry, Mode, Repo};
 use crate::project::{self, Files, MAX_FILE_BYTES, Plan};
 
@@ -27,8 +28,33 @@ pub async fn plan(repo: &Repo, tree: &str, settings: &WorkspaceSettings) -> Resu
         .overridden(&settings.commands, "the configuration"))
 }
 
+/// [`plan`], for the sandboxes that `launcher` starts.
+pub(super) async fn plan_on(
+    launcher: &Launcher,
+    repo: &Repo,
+    tree: &str,
+    settings: &WorkspaceSettings,
+) -> Result<Plan, Failure> {
+    let plan = plan(repo, tree, settings).await?;
+    Ok(if launcher.settings().seed_from_image { for_prepared_image(plan, settings) } else { plan })
+}
+
+impl Workspace {
+    /// The plan with the set-up that `tree`'s own manifests call for, such as that of a first dependency.
+    /// The other commands stay, so that no change chooses how it is tested.
+    pub(super) async fn plan_to_set_up(&self, tree: &str) -> Result<Plan, Failure> {
+        let own = plan_on(&self.launcher, &self.repo, tree, &self.settings).await?;
+        let is_by_role = self.plan != self.configured;
+        // Another ecosystem would need another image, and would open another registry.
+        if is_by_role || own.setup.is_none() || own.ecosystems != self.plan.ecosystems {
+            return Ok(self.plan.clone());
+        }
+        Ok(Plan { setup: own.setup, registries: own.registries, ..self.plan.clone() })
+    }
+}
+
 /// A prepared image has its dependencies installed already, so only a set-up that was asked for runs.
-pub(super) fn for_prepared_image(mut plan: Plan, settings: &WorkspaceSettings) -> Plan {
+fn for_prepared_image(mut plan: Plan, settings: &WorkspaceSettings) -> Plan {
     plan.prepare = None;
     plan.setup = settings
         .commands
@@ -45,9 +71,9 @@ pub(super) fn for_prepared_image(mut plan: Plan, settings: &WorkspaceSettings) -
 /// Changes when a file that set-up depends on does: a detected manifest, or a script or list that the
 /// set-up command names.
 pub(super) async fn manifest_digest(repo: &Repo, plan: &Plan, tree: &str) -> Result<String, Failure> {
-    let Some(setup) = &plan.setup else { return Ok(String::new()) };
+    let setup = plan.setup.as_ref().map_or("", |setup| setup.command.as_data());
     let separates = |c: char| c.is_whitespace() || "\"'`;&|()<>=".contains(c);
-    let named = setup.command.as_data().split(separates).map(|word| word.trim_start_matches("./"));
+    let named = setup.split(separates).map(|word| word.trim_start_matches("./"));
     let paths: BTreeSet<_> = plan.manifests.iter().map(String::as_str).chain(named).collect();
     let entries = repo.entries(tree).await?;
     let line = |path: &str| Some(format!("{} {path}\0", Entry::find(&entries, path.as_bytes())?.id));

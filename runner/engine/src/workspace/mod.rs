@@ -50,6 +50,20 @@ pub struct WorkspaceSettings {
     pub rules_from: Option<String>,
 }
 
+impl WorkspaceSettings {
+    /// The commands that a person gave.
+    fn given(&self) -> CommandOverrides {
+        let (first, second) = (self.commands.clone(), self.repo_commands.clone());
+        CommandOverrides {
+            setup: first.setup.or(second.setup),
+            build: first.build.or(second.build),
+            test: first.test.or(second.test),
+            lint: first.lint.or(second.lint),
+            format: first.format.or(second.format),
+        }
+    }
+}
+
 /// A `[[services]]` entry: a server that lives on a sandbox's own loopback.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -67,7 +81,7 @@ pub struct Workspace {
     /// Its tree differs from its commit's own when the user's uncommitted work is included.
     start: Revision,
     rules: Rules,
-    services: Vec<Service>,
+    settings: WorkspaceSettings,
     cache: Option<Cache>,
     registries: Registries,
     /// As detected and configured.
@@ -89,16 +103,13 @@ impl Workspace {
         settings: WorkspaceSettings,
         log: Log,
     ) -> Result<Self, Failure> {
-        let mut configured = plan(&repo, &start.tree, &settings).await?;
-        if launcher.settings().seed_from_image {
-            configured = detect::for_prepared_image(configured, &settings);
-        }
+        let configured = detect::plan_on(&launcher, &repo, &start.tree, &settings).await?;
         let rules = repo.rules(settings.rules_from.as_ref().unwrap_or(&start.tree)).await?;
-        let cache = settings.cache_dir.map(|dir| Cache::new(dir, settings.cache_size));
+        let cache = settings.cache_dir.clone().map(|dir| Cache::new(dir, settings.cache_size));
         Ok(Self {
             registries: Registries::new(launcher.clone(), cache.clone(), log.clone()),
             plan: configured.clone(),
-            services: settings.services,
+            settings,
             prepared: Mutex::default(),
             first_test_run: Mutex::default(),
             repo,
@@ -113,6 +124,10 @@ impl Workspace {
 
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    pub fn given_commands(&self) -> CommandOverrides {
+        self.settings.given()
     }
 
     pub fn repo(&self) -> &Repo {

@@ -117,7 +117,7 @@ impl Workspace {
     }
 
     pub(super) async fn start_services(&self, sandbox: &mut Sandbox) -> Result<(), Failure> {
-        start_services(sandbox, &self.services).await
+        start_services(sandbox, &self.settings.services).await
     }
 }
 

@@ -4,10 +4,12 @@ use std::mem;
 
 use runner_record::event::{Event, Observation};
 use runner_record::{Failure, Untrusted};
+use runner_sandbox::{Change, ChangeSet};
 use serde::{Deserialize, Serialize};
 
 use super::cache::RECIPES;
-use super::{SetupState, Workspace};
+use super::{SetupState, TestRun, Workspace};
+use crate::git::Mode;
 use crate::project::{CommandOverrides, Plan};
 
 /// How the source of a model-written command begins. Stored runs hold these words, and a rerun looks for them.
@@ -36,7 +38,7 @@ impl Workspace {
     }
 
     /// Replays the role's commands from nothing. They are adopted and cached only if they install and tests
-    /// then run; otherwise the inner error tells the model what happened.
+    /// then run; otherwise the inner error tells the model what happened. A command that a person gave stays.
     pub async fn try_recipe(
         &mut self,
         setup: &str,
@@ -77,7 +79,10 @@ impl Workspace {
             Some(seen) => ("the set-up command failed", seen),
             None => match self.try_tests().await? {
                 Some(seen) => ("the test command showed no sign of running a test", seen),
-                None => return Ok(Ok(state)),
+                None => match self.pass_without_files().await? {
+                    Some(seen) => ("the test command passed with the repository's files deleted", seen),
+                    None => return Ok(Ok(state)),
+                },
             },
         };
         let ending = if seen.timed_out {
@@ -89,12 +94,29 @@ impl Workspace {
         Ok(Err(Untrusted::new(format!("in a fresh sandbox, {what} ({ending}):\n{}", output.as_data()))))
     }
 
+    /// A control for a model's test command: one that needs none of the files can judge no change to them.
+    async fn pass_without_files(&self) -> Result<Option<Observation>, Failure> {
+        if self.settings.given().test.is_some() {
+            return Ok(None);
+        }
+        let entries = self.repo.entries(&self.start.tree).await?;
+        let files = entries.iter().filter(|entry| entry.mode != Mode::Submodule);
+        let deletions = ChangeSet(files.map(|entry| (entry.path.clone(), Change::Deleted)).collect());
+        let run = self.run_tests_after(&self.start.tree, Some(&deletions)).await?;
+        let passed = |run: &TestRun| run.observation.exit_code == 0 && run.results.ran_tests() != Some(false);
+        Ok(run.filter(passed).map(|run| run.observation))
+    }
+
     fn with_recipe(&self, recipe: &Recipe, source: &str) -> Plan {
-        let (setup, test) = (Some(recipe.setup.clone()), Some(recipe.test.clone()));
+        let given = self.settings.given();
+        let setup = given.setup.is_none().then(|| recipe.setup.clone());
+        let test = given.test.is_none().then(|| recipe.test.clone());
         let overrides = CommandOverrides { setup, test, ..Default::default() };
         // Only a person's word settles which projects need no tests.
         let mut left_out = self.configured.left_out.clone();
         left_out.retain(|dir| !recipe.test.contains(dir));
-        Plan { left_out, ..self.configured.clone().overridden(&overrides, source) }
+        let plan = Plan { left_out, ..self.configured.clone().overridden(&overrides, source) };
+        // Not even a tool is added to a set-up that was given.
+        if given.setup.is_some() { Plan { setup: self.configured.setup.clone(), ..plan } } else { plan }
     }
 }

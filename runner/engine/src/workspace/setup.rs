@@ -77,24 +77,40 @@ impl Workspace {
 
     /// The set-up that suits `tree`'s manifests, made now if there is none yet.
     pub(super) async fn prepared_for(&self, tree: &str) -> Result<Arc<Prepared>, Failure> {
-        let digest = manifest_digest(&self.repo, &self.plan, tree).await?;
-        let repeated = digest != manifest_digest(&self.repo, &self.plan, &self.start.tree).await?;
+        let digest = manifest_digest(&self.repo, &self.plan, &self.start.tree).await?;
+        let differs = digest != manifest_digest(&self.repo, &self.plan, tree).await?;
+        let mut all = self.prepared.lock().await;
         // A repeated set-up may run any file that a model wrote. Shared with a later tree, it would carry in
         // what that tree's patch no longer shows.
+        if let Some(prepared) = all.get(if differs { tree } else { &digest }) {
+            return Ok(Arc::clone(prepared));
+        }
+        let own = if differs { Some(self.plan_to_set_up(tree).await?) } else { None };
+        let own = own.filter(|plan| plan.setup.is_some());
+        let repeated = own.is_some();
         let key = if repeated { tree } else { &digest }.to_owned();
-        let mut all = self.prepared.lock().await;
         if let Some(prepared) = all.get(&key) {
             return Ok(Arc::clone(prepared));
         }
         // Boxed, to keep set-up's large future out of every caller's.
-        let prepared = Box::pin(self.prepare(tree, &digest, repeated)).await?;
+        let prepared = match own {
+            Some(plan) => Box::pin(self.prepare_again(&plan, tree)).await?,
+            None => Box::pin(self.prepare(&digest)).await?,
+        };
         let SetupState { installed, tests_load, cached, .. } = prepared.state;
         let tree = tree.to_owned();
         self.log.append(Event::SetupFinished(SetupResult { tree, installed, tests_load, cached, repeated }));
         Ok(Arc::clone(all.entry(key).or_insert(Arc::new(prepared))))
     }
 
-    async fn prepare(&self, tree: &str, digest: &str, repeated: bool) -> Result<Prepared, Failure> {
+    /// A model may have written these manifests, so what they install is never cached.
+    async fn prepare_again(&self, plan: &Plan, tree: &str) -> Result<Prepared, Failure> {
+        self.log.notice("a manifest differs, so set-up runs again for this tree");
+        let committed = self.repo.resolve(&self.start.commit).await?.tree;
+        self.install(plan, &committed, tree, None, None).await
+    }
+
+    async fn prepare(&self, digest: &str) -> Result<Prepared, Failure> {
         let committed = self.repo.resolve(&self.start.commit).await?.tree;
         let runs_nothing = self.plan.setup.is_none() && self.plan.load.is_none();
         let small = self.repo.entries(&committed).await?.len() < SNAPSHOT_FROM_FILES;
@@ -103,25 +119,21 @@ impl Workspace {
             let (residue, state) = (Residue::default(), SetupState::NOTHING_TO_DO);
             return Ok(Prepared { snapshot: None, scratch, tree: committed, residue, state });
         }
-        if repeated {
-            // A model may have written these manifests, so what they install is never cached.
-            self.log.notice("a manifest differs, so set-up runs again for this tree");
-            return self.install(&committed, tree, None, None).await;
-        }
         let as_committed = digest == manifest_digest(&self.repo, &self.plan, &committed).await?;
         let tree = if as_committed { &committed } else { &self.start.tree };
         self.reuse_or_install(&committed, tree).await
     }
 
     async fn reuse_or_install(&self, committed: &str, tree: &str) -> Result<Prepared, Failure> {
-        let Some(cache) = &self.cache else { return self.install(committed, tree, None, None).await };
-        let key = self.cache_key(&self.plan, tree).await?;
+        let plan = &self.plan;
+        let Some(cache) = &self.cache else { return self.install(plan, committed, tree, None, None).await };
+        let key = self.cache_key(plan, tree).await?;
         // Runs that start together install once, and the others wait for it.
         let _turn = match cache.take_turn(&key, &self.log).await {
             Ok(turn) => turn,
             Err(error) => {
                 self.log.notice(format!("the cache cannot be used, so set-up will not be kept: {error}"));
-                return self.install(committed, tree, None, None).await;
+                return self.install(plan, committed, tree, None, None).await;
             }
         };
         let entries = cache.setups_for(&key);
@@ -130,7 +142,7 @@ impl Workspace {
             return Ok(prepared);
         }
         if let Some(older) = self.warm_start(&entries, tree).await? {
-            let prepared = self.install(committed, tree, Some(&older), Some(&key)).await?;
+            let prepared = self.install(plan, committed, tree, Some(&older), Some(&key)).await?;
             if prepared.state.ready()
                 || prepared.state.tests_load == older.state.tests_load && prepared.state.installed
             {
@@ -138,7 +150,7 @@ impl Workspace {
             }
             cache.forget(prepared);
         }
-        self.install(committed, tree, None, Some(&key)).await
+        self.install(plan, committed, tree, None, Some(&key)).await
     }
 
     /// An ancestor's set-up. No other commit's will do: its build products could show later work, or come
@@ -159,19 +171,20 @@ impl Workspace {
     /// Runs set-up on `tree` and takes a snapshot, which is cached under `key` if it installed.
     async fn install(
         &self,
+        plan: &Plan,
         committed: &str,
         tree: &str,
         older: Option<&Prepared>,
         key: Option<&str>,
     ) -> Result<Prepared, Failure> {
-        if self.plan.setup.is_some() {
-            self.registries.learn(&self.plan.registries).await?;
+        if plan.setup.is_some() {
+            self.registries.learn(&plan.registries).await?;
         }
         let from = older.and_then(|older| older.snapshot.clone());
         let start = Start {
             tree: Some(tree.to_owned()),
             from,
-            env: self.env(&self.plan, Stage::Setup),
+            env: self.env(plan, Stage::Setup),
             ..Start::new(Stage::Setup, "set-up")
         };
         let mut sandbox = self.launcher.start(start).await?;
@@ -184,11 +197,11 @@ impl Workspace {
             }
             None => self.fill(&mut sandbox, committed, tree).await?,
         }
-        if self.plan.setup.is_some() {
-            self.registries.configure(&mut sandbox, &self.plan.registries).await?;
+        if plan.setup.is_some() {
+            self.registries.configure(&mut sandbox, &plan.registries).await?;
         }
         sandbox.mark().await?;
-        let state = self.run_setup(&mut sandbox, tree).await?;
+        let state = self.run_setup(plan, &mut sandbox, tree).await?;
         residue.note(&sandbox.changed_paths().await?, &self.repo, &self.rules, tree).await?;
 
         let conclusive = state.installed && state.failure.as_ref().is_none_or(|failure| !failure.timed_out);
@@ -215,19 +228,19 @@ impl Workspace {
         })
     }
 
-    async fn run_setup(&self, sandbox: &mut Sandbox, tree: &str) -> Result<SetupState, Failure> {
+    async fn run_setup(&self, plan: &Plan, sandbox: &mut Sandbox, tree: &str) -> Result<SetupState, Failure> {
         let mut state = SetupState::NOTHING_TO_DO;
-        if let Some(setup) = &self.plan.setup {
+        if let Some(setup) = &plan.setup {
             let finished = sandbox.run(Command::shell(setup.command.as_data())).await?;
             if finished.exit_code != 0 {
                 let failure = Some(observe(sandbox, tree, setup, &finished));
                 return Ok(SetupState { installed: false, failure, ..state });
             }
         }
-        if let Some(load) = &self.plan.load {
+        if let Some(load) = &plan.load {
             // Offline, as the tests will be, so that a dependency which set-up missed shows now.
             let operators = &self.launcher.settings().env;
-            let offline = self.plan.offline_env.iter().filter(|(name, _)| !operators.contains_key(*name));
+            let offline = plan.offline_env.iter().filter(|(name, _)| !operators.contains_key(*name));
             let command = offline.fold(Command::shell(load.command.as_data()), |command, (name, value)| {
                 command.env(name, value)
             });
@@ -246,7 +259,7 @@ impl Workspace {
             env!("CARGO_PKG_VERSION"),
             (self.repo.location(), self.repo.subfolder(), manifest_digest(&self.repo, plan, tree).await?),
             (self.launcher.fingerprint(), self.launcher.settings().policy.digest()),
-            (commands, self.env(plan, Stage::Check), &self.services),
+            (commands, self.env(plan, Stage::Check), &self.settings.services),
         ]);
         Ok(sha256(inputs.to_string().as_bytes())[..KEY_CHARS].to_owned())
     }

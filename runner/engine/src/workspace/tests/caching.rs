@@ -97,10 +97,13 @@ async fn the_cap_evicts_the_oldest_and_nothing_removes_a_snapshot_in_use() {
 async fn a_recipe_is_kept_only_when_its_replay_runs_tests() {
     let rig = Rig::new(Backend::Native, &[("a", "")], None);
     let mut workspace = rig.set_up().await;
-    let test = r"cat ~/tool && printf 'TAP version 13\n1..1\nok 1 - a\n'";
-    for (setup, test, complaint) in
-        [("false", test, "set-up command failed"), ("true", test, "no sign of running")]
-    {
+    let test = r"cat a ~/tool && printf 'TAP version 13\n1..1\nok 1 - a\n'";
+    for (setup, test, complaint) in [
+        ("false", test, "set-up command failed"),
+        ("true", test, "no sign of running"),
+        ("true", "true", "files deleted"),
+        ("true", "echo 1..1; echo ok 1", "files deleted"),
+    ] {
         let why = workspace.try_recipe(setup, test).await.unwrap().unwrap_err();
         assert!(why.as_data().contains(complaint), "{why:?}");
         assert_eq!(workspace.plan().test, None);
