@@ -40,6 +40,9 @@ pub struct SealOptions {
 /// without rendering them again.
 pub fn seal(dir: &Path, log: &Log, options: &SealOptions) -> Result<RunResult, Failure> {
     log.check()?;
+    if !dir.join(PATCH).exists() {
+        write(&dir.join(PATCH), b"")?;
+    }
     let run = Run::open(dir)?;
     let checking =
         observer::Options { repo: options.repo.clone(), env: options.env.clone(), ..Default::default() };

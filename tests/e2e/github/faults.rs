@@ -67,6 +67,7 @@ fn one_issue_run_twice_gives_one_pull_request_and_overwrites_nothing() {
         hosted.world.model(Script::fixing(sample::fix_and([edit("calc.sh", "half()", "# Halves.\nhalf()")])));
     let second = hosted.world.run(&["fix", ISSUE, "--publish", "--yes", "--json"]);
     assert_eq!(second.verified().says("stays local").json()["pull_request"], first.json()["pull_request"]);
+    assert!(first.json()["withheld"].is_null() && second.json()["withheld"] == "earlier_pull_request");
     hosted.publish(&first, &[]).verified().says("holds this commit already");
 
     let _model = hosted.world.model(Script::fixing(comment_round("Later.")));

@@ -78,6 +78,7 @@ fn a_ban_gives_a_local_patch_with_the_sentence_quoted() {
         Hosted::with(&[("CONTRIBUTING.md", &format!("# Contributing\n\nWelcome! {BAN} Thanks.\n"))]);
     let run = hosted.fix_and_publish();
     assert!(run.verified().says(BAN).json()["pull_request"].is_null());
+    assert_eq!(run.json()["withheld"], "ai_contributions_refused");
     assert!(run.file("fix.patch").contains("$1 + $2"));
     hosted.publish(&run, &[]).ends("needs_human", "ai_contributions_refused").says(BAN);
     hosted.assert_nothing_sent();

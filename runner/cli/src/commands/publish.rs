@@ -146,7 +146,7 @@ fn answer(run: &Run, dir: &Path, delivery: Delivery) -> Answer {
     match delivery {
         Delivery::Withheld { code, reason } => {
             conclude(Outcome::NeedsHuman, code, &reason);
-            Answer { result, ci: None }
+            Answer { result: RunResult { withheld: Some(code.into()), ..result }, ci: None }
         }
         Delivery::Published { publication, ci } => {
             match (ci.as_ref().filter(|ci| ci.failure().is_some()), run.decision()) {
@@ -155,7 +155,8 @@ fn answer(run: &Run, dir: &Path, delivery: Delivery) -> Answer {
                 (None, Some(decision)) => conclude(decision.outcome, &decision.reason_code, &decision.reason),
                 (None, None) => {}
             }
-            Answer { result: RunResult { pull_request: Some(publication.url), ..result }, ci }
+            let withheld = publication.withheld();
+            Answer { result: RunResult { pull_request: Some(publication.url), withheld, ..result }, ci }
         }
     }
 }

@@ -266,6 +266,7 @@ impl Publisher {
 
     fn withheld(&self, code: &'static str, reason: String) -> Delivery {
         self.log.notice(&reason);
+        self.log.append(Event::Withheld { code: code.into() });
         Delivery::Withheld { code, reason: Untrusted::new(reason) }
     }
 }

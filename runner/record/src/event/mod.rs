@@ -112,6 +112,10 @@ pub enum Event {
         commit: String,
     },
     Published(Publication),
+    /// A run that was to be published was not, and a notice says why in words.
+    Withheld {
+        code: String,
+    },
     CiObserved {
         commit: String,
         state: CiState,

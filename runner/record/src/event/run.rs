@@ -253,6 +253,13 @@ pub struct Publication {
     pub earlier: bool,
 }
 
+impl Publication {
+    /// The result's `withheld`.
+    pub fn withheld(&self) -> Option<String> {
+        self.earlier.then(|| "earlier_pull_request".to_owned())
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CiState {

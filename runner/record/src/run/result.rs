@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Run, State};
-use crate::event::{AutoFix, Finding, Gate, Outcome, TestCounts, Usage, Waiver};
+use crate::event::{AutoFix, Event, Finding, Gate, Outcome, TestCounts, Usage, Waiver};
 use crate::{FORMAT, Failure, Untrusted};
 
 /// An unknown figure is `null`.
@@ -17,6 +17,9 @@ pub struct RunResult {
     pub parent: Option<String>,
     /// Its URL.
     pub pull_request: Option<Untrusted>,
+    /// Why a change that was to be published was not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<String>,
     pub files_changed: Vec<Untrusted>,
     pub findings: Vec<Finding>,
     pub waived: Vec<Waiver>,
@@ -42,6 +45,7 @@ impl From<&Failure> for RunResult {
             run_dir: None,
             parent: None,
             pull_request: None,
+            withheld: None,
             files_changed: Vec::new(),
             findings: Vec::new(),
             waived: Vec::new(),
@@ -77,6 +81,7 @@ impl Run {
             run_dir: Some(self.start.run_dir.clone()),
             parent: self.start.parent.clone(),
             pull_request: self.publication().map(|publication| publication.url.clone()),
+            withheld: self.withheld(),
             files_changed: self.files().iter().map(|file| file.path.clone()).collect(),
             findings: self.open_findings(),
             waived: self.waivers().cloned().collect(),
@@ -101,6 +106,15 @@ impl Run {
             };
         }
         result
+    }
+
+    fn withheld(&self) -> Option<String> {
+        let mut attempts = self.events().filter_map(|event| match event {
+            Event::Withheld { code } => Some(Some(code.clone())),
+            Event::Published(publication) => Some(publication.withheld()),
+            _ => None,
+        });
+        attempts.next_back().flatten()
     }
 
     fn unfinished(&self) -> Failure {
