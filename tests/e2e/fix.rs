@@ -242,6 +242,18 @@ fn every_verdict_but_bug_ends_the_run_and_so_does_a_fix_with_no_edit() {
     }
     let _model = world.model(Script::fixing([hand_in()]));
     assert_eq!(world.fix(&[]).ends("no_change", "no_edit").file("fix.patch"), "");
+    world.commit("Ignore", &[(".gitignore", "local.sh\n")]);
+    let _model = world.model(Script::fixing([write("local.sh", "fixed\n"), hand_in()]));
+    world.fix(&[]).ends("no_change", "no_edit").says("left out local.sh (the repository ignores it)");
+}
+
+#[test]
+fn an_old_failure_that_keeps_later_tests_from_running_needs_a_person() {
+    let mut world = planted();
+    world.commit("Add a red test", &[("tests/test_red.sh", "false\n"), ("more_tests.sh", "true\n")]);
+    world.configure("[commands]\ntest = 'bash run_tests.sh && bash more_tests.sh'\n");
+    let _model = world.model(sample::clean_fix());
+    world.fix(&[]).ends("needs_human", "test_failed").says("later tests may not have run");
 }
 
 #[test]
@@ -261,9 +273,14 @@ fn a_fix_inside_a_submodule_says_so_and_gives_no_patch() {
     world.git(&["clone", "-q", ".", "../library"]);
     world.git(&["-c", "protocol.file.allow=always", "submodule", "add", "-q", "../library", "vendor"]);
     world.commit("Add a submodule", &[]);
+    let inside = |old, new| edit("vendor/calc.sh", old, new);
     let _model =
-        world.model(Script::fixing([edit("vendor/calc.sh", "$1 - $2", "$1 + $2"), add_test(), hand_in()]));
+        world.model(Script::fixing([inside("$1 - $2", "$1 + $2"), add_test(), hand_in(), hand_in()]));
     assert_eq!(world.fix(&[]).ends("needs_human", "inside_submodule").file("fix.patch"), "");
+
+    let slip = [inside("half", "halve"), hand_in(), inside("halve", "half")];
+    let _model = world.model(Script::fixing(fix_and(slip)));
+    world.fix(&[]).verified();
 }
 
 #[test]

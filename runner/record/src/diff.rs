@@ -65,7 +65,7 @@ pub(crate) fn parse(patch: &str) -> Vec<FileDiff<'_>> {
 }
 
 /// The bytes of the lines that a patch adds or removes.
-pub(crate) fn changed_bytes(patch: &[u8]) -> u64 {
+pub fn changed_bytes(patch: &[u8]) -> u64 {
     let mut in_hunks = false;
     let changed = patch.split(|&byte| byte == b'\n').filter(|line| {
         in_hunks = line.starts_with(b"@@ -") || (in_hunks && !line.starts_with(b"diff --git "));

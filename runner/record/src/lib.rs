@@ -14,6 +14,7 @@ pub mod report;
 pub mod run;
 pub mod text;
 
+pub use diff::changed_bytes;
 pub use failure::{Blame, Failure};
 pub use run::{Run, RunResult};
 pub use text::Untrusted;

@@ -193,13 +193,11 @@ impl Pipeline {
         let (mut accepted, mut asked_to_tidy) = (None, false);
         let check = async |fix: &Fix<IN_ROUND>, sandbox: &mut Sandbox| {
             let examined = self.examine(&fix.said, sandbox).await?;
-            // Most often the excess is something that a command left behind.
-            if let Ok((_, Collected { too_large: Some(excess), .. })) = &examined
+            // Most often it is something that a command left behind.
+            if let Some(request) = examined.as_ref().ok().and_then(|(_, collected)| tidying(collected))
                 && !std::mem::replace(&mut asked_to_tidy, true)
             {
-                return Ok(Err(format!(
-                    "It is too large: {excess}. Delete what is no part of the fix, and submit again."
-                )));
+                return Ok(Err(request));
             }
             Ok(examined.map(|examined| accepted = Some(examined)))
         };
@@ -305,6 +303,19 @@ fn merged(earlier: Option<&Claim>, said: &Said, workdir: &str) -> Claim {
         },
         test_patch: given(&said.test_patch).or(earlier.test_patch),
     }
+}
+
+/// What the agent can undo itself, before the change is given up as unusable.
+fn tidying(collected: &Collected) -> Option<String> {
+    if let Some(path) = collected.inside_submodule.first() {
+        return Some(format!(
+            "No patch can hold a change inside a submodule. Undo any that is no part of the fix, and submit \
+             again.\n{}",
+            path.for_prompt("path")
+        ));
+    }
+    let excess = collected.too_large.as_ref()?;
+    Some(format!("It is too large: {excess}. Delete what is no part of the fix, and submit again."))
 }
 
 /// A change that no patch can hold, or that the policy allows none to.

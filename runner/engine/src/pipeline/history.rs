@@ -100,9 +100,14 @@ impl History {
         stretches
     }
 
-    /// Does nothing if `tree` is the head's.
+    /// Makes no commit if `tree` is the head's.
     pub async fn commit(&mut self, tree: &str, message: &str, dropped: Vec<Dropped>) -> Result<(), Failure> {
         if tree == self.head().tree {
+            if !dropped.is_empty() {
+                let each = dropped.iter().map(|it| format!("{} ({})", it.path.as_data(), it.reason));
+                self.log
+                    .notice(format!("nothing was kept; left out {}", each.collect::<Vec<_>>().join(", ")));
+            }
             return Ok(());
         }
         let subject = Untrusted::new(message.lines().next().unwrap_or_default());

@@ -215,7 +215,7 @@ impl Workspace {
                 return Ok(Some(over_limit(format!("{files} files"), "max_files", limits.max_files)));
             }
         }
-        let bytes = self.repo.patch(from, to).await?.len() as u64;
+        let bytes = runner_record::changed_bytes(&self.repo.patch(from, to).await?);
         Ok((bytes > limits.max_bytes.bytes())
             .then(|| over_limit(format!("{bytes} bytes"), "max_bytes", limits.max_bytes)))
     }
