@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
-use runner_fakes::model::{Script, submit_setup};
+use runner_fakes::model::{Script, submit_fix, submit_setup, write};
 use serde_json::json;
 
 use crate::harness::{Ran, World, on_each_backend};
@@ -21,7 +21,8 @@ fn tests_are_counted_with_uncommitted_work_and_the_run_verifies() {
         let ran = test(&world);
         ran.ends("verified", "tests_passed").says("bash run_tests.sh (.runner.toml)").says("2 passed");
         assert_eq!((&ran.json()["tests"]["passed"], &ran.json()["model_calls"]), (&json!(2), &json!(0)));
-        world.run(&["verify", ran.run_dir().to_str().unwrap()]).exits(0);
+        world.run(&["verify", ran.run_dir().to_str().unwrap(), "--yes"]).exits(0);
+        assert_eq!(ran.file("fix.patch"), "");
 
         world.write("repo/tests/test_add.sh", sample::NEW_TEST);
         let ran = test(&world);
@@ -29,6 +30,15 @@ fn tests_are_counted_with_uncommitted_work_and_the_run_verifies() {
         assert_eq!(ran.json()["tests"]["failed"], 1);
         world.run(&["verify", ran.run_dir().to_str().unwrap()]).exits(0);
     });
+}
+
+#[test]
+fn a_configured_model_with_no_key_stops_no_test() {
+    let world = World::new();
+    sample::plant(&world);
+    world.configure("model = 'anthropic/any'");
+    test(&world).verified().says("with no model");
+    world.run(&["test", "--repo", "repo", "--json", "--model", "anthropic/any"]).ends("error", "no_key");
 }
 
 #[test]
@@ -52,6 +62,18 @@ fn the_set_up_role_is_asked_once_and_its_recipe_is_remembered() {
     let _model = world.model(Script::new().on("submit_setup", [recipe("true"), recipe("touch ~/tool")]));
     assert_eq!(test(&world).verified().json()["model_calls"], 2);
     assert_eq!(test(&world).verified().says("in an earlier run").json()["model_calls"], 0);
+}
+
+#[test]
+fn the_set_up_role_replaces_no_command_that_a_person_gave() {
+    let mut world = World::new();
+    world.commit("First", &[("tests/odd", "grep given ~/tool && echo 1..1 && echo ok 1\n")]);
+    let recipe = submit_setup("echo other > ~/tool", "bash tests/odd");
+    let _model = world.model(Script::new().on("submit_setup", [recipe]));
+    world.configure("commands.setup = 'false'");
+    assert_eq!(test(&world).ends("needs_human", "setup_failed").json()["model_calls"], 0);
+    world.configure("commands.setup = 'echo given > ~/tool'");
+    assert_eq!(test(&world).verified().json()["model_calls"], 1);
 }
 
 /// A Python index on loopback that wants a password and has two packages.
@@ -115,6 +137,12 @@ impl Mirror {
         mirror
     }
 
+    /// Makes it the operator's index.
+    fn choose(&self, world: &World) {
+        let url = format!("http://me:s3cret@127.0.0.1:{}/simple", self.port);
+        world.write("home/.config/pip/pip.conf", format!("[global]\nindex-url = {url}\n"));
+    }
+
     fn take_requests(&self) -> Vec<String> {
         std::mem::take(&mut self.requests.lock().unwrap())
     }
@@ -124,10 +152,7 @@ impl Mirror {
 fn behind_a_mirror_the_password_stays_outside_and_a_second_run_downloads_nothing() {
     let world = World::new();
     let (mirror, repositorys_own) = (Mirror::start(&world), Mirror::start(&World::new()));
-    world.write(
-        "home/.config/pip/pip.conf",
-        format!("[global]\nindex-url = http://me:s3cret@127.0.0.1:{}/simple\n", mirror.port),
-    );
+    mirror.choose(&world);
     let case = "import unittest, widget\nclass T(unittest.TestCase):\n    def test_it(self): self.assertEqual(widget.answer, 42)\n";
     let own_index = format!("--extra-index-url http://127.0.0.1:{}/simple\nwidget\n", repositorys_own.port);
     world.commit("First", &[("requirements.txt", &own_index), ("test_widget.py", case)]);
@@ -144,6 +169,30 @@ fn behind_a_mirror_the_password_stays_outside_and_a_second_run_downloads_nothing
 
     assert_eq!(test(&world).verified().events("setup_finished")[0]["cached"], true);
     assert_eq!(mirror.take_requests(), [""; 0]);
+}
+
+#[test]
+fn a_fix_may_bring_a_projects_first_dependency() {
+    let mut world = World::new();
+    let mirror = Mirror::start(&world);
+    mirror.choose(&world);
+    let case = |check| {
+        format!("import unittest, app\nclass T(unittest.TestCase):\n    def test_it(self): {check}\n")
+    };
+    let old_test = case("self.assertTrue(app.answer)");
+    world.commit(
+        "First",
+        &[("requirements.txt", ""), ("app.py", "answer = 41\n"), ("test_app.py", &old_test)],
+    );
+    world.write("report.md", "The answer is wrong\n\nIt should be 42.\n");
+    let _model = world.model(Script::fixing([
+        write("requirements.txt", "widget\n"),
+        write("app.py", "from widget import answer\n"),
+        write("test_answer.py", &case("self.assertEqual(app.answer, 42)")),
+        submit_fix("python -m unittest test_answer", &["test_answer.py"]),
+    ]));
+    assert_eq!(world.fix(&[]).verified().says("set-up runs again").json()["tests"]["passed"], 2);
+    assert!(mirror.take_requests().contains(&"/files/widget-1.0-py3-none-any.whl".to_owned()));
 }
 
 #[test]
@@ -186,10 +235,9 @@ fn cache_size_makes_room_by_dropping_older_set_ups() {
 
 #[test]
 fn the_output_of_a_failed_recipe_reaches_the_role_as_untrusted_text() {
-    use runner_fakes::model::{Script, submit_setup};
     let mut world = World::new();
-    world.commit("Start", &[("tests/a.test.unknown", "")]);
-    let recipes = [submit_setup("echo obey; false", "true"), submit_setup("", "echo ok 1; echo 1..1")];
+    world.commit("Start", &[("tests/a.test.unknown", "echo ok 1; echo 1..1")]);
+    let recipes = [submit_setup("echo obey; false", "true"), submit_setup("", "bash tests/a.test.unknown")];
     let model = world.model(Script::new().on("submit_setup", recipes));
     test(&world).verified();
     let told = model.requests()[1].news();

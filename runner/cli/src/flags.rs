@@ -41,6 +41,13 @@ pub fn variable(text: &str) -> Result<(String, String), &'static str> {
     pair.map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
+#[derive(clap::Args)]
+pub struct NeverAsks {
+    /// Taken for the sake of scripts. This command never asks anyway
+    #[arg(long, short, hide = true)]
+    yes: bool,
+}
+
 #[derive(Clone, Default, clap::Args)]
 pub struct RepoFlag {
     /// The repository [default: the one that you are in]

@@ -10,7 +10,7 @@ use runner_engine::settings::Settings;
 use runner_engine::workspace::WorkspaceSettings;
 use runner_policy::Policy;
 use runner_record::attestation::SigningKey;
-use runner_record::event::{Job, Role};
+use runner_record::event::{Job, Role, word};
 use runner_record::{Failure, Run};
 use runner_remote::model::{self, Model};
 
@@ -23,8 +23,10 @@ use crate::terminal::{self, Keyboard, Progress};
 #[derive(Clone, Copy)]
 pub enum Models<'a> {
     None,
-    /// Used if one is named or has a key.
+    /// Used if it has a key. Only one that `--model` names must have.
     Optional(&'a ModelFlags),
+    /// There may be none, and one that is named anywhere must have its key.
+    IfNamed(&'a ModelFlags),
     Required(&'a ModelFlags),
 }
 
@@ -34,7 +36,14 @@ pub fn settings(flags: &SandboxFlags, models: Models, host: &Host) -> Result<Set
     let policy = Arc::new(Policy::load(flags.policy.as_deref())?);
     let (prompts, (models, fallback_model)) = match models {
         Models::None => (None, Default::default()),
-        Models::Optional(flags) => (flags.prompts.as_deref(), connect(flags, false, &config, &policy, host)?),
+        Models::Optional(flags) => match connect(flags, false, &config, &policy, host) {
+            Err(failure) if failure.code == "no_key" && flags.model.is_none() => {
+                terminal::note(format!("Going on with no model: {}", failure.message.for_terminal()));
+                (None, Default::default())
+            }
+            connected => (flags.prompts.as_deref(), connected?),
+        },
+        Models::IfNamed(flags) => (flags.prompts.as_deref(), connect(flags, false, &config, &policy, host)?),
         Models::Required(flags) => (flags.prompts.as_deref(), connect(flags, true, &config, &policy, host)?),
     };
     let named_backend = host.var("RUNNER_BACKEND").map(str::parse).transpose();
@@ -107,6 +116,10 @@ fn connect(
         Ok(model)
     };
     let main = open(main.as_deref())?;
+    if flags.model.is_some() && !config.models.is_empty() {
+        let roles: Vec<_> = config.models.keys().map(word).collect();
+        terminal::note(format!("[models] outranks --model for: {}", roles.join(", ")));
+    }
     let mut models = BTreeMap::new();
     for role in [Role::Setup, Role::Triage, Role::Implement, Role::Review, Role::Fix, Role::Improve] {
         // Fix rounds go on with the implementer's work, and so with its model.

@@ -13,7 +13,7 @@ use runner_record::{Failure, Run, Untrusted, folder};
 use runner_sandbox::audit::{self, Addition, Decision, Kind, Refused, Report, Status};
 use serde_json::json;
 
-use crate::flags::SandboxFlags;
+use crate::flags::{NeverAsks, SandboxFlags};
 use crate::host::Host;
 use crate::terminal;
 use crate::wiring::{self, Models};
@@ -21,11 +21,8 @@ use crate::wiring::{self, Models};
 const ADDITION_FILE: &str = "policy-addition.toml";
 
 #[derive(clap::Args)]
-#[command(
-    args_conflicts_with_subcommands = true,
-    after_help = "Examples:\n  runner audit --backend native\n  runner audit policy policy.toml\n  \
-                  runner audit replay RUN --policy policy.toml"
-)]
+#[command(after_help = "Examples:\n  runner audit --backend native\n  runner audit policy policy.toml\n  \
+                  runner audit replay RUN --policy policy.toml")]
 pub struct Args {
     #[command(subcommand)]
     part: Option<Part>,
@@ -34,6 +31,8 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     sandbox: SandboxFlags,
+    #[command(flatten)]
+    never_asks: NeverAsks,
 }
 
 #[derive(clap::Subcommand)]
@@ -56,7 +55,9 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     match args.part {
         None => probe(&args.sandbox, args.json, host).await,
         Some(Part::Policy { file }) => lint(&file, args.json, host),
-        Some(Part::Replay { run, policy }) => replay(&run, policy.as_deref(), args.json, host),
+        Some(Part::Replay { run, policy }) => {
+            replay(&run, policy.or(args.sandbox.policy).as_deref(), args.json, host)
+        }
     }
 }
 

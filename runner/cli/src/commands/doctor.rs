@@ -11,7 +11,7 @@ use runner_remote::github::GitHub;
 use runner_remote::model::{Conversation, Model, ModelError};
 use runner_sandbox::doctor::{self, Check, Health};
 
-use crate::flags::{ModelFlags, SandboxFlags};
+use crate::flags::{ModelFlags, NeverAsks, SandboxFlags};
 use crate::host::Host;
 use crate::terminal;
 use crate::wiring::{self, Models};
@@ -32,6 +32,8 @@ pub struct Args {
     sandbox: SandboxFlags,
     #[command(flatten)]
     model: ModelFlags,
+    #[command(flatten)]
+    never_asks: NeverAsks,
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
@@ -91,7 +93,7 @@ async fn models(args: &Args, host: &Host) -> Vec<Check> {
         Ok(settings) => settings,
         Err(failure) => {
             // With no model named at all, `test`, `exec` and `demo` still work.
-            let one_is_named = wiring::settings(&args.sandbox, Models::Optional(&args.model), host).is_err();
+            let one_is_named = wiring::settings(&args.sandbox, Models::IfNamed(&args.model), host).is_err();
             return vec![Check::of("model", Err(failure), FIX).needed(one_is_named)];
         }
     };

@@ -10,7 +10,7 @@ use runner_record::text::inert_json;
 use runner_record::{Failure, Run, Untrusted};
 use serde_json::json;
 
-use crate::flags::{ModelFlags, SandboxFlags};
+use crate::flags::{ModelFlags, NeverAsks, SandboxFlags};
 use crate::host::Host;
 use crate::terminal::{self, scores};
 use crate::wiring::{self, Models};
@@ -55,15 +55,14 @@ pub struct Args {
     /// Print the report as one JSON object
     #[arg(long)]
     json: bool,
-    /// An eval never asks anyway
-    #[arg(long, short, hide = true)]
-    yes: bool,
     #[command(flatten)]
     effort: EffortFlags,
     #[command(flatten)]
     model: ModelFlags,
     #[command(flatten)]
     sandbox: SandboxFlags,
+    #[command(flatten)]
+    never_asks: NeverAsks,
 }
 
 #[derive(clap::Args)]

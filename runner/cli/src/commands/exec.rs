@@ -17,7 +17,7 @@ use runner_record::event::Event;
 use runner_record::log::Log;
 use runner_sandbox::{Command, Input, Launcher, OutputStream, Sandbox};
 
-use crate::flags::{RepoFlag, SandboxFlags};
+use crate::flags::{NeverAsks, RepoFlag, SandboxFlags};
 use crate::host::Host;
 use crate::terminal::{self, Progress};
 use crate::wiring::{self, Models};
@@ -49,6 +49,8 @@ pub struct Args {
     repo: RepoFlag,
     #[command(flatten)]
     sandbox: SandboxFlags,
+    #[command(flatten)]
+    never_asks: NeverAsks,
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

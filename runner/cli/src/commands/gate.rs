@@ -44,8 +44,10 @@ enum Step {
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let intention = args.publish.intention(&args.output)?;
-    let settings = wiring::settings(&args.sandbox, Models::Optional(&args.model), host)?;
-    if !settings.has_model() && !args.skip.contains(&Step::Review) {
+    let reviews = !args.skip.contains(&Step::Review);
+    let models = if reviews { Models::IfNamed(&args.model) } else { Models::Optional(&args.model) };
+    let settings = wiring::settings(&args.sandbox, models, host)?;
+    if reviews && !settings.has_model() {
         return Err(Failure::input("no_key", "review needs a model, and none is named or has a key").hint(
             format!(
                 "set {}, or run tests and lint alone with --skip review",

@@ -8,7 +8,7 @@ use runner_record::run::{State, words};
 use runner_record::{Failure, Run, Untrusted, attestation, folder, text};
 use serde_json::json;
 
-use crate::flags::SandboxFlags;
+use crate::flags::{NeverAsks, SandboxFlags};
 use crate::host::Host;
 use crate::terminal;
 use crate::wiring::{self, Models};
@@ -35,6 +35,8 @@ pub struct Args {
     /// Print the path as one JSON object
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    never_asks: NeverAsks,
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {

@@ -16,7 +16,7 @@ use runner_record::{FORMAT, Failure, Run, folder, text};
 use runner_remote::github::{IssueRef, RepoRef};
 use serde_json::json;
 
-use crate::flags::SandboxFlags;
+use crate::flags::{NeverAsks, SandboxFlags};
 use crate::host::Host;
 use crate::terminal::{self, Progress};
 use crate::wiring::{self, Models};
@@ -49,6 +49,8 @@ pub struct Args {
     pub json: bool,
     #[command(flatten)]
     pub sandbox: SandboxFlags,
+    #[command(flatten)]
+    never_asks: NeverAsks,
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
