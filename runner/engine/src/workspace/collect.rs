@@ -90,26 +90,39 @@ impl Workspace {
         let mut changes =
             sandbox.read_changes(&changed.into_iter().map(|change| change.path).collect::<Vec<_>>()).await?;
 
+        let inside = changes.0.extract_if(.., |path, _| in_submodule(&entries, path.as_bytes())).collect();
         let mut inside_submodule = Vec::new();
+        for path in self.really_changed(ChangeSet(inside), from_tree).await? {
+            drops.add(path.as_bytes(), "it is inside a submodule");
+            inside_submodule.push(Untrusted::from_bytes(path.as_bytes()));
+        }
         changes.0.retain(|path, change| {
             let path = path.as_bytes();
             let wanted =
                 keep_binaries.iter().any(|kept| kept.as_ref().trim_start_matches("./").as_bytes() == path);
-            if is_binary(change) && Entry::find(&entries, path).is_none() && !wanted {
+            let is_stray = is_binary(change) && Entry::find(&entries, path).is_none() && !wanted;
+            if is_stray {
                 drops.add(path, "it is a new binary file, and is not named as a test file");
-            } else if in_submodule(&entries, path) {
-                drops.add(path, "it is inside a submodule");
-                inside_submodule.push(Untrusted::from_bytes(path));
-            } else {
-                return true;
             }
-            false
+            !is_stray
         });
         self.rules.store(from_tree, &mut changes).await?;
         self.subtract_setup(&mut changes, from_tree, residue, &mut drops).await?;
         let tree = self.repo.tree_with(from_tree, &changes).await?;
         let too_large = self.excess(from_tree, &tree, changes.0.len()).await?;
         Ok(Collected { tree, dropped: drops.list(), inside_submodule, too_large })
+    }
+
+    /// Less the files that were rewritten as they were. No tree of ours holds a submodule's files, so a
+    /// fresh sandbox gives the originals.
+    async fn really_changed(&self, changes: ChangeSet, from_tree: &str) -> Result<Vec<RepoPath>, Failure> {
+        let mut paths: Vec<_> = changes.0.keys().cloned().collect();
+        if !paths.is_empty() {
+            let mut fresh = self.open_bare(from_tree, Stage::Check, "a submodule's own files").await?;
+            let originals = fresh.read_changes(&paths).await?;
+            paths.retain(|path| originals.0.get(path) != changes.0.get(path));
+        }
+        Ok(paths)
     }
 
     /// Leaves out the untracked paths that need not be read to know that they are no part of a fix.
