@@ -104,7 +104,9 @@ fn a_patch_past_its_limits_or_on_a_protected_path_is_not_verified() {
         ("patch.max_bytes = 40", "max_bytes = \"80B\" # doubled"),
         ("patch.protected = [{ path = 'calc.*', reason = 'it is generated' }]", "it is generated"),
     ] {
-        let (_world, ran) = fix_under(policy, sample::clean_fix());
+        // A patch that is too large goes back to the model once.
+        let again = policy.starts_with("patch.max").then(sample::hand_in);
+        let (_world, ran) = fix_under(policy, Script::fixing(sample::fix_and(again)));
         assert_eq!(ran.exits(1).says(named).json()["outcome"], "needs_human", "{policy}");
     }
 }

@@ -94,8 +94,12 @@ fn new_files_are_welcome_but_not_under_a_sealed_name_or_as_a_link() {
     assert_eq!(failures(&dir, &alone()), "");
 
     std::fs::write(dir.join(PATCH), "diff --git a/x b/x\n").unwrap();
-    assert_fails(&dir, &alone(), "files", "fix.patch was added");
-    std::fs::remove_file(dir.join(PATCH)).unwrap();
+    assert_fails(&dir, &alone(), "files", "fix.patch was changed");
+    std::fs::write(dir.join(PATCH), "").unwrap();
+
+    std::fs::write(dir.join(BUNDLE), "").unwrap();
+    assert_fails(&dir, &alone(), "files", &format!("{BUNDLE} was added"));
+    std::fs::remove_file(dir.join(BUNDLE)).unwrap();
 
     std::fs::rename(dir.join(SUMMARY), dir.join("elsewhere")).unwrap();
     std::os::unix::fs::symlink("elsewhere", dir.join(SUMMARY)).unwrap();
