@@ -24,24 +24,11 @@ pub struct TestRun {
 impl Workspace {
     /// `None` when the project has no test command.
     pub async fn run_tests(&self, tree: &str) -> Result<Option<TestRun>, Failure> {
+        let Some(test) = &self.plan.test else { return Ok(None) };
         if let Some(run) = self.first_test_run.lock().await.take_if(|run| run.observation.tree == tree) {
             return Ok(Some(run));
         }
-        self.run_tests_after(tree, None).await
-    }
-
-    /// With `sabotage` applied once the services are up, as a control.
-    pub(super) async fn run_tests_after(
-        &self,
-        tree: &str,
-        sabotage: Option<&ChangeSet>,
-    ) -> Result<Option<TestRun>, Failure> {
-        let Some(test) = &self.plan.test else { return Ok(None) };
-        let purpose = if sabotage.is_some() { "a control, which must fail" } else { "tests" };
-        let mut sandbox = self.open_for_check(tree, purpose).await?;
-        if let Some(changes) = sabotage {
-            sandbox.apply(changes).await?;
-        }
+        let mut sandbox = self.open_for_check(tree, "tests").await?;
         let run = match self.build(&mut sandbox, tree).await? {
             Some(observation) => TestRun {
                 results: results::parse(&observation.output, &[], observation.exit_code),
@@ -49,6 +36,20 @@ impl Workspace {
             },
             None => self.test(&mut sandbox, tree, test).await?,
         };
+        sandbox.close().await;
+        Ok(Some(run))
+    }
+
+    /// The test command after `sabotage`, with no build, whose failure would stand in for the command's own.
+    pub(super) async fn run_control(
+        &self,
+        tree: &str,
+        sabotage: &ChangeSet,
+    ) -> Result<Option<TestRun>, Failure> {
+        let Some(test) = &self.plan.test else { return Ok(None) };
+        let mut sandbox = self.open_for_check(tree, "a control, which must fail").await?;
+        sandbox.apply(sabotage).await?;
+        let run = self.test(&mut sandbox, tree, test).await?;
         sandbox.close().await;
         Ok(Some(run))
     }

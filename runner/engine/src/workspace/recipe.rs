@@ -102,7 +102,7 @@ impl Workspace {
         let entries = self.repo.entries(&self.start.tree).await?;
         let files = entries.iter().filter(|entry| entry.mode != Mode::Submodule);
         let deletions = ChangeSet(files.map(|entry| (entry.path.clone(), Change::Deleted)).collect());
-        let run = self.run_tests_after(&self.start.tree, Some(&deletions)).await?;
+        let run = self.run_control(&self.start.tree, &deletions).await?;
         let passed = |run: &TestRun| run.observation.exit_code == 0 && run.results.ran_tests() != Some(false);
         Ok(run.filter(passed).map(|run| run.observation))
     }

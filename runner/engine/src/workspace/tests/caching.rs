@@ -95,7 +95,9 @@ async fn the_cap_evicts_the_oldest_and_nothing_removes_a_snapshot_in_use() {
 
 #[tokio::test]
 async fn a_recipe_is_kept_only_when_its_replay_runs_tests() {
-    let rig = Rig::new(Backend::Native, &[("a", "")], None);
+    let mut rig = Rig::new(Backend::Native, &[("a", "")], None);
+    // It fails with the files gone, and that must not count for the test command.
+    rig.settings.commands.build = Some("cat a".into());
     let mut workspace = rig.set_up().await;
     let test = r"cat a ~/tool && printf 'TAP version 13\n1..1\nok 1 - a\n'";
     for (setup, test, complaint) in [
