@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use regex::regex;
 use runner_policy::input;
 use runner_record::Untrusted;
 use runner_record::event::{CommandChoice, CommandKind};
@@ -136,7 +137,6 @@ impl Plan {
             // It would load another command's tests.
             self.load = None;
             self.left_out.clear();
-            self.bails = false;
         }
         let slots = [
             (&mut self.setup, setup),
@@ -190,7 +190,9 @@ impl Plan {
 
     /// Whether a failing test is known to keep later ones from running.
     pub fn stops_at_a_failure(&self) -> bool {
-        self.bails || self.test.as_ref().is_some_and(|test| step::stops_at_a_failure(test.command.as_data()))
+        let test = self.test.as_ref().map_or("", |test| test.command.as_data());
+        let goes_on = regex!(r" --(no-bail|no-fail-fast|bail[= ](0|false))\b").is_match(test);
+        (self.bails && !goes_on) || step::stops_at_a_failure(test)
     }
 
     /// For the log.

@@ -123,12 +123,15 @@ pub fn stops_at_a_failure(command: &str) -> bool {
     let runs_tests = |text: &&str| {
         let text = regex!(r#"\b\w+=("[^"]*"|\S*)|[()]"#).replace_all(text, " ");
         let by_name = regex!(
-            r"^\s*((bash|sh|node|python3?) +\S*test|(make|just|npm|pnpm|yarn)( run)? +(test|check)|\S*/\S*test)"
+            r"^\s*((bash|sh|node|python3?) +\S*test|(make|just|npm|pnpm|yarn)( run)? +(test|check)|\S*/\S*test)\S*"
         );
-        by_name.is_match(&text) || Step::all(&text, "").iter().any(|step| step.purpose() == Purpose::Test)
+        let prepares = regex!(r"(^|[^a-z])(set-?up|prepare|start|build|deps|install|fixtures?)($|[^a-z])");
+        by_name.find(&text).is_some_and(|name| !prepares.is_match(name.as_str()))
+            || Step::all(&text, "").iter().any(|step| step.purpose() == Purpose::Test)
     };
-    let mut chains = regex!(r"[;\n]|\|\|").split(command);
-    fails_fast.is_match(command) || chains.any(|chain| chain.split("&&").filter(runs_tests).count() > 1)
+    let command = regex!(r"\\\r?\n|(&&)\s+").replace_all(command, "$1 ");
+    let mut chains = regex!(r"[;\n]|\|\|").split(&command);
+    fails_fast.is_match(&command) || chains.any(|chain| chain.split("&&").filter(runs_tests).count() > 1)
 }
 
 fn split(script: &str) -> Vec<String> {
@@ -182,7 +185,11 @@ mod tests {
             ("pytest unit && pytest api", true),
             ("(export PATH=\"$PWD/bin:$PATH\"; tsc && mocha && node test/cli.js)", true),
             ("make test && ./tests/cli.sh", true),
+            ("bash unit_tests.sh &&\n  bash more_tests.sh", true),
+            ("pytest unit \\\n  && pytest api", true),
             ("go test -failfast ./...", true),
+            ("./scripts/start-test-db.sh && make test-deps && pytest", false),
+            ("node test/setup.js && mocha", false),
             ("cargo test --no-fail-fast", false),
             ("jest --bail=0", false),
             ("cd tests && pip install pytest && pytest && coverage report", false),

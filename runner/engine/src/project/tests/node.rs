@@ -98,4 +98,10 @@ fn a_runner_that_is_set_to_bail_is_noted() {
         let package = ("package.json", r#"{"scripts": {"test": "mocha --bail"}}"#);
         assert_eq!(plan(&[package, settings]).stops_at_a_failure(), stops, "{settings:?}");
     }
+    for (test, stops) in [("npm test", true), ("npx mocha --no-bail", false)] {
+        let given = crate::project::CommandOverrides { test: Some(test.into()), ..Default::default() };
+        let detected =
+            plan(&[("package.json", r#"{"scripts": {"test": "mocha"}, "mocha": {"bail": true}}"#)]);
+        assert_eq!(detected.overridden(&given, "").stops_at_a_failure(), stops, "{test}");
+    }
 }

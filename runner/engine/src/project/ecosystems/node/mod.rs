@@ -115,7 +115,7 @@ fn sets_up_a_runner(path: &str) -> bool {
     regex!(r"^(\.mocharc\.\w+|mocha\.opts|\.taprc|(jest|vitest|ava)\.config\.\w+)$").is_match(file_name(path))
 }
 
-/// No flag undoes that in every release of these runners, so it can only be noted.
+/// No flag undoes that in every release of these runners, so it is only noted.
 fn bails(folder: Folder) -> bool {
     let setting = regex!(r#"(?m)^[^#/\n]*\b(bail|failFast)["']?\s*:\s*(true|[1-9])|^\s*(--bail|-b)\b"#);
     let is_own = |path: &str| !path.trim_start_matches("test/").contains('/') && sets_up_a_runner(path);
