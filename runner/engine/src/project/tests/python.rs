@@ -95,13 +95,15 @@ fn several_pytest_commands_select_all_that_any_of_them_does() {
         (["-m 'unit and not integration'", "tests/api"], "tests"),
         (["tests/unit", "--doctest-modules tests/api"], "--doctest-modules tests/unit tests/api"),
         (["tests/api", "\n[pytest]\ntestpaths = tests/unit"], "tests/api tests/unit"),
-        (["tests/api", "-m a\n[pytest]\ntestpaths = tests/unit */api"], ""),
+        (["tests/api", "-m a\n[pytest]\ntestpaths = */unit gone"], "tests/api tests/unit"),
+        (["tests/api", "\n[pytest]\ntestpaths =\n  # not all tests\n  tests/unit/"], "tests/api tests/unit"),
+        (["tests/api/", "./tests/api"], "tests/api"),
         (["tests/integration", "tests/unit --ds=site"], "--ds=site tests/unit"),
     ] {
         let tox = format!("[testenv]\ncommands =\n  pytest {}\n", commands.join("\n  pytest "));
         let tests = ["tests/unit/test_a.py", "tests/api/test_a.py", "tests/integration/test_a.py"];
         let tree = [&tests.map(|path| (path, PYTEST.1))[..], &[("tox.ini", &tox)]].concat();
-        assert_eq!(command(&plan(&tree).test), format!("python3 -m pytest {arguments}").trim_end());
+        assert_eq!(command(&plan(&tree).test), format!("python3 -m pytest {arguments}"));
     }
 }
 

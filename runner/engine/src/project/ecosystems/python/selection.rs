@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use globset::GlobBuilder;
 use regex::regex;
 
 use crate::project::bash;
@@ -21,7 +22,7 @@ impl<'a> Selection<'a> {
         let mut selection = Self::default();
         let mut words = words.iter().map(String::as_str).peekable();
         while let Some(word) = words.next() {
-            let path = word.trim_start_matches("./");
+            let path = word.trim_start_matches("./").trim_end_matches('/');
             if matches!(word, "-m" | "--ignore" | "--deselect" | "--ds") {
                 let value = words.next().filter(|value| !value.contains(['$', '{']));
                 selection.options.extend(value.map(|value| vec![word, value]));
@@ -75,12 +76,23 @@ impl<'a> Selection<'a> {
 pub fn testpaths(settings: &str) -> impl Iterator<Item = &str> {
     let listed = regex!(r"testpaths\s*=[ \t]*(\[[^\]]*|.*(?:\n[ \t]+.*)*)").captures(settings);
     let listed = listed.map_or("", |listed| listed.extract::<1>().1[0]);
-    regex!(r"[\w./*-]+").find_iter(listed).map(|path| path.as_str().trim_start_matches("./"))
+    let words = regex!(r"#.*|[\w./*-]+").find_iter(listed).map(|word| word.as_str());
+    words.filter(|word| !word.starts_with('#')).map(|path| path.trim_start_matches("./"))
+}
+
+/// The files and folders that one of `testpaths` stands for.
+fn expand<'a>(folder: Folder<'a>, pattern: &str) -> BTreeSet<&'a str> {
+    let Ok(glob) = GlobBuilder::new(pattern.trim_end_matches('/')).literal_separator(true).build() else {
+        return BTreeSet::new();
+    };
+    let glob = glob.compile_matcher();
+    let all = folder.paths().flat_map(|path| Path::new(path).ancestors());
+    all.filter(|path| glob.is_match(path)).filter_map(Path::to_str).filter(|path| !path.is_empty()).collect()
 }
 
 /// `uses` are the arguments of each pytest command in the project's own files.
 pub fn arguments<'a>(
-    folder: Folder,
+    folder: Folder<'a>,
     uses: impl Iterator<Item = &'a [String]>,
     settings: &'a str,
     files: &[&'a str],
@@ -89,10 +101,8 @@ pub fn arguments<'a>(
         uses.map(|words| Selection::read(folder, words)).partition(Selection::is_special);
     let mut chosen = if usual.is_empty() { special } else { usual };
     if chosen.iter().any(|one| !one.paths.is_empty()) {
-        // A pattern among them is left for pytest to expand, by giving it no path.
-        let is_plain = testpaths(settings).all(|path| folder.has(path) || folder.has_folder(path));
-        for pathless in chosen.iter_mut().filter(|one| one.paths.is_empty() && is_plain) {
-            pathless.paths.extend(testpaths(settings));
+        for pathless in chosen.iter_mut().filter(|one| one.paths.is_empty()) {
+            pathless.paths.extend(testpaths(settings).flat_map(|pattern| expand(folder, pattern)));
         }
     }
     let Selection { options, mut paths } = chosen.into_iter().reduce(Selection::or).unwrap_or_default();
