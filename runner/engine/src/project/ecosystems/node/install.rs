@@ -111,10 +111,10 @@ fn yarn(lock: &str, version: Option<String>) -> String {
     bash::chain([tool(&format!("@yarnpkg/cli-dist@{version}")), install])
 }
 
-/// With the headers that came with Node, since node-gyp would fetch them from outside the registry.
+/// With the headers that came with Node, if any, since node-gyp would fetch them from outside the registry.
 fn rebuild(manager: &str) -> String {
-    let prefix = r#"$(node -p 'path.resolve(process.execPath, "../..")')"#;
-    bash::optional(&format!("npm_config_nodedir={prefix} {manager} rebuild"))
+    let prefix = r#"$(node -p 'p = path.resolve(process.execPath, "../.."); fs.existsSync(p + "/include/node/node.h") ? p : ""')"#;
+    bash::optional(&format!("npm_config_nodedir=${{npm_config_nodedir:-{prefix}}} {manager} rebuild"))
 }
 
 fn tool(package: &str) -> String {
