@@ -86,16 +86,13 @@ fn swap_hash(statement: &str, from: &str, to: &str) -> String {
     statement.replacen(&format!(r#""lastHash":"{from}""#), &format!(r#""lastHash":"{to}""#), 1)
 }
 
-/// The head commit and the patch. A run that has neither attests its result.
+/// The head commit and the patch. A run that has no head attests its result.
 pub(crate) fn subjects(run: &Run, files: &BTreeMap<String, String>) -> Value {
     let file =
         |name: &str| files.get(name).map(|digest| json!({ "name": name, "digest": { "sha256": digest } }));
     let commit = run.head().map(|head| json!({ "name": "commit", "digest": { "gitCommit": head.commit } }));
-    let mut subjects: Vec<_> = commit.into_iter().chain(file(folder::PATCH)).collect();
-    if subjects.is_empty() {
-        subjects.extend(file(folder::RESULT));
-    }
-    subjects.into()
+    let name = if commit.is_some() { folder::PATCH } else { folder::RESULT };
+    commit.into_iter().chain(file(name)).collect()
 }
 
 fn issue(subject: &Subject) -> Value {
