@@ -44,7 +44,7 @@ pub fn variable(text: &str) -> Result<(String, String), &'static str> {
 #[derive(clap::Args)]
 pub struct NeverAsks {
     /// Taken for the sake of scripts. This command never asks anyway
-    #[arg(long, short, hide = true)]
+    #[arg(long, short, hide = true, global = true)]
     yes: bool,
 }
 
