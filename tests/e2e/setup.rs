@@ -42,6 +42,14 @@ fn a_configured_model_with_no_key_stops_no_test() {
 }
 
 #[test]
+fn an_image_that_the_native_backend_cannot_use_is_pointed_out() {
+    let world = World::new();
+    sample::plant(&world);
+    let ran = world.run(&["test", "--repo", "repo", "--json", "--backend", "native", "--image", "mine"]);
+    ran.verified().says("the image mine is not used");
+}
+
+#[test]
 fn nothing_short_of_tests_that_ran_is_a_pass() {
     let world = World::new();
     world.commit("First", &[("README", "")]);
@@ -173,6 +181,15 @@ fn behind_a_mirror_the_password_stays_outside_and_a_second_run_downloads_nothing
 
 #[test]
 fn a_fix_may_bring_a_projects_first_dependency() {
+    add_a_first_dependency("requirements.txt");
+}
+
+#[test]
+fn a_fix_may_bring_a_projects_first_manifest() {
+    add_a_first_dependency("README.md");
+}
+
+fn add_a_first_dependency(empty_file: &str) {
     let mut world = World::new();
     let mirror = Mirror::start(&world);
     mirror.choose(&world);
@@ -180,10 +197,7 @@ fn a_fix_may_bring_a_projects_first_dependency() {
         format!("import unittest, app\nclass T(unittest.TestCase):\n    def test_it(self): {check}\n")
     };
     let old_test = case("self.assertTrue(app.answer)");
-    world.commit(
-        "First",
-        &[("requirements.txt", ""), ("app.py", "answer = 41\n"), ("test_app.py", &old_test)],
-    );
+    world.commit("First", &[(empty_file, ""), ("app.py", "answer = 41\n"), ("test_app.py", &old_test)]);
     world.write("report.md", "The answer is wrong\n\nIt should be 42.\n");
     let _model = world.model(Script::fixing([
         write("requirements.txt", "widget\n"),

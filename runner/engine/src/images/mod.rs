@@ -25,6 +25,9 @@ pub async fn settle(mut settings: Settings, plan: &Plan, log: &Log) -> Result<Se
         && settings.backend == Backend::Auto
         && !settings.seed_from_image
         && settings.runtime.is_none();
+    if let (Backend::Native, Some(image)) = (settings.backend, &settings.image) {
+        log.notice(format!("the native backend runs the host's programs, so the image {image} is not used"));
+    }
     if settings.backend == Backend::Native || (settings.image.is_some() && !may_go_native) {
         return Ok(settings);
     }

@@ -28,12 +28,17 @@ const MAX_FILES_READ: usize = 600;
 /// A few test files in each folder show which framework they need.
 const SAMPLES_PER_FOLDER: usize = 12;
 
+/// Whether `path` is named like a manifest, a runner's settings or a CI file.
+pub fn may_name_commands(path: &str) -> bool {
+    sources::reads(path) || ecosystems::ALL.iter().any(|detector| detector.reads(path))
+}
+
 /// The paths, among all of a tree's, whose contents [`detect`] reads.
 pub fn wanted(paths: &[String]) -> Vec<String> {
     let mut samples = BTreeMap::<&str, usize>::new();
     let mut wanted: Vec<(bool, &String)> = Vec::new();
     for path in paths.iter().filter(|path| !files::is_vendored(path)) {
-        if sources::reads(path) || ecosystems::ALL.iter().any(|detector| detector.reads(path)) {
+        if may_name_commands(path) {
             wanted.push((false, path));
         } else if ecosystems::ALL.iter().any(|detector| detector.samples(path)) {
             let taken = samples.entry(files::parent(path)).or_default();

@@ -40,6 +40,14 @@ pub(super) async fn plan_on(
 }
 
 impl Workspace {
+    /// Whether `tree` has a new file, such as a first `requirements.txt`, that calls for another set-up.
+    pub(super) async fn gains_a_manifest(&self, tree: &str) -> Result<bool, Failure> {
+        let (before, after) = (self.repo.entries(&self.start.tree).await?, self.repo.entries(tree).await?);
+        let mut added = after.iter().filter(|entry| Entry::find(&before, entry.path.as_bytes()).is_none());
+        Ok(added.any(|entry| project::may_name_commands(&entry.path.lossy()))
+            && self.plan_to_set_up(tree).await?.setup != self.plan.setup)
+    }
+
     /// The plan with the set-up that `tree`'s own manifests call for, such as that of a first dependency.
     /// The other commands stay, so that no change chooses how it is tested.
     pub(super) async fn plan_to_set_up(&self, tree: &str) -> Result<Plan, Failure> {

@@ -78,7 +78,8 @@ impl Workspace {
     /// The set-up that suits `tree`'s manifests, made now if there is none yet.
     pub(super) async fn prepared_for(&self, tree: &str) -> Result<Arc<Prepared>, Failure> {
         let digest = manifest_digest(&self.repo, &self.plan, &self.start.tree).await?;
-        let differs = digest != manifest_digest(&self.repo, &self.plan, tree).await?;
+        let differs = digest != manifest_digest(&self.repo, &self.plan, tree).await?
+            || self.gains_a_manifest(tree).await?;
         let mut all = self.prepared.lock().await;
         // A repeated set-up may run any file that a model wrote. Shared with a later tree, it would carry in
         // what that tree's patch no longer shows.
