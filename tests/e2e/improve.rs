@@ -268,6 +268,8 @@ fn runs_from_a_folder_or_a_dispatched_workflow_lead_only_to_a_proposal() {
 #[test]
 fn a_source_patch_must_pass_the_engines_tests_in_the_sandbox_before_it_runs() {
     let mut world = world_with(&["subtle", "easy"]);
+    let allowances = world.path("allowances").display().to_string();
+    std::fs::create_dir(&allowances).unwrap();
     // A stand-in for the engine, which runs the real one with the prompt that its source gives.
     let main = format!(
         r#"#[path = "engine/src/pipeline/briefs.rs"] mod briefs;
@@ -278,6 +280,10 @@ fn a_source_patch_must_pass_the_engines_tests_in_the_sandbox_before_it_runs() {
             let draft = format!("{{prompts}}/{{}}", std::process::id());
             std::fs::write(&draft, briefs::BRIEF).unwrap();
             std::fs::rename(draft, format!("{{prompts}}/implement.md")).unwrap();
+            let allowance = args.iter().find_map(|arg| arg.strip_prefix("--max-calls=")).unwrap();
+            if std::fs::create_dir(format!("{allowances}/{{allowance}}")).is_err() {{
+                std::fs::write("{allowances}/twice", "").unwrap();
+            }}
             std::process::Command::new({:?}).args(&args).status().unwrap();
         }}
         #[test] fn the_brief_names_the_work() {{ assert!(briefs::BRIEF.contains("Fix")); }}"#,
@@ -299,11 +305,14 @@ fn a_source_patch_must_pass_the_engines_tests_in_the_sandbox_before_it_runs() {
         &mut world,
         [edit(briefs, "Fix it.", "Generalise."), edit(briefs, "it.", "it. Generalise.")],
     );
-    let ran = improve(&world, &[&CASES[..], &["--run-source-patches", "--max-runs", "2"]].concat());
+    let flags = ["--run-source-patches", "--max-runs", "2", "--repeat", "2", "--max-calls", "500"];
+    let ran = improve(&world, &[&CASES[..], &flags].concat());
     assert_eq!(
         rounds(ran.says("will run on this host").says("the_brief_names_the_work")),
         ["rejected broken", "accepted"]
     );
+    assert!(std::fs::read_dir(allowances).unwrap().count() > 1);
+    assert!(!world.path("allowances/twice").exists(), "two runs were each given all that was left");
 }
 
 #[test]

@@ -73,6 +73,10 @@ impl Meter {
         &self.interruption
     }
 
+    pub(super) fn is_capped(&self) -> bool {
+        self.caps.dollars.is_some() || self.caps.calls.is_some()
+    }
+
     pub fn is_spent(&self) -> bool {
         self.spent().reaches(self.caps)
     }
@@ -95,7 +99,7 @@ impl Meter {
 
     /// Counts runs that another process made.
     pub(super) fn charge_for_runs(&self, dirs: impl IntoIterator<Item = PathBuf>) {
-        if self.caps.dollars.is_none() && self.caps.calls.is_none() {
+        if !self.is_capped() {
             return;
         }
         for run in dirs.into_iter().filter_map(|dir| Run::open(&dir).ok()) {

@@ -81,10 +81,13 @@ impl Eval<'_> {
         self.meter.charge_for_runs(folder.all_runs());
         folder.publish(&mut report)?;
 
-        let origins = Origins::new(self.settings, folder.repositories(), self.jobs);
+        // Another process is given all that is left of the budget, so two at once could spend it twice.
+        let takes_turns = matches!(self.engine, Engine::Binary { .. }) && self.meter.is_capped();
+        let jobs = if takes_turns { 1 } else { self.jobs.max(1) };
+        let origins = Origins::new(self.settings, folder.repositories(), jobs);
         let mut scored = stream::iter(to_do)
             .map(|(case, number)| Box::pin(self.attempt(case, number, &folder, &origins)))
-            .buffer_unordered(self.jobs.max(1));
+            .buffer_unordered(jobs);
         let mut published = Instant::now();
         while let Some(attempt) = scored.next().await {
             let Some(attempt) = attempt else { continue };
