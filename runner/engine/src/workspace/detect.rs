@@ -40,17 +40,27 @@ pub(super) async fn plan_on(
 }
 
 impl Workspace {
-    /// Whether `tree` has a new file, such as a first `requirements.txt`, that calls for another set-up.
-    pub(super) async fn gains_a_manifest(&self, tree: &str) -> Result<bool, Failure> {
+    /// The plan by which `tree` is set up anew, unless the start's set-up serves it too. `digest` is that of
+    /// the start's manifests.
+    pub(super) async fn plan_to_repeat(&self, tree: &str, digest: &str) -> Result<Option<Plan>, Failure> {
+        let is_edited = digest != manifest_digest(&self.repo, &self.plan, tree).await?;
+        if !is_edited && !self.gains_a_manifest(tree).await? {
+            return Ok(None);
+        }
+        let plan = self.plan_to_set_up(tree).await?;
+        Ok((plan.setup.is_some() && (is_edited || plan.setup != self.plan.setup)).then_some(plan))
+    }
+
+    /// Whether `tree` has a new file, such as a first `requirements.txt`, that may call for another set-up.
+    async fn gains_a_manifest(&self, tree: &str) -> Result<bool, Failure> {
         let (before, after) = (self.repo.entries(&self.start.tree).await?, self.repo.entries(tree).await?);
         let mut added = after.iter().filter(|entry| Entry::find(&before, entry.path.as_bytes()).is_none());
-        Ok(added.any(|entry| project::may_name_commands(&entry.path.lossy()))
-            && self.plan_to_set_up(tree).await?.setup != self.plan.setup)
+        Ok(added.any(|entry| project::may_name_commands(&entry.path.lossy())))
     }
 
     /// The plan with the set-up that `tree`'s own manifests call for, such as that of a first dependency.
     /// The other commands stay, so that no change chooses how it is tested.
-    pub(super) async fn plan_to_set_up(&self, tree: &str) -> Result<Plan, Failure> {
+    async fn plan_to_set_up(&self, tree: &str) -> Result<Plan, Failure> {
         let own = plan_on(&self.launcher, &self.repo, tree, &self.settings).await?;
         let is_by_role = self.plan != self.configured;
         // Another ecosystem would need another image, and would open another registry.

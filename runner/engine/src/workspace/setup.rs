@@ -77,17 +77,14 @@ impl Workspace {
 
     /// The set-up that suits `tree`'s manifests, made now if there is none yet.
     pub(super) async fn prepared_for(&self, tree: &str) -> Result<Arc<Prepared>, Failure> {
-        let digest = manifest_digest(&self.repo, &self.plan, &self.start.tree).await?;
-        let differs = digest != manifest_digest(&self.repo, &self.plan, tree).await?
-            || self.gains_a_manifest(tree).await?;
         let mut all = self.prepared.lock().await;
         // A repeated set-up may run any file that a model wrote. Shared with a later tree, it would carry in
-        // what that tree's patch no longer shows.
-        if let Some(prepared) = all.get(if differs { tree } else { &digest }) {
+        // what that tree's patch no longer shows, so it is kept under its own tree.
+        if let Some(prepared) = all.get(tree) {
             return Ok(Arc::clone(prepared));
         }
-        let own = if differs { Some(self.plan_to_set_up(tree).await?) } else { None };
-        let own = own.filter(|plan| plan.setup.is_some());
+        let digest = manifest_digest(&self.repo, &self.plan, &self.start.tree).await?;
+        let own = self.plan_to_repeat(tree, &digest).await?;
         let repeated = own.is_some();
         let key = if repeated { tree } else { &digest }.to_owned();
         if let Some(prepared) = all.get(&key) {
