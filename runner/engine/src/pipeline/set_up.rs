@@ -38,8 +38,7 @@ pub async fn set_up(
         log.notice(format!("these projects are not tested; --repo picks one: {}", left_out.join(", ")));
     }
     let files = workspace.repo().files(&workspace.start().tree).await?;
-    let given = workspace.given_commands();
-    let (test_given, setup_given) = (given.test.is_some(), given.setup.is_some());
+    let (test_given, setup_given) = (workspace.is_test_given(), workspace.is_setup_given());
     if state.ready() && state.tests_load.is_none() && agent.is_some() && !test_given {
         // Some runners show only by running that no test loads. The base's run is needed later anyway.
         state.failure = workspace.try_tests().await?;
@@ -63,7 +62,8 @@ pub async fn set_up(
             .output("Its output", &failed.output),
         None => brief.say("What is missing", "No command that runs the tests was found."),
     };
-    if let Some(name) = [(setup_given, "setup"), (test_given, "test")].iter().find(|it| it.0).map(|it| it.1) {
+    if setup_given || test_given {
+        let name = if setup_given { "setup" } else { "test" };
         brief = brief.say("What stays", format!("A person gave the `{name}` command, so yours is not used."));
     }
     let system = settings.prompts.system(Role::Setup);

@@ -50,20 +50,6 @@ pub struct WorkspaceSettings {
     pub rules_from: Option<String>,
 }
 
-impl WorkspaceSettings {
-    /// The commands that a person gave.
-    fn given(&self) -> CommandOverrides {
-        let (first, second) = (self.commands.clone(), self.repo_commands.clone());
-        CommandOverrides {
-            setup: first.setup.or(second.setup),
-            build: first.build.or(second.build),
-            test: first.test.or(second.test),
-            lint: first.lint.or(second.lint),
-            format: first.format.or(second.format),
-        }
-    }
-}
-
 /// A `[[services]]` entry: a server that lives on a sandbox's own loopback.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -126,8 +112,14 @@ impl Workspace {
         &self.plan
     }
 
-    pub fn given_commands(&self) -> CommandOverrides {
-        self.settings.given()
+    /// Whether a person gave the set-up command.
+    pub fn is_setup_given(&self) -> bool {
+        self.settings.commands.setup.is_some() || self.settings.repo_commands.setup.is_some()
+    }
+
+    /// Whether a person gave the test command.
+    pub fn is_test_given(&self) -> bool {
+        self.settings.commands.test.is_some() || self.settings.repo_commands.test.is_some()
     }
 
     pub fn repo(&self) -> &Repo {

@@ -96,7 +96,7 @@ impl Workspace {
 
     /// A control for a model's test command: one that needs none of the files can judge no change to them.
     async fn pass_without_files(&self) -> Result<Option<Observation>, Failure> {
-        if self.settings.given().test.is_some() {
+        if self.is_test_given() {
             return Ok(None);
         }
         let entries = self.repo.entries(&self.start.tree).await?;
@@ -108,15 +108,14 @@ impl Workspace {
     }
 
     fn with_recipe(&self, recipe: &Recipe, source: &str) -> Plan {
-        let given = self.settings.given();
-        let setup = given.setup.is_none().then(|| recipe.setup.clone());
-        let test = given.test.is_none().then(|| recipe.test.clone());
+        let setup = (!self.is_setup_given()).then(|| recipe.setup.clone());
+        let test = (!self.is_test_given()).then(|| recipe.test.clone());
         let overrides = CommandOverrides { setup, test, ..Default::default() };
         // Only a person's word settles which projects need no tests.
         let mut left_out = self.configured.left_out.clone();
         left_out.retain(|dir| !recipe.test.contains(dir));
         let plan = Plan { left_out, ..self.configured.clone().overridden(&overrides, source) };
         // Not even a tool is added to a set-up that was given.
-        if given.setup.is_some() { Plan { setup: self.configured.setup.clone(), ..plan } } else { plan }
+        if self.is_setup_given() { Plan { setup: self.configured.setup.clone(), ..plan } } else { plan }
     }
 }
