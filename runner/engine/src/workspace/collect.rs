@@ -120,6 +120,7 @@ impl Workspace {
         if !paths.is_empty() {
             let mut fresh = self.open_bare(from_tree, Stage::Check, "a submodule's own files").await?;
             let originals = fresh.read_changes(&paths).await?;
+            fresh.close().await;
             paths.retain(|path| originals.0.get(path) != changes.0.get(path));
         }
         Ok(paths)
