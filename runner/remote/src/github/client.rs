@@ -60,8 +60,7 @@ impl GitHub {
         let broken = |error: &dyn std::error::Error| {
             Failure::service("github_client", format!("could not make an HTTP client: {}", root_cause(error)))
         };
-        let http = transport::client().timeout(REQUEST_TIMEOUT);
-        let http = if transport::is_loopback(&endpoint.api) { http.no_proxy() } else { http };
+        let http = transport::client(&endpoint.api).timeout(REQUEST_TIMEOUT);
         let anonymous = http.build().map_err(|error| broken(&error))?;
         let octocrab = Octocrab::builder()
             .base_uri(endpoint.url(""))

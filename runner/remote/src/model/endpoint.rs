@@ -30,13 +30,10 @@ impl Endpoint {
         let key = key(provider, &base, env)?;
 
         let silence = settings.silence_seconds.unwrap_or(provider.silence_seconds).min(u32::MAX.into());
-        let mut http = transport::client().read_timeout(Duration::from_secs(silence));
-        if transport::is_loopback(&base) {
-            http = http.no_proxy();
-            if base.scheme() == "http" {
-                // A local server then works on a machine with no certificates.
-                http = http.tls_certs_only([]);
-            }
+        let mut http = transport::client(&base).read_timeout(Duration::from_secs(silence));
+        if transport::is_loopback(&base) && base.scheme() == "http" {
+            // A local server then works on a machine with no certificates.
+            http = http.tls_certs_only([]);
         }
         let http = http.build().map_err(|error| {
             Failure::service("no_tls", format!("could not set up HTTPS: {error}"))
