@@ -2,7 +2,7 @@
 //! or turns up when it is compared with itself.
 #![no_main]
 
-use runner_engine::results::{compare, compare_lint, parse};
+use runner_analysis::results::{compare, compare_lint, parse};
 use runner_record::Untrusted;
 use runner_record::event::Observation;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use runner_engine::project::CommandOverrides;
+use runner_analysis::project::CommandOverrides;
 use runner_engine::settings::{CommitSettings, RoundLimits};
 use runner_engine::workspace::Service;
 use runner_policy::{Size, input};

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::{Agent, AgentSettings, SharedBudget};
 use crate::git::{Identity, Signing};
-use crate::project::CommandOverrides;
 use crate::prompts::Prompts;
 use crate::workspace::{Service, WorkspaceSettings};
+use runner_analysis::project::CommandOverrides;
 
 #[derive(Clone)]
 pub struct Settings {

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use console::style;
+use runner_analysis::project::Plan;
 use runner_engine::images;
-use runner_engine::project::Plan;
 use runner_policy::Policy;
 use runner_policy::review::{self, Effect};
 use runner_record::event::{Event, word};

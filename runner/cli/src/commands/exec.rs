@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use runner_analysis::project::Plan;
 use runner_engine::git::Repo;
-use runner_engine::project::Plan;
 use runner_engine::settings::Settings;
 use runner_engine::workspace::{self, Workspace};
 use runner_engine::{images, job};

@@ -8,7 +8,7 @@ use runner_sandbox::{FileError, Finished};
 
 use super::Tuning;
 use super::perform::ToolAnswer;
-use crate::results::without_escapes;
+use runner_analysis::results::without_escapes;
 
 /// A package manager with no network is refused hundreds of times over.
 const MAX_REFUSALS: usize = 5;

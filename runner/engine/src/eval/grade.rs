@@ -10,9 +10,9 @@ use super::case::Hidden;
 use super::named_tests::{self, Outcomes};
 use crate::git::Repo;
 use crate::job::open_workspace;
-use crate::results::PARSED_BYTES;
 use crate::settings::Settings;
 use crate::workspace::{SetupState, Workspace};
+use runner_analysis::results::PARSED_BYTES;
 
 const KEPT_BYTES: usize = 4_000;
 

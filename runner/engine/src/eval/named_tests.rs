@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex::regex;
 use runner_record::Untrusted;
 
-use crate::results::{self, Status, TestResults};
+use runner_analysis::results::{self, Status, TestResults};
 
 const PYTHON: &str = "$(command -v python || echo python3)";
 

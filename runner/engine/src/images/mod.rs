@@ -11,7 +11,7 @@ use runner_record::Failure;
 use runner_record::log::Log;
 use runner_sandbox::{Backend, Command, Launcher, Settings, Start, native};
 
-use crate::project::Plan;
+use runner_analysis::project::Plan;
 
 /// Names the image that recipes are built on, in place of each recipe's default.
 pub const BASE_VARIABLE: &str = "RUNNER_BASE_IMAGE";

@@ -2,7 +2,7 @@
 
 use runner_record::{Failure, sha256};
 
-use crate::project::{Ecosystem, dockerfile};
+use runner_analysis::project::Ecosystem;
 
 pub(super) const INSTALLER: &str = include_str!("../../../../images/install-packages");
 
@@ -17,8 +17,12 @@ pub struct Recipe {
     pub(super) dockerfile: &'static str,
 }
 
-const BASE: Recipe =
-    Recipe { name: "base", base: "debian:stable-slim", is_ready: "true", dockerfile: dockerfile!("base") };
+const BASE: Recipe = Recipe {
+    name: "base",
+    base: "debian:stable-slim",
+    is_ready: "true",
+    dockerfile: include_str!("../../../../images/base.Dockerfile"),
+};
 
 impl Recipe {
     /// In the order that they are built.

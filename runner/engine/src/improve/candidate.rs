@@ -14,10 +14,10 @@ use super::{Improve, make_folder, stopped};
 use crate::eval::{self, Engine, Replies};
 use crate::git::{Repo, Source};
 use crate::job::open_workspace;
-use crate::project::{CommandOverrides, Plan};
 use crate::prompts::Prompts;
 use crate::settings::Settings;
 use crate::workspace::{Workspace, WorkspaceSettings};
+use runner_analysis::project::{CommandOverrides, Plan};
 
 const BUILD: &str = "cargo build --offline --bin runner";
 /// No sandbox can start inside a sandbox. Those that start one are the integration tests and the workspace's.

@@ -5,7 +5,7 @@ use runner_sandbox::{Change, ChangeSet};
 
 use super::Objection;
 use crate::git::{Entry, Repo};
-use crate::guardrails::is_test_path;
+use runner_analysis::guardrails::is_test_path;
 
 /// Not improve.md, which is the meta-loop's own.
 pub(super) const PROMPTS: [&str; 7] =
@@ -17,8 +17,8 @@ const SOURCE: [&str; 7] = [
     "runner/engine/src/agent/stuck.rs",
     "runner/engine/src/agent/tools.rs",
     "runner/engine/src/pipeline/briefs.rs",
-    "runner/engine/src/project/ecosystems/",
-    "runner/engine/src/project/sources/",
+    "runner/analysis/src/project/ecosystems/",
+    "runner/analysis/src/project/sources/",
 ];
 const MAX_FILES: usize = 4;
 const MAX_PATCH_BYTES: usize = 16 << 10;
@@ -131,17 +131,17 @@ mod tests {
         let engine = [
             "pipeline/gates/proof.rs",
             "pipeline/machine/mod.rs",
-            "guardrails/mod.rs",
-            "results/mod.rs",
             "eval/grade.rs",
             "improve/scope.rs",
             "agent/ledger.rs",
             "lib.rs",
-            "project/sources/tests/a.rs",
-            "project/sources/notes.md",
             "agent/tools.rs/x.rs",
         ];
         let others = [
+            "runner/analysis/src/guardrails/mod.rs",
+            "runner/analysis/src/results/mod.rs",
+            "runner/analysis/src/project/sources/tests/a.rs",
+            "runner/analysis/src/project/sources/notes.md",
             "prompts/improve.md",
             "prompts/new.md",
             "Prompts/review.md",
@@ -179,8 +179,10 @@ mod tests {
 
     #[test]
     fn a_detector_may_change_but_not_its_toolchain() {
-        let (path, old) =
-            ("runner/engine/src/project/ecosystems/go.rs", include_str!("../project/ecosystems/go.rs"));
+        let (path, old) = (
+            "runner/analysis/src/project/ecosystems/go.rs",
+            include_str!("../../../analysis/src/project/ecosystems/go.rs"),
+        );
         let edit = |from, to| scope(true).objection(path, old.as_bytes(), &file(&old.replace(from, to)));
         assert_eq!(edit("-count=1", "-count=2"), None);
         assert!(

@@ -6,8 +6,8 @@ use runner_record::log::Log;
 use serde::Deserialize;
 
 use crate::git::Repo;
-use crate::project::CommandOverrides;
 use crate::settings::RoundLimits;
+use runner_analysis::project::CommandOverrides;
 
 const NAME: &str = ".runner.toml";
 const KEYS: [&str; 2] = ["commands", "auto_fix"];

@@ -12,9 +12,9 @@ use super::work::open_workspace;
 use crate::git::Repo;
 use crate::pipeline::Suite;
 use crate::pipeline::gates::Checks;
-use crate::project::CommandOverrides;
 use crate::settings::{SandboxShape, Settings};
 use crate::workspace::BY_SETUP_ROLE;
+use runner_analysis::project::CommandOverrides;
 
 /// `repo` must hold the run's base. The run says which commands to repeat; the backend and the policy
 /// are those in `settings`, since whoever checks a run need not trust the one who made it.

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
+use runner_analysis::project::PackageClient;
 use url::Url;
 
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
@@ -31,6 +32,16 @@ pub struct Mirrors {
 }
 
 impl Mirrors {
+    pub fn of(client: PackageClient, operator: Operator) -> Self {
+        match client {
+            PackageClient::Cargo => cargo::mirrors(operator),
+            PackageClient::Go => go::mirrors(operator),
+            PackageClient::Maven => maven::mirrors(operator),
+            PackageClient::Npm => npm::mirrors(operator),
+            PackageClient::Pip => pip::mirrors(operator),
+        }
+    }
+
     /// Allows a mirror's host, and gives its address without credentials. `None` for anything but HTTP.
     pub fn add(&mut self, address: &str, authorization: impl FnOnce(&Url) -> Option<String>) -> Option<Url> {
         let mut url =

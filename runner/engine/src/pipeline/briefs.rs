@@ -6,7 +6,7 @@ use runner_record::Untrusted;
 use runner_record::event::{BugReport, Claim, FileStat, Finding, Job, word};
 use runner_record::run::words;
 
-use crate::project::Plan;
+use runner_analysis::project::Plan;
 
 const MAX_REPORT_BYTES: usize = 64_000;
 const MAX_COMMENTS_BYTES: usize = 24_000;

@@ -7,7 +7,7 @@ use runner_record::log::Log;
 use runner_record::{Failure, Untrusted, folder};
 
 use crate::git::{Identity, Repo};
-use crate::guardrails::Author;
+use runner_analysis::guardrails::Author;
 
 const ROUND_MARK: &str = "(runner auto-fix)";
 pub const FORMAT_SUBJECT: &str = "style: apply the project's formatter (runner auto-fix)";

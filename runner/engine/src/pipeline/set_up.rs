@@ -10,9 +10,9 @@ use super::briefs::Brief;
 use super::submissions::Setup;
 use crate::agent::{Agent, Stop, Task};
 
-use crate::guardrails::is_test_path;
 use crate::settings::Settings;
 use crate::workspace::Workspace;
+use runner_analysis::guardrails::is_test_path;
 
 /// Whether the project has tests that the engine can run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

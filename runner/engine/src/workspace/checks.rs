@@ -6,9 +6,9 @@ use runner_record::{Failure, Untrusted};
 use runner_sandbox::{Change, ChangeSet, Command, Finished, Sandbox};
 
 use super::Workspace;
-use crate::guardrails::is_test_data;
-use crate::project::Chosen;
-use crate::results::{self, PARSED_BYTES, TestResults};
+use runner_analysis::guardrails::is_test_data;
+use runner_analysis::project::Chosen;
+use runner_analysis::results::{self, PARSED_BYTES, TestResults};
 
 /// How much output the log keeps. A linter's is compared from there, so it needs more.
 const LOGGED_BYTES: usize = 64 << 10;

@@ -269,5 +269,5 @@ fn is_litter(path: &[u8]) -> bool {
 }
 
 fn is_binary(change: &Change) -> bool {
-    matches!(change, Change::File { bytes, .. } if crate::text::is_binary(bytes))
+    matches!(change, Change::File { bytes, .. } if runner_analysis::text::is_binary(bytes))
 }

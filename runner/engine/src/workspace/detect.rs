@@ -7,7 +7,7 @@ use runner_sandbox::Launcher;
 
 use super::{Workspace, WorkspaceSettings};
 use crate::git::{Entry, Mode, Repo};
-use crate::project::{self, Files, MAX_FILE_BYTES, Plan};
+use runner_analysis::project::{self, Files, MAX_FILE_BYTES, Plan};
 
 /// The commands for `tree`: detected, then the repository's own, then the operator's.
 pub async fn plan(repo: &Repo, tree: &str, settings: &WorkspaceSettings) -> Result<Plan, Failure> {

@@ -31,8 +31,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use crate::git::{Repo, Rules};
-use crate::project::{CommandOverrides, Plan};
 use registries::Registries;
+use runner_analysis::project::{CommandOverrides, Plan};
 use setup::Prepared;
 
 #[derive(Debug, Clone, Default)]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::cache::RECIPES;
 use super::{SetupState, TestRun, Workspace};
 use crate::git::Mode;
-use crate::project::{CommandOverrides, Plan};
+use runner_analysis::project::{CommandOverrides, Plan};
 
 /// How the source of a model-written command begins. Stored runs hold these words, and a rerun looks for them.
 pub(crate) const BY_SETUP_ROLE: &str = "the set-up role";

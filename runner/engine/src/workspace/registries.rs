@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 use super::Cache;
 use super::cache::REGISTRIES;
 use crate::mirrors::{Mirrors, Operator};
-use crate::project::Ecosystem;
+use runner_analysis::project::Ecosystem;
 
 /// Registries move their download hosts now and then.
 const LEARNED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -67,7 +67,7 @@ impl Registries {
 
     fn mirrors(&self, ecosystem: Ecosystem) -> Mirrors {
         let operator = Operator(&self.launcher.settings().host_env);
-        ecosystem.registry.map(|registry| (registry.mirrors)(operator)).unwrap_or_default()
+        ecosystem.registry.map(|registry| Mirrors::of(registry.client, operator)).unwrap_or_default()
     }
 
     fn allow_mirrors(&self, mirrors: &Mirrors) -> Result<(), Failure> {

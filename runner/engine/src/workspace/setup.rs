@@ -14,7 +14,7 @@ use super::checks::observe;
 use super::detect::manifest_digest;
 use super::residue::Residue;
 use crate::git::Mode;
-use crate::project::Plan;
+use runner_analysis::project::Plan;
 
 /// Below this many files, copying a checkout into each sandbox costs less than making a snapshot of it.
 const SNAPSHOT_FROM_FILES: usize = 2000;

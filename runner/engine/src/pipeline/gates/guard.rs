@@ -10,8 +10,8 @@ use runner_sandbox::RepoPath;
 use super::Judged;
 use super::proof::is_listed;
 use crate::git::{Entry, Mode, Repo};
-use crate::guardrails::{self, Author, FileEdit, Inspection};
 use crate::pipeline::history::History;
+use runner_analysis::guardrails::{self, Author, FileEdit, Inspection};
 
 pub async fn guard(
     repo: &Repo,

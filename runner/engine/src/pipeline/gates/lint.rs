@@ -5,7 +5,7 @@ use runner_record::event::{Finding, Gate};
 use runner_record::run::words::count;
 
 use super::{Checks, Judged};
-use crate::results::{Diagnostic, compare_lint};
+use runner_analysis::results::{Diagnostic, compare_lint};
 
 const MAX_FINDINGS: usize = 50;
 

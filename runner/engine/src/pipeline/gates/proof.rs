@@ -11,7 +11,7 @@ use runner_sandbox::{Change, ChangeSet, Command};
 
 use super::{Checks, Judged};
 use crate::git::Repo;
-use crate::results;
+use runner_analysis::results;
 
 /// The shell's codes for a command that cannot be executed, and one that is not found.
 const COULD_NOT_START: [i32; 2] = [126, 127];

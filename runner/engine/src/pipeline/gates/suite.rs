@@ -9,8 +9,8 @@ use runner_record::{Failure, Untrusted};
 use super::{Checks, Judged, some_of};
 use crate::git::Mode;
 use crate::pipeline::Suite;
-use crate::results::{Comparison, compare};
 use crate::workspace::TestRun;
+use runner_analysis::results::{Comparison, compare};
 
 /// The second is for a test that failed only in the first.
 const MAX_RERUNS: usize = 2;

@@ -96,3 +96,8 @@ async fn edit(workspace: &Workspace, tree: &str, script: &str) -> Collected {
     sandbox.close().await;
     collected
 }
+
+#[test]
+fn plans_install_into_the_sandbox_s_home() {
+    assert_eq!(runner_analysis::project::HOME, runner_sandbox::HOME);
+}

@@ -1,7 +1,7 @@
 //! Maven builds.
 
 use super::{Detector, Offer, Standing, jvm};
-use crate::mirrors;
+use crate::project::PackageClient;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name};
 use crate::project::sources::Sources;
@@ -16,7 +16,7 @@ pub const JAVA: Ecosystem = Ecosystem {
     image: Image { base: "maven:3-eclipse-temurin-21", rank: 6, dockerfile: dockerfile!("java") },
     registry: Some(Registry {
         probe: "mvn -B -q -Dmaven.repo.local=repository dependency:get -Dartifact=junit:junit:4.13.2",
-        mirrors: mirrors::maven::mirrors,
+        client: PackageClient::Maven,
     }),
 };
 

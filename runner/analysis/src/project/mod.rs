@@ -15,12 +15,12 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use runner_sandbox::HOME;
-
-pub use ecosystem::Ecosystem;
-pub(crate) use ecosystem::dockerfile;
+pub use ecosystem::{Ecosystem, PackageClient};
 pub use files::{Files, MAX_FILE_BYTES};
 pub use plan::{Chosen, CommandOverrides, Plan};
+
+/// The sandbox user's home, where plans install their tools.
+pub const HOME: &str = "/home/runner";
 
 /// Detection reads at most this many files, the shallowest first.
 const MAX_FILES_READ: usize = 600;

@@ -17,12 +17,12 @@ use runner_record::event::TestCounts;
 pub use self::compare::{Comparison, compare};
 pub use self::lint::{Diagnostic, LintComparison, compare_lint};
 use self::parts::FailedParts;
-pub(crate) use self::parts::failure_mark;
+pub use self::parts::failure_mark;
 pub use self::reading::Status;
 use self::reading::{Case, Tally};
 
 /// How much of the tests' output, and of their reports together, is parsed.
-pub(crate) const PARSED_BYTES: usize = 32 << 20;
+pub const PARSED_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TestResults {
@@ -180,7 +180,7 @@ fn says_no_tests(text: &str) -> bool {
 }
 
 /// With no colours or other terminal escape sequences.
-pub(crate) fn without_escapes(output: &str) -> std::borrow::Cow<'_, str> {
+pub fn without_escapes(output: &str) -> std::borrow::Cow<'_, str> {
     if !output.contains('\x1b') {
         return output.into();
     }

@@ -3,7 +3,7 @@
 use regex::regex;
 
 use super::{Detector, Nested, Offer, Standing};
-use crate::mirrors;
+use crate::project::PackageClient;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name};
 use crate::project::sources::Sources;
@@ -21,7 +21,7 @@ pub const GO: Ecosystem = Ecosystem {
         // The public proxy sends a large module's download on to another host.
         probe: "export GOFLAGS=-modcacherw && go mod init probe && go get github.com/google/uuid@v1.6.0 && \
                 { go mod download github.com/klauspost/compress@v1.18.0 || true; }",
-        mirrors: mirrors::go::mirrors,
+        client: PackageClient::Go,
     }),
 };
 

@@ -4,7 +4,7 @@
 use regex::regex;
 
 /// The line that a joined command prints after a part that fails.
-pub(crate) fn failure_mark(number: usize, parts: usize) -> String {
+pub fn failure_mark(number: usize, parts: usize) -> String {
     format!("[part {number} of {parts} failed]")
 }
 

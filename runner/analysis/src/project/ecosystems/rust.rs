@@ -3,7 +3,7 @@
 use regex::regex;
 
 use super::{Detector, Nested, Offer, Standing};
-use crate::mirrors;
+use crate::project::PackageClient;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name, strings};
 use crate::project::sources::Sources;
@@ -19,7 +19,7 @@ pub const RUST: Ecosystem = Ecosystem {
     image: Image { base: "rust:1-slim", rank: 1, dockerfile: dockerfile!("rust") },
     registry: Some(Registry {
         probe: "cargo init --vcs none --name probe && cargo add itoa@1 && cargo fetch",
-        mirrors: mirrors::cargo::mirrors,
+        client: PackageClient::Cargo,
     }),
 };
 

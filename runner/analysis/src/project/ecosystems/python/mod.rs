@@ -19,7 +19,7 @@ use self::needs::Needs;
 use self::runner::{Runner, Suite};
 use self::sessions::Session;
 use super::{Detector, Nested, Offer, Standing};
-use crate::mirrors;
+use crate::project::PackageClient;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name, parent};
 use crate::project::plan::add_new;
@@ -40,7 +40,7 @@ pub const PYTHON: Ecosystem = Ecosystem {
         probe: "if python3 -m pip --version; then python=python3; \
                 else python3 -m venv probe && python=probe/bin/python; fi && \
                 $python -m pip download --no-deps --no-cache-dir --dest . six",
-        mirrors: mirrors::pip::mirrors,
+        client: PackageClient::Pip,
     }),
 };
 

@@ -3,7 +3,7 @@
 use regex::regex;
 
 use super::{Detector, Offer, Standing, jvm, maven};
-use crate::mirrors;
+use crate::project::PackageClient;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name};
 use crate::project::sources::Sources;
@@ -26,7 +26,7 @@ pub const GRADLE: Ecosystem = Ecosystem {
             dependencies { probe "junit:junit:4.13.2" }
             configurations.probe.resolve()' > build.gradle && gradle --no-daemon --quiet help"#,
         // Gradle's own settings are programs, and a company's mirror serves both tools.
-        mirrors: mirrors::maven::mirrors,
+        client: PackageClient::Maven,
     }),
 };
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use self::scripts::Scripts;
 use super::{Detector, Nested, Offer, Standing};
-use crate::mirrors;
+use crate::project::PackageClient;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, entries, file_name};
 use crate::project::sources::Sources;
@@ -24,7 +24,7 @@ pub const NODE: Ecosystem = Ecosystem {
     image: Image { base: "node:lts-slim", rank: 3, dockerfile: dockerfile!("node") },
     registry: Some(Registry {
         probe: "npm pack --ignore-scripts --cache ./cache is-number@7.0.0",
-        mirrors: mirrors::npm::mirrors,
+        client: PackageClient::Npm,
     }),
 };
 

@@ -1,22 +1,21 @@
 //! What the engine must know of a toolchain, beyond the commands that a project needs.
 
 use super::ecosystems;
-use crate::mirrors::{Mirrors, Operator};
 
 /// Each is a constant beside its detector.
 #[derive(Clone, Copy)]
 pub struct Ecosystem {
     pub name: &'static str,
     /// A command that starts one of these needs this toolchain.
-    pub(crate) programs: &'static [&'static str],
+    pub programs: &'static [&'static str],
     /// Bash that must succeed in a native sandbox for that to serve in place of an image.
-    pub(crate) is_ready: &'static str,
-    pub(crate) image: Image,
-    pub(crate) registry: Option<Registry>,
+    pub is_ready: &'static str,
+    pub image: Image,
+    pub registry: Option<Registry>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Image {
+pub struct Image {
     /// The official image with a current toolchain. On any other base, the distribution's is installed.
     pub base: &'static str,
     /// Of several ecosystems, the lowest rank gives the base, since its toolchain ages fastest.
@@ -25,15 +24,15 @@ pub(crate) struct Image {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Registry {
+pub struct Registry {
     /// A bash command that fetches one well-known package, and so shows which hosts the package manager
     /// uses. It runs in an empty folder that the repository has not entered.
     pub probe: &'static str,
-    pub mirrors: fn(Operator) -> Mirrors,
+    pub client: PackageClient,
 }
 
 impl Ecosystem {
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
+    pub fn all() -> impl Iterator<Item = Self> {
         ecosystems::ALL.iter().filter_map(|detector| detector.ecosystem())
     }
 
@@ -65,3 +64,13 @@ macro_rules! dockerfile {
 }
 
 pub(crate) use dockerfile;
+
+/// The program whose settings name the operator's mirror of a registry.
+#[derive(Clone, Copy)]
+pub enum PackageClient {
+    Cargo,
+    Go,
+    Maven,
+    Npm,
+    Pip,
+}

@@ -1,10 +1,10 @@
 //! Facts about a file's bytes and a line's shape, on which several modules must agree.
 
 /// Git's own test: a NUL near the start.
-pub(crate) fn is_binary(bytes: &[u8]) -> bool {
+pub fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().take(8000).any(|byte| *byte == 0)
 }
 
-pub(crate) fn indent(line: &str) -> usize {
+pub fn indent(line: &str) -> usize {
     line.len() - line.trim_start().len()
 }
