@@ -24,6 +24,7 @@ mod settings;
 mod snapshot;
 
 pub use change::{BadPath, Change, ChangeKind, ChangeSet, ChangedPath, RepoPath};
+pub use channel::SANDBOX_DIED;
 pub use command::{Command, Finished, Input, OutputStream, TIMED_OUT};
 pub use launcher::Launcher;
 pub use runner_guest::protocol::HOME;

@@ -16,6 +16,7 @@ mod server;
 mod sys;
 mod tree;
 mod warden;
+mod watcher;
 
 use std::fmt::Display;
 use std::path::PathBuf;

@@ -17,11 +17,25 @@ use crate::remove_tree;
 const LONGEST_TICK_MS: u32 = 10;
 
 /// A command can set any time but the change time, so an equal stamp means an untouched file.
-#[derive(PartialEq)]
-struct Stamp {
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stamp {
     changed: (i64, i64),
-    inode: u64,
-    size: u64,
+    pub inode: u64,
+    pub links: u64,
+    pub size: u64,
+}
+
+impl Stamp {
+    /// Only a file or a link has one.
+    pub fn of(meta: &Metadata) -> Option<Self> {
+        let changed = (meta.ctime(), meta.ctime_nsec());
+        (meta.is_file() || meta.is_symlink()).then(|| Self {
+            changed,
+            inode: meta.ino(),
+            links: meta.nlink(),
+            size: meta.len(),
+        })
+    }
 }
 
 #[derive(Default)]
@@ -37,6 +51,10 @@ impl Mark {
             std::thread::sleep(Duration::from_millis(1));
         }
         Ok(Self(stamps))
+    }
+
+    pub fn stamps(&self) -> &BTreeMap<Bytes, Stamp> {
+        &self.0
     }
 
     pub fn changes(&self) -> io::Result<Vec<Changed>> {
@@ -65,8 +83,7 @@ fn walk(mut visit: impl FnMut(Bytes, Stamp)) -> io::Result<()> {
         for entry in fs::read_dir(Path::new(".").join(&folder))? {
             let entry = entry?;
             let path = folder.join(entry.file_name());
-            // No checkout can hold a path that the kernel would not open.
-            if entry.file_name() == ".git" || path.as_os_str().len() + 3 > libc::PATH_MAX as usize {
+            if is_left_out(&path) {
                 continue;
             }
             let meta = match entry.metadata() {
@@ -76,14 +93,22 @@ fn walk(mut visit: impl FnMut(Bytes, Stamp)) -> io::Result<()> {
             if meta.is_dir() {
                 make_readable(&path, &meta);
                 folders.push(path);
-            } else if meta.is_file() || meta.is_symlink() {
-                let stamp =
-                    Stamp { changed: (meta.ctime(), meta.ctime_nsec()), inode: meta.ino(), size: meta.len() };
+            } else if let Some(stamp) = Stamp::of(&meta) {
                 visit(bytes_of(&path), stamp);
             }
         }
     }
     Ok(())
+}
+
+/// No checkout can hold git's own folder, or a path that the kernel would not open.
+pub fn is_left_out(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name == ".git")
+        || path.as_os_str().len() + 3 > libc::PATH_MAX as usize
+}
+
+pub fn is_behind_link(path: &Path) -> bool {
+    parents(path).into_iter().any(Path::is_symlink)
 }
 
 /// The folders above `path`, from the top down.
@@ -103,13 +128,30 @@ fn look_up(path: &Path) -> Option<Metadata> {
 }
 
 pub fn get(path: &Path, max: u64) -> Result<Node, FileProblem> {
-    Ok(match look_up(path) {
-        Some(meta) if meta.is_symlink() => Node::Link(bytes_of(&fs::read_link(path)?)),
-        Some(meta) if meta.is_file() => {
-            make_readable(path, &meta);
-            Node::File { bytes: files::read(path, max)?, executable: meta.mode() & 0o100 != 0 }
-        }
-        _ => Node::Absent,
+    let Some(meta) = look_up(path) else { return Ok(Node::Absent) };
+    if meta.is_file() {
+        make_readable(path, &meta);
+    }
+    read(path, &meta, max)
+}
+
+/// As `get`, but it changes no mode, so what cannot be read is a problem.
+pub fn peek(path: &Path, max: u64) -> Result<Node, FileProblem> {
+    match fs::symlink_metadata(path) {
+        _ if is_behind_link(path) => Ok(Node::Absent),
+        Ok(meta) => read(path, &meta, max),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(error.into()),
+        Err(_) => Ok(Node::Absent),
+    }
+}
+
+fn read(path: &Path, meta: &Metadata, max: u64) -> Result<Node, FileProblem> {
+    Ok(if meta.is_symlink() {
+        Node::Link(bytes_of(&fs::read_link(path)?))
+    } else if meta.is_file() {
+        Node::File { bytes: files::read(path, max)?, executable: meta.mode() & 0o100 != 0 }
+    } else {
+        Node::Absent
     })
 }
 

@@ -92,6 +92,12 @@ pub enum Request {
         path: Bytes,
         max: u64,
     },
+    /// What changed since the last such request, or else since the mark. It kills no service, nor does `Peek`.
+    RecentChanges,
+    Peek {
+        path: Bytes,
+        max: u64,
+    },
     Put {
         path: Bytes,
         node: Node,

@@ -22,6 +22,8 @@ use tunnels::Tunnels;
 use crate::backend::LastWords;
 use crate::egress::Gateway;
 
+/// The code of a failure after which nothing more can be had from the sandbox.
+pub const SANDBOX_DIED: &str = "sandbox_died";
 /// Any message but the reply to a request that asked for more.
 const SMALL_FRAME: usize = CHUNK + 1024;
 const QUEUE: usize = 32;
@@ -156,7 +158,7 @@ impl Channel {
             words if words.is_empty() => "the sandbox ended unexpectedly".to_owned(),
             words => format!("the sandbox ended unexpectedly: {words}"),
         };
-        Failure::service("sandbox_died", message)
+        Failure::service(SANDBOX_DIED, message)
             .hint("it was killed, or ran out of memory (limits.memory), or its engine stopped; `runner doctor` checks the machine")
     }
 }

@@ -24,7 +24,7 @@ pub(crate) fn driver(_: &Settings, _: &str) -> Result<Box<dyn Driver>, Failure> 
     Err(unavailable())
 }
 
-pub(crate) fn sweep(scratch_root: &Path) {
+pub fn sweep(scratch_root: &Path) {
     Scratch::sweep(scratch_root, |_| {});
 }
 

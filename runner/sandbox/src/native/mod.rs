@@ -56,8 +56,8 @@ pub(crate) fn driver(settings: &Settings, workdir: &str) -> Result<Box<dyn Drive
     Ok(Box::new(launch::Native::new(settings, workdir)?))
 }
 
-/// Removes the folders and cgroups of sandboxes whose warden was killed along with the host.
-pub(crate) fn sweep(scratch_root: &Path) {
+/// Removes the scratch folders whose process has gone, and the cgroups that they list.
+pub fn sweep(scratch_root: &Path) {
     Scratch::sweep(scratch_root, cgroup::remove_recorded);
 }
 

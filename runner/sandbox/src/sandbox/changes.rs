@@ -13,6 +13,12 @@ use crate::{Change, ChangeKind, ChangeSet, ChangedPath, RepoPath};
 const MAX_LIST: u64 = 128 << 20;
 const MAX_LINK: usize = 4096;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Reading {
+    Settled,
+    Live,
+}
+
 impl Sandbox {
     /// Each file that it writes is dated later than any build of the file that it replaces.
     pub async fn apply(&mut self, changes: &ChangeSet) -> Result<(), Failure> {
@@ -41,8 +47,26 @@ impl Sandbox {
     /// Kills every process first. Services start again before the next command.
     pub async fn changed_paths(&mut self) -> Result<Vec<ChangedPath>, Failure> {
         self.services.were_killed = true;
+        let (paths, refused) = self.list(Request::ChangedPaths).await?;
+        if refused > 0 {
+            self.standing
+                .launcher
+                .log()
+                .notice(format!("{refused} changed paths were left out: git cannot hold them safely"));
+        }
+        Ok(paths)
+    }
+
+    /// What changed since the last call, or else since the mark, while services go on running. After the
+    /// first call, its cost follows the change and not the tree.
+    pub async fn recent_changes(&mut self) -> Result<Vec<ChangedPath>, Failure> {
+        Ok(self.list(Request::RecentChanges).await?.0)
+    }
+
+    /// With the number of paths that git cannot hold.
+    async fn list(&mut self, request: Request) -> Result<(Vec<ChangedPath>, usize), Failure> {
         self.channel.allow_reply_of(MAX_LIST);
-        let Reply::Changed(changed) = self.guest().call(Request::ChangedPaths).await? else {
+        let Reply::Changed(changed) = self.guest().call(request).await? else {
             return Err(channel::out_of_turn());
         };
         let mut paths = Vec::new();
@@ -58,30 +82,35 @@ impl Sandbox {
                 Err(_) => refused += 1,
             }
         }
-        if refused > 0 {
-            self.standing
-                .launcher
-                .log()
-                .notice(format!("{refused} changed paths were left out: git cannot hold them safely"));
-        }
         paths.sort_by(|a, b| a.path.cmp(&b.path));
         paths.dedup_by(|a, b| a.path == b.path);
-        Ok(paths)
+        Ok((paths, refused))
     }
 
     /// What is now at each path, read with every process dead. Anything but a file or a link counts as
     /// deleted, and so does a path behind a link.
     pub async fn read_changes(&mut self, paths: &[RepoPath]) -> Result<ChangeSet, Failure> {
         self.services.were_killed = true;
+        self.read(paths, Reading::Settled).await
+    }
+
+    /// As [`Sandbox::read_changes`], while services go on running. One may be writing, so this is for a
+    /// checkpoint and never for a gate. A path that cannot be read just now is left out.
+    pub async fn peek_changes(&mut self, paths: &[RepoPath]) -> Result<ChangeSet, Failure> {
+        self.read(paths, Reading::Live).await
+    }
+
+    async fn read(&mut self, paths: &[RepoPath], reading: Reading) -> Result<ChangeSet, Failure> {
         let mut changes = BTreeMap::new();
         let mut room = MAX_FILE;
         for path in paths {
             self.channel.allow_reply_of(room);
-            let change = match self
-                .guest()
-                .call(Request::Get { path: Bytes::from(path.as_bytes()), max: room })
-                .await?
-            {
+            let name = Bytes::from(path.as_bytes());
+            let request = match reading {
+                Reading::Settled => Request::Get { path: name, max: room },
+                Reading::Live => Request::Peek { path: name, max: room },
+            };
+            let change = match self.guest().call(request).await? {
                 Reply::Node(Node::File { bytes, executable }) => {
                     room = room.checked_sub(bytes.len() as u64).ok_or_else(|| too_large(path))?;
                     Change::File { bytes: bytes.into_vec(), executable }
@@ -92,6 +121,7 @@ impl Sandbox {
                     Change::Link(target.into_vec())
                 }
                 Reply::Node(Node::Absent) => Change::Deleted,
+                Reply::Problem(_) if reading == Reading::Live => continue,
                 Reply::Problem(problem) => {
                     return Err(match FileError::from_guest(problem, room) {
                         FileError::TooLarge { .. } => too_large(path),

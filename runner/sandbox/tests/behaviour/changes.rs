@@ -2,6 +2,12 @@ use runner_sandbox::{Change, ChangeKind, ChangeSet, RepoPath, Sandbox};
 
 use crate::rig::{Rig, Shorthand};
 
+const LISTING: &str = r"find . -type l -printf '%p -> %l\0' -o -type f -printf '%p %m ' -exec od -c {} \; -printf '\0' | sort -z";
+
+async fn recent(sandbox: &mut Sandbox) -> Vec<RepoPath> {
+    sandbox.recent_changes().await.unwrap().into_iter().map(|changed| changed.path).collect()
+}
+
 async fn collect(sandbox: &mut Sandbox) -> ChangeSet {
     let paths: Vec<_> =
         sandbox.changed_paths().await.unwrap().into_iter().map(|changed| changed.path).collect();
@@ -83,7 +89,6 @@ fn random_edits(random: &mut fastrand::Rng) -> String {
 
 #[tokio::test]
 async fn a_change_set_applied_to_its_base_gives_the_sandbox_s_tree() {
-    const LISTING: &str = r"find . -type l -printf '%p -> %l\0' -o -type f -printf '%p %m ' -exec od -c {} \; -printf '\0' | sort -z";
     for rig in Rig::each() {
         let (mut edited, mut replica) = (rig.start().await, rig.start().await);
         let mut random = fastrand::Rng::with_seed(2026);
@@ -99,5 +104,54 @@ async fn a_change_set_applied_to_its_base_gives_the_sandbox_s_tree() {
         }
         assert!(carried > 40, "only {carried} changes were tried");
         tokio::join!(edited.close(), replica.close());
+    }
+}
+
+#[tokio::test]
+async fn recent_changes_add_up_to_the_sandbox_s_tree_with_or_without_inotify() {
+    for policy in ["", "syscalls.deny = [{ name = 'inotify_add_watch', reason = 'a test' }]"] {
+        for rig in Rig::each_with(policy) {
+            let (mut edited, mut replica) = (rig.start().await, rig.start().await);
+            let mut random = fastrand::Rng::with_seed(2027);
+            let mut carried = 0;
+            for _ in 0..15 {
+                let script = random_edits(&mut random);
+                edited.sh(&script).await;
+                let paths = recent(&mut edited).await;
+                carried += paths.len();
+                replica.apply(&edited.peek_changes(&paths).await.unwrap()).await.unwrap();
+                assert_eq!(replica.ok(LISTING).await, edited.ok(LISTING).await, "after\n{script}");
+            }
+            assert!(carried > 40, "only {carried} changes were tried");
+            tokio::join!(edited.close(), replica.close());
+        }
+    }
+}
+
+#[tokio::test]
+async fn recent_changes_hold_one_step_s_edits_and_touch_nothing() {
+    // Two files in turn, since the kernel merges an event with the same one before it.
+    let flood =
+        "for ((n = $(</proc/sys/fs/inotify/max_queued_events); n > 0; n -= 2)); do : >>x; : >>y; done";
+    let flood = format!("{flood}; echo 4 >moved/b/deep; rm x y");
+    for rig in Rig::each() {
+        let mut sandbox = rig.start().await;
+        sandbox.ok("mkdir -p .git a/b; echo 1 | tee a/b/deep same linked; ln linked twin").await;
+        sandbox.mark().await.unwrap();
+        for (script, expected) in [
+            ("cat same; touch .git/index /tmp/x", &[][..]),
+            ("echo 22 >a/b/deep", &["a/b/deep"]),
+            ("mv a moved", &["a/b/deep", "moved/b/deep"]),
+            ("echo 333 >moved/b/deep", &["moved/b/deep"]),
+            ("echo 2 >>twin", &["linked", "twin"]),
+            ("chmod 0 moved", &[]),
+            ("test ! -r moved; chmod 755 moved", &[]),
+            (&flood, &["moved/b/deep"]),
+        ] {
+            sandbox.ok(script).await;
+            let paths: Vec<_> = recent(&mut sandbox).await.iter().map(RepoPath::lossy).collect();
+            assert_eq!(paths, expected, "after {script}");
+        }
+        sandbox.close().await;
     }
 }

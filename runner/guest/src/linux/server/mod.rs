@@ -16,6 +16,7 @@ use super::limits::{Disk, Watch};
 use super::processes::{self, Children, KILLED};
 use super::relay::Relay;
 use super::tree::Mark;
+use super::watcher::Watcher;
 use super::{Channel, Premises, Result, Step, confine, files, seccomp, sys};
 use crate::protocol::{Boot, CHUNK, Exited, FromGuest, HOME, Limit, Ready, Reply, Request, Run, ToGuest};
 
@@ -33,6 +34,8 @@ struct Server<'a> {
     running: Option<Running>,
     refused_calls: BTreeSet<i32>,
     mark: Mark,
+    /// Made on first use, since few sandboxes need one.
+    watcher: Option<Watcher>,
     /// A request that arrived in the middle of an import, and abandoned it.
     waiting: Option<(u64, Request)>,
     buffer: Box<[u8; CHUNK]>,
@@ -92,6 +95,7 @@ pub fn run(boot: &Boot, premises: Premises, channel: &mut Channel) -> Result<()>
         running: None,
         refused_calls: BTreeSet::new(),
         mark: Mark::default(),
+        watcher: None,
         waiting: None,
         buffer: Box::new([0; CHUNK]),
     };

@@ -7,6 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use super::Server;
 use crate::archive::{self, Packer, path_of};
 use crate::linux::tree::{self, Mark};
+use crate::linux::watcher::Watcher;
 use crate::linux::{Channel, Result, Step, files};
 use crate::protocol::{Bytes, CHUNK, FromGuest, HOME, Reply, Request, ToGuest};
 
@@ -46,7 +47,7 @@ impl Server<'_> {
                 let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
                 return Ok(Some(Reply::Settled(now.as_secs() as i64)));
             }
-            Request::Mark => self.mark = Mark::now().step("list the work tree")?,
+            Request::Mark => (self.mark, self.watcher) = (Mark::now().step("list the work tree")?, None),
             Request::ChangedPaths => {
                 self.children.kill_all();
                 return Ok(Some(Reply::Changed(self.mark.changes().step("list the work tree")?)));
@@ -54,6 +55,14 @@ impl Server<'_> {
             Request::Get { path, max } => {
                 self.children.kill_all();
                 return Ok(Some(tree::get(path_of(&path), max).map_or_else(Reply::Problem, Reply::Node)));
+            }
+            Request::RecentChanges => {
+                let watcher =
+                    self.watcher.get_or_insert_with(|| Watcher::new(&self.mark, &self.boot.syscalls));
+                return Ok(Some(Reply::Changed(watcher.look(&self.mark))));
+            }
+            Request::Peek { path, max } => {
+                return Ok(Some(tree::peek(path_of(&path), max).map_or_else(Reply::Problem, Reply::Node)));
             }
             Request::Put { path, node } => {
                 let path = path_of(&path);
