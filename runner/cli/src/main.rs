@@ -4,6 +4,7 @@ mod commands;
 mod config;
 mod flags;
 mod host;
+mod janitor;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -12,10 +13,12 @@ mod wiring;
 use std::process::ExitCode;
 
 use clap::Parser;
+use runner_engine::workspace::Cache;
 use runner_record::{Failure, RunResult};
 
 use commands::*;
 use host::Host;
+use janitor::Janitor;
 
 /// Turns a bug report into a proved patch, with every command in a sandbox.
 #[derive(Parser)]
@@ -95,6 +98,10 @@ impl Cli {
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|arg| arg == janitor::FLAG) {
+        janitor::sweep(&std::env::args_os().skip(2).map(Into::into).collect::<Vec<_>>());
+        return ExitCode::SUCCESS;
+    }
     // Read before parsing, so that a usage error answers in JSON too. What follows `--` is not ours.
     let json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
     let ended = match Cli::try_parse() {
@@ -119,6 +126,7 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<u8, Failure> {
     let host = Host::current()?;
+    let _janitor = Janitor::start(&[host.scratch_root(), Cache::new(host.cache_dir(), None).snapshots_dir()]);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let runtime = runtime.map_err(|error| Failure::io("start the runtime", error))?;
     let ended =

@@ -107,6 +107,11 @@ impl Cache {
         self.cap
     }
 
+    /// Each snapshot is made here, in a scratch folder.
+    pub fn snapshots_dir(&self) -> PathBuf {
+        self.dir.join(SETUPS)
+    }
+
     /// The most recently used comes first.
     pub fn setups(&self) -> Vec<CachedSetup> {
         self.setups_for("")
