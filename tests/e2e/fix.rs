@@ -268,7 +268,7 @@ fn a_stray_binary_and_what_set_up_rewrote_are_left_out_and_listed() {
 }
 
 #[test]
-fn a_fix_inside_a_submodule_says_so_and_gives_no_patch() {
+fn a_fix_inside_a_submodule_says_so_and_loses_no_edit() {
     let mut world = planted();
     world.git(&["clone", "-q", ".", "../library"]);
     world.git(&["-c", "protocol.file.allow=always", "submodule", "add", "-q", "../library", "vendor"]);
@@ -276,7 +276,12 @@ fn a_fix_inside_a_submodule_says_so_and_gives_no_patch() {
     let inside = |old, new| edit("vendor/calc.sh", old, new);
     let _model =
         world.model(Script::fixing([inside("$1 - $2", "$1 + $2"), add_test(), hand_in(), hand_in()]));
-    assert_eq!(world.fix(&[]).ends("needs_human", "inside_submodule").file("fix.patch"), "");
+    let ran = world.fix(&[]);
+    ran.ends("needs_human", "inside_submodule").says("submodules.patch");
+    assert_eq!(ran.json()["files_changed"], serde_json::json!(["tests/test_add.sh"]));
+    world.git(&["apply", ran.run_dir().join("submodules.patch").to_str().unwrap()]);
+    assert!(world.read("repo/vendor/calc.sh").contains("$1 + $2"));
+    world.git(&["-C", "vendor", "checkout", "."]);
 
     let slip = [inside("half", "halve"), hand_in(), inside("halve", "half")];
     let _model = world.model(Script::fixing(fix_and(slip)));

@@ -7,6 +7,8 @@ use runner_record::Failure;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use crate::terminal;
+
 pub struct Host {
     pub env: BTreeMap<String, String>,
     pub cwd: PathBuf,
@@ -45,18 +47,12 @@ impl Host {
 
     /// A token that Ctrl-C, SIGTERM or a hang-up cancels. A second signal ends the process at once.
     pub fn interruption(&self) -> Result<CancellationToken, Failure> {
-        let token = CancellationToken::new();
-        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-            let mut signals = signal(kind).map_err(|error| Failure::io("listen for signals", error))?;
-            let token = token.clone();
-            tokio::spawn(async move {
-                signals.recv().await;
-                token.cancel();
-                signals.recv().await;
-                std::process::exit(128 + kind.as_raw_value());
-            });
-        }
-        Ok(token)
+        listen(|| ())
+    }
+
+    /// As [`Host::interruption`], for a command that has work to save, and says so.
+    pub fn interruption_with_saving(&self) -> Result<CancellationToken, Failure> {
+        listen(|| terminal::note("Stopping, and saving the work so far. A second Ctrl-C stops at once."))
     }
 
     fn xdg(&self, variable: &str, under_home: &str) -> PathBuf {
@@ -64,4 +60,22 @@ impl Host {
         let home = || absolute("HOME").or_else(std::env::home_dir).unwrap_or_else(|| self.cwd.clone());
         absolute(variable).unwrap_or_else(|| home().join(under_home)).join("runner")
     }
+}
+
+fn listen(announce: fn()) -> Result<CancellationToken, Failure> {
+    let token = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let mut signals = signal(kind).map_err(|error| Failure::io("listen for signals", error))?;
+        let token = token.clone();
+        tokio::spawn(async move {
+            signals.recv().await;
+            if !token.is_cancelled() {
+                announce();
+                token.cancel();
+            }
+            signals.recv().await;
+            std::process::exit(128 + kind.as_raw_value());
+        });
+    }
+    Ok(token)
 }

@@ -151,8 +151,13 @@ impl Recorded<'_> {
             settings.signing_key = Some(SigningKey::load(file)?);
         }
         let audited = audit.then(|| settings.sandbox.policy.clone());
-        let mut session =
-            Session::start(job, parent, output.destination(host), settings, host.interruption()?)?;
+        let mut session = Session::start(
+            job,
+            parent,
+            output.destination(host),
+            settings,
+            host.interruption_with_saving()?,
+        )?;
         if output.attended() {
             session.person = Some(Arc::new(Keyboard));
         }

@@ -18,6 +18,8 @@ pub const PATCH: &str = "fix.patch";
 /// The commits from the base to the head, as [`BUNDLE_REF`]. Absent when the head is the base.
 pub const BUNDLE: &str = "commits.bundle";
 pub const BUNDLE_REF: &str = "refs/heads/runner";
+/// Edits inside submodules, which [`PATCH`] cannot hold. Absent when there are none, and not sealed.
+pub const SUBMODULE_PATCH: &str = "submodules.patch";
 pub const SUMMARY: &str = "summary.md";
 pub const REPORT: &str = "report.html";
 pub const ATTESTATION: &str = "attestation.json";
@@ -86,15 +88,26 @@ pub(crate) fn open_plain(path: &Path) -> std::io::Result<File> {
 
 /// Writes a whole file or none of it, and follows no link that is in its place.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
-    let attempt = || {
+    write_together(&[(path, bytes)])
+}
+
+/// As [`write`], and no file is replaced until all are on the disk.
+pub fn write_together(files: &[(&Path, &[u8])]) -> Result<(), Failure> {
+    let stage = |path: &Path, bytes| {
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let permissions = std::fs::Permissions::from_mode(0o666);
         let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(parent)?;
-        file.write_all(bytes)?;
-        file.persist(path)?;
-        Ok(())
+        file.write_all(bytes).map(|()| file)
     };
-    attempt().map_err(|error| Failure::io(format_args!("write {}", path.display()), error))
+    let failed = |path: &Path, error| Failure::io(format_args!("write {}", path.display()), error);
+    let mut staged = Vec::new();
+    for &(path, bytes) in files {
+        staged.push((path, stage(path, bytes).map_err(|error| failed(path, error))?));
+    }
+    for (path, file) in staged {
+        file.persist(path).map_err(|error| failed(path, error.error))?;
+    }
+    Ok(())
 }
 
 /// The run folders under `runs_root`, newest first.

@@ -2,7 +2,7 @@
 
 mod engine;
 mod fault;
-mod machine;
+pub mod machine;
 mod scene;
 mod trial;
 

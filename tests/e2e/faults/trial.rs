@@ -113,11 +113,15 @@ impl Lab {
         eprintln!("  struck after {} events; {shape:?}", before.lines().count());
         let ending = ending(&scene, fault, &first);
         assert_nothing_false(&scene, &first);
-        if matches!(fault, Fault::Interrupt | Fault::Terminate) {
-            assert_work_saved(&scene, &before, &first);
-        }
+        // On a full disk only what was answered before it filled can be saved.
+        let log = if fault == Fault::FullDisk { before } else { scene.file(FIRST, "events.jsonl") };
+        assert_work_saved(&scene, &log, &first);
         let records = machine::entries(scene.world.path(SCRATCH)).into_iter().map(|dir| dir.join("cgroups"));
         let cgroups: String = records.map(machine::read).collect();
+        if fault.is_signal() {
+            let scratch = || machine::entries(scene.world.path(SCRATCH));
+            assert!(within(5, || scratch().is_empty()), "left behind after {ending}: {:#?}", scratch());
+        }
         assert_opens(&scene);
         assert_resumes(&scene, &first);
         let mut left = Vec::new();
@@ -200,9 +204,8 @@ fn assert_nothing_false(scene: &Scene, first: &Ran) {
     }
 }
 
-fn assert_work_saved(scene: &Scene, log_at_the_signal: &str, first: &Ran) {
-    let edits =
-        log_at_the_signal.lines().filter(|it| it.contains("tool_answered") && it.contains(EDITED)).count();
+fn assert_work_saved(scene: &Scene, log: &str, first: &Ran) {
+    let edits = log.lines().filter(|it| it.contains("tool_answered") && it.contains(EDITED)).count();
     let (saved, undone) = (first_marks(scene, FIRST), count(&scene.events(FIRST), "rolled_back"));
     assert!(saved + undone >= edits, "{saved} of {edits} edits were saved:\n{}", first.stderr);
 }

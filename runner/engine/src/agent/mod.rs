@@ -6,6 +6,7 @@ mod journal;
 mod ledger;
 mod perform;
 mod present;
+mod saving;
 mod step;
 mod stuck;
 #[cfg(test)]
@@ -29,6 +30,7 @@ use serde_json::Value;
 use dialogue::Dialogue;
 use ledger::Ledger;
 use perform::Performer;
+use saving::Saving;
 use step::PhaseInProgress;
 pub use tuning::Tuning;
 
@@ -116,6 +118,20 @@ impl Agent {
         check: impl AsyncFnMut(&S, &mut Sandbox) -> Result<Result<(), String>, Failure>,
     ) -> Result<S, Stop> {
         self.work(task, sandbox, check).await
+    }
+
+    /// As [`Agent::converse`], and `save` runs after each call that may have changed a file, before the call
+    /// is answered.
+    pub async fn converse_saving<S: Submission>(
+        &self,
+        task: Task,
+        sandbox: &mut Sandbox,
+        mut check: impl AsyncFnMut(&S, &mut Sandbox) -> Result<Result<(), String>, Failure>,
+        save: impl AsyncFnMut(&mut Sandbox) -> Result<(), Failure>,
+    ) -> Result<S, Stop> {
+        let check =
+            async |submission: &S, saving: &mut Saving<'_, _>| check(submission, saving.sandbox).await;
+        self.work(task, &mut Saving { sandbox, save }, check).await
     }
 
     async fn work<S: Submission, P: Performer>(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use percent_encoding::percent_decode_str;
 use runner_record::Failure;
 use runner_record::event::Revision;
-use runner_record::folder::BUNDLE_REF;
+use runner_record::folder::{self, BUNDLE_REF};
 use runner_remote::github::GitAuth;
 
 use super::local::Local;
@@ -60,8 +60,12 @@ impl Repo {
         }
     }
 
-    /// The commits after `base` up to `head`, under [`BUNDLE_REF`].
     pub async fn write_bundle(&self, base: &str, head: &str, path: &Path) -> Result<(), Failure> {
+        folder::write(path, &self.bundle(base, head).await?)
+    }
+
+    /// The commits after `base` up to `head`, under [`BUNDLE_REF`].
+    pub async fn bundle(&self, base: &str, head: &str) -> Result<Vec<u8>, Failure> {
         // A repository of its own, so that concurrent bundles don't share the ref.
         let scratch = self.scratch()?;
         checkout::init(scratch.path(), &self.store.object_format, "bare = true\n", &self.shallow_commits())
@@ -70,10 +74,10 @@ impl Repo {
         object_id(head)?;
         let git = self.git().env("GIT_DIR", scratch.path());
         let git = git.env("GIT_OBJECT_DIRECTORY", self.store.git_dir.join("objects"));
-        // With no deltas it can be read without the base's objects. Git replaces the file by a rename.
+        // With no deltas it can be read without the base's objects.
         let git = git.config("pack.window=0").config("pack.depth=0");
-        let git = git.args(["bundle", "create", "--quiet"]).arg(absolute(path)?);
-        git.args([BUNDLE_REF, &format!("^{}", object_id(base)?)]).run().await
+        let git = git.args(["bundle", "create", "--quiet", "-"]);
+        git.args([BUNDLE_REF, &format!("^{}", object_id(base)?)]).bytes().await
     }
 
     /// Takes in a run's bundle, and gives its head. The repository must hold the bundle's base.

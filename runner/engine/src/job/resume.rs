@@ -11,7 +11,8 @@ use super::fix::read_manners;
 use super::gate::hand_over;
 use super::work::{Assignment, carry_out};
 use crate::git::{Repo, Source};
-use crate::pipeline::{Halt, Opening};
+use crate::pipeline::history::Unfinished;
+use crate::pipeline::{Halt, Opening, ci_finding};
 use crate::publish;
 
 pub struct Resumption<'a> {
@@ -53,17 +54,29 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
         ..earlier.clone()
     };
 
-    let claim = parent.claim().filter(|_| start != earlier.base).cloned();
+    // An earlier release could pass and publish a checkpoint, and what was published must not be rewritten.
+    let unfinished = match parent.decision() {
+        Some(decision) if decision.outcome.passed() => Unfinished::default(),
+        _ => Unfinished::find(&repo, subject.authored.as_ref().unwrap_or(&earlier.base), &start).await?,
+    };
+    let claim = parent.claim().filter(|_| start != earlier.base && !unfinished.is_implementation).cloned();
     let blockers: Vec<_> = parent.open_findings().into_iter().filter(Finding::blocks).collect();
     let opening = match (publish::saved_ci_failure(parent_dir), parent.triage()) {
         (_, Some((Verdict::Bug, reason))) if claim.is_none() => Opening::Implement { triage: reason.clone() },
         _ if job == Job::Fix && claim.is_none() => Opening::Triage,
+        // A round that was cut short is finished first, even if it needs no more edits.
+        (Some(log_excerpt), _) if unfinished.commits > 0 => Opening::Mend(vec![ci_finding(&log_excerpt)]),
         (Some(log_excerpt), _) => Opening::RepairCi(log_excerpt),
-        (None, _) if blockers.is_empty() && hint.is_none() => Opening::Gates,
+        (None, _) if blockers.is_empty() && hint.is_none() && unfinished.commits == 0 => Opening::Gates,
         (None, _) => Opening::Mend(blockers),
     };
-    let assignment =
-        Assignment { resumed: true, opening, claim, hint, ..Assignment::new(job, &repo, subject, manners) };
+    let assignment = Assignment {
+        resumed: Some(unfinished),
+        opening,
+        claim,
+        hint,
+        ..Assignment::new(job, &repo, subject, manners)
+    };
     let worked = async {
         let decided = carry_out(assignment, session).await?;
         deliver(session, hosting.map(|(github, _)| github), &repo, decided).await

@@ -10,7 +10,7 @@ use super::repo_file::RepoFile;
 use crate::agent::Agent;
 use crate::git::{Identity, Repo};
 use crate::pipeline::gates::Checks;
-use crate::pipeline::history::History;
+use crate::pipeline::history::{History, Unfinished};
 use crate::pipeline::{Context, Halt, Opening, Pipeline, Suite, in_time, set_up};
 use crate::publish::{Intention, Manners};
 use crate::settings::Settings;
@@ -20,8 +20,8 @@ pub(super) struct Assignment {
     pub job: Job,
     pub repo: Repo,
     pub subject: Subject,
-    /// The subject's start holds an earlier run's commits.
-    pub resumed: bool,
+    /// The subject's start holds an earlier run's commits, which may end in a checkpoint.
+    pub resumed: Option<Unfinished>,
     pub opening: Opening,
     pub claim: Option<Claim>,
     pub hint: Option<Untrusted>,
@@ -37,7 +37,7 @@ impl Assignment {
             job,
             repo,
             subject,
-            resumed: false,
+            resumed: None,
             opening,
             claim: None,
             hint: None,
@@ -114,7 +114,6 @@ pub(super) async fn carry_out(
     subject.auto_fix = (lower != AutoFix::default()).then_some(auto_fix);
     subject.files = if start == base { Vec::new() } else { repo.diffstat(&base.tree, &start.tree).await? };
     let report = subject.report.clone();
-    log.append(Event::SubjectRead(Box::new(subject)));
 
     let identity = settings.commits.identity(repo.identity().await?);
     if identity.email == Identity::default().email && !matches!(session.intention, Intention::StayLocal) {
@@ -124,10 +123,12 @@ pub(super) async fn carry_out(
     }
     let origin = if job == Job::Gate { start.clone() } else { base.clone() };
     let mut history = History::new(repo.clone(), log.clone(), &session.dir, identity, base.clone(), origin);
-    if resumed {
-        history.adopt(&start, job == Job::Gate).await?;
+    if let Some(unfinished) = resumed {
+        history.adopt(&start, job == Job::Gate, unfinished).await?;
     }
+    // A run that has a subject can be resumed, so its commits must be in its folder by then.
     history.save().await?;
+    log.append(Event::SubjectRead(Box::new(subject)));
     if let Some(claim) = &claim {
         log.append(Event::FixSubmitted(claim.clone()));
     }

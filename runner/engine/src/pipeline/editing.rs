@@ -1,18 +1,19 @@
 //! All that changes the tree: the first implementation, fix rounds and the formatter.
 
 use runner_record::event::{Claim, Event, Finding, Fixer, Gate, Job, Phase, Role, Step, word};
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, Untrusted, folder};
 use runner_sandbox::Sandbox;
 
 use super::briefs::{Brief, joined};
-use super::history::{FORMAT_SUBJECT, round_subject};
+use super::checkpoints::Checkpoints;
+use super::history::{CHECKPOINT_BODY, FORMAT_SUBJECT, round_subject};
 use super::machine::{Input, Round};
 use super::submissions::{Fix, Said};
 use super::{Halt, Pipeline, candidate, gates, unless_interrupted};
 use crate::workspace::Collected;
 
 const MAX_TEST_PATCH_BYTES: u64 = 1 << 20;
-const UNFINISHED: &str = "The run stopped before this change was handed in. No gate has checked it.";
+const CUT_SHORT: &str = "An earlier attempt was cut short. `git status` and `git diff` show what it left.";
 
 /// What a conversation left behind.
 struct Work {
@@ -26,10 +27,7 @@ impl Pipeline {
         self.enter(Phase::Implement);
         let mut brief = self.editor_brief().quote("What triage found", "triage", &self.said);
         if self.history.head() != self.history.base() {
-            brief = brief.say(
-                "Work so far",
-                "An earlier attempt was cut short. `git status` and `git diff` show what it left.",
-            );
+            brief = brief.say("Work so far", CUT_SHORT);
         }
         let brief = brief.layout(&self.checks.repo.files(&self.history.head().tree).await?);
         let work = self.converse::<false>(Role::Implement, brief, &Untrusted::new("Unfinished work")).await?;
@@ -43,23 +41,34 @@ impl Pipeline {
         // A round that could make no call is not one that was spent.
         self.context.agent.check_budget()?;
         self.start_round(round.step, Fixer::Model, Some(round));
-        let subject = Untrusted::new(round_subject(round.step));
-        let brief = self.round_brief(round).await?;
+        let mut brief = self.round_brief(round).await?;
+        let resumed = self.history.unfinished_subject().cloned();
+        if resumed.is_some() {
+            brief = brief.say("Work so far", CUT_SHORT);
+        }
+        let subject = resumed.clone().unwrap_or_else(|| Untrusted::new(round_subject(round.step)));
         let work = self.converse::<true>(Role::Fix, brief, &subject).await?;
 
         let (number, step) = (self.attempts.len() + 1, word(round.step));
-        if let Some(why) = work.said.not_mechanical.as_ref().filter(|why| !why.as_data().trim().is_empty()) {
+        let declined = work.said.not_mechanical.clone().filter(|why| !why.as_data().trim().is_empty());
+        if let Some(why) = declined.as_ref().filter(|_| resumed.is_none()) {
             self.attempts
                 .push(format!("Round {number} ({step}) changed nothing, and said: {}", why.as_data()));
             self.note_declined(round.gate, why);
             self.machine.apply(Input::Declined);
-            return Ok(());
+            return Ok(self.history.discard_checkpoint().await?);
         }
         let tried = self.checks.repo.patch(&self.history.head().tree, &work.collected.tree).await?;
         let (summary, tried) = (work.said.summary.as_data(), Untrusted::from_bytes(&tried).clipped(4_000));
         self.attempts.push(format!("Round {number} ({step}): {summary}\n{}", tried.as_data()));
-        if self.advance(&work.collected.tree, work.claim.as_ref()) {
+        // No checkpoint may reach the gates, so a resumed round is committed whatever came of it.
+        if self.advance(&work.collected.tree, work.claim.as_ref()) || resumed.is_some() {
             self.keep(work, &subject).await?;
+        } else {
+            self.history.discard_checkpoint().await?;
+        }
+        if let Some(why) = declined {
+            self.note_declined(None, &why);
         }
         Ok(())
     }
@@ -182,7 +191,7 @@ impl Pipeline {
         })
     }
 
-    /// If the conversation is cut short, what it did is committed under `subject` all the same.
+    /// What the conversation does is saved under `subject` as it goes, in case it is cut short.
     async fn converse<const IN_ROUND: bool>(
         &mut self,
         role: Role,
@@ -190,6 +199,9 @@ impl Pipeline {
         subject: &Untrusted,
     ) -> Result<Work, Halt> {
         let mut sandbox = self.sandbox_for(role).await?;
+        let message = self.context.manners.commit_message(subject, &Untrusted::new(CHECKPOINT_BODY));
+        let mut checkpoints =
+            Checkpoints::new(&self.checks.workspace, &self.history, &self.context.log, message).await?;
         let (mut accepted, mut asked_to_tidy) = (None, false);
         let check = async |fix: &Fix<IN_ROUND>, sandbox: &mut Sandbox| {
             let examined = self.examine(&fix.said, sandbox).await?;
@@ -201,34 +213,21 @@ impl Pipeline {
             }
             Ok(examined.map(|examined| accepted = Some(examined)))
         };
-        let conversation = self.context.agent.converse(self.task(role, brief), &mut sandbox, check);
+        let save = async |sandbox: &mut Sandbox| checkpoints.after_step(sandbox).await;
+        let conversation =
+            self.context.agent.converse_saving(self.task(role, brief), &mut sandbox, check, save);
         let ended = unless_interrupted(&self.context.interruption, conversation).await;
-        let halt = match (ended, accepted) {
+        let (halt, collected) = match (ended, accepted) {
             (Ok(Fix { said }), Some((claim, collected))) => match unusable(&collected) {
                 None => return Ok(Work { said, claim, collected }),
-                // What is left would be the tests without their fix.
-                Some(halt) if !collected.inside_submodule.is_empty() => return Err(halt),
-                Some(halt) => halt,
+                Some(halt) => (halt, Some(collected)),
             },
             (Ok(_), None) => {
-                Failure::service("internal", "a submission was taken without being examined").into()
+                (Failure::service("internal", "a submission was taken without being examined").into(), None)
             }
-            (Err(halt), _) => halt,
+            (Err(halt), _) => (halt, None),
         };
-        let saved = async {
-            let left = self
-                .checks
-                .workspace
-                .collect(&mut sandbox, &self.history.head().tree, &[] as &[&str])
-                .await?;
-            let message = self.context.manners.commit_message(subject, &Untrusted::new(UNFINISHED));
-            self.history.commit(&left.tree, &message, left.dropped).await
-        };
-        if let Err(failure) = saved.await {
-            self.context
-                .log
-                .notice(format!("the last edits could not be saved: {}", failure.message.as_data()));
-        }
+        checkpoints.at_stop(&mut sandbox, collected).await;
         Err(halt)
     }
 
@@ -322,9 +321,10 @@ fn tidying(collected: &Collected) -> Option<String> {
 fn unusable(collected: &Collected) -> Option<Halt> {
     if let Some(path) = collected.inside_submodule.first() {
         let reason = format!(
-            "the fix lies inside a submodule ({}), which a patch to this repository cannot change; run on the \
-             submodule's own repository",
-            path.as_data()
+            "the fix lies inside a submodule ({}), which a patch to this repository cannot change. Those edits \
+             are in {}; run on the submodule's own repository",
+            path.as_data(),
+            folder::SUBMODULE_PATCH
         );
         return Some(Halt::Short { code: "inside_submodule", reason });
     }

@@ -1,6 +1,7 @@
 //! From a report or a branch to a decision: carries out what the [`machine`] asks for.
 
 mod briefs;
+mod checkpoints;
 mod editing;
 pub(crate) mod gates;
 mod halt;
@@ -162,6 +163,7 @@ impl Pipeline {
                 break verdicts::decision(ending, findings, self.machine.waived(), &self.said);
             }
             if let Err(halt) = self.perform(action).await {
+                self.history.keep_checkpoint();
                 self.base_tests.shutdown().await;
                 break halt.decision([self.open_findings(), self.outside_findings.clone()].concat())?;
             }
@@ -332,6 +334,6 @@ fn candidate(tree: &str, claim: Option<&Claim>) -> Candidate {
     Candidate { tree: tree.into(), proof: serde_json::json!(proof).to_string() }
 }
 
-fn ci_finding(log_excerpt: &Untrusted) -> Finding {
+pub(crate) fn ci_finding(log_excerpt: &Untrusted) -> Finding {
     Finding::mechanical(Gate::Test, format!("the pull request's CI failed:\n{}", log_excerpt.as_data()))
 }

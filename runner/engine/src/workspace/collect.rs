@@ -1,6 +1,7 @@
 //! From what changed in a sandbox to the tree of a fix.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use runner_policy::{Size, Stage};
 use runner_record::event::Dropped;
@@ -8,7 +9,8 @@ use runner_record::{Failure, Untrusted};
 use runner_sandbox::{Change, ChangeKind, ChangeSet, ChangedPath, RepoPath, Sandbox};
 
 use super::Workspace;
-use super::residue::{Residue, first_new_part, leading_parts};
+use super::residue::{first_new_part, leading_parts};
+use super::setup::Prepared;
 use crate::git::{Entry, Mode};
 
 /// A new file past this size, and past the policy's limit for a whole patch, is dropped unread.
@@ -47,13 +49,24 @@ pub struct Collected {
     pub dropped: Vec<Dropped>,
     /// Edits that belong to another repository, which no patch to this one can hold.
     pub inside_submodule: Vec<Untrusted>,
+    /// Those edits, for `git apply` in a work tree that has the submodules checked out.
+    pub submodule_patch: Vec<u8>,
     /// Which of the policy's limits on a patch the change breaks.
     pub too_large: Option<String>,
 }
 
 /// The reason for each path that is left out.
 #[derive(Default)]
-struct Drops(BTreeMap<Vec<u8>, &'static str>);
+pub(super) struct Drops(BTreeMap<Vec<u8>, &'static str>);
+
+/// What a sandbox's changes are measured against.
+pub(super) struct Basis {
+    tree: String,
+    entries: Arc<Vec<Entry>>,
+    prepared: Arc<Prepared>,
+    /// Files as a fresh sandbox has them, where the tree does not say. Each is read once.
+    originals: ChangeSet,
+}
 
 impl Workspace {
     /// What changed in a sandbox that [`Workspace::open`] gave at `from_tree`, less ignored files, set-up's
@@ -64,38 +77,61 @@ impl Workspace {
         from_tree: &str,
         keep_binaries: &[impl AsRef<str>],
     ) -> Result<Collected, Failure> {
-        let (entries, prepared) = (self.repo.entries(from_tree).await?, self.prepared_for(from_tree).await?);
-        let residue = &prepared.residue;
-        let limits = &self.launcher.settings().policy.patch;
-        let mut drops = Drops::default();
-        residue
-            .created
-            .iter()
-            .filter(|path| Entry::find(&entries, path).is_none())
-            .for_each(|path| drops.add(path, "set-up made it"));
-        residue.rewritten.iter().for_each(|path| drops.add(path, BY_SETUP));
+        let mut basis = self.basis(from_tree).await?;
+        let mut drops = Drops::by_setup(&basis);
+        let changed = self.sift(sandbox.changed_paths().await?, &basis, &mut drops).await?;
+        let (paths, unread) = self.worth_reading(changed, &mut drops);
+        let changes = sandbox.read_changes(&paths).await?;
+        let mut collected = self.assemble(changes, &mut basis, keep_binaries, drops).await?;
+        collected.too_large = match unread {
+            None => self.excess(from_tree, &collected.tree, paths.len()).await?,
+            unread => unread,
+        };
+        Ok(collected)
+    }
 
-        let changed = self.sift(sandbox.changed_paths().await?, &entries, residue, &mut drops).await?;
+    pub(super) async fn basis(&self, tree: &str) -> Result<Basis, Failure> {
+        let (entries, prepared) = (self.repo.entries(tree).await?, self.prepared_for(tree).await?);
+        Ok(Basis { tree: tree.to_owned(), entries, prepared, originals: ChangeSet::default() })
+    }
+
+    /// All the paths. Of a change that is far too large it gives the likeliest few, and the limit that is broken.
+    pub(super) fn worth_reading(
+        &self,
+        mut changed: Vec<ChangedPath>,
+        drops: &mut Drops,
+    ) -> (Vec<RepoPath>, Option<String>) {
+        let limits = &self.launcher.settings().policy.patch;
         let bytes = changed.iter().fold(0, |sum: u64, change| sum.saturating_add(change.size));
-        if bytes > READ_BYTES.max(limits.max_bytes.bytes()) {
-            let too_large =
-                Some(over_limit(format!("{}", Size::from_bytes(bytes)), "max_bytes", limits.max_bytes));
-            return Ok(Collected {
-                tree: from_tree.to_owned(),
-                dropped: drops.list(),
-                inside_submodule: Vec::new(),
-                too_large,
+        let too_large = (bytes > READ_BYTES.max(limits.max_bytes.bytes()))
+            .then(|| over_limit(Size::from_bytes(bytes).to_string(), "max_bytes", limits.max_bytes));
+        if too_large.is_some() {
+            changed.sort_by_key(|change| (change.kind == ChangeKind::Added, change.size));
+            let mut room = STRAY_BYTES;
+            changed.retain(|change| {
+                let left = room.checked_sub(change.size).inspect(|left| room = *left);
+                if left.is_none() {
+                    drops.add(change.path.as_bytes(), "the change is too large to read whole");
+                }
+                left.is_some()
             });
         }
-        let mut changes =
-            sandbox.read_changes(&changed.into_iter().map(|change| change.path).collect::<Vec<_>>()).await?;
+        (changed.into_iter().map(|change| change.path).collect(), too_large)
+    }
 
+    /// From the bytes that were read to a tree. The policy's limits are not applied.
+    pub(super) async fn assemble(
+        &self,
+        mut changes: ChangeSet,
+        basis: &mut Basis,
+        keep_binaries: &[impl AsRef<str>],
+        mut drops: Drops,
+    ) -> Result<Collected, Failure> {
+        let entries = Arc::clone(&basis.entries);
         let inside = changes.0.extract_if(.., |path, _| in_submodule(&entries, path.as_bytes())).collect();
-        let mut inside_submodule = Vec::new();
-        for path in self.really_changed(ChangeSet(inside), from_tree).await? {
-            drops.add(path.as_bytes(), "it is inside a submodule");
-            inside_submodule.push(Untrusted::from_bytes(path.as_bytes()));
-        }
+        let (inside, submodule_patch) = self.submodule_edits(ChangeSet(inside), basis).await?;
+        inside.iter().for_each(|path| drops.add(path.as_bytes(), "it is inside a submodule"));
+        let inside_submodule = inside.iter().map(|path| Untrusted::from_bytes(path.as_bytes())).collect();
         changes.0.retain(|path, change| {
             let path = path.as_bytes();
             let wanted =
@@ -106,34 +142,56 @@ impl Workspace {
             }
             !is_stray
         });
-        self.rules.store(from_tree, &mut changes).await?;
-        self.subtract_setup(&mut changes, from_tree, residue, &mut drops).await?;
-        let tree = self.repo.tree_with(from_tree, &changes).await?;
-        let too_large = self.excess(from_tree, &tree, changes.0.len()).await?;
-        Ok(Collected { tree, dropped: drops.list(), inside_submodule, too_large })
+        self.rules.store(&basis.tree, &mut changes).await?;
+        self.subtract_setup(&mut changes, basis, &mut drops).await?;
+        let tree = self.repo.tree_with(&basis.tree, &changes).await?;
+        Ok(Collected { tree, dropped: drops.list(), inside_submodule, submodule_patch, too_large: None })
     }
 
-    /// Less the files that were rewritten as they were. No tree of ours holds a submodule's files, so a
-    /// fresh sandbox gives the originals.
-    async fn really_changed(&self, changes: ChangeSet, from_tree: &str) -> Result<Vec<RepoPath>, Failure> {
-        let mut paths: Vec<_> = changes.0.keys().cloned().collect();
-        if !paths.is_empty() {
-            let mut fresh = self.open_bare(from_tree, Stage::Check, "a submodule's own files").await?;
-            let originals = fresh.read_changes(&paths).await?;
-            fresh.close().await;
-            paths.retain(|path| originals.0.get(path) != changes.0.get(path));
+    /// The paths that were not just rewritten as they were, and their patch.
+    async fn submodule_edits(
+        &self,
+        mut changes: ChangeSet,
+        basis: &mut Basis,
+    ) -> Result<(Vec<RepoPath>, Vec<u8>), Failure> {
+        let paths: Vec<_> = changes.0.keys().cloned().collect();
+        let originals = self.originals(&paths, basis, "a submodule's own files").await?;
+        changes.0.retain(|path, change| originals.0.get(path) != Some(change));
+        if changes.0.is_empty() {
+            return Ok(Default::default());
         }
-        Ok(paths)
+        let before = self.repo.tree_with(&basis.tree, &originals).await?;
+        let patch = self.repo.patch(&before, &self.repo.tree_with(&before, &changes).await?).await?;
+        Ok((changes.0.into_keys().collect(), patch))
+    }
+
+    /// No tree of ours holds a submodule's files or set-up's changes, so a fresh sandbox gives them.
+    async fn originals(
+        &self,
+        paths: &[RepoPath],
+        basis: &mut Basis,
+        purpose: &str,
+    ) -> Result<ChangeSet, Failure> {
+        let unread: Vec<_> =
+            paths.iter().filter(|path| !basis.originals.0.contains_key(*path)).cloned().collect();
+        if !unread.is_empty() {
+            let mut fresh = self.open_bare(&basis.tree, Stage::Check, purpose).await?;
+            basis.originals.0.extend(fresh.read_changes(&unread).await?.0);
+            fresh.close().await;
+        }
+        let known =
+            paths.iter().filter_map(|path| Some((path.clone(), basis.originals.0.get(path)?.clone())));
+        Ok(ChangeSet(known.collect()))
     }
 
     /// Leaves out the untracked paths that need not be read to know that they are no part of a fix.
-    async fn sift(
+    pub(super) async fn sift(
         &self,
         mut changed: Vec<ChangedPath>,
-        entries: &[Entry],
-        residue: &Residue,
+        basis: &Basis,
         drops: &mut Drops,
     ) -> Result<Vec<ChangedPath>, Failure> {
+        let (entries, residue) = (&basis.entries[..], &basis.prepared.residue);
         let untracked = |change: &ChangedPath| Entry::find(entries, change.path.as_bytes()).is_none();
         changed.retain(|change| {
             let path = change.path.as_bytes();
@@ -143,9 +201,7 @@ impl Workspace {
         let new: Vec<_> =
             changed.iter().filter(|change| untracked(change)).map(|change| &change.path).collect();
         let ignored = self.rules.ignored(&new).await?;
-        let marked = new
-            .iter()
-            .flat_map(|path| CACHE_MARKS.iter().filter_map(|mark| path.as_bytes().strip_suffix(*mark)));
+        let marked = new.iter().filter_map(|path| cache_marked_by(path));
         let caches: BTreeSet<_> =
             marked.filter(|folder| !Entry::any_under(entries, folder)).map(<[u8]>::to_vec).collect();
         let largest = STRAY_BYTES.max(self.launcher.settings().policy.patch.max_bytes.bytes());
@@ -175,18 +231,14 @@ impl Workspace {
     async fn subtract_setup(
         &self,
         changes: &mut ChangeSet,
-        tree: &str,
-        residue: &Residue,
+        basis: &mut Basis,
         drops: &mut Drops,
     ) -> Result<(), Failure> {
-        let shared: Vec<RepoPath> =
-            changes.0.keys().filter(|path| residue.rewritten.contains(path.as_bytes())).cloned().collect();
-        if shared.is_empty() {
-            return Ok(());
-        }
-        let mut pristine = self.open_bare(tree, Stage::Check, "set-up's changes").await?;
-        let mut as_set_up = pristine.read_changes(&shared).await?;
-        pristine.close().await;
+        let rewritten = &basis.prepared.residue.rewritten;
+        let shared: Vec<_> =
+            changes.0.keys().filter(|path| rewritten.contains(path.as_bytes())).cloned().collect();
+        let mut as_set_up = self.originals(&shared, basis, "set-up's changes").await?;
+        let tree = &basis.tree;
         self.rules.store(tree, &mut as_set_up).await?;
         for (path, as_set_up) in as_set_up.0 {
             let Some(now) = changes.0.remove(&path).filter(|now| *now != as_set_up) else { continue };
@@ -236,6 +288,14 @@ impl Workspace {
 }
 
 impl Drops {
+    pub(super) fn by_setup(basis: &Basis) -> Self {
+        let (mut drops, residue) = (Self::default(), &basis.prepared.residue);
+        let created = residue.created.iter().filter(|path| Entry::find(&basis.entries, path).is_none());
+        created.for_each(|path| drops.add(path, "set-up made it"));
+        residue.rewritten.iter().for_each(|path| drops.add(path, BY_SETUP));
+        drops
+    }
+
     fn add(&mut self, path: &[u8], reason: &'static str) {
         self.0.insert(path.to_vec(), reason);
     }
@@ -253,6 +313,11 @@ impl Drops {
 
 fn over_limit(found: String, key: &str, limit: impl std::fmt::Display) -> String {
     format!("the change has {found}, and the policy key patch.{key} allows {limit}")
+}
+
+/// The folder that this file marks as a tool's output.
+pub(super) fn cache_marked_by(path: &RepoPath) -> Option<&[u8]> {
+    CACHE_MARKS.iter().find_map(|mark| path.as_bytes().strip_suffix(*mark))
 }
 
 fn in_submodule(entries: &[Entry], path: &[u8]) -> bool {

@@ -9,6 +9,7 @@ mod recipe;
 mod registries;
 mod residue;
 mod setup;
+mod track;
 
 pub use cache::{Cache, CachedSetup, Cleared};
 pub use checks::TestRun;
@@ -17,6 +18,7 @@ pub use detect::plan;
 pub use open::open_work_tree;
 pub(crate) use recipe::BY_SETUP_ROLE;
 pub use setup::SetupState;
+pub use track::Tracker;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

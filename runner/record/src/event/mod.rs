@@ -101,6 +101,13 @@ pub enum Event {
         tree: String,
         reason: String,
     },
+    /// The run was resumed from a checkpoint, and the head moves to the commit below that. What the
+    /// checkpoint held is in the next commit. `files` is the change from the base to the new head.
+    CheckpointUndone {
+        commit: String,
+        tree: String,
+        files: Vec<FileStat>,
+    },
     GateChecked(Box<GateResult>),
     Waived(Waiver),
 

@@ -113,7 +113,9 @@ impl Evidence {
                 let taken = self.review_calls.iter().find(|call| call.id == *call_id);
                 self.review = taken.map(|call| call.arguments.clone()).or(self.review.take());
             }
-            Event::Committed(_) | Event::FixSubmitted(_) => self.review = None,
+            Event::Committed(_) | Event::CheckpointUndone { .. } | Event::FixSubmitted(_) => {
+                self.review = None
+            }
             Event::GateChecked(result) => self.check_result(before, result)?,
             Event::Waived(waiver) => {
                 on_head(before, waiver.gate, &waiver.tree)?;

@@ -58,6 +58,12 @@ impl Progress {
                 ensure(self.phase == Some(Phase::Implement), "a commit is made outside the implement phase")?;
                 ensure(std::mem::take(&mut self.may_commit), "a commit is made outside any fix round")
             }
+            Event::CheckpointUndone { .. } => {
+                let is_at_start = before.start().parent.is_some() && before.lineage().count() == 1;
+                ensure(is_at_start, "a checkpoint is undone that the run was not resumed from")?;
+                let is_editing = self.phase == Some(Phase::Implement) && self.may_commit;
+                ensure(is_editing, "a checkpoint is undone outside the implement phase")
+            }
             Event::RolledBack { commit, tree, .. } => {
                 let known =
                     before.lineage().any(|earlier| earlier.commit == *commit && earlier.tree == *tree);

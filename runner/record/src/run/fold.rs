@@ -75,6 +75,11 @@ impl Run {
             Event::FixSubmitted(claim) => self.claim = Some(claim.clone()),
             Event::Committed(commit) => self.take_commit(commit),
             Event::RolledBack { commit, reason, .. } => self.roll_back(commit, reason),
+            Event::CheckpointUndone { commit, tree, files } => {
+                let revision = Revision { commit: commit.clone(), tree: tree.clone() };
+                self.heads = vec![Head { revision, files: files.clone(), dropped: Vec::new(), claim: None }];
+                self.decision = None;
+            }
             Event::GateChecked(result) => {
                 let judged = self.judged(result.gate, &result.tree);
                 self.waivers.remove(&judged);

@@ -105,3 +105,40 @@ async fn the_formatter_touches_only_the_files_of_the_change() {
     assert_eq!(seen_at(&workspace, &formatted, "cat mine theirs").await, "neat\nneat\nugly\n");
     assert_eq!(workspace.format(base, &formatted).await.unwrap(), None);
 }
+
+#[tokio::test]
+async fn a_live_look_gives_the_tree_that_collecting_would_and_only_when_that_changed() {
+    for backend in backends() {
+        let files = [("app", "version 0\na\nb\nbug\n"), ("dir/old", "1\n"), (".gitignore", "*.log\n")];
+        let rig = Rig::new(backend, &files, Some("sed -i s/0/9/ app"));
+        let workspace = rig.set_up().await;
+        let start = &workspace.start.tree;
+        let mut sandbox = workspace.open(start, Stage::Agent, "edit").await.unwrap();
+        let mut tracker = workspace.track(start).await.unwrap();
+        for (script, is_edit) in [
+            ("cat app", false),
+            ("sed -i s/bug/fixed/ app", true),
+            ("mkdir target; touch run.log target/CACHEDIR.TAG", false),
+            ("touch target/built", false),
+            ("echo 2 >>dir/old; echo new >dir/new", true),
+            ("rm dir/new", true),
+            ("rm -r dir", true),
+        ] {
+            shell(&mut sandbox, script).await;
+            let live = workspace.collect_live(&mut sandbox, &mut tracker).await.unwrap();
+            let settled = workspace.collect(&mut sandbox, start, NO_BINARIES).await.unwrap();
+            assert_eq!(live.map(|live| live.tree), is_edit.then_some(settled.tree), "after {script}");
+        }
+        sandbox.close().await;
+    }
+}
+
+#[tokio::test]
+async fn of_a_change_too_large_to_read_the_small_edits_are_kept() {
+    let rig = Rig::new(Backend::Native, &[("app", "bug\n"), ("data", "")], None);
+    let workspace = rig.set_up().await;
+    let collected = edit(&workspace, &workspace.start.tree, "echo fixed >app; truncate -s 200M data").await;
+    assert_eq!(changed(&workspace, &collected).await, ["app"]);
+    assert_eq!(dropped(&collected), ["data"]);
+    assert!(collected.too_large.unwrap().contains("patch.max_bytes"));
+}

@@ -1,0 +1,72 @@
+//! Saving a conversation's edits as they are made, so that no way of stopping loses them.
+
+use runner_record::Failure;
+use runner_record::log::Log;
+use runner_sandbox::{SANDBOX_DIED, Sandbox};
+
+use super::history::History;
+use crate::workspace::{Collected, Tracker, Workspace};
+
+pub(super) struct Checkpoints<'a> {
+    workspace: &'a Workspace,
+    history: &'a History,
+    log: &'a Log,
+    message: String,
+    tracker: Tracker,
+    /// Read from the sandbox, and not yet in the run folder.
+    unsaved: Option<Collected>,
+    is_failing: bool,
+}
+
+impl<'a> Checkpoints<'a> {
+    /// For a sandbox at the head. `message` is that of each checkpoint's commit.
+    pub async fn new(
+        workspace: &'a Workspace,
+        history: &'a History,
+        log: &'a Log,
+        message: String,
+    ) -> Result<Self, Failure> {
+        let tracker = workspace.track(&history.head().tree).await?;
+        Ok(Self { workspace, history, log, message, tracker, unsaved: None, is_failing: false })
+    }
+
+    /// While the sandbox lives it still holds the edits, so a save that fails is tried again after the next step.
+    pub async fn after_step(&mut self, sandbox: &mut Sandbox) -> Result<(), Failure> {
+        match self.save_live(sandbox).await {
+            Ok(()) => self.is_failing = false,
+            Err(failure) if failure.code == SANDBOX_DIED => return Err(failure),
+            Err(_) if self.is_failing => {}
+            Err(failure) => {
+                self.is_failing = true;
+                self.log.notice(format!("the latest edits are not saved yet: {}", failure.message.as_data()));
+            }
+        }
+        Ok(())
+    }
+
+    async fn save_live(&mut self, sandbox: &mut Sandbox) -> Result<(), Failure> {
+        if let Some(collected) = self.workspace.collect_live(sandbox, &mut self.tracker).await? {
+            self.unsaved = Some(collected);
+        }
+        if let Some(collected) = &self.unsaved {
+            self.history.checkpoint(collected, &self.message).await?;
+        }
+        self.unsaved = None;
+        Ok(())
+    }
+
+    /// Also takes in what a step that was cut short had done, unless the sandbox was `collected` already.
+    pub async fn at_stop(self, sandbox: &mut Sandbox, collected: Option<Collected>) {
+        let saving = async {
+            let collected = match collected {
+                Some(collected) => collected,
+                None => self.workspace.collect(sandbox, &self.history.head().tree, &[] as &[&str]).await?,
+            };
+            self.history.checkpoint(&collected, &self.message).await
+        };
+        if let Err(failure) = saving.await {
+            let why = failure.message.as_data();
+            self.log.notice(format!("the last checkpoint stands, and any edit since is not saved: {why}"));
+        }
+    }
+}
