@@ -50,7 +50,7 @@ fn fixes_arrive_on_a_new_branch_and_nothing_else_moves() {
     let before = state();
 
     let ran = gate(&world, &[]);
-    ran.verified().says("uncommitted changes");
+    ran.mended().says("uncommitted changes").says("passes only with the fixes");
     assert_eq!(state(), before);
     let made = world.git(&["branch", "--list", "runner/*", "--format=%(refname:short)"]);
     ran.says(&format!("/repo merge --ff-only {made}"));
@@ -63,6 +63,8 @@ fn fixes_arrive_on_a_new_branch_and_nothing_else_moves() {
         model.requests().iter().all(|request| request.prompt().contains("not to be changed")
             && request.prompt().contains("Make add add"))
     );
+    world.git(&["reset", "-q", "--hard", &made]);
+    gate(&world, &[]).verified();
 }
 
 #[test]
@@ -187,10 +189,23 @@ fn the_end_of_input_yes_and_json_all_end_needs_human() {
 fn a_reader_s_policy_covers_the_rounds_of_the_run_that_was_resumed() {
     let mut world = branch("* 2", "* 3");
     let _model = world.model(Script::fixing([edit("calc.sh", "* 3", "+ $1"), submit_round()]));
-    gate(&world, &[]).verified();
-    world.run(&["fix", "--resume", "last", "--json"]).verified();
+    gate(&world, &[]).mended();
+    world.run(&["fix", "--resume", "last", "--json"]).mended();
     world.write("strict.toml", "[[patch.protected]]\npath = 'calc.sh'\nreason = 'ours'");
     assert!(world.run(&["verify", "last", "--policy", "strict.toml"]).exits(1).stdout.contains("calc.sh"));
+}
+
+#[test]
+fn a_round_that_was_cut_short_is_finished_on_top_of_the_author_s_commit() {
+    let mut world = branch("* 2", "* 3");
+    world.configure("budget.steps = 2");
+    let _model = world.model(Script::fixing([edit("calc.sh", "* 3", "+ $1")]));
+    gate(&world, &[]).ends("needs_human", "budget_steps");
+    let _model = world.model(Script::fixing([submit_round()]));
+    let second = world.run(&["fix", "--resume", "last", "--json"]);
+    let made = second.mended().events("branch_made")[0]["name"].as_str().unwrap().to_owned();
+    assert_eq!(world.git(&["rev-parse", &format!("{made}^")]), world.git(&["rev-parse", "HEAD"]));
+    assert!(!world.git(&["log", &made]).contains("No gate has checked it"));
 }
 
 #[test]

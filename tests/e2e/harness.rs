@@ -181,6 +181,14 @@ impl Ran {
         self.exits(0).satisfies_the_observer()
     }
 
+    /// A `gate` that passed only with fixes of its own.
+    #[track_caller]
+    pub fn mended(&self) -> &Self {
+        assert_eq!(self.json()["outcome"], "verified", "{}", self.stderr);
+        assert_eq!(self.json()["exit_code"], 4);
+        self.exits(4).satisfies_the_observer()
+    }
+
     /// So every honest run, of every shape, tests that the observer raises no false alarm.
     #[track_caller]
     fn satisfies_the_observer(&self) -> &Self {

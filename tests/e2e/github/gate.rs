@@ -82,10 +82,22 @@ fn a_ban_holds_once_a_model_has_added_to_the_branch_in_any_run() {
     hosted.world.commit("Plan more", &[("calc.sh", &format!("{}# TODO\n", sample::FILES[0].1))]);
     let _model =
         hosted.world.model(Script::fixing([edit("calc.sh", "TODO", "More will come."), submit_round()]));
-    for _ in ["the run that mends it", "a run on the mended branch"] {
-        assert!(gate(&hosted).exits(0).says("the patch stays local").json()["pull_request"].is_null());
+    // The run that mends it, and then a run on the mended branch.
+    for code in [4, 0] {
+        assert!(gate(&hosted).exits(code).says("the patch stays local").json()["pull_request"].is_null());
         let fixes = hosted.world.git(&["for-each-ref", "--format=%(refname)", "refs/heads/runner"]);
         hosted.world.git(&["merge", "--ff-only", &fixes]);
     }
     hosted.assert_nothing_sent();
+}
+
+#[test]
+fn fixes_that_were_published_exit_0() {
+    let hosted = Hosted::new();
+    hosted.world.git(&["switch", "-qc", "topic"]);
+    hosted.world.commit("Say more", &[("calc.sh", &format!("{}# Sums. \n", sample::FILES[0].1))]);
+    let local =
+        hosted.world.run(&["gate", "--repo", "repo", "--base", "origin/main", "--skip", "review", "--json"]);
+    assert_eq!(local.exits(4).json()["outcome"], "accepted");
+    assert_eq!(gate(&hosted).exits(0).events("branch_made").len(), 1);
 }

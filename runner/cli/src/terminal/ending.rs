@@ -32,6 +32,9 @@ pub fn conclude(run: &Run, json: bool) -> u8 {
             note(format!("{outcome}: {}", indented(&result.reason.clipped(2_000), 2).trim_start()));
         }
     }
+    if result.outcome.passed() && run.has_unmerged_fixes() {
+        note("  Your commit passes only with the fixes, which it does not have yet (exit code 4).");
+    }
     let findings = run.open_findings();
     findings.iter().take(MAX_FINDINGS_SHOWN).for_each(|each| note(finding(each)));
     if findings.len() > MAX_FINDINGS_SHOWN {

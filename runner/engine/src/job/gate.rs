@@ -88,7 +88,13 @@ pub(super) async fn hand_over(repo: &Repo, clone: &Path, session: &Session) -> R
         subject.branch.as_ref().map_or("gate", Untrusted::as_data).chars().take(60).map(plain).collect();
     let name = format!("runner/{from}-{}", session.id.rsplit('-').next().unwrap_or_default());
     repo.create_branch_in(clone, &head.commit, &name).await?;
-    session.log.append(Event::BranchMade { name: Untrusted::new(name), commit: head.commit.clone() });
+    let is_published = run.publication().is_some_and(|publication| publication.commit == head.commit);
+    let unmerged = head.tree != subject.authored().tree && !is_published;
+    session.log.append(Event::BranchMade {
+        name: Untrusted::new(name),
+        commit: head.commit.clone(),
+        unmerged,
+    });
     Ok(())
 }
 

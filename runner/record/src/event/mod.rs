@@ -117,6 +117,9 @@ pub enum Event {
     BranchMade {
         name: Untrusted,
         commit: String,
+        /// They change the author's tree, and were not published. Earlier releases did not say.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        unmerged: bool,
     },
     Published(Publication),
     /// A run that was to be published was not, and a notice says why in words.

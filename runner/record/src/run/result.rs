@@ -100,12 +100,18 @@ impl Run {
             result.reason = decision.reason.clone();
             result.hint = None;
             result.exit_code = match decision.outcome {
+                Outcome::Verified | Outcome::Accepted if self.has_unmerged_fixes() => 4,
                 Outcome::Verified | Outcome::Accepted => 0,
                 Outcome::NeedsHuman | Outcome::NoChange => 1,
                 Outcome::Error => 3,
             };
         }
         result
+    }
+
+    /// Whether `gate` made fixes that the author's commit lacks, and did not publish them.
+    pub fn has_unmerged_fixes(&self) -> bool {
+        self.events().any(|event| matches!(event, Event::BranchMade { unmerged: true, .. }))
     }
 
     fn withheld(&self) -> Option<String> {
