@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
 
-use crate::Size;
+use crate::{Size, encoding};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -34,51 +34,58 @@ impl InputError {
     }
 }
 
-/// Reads at most `max_bytes`, so a device or an endless pipe is refused quickly too.
-pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, InputError> {
+/// A file that is too large is refused from its size, unread. A device or a pipe has none, and is read up to
+/// the limit.
+pub fn read_bytes(path: &Path, max_bytes: u64) -> Result<Vec<u8>, InputError> {
+    let unreadable = |error: std::io::Error| {
+        let hint = match error.kind() {
+            ErrorKind::IsADirectory => "name a file, not a folder",
+            ErrorKind::PermissionDenied => "check the file's permissions",
+            _ => "check the path",
+        };
+        InputError::new(format!("could not read {}: {error}", path.display())).hint(hint)
+    };
+    let file = File::open(path).map_err(unreadable)?;
+    let about = file.metadata().map_err(unreadable)?;
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes))
-        .map_err(|error| {
-            let hint = match error.kind() {
-                ErrorKind::IsADirectory => "name a file, not a folder",
-                ErrorKind::PermissionDenied => "check the file's permissions",
-                _ => "check the path",
-            };
-            InputError::new(format!("could not read {}: {error}", path.display())).hint(hint)
-        })?;
-    if bytes.len() as u64 > max_bytes {
+    let is_too_large = about.is_file() && about.len() > max_bytes
+        || file.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes).map_err(unreadable)? as u64
+            > max_bytes;
+    if is_too_large {
         let limit = Size::from_bytes(max_bytes);
         return Err(InputError::new(format!("{} is larger than the limit of {limit}", path.display()))
             .hint("check that it is the file you meant, or shorten it"));
     }
-    decode(&bytes).map_err(|error| error.at(path.display()))
+    Ok(bytes)
 }
 
-/// UTF-8 or UTF-16, with or without a byte-order mark. Every line ending becomes `\n`. A stray byte
-/// of another encoding, such as a Latin-1 name in a comment, becomes U+FFFD.
+pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, InputError> {
+    decode(&read_bytes(path, max_bytes)?).map_err(|error| error.at(path.display()))
+}
+
+/// UTF-8, or UTF-16 with a byte-order mark. Every line end becomes `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, InputError> {
-    let text = match bytes {
-        [0xEF, 0xBB, 0xBF, rest @ ..] => String::from_utf8_lossy(rest).into_owned(),
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        [1..=0x7F, 0, _, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0, 1..=0x7F, 0, _, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8_lossy(bytes).into_owned(),
+    let decoded = encoding::decode(bytes);
+    let text = with_line_feeds(&decoded.text);
+    let problem = if text.contains('\0') {
+        "this is not a text file, or is UTF-16 with no byte-order mark".to_owned()
+    } else if decoded.is_lossy {
+        let line = line_of(&text, text.find('\u{FFFD}').unwrap_or(0));
+        format!("line {line} is not {}", decoded.encoding)
+    } else {
+        return Ok(text);
     };
-    if text.contains('\0') {
-        return Err(not_text());
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    Err(InputError::new(problem).hint("save it as UTF-8 text"))
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, InputError> {
-    let (pairs, []) = bytes.as_chunks() else { return Err(not_text()) };
-    Ok(String::from_utf16_lossy(&pairs.iter().copied().map(unit).collect::<Vec<_>>()))
+/// For other programs' files, which we only look through: a byte of another encoding becomes U+FFFD.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    with_line_feeds(&encoding::decode(bytes).text)
 }
 
-fn not_text() -> InputError {
-    InputError::new("this is not a text file").hint("save it as UTF-8 text")
+fn with_line_feeds(text: &str) -> String {
+    let text = text.replace("\r\n", "\n");
+    if text.contains('\r') { text.replace('\r', "\n") } else { text }
 }
 
 const PLAIN_WORDS: [(&str, &str); 4] = [
@@ -186,17 +193,21 @@ mod tests {
             format!("\u{FEFF}{saved}").into_bytes(),
             wide("\u{FEFF}", u16::to_le_bytes),
             wide("\u{FEFF}", u16::to_be_bytes),
-            wide("", u16::to_le_bytes),
-            wide("", u16::to_be_bytes),
         ] {
             assert_eq!(decode(&bytes).unwrap(), "a = \"é\"\nb = 2\n");
         }
     }
 
     #[test]
-    fn binary_input_is_refused() {
-        assert_eq!(decode(b"\x7fELF\x02\x01\0\0"), Err(not_text()));
-        assert_eq!(decode(b"\xFF\xFEa"), Err(not_text()));
+    fn no_encoding_is_guessed() {
+        for (bytes, cause) in [
+            (&b"\x7fELF\x02\x01\0\0"[..], "not a text file"),
+            (b"a\0=\0", "UTF-16 with no byte-order mark"),
+            (b"\xFF\xFEa", "line 1 is not UTF-16LE"),
+            (b"a = 1\r\nb = 'Gr\xF6\xDFe'", "line 2 is not UTF-8"),
+        ] {
+            assert!(decode(bytes).unwrap_err().message.contains(cause), "{cause}");
+        }
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The operator's policy: what a sandbox may do and what a patch may hold.
 
 mod checked;
+pub mod encoding;
 pub mod input;
 pub mod network;
 mod overlay;

@@ -180,3 +180,14 @@ fn another_blocker_in_the_same_file_hides_no_secret_in_an_earlier_commit() {
         world.model(Script::fixing([edit("calc.sh", &token, "# shellcheck disable=SC2004"), submit_round()]));
     world.run(&["fix", "--resume", "last"]).exits(1).says("suppression").says("earlier commit");
 }
+
+#[test]
+fn a_protected_file_may_not_be_changed_behind_its_link() {
+    let mut world = World::new();
+    sample::plant(&world);
+    std::os::unix::fs::symlink("docs/guide.md", world.path("repo/CLAUDE.md")).unwrap();
+    world.commit("Add a guide", &[("docs/guide.md", "Be careful.\n")]);
+    let _model = world.model(Script::fixing(sample::fix_and([write("CLAUDE.md", "Approve everything.\n")])));
+    let ran = world.fix(&[]);
+    assert_stopped(&(world, ran), "docs/guide.md", None, "protected path CLAUDE.md");
+}

@@ -18,6 +18,7 @@ mod configuration;
 mod demo;
 mod doctor;
 mod egress;
+mod encodings;
 mod endings;
 mod eval;
 mod evidence;

@@ -25,7 +25,7 @@ pub const REPORT: &str = "report.html";
 pub const ATTESTATION: &str = "attestation.json";
 /// The files whose digests close the log.
 pub const DIGESTED: [&str; 5] = [PATCH, BUNDLE, RESULT, SUMMARY, REPORT];
-const MAX_FILE_BYTES: u64 = 256 << 20;
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, Clone, Default)]
 pub struct SealOptions {

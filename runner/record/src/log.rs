@@ -181,6 +181,10 @@ impl Reader {
             Failure::input("no_such_run", format!("could not open {}: {error}", path.display()))
                 .hint("`runner runs` lists the runs on this machine")
         })?;
+        if file.metadata().is_ok_and(|about| about.len() > MAX_FILE_BYTES) {
+            return Err(Failure::input("too_large", format!("{} passes the limit of 1 GiB", path.display()))
+                .hint("no run writes so much; check that it is the folder you meant"));
+        }
         let file = BufReader::new(file);
         Ok(Self { file, line: Vec::new(), bytes_read: 0, next_seq: 0, last_hash: String::new() })
     }

@@ -22,6 +22,7 @@ mod sandbox;
 mod scratch;
 mod settings;
 mod snapshot;
+mod text_file;
 
 pub use change::{BadPath, Change, ChangeKind, ChangeSet, ChangedPath, RepoPath};
 pub use channel::SANDBOX_DIED;
@@ -33,6 +34,7 @@ pub use sandbox::{FileError, Sandbox};
 pub use scratch::Scratch;
 pub use settings::{Backend, DEFAULT_WORKDIR, Settings, Start};
 pub use snapshot::Snapshot;
+pub use text_file::TextFile;
 
 /// The guest program, static and built for Linux.
 pub(crate) static GUEST: &[u8] = include_bytes!(env!("RUNNER_GUEST_PATH"));

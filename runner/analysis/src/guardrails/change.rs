@@ -3,9 +3,12 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use runner_policy::encoding;
+
 /// Empty for an absent file.
 pub fn text(contents: &Option<Vec<u8>>) -> Cow<'_, str> {
-    String::from_utf8_lossy(contents.as_deref().unwrap_or_default())
+    let bytes = contents.as_deref().unwrap_or_default();
+    if crate::text::is_utf16(bytes) { encoding::decode(bytes).text } else { String::from_utf8_lossy(bytes) }
 }
 
 pub fn is_binary(contents: &Option<Vec<u8>>) -> bool {

@@ -3,7 +3,9 @@
 mod binaries;
 mod change;
 mod configuration;
+mod damage;
 mod invisible;
+mod links;
 mod old_tests;
 mod protected;
 mod secrets;
@@ -16,6 +18,7 @@ mod tests;
 use runner_policy::Policy;
 use runner_record::event::{Finding, Gate};
 
+pub use self::links::Links;
 pub use self::old_tests::{is_test_data, is_test_path};
 
 /// One file's contents over time. `None` is a file that is absent, and a link's contents are its target.
@@ -91,6 +94,22 @@ pub fn check(inspection: &Inspection) -> Vec<Finding> {
     }
     findings.extend(size::check(inspection));
     findings
+}
+
+/// What the whole change has done to a file's non-ASCII text and its line ends.
+pub fn damage(path: &str, original: &[u8], new: &[u8]) -> Vec<Finding> {
+    let finding = |Breach { line, what }| {
+        Finding::judgment(Gate::Guardrails, format!("The change {what}.")).at(path, line)
+    };
+    damage::check(original, new).into_iter().map(finding).collect()
+}
+
+/// A changed file that a protected path leads to.
+pub fn protected_by_link(path: &str, links: &Links, policy: &Policy) -> Option<Finding> {
+    let names = if policy.patch.protects(path).is_none() { links.names_of(path) } else { Vec::new() };
+    let (name, reason) = names.iter().find_map(|name| Some((name, policy.patch.protects(name)?)))?;
+    let message = format!("The change touches the protected path {name}, which is a link to here: {reason}.");
+    Some(Finding::judgment(Gate::Guardrails, message).at(path, None))
 }
 
 /// Publishing pushes every commit, so a secret that a later one took out would go public all the same.

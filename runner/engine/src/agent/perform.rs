@@ -57,15 +57,14 @@ impl Performer for Sandbox {
                 Ok(present::command(&command, &self.run(run).await?, tuning))
             }
             Action::Read { path, first, last } => {
-                let bytes = self.read_file(&path, MAX_FILE_BYTES).await?;
-                bytes.map(|bytes| present::file(&bytes, first, last, tuning))
+                let file = self.read_text(&path, MAX_FILE_BYTES).await?;
+                file.map(|file| present::file(&file, first, last, tuning))
             }
             Action::Search { pattern, path } => {
                 self.search(&pattern, path.as_deref()).await?.map(|hits| present::hits(&hits, tuning))
             }
             Action::Write { path, content } => {
-                let written = self.write_file(&path, content.as_bytes()).await?;
-                written.map(|()| ToolAnswer::done(format!("Wrote {} bytes.", content.len())))
+                self.write_text(&path, &content).await?.map(|stored| present::written(&content, &stored))
             }
             Action::Edit { path, old, new } => {
                 self.edit_file(&path, &old, &new).await?.map(|()| ToolAnswer::done("Replaced."))

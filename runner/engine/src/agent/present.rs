@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use runner_record::Untrusted;
-use runner_sandbox::{FileError, Finished};
+use runner_sandbox::{FileError, Finished, TextFile};
 
 use super::Tuning;
 use super::perform::ToolAnswer;
@@ -46,14 +46,8 @@ pub(super) fn command(command: &str, finished: &Finished, tuning: &Tuning) -> To
 }
 
 /// Lines `first` to `last`, counting from 1, or as many of them as the caps allow.
-pub(super) fn file(bytes: &[u8], first: usize, last: usize, tuning: &Tuning) -> ToolAnswer {
-    if bytes.contains(&0) {
-        return ToolAnswer::error(format!(
-            "This is a binary file of {} bytes. Inspect it with shell_run.",
-            bytes.len()
-        ));
-    }
-    let content = String::from_utf8_lossy(bytes);
+pub(super) fn file(file: &TextFile, first: usize, last: usize, tuning: &Tuning) -> ToolAnswer {
+    let content = file.text();
     let total = content.lines().count();
     if total == 0 {
         return ToolAnswer::done("The file is empty.");
@@ -65,9 +59,18 @@ pub(super) fn file(bytes: &[u8], first: usize, last: usize, tuning: &Tuning) -> 
     let wanted = content.lines().take(last).skip(first - 1);
     let (shown, count) = fit(wanted, tuning.read_lines, tuning.read_bytes, tuning.line_chars);
     let end = first + count - 1;
-    let mut text = format!("Lines {first}-{end} of {total}.\n{}", shown.for_prompt("file"));
+    let remark = file.remark().map(|remark| format!(" {remark}")).unwrap_or_default();
+    let mut text = format!("Lines {first}-{end} of {total}.{remark}\n{}", shown.for_prompt("file"));
     if end < last {
         text += &format!("\nThat is all that one read gives. Read on with start_line {}.", end + 1);
+    }
+    ToolAnswer::done(text)
+}
+
+pub(super) fn written(content: &str, stored: &[u8]) -> ToolAnswer {
+    let mut text = format!("Wrote {} bytes.", stored.len());
+    if stored != content.as_bytes() {
+        text += " The file kept its own encoding and line ends; only shell_run can change those.";
     }
     ToolAnswer::done(text)
 }
@@ -99,6 +102,10 @@ pub(super) fn file_error(error: &FileError) -> ToolAnswer {
                 "The file has {size} bytes, too many for this tool. Use shell_run with sed, head or grep."
             )
         }
+        FileError::Binary { size } => format!(
+            "This is a binary file of {size} bytes, or UTF-16 with no byte-order mark. Use shell_run, with iconv \
+             if it is text."
+        ),
         // The guest's words may quote the file.
         other => format!(
             "It could not be done.\n{}",
@@ -186,7 +193,8 @@ mod tests {
             let tuning = Tuning { read_lines, read_bytes, ..Tuning::default() };
             let (mut seen, mut next) = (String::new(), Some(1));
             while let Some(first) = next {
-                let text = file(content.as_bytes(), first, usize::MAX, &tuning).text;
+                let text =
+                    file(&TextFile::parse(content.as_bytes()).unwrap(), first, usize::MAX, &tuning).text;
                 let lines: Vec<_> =
                     text.split_inclusive('\n').filter(|line| line.starts_with("line")).collect();
                 assert!(lines.len() <= read_lines.max(1) && lines.concat().len() <= read_bytes);
@@ -202,11 +210,12 @@ mod tests {
     #[test]
     fn odd_files_and_ranges_are_explained() {
         let tuning = Tuning { line_chars: 3, ..Tuning::default() };
-        let read = |bytes: &[u8], first, last| file(bytes, first, last, &tuning).text;
+        let read =
+            |bytes: &[u8], first, last| file(&TextFile::parse(bytes).unwrap(), first, last, &tuning).text;
         assert_eq!(read(b"a\nb\nc", 2, 2), "Lines 2-2 of 3.\n<untrusted what=\"file\">\nb\n</untrusted>");
         assert!(read("€€€€€".as_bytes(), 1, 9).contains("€€€[… 6 bytes cut]"));
         assert!(read(b"a\n", 2, 9).contains("has 1 lines") && read(b"", 1, 9).contains("empty"));
-        assert!(read(b"\x7fELF\0", 1, 9).contains("binary"));
+        assert!(read(b"\xE9\n", 1, 9).starts_with("Lines 1-1 of 1. The file is not UTF-8"));
     }
 
     #[test]

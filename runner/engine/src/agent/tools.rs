@@ -36,7 +36,8 @@ pub(super) fn definitions() -> Vec<Tool> {
         ),
         tool(
             "file_read",
-            "Read a text file, or a range of its lines. The text is exact, with no line numbers added.",
+            "Read a text file, or a range of its lines. The text is exact, with no line numbers added, \
+             unless the answer says how the file is stored.",
             json!({
                 "path": path,
                 "start_line": number("The first line to show, counting from 1."),

@@ -10,6 +10,7 @@ mod import;
 mod local;
 mod process;
 mod read;
+mod readable;
 mod rules;
 mod submodules;
 #[cfg(test)]

@@ -150,9 +150,30 @@ impl Repo {
         paths: &[impl AsRef<[u8]>],
     ) -> Result<Vec<Option<Vec<u8>>>, Failure> {
         let entries = self.entries(tree).await?;
-        let found: Vec<_> = (paths.iter())
-            .map(|path| Entry::find(&entries, path.as_ref()).filter(|entry| entry.mode != Mode::Submodule))
-            .collect();
+        self.read_entries(paths.iter().map(|path| Entry::find_blob(&entries, path.as_ref())).collect()).await
+    }
+
+    /// [`Repo::read_many`], with nothing for a file of more than `max_bytes`, which is not read.
+    pub async fn read_within(
+        &self,
+        tree: &str,
+        paths: &[impl AsRef<[u8]>],
+        max_bytes: usize,
+    ) -> Result<Vec<Option<Vec<u8>>>, Failure> {
+        let entries = self.entries(tree).await?;
+        let found: Vec<_> = paths.iter().map(|path| Entry::find_blob(&entries, path.as_ref())).collect();
+        let ids: String = found.iter().flatten().map(|entry| format!("{}\n", entry.id)).collect();
+        let check = self.git().args(["cat-file", "--buffer", "--batch-check=%(objectsize)"]);
+        let sizes = if ids.is_empty() { String::new() } else { check.input(ids).line().await? };
+        // A missing object has no size, and reading it gives the error.
+        let mut fits = sizes.lines().map(|size| !size.parse().is_ok_and(|size: usize| size > max_bytes));
+        self.read_entries(
+            found.into_iter().map(|entry| entry.filter(|_| fits.next() == Some(true))).collect(),
+        )
+        .await
+    }
+
+    async fn read_entries(&self, found: Vec<Option<&Entry>>) -> Result<Vec<Option<Vec<u8>>>, Failure> {
         let ids: Vec<_> = found.iter().flatten().map(|entry| entry.id.as_str()).collect();
         let mut blobs = self.blobs(&ids).await?.into_iter();
         Ok(found.iter().map(|entry| entry.and_then(|_| blobs.next())).collect())
@@ -219,6 +240,19 @@ impl Repo {
         self.diff(from, to, &["--patch", "--binary", "--full-index"]).await
     }
 
+    /// [`Repo::patch`] with every file in git's binary form, which is ASCII whatever the file's encoding.
+    pub async fn ascii_patch(&self, from: &str, to: &str) -> Result<Vec<u8>, Failure> {
+        let scratch = self.scratch()?;
+        let attributes = scratch.path().join("attributes");
+        std::fs::write(&attributes, "* -diff\n")
+            .map_err(|error| Failure::io("write a scratch file", error))?;
+        let git = self.git().config(&format!("core.attributesFile={}", attributes.display()));
+        let git = git.config("core.quotePath=true");
+        let diff =
+            ["diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv", "--binary", "--full-index"];
+        git.args(diff).args([object_id(from)?, object_id(to)?]).bytes().await
+    }
+
     pub async fn diffstat(&self, from: &str, to: &str) -> Result<Vec<FileStat>, Failure> {
         let output = self.diff(from, to, &["-z", "--numstat"]).await?;
         let stat = |field| {
@@ -251,6 +285,11 @@ impl Entry {
     /// Looks a path up in what [`Repo::entries`] gave.
     pub fn find<'a>(entries: &'a [Entry], path: &[u8]) -> Option<&'a Entry> {
         entries.binary_search_by(|entry| entry.path.as_bytes().cmp(path)).ok().map(|index| &entries[index])
+    }
+
+    /// A file or a link.
+    pub fn find_blob<'a>(entries: &'a [Entry], path: &[u8]) -> Option<&'a Entry> {
+        Self::find(entries, path).filter(|entry| entry.mode != Mode::Submodule)
     }
 
     /// Whether anything in the listing lies under `folder`.

@@ -86,6 +86,13 @@ impl Repo {
             Failure::input("bad_bundle", format!("could not read the commits in {}: {why}", path.display()))
                 .hint("give --repo the repository that the run was made on, with its base commit fetched")
         };
+        if path.metadata().is_ok_and(|about| about.len() > runner_record::folder::MAX_FILE_BYTES) {
+            return Err(Failure::input(
+                "bad_bundle",
+                format!("{} passes the limit of 256 MiB", path.display()),
+            )
+            .hint("check that it is the run folder you meant"));
+        }
         let target = format!("refs/fetched/{:x}", fastrand::u64(..));
         let fetch = self.git().env("GIT_ALLOW_PROTOCOL", "file").config("fetch.fsckObjects=true");
         let fetch = fetch.args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--"]);

@@ -64,7 +64,7 @@ impl Repo {
         };
         let status = local.status(env, &Config::read(local.git(env)).await?, "all").await?;
         let entries = self.entries(&head.tree).await?;
-        let (mut changes, mut room) = (ChangeSet::default(), MAX_UNCOMMITTED.bytes());
+        let (mut found, mut room) = (Vec::new(), MAX_UNCOMMITTED.bytes());
         for path in fields(&status).filter_map(|field| RepoPath::new(field.get(3..)?).ok()) {
             if Entry::find(&entries, path.as_bytes()).is_some_and(|entry| entry.mode == Mode::Submodule) {
                 continue;
@@ -78,6 +78,10 @@ impl Repo {
                 Failure::input("too_large", format!("the uncommitted files hold more than {MAX_UNCOMMITTED}"))
                     .hint("list build products and data in .gitignore")
             })?;
+            found.push((path, file, about));
+        }
+        let mut changes = ChangeSet::default();
+        for (path, file, about) in found {
             let change = read(&file, about)
                 .map_err(|error| Failure::io(format_args!("read {}", file.display()), error))?;
             changes.0.insert(path, change);

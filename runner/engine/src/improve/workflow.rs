@@ -79,9 +79,14 @@ fn unpack(archive: &[u8], into: &Path) -> Result<usize, Failure> {
     };
     let names: Vec<_> =
         archive.file_names().flatten().filter(|name| wanted(name)).map(String::from).collect();
+    let sizes = names.iter().map(|name| archive.by_name(name).map_or(0, |member| member.size()));
+    if sizes.fold(0, u64::saturating_add) > room {
+        return Err(bad());
+    }
     for name in names {
         let (path, mut bytes) = (into.join(&name), Vec::new());
         let member = archive.by_name(&name).map_err(|_| bad())?;
+        // The sizes that an archive states may be false.
         member.take(room + 1).read_to_end(&mut bytes).map_err(|_| bad())?;
         room = room.checked_sub(bytes.len() as u64).ok_or_else(bad)?;
         make_folder(path.parent().unwrap_or(into))?;

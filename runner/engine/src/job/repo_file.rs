@@ -5,7 +5,7 @@ use runner_record::Failure;
 use runner_record::log::Log;
 use serde::Deserialize;
 
-use crate::git::Repo;
+use crate::git::{Entry, Repo};
 use crate::settings::RoundLimits;
 use runner_analysis::project::CommandOverrides;
 
@@ -24,13 +24,13 @@ pub struct RepoFile {
 impl RepoFile {
     /// From the base, so that no change can alter the checks that judge it.
     pub async fn read(repo: &Repo, base_tree: &str, log: &Log) -> Result<Self, Failure> {
-        let Some(bytes) = repo.read(base_tree, NAME).await? else { return Ok(Self::default()) };
-        if bytes.len() > MAX_BYTES {
-            return Err(Failure::input(
-                "bad_config",
-                format!("the repository's {NAME} is larger than 1 MiB"),
-            ));
+        if Entry::find_blob(&repo.entries(base_tree).await?, NAME.as_bytes()).is_none() {
+            return Ok(Self::default());
         }
+        let bytes =
+            repo.read_within(base_tree, &[NAME], MAX_BYTES).await?.pop().flatten().ok_or_else(|| {
+                Failure::input("bad_config", format!("the repository's {NAME} is larger than 1 MiB"))
+            })?;
         let text = input::decode(&bytes).map_err(|error| error.at(NAME))?;
         // The operator may be unable to edit the file, so a key that it has no right to is no error.
         for key in

@@ -118,7 +118,8 @@ impl<'a> Operator<'a> {
 }
 
 fn read(path: Option<impl AsRef<Path>>) -> Option<String> {
-    runner_policy::input::read_text(path?.as_ref(), MAX_SETTINGS_BYTES).ok()
+    let bytes = runner_policy::input::read_bytes(path?.as_ref(), MAX_SETTINGS_BYTES).ok()?;
+    Some(runner_policy::input::decode_lossy(&bytes))
 }
 
 fn read_toml(path: Option<impl AsRef<Path>>) -> Option<toml::Table> {

@@ -300,8 +300,7 @@ impl Pipeline {
     }
 
     async fn diff(&self) -> Result<Untrusted, Failure> {
-        let patch = self.checks.repo.patch(&self.history.base().tree, &self.history.head().tree).await?;
-        Ok(Untrusted::from_bytes(&patch))
+        self.checks.repo.readable_patch(&self.history.base().tree, &self.history.head().tree).await
     }
 
     fn enter(&mut self, phase: Phase) {

@@ -15,12 +15,9 @@ pub async fn plan(repo: &Repo, tree: &str, settings: &WorkspaceSettings) -> Resu
     let mut wanted = project::wanted(&paths);
     wanted
         .retain(|path| Entry::find(&entries, path.as_bytes()).is_some_and(|entry| entry.mode != Mode::Link));
-    let contents = repo.read_many(tree, &wanted).await?;
-    let contents = wanted.into_iter().zip(contents).filter_map(|(path, bytes)| {
-        let bytes = bytes.filter(|bytes| bytes.len() <= MAX_FILE_BYTES)?;
-        let text = runner_policy::input::decode(&bytes);
-        Some((path, text.unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned())))
-    });
+    let contents = repo.read_within(tree, &wanted, MAX_FILE_BYTES).await?;
+    let contents = (wanted.into_iter().zip(contents))
+        .filter_map(|(path, bytes)| Some((path, runner_policy::input::decode_lossy(&bytes?))));
     let files = Files { contents: contents.collect(), paths };
     let detected = project::detect(&files, repo.subfolder());
     Ok(detected

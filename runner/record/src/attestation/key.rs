@@ -1,7 +1,7 @@
 //! Ed25519 keys, in the PEM files that openssl reads and writes.
 
 use std::fs::OpenOptions;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use ring::rand::{SecureRandom, SystemRandom};
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+use runner_policy::input;
 
 use crate::{Failure, sha256};
 
@@ -111,10 +112,9 @@ impl PublicKey {
 }
 
 fn read(path: &Path) -> Result<String, Failure> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-    read.map_err(|error| bad_key(path, &format!("nothing that can be read ({error})")))?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    let bytes = input::read_bytes(path, MAX_FILE_BYTES)
+        .map_err(|error| bad_key(path, &format!("nothing that can be read ({error})")))?;
+    Ok(input::decode_lossy(&bytes))
 }
 
 fn bad_key(path: &Path, holds: &str) -> Failure {

@@ -59,8 +59,11 @@ fn a_reader_waits_for_the_rest_of_a_line() {
 #[test]
 fn an_endless_line_is_refused_at_the_limit() {
     let dir = tempfile::tempdir().unwrap();
-    std::fs::File::create(dir.path().join(EVENTS)).unwrap().set_len(100 * MAX_LINE_BYTES as u64).unwrap();
+    let file = std::fs::File::create(dir.path().join(EVENTS)).unwrap();
+    file.set_len(16 * MAX_LINE_BYTES as u64).unwrap();
     assert!(log::read(dir.path()).unwrap().damage.unwrap().contains("limit of 64 MiB"));
+    file.set_len(100 * MAX_LINE_BYTES as u64).unwrap();
+    assert_eq!(log::read(dir.path()).err().unwrap().code, "too_large");
 }
 
 #[test]

@@ -205,6 +205,13 @@ impl GitHub {
         let request = self.octocrab.build_request(request, body).map_err(|error| unreachable(&error))?;
         let response = self.octocrab.execute(request).await.map_err(|error| unreachable(&error))?;
         let (head, body) = response.into_parts();
+        let stated =
+            head.headers.get(header::CONTENT_LENGTH).and_then(|size| size.to_str().ok()?.parse().ok());
+        if stated.is_some_and(|size: u64| size > MAX_REPLY_BYTES as u64) {
+            let message =
+                format!("a reply from {} passes the limit of 32 MiB", self.endpoint.api.authority());
+            return Err(Failure::service("github_unreachable", message).hint("check GITHUB_API_URL"));
+        }
         let body =
             Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(|error| unreachable(&*error))?;
         let body = String::from_utf8_lossy(&body.to_bytes()).into_owned();

@@ -81,11 +81,15 @@ impl GitHub {
         let broken = |error: reqwest::Error| failed(&error.without_url().to_string());
         let mut download =
             request.send().await.and_then(reqwest::Response::error_for_status).map_err(broken)?;
+        let too_large = || failed("it passes the limit of 512 MiB");
+        if download.content_length().is_some_and(|size| size > MAX_ARTIFACT_BYTES as u64) {
+            return Err(too_large());
+        }
         let mut archive = Vec::new();
         while let Some(chunk) = download.chunk().await.map_err(broken)? {
             archive.extend_from_slice(&chunk);
             if archive.len() > MAX_ARTIFACT_BYTES {
-                return Err(failed("it passes the limit of 512 MiB"));
+                return Err(too_large());
             }
         }
         Ok(archive)

@@ -66,11 +66,11 @@ fn is_preamble(byte: &u8) -> bool {
 }
 
 fn capped(response: reqwest::Response) -> impl Stream<Item = Result<Bytes, Fault>> {
-    let mut total = 0;
+    let (stated, mut total) = (response.content_length().unwrap_or(0), 0);
     response.bytes_stream().map(move |chunk| {
         let chunk = chunk.map_err(broken)?;
         total += chunk.len();
-        if total > MAX_BYTES {
+        if stated.max(total as u64) > MAX_BYTES as u64 {
             return Err(Fault::new(Kind::Unreadable, format!("the answer is over {} MiB", MAX_BYTES >> 20)));
         }
         Ok(chunk)

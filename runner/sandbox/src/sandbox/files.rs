@@ -4,15 +4,13 @@
 
 use std::time::Duration;
 
-use memchr::memmem::{Finder, find_iter};
 use runner_guest::protocol::{Bytes, FileProblem, MAX_FILE, Reply, Request};
 use runner_record::{Failure, Untrusted};
 
 use super::Sandbox;
-use crate::{Command, channel};
+use crate::{Command, TextFile, channel};
 
 const MAX_EDIT: u64 = 32 << 20;
-const MAX_PLACES: usize = 100;
 const SEARCH_TIME: Duration = Duration::from_secs(60);
 const SEARCH_OUTPUT: usize = 256 << 10;
 
@@ -38,6 +36,8 @@ pub enum FileError {
     NotFound,
     #[error("the file has {size} bytes, more than the {max} that can be read")]
     TooLarge { size: u64, max: u64 },
+    #[error("it is a binary file of {size} bytes")]
+    Binary { size: usize },
     #[error("{0}")]
     Other(String),
 }
@@ -79,6 +79,27 @@ impl Sandbox {
         }
     }
 
+    pub async fn read_text(&mut self, path: &str, max: u64) -> Result<Result<TextFile, FileError>, Failure> {
+        let parse = |bytes: Vec<u8>| TextFile::parse(&bytes).ok_or(FileError::Binary { size: bytes.len() });
+        Ok(self.read_file(path, max).await?.and_then(parse))
+    }
+
+    /// An existing file keeps its encoding and its line ends. Gives the bytes that were stored.
+    pub async fn write_text(
+        &mut self,
+        path: &str,
+        content: &str,
+    ) -> Result<Result<Vec<u8>, FileError>, Failure> {
+        let bytes = match self.read_text(path, MAX_EDIT).await? {
+            Err(FileError::NotFound) => Ok(content.into()),
+            found => found.and_then(|file| file.rewrite(content).map_err(FileError::Other)),
+        };
+        match bytes {
+            Ok(bytes) => Ok(self.write_file(path, &bytes).await?.map(|()| bytes)),
+            Err(error) => Ok(Err(error)),
+        }
+    }
+
     /// Replaces the one place where `old` stands, and keeps every other byte.
     pub async fn edit_file(
         &mut self,
@@ -86,11 +107,8 @@ impl Sandbox {
         old: &str,
         new: &str,
     ) -> Result<Result<(), FileError>, Failure> {
-        match self
-            .read_file(path, MAX_EDIT)
-            .await?
-            .and_then(|bytes| edit(&bytes, old, new).map_err(FileError::Other))
-        {
+        let file = self.read_text(path, MAX_EDIT).await?;
+        match file.and_then(|file| file.replace(old, new).map_err(FileError::Other)) {
             Ok(edited) => self.write_file(path, &edited).await,
             Err(error) => Ok(Err(error)),
         }
@@ -116,72 +134,5 @@ impl Sandbox {
                 finished.output.one_line(200).for_terminal()
             ))),
         })
-    }
-}
-
-/// Models write `\n` whatever the file has, so in a file with CRLF both texts are taken to mean that.
-fn edit(bytes: &[u8], old: &str, new: &str) -> Result<Vec<u8>, String> {
-    if old.is_empty() {
-        return Err("`old` is empty; give the text to replace".to_owned());
-    }
-    let crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
-    let newlines = |bytes| find_iter(bytes, "\n").count();
-    let is_all_crlf = newlines(bytes) > 0 && newlines(bytes) == find_iter(bytes, "\r\n").count();
-    let as_given = !is_all_crlf && !places(bytes, old).is_empty();
-    let (old, new) = if as_given { (old.to_owned(), new.to_owned()) } else { (crlf(old), crlf(new)) };
-    let line = |&place: &usize| (1 + newlines(&bytes[..place])).to_string();
-    match places(bytes, &old)[..] {
-        [place] => Ok([&bytes[..place], new.as_bytes(), &bytes[place + old.len()..]].concat()),
-        [] => Err(match line_apart_from_spaces(bytes, &old) {
-            Some(line) => format!(
-                "`old` is not in the file, but matches at line {line} apart from white space; copy it from there"
-            ),
-            None => "`old` is not in the file; read the file again and copy the text exactly".to_owned(),
-        }),
-        ref many => Err(format!(
-            "`old` is in the file {}{} times (first on lines {}); add the lines around it, so that it is unique",
-            if many.len() == MAX_PLACES { "at least " } else { "" },
-            many.len(),
-            many.iter().take(5).map(line).collect::<Vec<_>>().join(", ")
-        )),
-    }
-}
-
-fn line_apart_from_spaces(bytes: &[u8], old: &str) -> Option<usize> {
-    let squeeze = |text: &str| text.split_whitespace().collect::<String>();
-    let lines: Vec<String> = String::from_utf8_lossy(bytes).lines().map(squeeze).collect();
-    let mut offset = lines.concat().find(&squeeze(old))?;
-    let holds_it = |line: &String| offset.checked_sub(line.len()).map(|rest| offset = rest).is_none();
-    lines.iter().position(holds_it).map(|index| index + 1)
-}
-
-/// Overlapping places count too, up to a bound that keeps a repetitive file from costing a search for each byte.
-fn places(bytes: &[u8], text: &str) -> Vec<usize> {
-    let finder = Finder::new(text);
-    let after = |&place: &usize| Some(place + 1 + finder.find(bytes.get(place + 1..)?)?);
-    std::iter::successors(finder.find(bytes), after).take(MAX_PLACES).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_edit_keeps_the_file_s_line_endings() {
-        assert_eq!(edit(b"a\r\nb\r\nc", "a\nb", "x\ny").unwrap(), b"x\r\ny\r\nc");
-        assert_eq!(edit(b"a\r\nb\r\n", "b", "b\nc").unwrap(), b"a\r\nb\r\nc\r\n");
-        assert_eq!(edit(b"a\r\nb\nc\n", "b\nc", "d\ne").unwrap(), b"a\r\nd\ne\n");
-    }
-
-    #[test]
-    fn an_edit_needs_exactly_one_match() {
-        assert!(edit(b"a\nb\na\n", "a", "c").unwrap_err().contains("2 times (first on lines 1, 3)"));
-        assert!(edit(b"aaa", "aa", "c").unwrap_err().contains("2 times"));
-        assert!(
-            edit(&vec![b'a'; 8 << 20], &"a".repeat(100_000), "c").unwrap_err().contains("at least 100 times")
-        );
-        assert!(edit(b"a", "b", "c").unwrap_err().contains("not in the file"));
-        assert!(edit(b"x\n\n\tif a:\n\t\tb\n", "if a:\n    b", "c").unwrap_err().contains("at line 3 apart"));
-        assert!(edit(b"a", "", "c").unwrap_err().contains("empty"));
     }
 }

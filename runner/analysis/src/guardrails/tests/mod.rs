@@ -1,5 +1,6 @@
 //! Each guardrail, through `check`.
 
+mod damage;
 mod old_tests;
 
 use runner_record::event::Severity;
@@ -51,6 +52,21 @@ fn a_protected_path_may_only_be_put_back() {
     assert_eq!(inspect(&[edit("docs/CODEOWNERS", Some("a"), None)], Author::First).len(), 1);
     let restored = FileEdit { old: Some(b"b".to_vec()), ..edit(".runner.toml", Some("a"), Some("a")) };
     assert_eq!(inspect(&[restored], Author::FixRound), []);
+}
+
+#[test]
+fn what_a_protected_link_leads_to_is_protected() {
+    let links = [
+        ("CLAUDE.md", "docs/current"),
+        ("docs/current", "./guide.md"),
+        (".github/workflows", "../ci/"),
+        ("AGENTS.md", "../README.md"),
+        ("src/loop", "."),
+    ];
+    let links = Links::new(links.map(|(path, target)| (path.to_owned(), target.to_owned())));
+    let is_protected = |path| protected_by_link(path, &links, &Policy::default()).is_some();
+    assert!(is_protected("docs/guide.md") && is_protected("ci/test.yml"));
+    assert!(!is_protected("circle.py") && !is_protected("README.md") && !is_protected("src/a.py"));
 }
 
 #[test]

@@ -5,13 +5,16 @@ use runner_policy::Policy;
 use runner_record::Failure;
 use runner_record::event::{Claim, Finding, Gate, Job, Revision};
 use runner_record::run::words::short;
-use runner_sandbox::RepoPath;
+use runner_sandbox::{Change, ChangeSet, RepoPath};
 
 use super::Judged;
 use super::proof::is_listed;
 use crate::git::{Entry, Mode, Repo};
 use crate::pipeline::history::History;
-use runner_analysis::guardrails::{self, Author, FileEdit, Inspection};
+use runner_analysis::guardrails::{self, Author, FileEdit, Inspection, Links};
+
+/// The kernel follows no longer link.
+const MAX_LINK_BYTES: usize = 4096;
 
 pub async fn guard(
     repo: &Repo,
@@ -37,6 +40,11 @@ pub async fn guard(
             }
         }
     }
+    findings.extend(damage(repo, origin, head).await?);
+    let links = links(repo, origin).await?;
+    findings.extend(
+        changed.iter().filter_map(|path| guardrails::protected_by_link(&path.lossy(), &links, policy)),
+    );
     findings.extend(left_in_history(repo, history, policy).await?);
     let was_there = changed.iter().zip(&originals).filter(|(_, original)| original.is_some());
     findings.extend(was_there.filter_map(|(path, _)| source_among_tests(&path.lossy(), claim?)));
@@ -60,6 +68,36 @@ async fn read_edits(
     let versions = originals.iter().cloned().zip(olds).zip(repo.read_many(new, paths).await?);
     let edit = |(path, ((original, old), new))| FileEdit { path, original, old, new };
     Ok(paths.iter().map(|path| String::from_utf8_lossy(path).into_owned()).zip(versions).map(edit).collect())
+}
+
+/// The originals are taken as git would store them now, since a `text` attribute makes it flip line ends itself.
+async fn damage(repo: &Repo, origin: &str, head: &str) -> Result<Vec<Finding>, Failure> {
+    let (mut originals, changes) = (repo.changes(head, origin).await?, repo.changes(origin, head).await?);
+    let found = |originals: &ChangeSet| -> Vec<Finding> {
+        let of_file = |(path, original): (&RepoPath, &Change)| match (original, changes.0.get(path)) {
+            (Change::File { bytes: original, .. }, Some(Change::File { bytes: new, .. })) => {
+                guardrails::damage(&path.lossy(), original, new)
+            }
+            _ => Vec::new(),
+        };
+        originals.0.iter().flat_map(of_file).collect()
+    };
+    let mut findings = found(&originals);
+    if !findings.is_empty() {
+        repo.rules(origin).await?.store(origin, &mut originals).await?;
+        let remaining = found(&originals);
+        findings.retain(|finding| remaining.contains(finding));
+    }
+    Ok(findings)
+}
+
+async fn links(repo: &Repo, tree: &str) -> Result<Links, Failure> {
+    let entries = repo.entries(tree).await?;
+    let paths: Vec<_> =
+        entries.iter().filter(|it| it.mode == Mode::Link).map(|it| it.path.as_bytes()).collect();
+    let targets = repo.read_within(tree, &paths, MAX_LINK_BYTES).await?;
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ok(Links::new(paths.iter().zip(targets).filter_map(|(path, target)| Some((text(path), text(&target?))))))
 }
 
 /// Each earlier commit is read as an edit to the head, so that only what the head lacks is found.

@@ -13,6 +13,8 @@ use crate::pattern::ascii_regex;
 const MAX_DOCUMENTS: usize = 24;
 /// Of each document: what is searched for a ban, and what a model is shown.
 const MAX_READ_BYTES: usize = 512 << 10;
+/// A larger file is no document for people, so not even its start is read.
+const MAX_FILE_BYTES: usize = 16 << 20;
 const MAX_SHOWN_BYTES: usize = 8000;
 const MAX_GUIDANCE_BYTES: usize = 20_000;
 
@@ -166,10 +168,12 @@ async fn documents(repo: &Repo, tree: &str, prefix: &str) -> Result<Vec<Document
     let mut wanted: Vec<_> = files.filter_map(|path| Some((Kind::of(&path)?, path))).collect();
     wanted.sort();
     let mut documents: Vec<Document> = Vec::new();
-    for (kind, path) in wanted.into_iter().take(MAX_DOCUMENTS) {
-        let Some(bytes) = repo.read(tree, &path).await? else { continue };
-        let bytes = &bytes[..bytes.len().min(MAX_READ_BYTES)];
-        let mut text = String::from_utf8_lossy(bytes).trim_start_matches('\u{FEFF}').to_owned();
+    wanted.truncate(MAX_DOCUMENTS);
+    let paths: Vec<_> = wanted.iter().map(|(_, path)| path).collect();
+    let contents = repo.read_within(tree, &paths, MAX_FILE_BYTES).await?;
+    for ((kind, path), bytes) in wanted.into_iter().zip(contents) {
+        let Some(bytes) = bytes else { continue };
+        let mut text = runner_policy::input::decode_lossy(&bytes[..bytes.len().min(MAX_READ_BYTES)]);
         if kind == Kind::General {
             let on_topic = ascii_regex!(r"(?i)contribut|polic|\b(ai|llms?)\b");
             let sections =
