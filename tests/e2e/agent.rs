@@ -140,6 +140,18 @@ fn costly_malformed_replies_spend_the_dollar_budget() {
 }
 
 #[test]
+fn an_unknown_price_is_taken_for_the_dearest_except_on_the_loopback() {
+    let costly = |request: &Request| shell(&format!("echo {}", request.step())).tokens(1_000_000, 0);
+    let mut world = planted();
+    world.configure("budget.tokens = 2_000_000");
+    let _model = world.model(costly);
+    world.fix(&[]).ends("needs_human", "budget_tokens").says("tokens stands in");
+    let _model = world.distant_model(costly);
+    let result = world.fix(&[]).ends("needs_human", "budget_dollars").says("the dearest model").json();
+    assert_eq!((&result["model_calls"], &result["dollars"]), (&json!(1), &json!(null)));
+}
+
+#[test]
 fn the_time_budget_ends_a_running_command() {
     let mut world = planted();
     world.configure("[budget]\nminutes = 0.4");

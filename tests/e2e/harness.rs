@@ -74,6 +74,14 @@ impl World {
         model
     }
 
+    /// The same, under a name that is not the loopback's. The fake is also the proxy, so nothing looks that name up.
+    pub fn distant_model(&mut self, script: impl Respond) -> FakeModel {
+        let model = self.model(script);
+        self.set("http_proxy", self.env["OPENAI_BASE_URL"].trim_end_matches("/v1").to_owned());
+        self.set("OPENAI_BASE_URL", "http://models.invalid/v1");
+        model
+    }
+
     /// Commands run in the world's root, so the same relative path works in their arguments.
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
         self.dir.path().join(relative)

@@ -122,12 +122,14 @@ impl<'a> Dialogue<'a> {
             error => return Ok(error),
         };
         self.steps += 1;
+        let cost = agent.charge(&*self.model, &reply);
         agent.log.append(Event::ModelReplied(ModelReply {
             text: reply.text.clone(),
             calls: reply.calls.clone(),
             stop: reply.stop.clone(),
             usage: reply.usage,
-            dollars: agent.charge(&*self.model, reply.usage),
+            dollars: cost.dollars,
+            assumed_dollars: cost.assumed_dollars,
             duration_ms: started.elapsed().as_millis() as u64,
         }));
         self.fitted_size = self.conversation.size();

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use runner_record::event::{Budget, Usage};
 
 use super::Stop;
+use super::cost::Cost;
 
 pub(super) struct Ledger {
     budget: Budget,
@@ -13,19 +14,29 @@ pub(super) struct Ledger {
     steps: u32,
     dollars: f64,
     unpriced_tokens: u64,
+    assumed_a_price: bool,
 }
 
 impl Ledger {
     pub fn new(budget: Budget) -> Self {
         let started = Instant::now();
-        Self { budget, started, uncounted: Duration::ZERO, steps: 0, dollars: 0.0, unpriced_tokens: 0 }
+        Self {
+            budget,
+            started,
+            uncounted: Duration::ZERO,
+            steps: 0,
+            dollars: 0.0,
+            unpriced_tokens: 0,
+            assumed_a_price: false,
+        }
     }
 
-    pub fn charge(&mut self, usage: Usage, dollars: Option<f64>) {
+    pub fn charge(&mut self, usage: Usage, cost: Cost) {
         self.steps = self.steps.saturating_add(1);
-        match dollars {
-            Some(dollars) => self.dollars += dollars,
-            None => self.unpriced_tokens = self.unpriced_tokens.saturating_add(usage.total()),
+        self.dollars += cost.budgeted();
+        if cost.dollars.is_none() {
+            self.unpriced_tokens = self.unpriced_tokens.saturating_add(usage.total());
+            self.assumed_a_price |= cost.assumed_dollars > 0.0;
         }
     }
 
@@ -61,7 +72,9 @@ impl Ledger {
         if self.steps >= steps {
             Err(spent("budget_steps", format!("{steps} model calls"), "steps"))
         } else if self.dollars >= dollars || dollars.is_nan() {
-            Err(spent("budget_dollars", format!("${dollars:.2}"), "dollars"))
+            let assumption = ", counted at the dearest price for want of the model's own under [prices],";
+            let amount = format!("${dollars:.2}{}", if self.assumed_a_price { assumption } else { "" });
+            Err(spent("budget_dollars", amount, "dollars"))
         } else if self.unpriced_tokens >= tokens {
             Err(spent("budget_tokens", format!("{tokens} tokens"), "tokens"))
         } else if self.time_left().is_zero() {

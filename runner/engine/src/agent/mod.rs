@@ -1,6 +1,7 @@
 //! The one loop that serves every phase: a model, its tools, and the run's budget.
 
 mod coerce;
+mod cost;
 mod dialogue;
 mod journal;
 mod ledger;
@@ -19,14 +20,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use runner_record::event::{Budget, Event, Role, Usage, word};
+use runner_record::event::{Budget, Event, Role, word};
 use runner_record::log::Log;
 use runner_record::{Failure, Untrusted};
-use runner_remote::model::{Conversation, Model, Prices, Tool};
+use runner_remote::model::{Conversation, Model, Prices, Reply, Tool};
 use runner_sandbox::Sandbox;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use cost::Cost;
 use dialogue::Dialogue;
 use ledger::Ledger;
 use perform::Performer;
@@ -189,17 +191,9 @@ impl Agent {
     }
 
     fn open(&self, model: &dyn Model, task: &Task, prompt: String, tools: &[Tool]) -> Conversation {
-        let name = model.name();
-        if self.dollars(model, Usage::default()).is_none() && self.unpriced.lock().insert(name.to_owned()) {
-            self.log.notice(format!(
-                "the price of {name} is unknown, so a budget of {} tokens stands in for the one in dollars; \
-                 [prices] in the configuration can give it",
-                self.settings.budget.tokens
-            ));
-        }
         self.log.append(Event::ConversationStarted {
             role: task.role,
-            model: name.to_owned(),
+            model: model.name().to_owned(),
             system: task.system.clone(),
             prompt: Untrusted::new(&prompt),
         });
@@ -207,20 +201,16 @@ impl Agent {
         Conversation::new(task.role, task.system.clone(), tools.to_vec(), prompt, max_output_tokens)
     }
 
-    fn charge(&self, model: &dyn Model, usage: Usage) -> Option<f64> {
-        let dollars = self.dollars(model, usage);
-        self.ledger().charge(usage, dollars);
-        if let (Some(shared), Some(dollars)) = (&self.settings.shared_budget, dollars) {
-            shared.pay(dollars);
+    fn charge(&self, model: &dyn Model, reply: &Reply) -> Cost {
+        let cost = Cost::of(reply, model, &self.settings.prices);
+        if cost.dollars.is_none() && self.unpriced.lock().insert(model.name().to_owned()) {
+            self.log.notice(cost::unknown_price_notice(model, self.settings.budget.tokens));
         }
-        dollars
-    }
-
-    fn dollars(&self, model: &dyn Model, usage: Usage) -> Option<f64> {
-        if model.is_replay() {
-            return Some(0.0);
+        self.ledger().charge(reply.usage, cost);
+        if let Some(shared) = &self.settings.shared_budget {
+            shared.pay(cost.budgeted());
         }
-        self.settings.prices.of(model.name()).map(|price| price.dollars(usage))
+        cost
     }
 }
 

@@ -44,10 +44,10 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// Refuses a cap in dollars that could never be reached.
+    /// Refuses a cap in dollars that might never be reached, since a local model with no price is charged none.
     pub fn new(caps: Caps, settings: &Settings, interruption: &CancellationToken) -> Result<Self, Failure> {
         let mut models = settings.models.values().chain(&settings.fallback_model);
-        let unpriced = models.find(|model| !model.is_replay() && settings.prices.of(model.name()).is_none());
+        let unpriced = models.find(|model| model.is_local() && settings.prices.of(model.name()).is_none());
         if let (Some(model), Some(_), None) = (unpriced, caps.dollars, caps.calls) {
             let message = format!("the price of {} is unknown, so --max-dollars cannot hold", model.name());
             return Err(Failure::input("unknown_price", message)
@@ -59,7 +59,7 @@ impl Meter {
             stop: interruption.child_token(),
             interruption: interruption.clone(),
         };
-        meter.charge(0, None);
+        meter.charge(0, 0.0);
         Ok(meter)
     }
 
@@ -105,15 +105,15 @@ impl Meter {
         for run in dirs.into_iter().filter_map(|dir| Run::open(&dir).ok()) {
             if self.spent().runs.insert(run.start().run_id.clone()) {
                 let spending = run.spending();
-                self.charge(spending.model_calls, spending.dollars);
+                self.charge(spending.model_calls, spending.budgeted_dollars);
             }
         }
     }
 
-    fn charge(&self, calls: u32, dollars: Option<f64>) {
+    fn charge(&self, calls: u32, dollars: f64) {
         let mut spent = self.spent();
         spent.calls = spent.calls.saturating_add(calls);
-        spent.dollars += dollars.unwrap_or(0.0);
+        spent.dollars += dollars;
         self.stop_if_reached(&spent);
     }
 
@@ -138,7 +138,7 @@ impl SharedBudget for Meter {
     }
 
     fn pay(&self, dollars: f64) {
-        self.charge(0, Some(dollars));
+        self.charge(0, dollars);
     }
 }
 

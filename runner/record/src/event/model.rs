@@ -24,7 +24,14 @@ pub struct ModelReply {
     pub usage: Usage,
     /// Unknown when the model has no known price.
     pub dollars: Option<f64>,
+    /// What the budget was charged besides: the dearest price for an unknown one, and attempts that broke.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub assumed_dollars: f64,
     pub duration_ms: u64,
+}
+
+fn is_zero(dollars: &f64) -> bool {
+    *dollars == 0.0
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -109,7 +109,10 @@ pub(super) fn tokens(run: &Run) -> Checked {
         total += reply.usage;
         let cached = reply.usage.cache_read.saturating_add(reply.usage.cache_write);
         ensure(cached <= reply.usage.input, "a call has more cached tokens than input tokens")?;
-        ensure(reply.dollars.is_none_or(|dollars| dollars >= 0.0), "a call has a price below zero")
+        ensure(
+            reply.dollars.unwrap_or(0.0).min(reply.assumed_dollars) >= 0.0,
+            "a call has a price below zero",
+        )
     })?;
     let mut by_phase = Usage::default();
     run.spending_by_phase().into_values().for_each(|spending| by_phase += spending.usage);

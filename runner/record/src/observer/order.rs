@@ -138,9 +138,9 @@ pub(super) fn budgets(run: &Run) -> Checked {
                 ensure(busy_ms as f64 <= budget.minutes * 60_000.0, past("minutes"))?;
                 calls += 1;
                 busy_ms = busy_ms.saturating_add(reply.duration_ms);
-                match reply.dollars {
-                    Some(price) => dollars += price,
-                    None => unpriced_tokens = unpriced_tokens.saturating_add(reply.usage.total()),
+                dollars += reply.dollars.unwrap_or(0.0) + reply.assumed_dollars;
+                if reply.dollars.is_none() {
+                    unpriced_tokens = unpriced_tokens.saturating_add(reply.usage.total());
                 }
             }
             _ => {}

@@ -14,12 +14,21 @@ pub struct Spending {
     pub usage: Usage,
     /// Unknown when any call's price is.
     pub dollars: Option<f64>,
+    /// What counts against a budget: the known dollars and the assumed ones.
+    pub budgeted_dollars: f64,
     pub duration_ms: u64,
 }
 
 impl Default for Spending {
     fn default() -> Self {
-        Self { model_calls: 0, commands: 0, usage: Usage::default(), dollars: Some(0.0), duration_ms: 0 }
+        Self {
+            model_calls: 0,
+            commands: 0,
+            usage: Usage::default(),
+            dollars: Some(0.0),
+            budgeted_dollars: 0.0,
+            duration_ms: 0,
+        }
     }
 }
 
@@ -32,6 +41,7 @@ impl Spending {
                     self.model_calls += 1;
                     self.usage += reply.usage;
                     self.dollars = self.dollars.zip(reply.dollars).map(|(sum, more)| sum + more);
+                    self.budgeted_dollars += reply.dollars.unwrap_or(0.0) + reply.assumed_dollars;
                 }
                 Event::CommandStarted { .. } => self.commands += 1,
                 _ => {}

@@ -181,6 +181,7 @@ impl Sample {
             stop: text("tool_use"),
             usage: Usage { input: 4000, output: 150, cache_read: 3000, cache_write: 0 },
             dollars: Some(0.01),
+            assumed_dollars: 0.0,
             duration_ms: 900,
         }));
         run(self);

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::endpoint::Endpoint;
 use super::fault::{Fault, Kind};
 use super::wire::{Ask, Extra, Wire};
-use super::{Conversation, HISTORY_REFUSED, Model, ModelError, ModelSettings, Reply, body};
+use super::{Conversation, HISTORY_REFUSED, Model, ModelError, ModelSettings, Reply, bill, body};
 use crate::Secret;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -40,12 +40,20 @@ impl Model for Client {
         &self.name
     }
 
+    fn is_local(&self) -> bool {
+        self.endpoint.is_loopback()
+    }
+
     async fn reply(&self, conversation: &Conversation, log: &Log) -> Result<Reply, ModelError> {
         let mut waits = Waits { retries: 0, left: Duration::from_secs(self.settings.max_wait_seconds) };
+        let mut begun = 0;
         loop {
             let refused = self.refused().clone();
-            let mut fault = match self.attempt(conversation, &refused).await {
-                Ok(reply) => return Ok(self.with_usage(reply, conversation, log)),
+            let mut fault = match self.attempt(conversation, &refused, &mut begun).await {
+                Ok(reply) => {
+                    let reply = Reply { broken_attempts: begun.saturating_sub(1), ..reply };
+                    return Ok(self.with_usage(reply, conversation, log));
+                }
                 Err(fault) => fault,
             };
             fault.message = self.scrub(&fault.message);
@@ -78,7 +86,13 @@ impl Client {
         Self { name, endpoint, wire, settings, reached, refused, doubted_usage }
     }
 
-    async fn attempt(&self, conversation: &Conversation, refused: &BTreeSet<Extra>) -> Result<Reply, Fault> {
+    /// `begun` counts the attempts that the server took on.
+    async fn attempt(
+        &self,
+        conversation: &Conversation,
+        refused: &BTreeSet<Extra>,
+        begun: &mut u32,
+    ) -> Result<Reply, Fault> {
         let request = self.wire.request(&Ask {
             model: &self.endpoint.model,
             key: self.endpoint.key.as_ref().map(Secret::expose),
@@ -95,7 +109,11 @@ impl Client {
         }
         let response = post.body(request.body.to_string()).send().await.map_err(body::broken)?;
         self.reached.store(true, Relaxed);
-        let mut reply = self.wire.read(body::read(response, &*self.wire).await?, conversation)?;
+        *begun += u32::from(response.status().is_success());
+        let headers = response.headers().clone();
+        let body = body::read(response, &*self.wire).await?;
+        let billed_dollars = bill::dollars(&headers, &body);
+        let mut reply = Reply { billed_dollars, ..self.wire.read(body, conversation)? };
         // Only now, since a stream may have split the key between events.
         let calls =
             reply.calls.iter_mut().flat_map(|call| [&mut call.id, &mut call.name, &mut call.arguments]);

@@ -49,6 +49,10 @@ pub struct Reply {
     /// The vendor's own word for the ending.
     pub stop: Untrusted,
     pub usage: Usage,
+    /// What the server says that it charged.
+    pub billed_dollars: Option<f64>,
+    /// Earlier attempts that broke after the server had begun to answer, which it may bill too.
+    pub broken_attempts: u32,
     /// The turn in the vendor's format, reasoning and signatures included, to be sent back as it is.
     /// Null when there is nothing that the vendor would take back.
     pub echo: Value,

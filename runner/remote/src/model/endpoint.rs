@@ -60,6 +60,10 @@ impl Endpoint {
         url
     }
 
+    pub fn is_loopback(&self) -> bool {
+        transport::is_loopback(&self.base)
+    }
+
     /// The part of the URL that is safe to show.
     pub fn origin(&self) -> String {
         self.base.origin().ascii_serialization()

@@ -1,5 +1,6 @@
 //! Language models behind one interface.
 
+mod bill;
 mod body;
 mod client;
 mod conversation;
@@ -37,6 +38,11 @@ pub trait Model: Send + Sync {
 
     /// Whether the replies are recorded, so that they cost nothing and show nothing about a model.
     fn is_replay(&self) -> bool {
+        false
+    }
+
+    /// Whether its server is on this machine's loopback, where a model with no price costs nothing.
+    fn is_local(&self) -> bool {
         false
     }
 

@@ -52,6 +52,17 @@ impl Prices {
     pub fn of(&self, model: &str) -> Option<Price> {
         self.0.get(model).or_else(|| BUILT_IN.0.get(model)).copied()
     }
+
+    /// By the operator's price, else as the server billed it, else by the built-in table.
+    pub fn dollars(&self, model: &str, usage: Usage, billed: Option<f64>) -> Option<f64> {
+        let listed = |prices: &Self| prices.0.get(model).map(|price| price.dollars(usage));
+        listed(self).or(billed).or_else(|| listed(&BUILT_IN))
+    }
+
+    /// The most that any model in the built-in table would charge for this call.
+    pub fn dearest(usage: Usage) -> f64 {
+        BUILT_IN.0.values().map(|price| price.dollars(usage)).fold(0.0, f64::max)
+    }
 }
 
 impl Price {
@@ -112,6 +123,8 @@ mod tests {
         assert_eq!(Prices::default().of(name), Some(*listed));
         let free: Prices = toml::from_str(&format!("'{name}' = {{ input = 0, output = 0 }}")).unwrap();
         assert_eq!(free.of(name).unwrap().input, Rate(0.0));
+        assert_eq!(free.dollars(name, Usage::default(), Some(7.0)), Some(0.0));
+        assert_eq!(Prices::default().dollars(name, Usage::default(), Some(7.0)), Some(7.0));
     }
 
     #[test]

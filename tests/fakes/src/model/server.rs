@@ -68,8 +68,10 @@ impl State {
         }
         let (state, started) = (self.clone(), std::time::Instant::now());
         // A script may block, or panic on a failed assertion.
-        let outcome =
-            tokio::task::spawn_blocking(move || state.exchange(&uri.to_string(), &headers, body)).await;
+        let outcome = tokio::task::spawn_blocking(move || {
+            state.exchange(uri.path_and_query().map_or("", |path| path.as_str()), &headers, body)
+        })
+        .await;
         self.books().busy += started.elapsed();
         match outcome.unwrap_or_else(|panic| Err(panic.to_string())) {
             Ok((delay, response)) => {

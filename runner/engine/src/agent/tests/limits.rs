@@ -43,6 +43,32 @@ async fn an_unknown_price_is_null_and_said_once() {
 }
 
 #[tokio::test]
+async fn what_a_server_bills_is_the_cost() {
+    let billed = |request: &Request| {
+        let call = json!({ "function": { "name": "shell_run", "arguments": { "command": request.step().to_string() } } });
+        let choice = json!({ "delta": { "tool_calls": [call] }, "finish_reason": "tool_calls" });
+        let figures = json!({ "choices": [], "usage": { "prompt_tokens": 9, "cost": 2.0 } });
+        fake::raw(
+            200,
+            &format!("data: {}\n\ndata: {figures}\n\ndata: [DONE]\n\n", json!({ "choices": [choice] })),
+        )
+    };
+    let mut trial = Trial::new(billed);
+    assert_eq!(trial.stop().await, "budget_dollars");
+    assert_eq!((trial.logged("\"dollars\":2.0"), trial.logged("is unknown")), (3, 0));
+}
+
+#[tokio::test]
+async fn a_stream_that_broke_is_charged_to_the_budget() {
+    let script = vec![shell("a").broken(), shell("a").tokens(3_000_000, 0)];
+    let mut trial = Trial::with(Wire::Compatible, script, |settings| {
+        settings.prices = toml::from_str("'compatible/fake' = { input = 1, output = 1 }").unwrap();
+    });
+    assert_eq!(trial.stop().await, "budget_dollars");
+    assert_eq!(trial.logged("\"dollars\":3.0,\"assumed_dollars\":3.0"), 1);
+}
+
+#[tokio::test]
 async fn a_phase_has_its_own_cap_and_is_told_before_it() {
     let mut trial = Trial::new(|request: &Request| shell(&format!("print {}", request.step())));
     trial.max_steps = Some(8);

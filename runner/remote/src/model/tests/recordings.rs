@@ -44,6 +44,7 @@ async fn a_run_folder_replays_with_its_endings_and_at_no_cost() {
         stop: Untrusted::new("MAX_TOKENS"),
         usage: runner_record::event::Usage { input: 9, ..Default::default() },
         dollars: Some(1.0),
+        assumed_dollars: 0.0,
         duration_ms: 1,
     }));
     for path in [folder.path().to_owned(), folder.path().join("events.jsonl")] {

@@ -142,6 +142,7 @@ impl Draft {
             stop: Untrusted::new(stop),
             usage,
             echo,
+            ..Reply::default()
         }
     }
 }
