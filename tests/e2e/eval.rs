@@ -330,3 +330,37 @@ fn a_prepared_image_of_swe_benchs_shape_is_used_for_the_run_and_the_grade() {
     assert_eq!(ran.json()["attempts"][0]["outcome"], "verified");
     assert!(!model.requests().iter().any(|request| request.told().contains("LATER_COMMIT")));
 }
+
+#[test]
+fn the_total_budget_holds_for_an_unknown_price_when_the_eval_goes_on_too() {
+    let mut world = world_with(&["a", "b"]);
+    let model = world.distant_model(|request: &Request| by_id(request).tokens(1_000_000, 0));
+    for _ in 0..2 {
+        eval(&world, "out", &["--max-dollars", "4"]).exits(1).says("total budget is spent");
+        assert_eq!(model.requests().len(), 1);
+    }
+}
+
+#[test]
+fn a_prediction_applies_though_the_patch_is_not_utf8() {
+    let mut world = world_with(&[]);
+    world.write("repo/calc.sh", [b"# Gr\xF6\xDFe\n", sample::FILES[0].1.as_bytes()].concat());
+    world.commit("Add a comment in Latin-1", &[]);
+    write_cases(&world, "cases.jsonl", &[case(&world, "a", json!({}))]);
+    let _model = world.model(by_id);
+    assert_eq!(grades(eval(&world, "out", &[]).exits(0)), ["a resolved"]);
+    world.write("p.diff", predictions(&world, "out/predictions.jsonl")[0]["model_patch"].as_str().unwrap());
+    world.git(&["apply", "../p.diff"]);
+    let patched = std::fs::read(world.path("repo/calc.sh")).unwrap();
+    assert!(patched.starts_with(b"# Gr\xF6\xDFe\nadd() { echo $(($1 + $2))"));
+}
+
+#[test]
+fn a_case_that_its_own_checkout_holds_is_not_run() {
+    let mut world = world_with(&[]);
+    let own = case(&world, "a", json!({ "base_commit": "main" }));
+    world.commit("Keep the cases here", &[("evals/cases.jsonl", &own.to_string())]);
+    let model = world.model(by_id);
+    world.run(&["eval", "repo/evals/cases.jsonl", "--out", "out"]).says("could read what grades it");
+    assert!(model.requests().is_empty());
+}

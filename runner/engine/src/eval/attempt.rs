@@ -11,7 +11,7 @@ use runner_record::run::State;
 use runner_record::{Blame, Failure, Run, Untrusted, folder};
 use runner_remote::model::{Model, Replay};
 
-use super::folder::Folder;
+use super::folder::{ASCII_PATCH, Folder};
 use super::grade::Grader;
 use super::origin::Origins;
 use super::{Attempt, Case, Eval, Expect, Grade, Listed, run_dir, was_stopped};
@@ -82,6 +82,7 @@ impl Eval<'_> {
         folder: &Folder,
         attempt: &mut Attempt,
     ) -> Result<Option<(Grade, Untrusted)>, Failure> {
+        refuse_visible_answers(case, &attempt.instance_id, repo).await?;
         let settings = case.settings(self.settings);
         let dir = run_dir(folder.path(), &attempt.instance_id, attempt.attempt);
         let report = case.report();
@@ -107,6 +108,12 @@ impl Eval<'_> {
         };
         let patch = folder::read(&dir, folder::PATCH).unwrap_or_default();
         attempt.record(&run, &dir, &patch);
+        if attempt.lossy_prediction {
+            let base = repo.head().tree;
+            let ascii = repo.ascii_patch(&base, &repo.apply_patch(&base, &patch).await?).await?;
+            folder::write(&dir.join(ASCII_PATCH), &ascii)?;
+            attempt.lossy_prediction = false;
+        }
         if let Some(failure) = run.failure() {
             return Err(failure.clone());
         }
@@ -168,6 +175,23 @@ impl Eval<'_> {
         self.meter.charge_for_runs([dir.to_owned()]);
         Run::open(dir)
     }
+}
+
+/// The model could read what grades it, if the checkout held the case itself.
+async fn refuse_visible_answers(case: &Case, id: &Untrusted, repo: &Repo) -> Result<(), Failure> {
+    let Some(name) = case.listed_in.as_deref() else { return Ok(()) };
+    let tree = repo.head().tree;
+    let mut paths = repo.files(&tree).await?;
+    paths.retain(|path| Path::new(path).file_name() == Some(name));
+    let quoted = serde_json::json!(id.as_data()).to_string();
+    for (path, bytes) in paths.iter().zip(repo.read_many(&tree, &paths).await?) {
+        if bytes.is_some_and(|bytes| runner_policy::input::decode_lossy(&bytes).contains(&quoted)) {
+            let message =
+                format!("the checkout holds this case in {path}, so the model could read what grades it");
+            return Err(Failure::input("bad_case", message).hint("keep CASES out of the code that it names"));
+        }
+    }
+    Ok(())
 }
 
 /// Whether a run came to a decision of its own.

@@ -1,6 +1,7 @@
 //! One bug, in SWE-bench's instance format with a few fields of our own.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use regex::regex;
@@ -45,6 +46,9 @@ pub struct Case {
     pub recording: Option<PathBuf>,
     pub expect: Expect,
     pub(super) hidden: Hidden,
+    /// The name of the file that it was read from.
+    #[serde(skip)]
+    pub(super) listed_in: Option<OsString>,
 }
 
 /// What only the grader may read.
@@ -133,6 +137,7 @@ impl Case {
         let recording = fields.word("recording")?;
         Ok(Self {
             code,
+            listed_in: None,
             statement: Untrusted::new(required("problem_statement", fields.text("problem_statement")?)?),
             image: fields.word("image")?,
             workdir: fields.word("workdir")?,

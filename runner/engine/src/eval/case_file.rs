@@ -58,7 +58,10 @@ pub fn read_cases(path: &Path, cwd: &Path, env: &BTreeMap<String, String>) -> Re
     let roots = [cwd.join(path.parent().unwrap_or(Path::new(""))), cwd.to_owned()];
     let github = env.get("GITHUB_SERVER_URL").filter(|url| !url.is_empty());
     let github = github.map_or("https://github.com", |url| url.trim_end_matches('/'));
-    let cases = parse(&text, &roots, github).map_err(|why| unusable(&why))?;
+    let mut cases = parse(&text, &roots, github).map_err(|why| unusable(&why))?;
+    for case in cases.iter_mut().flat_map(|listed| &mut listed.case) {
+        case.listed_in = path.file_name().map(Into::into);
+    }
     match cases
         .iter()
         .map(|listed| listed.case.as_ref())
@@ -129,10 +132,11 @@ fn split(text: &str) -> Result<Vec<Found<'_>>, String> {
             }
             broken => {
                 let why = match broken {
-                    Some(Err(error)) if error.is_eof() => "it is cut short",
-                    _ => "it is not a whole JSON object",
+                    Some(Err(error)) if error.is_eof() => "it is cut short".to_owned(),
+                    Some(Err(error)) => format!("it is not JSON: {error} of the case"),
+                    _ => "it is not a whole JSON object".to_owned(),
                 };
-                found.push((offset, Err(why.to_owned())));
+                found.push((offset, Err(why)));
                 rest.find("\n{")
             }
         };
@@ -197,7 +201,7 @@ mod tests {
         let said = |listed: &Listed| listed.case.as_ref().err().map_or("", Untrusted::as_data).to_owned();
         let expected = [
             "",
-            "line 2: it is not a whole JSON object",
+            r"line 2: it is not JSON: control character (\u0000-\u001F) found while parsing a string at line 1 column 20 of the case",
             r#"line 3: `expect` must be "fix", "no_change" or "needs_human""#,
             "line 4: an earlier case is `one` too",
             "line 5: it is not a whole JSON object",

@@ -15,6 +15,8 @@ use super::{Attempt, Comparison, Listed, Report, Setup, page};
 pub const REPORT: &str = "eval.json";
 pub const PAGE: &str = "report.html";
 pub const PREDICTIONS: &str = "predictions.jsonl";
+/// In the folder of a run whose patch is not UTF-8, which JSON cannot hold: the same change in git's binary form.
+pub(super) const ASCII_PATCH: &str = "prediction.patch";
 pub(super) const RUNS: &str = "runs";
 /// Apart from the runs, which `improve` shows to a model, since a score may quote a hidden test.
 const SCORES: &str = "scores";
@@ -85,7 +87,7 @@ pub fn merge(shards: &[PathBuf], out: &Path) -> Result<Report, Failure> {
 }
 
 fn copy_run(from: &Path, to: &Path) -> Result<(), Failure> {
-    for name in folder::DIGESTED.into_iter().chain([folder::EVENTS, folder::ATTESTATION]) {
+    for name in folder::DIGESTED.into_iter().chain([folder::EVENTS, folder::ATTESTATION, ASCII_PATCH]) {
         match folder::read(from, name) {
             Ok(bytes) => write(&to.join(name), &bytes)?,
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
@@ -205,7 +207,8 @@ impl Folder {
         let mut files = BTreeMap::from([(1, String::new())]);
         for attempt in report.attempts.iter().filter(|attempt| attempt.named) {
             let run = run_dir(&self.path, &attempt.instance_id, attempt.attempt);
-            let patch = attempt.run_dir.as_ref().and_then(|_| folder::read(&run, folder::PATCH).ok());
+            let read = || folder::read(&run, ASCII_PATCH).or_else(|_| folder::read(&run, folder::PATCH));
+            let patch = attempt.run_dir.as_ref().and_then(|_| read().ok());
             let line = prediction(&attempt.instance_id, &report.setup.model, &patch.unwrap_or_default());
             *files.entry(attempt.attempt).or_default() += &line;
         }

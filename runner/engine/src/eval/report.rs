@@ -69,7 +69,7 @@ pub struct Attempt {
     /// From the eval's folder.
     pub run_dir: Option<String>,
     pub grader_output: Untrusted,
-    /// The patch is not UTF-8, which a prediction cannot hold, so there some bytes are replaced.
+    /// The patch is not UTF-8 and could not be put in git's binary form, so its prediction has some bytes replaced.
     pub lossy_prediction: bool,
     /// Whether `instance_id` is the case's own, and not its place in the file.
     pub named: bool,
