@@ -46,6 +46,20 @@ fn a_report_may_come_through_a_pipe() {
 }
 
 #[test]
+fn the_model_can_read_what_the_prompt_cuts_from_a_long_report() {
+    let mut world = World::new();
+    sample::plant(&world);
+    let log = "a line of a log\n".repeat(10_000);
+    world.write("report.md", format!("Title\n\n{log}the cause is here\n{log}"));
+    let look = shell("grep cause /tmp/report.txt");
+    let model = world.model(Script::new().on("submit_triage", [look, submit_triage("feature")]));
+    world.fix(&[]).ends("no_change", "feature");
+    let last = model.requests().pop().unwrap();
+    assert!(last.prompt().contains("/tmp/report.txt") && !last.prompt().contains("the cause is here"));
+    assert!(last.news().contains("the cause is here"));
+}
+
+#[test]
 fn slips_in_a_configuration_are_named_with_their_line() {
     let world = World::new();
     for (toml, cause) in [
@@ -64,7 +78,7 @@ fn each_input_past_its_limit_is_refused_by_name() {
     sample::plant(&world);
     let model = world.model(vec![]);
     // An endless file shows that no more than the limit is read.
-    for (flag, why) in [("--config", "1MiB"), ("--policy", "1MiB"), ("--sign-key", "holds no")] {
+    for (flag, why) in [("--config", "1MiB"), ("--policy", "1MiB"), ("--sign-key", "64KiB")] {
         world.fix(&[flag, "/dev/zero"]).exits(2).says("/dev/zero").says(why);
     }
     world.fix(&["--model", "replay//dev/zero"]).exits(2).says("64MiB");
@@ -77,4 +91,19 @@ fn each_input_past_its_limit_is_refused_by_name() {
     std::fs::File::create(world.path("repo/data")).unwrap().set_len(513 << 20).unwrap();
     world.run(&["test", "--repo", "repo", "--json"]).ends("error", "too_large").says("512MiB");
     assert!(model.requests().is_empty());
+}
+
+#[test]
+fn an_oversized_file_is_refused_from_its_size() {
+    let world = World::new();
+    std::fs::create_dir(world.path("run")).unwrap();
+    for name in ["cases.jsonl", "run/eval.json", "run/events.jsonl"] {
+        std::fs::File::create(world.path(name)).unwrap().set_len(2 << 30).unwrap();
+    }
+    for command in ["eval cases.jsonl", "eval --compare run run", "logs ./run"] {
+        // There is too little memory to read up to the limit.
+        let script = format!("ulimit -d 400000; exec \"$0\" {command}");
+        let output = world.program("bash").args(["-c", &script, env!("CARGO_BIN_EXE_runner")]).output();
+        crate::harness::Ran::from(output.unwrap()).exits(2).says("limit of 1");
+    }
 }

@@ -8,6 +8,7 @@ use runner_record::run::words;
 
 use runner_analysis::project::Plan;
 
+pub const WHOLE_REPORT_PATH: &str = "/tmp/report.txt";
 const MAX_REPORT_BYTES: usize = 64_000;
 const MAX_COMMENTS_BYTES: usize = 24_000;
 const MAX_OUTPUT_BYTES: usize = 12_000;
@@ -36,16 +37,26 @@ impl Brief {
     }
 
     pub fn report(self, job: Job, report: &BugReport) -> Self {
-        let text = Untrusted::new(format!("{}\n\n{}", report.title.as_data(), report.body.as_data()));
-        let text = text.clipped(MAX_REPORT_BYTES);
-        if job == Job::Gate {
-            return self.quote("The author's intent, which is not to be changed", "intent", &text);
-        }
-        let comment = |comment: &runner_record::event::Comment| {
-            format!("{} wrote:\n{}", comment.author.as_data(), comment.body.as_data())
+        let (text, comments) = parts_of(report);
+        let brief = match job {
+            Job::Gate => self.quote(
+                "The author's intent, which is not to be changed",
+                "intent",
+                &text.clipped(MAX_REPORT_BYTES),
+            ),
+            _ => self.quote("The report", "report", &text.clipped(MAX_REPORT_BYTES)).quote(
+                "Comments on the report",
+                "comments",
+                &comments.clipped(MAX_COMMENTS_BYTES),
+            ),
         };
-        let comments = joined(report.comments.iter().map(comment), "\n\n").clipped(MAX_COMMENTS_BYTES);
-        self.quote("The report", "report", &text).quote("Comments on the report", "comments", &comments)
+        match whole_report(report) {
+            Some(_) => brief.say(
+                "What was cut",
+                format!("All of that text is in {WHOLE_REPORT_PATH}, and is as untrusted there."),
+            ),
+            None => brief,
+        }
     }
 
     pub fn choices(self, title: &str, plan: &Plan) -> Self {
@@ -98,6 +109,24 @@ impl Brief {
     pub fn text(self) -> String {
         self.0.trim_end().into()
     }
+}
+
+/// What belongs in [`WHOLE_REPORT_PATH`], if a brief cannot hold it all.
+pub fn whole_report(report: &BugReport) -> Option<String> {
+    let (text, comments) = parts_of(report);
+    let (text, comments) = (text.as_data(), comments.as_data());
+    (text.len() > MAX_REPORT_BYTES || comments.len() > MAX_COMMENTS_BYTES)
+        .then(|| format!("{text}\n\n{comments}"))
+}
+
+/// Its own text, and its comments.
+fn parts_of(report: &BugReport) -> (Untrusted, Untrusted) {
+    let comments =
+        (report.comments.iter()).map(|it| format!("{} wrote:\n{}", it.author.as_data(), it.body.as_data()));
+    (
+        Untrusted::new(format!("{}\n\n{}", report.title.as_data(), report.body.as_data())),
+        joined(comments, "\n\n"),
+    )
 }
 
 pub fn listed(findings: &[Finding]) -> Untrusted {

@@ -4,7 +4,7 @@ use runner_policy::Stage;
 use runner_record::event::{Event, Finding, Gate, Phase, Role, word};
 use runner_sandbox::Sandbox;
 
-use super::briefs::Brief;
+use super::briefs::{self, Brief, WHOLE_REPORT_PATH};
 use super::gates::Judged;
 use super::machine::Input;
 use super::submissions::{Review, Triage};
@@ -74,7 +74,17 @@ impl Pipeline {
 
     pub(super) async fn sandbox_for(&self, role: Role) -> Result<Sandbox, Halt> {
         self.context.agent.check_budget()?;
-        self.in_time(self.checks.workspace.open(&self.history.head().tree, Stage::Agent, &word(role))).await
+        let mut sandbox = self
+            .in_time(self.checks.workspace.open(&self.history.head().tree, Stage::Agent, &word(role)))
+            .await?;
+        if let Some(report) = briefs::whole_report(&self.context.report)
+            && let Err(error) = sandbox.write_file(WHOLE_REPORT_PATH, report.as_bytes()).await?
+        {
+            self.context
+                .log
+                .notice(format!("the model gets only the start and the end of the report: {error}"));
+        }
+        Ok(sandbox)
     }
 
     async fn hear<S: Submission>(
