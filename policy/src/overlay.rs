@@ -180,6 +180,10 @@ mod tests {
             (format!("{rule}stage = ['setup']"), "line 4: unknown key `stage`; did you mean `stages`?"),
             (format!("{rule}stages = ['set-up']"), "line 4: unknown value `set-up`; did you mean `setup`?"),
             (format!("{rule}methods = ['GETT']"), "line 4: unknown method `GETT`; did you mean `GET`?"),
+            (format!("{rule}paths = []"), "line 4: with an empty list"),
+            (format!("{rule}paths = ['/a/*']"), "line 4: a path is a prefix"),
+            (format!("{rule}paths = ['/a/../b']"), "line 4: a path is a prefix"),
+            (format!("{rule}paths = ['https://example.com/a']"), "line 4: a path is a prefix"),
             (format!("{rule}methods = []"), "line 4: with an empty list"),
             (
                 format!("{rule}credential_env = 'Bearer x'"),

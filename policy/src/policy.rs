@@ -37,6 +37,23 @@ pub struct Limits {
     pub cpus: f64,
 }
 
+impl Limits {
+    /// The first limit that is higher than `other`'s: its key, and both values.
+    pub fn first_above(&self, other: &Self) -> Option<(&'static str, String, String)> {
+        fn above<T: PartialOrd + ToString>(key: &str, ours: T, theirs: T) -> Option<(&str, String, String)> {
+            let is_within = ours <= theirs;
+            (!is_within).then(|| (key, ours.to_string(), theirs.to_string()))
+        }
+        let Self { memory, processes, seconds, disk, output, cpus } = *self;
+        above("limits.memory", memory, other.memory)
+            .or(above("limits.processes", processes, other.processes))
+            .or(above("limits.seconds", seconds, other.seconds))
+            .or(above("limits.disk", disk, other.disk))
+            .or(above("limits.output", output, other.output))
+            .or(above("limits.cpus", cpus, other.cpus))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Isolation {
@@ -118,7 +135,7 @@ mod tests {
 
     #[test]
     fn a_written_policy_reads_back_the_same() {
-        let file = "network.allow = [{ host = '*.example.com', reason = 'r' }]\npatch.protected = ['a']";
+        let file = "network.allow = [{ host = '*.example.com', paths = ['/a b/'], reason = 'r' }]\npatch.protected = ['a']";
         for policy in [Policy::default(), Policy::overlaid(file, "policy.toml").unwrap()] {
             assert_eq!(Policy::from_toml(&policy.to_toml()).unwrap(), policy);
             assert_eq!(Policy::overlaid(&policy.to_toml(), "policy.toml").unwrap(), policy);

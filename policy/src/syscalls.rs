@@ -68,6 +68,26 @@ impl Syscalls {
         names(&self.deny).collect()
     }
 
+    /// The first call that this table lets through and `other` does not, by either operator's choice. The
+    /// default table differs between releases, and that is no operator's doing.
+    pub fn first_beyond(&self, other: &Self) -> Option<&str> {
+        // A file's entries, unlike the default's, each become a group of one.
+        let mut opened =
+            self.allow.iter().filter(|group| group.names.len() == 1).flat_map(|group| &group.names);
+        let (allowed, closed) = (other.allowed(), other.denied());
+        let default = Self::default();
+        let is_closed = |name: &&str| closed.contains(name) && default.passing().any(|usual| usual == *name);
+        opened
+            .find(|name| !allowed.contains(name.as_str()))
+            .map(String::as_str)
+            .or_else(|| self.passing().find(is_closed))
+    }
+
+    /// The calls that go through with some arguments at least.
+    fn passing(&self) -> impl Iterator<Item = &str> {
+        names(&self.allow).chain(self.only.iter().flat_map(|rule| &rule.names).map(String::as_str))
+    }
+
     /// Why a call is refused, always or for some arguments.
     pub fn why_denied(&self, name: &str) -> Option<&str> {
         let listed = |names: &[String]| names.iter().any(|listed| listed == name);
@@ -79,8 +99,7 @@ impl Syscalls {
     }
 
     fn known(&self) -> impl Iterator<Item = &str> {
-        let conditional = self.only.iter().flat_map(|rule| &rule.names).map(String::as_str);
-        names(&self.allow).chain(names(&self.deny)).chain(names(&self.absent)).chain(conditional)
+        self.passing().chain(names(&self.deny)).chain(names(&self.absent))
     }
 
     fn is_required(&self, name: &str) -> bool {
@@ -196,6 +215,12 @@ mod tests {
             [None, None, Some("no debuggers")]
         );
         assert_ne!(policy.digest(), Policy::default().digest());
+        let default = Syscalls::default();
+        assert_eq!(
+            (table.first_beyond(&default), default.first_beyond(table)),
+            (Some("bpf"), Some("ptrace"))
+        );
+        assert_eq!(table.first_beyond(table), None);
     }
 
     #[test]

@@ -170,6 +170,9 @@ fn publish_refuses_a_forged_folder_whose_gates_name_another_tree_than_its_patch_
 fn a_folder_of_format_1_still_opens_and_verifies() {
     let world = World::new();
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/run-v1");
+    // The default policy has changed since, which is no breach.
+    world.write("empty.toml", "");
+    world.run(&["verify", fixture, "--policy", "empty.toml"]).exits(0);
     let key = format!("{fixture}.pub");
     assert_eq!(
         with_status(verify(&world, fixture, &["--key", &key]).exits(0), "unknown"),

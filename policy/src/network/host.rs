@@ -126,6 +126,18 @@ impl HostPattern {
         matches!(self.hosts, Hosts::Exactly(_))
     }
 
+    /// Whether it reaches all that `other` does. No wildcard includes an exact name, which may be private.
+    pub fn includes(&self, other: &Self) -> bool {
+        (self.port == other.port || self.port.is_none() && other.port.is_some_and(|p| WEB_PORTS.contains(&p)))
+            && match (&self.hosts, &other.hosts) {
+                (Hosts::Any, Hosts::Under(_)) => true,
+                (Hosts::Under(ours), Hosts::Under(theirs)) => {
+                    format!(".{theirs}").ends_with(&format!(".{ours}"))
+                }
+                (ours, theirs) => ours == theirs,
+            }
+    }
+
     pub fn matches(&self, target: &Target) -> bool {
         self.port.map_or(WEB_PORTS.contains(&target.port), |port| port == target.port)
             && match (&self.hosts, &target.host) {
@@ -148,7 +160,7 @@ impl FromStr for HostPattern {
         };
         if text.contains(['/', '@']) {
             // Not quoted, since a pasted URL may hold a password.
-            return Err(advise("a rule names a host, with no scheme, user or path"));
+            return Err(advise("a rule names a host, with no scheme or user, and its paths go in `paths`"));
         }
         let (host, port) = split_port(text.trim()).map_err(|problem| advise(&problem))?;
         let parse = |host: &str| host.parse::<Host>().map_err(|problem| advise(&problem));

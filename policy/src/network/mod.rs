@@ -1,11 +1,16 @@
 //! Network rules, and what they decide. Nothing here touches a network.
 
 mod address;
+mod area;
 mod host;
+mod path;
 
 pub use address::{Reach, is_public};
+pub use area::{Area, Shape};
 pub use host::{Host, HostPattern, Hosts, Target};
+pub use path::UrlPath;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
@@ -24,6 +29,9 @@ pub struct Network {
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     pub host: HostPattern,
+    /// Prefixes. With none, the whole host.
+    #[serde(default, deserialize_with = "checked::non_empty", skip_serializing_if = "BTreeSet::is_empty")]
+    pub paths: BTreeSet<UrlPath>,
     #[serde(default = "setup_only", deserialize_with = "checked::non_empty")]
     pub stages: BTreeSet<Stage>,
     #[serde(default = "read_only", deserialize_with = "checked::non_empty")]
@@ -33,6 +41,16 @@ pub struct Rule {
     /// The host's variable whose value the proxy sends as `Authorization`.
     #[serde(default, deserialize_with = "checked::variable", skip_serializing_if = "Option::is_none")]
     pub credential_env: Option<String>,
+}
+
+/// What a rule is asked about.
+#[derive(Debug, Clone, Copy)]
+pub struct Request<'a> {
+    pub stage: Stage,
+    pub target: &'a Target,
+    pub method: Method,
+    /// `None` for one that is ambiguous or unknown, which only a rule for the whole host allows.
+    pub path: Option<&'a UrlPath>,
 }
 
 fn setup_only() -> BTreeSet<Stage> {
@@ -46,26 +64,40 @@ fn read_only() -> BTreeSet<Method> {
 impl Rule {
     /// GET and HEAD, during set-up.
     pub fn for_setup(host: HostPattern, reason: impl Into<String>) -> Self {
-        Self { host, stages: setup_only(), methods: read_only(), reason: reason.into(), credential_env: None }
+        let (paths, stages, methods) = (BTreeSet::new(), setup_only(), read_only());
+        Self { host, paths, stages, methods, reason: reason.into(), credential_env: None }
     }
 
-    /// The narrowest rule that allows a refused request. A refused CONNECT never showed its method, so
-    /// it is taken for a read.
-    pub fn that_allows(stage: Stage, target: &Target, method: &str) -> Option<Self> {
+    /// The narrowest rule that allows a refused request, and none for an ambiguous path. A refused CONNECT
+    /// showed neither method nor path, so it is taken for a read of the whole host.
+    pub fn that_allows(stage: Stage, target: &Target, method: &str, path: Option<&str>) -> Option<Self> {
+        let folder = UrlPath::parse(path.unwrap_or("/"))?.folder();
+        let paths = Some(folder).into_iter().filter(|folder| folder.depth() > 0).collect();
         let methods = match method.parse().ok() {
             None if method != "CONNECT" => return None,
             None | Some(Method::Get | Method::Head) => read_only(),
             Some(other) => [other].into(),
         };
         let rule = Self::for_setup(HostPattern::naming(target), "say why this is needed");
-        Some(Self { stages: [stage].into(), methods, ..rule })
+        Some(Self { stages: [stage].into(), methods, paths, ..rule })
     }
 
-    pub fn allows(&self, stage: Stage, target: &Target, method: Method) -> bool {
-        self.host.matches(target)
-            && self.stages.contains(&stage)
+    /// Whether it allows the request on some path.
+    pub fn concerns(&self, request: Request) -> bool {
+        self.host.matches(request.target) && self.allows_method(request.stage, request.method)
+    }
+
+    fn allows_method(&self, stage: Stage, method: Method) -> bool {
+        self.stages.contains(&stage)
             && (self.methods.contains(&method)
                 || method == Method::GitFetch && self.methods.contains(&Method::Post))
+    }
+
+    /// The depth of the longest prefix that allows the path.
+    fn fit(&self, path: Option<&UrlPath>) -> Option<usize> {
+        let fitting =
+            self.paths.iter().filter(|prefix| path.is_some_and(|path| path.under(prefix).is_some()));
+        fitting.map(UrlPath::depth).max().or(self.paths.is_empty().then_some(0))
     }
 
     /// As it would stand in a policy file.
@@ -151,6 +183,8 @@ pub enum Denial {
     Host,
     Stage,
     Method,
+    Path,
+    AmbiguousPath,
     Address,
 }
 
@@ -160,6 +194,8 @@ impl fmt::Display for Denial {
             Denial::Host => "no network.allow rule of the policy names this host and port",
             Denial::Stage => "the policy allows this host in another stage only",
             Denial::Method => "the policy does not allow this method for this host",
+            Denial::Path => "this path is outside those that are allowed on this host",
+            Denial::AmbiguousPath => "only some paths of this host are allowed, and this one is ambiguous",
             Denial::Address => "a wildcard rule never reaches a private, loopback or link-local address",
         })
     }
@@ -168,12 +204,15 @@ impl fmt::Display for Denial {
 impl Network {
     /// Decided on the name alone, before any look-up. The caller must still hold each address that a
     /// name resolves to against the grant's reach.
-    pub fn decide(&self, stage: Stage, target: &Target, method: Method) -> Result<Grant, Denial> {
+    pub fn decide(&self, request: Request) -> Result<Grant, Denial> {
+        let Request { stage, target, path, .. } = request;
         self.admits_host(stage, target)?;
-        let allowing: Vec<_> = self.allow.iter().filter(|rule| rule.allows(stage, target, method)).collect();
-        if allowing.is_empty() {
-            return Err(Denial::Method);
-        }
+        let mut allowing: Vec<_> = self.allow.iter().filter(|rule| rule.concerns(request)).collect();
+        allowing.first().ok_or(Denial::Method)?;
+        allowing.retain(|rule| rule.fit(path).is_some());
+        allowing.first().ok_or(if path.is_some() { Denial::Path } else { Denial::AmbiguousPath })?;
+        // The narrowest rule's credential is the one that is meant.
+        allowing.sort_by_key(|rule| Reverse(rule.fit(path)));
         let exact = || allowing.iter().filter(|rule| rule.host.is_exact());
         let reach = if exact().next().is_some() { Reach::Named } else { Reach::Public };
         let inner = match &target.host {
@@ -184,6 +223,21 @@ impl Network {
             return Err(Denial::Address);
         }
         Ok(Grant { reach, credential_env: exact().find_map(|rule| rule.credential_env.clone()) })
+    }
+
+    /// Whether these rules allow all that another policy's rule does in a stage.
+    pub fn includes(&self, other: &Rule, stage: Stage) -> bool {
+        let whole_host = other.paths.is_empty().then_some(None);
+        other.paths.iter().map(Some).chain(whole_host).all(|path| {
+            other.methods.iter().all(|method| {
+                self.allow.iter().any(|rule| {
+                    rule.host.includes(&other.host)
+                        && rule.allows_method(stage, *method)
+                        && rule.fit(path).is_some()
+                        && (rule.credential_env.is_some() || other.credential_env.is_none())
+                })
+            })
+        })
     }
 
     /// Whether any method is allowed there.
@@ -227,8 +281,55 @@ mod tests {
             (Stage::Setup, "localhost:8080", Method::Get, Err(Denial::Address)),
             (Stage::Setup, "0xa9fea9fe:8080", Method::Get, Err(Denial::Address)),
         ] {
-            let decided = network.decide(stage, &Target::parse(target, 443).unwrap(), method);
+            let parsed = Target::parse(target, 443).unwrap();
+            let decided = network.decide(Request { stage, target: &parsed, method, path: None });
             assert_eq!(decided, decision, "{method:?} {target} in {stage:?}");
+        }
+    }
+
+    fn network(rules: &[&str]) -> Network {
+        let rules: Vec<_> = rules.iter().map(|rule| format!("{{ {rule}, reason = 'r' }}")).collect();
+        Policy::overlaid(&format!("network.allow = [{}]", rules.join(",")), "policy.toml").unwrap().network
+    }
+
+    #[test]
+    fn paths_bind_a_rule_and_its_credential() {
+        let network = network(&[
+            "host = 'example.com', paths = ['/a/', '/b'], credential_env = 'WIDE'",
+            "host = 'example.com', paths = ['/a/own/'], credential_env = 'NARROW'",
+            "host = 'example.com', paths = ['/open']",
+        ]);
+        let target = &Target::parse("example.com", 443).unwrap();
+        for (path, expected) in [
+            ("/a/file", Ok(Some("WIDE"))),
+            ("/b", Ok(Some("WIDE"))),
+            ("/a/own/file", Ok(Some("NARROW"))),
+            ("/open/file", Ok(None)),
+            ("/api", Err(Denial::Path)),
+            ("/a/../api", Err(Denial::AmbiguousPath)),
+        ] {
+            let parsed = UrlPath::parse(path);
+            let request = Request { stage: Stage::Setup, target, method: Method::Get, path: parsed.as_ref() };
+            let credential = network.decide(request).map(|grant| grant.credential_env);
+            assert_eq!(credential, expected.map(|name| name.map(str::to_owned)), "{path}");
+        }
+    }
+
+    #[test]
+    fn rules_include_only_narrower_ones() {
+        let ours = network(&["host = '*.example.com'", "host = 'example.org', paths = ['/a']"]);
+        for (rule, expected) in [
+            ("host = '*.a.example.com:443', methods = ['GET']", true),
+            ("host = 'example.org', paths = ['/a/b']", true),
+            ("host = '*.badexample.com'", false),
+            ("host = '*.example.com:8443'", false),
+            ("host = 'a.example.com'", false),
+            ("host = '*.example.com', methods = ['GET', 'PUT']", false),
+            ("host = 'example.org'", false),
+            ("host = 'example.org', paths = ['/a', '/b']", false),
+            ("host = 'example.org', paths = ['/a'], credential_env = 'AUTH'", false),
+        ] {
+            assert_eq!(ours.includes(&network(&[rule]).allow[0], Stage::Setup), expected, "{rule}");
         }
     }
 

@@ -17,11 +17,14 @@ fn describe(rule: &Rule) -> String {
     let stages: Vec<_> = rule.stages.iter().map(|stage| stage.name()).collect();
     let methods: Vec<_> = rule.methods.iter().map(|method| method.name()).collect();
     let credential = rule.credential_env.as_ref().map(|name| format!(", with the credential in {name}"));
+    let paths: Vec<_> = rule.paths.iter().map(ToString::to_string).collect();
+    let paths = (!paths.is_empty()).then(|| format!(" under {}", paths.join(", ")));
     format!(
-        "{} commands may send {} to {}{} ({})",
+        "{} commands may send {} to {}{}{} ({})",
         stages.join(" and "),
         methods.join(", "),
         rule.host,
+        paths.unwrap_or_default(),
         credential.unwrap_or_default(),
         rule.reason
     )
@@ -59,9 +62,13 @@ fn warning(rule: &Rule, is_set: impl Fn(&str) -> bool) -> Option<String> {
         Hosts::Exactly(named) if host.port == Some(80) && !named.is_loopback() => {
             Some(format!("{name} is never sent to {host} over plain HTTP"))
         }
-        Hosts::Exactly(_) => {
-            (!is_set(name)).then(|| format!("{name} is not set here, so requests to {host} would fail"))
+        Hosts::Exactly(_) if !is_set(name) => {
+            Some(format!("{name} is not set here, so requests to {host} would fail"))
         }
+        Hosts::Exactly(_) => rule
+            .paths
+            .is_empty()
+            .then(|| format!("{name} goes with every path of {host}, its API too; `paths` narrows that")),
     }
 }
 
@@ -78,9 +85,10 @@ mod tests {
 
     #[test]
     fn a_read_of_one_mirror_during_set_up_is_not_risky() {
-        let message = "setup commands may send GET, HEAD to example.com, with the credential in SET (r)";
+        let message =
+            "setup commands may send GET, HEAD to example.com under /a, with the credential in SET (r)";
         let expected = Remark::new(KEY, Effect::Widens, message.to_owned());
-        assert_eq!(remarks("host = 'example.com', credential_env = 'SET'"), [expected]);
+        assert_eq!(remarks("host = 'example.com', paths = ['/a/'], credential_env = 'SET'"), [expected]);
     }
 
     #[test]
@@ -101,8 +109,13 @@ mod tests {
     }
 
     #[test]
-    fn a_credential_that_cannot_be_sent_draws_a_warning() {
-        for (host, name) in [("*.example.com", "SET"), ("example.com:80", "SET"), ("example.com", "UNSET")] {
+    fn a_credential_that_goes_nowhere_or_everywhere_draws_a_warning() {
+        for (host, name) in [
+            ("*.example.com", "SET"),
+            ("example.com:80", "SET"),
+            ("example.com", "UNSET"),
+            ("example.com", "SET"),
+        ] {
             assert_eq!(
                 remarks(&format!("host = '{host}', credential_env = '{name}'"))[1].effect,
                 Effect::Warning

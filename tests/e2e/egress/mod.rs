@@ -2,6 +2,7 @@
 
 mod clients;
 pub mod mirror;
+mod paths;
 
 use crate::harness::{Ran, World, on_each_backend};
 use mirror::{CREDENTIAL, Mirror};

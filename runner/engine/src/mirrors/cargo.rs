@@ -48,7 +48,8 @@ pub(crate) fn mirrors(operator: Operator) -> Mirrors {
             entry.insert("replace-with".to_owned(), other.into());
         }
     }
-    if !mirrors.hosts.is_empty() {
+    mirrors.download_query = download_query(&registries);
+    if !mirrors.indexes.is_empty() {
         let config = Table::from_iter([
             ("registries".to_owned(), registries.into()),
             ("source".to_owned(), sources.into()),
@@ -56,6 +57,17 @@ pub(crate) fn mirrors(operator: Operator) -> Mirrors {
         mirrors.files.insert(".cargo/config.toml", config.to_string());
     }
     mirrors
+}
+
+/// A private registry lacks the probe's crate, but asking for it has cargo save the `config.json` that says
+/// where downloads are.
+fn download_query(registries: &Table) -> Option<String> {
+    let names =
+        shlex::try_join(registries.keys().map(String::as_str)).ok().filter(|names| !names.is_empty())?;
+    Some(format!(
+        r#"for name in {names}; do cargo add --dry-run --registry "$name" itoa; done &> /dev/null
+        grep -ho '"dl" *: *"[^"{{]*' "$CARGO_HOME"/registry/index/*/config.json | sed 's|.*"||; s|/*$|/itoa|'"#
+    ))
 }
 
 fn sparse_index(mirrors: &mut Mirrors, index: Option<&Value>, token: Option<&str>) -> Option<String> {

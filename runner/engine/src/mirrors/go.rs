@@ -17,8 +17,7 @@ pub(crate) fn mirrors(operator: Operator) -> Mirrors {
         let mut url = mirrors.add(address, |url| operator.netrc(url))?;
         // Go takes no request for a loopback name to a proxy, but ours knows this name for the host's.
         if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            let authorization =
-                mirrors.hosts.remove(&format!("{}:{}", url.host_str()?, url.port_or_known_default()?))?;
+            let authorization = mirrors.indexes.pop()?.authorization;
             url.set_host(Some("host.localhost")).ok()?;
             mirrors.add(url.as_str(), |_| authorization);
         }

@@ -1,12 +1,16 @@
 //! The operator's package-manager settings, split into what a sandbox may see and what stays on the host.
 
+mod areas;
 pub mod cargo;
 pub mod go;
+mod layout;
 pub mod maven;
 pub mod npm;
 pub mod pip;
 #[cfg(test)]
 mod tests;
+
+pub use areas::Location;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -25,10 +29,18 @@ pub struct Mirrors {
     pub env: BTreeMap<String, String>,
     /// For the sandbox, by their paths under its home.
     pub files: BTreeMap<&'static str, String>,
-    /// For the proxy: each `host:port`, with the `Authorization` header that it needs.
-    pub hosts: BTreeMap<String, Option<String>>,
+    /// For the proxy.
+    indexes: Vec<Index>,
     /// For the proxy.
     pub ca_files: Vec<String>,
+    /// Bash for the probe's sandbox, which prints the URLs that downloads will have.
+    pub download_query: Option<String>,
+}
+
+struct Index {
+    location: Location,
+    /// The whole `Authorization` header.
+    authorization: Option<String>,
 }
 
 impl Mirrors {
@@ -42,7 +54,7 @@ impl Mirrors {
         }
     }
 
-    /// Allows a mirror's host, and gives its address without credentials. `None` for anything but HTTP.
+    /// Allows a mirror's index, and gives its address without credentials. `None` for anything but HTTP.
     pub fn add(&mut self, address: &str, authorization: impl FnOnce(&Url) -> Option<String>) -> Option<Url> {
         let mut url =
             Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
@@ -52,9 +64,8 @@ impl Mirrors {
         });
         url.set_username("").and(url.set_password(None)).ok()?;
         url.set_query(None);
-        let known =
-            self.hosts.entry(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)).or_default();
-        *known = in_address.or(known.take()).or_else(|| authorization(&url));
+        let authorization = in_address.or_else(|| authorization(&url));
+        self.indexes.extend(Location::of(&url).map(|location| Index { location, authorization }));
         Some(url)
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use url::Url;
 
-use super::{Mirrors, Operator, read, read_toml};
+use super::{Index, Mirrors, Operator, read, read_toml};
 
 pub(crate) fn mirrors(operator: Operator) -> Mirrors {
     let (pip, (uv_index, uv_extras)) = (pip_settings(operator), uv_indexes(operator));
@@ -16,6 +16,7 @@ pub(crate) fn mirrors(operator: Operator) -> Mirrors {
         (pip.get("index-url").and_then(|index| add(index)), uv_index.and_then(|index| add(&index)));
     let pip_extras = pip.get("extra-index-url").into_iter().flat_map(|list| list.split_whitespace());
     let extras: Vec<_> = pip_extras.chain(uv_extras.iter().map(String::as_str)).filter_map(add).collect();
+    share_logins(&mut mirrors);
 
     let (pip_index, uv_index) =
         (pip_index.as_ref().or(uv_index.as_ref()), uv_index.as_ref().or(pip_index.as_ref()));
@@ -27,6 +28,15 @@ pub(crate) fn mirrors(operator: Operator) -> Mirrors {
     let plain = pip_index.into_iter().chain(&extras).filter(|url| url.scheme() == "http");
     mirrors.set(&["PIP_TRUSTED_HOST"], &plain.filter_map(Url::host_str).collect::<Vec<_>>().join(" "));
     mirrors
+}
+
+/// As pip does, uses one index's login for those on its host that have none.
+fn share_logins(mirrors: &mut Mirrors) {
+    let login = |index: &Index| Some((index.location.host.clone(), index.authorization.clone()?));
+    let logins: BTreeMap<_, _> = mirrors.indexes.iter().filter_map(login).collect();
+    for Index { location, authorization } in &mut mirrors.indexes {
+        *authorization = authorization.take().or_else(|| logins.get(&location.host).cloned());
+    }
 }
 
 /// In pip's own order, in which a later source outranks an earlier one.

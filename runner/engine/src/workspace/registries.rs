@@ -1,24 +1,24 @@
-//! The hosts that set-up may read from, learned from the operator's package managers.
+//! The paths that set-up may read from, learned from the operator's package managers.
 //!
 //! The operator's settings give the mirrors, their CAs and their credentials. A probe, in a sandbox that the
-//! repository has not entered, gives the rest: stock hosts, download hosts and an image's own mirrors.
+//! repository has not entered, gives the rest: stock indexes, download paths and an image's own mirrors.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use runner_policy::Stage;
+use runner_policy::network::HostPattern;
 use runner_record::log::Log;
 use runner_record::{Failure, sha256};
-use runner_sandbox::egress::LearnedHost;
 use runner_sandbox::{Command, HOME, Launcher, Sandbox, Start};
 use tokio::sync::Mutex;
 
 use super::Cache;
 use super::cache::REGISTRIES;
-use crate::mirrors::{Mirrors, Operator};
-use runner_analysis::project::Ecosystem;
+use crate::mirrors::{Location, Mirrors, Operator};
+use runner_analysis::project::{Ecosystem, PackageClient};
 
-/// Registries move their download hosts now and then.
+/// Registries move their downloads now and then.
 const LEARNED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -53,13 +53,18 @@ impl Registries {
     pub async fn learn(&self, ecosystems: &[Ecosystem]) -> Result<(), Failure> {
         let mut allowed = self.allowed.lock().await;
         for &ecosystem in ecosystems {
-            if allowed.insert(ecosystem.name) {
+            if let Some(registry) = ecosystem.registry
+                && allowed.insert(ecosystem.name)
+            {
                 let mirrors = self.mirrors(ecosystem);
-                self.allow_mirrors(&mirrors)?;
-                let hosts = self.probed_hosts(ecosystem, &mirrors).await?;
-                self.launcher
-                    .egress()
-                    .allow_learned(hosts.iter().filter_map(|host| LearnedHost::new(host).ok()));
+                self.trust(&mirrors);
+                // The probe needs the indexes' credentials.
+                self.allow(registry.client, &mirrors, &[])?;
+                self.allow(
+                    registry.client,
+                    &mirrors,
+                    &self.probe(ecosystem, registry.probe, &mirrors).await?,
+                )?;
             }
         }
         Ok(())
@@ -70,15 +75,13 @@ impl Registries {
         ecosystem.registry.map(|registry| Mirrors::of(registry.client, operator)).unwrap_or_default()
     }
 
-    fn allow_mirrors(&self, mirrors: &Mirrors) -> Result<(), Failure> {
+    fn allow(&self, client: PackageClient, mirrors: &Mirrors, probed: &[Location]) -> Result<(), Failure> {
+        let mut areas = mirrors.areas(client, probed).into_iter();
+        areas.try_for_each(|(area, authorization)| self.launcher.egress().allow_registry(area, authorization))
+    }
+
+    fn trust(&self, mirrors: &Mirrors) {
         let egress = self.launcher.egress();
-        for (authority, authorization) in &mirrors.hosts {
-            let host = LearnedHost::new(authority)?;
-            egress.allow_learned([match authorization {
-                Some(value) => host.authorization(value)?,
-                None => host,
-            }]);
-        }
         for file in &mirrors.ca_files {
             if std::fs::read(file).map_or(0, |pem| egress.trust_pem(&pem)) == 0 {
                 self.log.notice(format!(
@@ -86,17 +89,21 @@ impl Registries {
                 ));
             }
         }
-        Ok(())
     }
 
-    async fn probed_hosts(&self, ecosystem: Ecosystem, mirrors: &Mirrors) -> Result<Vec<String>, Failure> {
-        let Some(probe) = ecosystem.registry.map(|registry| registry.probe) else { return Ok(Vec::new()) };
+    /// What the package manager reads to fetch a well-known package. One that fails still shows its index.
+    async fn probe(
+        &self,
+        ecosystem: Ecosystem,
+        probe: &str,
+        mirrors: &Mirrors,
+    ) -> Result<Vec<Location>, Failure> {
         let inputs = serde_json::json!([probe, self.launcher.fingerprint(), mirrors.env, mirrors.files]);
         let name = format!("{}-{:.32}", ecosystem.name, sha256(inputs.to_string().as_bytes()));
-        if let Some((hosts, written)) = self.cache.as_ref().and_then(|cache| cache.read(REGISTRIES, &name))
+        if let Some((read, written)) = self.cache.as_ref().and_then(|cache| cache.read(REGISTRIES, &name))
             && written.elapsed().is_ok_and(|age| age < LEARNED_FOR)
         {
-            return Ok(hosts);
+            return Ok(read);
         }
 
         let purpose = format!("finding the {} registry", ecosystem.name);
@@ -106,7 +113,14 @@ impl Registries {
         // Away from the work folder, where a prepared image keeps a checkout with settings of its own.
         let command = Command::shell(format!("mkdir /tmp/probe && cd /tmp/probe && {{ {probe}\n}}"));
         let finished = sandbox.run(command.timeout(PROBE_TIMEOUT)).await?;
-        let hosts = sandbox.gateway().learned();
+        let mut read = Vec::new();
+        if let Some(query) = &mirrors.download_query {
+            let command = Command::shell(format!("cd /tmp/probe && {{ {query}\n}}"));
+            let printed = sandbox.run(command.timeout(PROBE_TIMEOUT)).await?.output;
+            read.extend(printed.as_data().lines().filter_map(|url| Location::of(&url.parse().ok()?)));
+        }
+        let answered = sandbox.gateway().learned().into_iter();
+        read.extend(answered.map(|(target, path)| Location { host: HostPattern::naming(&target), path }));
         sandbox.close().await;
         if finished.exit_code != 0 {
             let last_line = finished.output.as_data().trim_end().lines().last().unwrap_or("no output");
@@ -115,8 +129,8 @@ impl Registries {
                 ecosystem.name
             ));
         } else if let Some(cache) = &self.cache {
-            cache.write(REGISTRIES, &name, &hosts);
+            cache.write(REGISTRIES, &name, &read);
         }
-        Ok(hosts)
+        Ok(read)
     }
 }

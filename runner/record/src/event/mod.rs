@@ -53,15 +53,8 @@ pub enum Event {
         command: Untrusted,
     },
     CommandFinished(CommandEnd),
-    /// The first answered request of its kind. A `learned` host was allowed as a package registry,
-    /// whatever the policy says.
-    HostReached {
-        stage: Stage,
-        host: Untrusted,
-        port: u16,
-        method: runner_policy::Method,
-        learned: bool,
-    },
+    /// The first request of its kind.
+    HostReached(Reached),
 
     /// Each later message is stored once, in the event that adds it.
     ConversationStarted {

@@ -1,6 +1,7 @@
 //! What ran in a sandbox, under which isolation, and what was refused.
 
-use runner_policy::Stage;
+use runner_policy::network::{Denial, Grant, Reach, Request, Target, UrlPath};
+use runner_policy::{Method, Network, Rule, Stage};
 use serde::{Deserialize, Serialize};
 
 use crate::Untrusted;
@@ -30,6 +31,56 @@ pub struct CommandEnd {
     pub refusals: Vec<Refusal>,
 }
 
+/// A request that left a sandbox, whether or not it was answered.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Reached {
+    pub stage: Stage,
+    pub host: Untrusted,
+    pub port: u16,
+    pub method: Method,
+    /// It was allowed as a read of a package registry, whatever the policy says.
+    pub learned: bool,
+    /// Without its query. Where there is none, the event stands for any path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<Untrusted>,
+    /// The host's address was one that no wildcard reaches.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub private: bool,
+}
+
+impl Reached {
+    /// What these rules say of it.
+    pub fn decided_by(&self, network: &Network) -> Result<Grant, Denial> {
+        let grant = self.as_request(|request| network.decide(request)).unwrap_or(Err(Denial::Host))?;
+        if self.private && grant.reach == Reach::Public { Err(Denial::Address) } else { Ok(grant) }
+    }
+
+    /// The rules that allow it, on its own path or another.
+    pub fn rules_in<'a>(&self, network: &'a Network) -> Vec<&'a Rule> {
+        let rules = self.as_request(|request| network.allow.iter().filter(|r| r.concerns(request)).collect());
+        rules.unwrap_or_default()
+    }
+
+    /// Whether `other` surely allows it, given that `then` did.
+    pub fn is_allowed_by(&self, other: &Network, then: &Network) -> bool {
+        let rules = self.rules_in(then);
+        let on_any_path = !rules.is_empty() && rules.iter().all(|rule| other.includes(rule, self.stage));
+        self.decided_by(other).is_ok() || self.path.is_none() && on_any_path
+    }
+
+    pub fn describe(&self) -> Untrusted {
+        let (method, host, port) = (self.method.name(), self.host.as_data(), self.port);
+        let path = self.path.as_ref().map(Untrusted::as_data).unwrap_or_default();
+        Untrusted::new(format!("{method} {host}:{port}{path} in the {} stage", self.stage.name()))
+    }
+
+    fn as_request<T>(&self, ask: impl FnOnce(Request) -> T) -> Option<T> {
+        let target = &Target { host: self.host.as_data().parse().ok()?, port: self.port };
+        let path = self.path.as_ref().and_then(|path| UrlPath::parse(path.as_data()));
+        Some(ask(Request { stage: self.stage, target, method: self.method, path: path.as_ref() }))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Refusal {
@@ -38,6 +89,9 @@ pub enum Refusal {
         host: Untrusted,
         port: u16,
         method: Untrusted,
+        /// As it was spelled, without its query. A refused CONNECT shows none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        path: Option<Untrusted>,
         reason: String,
     },
     Syscall {
@@ -61,11 +115,12 @@ impl Refusal {
     /// One line, for the person and for the model.
     pub fn explain(&self) -> Untrusted {
         Untrusted::new(match self {
-            Refusal::Network { stage, host, port, method, reason } => format!(
-                "{} {}:{port} was refused in the {} stage: {reason}",
+            Refusal::Network { stage, host, port, method, path, reason } => format!(
+                "{} {}:{port} was refused in the {} stage: {reason}{}",
                 method.as_data(),
                 host.as_data(),
-                stage.name()
+                stage.name(),
+                path.as_ref().map(|path| format!(" (path {})", path.as_data())).unwrap_or_default()
             ),
             Refusal::Syscall { name } => format!("the policy refuses the system call {}", name.as_data()),
             Refusal::Limit { key, value } => {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use runner_policy::network::Target;
 use runner_policy::{Method, Stage};
 
 use super::{Checked, each_entry, ensure, fail};
@@ -81,17 +80,14 @@ pub(super) fn sandboxes(run: &Run) -> Checked {
                 Some(open @ 1..) => *open -= 1,
                 _ => return fail("a command ends that no sandbox started"),
             },
-            Event::HostReached { stage, host, port, method, learned } => {
-                let allowed = if *learned {
-                    *stage == Stage::Setup && matches!(method, Method::Get | Method::Head)
+            Event::HostReached(reached) => {
+                let allowed = if reached.learned {
+                    reached.stage == Stage::Setup && matches!(reached.method, Method::Get | Method::Head)
                 } else {
-                    let target = host.as_data().parse().map(|host| Target { host, port: *port });
-                    target.is_ok_and(|target| recorded.network.decide(*stage, &target, *method).is_ok())
+                    reached.is_allowed_by(&recorded.network, &recorded.network)
                 };
-                ensure(
-                    allowed,
-                    format!("a sandbox reached {}, which the policy does not allow", host.as_data()),
-                )?;
+                let host = reached.host.as_data();
+                ensure(allowed, format!("a sandbox reached {host}, which the policy does not allow"))?;
             }
             _ => {}
         }

@@ -1,11 +1,12 @@
-//! The operator's policy holds: models, prompts, isolation, patch limits and protected paths.
+//! The recorded policy holds of the models and the patch, and the reader's holds of everything.
 
-use runner_policy::{Isolation, Models, Network, Patch, Policy, input};
+use runner_policy::network::Grant;
+use runner_policy::{Isolation, Limits, Models, Network, Patch, Policy, Stage, Syscalls, input};
 use serde::Deserialize;
 
 use super::patch::ModelChange;
-use super::{Checked, Doubt, claims_a_pass, ensure, fail};
-use crate::event::Gate;
+use super::{Checked, Doubt, claims_a_pass, each_entry, ensure, fail};
+use crate::event::{Event, Gate};
 use crate::run::words::short;
 use crate::{Run, sha256};
 
@@ -16,6 +17,13 @@ pub(super) struct Recorded {
     pub network: Network,
     models: Models,
     patch: Patch,
+}
+
+/// Read only to hold them against a reader's.
+#[derive(Deserialize)]
+struct Confinement {
+    limits: Limits,
+    syscalls: Syscalls,
 }
 
 pub(super) fn recorded(run: &Run) -> Result<Recorded, Doubt> {
@@ -39,15 +47,72 @@ pub(super) fn check(run: &Run, change: &ModelChange, readers: Option<&Policy>) -
     }
     // A waiver in a stranger's log does not bind the reader.
     if let Some(policy) = readers {
-        models(run, &policy.models, "your policy")?;
-        patch(change, &policy.patch, "your policy")?;
-        for layer in &policy.isolation.minimum {
+        // Every field is named, so that a new table cannot go unjudged.
+        let Policy { limits, isolation, network: rules, models: allowed, patch: patch_rules, syscalls } =
+            policy;
+        models(run, allowed, "your policy")?;
+        patch(change, patch_rules, "your policy")?;
+        for layer in &isolation.minimum {
             let everywhere = run.isolations().iter().all(|isolation| isolation.layers.contains(layer));
             ensure(everywhere, format!("a sandbox lacked {layer}, which your policy requires"))?;
         }
+        network(run, &recorded.network, rules)?;
+        confinement(run, limits, syscalls)?;
         detail += "; your policy holds";
+        if run.start().parent.is_some() {
+            detail += ", though the run that this one resumes needs verifying too";
+        }
     }
     Ok(detail)
+}
+
+/// A rule that the run had and never used does no harm, so it is the requests that are judged.
+fn network(run: &Run, recorded: &Network, readers: &Network) -> Result<(), Doubt> {
+    let has_credential = |grant: Grant| grant.credential_env.is_some();
+    each_entry(run, |_, event| match event {
+        Event::HostReached(reached) if !reached.learned => {
+            let request = reached.describe();
+            let sent = format!("a sandbox sent {}", request.as_data());
+            let unknown = if reached.path.is_none() { " on every path" } else { "" };
+            ensure(
+                reached.is_allowed_by(readers, recorded),
+                format!("{sent}, which your policy does not allow{unknown}"),
+            )?;
+            ensure(
+                !reached.decided_by(recorded).is_ok_and(has_credential)
+                    || reached.decided_by(readers).ok().is_none_or(has_credential),
+                format!("{sent} with a credential, which your policy does not give it"),
+            )
+        }
+        // Its requests are in an earlier run's log, so all that it could have sent counts.
+        Event::SetupFinished(setup) if setup.cached => {
+            let mut rules = recorded.allow.iter().filter(|rule| rule.stages.contains(&Stage::Setup));
+            rules.find(|rule| !readers.includes(rule, Stage::Setup)).map_or(Ok(()), |rule| {
+                fail(format!(
+                    "set-up came from the cache, and could do more on {} than your policy allows",
+                    rule.host
+                ))
+            })
+        }
+        _ => Ok(()),
+    })
+}
+
+/// The log shows neither how near a command came to a limit nor the calls that it made, so what it was
+/// allowed counts.
+fn confinement(run: &Run, limits: &Limits, syscalls: &Syscalls) -> Result<(), Doubt> {
+    if run.isolations().is_empty() {
+        return Ok(());
+    }
+    let had: Confinement =
+        input::parse_toml(&run.start().policy, "the recorded policy").or_else(|error| fail(error.message))?;
+    if let Some((key, had, allowed)) = had.limits.first_above(limits) {
+        return fail(format!("the run had {key} = {had}, and your policy allows {allowed}"));
+    }
+    match had.syscalls.first_beyond(syscalls) {
+        Some(name) => fail(format!("the run could make the system call {name}, which your policy refuses")),
+        None => Ok(()),
+    }
 }
 
 fn models(run: &Run, models: &Models, whose: &str) -> Result<(), Doubt> {

@@ -1,5 +1,7 @@
 //! The tables: what the sandbox refused, what each phase cost, and what the evidence rests on.
 
+use std::collections::BTreeSet;
+
 use maud::{Markup, html};
 
 use super::parts::{bar, foreign, mark};
@@ -11,12 +13,15 @@ use crate::run::words::{self, Standing, count, thousands};
 
 pub fn sandbox(run: &Run) -> Option<Markup> {
     let (isolations, refusals) = (run.isolations(), run.refusals());
-    let reached: Vec<_> = (run.events())
+    let reached: BTreeSet<_> = (run.events())
         .filter_map(|event| match event {
-            Event::HostReached { stage, host, port, method, .. } => Some(
-                html! { li { code { (word(method)) " " (host) ":" (port) } span.quiet { " in " (stage.name()) } } },
-            ),
+            Event::HostReached(it) => Some((it.stage, &it.host, it.port, it.method)),
             _ => None,
+        })
+        .collect();
+    let reached: Vec<_> = (reached.into_iter())
+        .map(|(stage, host, port, method)| {
+            html! { li { code { (word(method)) " " (host) ":" (port) } span.quiet { " in " (stage.name()) } } }
         })
         .collect();
     (!isolations.is_empty()).then(|| {

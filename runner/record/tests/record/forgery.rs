@@ -181,10 +181,7 @@ fn calls_commands_and_tokens_add_up() {
                 last!(events, Event::SandboxStarted { isolation, .. } => isolation).layers.clear()
             }),
             ("does not match its digest", |events| start(events).policy.push('\n')),
-            ("reached example.com", |events| {
-                let (stage, host, method) = (Stage::Check, text("example.com"), Method::Get);
-                events.push(Event::HostReached { stage, host, port: 443, method, learned: false });
-            }),
+            ("reached example.com", |events| events.push(Event::HostReached(read_of(Some("/"))))),
         ],
     );
     assert_each_fails(
@@ -207,10 +204,91 @@ fn the_readers_policy_must_hold_too() {
         ("patch.protected = ['tests/']", "touches tests/test_mean.py"),
         ("patch.max_files = 1", "changes 2 files"),
         ("patch.max_bytes = '20B'", "changes 125 bytes"),
+        ("limits.memory = '1G'", "limits.memory = 8GiB, and your policy allows 1GiB"),
+        ("limits.processes = 9", "limits.processes"),
+        ("limits.seconds = 9", "limits.seconds"),
+        ("limits.disk = '1G'", "limits.disk"),
+        ("limits.output = '1K'", "limits.output"),
+        ("limits.cpus = 0.5", "limits.cpus"),
+        ("syscalls.deny = [{ name = 'flock', reason = 'r' }]", "system call flock"),
+        ("syscalls.deny = [{ name = 'socket', reason = 'r' }]", "system call socket"),
     ] {
         assert_fails(&dir, &with_policy(file), "policy", why);
     }
     assert_eq!(failures(&dir, &with_policy("models.allowed = ['compatible/*']")), "");
+    let wider = "limits.memory = '9G'\nsyscalls.allow = [{ name = 'socket', reason = 'r' }]";
+    assert_eq!(failures(&dir, &with_policy(wider)), "");
+}
+
+#[test]
+fn every_sandbox_must_have_had_the_readers_layers() {
+    let mut sample = Sample::fixed();
+    last!(sample.events, Event::SandboxStarted { isolation, .. } => isolation).layers.truncate(2);
+    assert_fails(&sample.seal(), &with_policy("isolation.minimum = ['cgroups']"), "policy", "lacked cgroups");
+}
+
+fn read_of(path: Option<&str>) -> Reached {
+    let (stage, host, method) = (Stage::Setup, text("example.com"), Method::Get);
+    Reached { stage, host, port: 443, method, learned: false, path: path.map(text), private: false }
+}
+
+fn allowing(rule: &str) -> String {
+    format!("network.allow = [{{ {rule}, reason = 'r' }}]")
+}
+
+/// A verified run under a policy with one rule.
+fn run_under(rule: &str) -> Sample {
+    let (mut sample, policy) = (Sample::fixed(), Policy::overlaid(&allowing(rule), "policy.toml").unwrap());
+    let started = start(&mut sample.events);
+    (started.policy, started.policy_digest) = (policy.to_toml(), policy.digest());
+    for event in &mut sample.events {
+        if let Event::SandboxStarted { policy: digest, .. } = event {
+            *digest = policy.digest();
+        }
+    }
+    sample
+}
+
+#[test]
+fn each_request_is_held_to_the_readers_rules() {
+    const HOST: &str = "host = 'example.com'";
+    const UNDER_A: &str = "host = 'example.com', paths = ['/a']";
+    const SIGNED: &str = "host = 'example.com', credential_env = 'AUTH'";
+    let file = || read_of(Some("/a/file"));
+    for (had, reached, readers, holds) in [
+        (HOST, file(), UNDER_A, true),
+        (HOST, file(), "host = '*'", true),
+        (HOST, Reached { private: true, ..file() }, "host = '*'", false),
+        (HOST, file(), "host = 'example.org'", false),
+        (HOST, Reached { learned: true, ..file() }, "host = 'example.org'", true),
+        (HOST, file(), "host = 'example.com', stages = ['check']", false),
+        (HOST, file(), "host = 'example.com', methods = ['HEAD']", false),
+        (HOST, read_of(Some("/b")), UNDER_A, false),
+        (HOST, read_of(Some("/a/../b")), UNDER_A, false),
+        (HOST, read_of(None), UNDER_A, false),
+        (HOST, read_of(None), HOST, true),
+        (UNDER_A, read_of(None), UNDER_A, true),
+        (SIGNED, file(), HOST, false),
+        (SIGNED, file(), SIGNED, true),
+    ] {
+        let mut sample = run_under(had);
+        sample.events.push(Event::HostReached(reached.clone()));
+        let found = failures(&sample.seal(), &with_policy(&allowing(readers)));
+        let verdict = (found.is_empty(), found.starts_with("policy: "));
+        assert_eq!(verdict, (holds, !holds), "{reached:?} under {readers}: {found}");
+    }
+}
+
+#[test]
+fn a_rule_that_was_never_used_counts_only_for_a_cached_set_up() {
+    let mut sample = run_under("host = 'example.com'");
+    assert_eq!(failures(&sample.seal(), &with_policy("")), "");
+    let tree = sample.head.tree.clone();
+    let setup = SetupResult { tree, installed: true, tests_load: None, cached: true, repeated: false };
+    sample.events.push(Event::SetupFinished(setup));
+    let dir = sample.seal();
+    assert_fails(&dir, &with_policy(""), "policy", "came from the cache");
+    assert_eq!(failures(&dir, &with_policy(&allowing("host = 'example.com'"))), "");
 }
 
 #[test]

@@ -130,13 +130,15 @@ fn hostile_text_in_every_field_stays_text() {
         (text("javascript:"), text("a/b"), text("b"), sample.head.commit.clone());
     sample.events.extend([
         Event::Notice { text: text("a notice") },
-        Event::HostReached {
+        Event::HostReached(Reached {
             stage: Stage::Setup,
             host: text("example.com"),
             port: 443,
             method: Method::Get,
             learned: true,
-        },
+            path: None,
+            private: false,
+        }),
         Event::Published(Publication { url, number: 7, repository, branch, commit, earlier: false }),
         Event::CiObserved { commit: String::new(), state: CiState::Ours, detail: text("a log") },
         Event::FixRoundStarted {

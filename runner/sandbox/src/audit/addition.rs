@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use runner_policy::network::{Denial, HostPattern, Target};
+use runner_policy::network::{Denial, HostPattern, Target, UrlPath};
 use runner_policy::review::risk_of;
 use runner_policy::{Method, Policy, Rule, Size, Stage};
+use runner_record::Untrusted;
 use runner_record::event::{Event, FileStat, Refusal};
 use serde::Serialize;
 
 const REASON: &str = "say why this is needed";
+/// More folders of one host than this are a sample of many, so the one that holds them all is offered.
+const MAX_FOLDERS: usize = 5;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Refused {
@@ -153,41 +156,92 @@ fn lifted_paths(refusals: &[&Refusal]) -> Option<(String, String)> {
     (!paths.is_empty()).then(|| (format!("unprotected = {paths:?}"), reasons.join("; ")))
 }
 
-/// Stages share a rule only where they need the same methods. Each comes with whether a wildcard was
-/// refused its address.
+/// Stages share a rule only where they need the same methods and paths. Each comes with whether a wildcard
+/// was refused its address.
 fn rules(refusals: &[&Refusal]) -> Vec<(Rule, bool)> {
-    let mut needs: BTreeMap<(HostPattern, Stage), BTreeSet<Method>> = BTreeMap::new();
+    let mut needs: BTreeMap<(HostPattern, BTreeSet<Method>, Stage), BTreeSet<UrlPath>> = BTreeMap::new();
     let mut inner = BTreeSet::new();
     for refusal in refusals {
-        if let Refusal::Network { stage, host, port, method, reason } = refusal
+        if let Refusal::Network { stage, host, port, method, path, reason } = refusal
             && !reason.ends_with(Refusal::NO_RULE)
             && let Ok(host) = host.as_data().parse()
-            && let Some(rule) = Rule::that_allows(*stage, &Target { host, port: *port }, method.as_data())
+            && let (target, path) = (Target { host, port: *port }, path.as_ref().map(Untrusted::as_data))
+            && let Some(rule) = Rule::that_allows(*stage, &target, method.as_data(), path)
         {
             inner.extend((*reason == Denial::Address.to_string()).then(|| rule.host.clone()));
-            needs.entry((rule.host, *stage)).or_default().extend(rule.methods);
+            let folder = rule.paths.into_iter().next().unwrap_or_default();
+            needs.entry((rule.host, rule.methods, *stage)).or_default().insert(folder);
         }
     }
-    let mut merged: BTreeMap<_, BTreeSet<Stage>> = BTreeMap::new();
-    for ((host, stage), methods) in needs {
-        merged.entry((host, methods)).or_default().insert(stage);
+    let mut by_paths: BTreeMap<_, BTreeSet<Method>> = BTreeMap::new();
+    for ((host, methods, stage), folders) in needs {
+        by_paths.entry((host, prefixes(&folders), stage)).or_default().extend(methods);
     }
-    let rule = |((host, methods), stages)| {
+    let mut merged: BTreeMap<_, BTreeSet<Stage>> = BTreeMap::new();
+    for ((host, paths, stage), methods) in by_paths {
+        merged.entry((host, paths, methods)).or_default().insert(stage);
+    }
+    let rule = |((host, paths, methods), stages)| {
         let is_inner = inner.contains(&host);
-        (Rule { stages, methods, ..Rule::for_setup(host, REASON) }, is_inner)
+        (Rule { paths, stages, methods, ..Rule::for_setup(host, REASON) }, is_inner)
     };
     merged.into_iter().map(rule).collect()
 }
 
+/// The fewest prefixes that hold these folders, and none where that takes the whole host.
+fn prefixes(folders: &BTreeSet<UrlPath>) -> BTreeSet<UrlPath> {
+    if folders.contains(&UrlPath::default()) {
+        return BTreeSet::new();
+    }
+    let is_inside =
+        |folder: &UrlPath| folders.iter().any(|other| other != folder && folder.under(other).is_some());
+    let outermost: BTreeSet<_> = folders.iter().filter(|folder| !is_inside(folder)).cloned().collect();
+    let holds_all = |shared: &UrlPath| outermost.iter().all(|folder| folder.under(shared).is_some());
+    match outermost.iter().cloned().reduce(|shared, folder| shared.shared_with(&folder)) {
+        Some(shared) if outermost.len() > MAX_FOLDERS && shared.depth() > 0 && holds_all(&shared) => {
+            [shared].into()
+        }
+        _ => outermost,
+    }
+}
+
 #[cfg(test)]
 pub(super) mod tests {
-    use runner_record::Untrusted;
+    use runner_policy::network::Request;
 
     use super::*;
 
     pub fn network(stage: Stage, method: &str, host: &str, reason: impl ToString) -> Refusal {
         let (host, method) = (Untrusted::new(host), Untrusted::new(method));
-        Refusal::Network { stage, host, port: 443, method, reason: reason.to_string() }
+        Refusal::Network { stage, host, port: 443, method, path: None, reason: reason.to_string() }
+    }
+
+    pub fn at_path(method: &str, path: &str) -> Refusal {
+        let (host, method, path) =
+            (Untrusted::new("a.example.com"), Untrusted::new(method), Some(Untrusted::new(path)));
+        Refusal::Network {
+            stage: Stage::Setup,
+            host,
+            port: 443,
+            method,
+            path,
+            reason: Denial::Path.to_string(),
+        }
+    }
+
+    #[test]
+    fn the_addition_names_the_folders_that_were_refused() {
+        let offered = |refusals| {
+            let rules = Policy::overlaid(&addition(refusals).toml, "addition").unwrap().network.allow;
+            let paths = |rule: Rule| rule.paths.into_iter().map(String::from).collect::<Vec<_>>().join(" ");
+            rules.into_iter().map(paths).collect::<Vec<_>>()
+        };
+        let reads = |paths: &[&str]| paths.iter().map(|path| at_path("GET", path)).collect::<Vec<_>>();
+        assert_eq!(offered(reads(&["/a/one", "/a/b/two", "/file", "/a/../up"])), ["/a /file"]);
+        assert_eq!(offered(reads(&["/a/one", "/"])), [""]);
+        assert_eq!(offered(vec![at_path("GET", "/a/one"), at_path("PUT", "/b/two")]), ["/a", "/b"]);
+        assert_eq!(offered((0..9).map(|n| at_path("GET", &format!("/files/{n}/one"))).collect()), ["/files"]);
+        assert_eq!(offered(reads(&["/\"]\nhost = \"*/a", "/\"]*/a"])), ["/%22%5D%2A"]);
     }
 
     fn addition(refusals: Vec<Refusal>) -> Addition {
@@ -209,7 +263,9 @@ pub(super) mod tests {
         let policy = Policy::overlaid(&addition.toml, "addition").unwrap();
         let target = Target::parse("a.example.com", 443).unwrap();
         let asked = [(Stage::Setup, Method::Get), (Stage::Agent, Method::Post), (Stage::Setup, Method::Post)];
-        let allowed = asked.map(|(stage, method)| policy.network.decide(stage, &target, method).is_ok());
+        let allowed = asked.map(|(stage, method)| {
+            policy.network.decide(Request { stage, target: &target, method, path: None }).is_ok()
+        });
         assert_eq!((allowed, policy.network.allow.len()), ([true, true, false], 2));
         assert_eq!((policy.limits.memory.to_string().as_str(), policy.limits.seconds), ("16GiB", 1200));
         assert!(policy.syscalls.allowed().contains("bpf") && policy.patch.protects(".husky/a").is_none());

@@ -13,7 +13,7 @@ use http::{Request, Response, StatusCode, header};
 use http_body_util::Empty;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
-use runner_policy::network::{Host, HostPattern, Hosts};
+use runner_policy::network::{Host, HostPattern, Hosts, UrlPath};
 use runner_policy::{Method, Policy, Rule, Stage};
 use runner_record::{Failure, Untrusted};
 use tempfile::TempDir;
@@ -116,12 +116,13 @@ impl Canaries {
     async fn serve_http(&mut self, tls: TlsAcceptor) -> io::Result<()> {
         type Shape = fn(Rule) -> Option<Rule>;
         let writable: Shape = |rule| Some(Rule { methods: [Method::Get, Method::Post].into(), ..rule });
-        let servers: [(&str, Shape); 8] = [
+        let servers: [(&str, Shape); 9] = [
             ("UNNAMED", |_| None),
             ("READABLE", Some),
             ("WRITABLE", writable),
             ("READABLE_TLS", Some),
             ("WRITABLE_TLS", writable),
+            ("ONE_PATH", |rule| Some(Rule { paths: UrlPath::parse("/open").into_iter().collect(), ..rule })),
             ("SETUP_ONLY", |rule| Some(Rule { stages: [Stage::Setup].into(), ..rule })),
             ("BY_WILDCARD", |rule| {
                 Some(Rule { host: HostPattern { hosts: Hosts::Any, ..rule.host }, ..rule })

@@ -8,7 +8,7 @@ needs() {
   command -v "$1" > /dev/null || { echo "$1 is not installed"; exit 127; }
 }
 
-# via_proxy METHOD HOST:PORT [HEADER [BODY]]: succeeds on a 200, and fails with 1 on a 403 or a 401 alone.
+# via_proxy METHOD HOST:PORT[/PATH] [HEADER [BODY]]: succeeds on a 200, and fails with 1 on a 403 or a 401 alone.
 via_proxy() {
   local proxy=${http_proxy:?} status rest
   exec 3<> "/dev/tcp/127.0.0.1/${proxy##*:}" || return 2

@@ -121,6 +121,12 @@ const WALLS: &[Wall] = &[
         control: Inside(r#"via_proxy GET "$READABLE""#),
     },
     Wall {
+        name: "proxy-path",
+        claim: "a rule for one path gives no other",
+        attempt: r#"via_proxy GET "$ONE_PATH/closed" || via_proxy GET "$ONE_PATH/open/../closed""#,
+        control: Inside(r#"via_proxy GET "$ONE_PATH/open""#),
+    },
+    Wall {
         name: "proxy-method",
         claim: "a read-only rule lets no POST through",
         attempt: r#"via_proxy POST "$READABLE" "" data"#,

@@ -20,6 +20,7 @@ use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::Gateway;
+use super::echo::Secrets;
 use super::reply::{self, Reply, Stop};
 use super::request::{self, Origin};
 use super::upstream::Upstream;
@@ -54,7 +55,12 @@ async fn open_tunnel(gateway: &Gateway, target: Target, upgrade: OnUpgrade) -> O
         .server_name()
         .is_some_and(|name| name.parse::<Host>().as_ref() != Ok(&target.host))
     {
-        gateway.stop(&target, "CONNECT", Stop::Never("the TLS handshake names another host than the tunnel"));
+        gateway.stop(
+            &target,
+            "CONNECT",
+            None,
+            Stop::Never("the TLS handshake names another host than the tunnel"),
+        );
         return None;
     }
     let server = gateway.egress().authority().ok()?.server_for(&target.host).ok()?;
@@ -90,6 +96,7 @@ impl Session<'_> {
             gateway.stop(
                 &origin.target,
                 "CONNECT",
+                None,
                 Stop::Never("the tunnel carries something other than HTTP/1"),
             );
         }
@@ -107,10 +114,12 @@ impl Session<'_> {
         };
         let Some(method) = request::method_of(&head) else {
             let stop = Stop::Never("the proxy forwards no request with this method");
-            return self.gateway.stop(&origin.target, head.method.as_str(), stop);
+            return self.gateway.stop(&origin.target, head.method.as_str(), None, stop);
         };
         let forwarded = self.forward(&origin, method, &head, body).await;
-        forwarded.unwrap_or_else(|stop| self.gateway.stop(&origin.target, method.name(), stop))
+        forwarded.unwrap_or_else(|stop| {
+            self.gateway.stop(&origin.target, method.name(), Some(head.uri.path()), stop)
+        })
     }
 
     fn grant_tunnel(&self, request: Request<Incoming>) -> Reply {
@@ -120,7 +129,7 @@ impl Session<'_> {
             Err(problem) => return reply::bad_request(&problem),
         };
         if let Err(denial) = self.gateway.admit_tunnel(&target) {
-            return self.gateway.stop(&target, "CONNECT", Stop::Denied(denial));
+            return self.gateway.stop(&target, "CONNECT", None, Stop::Denied(denial));
         }
         *self.asked_for.lock() = Some((target, hyper::upgrade::on(request)));
         Response::new(reply::empty())
@@ -136,21 +145,26 @@ impl Session<'_> {
     ) -> Result<Reply, Stop> {
         let body = Some(body).filter(|body| !body.is_end_stream());
         request::check(head, origin, method, body.is_some())?;
-        let pass = self.gateway.admit(&origin.target, method)?;
-        let request =
+        let mut request =
             request::for_upstream(head, origin).map_err(|_| Stop::Never("the path is malformed"))?;
+        let (target, path) = (&origin.target, &request.uri().path().to_owned());
+        let pass = self.gateway.admit(target, method, path)?;
+        let secrets = Secrets::of(pass.authorization.as_ref());
+        secrets.ask_for_plain_answer(&mut request);
 
         // The server may have closed a kept connection, so only a request that is safe to repeat uses one.
         let kept =
             self.upstream.lock().take().filter(|kept| !method.sends_data() && kept.leads_to(origin, &pass));
         let mut answered = None;
         if let Some(mut kept) = kept {
+            self.gateway.log_request(target, method, path, &pass, kept.is_private)?;
             answered = kept.send(request.clone(), None, &pass).await.ok().map(|answer| (kept, answer));
         }
         let (upstream, mut answer) = match answered {
             Some(answered) => answered,
             None => {
                 let mut fresh = Upstream::connect(self.gateway.egress(), origin, pass.reach).await?;
+                self.gateway.log_request(target, method, path, &pass, fresh.is_private)?;
                 let answer = fresh.send(request, body, &pass).await?;
                 (fresh, answer)
             }
@@ -159,10 +173,10 @@ impl Session<'_> {
             return Err(Stop::Failed("the server switched protocols unasked".to_owned()));
         }
         *self.upstream.lock() = Some(upstream);
-        self.gateway.note_answer(&origin.target, method, &pass);
-        request::clean_answer(answer.headers_mut(), pass.authorization.as_ref());
+        self.gateway.note_answer(target, path, &pass, &answer);
+        request::clean_answer(answer.headers_mut());
         *answer.version_mut() = Version::HTTP_11;
         answer.extensions_mut().clear();
-        Ok(answer.map(Either::Right))
+        Ok(secrets.hide_in(answer, path)?.map(Either::Right))
     }
 }

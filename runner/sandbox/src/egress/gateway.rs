@@ -1,25 +1,31 @@
 //! One sandbox's way out: what it is allowed, and the record of what it was refused.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use http::HeaderValue;
+use http::{HeaderValue, Response, Uri, header};
 use parking_lot::Mutex;
-use runner_policy::network::{Denial, HostPattern, Reach, Target};
+use runner_policy::network::{Denial, HostPattern, Reach, Request, Target, UrlPath};
 use runner_policy::{Method, Stage};
 use runner_record::Untrusted;
-use runner_record::event::{Event, Refusal};
+use runner_record::event::{Reached, Refusal};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 
 use super::reply::{self, Reply, Stop};
+use super::request::Origin;
 use super::{Egress, connection, request};
 
 /// Further connections wait, which bounds the host's memory and descriptors.
 const MAX_CONNECTIONS: usize = 200;
 /// Distinct refusals kept for one command.
 const MAX_REFUSALS: usize = 50;
-const MAX_LEARNED: usize = 100;
+/// Of those, for one host, so that it cannot crowd out the others.
+const MAX_REFUSALS_OF_HOST: usize = 10;
+const MAX_LEARNED: usize = 2000;
+const MAX_REDIRECTS: usize = 2000;
+/// Of a path in the log.
+const MAX_PATH_BYTES: usize = 500;
 
 #[derive(Clone)]
 pub struct Gateway(Arc<State>);
@@ -28,7 +34,9 @@ struct State {
     egress: Egress,
     stage: Stage,
     /// Present in learning mode.
-    learned: Option<Mutex<BTreeSet<HostPattern>>>,
+    learned: Option<Mutex<BTreeSet<(Target, UrlPath)>>>,
+    /// Where registries lately sent their downloads on to, each path as it was spelled.
+    redirects: Mutex<VecDeque<(Target, String)>>,
     refusals: Mutex<BTreeSet<Refusal>>,
     connections: Semaphore,
 }
@@ -46,6 +54,7 @@ impl Gateway {
             egress,
             stage,
             learned: learn.then(Mutex::default),
+            redirects: Mutex::default(),
             refusals: Mutex::default(),
             connections: Semaphore::new(MAX_CONNECTIONS),
         }))
@@ -63,10 +72,9 @@ impl Gateway {
         std::mem::take(&mut *self.0.refusals.lock()).into_iter().collect()
     }
 
-    /// In learning mode, the hosts that answered, each as `host` or `host:port`.
-    pub fn learned(&self) -> Vec<String> {
-        let hosts = self.0.learned.iter().flat_map(|hosts| hosts.lock().clone());
-        hosts.map(|host| host.to_string()).collect()
+    /// In learning mode, the requests that were answered.
+    pub fn learned(&self) -> Vec<(Target, UrlPath)> {
+        self.0.learned.iter().flat_map(|learned| learned.lock().clone()).collect()
     }
 
     pub(super) fn egress(&self) -> &Egress {
@@ -79,41 +87,54 @@ impl Gateway {
 
     pub(super) fn allowed_hosts(&self) -> Vec<HostPattern> {
         let shared = &self.egress().0;
-        let learned = shared.learned.lock();
-        let rules = shared.policy.network.allow.iter().chain(&learned.network.allow);
-        rules.filter(|rule| rule.stages.contains(&self.0.stage)).map(|rule| rule.host.clone()).collect()
+        let rules = shared.policy.network.allow.iter().filter(|rule| rule.stages.contains(&self.0.stage));
+        rules.map(|rule| &rule.host).chain(shared.registries.lock().hosts(self.0.stage)).cloned().collect()
     }
 
     /// A tunnel opens when some request through it could be allowed.
     pub(super) fn admit_tunnel(&self, target: &Target) -> Result<(), Denial> {
         let shared = &self.egress().0;
         let by_policy = shared.policy.network.admits_host(self.0.stage, target);
-        match (by_policy, shared.learned.lock().network.admits_host(self.0.stage, target)) {
+        match (by_policy, shared.registries.lock().admits_host(self.0.stage, target)) {
             (Err(one), Err(other)) if !self.learns() => Err(one.max(other)),
             _ => Ok(()),
         }
     }
 
-    pub(super) fn admit(&self, target: &Target, method: Method) -> Result<Pass, Stop> {
-        let shared = &self.egress().0;
-        let by_policy = shared.policy.network.decide(self.0.stage, target, method);
-        let learned = shared.learned.lock();
-        let by_learning = match learned.network.decide(self.0.stage, target, method) {
-            Err(_) if self.learns() && matches!(method, Method::Get | Method::Head) => Ok(Reach::Learning),
-            decision => decision.map(|grant| grant.reach),
+    pub(super) fn admit(&self, target: &Target, method: Method, path: &str) -> Result<Pass, Stop> {
+        let parsed = UrlPath::parse(path);
+        let request = Request { stage: self.0.stage, target, method, path: parsed.as_ref() };
+        match (self.egress().0.policy.network.decide(request), self.admit_to_registry(request, path)) {
+            (Err(one), Err(other)) => Err(Stop::Denied(one.max(other))),
+            (Err(_), Ok(pass)) => Ok(pass),
+            (Ok(grant), as_registry) => {
+                let pass =
+                    as_registry.unwrap_or(Pass { reach: grant.reach, authorization: None, by_policy: true });
+                let own = grant.credential_env.map(|name| self.credential_from(&name)).transpose()?;
+                let by_policy = pass.by_policy || own.is_some();
+                Ok(Pass {
+                    reach: pass.reach.max(grant.reach),
+                    authorization: own.or(pass.authorization),
+                    by_policy,
+                })
+            }
+        }
+    }
+
+    /// A mirror's credential leaves its areas only in a probe, where no repository can choose the path.
+    fn admit_to_registry(&self, request: Request, path: &str) -> Result<Pass, Denial> {
+        let registries = self.egress().0.registries.lock();
+        let is_redirect =
+            || self.0.redirects.lock().iter().any(|(to, at)| to == request.target && at == path);
+        let (reach, authorization) = match registries.decide(request) {
+            Ok(credential) => (Reach::Named, credential),
+            Err(denial) if !matches!(request.method, Method::Get | Method::Head) => return Err(denial),
+            Err(Denial::Host | Denial::Stage) if self.learns() => (Reach::Learning, None),
+            Err(_) if self.learns() => (Reach::Named, registries.nearest_credential(request)),
+            Err(_) if is_redirect() => (Reach::Named, None),
+            Err(denial) => return Err(denial),
         };
-        let reach = match (&by_policy, by_learning) {
-            (Err(one), Err(other)) => return Err(Stop::Denied(other.max(*one))),
-            (Ok(grant), other) => other.map_or(grant.reach, |other| other.max(grant.reach)),
-            (Err(_), Ok(reach)) => reach,
-        };
-        let authorization = match by_policy.as_ref().ok().and_then(|grant| grant.credential_env.as_ref()) {
-            Some(name) => Some(self.credential_from(name)?),
-            // A mirror's credential goes only with what learning allows: reading, during set-up.
-            None if by_learning.is_ok() => learned.credentials.get(&HostPattern::naming(target)).cloned(),
-            None => None,
-        };
-        Ok(Pass { reach, authorization, by_policy: by_learning.is_err() })
+        Ok(Pass { reach, authorization, by_policy: false })
     }
 
     fn credential_from(&self, name: &str) -> Result<HeaderValue, Stop> {
@@ -124,45 +145,78 @@ impl Gateway {
         })
     }
 
-    pub(super) fn note_answer(&self, target: &Target, method: Method, pass: &Pass) {
-        if let Some(mut learned) = self.0.learned.as_ref().map(Mutex::lock)
-            && learned.len() < MAX_LEARNED
-        {
-            learned.insert(HostPattern::naming(target));
-        }
-        self.egress().log_once(Event::HostReached {
+    /// Called before a request is sent, since one that gets no answer has still left.
+    pub(super) fn log_request(
+        &self,
+        target: &Target,
+        method: Method,
+        path: &str,
+        pass: &Pass,
+        private: bool,
+    ) -> Result<(), Stop> {
+        let logged = self.egress().log_request(Reached {
             stage: self.0.stage,
             host: Untrusted::new(target.host.to_string()),
             port: target.port,
             method,
             learned: !pass.by_policy,
+            path: (pass.by_policy && path.len() <= MAX_PATH_BYTES).then(|| Untrusted::new(path)),
+            private,
         });
+        logged.then_some(()).ok_or(Stop::Never("the run has reached more hosts than its log can hold"))
+    }
+
+    pub(super) fn note_answer<B>(&self, target: &Target, path: &str, pass: &Pass, answer: &Response<B>) {
+        if let Some(mut learned) = self.0.learned.as_ref().map(Mutex::lock)
+            && learned.len() < MAX_LEARNED
+        {
+            learned.extend(UrlPath::parse(path).map(|path| (target.clone(), path)));
+        }
+        // A store names its files as it likes, so no prefix can be learned for them.
+        if answer.status().is_redirection()
+            && !pass.by_policy
+            && let Some(Ok(uri)) =
+                answer.headers().get(header::LOCATION).map(|to| Uri::try_from(to.as_bytes()))
+            && let Ok(Origin { target: store, .. }) = Origin::of(&uri)
+            && store != *target
+            && uri.path().len() <= 4 * MAX_PATH_BYTES
+            && self.egress().0.registries.lock().is_anonymous(&store)
+        {
+            let mut redirects = self.0.redirects.lock();
+            redirects.push_front((store, uri.path().to_owned()));
+            redirects.truncate(MAX_REDIRECTS);
+        }
     }
 
     /// Records why a request went no further, and gives the client's answer.
-    pub(super) fn stop(&self, target: &Target, method: &str, stop: Stop) -> Reply {
+    pub(super) fn stop(&self, target: &Target, method: &str, path: Option<&str>, stop: Stop) -> Reply {
+        let path = path.map(|path| &path[..path.floor_char_boundary(MAX_PATH_BYTES)]);
         let (reason, rule) = match stop {
             Stop::Denied(denial) => {
-                (denial.to_string(), runner_policy::Rule::that_allows(self.0.stage, target, method))
+                (denial.to_string(), runner_policy::Rule::that_allows(self.0.stage, target, method, path))
             }
             Stop::Never(reason) => (format!("{reason}{}", Refusal::NO_RULE), None),
             Stop::Failed(problem) => {
                 // Most clients show nothing of a 502, so the person hears it from us.
                 let text = format!("the sandbox's proxy could not reach {target}: {problem}");
-                self.egress().log_once(Event::Notice { text: Untrusted::new(&text) });
+                self.egress().notice_once(&text);
                 return reply::bad_gateway(&text);
             }
         };
+        let name = Untrusted::new(target.host.to_string());
         let refusal = Refusal::Network {
             stage: self.0.stage,
-            host: Untrusted::new(target.host.to_string()),
+            host: name.clone(),
             port: target.port,
             method: Untrusted::new(format!("{method:.20}")),
+            path: path.map(Untrusted::new),
             reason,
         };
         let answer = reply::forbidden(&refusal, rule);
         let mut refusals = self.0.refusals.lock();
-        if refusals.len() < MAX_REFUSALS {
+        let is_of_host = |it: &&Refusal| matches!(it, Refusal::Network { host, port, .. } if (host, *port) == (&name, target.port));
+        if refusals.len() < MAX_REFUSALS && refusals.iter().filter(is_of_host).count() < MAX_REFUSALS_OF_HOST
+        {
             refusals.insert(refusal);
         }
         answer

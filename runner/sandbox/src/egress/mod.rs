@@ -1,14 +1,17 @@
 //! The only way out of a sandbox: an HTTP proxy in the host process, reached over the channel.
 //!
 //! A connection goes through `connection` (CONNECT and TLS), each request on it through `request`
-//! (what may be asked) and `gateway` (whether it is allowed), and then out through `upstream`.
+//! (what may be asked) and `gateway` (whether it is allowed), and then out through `upstream`. The answer
+//! comes back through `echo`.
 
 mod authority;
 mod connection;
+mod echo;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod gateway;
 mod guest_setup;
+mod registries;
 mod reply;
 mod request;
 #[cfg(test)]
@@ -23,18 +26,19 @@ pub use guest_setup::GuestSetup;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use http::HeaderValue;
 use parking_lot::Mutex;
-use runner_policy::network::{HostPattern, Target};
-use runner_policy::{Network, Policy, Rule, Stage};
-use runner_record::Failure;
-use runner_record::event::Event;
+use runner_policy::network::Area;
+use runner_policy::{Policy, Stage};
+use runner_record::event::{Event, Reached};
 use runner_record::log::Log;
+use runner_record::{Failure, Untrusted};
 
+use registries::Registries;
 use trust::Trust;
 
-/// These bound what a command can add to the log by asking for ever new hosts.
-const MAX_HOSTS_LOGGED: usize = 1000;
+/// These bound what a command can add to the log by asking for ever new paths and hosts.
+const MAX_PATHS_LOGGED: usize = 1000;
+const MAX_REQUESTS_LOGGED: usize = 2000;
 const MAX_NOTICES: usize = 20;
 
 /// One for a run. It makes no key and reads no trust store until one is needed.
@@ -47,43 +51,9 @@ struct Shared {
     log: Log,
     authority: OnceLock<Result<Authority, Failure>>,
     trust: Trust,
-    learned: Mutex<Learned>,
-    hosts_logged: Mutex<Vec<Event>>,
-    notices: Mutex<Vec<Event>>,
-}
-
-#[derive(Default)]
-struct Learned {
-    network: Network,
-    credentials: BTreeMap<HostPattern, HeaderValue>,
-}
-
-/// A host that the operator's package managers use. It counts as named exactly, for GET and HEAD
-/// during set-up.
-#[derive(Clone)]
-pub struct LearnedHost {
-    host: HostPattern,
-    authorization: Option<HeaderValue>,
-}
-
-impl LearnedHost {
-    /// From `host` or `host:port`, as `Gateway::learned` gives them.
-    pub fn new(authority: &str) -> Result<Self, Failure> {
-        let target = Target::parse(authority, 443).map_err(|problem| Failure::input("bad_host", problem))?;
-        Ok(Self { host: HostPattern::naming(&target), authorization: None })
-    }
-
-    /// The whole value of the `Authorization` header, which the proxy adds on the host's side.
-    pub fn authorization(mut self, value: &str) -> Result<Self, Failure> {
-        let value = request::credential(value).ok_or_else(|| {
-            Failure::input(
-                "bad_credential",
-                format!("the credential for {} is not one line of text", self.host),
-            )
-        })?;
-        self.authorization = Some(value);
-        Ok(self)
-    }
+    registries: Mutex<Registries>,
+    reached: Mutex<Vec<Reached>>,
+    notices: Mutex<Vec<String>>,
 }
 
 impl Egress {
@@ -94,28 +64,30 @@ impl Egress {
             log,
             authority: OnceLock::new(),
             trust: Trust::new(host_env),
-            learned: Mutex::default(),
-            hosts_logged: Mutex::default(),
+            registries: Mutex::default(),
+            reached: Mutex::default(),
             notices: Mutex::default(),
         }))
     }
 
-    /// The way out for one sandbox. With `learn` it allows GET and HEAD to any host and notes the
-    /// hosts, so that is only for a sandbox that no repository has entered.
+    /// The way out for one sandbox. With `learn` it allows GET and HEAD to any host and notes what
+    /// was read, so that is only for a sandbox that no repository has entered.
     pub fn gateway(&self, stage: Stage, learn: bool) -> Gateway {
         Gateway::new(self.clone(), stage, learn)
     }
 
-    /// Call this before the set-up sandbox starts, since its environment depends on it.
-    pub fn allow_learned(&self, hosts: impl IntoIterator<Item = LearnedHost>) {
-        let mut learned = self.0.learned.lock();
-        for LearnedHost { host, authorization } in hosts {
-            learned.credentials.extend(authorization.map(|value| (host.clone(), value)));
-            let rule = Rule::for_setup(host, "the operator's package managers use it");
-            if !learned.network.allow.contains(&rule) {
-                learned.network.allow.push(rule);
-            }
-        }
+    /// Lets set-up read an area, with the whole value of an `Authorization` header, which the proxy adds on
+    /// the host's side. Call this before the set-up sandbox starts, since its environment depends on it.
+    pub fn allow_registry(&self, area: Area, authorization: Option<&str>) -> Result<(), Failure> {
+        let credential = authorization.map(|value| {
+            request::credential(value).ok_or_else(|| {
+                let problem = format!("the credential for {} is not one line of text", area.host);
+                Failure::input("bad_credential", problem)
+            })
+        });
+        let credential = credential.transpose()?;
+        self.0.registries.lock().add(area, credential);
+        Ok(())
     }
 
     /// Also trusts these CAs upstream, and gives their number. They stay on the host.
@@ -127,14 +99,28 @@ impl Egress {
         self.0.authority.get_or_init(Authority::new).as_ref().map_err(Failure::clone)
     }
 
-    fn log_once(&self, event: Event) {
-        let (mut logged, max) = match event {
-            Event::Notice { .. } => (self.0.notices.lock(), MAX_NOTICES),
-            _ => (self.0.hosts_logged.lock(), MAX_HOSTS_LOGGED),
-        };
-        if logged.len() < max && !logged.contains(&event) {
-            logged.push(event.clone());
-            self.0.log.append(event);
+    /// False when the log has no room for it, even without its path.
+    fn log_request(&self, mut reached: Reached) -> bool {
+        let mut logged = self.0.reached.lock();
+        if logged.len() >= MAX_PATHS_LOGGED && !logged.contains(&reached) {
+            reached.path = None;
+        }
+        if logged.contains(&reached) {
+            return true;
+        }
+        let has_room = logged.len() < MAX_REQUESTS_LOGGED;
+        if has_room {
+            logged.push(reached.clone());
+            self.0.log.append(Event::HostReached(reached));
+        }
+        has_room
+    }
+
+    fn notice_once(&self, text: &str) {
+        let mut notices = self.0.notices.lock();
+        if notices.len() < MAX_NOTICES && !notices.iter().any(|earlier| earlier == text) {
+            notices.push(text.to_owned());
+            self.0.log.append(Event::Notice { text: Untrusted::new(text) });
         }
     }
 }

@@ -3,15 +3,15 @@
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
 use http_body_util::{Either, Full};
-use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
 use runner_policy::Rule;
 use runner_policy::network::Denial;
 use runner_record::event::Refusal;
 
-/// Made here, or streamed from the other side.
-pub type Body = Either<Full<Bytes>, Incoming>;
-pub type Reply = Response<Body>;
+use super::echo::Masked;
+
+/// Made here, or streamed from the server.
+pub type Reply = Response<Either<Full<Bytes>, Masked>>;
 
 /// Why a request went no further.
 pub enum Stop {
@@ -23,7 +23,7 @@ pub enum Stop {
     Failed(String),
 }
 
-pub fn empty() -> Body {
+pub fn empty<Streamed>() -> Either<Full<Bytes>, Streamed> {
     Either::Left(Full::default())
 }
 

@@ -121,19 +121,11 @@ pub fn for_upstream(head: &Parts, origin: &Origin) -> Result<Request<()>, http::
     request.body(())
 }
 
-pub fn clean_answer(headers: &mut HeaderMap, authorization: Option<&HeaderValue>) {
+pub fn clean_answer(headers: &mut HeaderMap) {
     if headers.contains_key(header::TRANSFER_ENCODING) {
         headers.remove(header::CONTENT_LENGTH);
     }
-    let secret = authorization.and_then(|value| value.to_str().ok()?.rsplit(' ').next());
-    let echoes = |value: &HeaderValue| {
-        secret.is_some_and(|secret| {
-            secret.len() >= 8 && String::from_utf8_lossy(value.as_bytes()).contains(secret)
-        })
-    };
-    let echoing: Vec<_> =
-        headers.iter().filter(|(_, value)| echoes(value)).map(|(name, _)| name.clone()).collect();
-    for name in DROPPED_FROM_ANSWERS.into_iter().chain(echoing.iter().map(|name| name.as_str())) {
+    for name in DROPPED_FROM_ANSWERS {
         headers.remove(name);
     }
 }

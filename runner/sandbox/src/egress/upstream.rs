@@ -5,14 +5,15 @@ use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use http::{HeaderValue, Request, Response, header};
-use http_body_util::Either;
+use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
-use runner_policy::network::{Denial, Host, Reach, Target};
+use runner_policy::network::{Denial, Host, Reach, Target, is_public};
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -21,7 +22,7 @@ use tokio_rustls::TlsConnector;
 use super::Egress;
 use super::connection::{BUFFER_BYTES, Stream};
 use super::gateway::Pass;
-use super::reply::{self, Body, Stop};
+use super::reply::{self, Stop};
 use super::request::Origin;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,7 +31,11 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
 /// Each further address starts this much later, so that a dead IPv6 route costs little.
 const ADDRESS_STAGGER: Duration = Duration::from_millis(250);
 
+type Body = Either<Full<Bytes>, Incoming>;
+
 pub struct Upstream {
+    /// As far as is known: the host's own proxy does not say where a name leads.
+    pub is_private: bool,
     origin: Origin,
     reach: Reach,
     sender: SendRequest<Body>,
@@ -41,14 +46,19 @@ pub struct Upstream {
 impl Upstream {
     pub async fn connect(egress: &Egress, origin: &Origin, reach: Reach) -> Result<Self, Stop> {
         let connecting = async {
+            let mut is_private = false;
             let (mut stream, relay) = match host_proxy(&egress.0.host_env, origin) {
                 Some(proxy) => through_proxy(egress, proxy, origin, reach).await?,
-                None => (dial(resolve(&origin.target, reach).await?).await?, None),
+                None => {
+                    let addresses = resolve(&origin.target, reach).await?;
+                    is_private = addresses.iter().any(|address| !is_public(address.ip()));
+                    (dial(addresses).await?, None)
+                }
             };
             if origin.tls {
                 stream = secure(egress, stream, &origin.target.host).await?;
             }
-            Ok(Self { origin: origin.clone(), reach, sender: speak_http(stream).await?, relay })
+            Ok(Self { is_private, origin: origin.clone(), reach, sender: speak_http(stream).await?, relay })
         };
         timeout(CONNECT_TIMEOUT, connecting).await.map_err(failed)?
     }

@@ -1,5 +1,6 @@
 //! The proxy, driven with exact bytes. Every server is the test's own, on loopback.
 
+mod registries;
 mod requests;
 mod rig;
 mod rules;

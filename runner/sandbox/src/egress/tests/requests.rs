@@ -4,14 +4,16 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
 use super::rig::{Client, OK, Rig, Server, status};
-use crate::egress::LearnedHost;
+use crate::egress::Authority;
 
 /// A TLS server named `mirror.localhost` that set-up may read, and its `host:port`.
 async fn mirror(answer: &str) -> (Rig, Server, String) {
-    let rig = Rig::new(&[], &[]);
-    let server = Server::tls("mirror.localhost", &rig.egress, answer).await;
+    let authority = Authority::new().unwrap();
+    let tls = authority.server_for(&"mirror.localhost".parse().unwrap()).unwrap();
+    let server = Server::start(Some(tls), answer).await;
     let target = format!("mirror.localhost:{}", server.port);
-    rig.egress.allow_learned([LearnedHost::new(&target).unwrap()]);
+    let rig = Rig::new(&[format!("host = '{target}'")], &[]);
+    rig.egress.trust_pem(authority.pem().as_bytes());
     (rig, server, target)
 }
 
@@ -83,7 +85,7 @@ async fn a_server_cannot_turn_a_read_into_a_raw_connection() {
 
 #[tokio::test]
 async fn the_hosts_credential_goes_to_its_own_host_and_never_comes_back() {
-    let echo = "HTTP/1.1 200 OK\r\nX-Debug: saw host-secret\r\nContent-Length: 0\r\n\r\n";
+    let echo = "HTTP/1.1 200 OK\r\nX-Debug: saw host-secret\r\nContent-Length: 15\r\n\r\nsaw host-secret";
     let (mirror, other) = (Server::plain(echo).await, Server::plain(OK).await);
     let rules = [
         format!("host = '127.0.0.1:{}', credential_env = 'AUTH'", mirror.port),
@@ -99,6 +101,29 @@ async fn the_hosts_credential_goes_to_its_own_host_and_never_comes_back() {
 
     let unset = Rig::new(&rules, &[]).get(&format!("http://127.0.0.1:{}/", mirror.port)).await;
     assert!(status(&unset) == 502 && unset.contains("credential_env is AUTH"), "{unset}");
+}
+
+#[tokio::test]
+async fn a_credential_cannot_come_back_in_pieces_or_compressed() {
+    async fn read(answer: &str, path: &str) -> (String, String) {
+        let (server, rig) = (Server::plain(answer).await, Rig::new(&[], &[]));
+        let host = format!("127.0.0.1:{}", server.port);
+        rig.allow_registry(&host, "/", Some("Bearer host-secret"));
+        let headers = "Range: bytes=0-3\r\nAccept-Encoding: gzip\r\nConnection: close";
+        let (mut client, mut answer) = (rig.connect(), String::new());
+        client.write(&format!("GET http://{host}{path} HTTP/1.0\r\n{headers}\r\n\r\n")).await;
+        client.0.read_to_string(&mut answer).await.unwrap();
+        (server.requests().remove(0), answer)
+    }
+    let chunks = "HTTP/1.1 200 OK\r\nAccept-Ranges: bytes\r\nTransfer-Encoding: chunked\r\n\r\n\
+        5\r\nhost-\r\nb\r\nsecret host\r\n0\r\n\r\n";
+    let (request, answer) = read(chunks, "/").await;
+    assert!(!request.contains("Range") && request.contains("Accept-Encoding: identity"), "{request}");
+    assert!(answer.ends_with("\r\n\r\n*********** host") && !answer.contains("Ranges"), "{answer}");
+
+    let compressed = "HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: 2\r\n\r\nok";
+    assert_eq!(status(&read(compressed, "/page").await.1), 502);
+    assert_eq!(status(&read(compressed, "/package.tar.gz").await.1), 200);
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use runner_policy::network::{Area, UrlPath};
 use runner_policy::{Policy, Stage};
 use runner_record::event::{Event, Refusal};
 use runner_record::log::Log;
@@ -11,7 +12,6 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use crate::egress::authority::Authority;
 use crate::egress::connection::Stream;
 use crate::egress::{Egress, Gateway, crypto};
 
@@ -26,13 +26,6 @@ pub struct Server {
 impl Server {
     pub async fn plain(answer: &str) -> Self {
         Self::start(None, answer).await
-    }
-
-    /// With a certificate for `name`, from a CA that `egress` is told to trust.
-    pub async fn tls(name: &str, egress: &Egress, answer: &str) -> Self {
-        let authority = Authority::new().unwrap();
-        egress.trust_pem(authority.pem().as_bytes());
-        Self::start(Some(authority.server_for(&name.parse().unwrap()).unwrap()), answer).await
     }
 
     pub async fn start(tls: Option<Arc<ServerConfig>>, answer: &str) -> Self {
@@ -105,6 +98,11 @@ impl Rig {
             egress: self.egress.clone(),
             events: self.events.clone(),
         }
+    }
+
+    pub fn allow_registry(&self, host: &str, prefix: &str, authorization: Option<&str>) {
+        let area = Area::under(host.parse().unwrap(), UrlPath::parse(prefix).unwrap());
+        self.egress.allow_registry(area, authorization).unwrap();
     }
 
     pub fn connect(&self) -> Client {

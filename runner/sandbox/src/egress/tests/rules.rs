@@ -1,10 +1,10 @@
 //! What is allowed, and what is said and recorded when it is not.
 
-use runner_policy::{Policy, Stage};
-use runner_record::event::Event;
+use runner_policy::{Method, Policy, Stage};
+use runner_record::event::{Event, Reached};
 
 use super::rig::{OK, Rig, Server, status};
-use crate::egress::LearnedHost;
+use crate::egress::MAX_PATHS_LOGGED;
 
 #[tokio::test]
 async fn a_refusal_gives_the_rule_that_would_allow_it() {
@@ -92,22 +92,32 @@ async fn git_fetch_allows_the_post_that_clones_and_not_the_one_that_pushes() {
 }
 
 #[tokio::test]
-async fn learning_notes_hosts_which_are_then_read_only_and_for_set_up_alone() {
-    let server = Server::plain(OK).await;
-    let host = format!("127.0.0.1:{}", server.port);
-    let (url, post) = (format!("http://{host}/"), format!("POST http://{host}/ HTTP/1.1\r\n\r\n"));
-    let rig = Rig::new(&[], &[]);
-    let learning = rig.in_stage(Stage::Setup, true);
-    assert_eq!((status(&learning.get(&url).await), status(&learning.ask(&post).await)), (200, 403));
-    assert_eq!(learning.gateway.learned(), [host.as_str()]);
-    assert_eq!(status(&rig.get(&url).await), 403);
+async fn a_request_is_logged_though_no_answer_comes() {
+    let server = Server::plain("X-Then: hang-up").await;
+    let rig = Rig::new(&[format!("host = '127.0.0.1:{}', methods = ['POST']", server.port)], &[]);
+    let answer = rig.ask(&format!("POST http://127.0.0.1:{}/in?q HTTP/1.1\r\n\r\n", server.port)).await;
+    assert_eq!(status(&answer), 502);
+    let events = rig.events.lock().unwrap();
+    let Event::HostReached(reached) = &events[0] else { panic!("{events:?}") };
+    assert_eq!(reached.describe().as_data(), format!("POST 127.0.0.1:{}/in in the setup stage", server.port));
+    assert!(reached.private && !reached.learned);
+}
 
-    rig.egress.allow_learned([LearnedHost::new(&host).unwrap().authorization("Basic bWlycm9y").unwrap()]);
-    rig.egress.allow_learned([LearnedHost::new(&host).unwrap()]);
-    assert_eq!((status(&rig.get(&url).await), status(&rig.ask(&post).await)), (200, 403));
-    assert_eq!(status(&rig.in_stage(Stage::Check, false).get(&url).await), 403);
-    assert!(server.requests()[1].contains("Authorization: Basic bWlycm9y\r\n"));
-    assert!(matches!(&rig.events.lock().unwrap()[..], [Event::HostReached { learned: true, .. }]));
+#[tokio::test]
+async fn a_flood_of_paths_hides_no_later_request_from_the_log() {
+    let server = Server::plain(OK).await;
+    let rig = Rig::new(&[format!("host = '127.0.0.1:{}', methods = ['GET', 'PUT']", server.port)], &[]);
+    let mut client = rig.connect();
+    for (number, method) in std::iter::repeat_n("GET", MAX_PATHS_LOGGED + 9).chain(["PUT"]).enumerate() {
+        client.ask(&format!("{method} http://127.0.0.1:{}/{number} HTTP/1.1\r\n\r\n", server.port)).await;
+    }
+    assert!(matches!(
+        rig.events.lock().unwrap()[MAX_PATHS_LOGGED..],
+        [
+            Event::HostReached(Reached { method: Method::Get, path: None, .. }),
+            Event::HostReached(Reached { method: Method::Put, path: None, .. })
+        ]
+    ));
 }
 
 #[tokio::test]
@@ -118,6 +128,10 @@ async fn a_flood_of_refusals_is_recorded_within_bounds() {
         client.ask(&format!("GET http://host-{number}.invalid/ HTTP/1.1\r\n\r\n")).await;
     }
     assert_eq!(rig.refusals().len(), 50);
+    for number in 0..200 {
+        client.ask(&format!("GET http://host.invalid/{number} HTTP/1.1\r\n\r\n")).await;
+    }
+    assert_eq!(rig.refusals().len(), 10);
 }
 
 #[test]

@@ -77,11 +77,14 @@ async fn the_hosts_own_proxy_is_used_and_a_credential_travels_only_in_tls() {
     assert_eq!(status(&rig.get("https://mirror.invalid/a").await), 200);
     let connect = "CONNECT mirror.invalid:443 HTTP/1.1\r\nHost: mirror.invalid:443\r\n\
         Proxy-Authorization: Basic dXNlcjpwYXNz\r\n\r\n";
-    let read = "GET /a HTTP/1.1\r\nHost: mirror.invalid\r\nAuthorization: Bearer host-secret\r\n\r\n";
+    let read = "GET /a HTTP/1.1\r\nHost: mirror.invalid\r\nAccept-Encoding: identity\r\n\
+        Authorization: Bearer host-secret\r\n\r\n";
     assert_eq!(tunnels.requests(), [connect, read]);
 
     assert_eq!(status(&rig.get("http://mirror.invalid/a").await), 200);
-    assert_eq!(relay.requests(), ["GET http://mirror.invalid/a HTTP/1.1\r\nHost: mirror.invalid\r\n\r\n"]);
+    let plain =
+        "GET http://mirror.invalid/a HTTP/1.1\r\nHost: mirror.invalid\r\nAccept-Encoding: identity\r\n\r\n";
+    assert_eq!(relay.requests(), [plain]);
 }
 
 #[tokio::test]

@@ -1,3 +1,5 @@
+mod layouts;
+
 use super::*;
 
 /// What an operator with these files in their home, and these variables, has for one package manager.
@@ -15,7 +17,14 @@ fn learned(mirrors: fn(Operator) -> Mirrors, files: &[(&str, &str)], variables: 
 }
 
 fn credential<'a>(mirrors: &'a Mirrors, host: &str) -> Option<&'a str> {
-    mirrors.hosts[host].as_deref()
+    let target = runner_policy::network::Target::parse(host, 443).unwrap();
+    mirrors
+        .indexes
+        .iter()
+        .find(|index| index.location.host.matches(&target))
+        .unwrap()
+        .authorization
+        .as_deref()
 }
 
 #[test]
@@ -39,6 +48,18 @@ fn pips_indexes_lose_their_credentials_on_the_way_in() {
 }
 
 #[test]
+fn two_indexes_on_one_host_keep_their_own_logins_and_lend_them_to_a_third() {
+    let extras = "https://me:s3cret-2@pypi.example.com/b https://pypi.example.com/c";
+    let variables = [
+        ("PIP_CONFIG_FILE", "/dev/null"),
+        ("PIP_INDEX_URL", "https://me:s3cret-1@pypi.example.com/a"),
+        ("PIP_EXTRA_INDEX_URL", extras),
+    ];
+    let logins = learned(pip::mirrors, &[], &variables).indexes.into_iter().map(|index| index.authorization);
+    assert!(logins.eq(["s3cret-1", "s3cret-2", "s3cret-2"].map(|password| Some(basic("me", password)))));
+}
+
+#[test]
 fn uvs_index_serves_pip_and_a_variable_outranks_a_file() {
     let files =
         [(".config/uv/uv.toml", "[[index]]\nurl = 'https://uv.example.com/simple'\ndefault = true\n")];
@@ -58,7 +79,7 @@ fn npm_tokens_go_only_to_the_registries_that_are_named() {
     let mirrors = learned(npm::mirrors, &[(".npmrc", npmrc)], &[("TOKEN", "s3cret")]);
     assert_eq!(credential(&mirrors, "npm.example.com:443"), Some("Bearer s3cret"));
     assert_eq!(credential(&mirrors, "acme.example.com:443"), None);
-    assert_eq!(mirrors.hosts.len(), 2);
+    assert_eq!(mirrors.indexes.len(), 2);
     assert!(mirrors.files[".npmrc"].contains("@acme:registry=https://acme.example.com/\n"));
 }
 
