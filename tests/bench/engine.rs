@@ -12,7 +12,7 @@ use crate::sample;
 /// Triage, the edit, the test, handing in, and review.
 const FIXED_STEPS: usize = 5;
 const BUDGET: &str = "[budget]\nsteps = 1000\ntokens = 1_000_000_000";
-/// How much more memory ten times the work may take, and still count as flat.
+/// How much more a far larger job may take, and still count as flat.
 const NEAR_FLAT: f64 = 1.5;
 
 struct Cost {
@@ -82,6 +82,30 @@ pub fn scaling(world: &mut World, table: &Table) {
     table.ratio(&measure("time"), world, [large.own, small.own], 10.0);
     table.sizes(&measure("host memory"), world, [large.memory, small.memory], NEAR_FLAT);
     table.sizes(&measure("the log"), world, [large.log_bytes, small.log_bytes], 10.0);
+}
+
+/// From a command's end to its answer is the time that its checkpoint takes.
+pub fn checkpoints(world: &mut World, table: &Table) {
+    world.configure(BUDGET);
+    let (unit, steps) = if table.quick { (10, 3) } else { (200, 30) };
+    let [small, large] = [unit, unit * 100].map(|files| {
+        for index in 0..files {
+            world.write(
+                format!("repo/data/{}/{}/{index}.txt", index / 1000, index / 50),
+                format!("{index}\n"),
+            );
+        }
+        world.commit("Add data", &[]);
+        fix(world, sample::fix_and((0..steps).map(|step| shell(&format!("echo {step} >>data/0/0/0.txt")))));
+        let log = world.read("run/events.jsonl");
+        let events: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let time = |event: &Value| Duration::from_millis(event["time_ms"].as_u64().unwrap());
+        let saves = events
+            .windows(2)
+            .filter(|it| it[0]["type"] == "command_finished" && it[1]["type"] == "tool_answered");
+        median(saves.map(|pair| time(&pair[1]) - time(&pair[0])).collect())
+    });
+    table.ratio("The checkpoint of one edit, in a hundred times the files", world, [large, small], NEAR_FLAT);
 }
 
 /// The suite takes a second, on the base and on the fix. A second's thinking should hide behind the first.

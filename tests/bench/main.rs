@@ -23,7 +23,8 @@ use runner_record::log::Log;
 use runner_sandbox::{Launcher, Sandbox, Settings, Start};
 
 /// `files` comes last, since a file system is slow for a while after so many deletions.
-const GROUPS: [&str; 9] = ["warm", "cold", "suite", "memory", "cache", "engine", "scale", "overlap", "files"];
+const GROUPS: [&str; 10] =
+    ["warm", "cold", "suite", "memory", "cache", "engine", "scale", "overlap", "edits", "files"];
 
 #[tokio::main(worker_threads = 2)]
 async fn main() {
@@ -45,6 +46,7 @@ async fn main() {
                 // The engine is the same on both backends.
                 _ if !is_native(&world) => {}
                 "engine" => engine::own_cost(&mut world, &table),
+                "edits" => engine::checkpoints(&mut world, &table),
                 "scale" => engine::scaling(&mut world, &table),
                 _ => engine::overlap(&mut world, &table),
             }
