@@ -1,4 +1,4 @@
-//! Pure decisions: a project's checks from its files, results from output, and findings from edits.
+//! Pure decisions: a project's checks from its files, results from output, findings from edits, and the verdict.
 //!
 //! Nothing here starts a process, opens a sandbox or reaches a network.
 
@@ -6,3 +6,4 @@ pub mod guardrails;
 pub mod project;
 pub mod results;
 pub mod text;
+pub mod verdict;

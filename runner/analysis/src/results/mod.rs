@@ -77,7 +77,12 @@ impl TestResults {
         let Some(Tally { passed, failed, skipped }) = self.tally.filter(|_| !self.clipped) else {
             return TestCounts::default();
         };
-        TestCounts { passed: Some(passed), failed: Some(failed), skipped: Some(skipped), preexisting: None }
+        TestCounts {
+            passed: Some(passed),
+            failed: Some(failed),
+            skipped: Some(skipped),
+            ..TestCounts::default()
+        }
     }
 
     /// Unknown for a runner that cannot be parsed. A test that is skipped, or cannot load, has not run.

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{CheckEvidence, NotChecked, Repeats};
 use crate::Untrusted;
 
-/// In the order that they run. `gate` runs have no proof.
+/// `gate` runs have no proof.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Gate {
@@ -124,22 +125,46 @@ pub struct GateResult {
     pub tree: String,
     pub passed: bool,
     pub findings: Vec<Finding>,
-    /// The command on the base; for the proof, on the base plus the tests alone. Absent when it was
-    /// not needed.
+    /// The same command as `after`, on the base; for the proof, on the base plus the tests alone.
     pub before: Option<Observation>,
-    /// The command on `tree`. Absent when the gate runs none, or the project has none.
+    /// The command whose output says most: the first that is worse, or else the last. Absent when none ran.
     pub after: Option<Observation>,
     pub tests: Option<TestCounts>,
-    /// Tests that failed once and then passed.
+    /// Tests that pass only sometimes, on both trees.
     pub flaky: Vec<Untrusted>,
+    /// The test gate holds set-up, builds and tests, and the lint gate the rest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckEvidence>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_checked: Vec<NotChecked>,
+    /// Chosen commands that the project's CI does not run for the paths that changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_triggered: Vec<Untrusted>,
+    /// For the proof.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Repeats>,
 }
 
 impl GateResult {
     /// A gate passes when nothing blocks it.
     pub fn new(gate: Gate, tree: &str, findings: Vec<Finding>) -> Self {
         let passed = !findings.iter().any(Finding::blocks);
+        let (before, after, tests, flaky, checks, not_checked, not_triggered, repeats) = Default::default();
         let tree = tree.to_owned();
-        Self { gate, tree, passed, findings, before: None, after: None, tests: None, flaky: Vec::new() }
+        Self {
+            gate,
+            tree,
+            passed,
+            findings,
+            before,
+            after,
+            tests,
+            flaky,
+            checks,
+            not_checked,
+            not_triggered,
+            repeats,
+        }
     }
 }
 
@@ -161,6 +186,9 @@ pub struct TestCounts {
     pub failed: Option<u32>,
     pub skipped: Option<u32>,
     pub preexisting: Option<u32>,
+    /// Files or modules whose tests could not be loaded. They are not among the `failed`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_loaded: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

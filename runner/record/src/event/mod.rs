@@ -1,11 +1,13 @@
-//! Everything that a run can record. These types are format version 1: add to them, never rename.
+//! Everything that a run can record. Stored runs hold these types: add to them, never rename.
 
 mod change;
+mod check;
 mod model;
 mod run;
 mod sandbox;
 
 pub use change::*;
+pub use check::*;
 pub use model::*;
 pub use run::*;
 pub use sandbox::*;

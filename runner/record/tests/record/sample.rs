@@ -300,6 +300,7 @@ impl Sample {
                 failed: Some(0),
                 skipped: Some(1),
                 preexisting: Some(0),
+                not_loaded: None,
             });
         });
     }
