@@ -16,7 +16,15 @@ pub struct Command {
     pub(crate) timeout: Option<Duration>,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) keep_output: Option<usize>,
-    pub(crate) log_output: bool,
+    pub(crate) logged: Logged,
+}
+
+/// When `CommandFinished` holds the output.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Logged {
+    Always,
+    OnFailure,
+    Never,
 }
 
 #[derive(Debug, Clone)]
@@ -39,7 +47,7 @@ impl Command {
     }
 
     fn new(program: Program) -> Self {
-        Self { program, timeout: None, env: BTreeMap::new(), keep_output: None, log_output: true }
+        Self { program, timeout: None, env: BTreeMap::new(), keep_output: None, logged: Logged::Always }
     }
 
     /// The policy's `limits.seconds` is both the default and the ceiling.
@@ -65,7 +73,14 @@ impl Command {
     /// Leaves the output out of `CommandFinished`, because the caller's own event holds it.
     #[must_use]
     pub fn output_logged_elsewhere(mut self) -> Self {
-        self.log_output = false;
+        self.logged = Logged::Never;
+        self
+    }
+
+    /// For a command that runs many times, and whose success says all.
+    #[must_use]
+    pub fn output_logged_if_it_fails(mut self) -> Self {
+        self.logged = Logged::OnFailure;
         self
     }
 

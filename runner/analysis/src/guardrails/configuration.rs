@@ -15,11 +15,16 @@ const CARGO: &str = "lints workspace/lints workspace/exclude workspace/default-m
 const PACKAGE: &str =
     "scripts jest vitest mocha ava tap nyc c8 eslintConfig eslintIgnore prettier standard xo";
 
+/// Whether an edit changes what a file says of tests or lint.
+pub fn alters_settings(edit: &FileEdit) -> bool {
+    settings(&edit.path, &text(&edit.old)) != settings(&edit.path, &text(&edit.new))
+        || is_settings_file(&edit.path) && edit.old.is_some() != edit.new.is_some()
+}
+
 pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
     let (old, new) = (text(&edit.old), text(&edit.new));
     let after = settings(&edit.path, &new);
-    if settings(&edit.path, &old) == after
-        && !(is_settings_file(&edit.path) && edit.old.is_some() != edit.new.is_some())
+    if !alters_settings(edit)
         || edit.new == edit.original
         || edit.original.is_some() && settings(&edit.path, &text(&edit.original)) == after
     {

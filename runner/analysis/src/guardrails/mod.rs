@@ -12,14 +12,17 @@ mod secrets;
 mod size;
 mod snapshots;
 mod suppressions;
+mod test_edits;
 #[cfg(test)]
 mod tests;
 
 use runner_policy::Policy;
 use runner_record::event::{Finding, Gate};
 
+pub use self::configuration::alters_settings;
 pub use self::links::Links;
 pub use self::old_tests::{is_test_data, is_test_path};
+pub use self::test_edits::TestEdits;
 
 /// One file's contents over time. `None` is a file that is absent, and a link's contents are its target.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -2,8 +2,6 @@
 
 use regex::regex;
 
-use crate::results::failure_mark;
-
 /// One word, whatever it holds.
 pub fn quote(word: &str) -> String {
     if regex!(r"^[A-Za-z0-9_@%+=:,./-]+$").is_match(word) {
@@ -41,25 +39,6 @@ pub fn chain(commands: impl IntoIterator<Item = impl AsRef<str>>) -> String {
         [only] => only.as_ref().to_owned(),
         all => all.iter().map(|command| isolated(command.as_ref())).collect::<Vec<_>>().join(" && "),
     }
-}
-
-/// Every one, failing at the end if any failed.
-pub fn each(commands: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let commands: Vec<_> = commands.into_iter().collect();
-    if let [only] = commands.as_slice() {
-        return only.as_ref().to_owned();
-    }
-    let run = |(index, one): (usize, &_)| {
-        let mark = failure_mark(index + 1, commands.len());
-        format!("{} || {{ status=$?; echo '{mark}'; }}; ", isolated(AsRef::as_ref(one)))
-    };
-    let run: String = commands.iter().enumerate().map(run).collect();
-    format!("(status=0; {run}exit $status)")
-}
-
-/// A step that set-up can do without.
-pub fn optional(command: &str) -> String {
-    format!("{command} || echo 'going on without that'")
 }
 
 /// Prints a command's output, and succeeds when some line matches an extended regular expression.

@@ -1,6 +1,6 @@
 //! What the engine must know of a toolchain, beyond the commands that a project needs.
 
-use super::ecosystems;
+use super::{Plan, ecosystems};
 
 /// Each is a constant beside its detector.
 #[derive(Clone, Copy)]
@@ -8,6 +8,14 @@ pub struct Ecosystem {
     pub name: &'static str,
     /// A command that starts one of these needs this toolchain.
     pub programs: &'static [&'static str],
+    /// Its test runners, each as a program and, where that decides it, a subcommand or a flag.
+    pub runners: &'static [&'static str],
+    /// Its linters, type checkers and formatters, in the same form.
+    pub linters: &'static [&'static str],
+    /// Of its source files. Empty where its tests may be of code in any language.
+    pub extensions: &'static [&'static str],
+    /// The folders and variables that installing its packages needs.
+    pub environment: fn() -> Plan,
     /// Bash that must succeed in a native sandbox for that to serve in place of an image.
     pub is_ready: &'static str,
     pub image: Image,
@@ -34,6 +42,12 @@ pub struct Registry {
 impl Ecosystem {
     pub fn all() -> impl Iterator<Item = Self> {
         ecosystems::ALL.iter().filter_map(|detector| detector.ecosystem())
+    }
+
+    /// The one that a source file belongs to.
+    pub fn of_file(path: &str) -> Option<Self> {
+        let extension = path.rsplit_once('.')?.1;
+        Self::all().find(|one| one.extensions.contains(&extension))
     }
 
     /// The one whose packages this program installs or uses.

@@ -1,26 +1,44 @@
 //! A tree, as detection sees it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use super::{Chosen, bash};
+use super::{Chosen, Need, SetupStep};
 
 /// Detection ignores the contents of a larger file.
 pub const MAX_FILE_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Clone, Default)]
 pub struct Files {
-    /// Every file, from the repository's root.
-    pub paths: Vec<String>,
+    /// Every file, from the repository's root, in order.
+    paths: Vec<String>,
     /// The text of those that [`wanted`](super::wanted) names.
     pub contents: BTreeMap<String, String>,
+    /// Scripts that detection came upon, and whose text it lacked.
+    asked: Arc<Mutex<BTreeSet<String>>>,
+}
+
+impl Files {
+    pub fn new(mut paths: Vec<String>) -> Self {
+        paths.sort();
+        Self { paths, ..Self::default() }
+    }
+
+    /// The scripts to read before detecting again.
+    pub fn take_asked(&self) -> Vec<String> {
+        self.asked
+            .lock()
+            .map(|mut asked| std::mem::take(&mut *asked).into_iter().collect())
+            .unwrap_or_default()
+    }
 }
 
 /// One folder of a tree. Every path is taken from that folder.
 #[derive(Clone, Copy)]
-pub(super) struct Folder<'a> {
+pub(crate) struct Folder<'a> {
     files: &'a Files,
     /// From the repository's root, which is the empty string.
     pub dir: &'a str,
@@ -36,6 +54,10 @@ impl<'a> Folder<'a> {
         std::iter::successors(Some(self), |at| {
             (!at.dir.is_empty()).then(|| Self::new(at.files, parent(at.dir)))
         })
+    }
+
+    pub fn files(self) -> &'a Files {
+        self.files
     }
 
     pub fn root(self) -> Self {
@@ -70,7 +92,7 @@ impl<'a> Folder<'a> {
     }
 
     pub fn has(self, name: &str) -> bool {
-        self.all_paths().any(|path| path == name)
+        self.files.paths.binary_search(&self.path(name)).is_ok()
     }
 
     pub fn has_folder(self, name: &str) -> bool {
@@ -87,6 +109,16 @@ impl<'a> Folder<'a> {
         self.files.contents.get(&self.path(name)).map_or("", |text| text.trim_start_matches('\u{FEFF}'))
     }
 
+    /// As `text`, for a file that only a command leads to. One that was not read is asked for.
+    pub fn script(self, name: &str) -> &'a str {
+        if let (false, Ok(mut asked)) =
+            (self.files.contents.contains_key(&self.path(name)), self.files.asked.lock())
+        {
+            asked.insert(self.path(name));
+        }
+        self.text(name)
+    }
+
     /// Null for a file that is absent or malformed, so that any key can be looked up.
     pub fn toml(self, name: &str) -> Value {
         toml::from_str(self.text(name)).unwrap_or_default()
@@ -101,12 +133,18 @@ impl<'a> Folder<'a> {
         self.choose_from(command, &self.path(source))
     }
 
+    /// A step of set-up that runs in this folder.
+    pub fn setup(self, command: &str, source: &str, need: Need) -> SetupStep {
+        SetupStep::new(&self.choose(command, source), need)
+    }
+
+    pub fn required(self, command: &str, source: &str) -> SetupStep {
+        self.setup(command, source, Need::Required)
+    }
+
     /// As `choose`, with the source taken from the repository's root.
     pub fn choose_from(self, command: &str, source: &str) -> Chosen {
-        if self.dir.is_empty() {
-            return Chosen::new(command, source);
-        }
-        Chosen::new(format!("cd {} && {}", bash::path(self.dir), bash::grouped(command)), source)
+        Chosen { dir: self.dir.to_owned(), ..Chosen::new(command, source) }
     }
 }
 

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use regex::regex;
 
-use super::ecosystems::{self, Nested, Offer, Standing};
+use super::ecosystems::{self, Nested, Offer, Standing, scripted};
 use super::files::{Folder, file_name, parent};
-use super::sources::Sources;
-use super::{Files, Plan};
+use super::{Chosen, Ecosystem, Files, assemble};
 
 /// How deep a project is looked for, and how many are joined.
 const MAX_DEPTH: usize = 3;
@@ -15,35 +14,51 @@ const MAX_PARTS: usize = 12;
 /// Each folder that is looked at costs several passes over the tree's listing.
 const MAX_FOLDERS: usize = 64;
 
-/// The plans to join, the main one first.
-pub fn parts(files: &Files, focus: Option<&str>) -> Vec<Plan> {
+/// The projects to set up, the main one first, and the folders of those that are left out.
+pub fn projects(files: &Files, focus: Option<&str>) -> (Vec<Offer>, Vec<String>) {
     let focus = Folder::new(files, focus.unwrap_or("").trim_matches('/'));
     // A focus such as `src/` is only a corner of the project above it.
-    let mut untested = Vec::new();
+    let mut untested = (Vec::new(), Vec::new());
     for folder in focus.and_ancestors() {
-        let (parts, declared) = under(files, folder);
-        let tested = parts.iter().any(|part| part.test.is_some());
+        let found = under(files, folder);
+        let tested = found.0.iter().any(Offer::has_tests);
+        let declared = found.0.iter().any(|offer| offer.standing == Standing::Declared);
         if tested && declared {
-            return parts;
+            return found;
         } else if !declared && regex!(r"(^|/)(tests?|specs?)(/|$)").is_match(folder.dir) {
             // Tests need the code beside their folder.
             continue;
         }
-        if tested && !untested.iter().any(|part: &Plan| part.test.is_some()) || untested.is_empty() {
-            untested = parts;
+        if tested && !untested.0.iter().any(Offer::has_tests) || untested.0.is_empty() {
+            untested = found;
         }
     }
     untested
 }
 
-/// The projects at or below a folder, and whether a manifest declares one of them.
-fn under(files: &Files, top: Folder) -> (Vec<Plan>, bool) {
+/// A project that has tests, and the commands that its first way of running them ends in.
+struct Tested<'a> {
+    folder: Folder<'a>,
+    ecosystems: Vec<Ecosystem>,
+    commands: String,
+}
+
+impl<'a> Tested<'a> {
+    fn new(folder: Folder<'a>, offer: &Offer) -> Self {
+        let texts = |test: &Chosen| assemble::resolve(folder.files(), test).texts;
+        let commands: Vec<_> = offer.tests.iter().take(1).flatten().flat_map(texts).collect();
+        Self { folder, ecosystems: offer.plan.ecosystems.clone(), commands: commands.join("\n") }
+    }
+}
+
+/// The projects at or below a folder, and those that are left out.
+fn under(files: &Files, top: Folder) -> (Vec<Offer>, Vec<String>) {
     let (mut chosen, guesses): (Vec<_>, Vec<_>) =
         offers(top).into_iter().partition(|offer| offer.standing != Standing::Guess);
     let top_is_tested = chosen.iter().any(Offer::has_tests);
 
     let mut tested: Vec<_> =
-        chosen.iter().filter(|offer| offer.has_tests()).map(|offer| (top, offer.plan.clone())).collect();
+        chosen.iter().filter(|offer| offer.has_tests()).map(|offer| Tested::new(top, offer)).collect();
     let (dirs, mut left_out) = (subprojects(top), Vec::new());
     for folder in dirs.iter().map(|dir| Folder::new(files, dir)) {
         // Beside a tested project, only its direct neighbours count: deeper ones are its bindings and tools.
@@ -51,11 +66,11 @@ fn under(files: &Files, top: Folder) -> (Vec<Plan>, bool) {
         for offer in offers(folder) {
             let wanted =
                 offer.standing == Standing::Declared || !top_is_tested && offer.standing == Standing::Evident;
-            match nesting(&tested, folder, &offer.plan) {
+            match nesting(&tested, folder, offer.plan.ecosystems.first()) {
                 _ if !wanted || !offer.has_tests() => {}
                 Nested::Covered => {}
                 Nested::Apart if in_reach && tested.len() < MAX_PARTS => {
-                    tested.push((folder, offer.plan.clone()));
+                    tested.push(Tested::new(folder, &offer));
                     chosen.push(offer);
                 }
                 _ => left_out.push(folder.dir.to_owned()),
@@ -63,7 +78,6 @@ fn under(files: &Files, top: Folder) -> (Vec<Plan>, bool) {
         }
     }
 
-    let declared = chosen.iter().any(|offer| offer.standing == Standing::Declared);
     if chosen.iter().any(Offer::has_tests) {
         // A manifest with no tests, beside one that has them, holds only tooling.
         chosen.retain(Offer::has_tests);
@@ -72,34 +86,37 @@ fn under(files: &Files, top: Folder) -> (Vec<Plan>, bool) {
         let best = guesses.iter().position(Offer::has_tests).or(chosen.is_empty().then_some(0));
         chosen.extend(best.and_then(|at| guesses.into_iter().nth(at)));
     }
-    let mut parts: Vec<_> = chosen.into_iter().map(|offer| offer.plan).collect();
-    if let Some(main) = parts.first_mut() {
-        main.left_out = left_out;
-    }
-    if !parts.iter().any(|part| part.lint.is_some()) {
-        parts.extend(ecosystems::fallback_lint(top, &Sources::read(top), &parts));
-    }
-    (parts, declared)
+    (chosen, left_out)
 }
 
 fn offers(folder: Folder) -> Vec<Offer> {
-    let sources = Sources::read(folder);
-    ecosystems::ALL.iter().filter_map(|detector| detector.detect(folder, &sources)).collect()
+    let task = scripted::test_task(folder).map(|task| vec![task]);
+    let complete = |mut offer: Offer| {
+        // A test target comes after a package's own script, and before tox, nox and any habit.
+        if let Some(task) = task.clone().filter(|task| offer.has_tests() && !offer.tests.contains(task)) {
+            let is_script = offer.scripts.iter().any(|(_, script)| {
+                offer.tests[0].contains(script) && script.source.as_data().ends_with(".json")
+            });
+            offer.tests.insert(usize::from(is_script), task);
+        }
+        Offer { dir: folder.dir.to_owned(), ..offer }
+    };
+    ecosystems::ALL.iter().filter_map(|detector| detector.detect(folder)).map(complete).collect()
 }
 
 /// How a project stands to the tested ones of its own kind that lie around it.
-fn nesting(tested: &[(Folder, Plan)], inner: Folder, plan: &Plan) -> Nested {
-    let kind = plan.ecosystems.first();
+fn nesting(tested: &[Tested], inner: Folder, kind: Option<&Ecosystem>) -> Nested {
     let detector = ecosystems::ALL.iter().find(|detector| detector.ecosystem().as_ref() == kind);
-    let around = tested.iter().rfind(|(outer, outers)| {
-        inner.path("").starts_with(&outer.path(""))
-            && kind.is_some_and(|kind| outers.ecosystems.contains(kind))
+    let around = tested.iter().rfind(|outer| {
+        inner.path("").starts_with(&outer.folder.path(""))
+            && kind.is_some_and(|kind| outer.ecosystems.contains(kind))
     });
-    let (Some(detector), Some((outer, outers))) = (detector, around) else { return Nested::Apart };
-    let command = outers.test.as_ref().map_or("", |test| test.command.as_data());
+    let (Some(detector), Some(Tested { folder: outer, commands, .. })) = (detector, around) else {
+        return Nested::Apart;
+    };
     let word = regex!(r#"(--[\w-]*(?i:ignore|exclude|deselect)[\w-]*[ =]['"]?)?([^\s'"=]+)"#);
     let (mut is_named, mut is_pathless) = (false, true);
-    for word in word.captures_iter(command) {
+    for word in word.captures_iter(commands) {
         let (is_ignored, path) = (word.get(1).is_some(), word[2].trim_start_matches("./"));
         let leads_there = outer.leads_to(path, inner);
         is_named |= leads_there && !is_ignored;
@@ -108,7 +125,7 @@ fn nesting(tested: &[(Folder, Plan)], inner: Folder, plan: &Plan) -> Nested {
     }
     match is_named || outer.dir == inner.dir {
         true => Nested::Covered,
-        false => detector.nested(*outer, inner, is_pathless.then_some(command)),
+        false => detector.nested(*outer, inner, is_pathless.then_some(commands)),
     }
 }
 

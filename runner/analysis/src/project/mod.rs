@@ -1,23 +1,29 @@
-//! How to set up, test and lint a repository, worked out from its files. Nothing here does I/O.
+//! How to set up and check a repository, worked out from its files. Nothing here does I/O.
 //!
-//! Each ecosystem offers a [`Plan`] for one folder, and `layout` decides which offers to join.
+//! Each ecosystem makes an offer for one folder, `layout` picks among the offers, and `assemble` makes the
+//! [`Plan`] from those and from what CI runs.
 
+mod assemble;
 mod bash;
+mod check;
+mod ci_jobs;
 mod ecosystem;
 mod ecosystems;
 mod files;
+mod installs;
 mod layout;
 mod plan;
+mod scripts;
 mod sources;
-mod step;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
+pub use check::{Check, Job, PathFilter};
 pub use ecosystem::{Ecosystem, PackageClient};
 pub use files::{Files, MAX_FILE_BYTES};
-pub use plan::{Chosen, CommandOverrides, Plan};
+pub use plan::{Chosen, CommandOverrides, Fallback, Given, Machine, Need, Plan, SetupStep};
 
 /// The sandbox user's home, where plans install their tools.
 pub const HOME: &str = "/home/runner";
@@ -50,12 +56,13 @@ pub fn wanted(paths: &[String]) -> Vec<String> {
     wanted.into_iter().take(MAX_FILES_READ).map(|(_, path)| path.clone()).collect()
 }
 
-/// The commands for a repository, or for the project in its subfolder `focus`.
-pub fn detect(files: &Files, focus: Option<&str>) -> Plan {
-    let mut plan = Plan::joined(layout::parts(files, focus));
-    // An operator's own test command may start any of these runners, whatever was detected.
+/// The plan for a repository, or for the project in its subfolder `focus`. It is final once
+/// [`Files::take_asked`] names nothing more to read.
+pub fn detect(files: &Files, focus: Option<&str>, given: &Given, machine: &Machine) -> Plan {
+    let mut plan = with_deep_stack(|| assemble::plan(files, focus, given, machine));
+    // Any check may start any of these runners, whatever was detected.
     // `NO_COLOR` is left unset: it changes what terminal libraries do, and so fails their tests.
-    plan.test_env.extend(pairs(&[
+    plan.check_env.extend(pairs(&[
         ("CI", "true"),
         ("CTEST_OUTPUT_ON_FAILURE", "1"),
         ("GOFLAGS", "-v -modcacherw"),
@@ -65,9 +72,23 @@ pub fn detect(files: &Files, focus: Option<&str>) -> Plan {
             "PYTEST_ADDOPTS",
             "--junitxml=/tmp/runner-reports/$PWD/pytest.xml --continue-on-collection-errors --maxfail=0",
         ),
+        ("TOX_OVERRIDE", "testenv.pass_env+=PYTEST_ADDOPTS;env_run_base.pass_env+=PYTEST_ADDOPTS"),
     ]));
     plan.reports.push("/tmp/runner-reports/**/*.xml".to_owned());
     plan
+}
+
+/// Whether a command starts linters or type checkers, and nothing else.
+pub fn only_lints(command: &str) -> bool {
+    with_deep_stack(|| assemble::resolve(&Files::default(), &Chosen::new(command, "")).check.is_linter)
+}
+
+/// The shell parser recurses to a thousand levels, which no usual stack holds.
+fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(128 << 20).spawn_scoped(scope, work);
+        thread.expect("a thread").join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 fn pairs(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {

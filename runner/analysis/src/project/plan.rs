@@ -1,47 +1,56 @@
-//! The commands and the environment that were chosen for a repository.
+//! The set-up, the checks and the environment that were chosen for a repository.
 
 use std::collections::BTreeMap;
 
-use regex::regex;
 use runner_policy::input;
 use runner_record::Untrusted;
-use runner_record::event::{CommandChoice, CommandKind};
+use runner_record::event::{CommandChoice, CommandKind, NotChecked};
 use serde::{Deserialize, Serialize};
 
-use super::ecosystems::python;
-use super::step::{self, Step};
-use super::{Ecosystem, bash};
+use super::{Check, Ecosystem, Job, bash};
 
-/// A bash command, to run in the repository's root. Both parts may hold the repository's own text.
+/// A bash command. Its text may be the repository's own.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Chosen {
     pub command: Untrusted,
     /// The file that it came from, the configuration, or the set-up role.
     pub source: Untrusted,
+    /// Where it runs, from the repository's root.
+    pub dir: String,
 }
 
 impl Chosen {
     pub fn new(command: impl Into<String>, source: impl Into<String>) -> Self {
-        Self { command: Untrusted::new(command), source: Untrusted::new(source) }
+        Self { command: Untrusted::new(command), source: Untrusted::new(source), dir: String::new() }
     }
 
-    /// Each in turn, up to the first failure.
-    pub(super) fn in_turn(all: Vec<Self>) -> Option<Self> {
-        Self::join(all, bash::chain)
-    }
-
-    /// Every one, failing at the end if any failed.
-    pub(super) fn each(all: Vec<Self>) -> Option<Self> {
-        Self::join(all, bash::each)
-    }
-
-    fn join(all: Vec<Self>, join: fn(Vec<String>) -> String) -> Option<Self> {
-        let (mut commands, mut sources) = (Vec::new(), Vec::new());
-        for one in &all {
-            add_new(&mut commands, vec![one.command.as_data().to_owned()]);
-            add_new(&mut sources, one.source.as_data().split(", ").collect());
+    /// For the repository's root.
+    pub fn script(&self) -> String {
+        match self.dir.as_str() {
+            "" => self.command.as_data().to_owned(),
+            dir => format!("cd {} && {}", bash::path(dir), bash::grouped(self.command.as_data())),
         }
-        (!commands.is_empty()).then(|| Self::new(join(commands), sources.join(", ")))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SetupStep {
+    pub check: Check,
+    pub need: Need,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// If it fails, the project is not installed.
+    Required,
+    Optional,
+    /// A check, run for its downloads alone. What it builds is thrown away.
+    Prefetch,
+}
+
+impl SetupStep {
+    pub fn new(chosen: &Chosen, need: Need) -> Self {
+        Self { check: Check::plain(CommandKind::Setup, &chosen.script(), chosen.source.as_data()), need }
     }
 }
 
@@ -50,15 +59,19 @@ pub struct Plan {
     /// Makes a writable place to install into, for set-up commands that detection did not write. It runs
     /// before them, needs no network, and may fail.
     pub prepare: Option<String>,
-    pub setup: Option<Chosen>,
-    /// Succeeds when the tests load, and runs none.
-    pub load: Option<Chosen>,
-    /// Runs before `test`, on the same tree.
-    pub build: Option<Chosen>,
-    pub test: Option<Chosen>,
-    pub lint: Option<Chosen>,
-    /// Rewrites files.
-    pub format: Option<Chosen>,
+    /// In order. All of them run, whichever fail.
+    pub setup: Vec<SetupStep>,
+    /// Each succeeds when a project's tests load, and runs none.
+    pub load: Vec<Chosen>,
+    /// What the tests need built, for commands that are not the project's own.
+    pub build: Vec<Check>,
+    pub jobs: Vec<Job>,
+    /// Other ways to test a project, in order. Each is used only while no earlier one passes a test of that project.
+    pub fallbacks: Vec<Fallback>,
+    /// The project's formatters, which rewrite files.
+    pub format: Vec<Chosen>,
+    /// Checks that are known not to run here.
+    pub not_checked: Vec<(CommandKind, NotChecked)>,
     /// The main one comes first.
     pub ecosystems: Vec<Ecosystem>,
     /// Those whose registries set-up may need.
@@ -69,16 +82,31 @@ pub struct Plan {
     pub env: BTreeMap<String, String>,
     /// Added in every stage but set-up.
     pub offline_env: BTreeMap<String, String>,
-    /// Added for the test command alone, so that it gives a result for each test.
-    pub test_env: BTreeMap<String, String>,
-    /// Bash patterns, with `globstar`, for the JUnit files that the test command writes.
+    /// Added for the checks alone, so that they give a result for each test.
+    pub check_env: BTreeMap<String, String>,
+    /// Bash patterns, with `globstar`, for the JUnit files that the checks write.
     pub reports: Vec<String>,
     /// The files that set-up depends on. It must run again when one differs.
     pub manifests: Vec<String>,
-    /// The folders of projects that have tests of their own, which `test` does not run.
+    /// The folders of projects that have tests of their own, which no job runs.
     pub left_out: Vec<String>,
-    /// A test runner's settings tell it to stop at the first failure.
-    pub bails: bool,
+    /// Knowing the sandbox's toolchains could choose other legs of CI's matrices.
+    pub wants_versions: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fallback {
+    pub job: Job,
+    pub dir: String,
+    pub ecosystem: Option<Ecosystem>,
+}
+
+/// What detection is told of the sandbox.
+#[derive(Debug, Clone, Default)]
+pub struct Machine {
+    pub workdir: String,
+    /// By the names `python` and `node`.
+    pub versions: BTreeMap<&'static str, String>,
 }
 
 /// The `[commands]` table. An empty string means that there is no such command.
@@ -97,117 +125,79 @@ pub struct CommandOverrides {
     pub format: Option<String>,
 }
 
-impl Plan {
-    /// One plan that does all that the parts do.
-    pub(super) fn joined(parts: Vec<Self>) -> Self {
-        let commands =
-            |slot: fn(&Self) -> &Option<Chosen>| parts.iter().filter_map(|part| slot(part).clone()).collect();
-        let mut plan = Self {
-            setup: Chosen::in_turn(commands(|part| &part.setup)),
-            load: Chosen::in_turn(commands(|part| &part.load)),
-            build: Chosen::in_turn(commands(|part| &part.build)),
-            test: Chosen::each(commands(|part| &part.test)),
-            lint: Chosen::each(commands(|part| &part.lint)),
-            format: Chosen::each(commands(|part| &part.format)),
-            ..Self::default()
+/// The commands that were given in place of detected ones, each with who gave it.
+#[derive(Debug, Clone, Default)]
+pub struct Given {
+    pub setup: Option<Chosen>,
+    pub build: Option<Chosen>,
+    pub test: Option<Chosen>,
+    pub lint: Option<Chosen>,
+    pub format: Option<Chosen>,
+}
+
+impl Given {
+    #[must_use]
+    pub fn overridden(self, overrides: &CommandOverrides, source: &str) -> Self {
+        let or = |own: &Option<String>, earlier| {
+            own.as_ref().map(|command| Chosen::new(command.trim(), source)).or(earlier)
         };
-        for part in parts {
-            plan.prepare = plan.prepare.or(part.prepare);
-            add_new(&mut plan.ecosystems, part.ecosystems);
-            add_new(&mut plan.registries, part.registries);
-            add_new(&mut plan.path, part.path);
-            add_new(&mut plan.reports, part.reports);
-            add_new(&mut plan.left_out, part.left_out);
-            plan.bails |= part.bails;
-            plan.manifests.extend(part.manifests);
-            plan.env.extend(part.env);
-            plan.offline_env.extend(part.offline_env);
-            plan.test_env.extend(part.test_env);
+        Self {
+            setup: or(&overrides.setup, self.setup),
+            build: or(&overrides.build, self.build),
+            test: or(&overrides.test, self.test),
+            lint: or(&overrides.lint, self.lint),
+            format: or(&overrides.format, self.format),
         }
-        plan.manifests.sort();
-        plan.manifests.dedup();
-        plan
+    }
+}
+
+impl Plan {
+    /// Adds the set-up and the environment of another project.
+    pub(super) fn join(&mut self, other: Self) {
+        self.prepare = self.prepare.take().or(other.prepare);
+        self.add_setup(other.setup);
+        add_new(&mut self.load, other.load);
+        add_new(&mut self.format, other.format);
+        add_new(&mut self.ecosystems, other.ecosystems);
+        add_new(&mut self.registries, other.registries);
+        add_new(&mut self.path, other.path);
+        add_new(&mut self.reports, other.reports);
+        self.manifests.extend(other.manifests);
+        self.manifests.sort();
+        self.manifests.dedup();
+        self.env.extend(other.env);
+        self.offline_env.extend(other.offline_env);
     }
 
-    /// With the given commands in place of the detected ones.
-    #[must_use]
-    pub fn overridden(mut self, overrides: &CommandOverrides, source: &str) -> Self {
-        let CommandOverrides { setup, build, test, lint, format } = overrides;
-        if test.is_some() {
-            // It would load another command's tests.
-            self.load = None;
-            self.left_out.clear();
-        }
-        let slots = [
-            (&mut self.setup, setup),
-            (&mut self.build, build),
-            (&mut self.test, test),
-            (&mut self.lint, lint),
-            (&mut self.format, format),
-        ];
-        for (slot, given) in slots {
-            if let Some(command) = given {
-                *slot = (!command.trim().is_empty()).then(|| Chosen::new(command, source));
+    pub(super) fn add_setup(&mut self, steps: impl IntoIterator<Item = SetupStep>) {
+        for step in steps {
+            if self.setup.iter().all(|known| known.check.script != step.check.script) {
+                self.setup.push(step);
             }
         }
-        let given = [setup, build, test, lint, format].into_iter().flatten();
-        let steps: Vec<_> = given.flat_map(|command| Step::all(command, source)).collect();
-        match setup.as_deref().map(str::trim) {
-            Some("") => self.skip_setup(),
-            Some(own) => self.use_own_setup(own, &steps, source),
-            None => self.install_tools_for(&steps, source),
-        }
-        self
     }
 
-    fn skip_setup(&mut self) {
-        self.load = None;
-        self.registries.clear();
-        // Nothing will make the environment that these name.
-        self.env.retain(|_, value| value != python::VENV);
-    }
-
-    fn use_own_setup(&mut self, own: &str, steps: &[Step], source: &str) {
-        // Detection cannot tell what it installs, or whether it does.
-        let mut registries = self.ecosystems.clone();
-        add_new(&mut registries, steps.iter().filter_map(Step::ecosystem).collect());
-        self.registries = registries.into_iter().filter(|one| one.registry.is_some()).collect();
-        if let Some(prepare) = self.prepare.as_ref().filter(|prepare| !own.starts_with(*prepare)) {
-            self.setup = Some(Chosen::new(format!("{prepare}\n{own}"), source));
-        }
-    }
-
-    /// A given command may need a tool that the detected commands did not.
-    fn install_tools_for(&mut self, steps: &[Step], source: &str) {
-        let Some(detected) = self.setup.clone().filter(|_| self.ecosystems.contains(&python::PYTHON)) else {
-            return;
-        };
-        if let Some(install) = python::install_tools(steps) {
-            self.setup = Chosen::in_turn(vec![detected, Chosen::new(install, source)]);
-            add_new(&mut self.registries, vec![python::PYTHON]);
-        }
-    }
-
-    /// Whether a failing test is known to keep later ones from running.
-    pub fn stops_at_a_failure(&self) -> bool {
-        let test = self.test.as_ref().map_or("", |test| test.command.as_data());
-        let goes_on = regex!(r" --(no-bail|no-fail-fast|bail[= ](0|false))\b").is_match(test);
-        (self.bails && !goes_on) || step::stops_at_a_failure(test)
+    pub fn has_tests(&self) -> bool {
+        self.jobs.iter().any(Job::has_tests)
     }
 
     /// For the log.
     pub fn choices(&self) -> Vec<CommandChoice> {
-        let slots = [
-            (CommandKind::Setup, &self.setup),
-            (CommandKind::Build, &self.build),
-            (CommandKind::Test, &self.test),
-            (CommandKind::Lint, &self.lint),
-            (CommandKind::Format, &self.format),
-        ];
-        let choice = |(kind, chosen): (_, &Option<Chosen>)| {
-            chosen.clone().map(|Chosen { command, source }| CommandChoice { kind, command, source })
-        };
-        slots.into_iter().filter_map(choice).collect()
+        let setup = self.setup.iter().map(|step| &step.check);
+        let checks = setup.chain(self.jobs.iter().flat_map(|job| &job.steps));
+        let checks = checks.map(|check| CommandChoice {
+            kind: check.kind,
+            command: check.name(),
+            source: check.source.clone(),
+        });
+        let formatters = self.format.iter().map(|chosen| CommandChoice {
+            kind: CommandKind::Format,
+            command: Untrusted::new(chosen.script()),
+            source: chosen.source.clone(),
+        });
+        let mut choices = Vec::new();
+        add_new(&mut choices, checks.chain(formatters).collect());
+        choices
     }
 }
 

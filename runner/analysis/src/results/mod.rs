@@ -1,27 +1,25 @@
-//! What a test command's output says of each test, and how two runs differ. Nothing here does I/O.
+//! What a check's output says of each test and each problem. Nothing here does I/O.
 //!
 //! Repository code writes that output, so it can only make a verdict worse: no line outranks an exit code.
 
-mod compare;
-mod lint;
-mod parts;
+mod diagnostics;
+mod evidence;
 mod reading;
 mod runners;
 #[cfg(test)]
 mod tests;
+mod transcript;
 
 use regex::regex;
 use runner_record::Untrusted;
-use runner_record::event::TestCounts;
+use runner_record::event::TestEvidence;
 
-pub use self::compare::{Comparison, compare};
-pub use self::lint::{Diagnostic, LintComparison, compare_lint};
-use self::parts::FailedParts;
-pub use self::parts::failure_mark;
+pub use self::evidence::{Exit, cause, check_run, could_not_start};
 pub use self::reading::Status;
 use self::reading::{Case, Tally};
+pub use self::transcript::Transcript;
 
-/// How much of the tests' output, and of their reports together, is parsed.
+/// How much of a check's output, and of its reports together, is parsed.
 pub const PARSED_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,59 +30,41 @@ pub struct TestResults {
     tally: Option<Tally>,
     /// Tests that a summary counts, and that no line names.
     unnamed: Tally,
-    /// Results may be missing from the middle.
-    clipped: bool,
     crashed_in_test: bool,
     /// Why the command failed, where no failed test is the reason.
     trouble: Option<&'static str>,
-    failed_parts: FailedParts,
 }
 
 /// Reads a test command's output, and the JUnit files that it wrote.
 pub fn parse(output: &Untrusted, reports: &[Untrusted], exit_code: i32) -> TestResults {
-    let text = plain(output.as_data());
-    let (from_reports, from_text) = runners::read(&text, reports);
-    let clipped =
-        regex!(r"(?m)^\[… .* cut …\]$").is_match(&text) && (from_reports.is_empty() || !from_text.is_empty());
-    let mut results = TestResults {
-        exit_code,
-        cases: Vec::new(),
-        tally: None,
-        unnamed: Tally::default(),
-        clipped,
-        crashed_in_test: false,
-        trouble: None,
-        failed_parts: FailedParts::read(&text),
-    };
+    parse_plain(&plain(output.as_data()), reports, exit_code)
+}
+
+fn parse_plain(text: &str, reports: &[Untrusted], exit_code: i32) -> TestResults {
+    let (cases, tally, unnamed, crashed_in_test, trouble) = Default::default();
+    let mut results = TestResults { exit_code, cases, tally, unnamed, crashed_in_test, trouble };
     let mut unfinished = false;
-    for reading in from_reports.into_iter().chain(from_text) {
+    for reading in runners::read(text, reports) {
         results.tally = Some(results.tally.unwrap_or_default() + reading.tally());
         results.unnamed = results.unnamed + reading.unnamed();
         unfinished |= reading.unfinished;
         results.crashed_in_test |= reading.crashed_in_test;
         results.cases.extend(reading.cases);
     }
-    if results.tally.is_none() && !clipped && says_no_tests(&text) {
+    if results.tally.is_none() && says_no_tests(text) {
         results.tally = Some(Tally::default());
     }
-    results.trouble = results.find_trouble(&text, unfinished && !clipped);
+    let coverage = regex!(
+        r"(?m)Coverage for .* does not meet|coverage threshold .* not met|^FAIL Required test coverage|Coverage failure: "
+    );
+    if exit_code != 0 && results.tally.is_some() && coverage.is_match(text) {
+        results.cases.push(Case { name: "the coverage threshold".to_owned(), status: Status::Broken });
+    }
+    results.trouble = results.find_trouble(text, unfinished);
     results
 }
 
 impl TestResults {
-    /// All unknown for a runner that cannot be parsed, or when results were cut from the output.
-    pub fn counts(&self) -> TestCounts {
-        let Some(Tally { passed, failed, skipped }) = self.tally.filter(|_| !self.clipped) else {
-            return TestCounts::default();
-        };
-        TestCounts {
-            passed: Some(passed),
-            failed: Some(failed),
-            skipped: Some(skipped),
-            ..TestCounts::default()
-        }
-    }
-
     /// Unknown for a runner that cannot be parsed. A test that is skipped, or cannot load, has not run.
     pub fn ran_tests(&self) -> Option<bool> {
         let failed = self.unnamed.failed > 0 || self.cases.iter().any(|case| case.status == Status::Failed);
@@ -98,32 +78,19 @@ impl TestResults {
             || self.trouble == Some(DOES_NOT_COMPILE) && !some_test_failed
     }
 
-    /// The command succeeded, no test failed, and it is not known to have run none.
-    pub fn green(&self) -> bool {
-        self.exit_code == 0 && self.trouble.is_none() && !self.any_failed() && self.ran_tests() != Some(false)
-    }
-
     /// Each test that the output names. Names may repeat.
     pub fn cases(&self) -> impl Iterator<Item = (&str, Status)> {
         self.cases.iter().map(|case| (case.name.as_str(), case.status))
     }
 
-    /// What failed, by name. A failure that belongs to no test is described in words.
-    pub fn failures(&self) -> Vec<Untrusted> {
-        let failed = self.cases.iter().filter(|case| case.status.is_failure());
-        let mut failures: Vec<_> = failed.map(|case| Untrusted::new(&case.name)).collect();
-        failures.extend((self.unnamed.failed > 0).then(|| unnamed(self.unnamed.failed)));
-        failures.extend(self.trouble());
-        if failures.is_empty() && self.ran_tests() == Some(false) {
-            failures.push(Untrusted::new(NO_TESTS));
+    fn evidence(&self) -> Option<TestEvidence> {
+        let Tally { passed, failed, skipped } = self.tally?;
+        let unnamed = self.unnamed.passed.saturating_add(self.unnamed.failed);
+        let mut evidence = TestEvidence { passed, failed, skipped, unnamed, cases: Default::default() };
+        for (name, status) in self.cases() {
+            evidence.cases.entry(Untrusted::new(name)).or_default().push(status);
         }
-        failures
-    }
-
-    /// Why the command failed, where no failed test is the reason.
-    pub fn trouble(&self) -> Option<Untrusted> {
-        self.trouble
-            .map(|why| Untrusted::new(format!("the test command (exit code {}): {why}", self.exit_code)))
+        Some(evidence)
     }
 
     fn any_failed(&self) -> bool {
@@ -132,9 +99,6 @@ impl TestResults {
     }
 
     fn find_trouble(&self, text: &str, unfinished: bool) -> Option<&'static str> {
-        let coverage = regex!(
-            r"(?m)Coverage for .* does not meet|coverage threshold .* not met|^FAIL Required test coverage|Coverage failure: "
-        );
         let compiler =
             regex!(r"(?m)^error: could not compile|COMPILATION ERROR|Compilation failed;|\[build failed\]$");
         // mocha exits with the number of its failures.
@@ -148,10 +112,10 @@ impl TestResults {
             Some(DOES_NOT_COMPILE)
         } else if stopped_at_a_failure(text) {
             Some("the runner stopped at its first failures, and left other tests out")
-        } else if coverage.is_match(text) {
-            Some("coverage is below the project's threshold")
         } else if !(1..124).contains(&self.exit_code) && !counts_failures {
             Some("it was killed, or a program is missing")
+        } else if self.unnamed.failed > 0 {
+            Some("its output does not name every failure")
         } else if self.tally.is_none() {
             Some("it failed, and its output names no test")
         } else {
@@ -161,11 +125,6 @@ impl TestResults {
 }
 
 const DOES_NOT_COMPILE: &str = "the code does not compile";
-const NO_TESTS: &str = "the test command ran no test";
-
-fn unnamed(count: u32) -> Untrusted {
-    Untrusted::new(format!("{count} that the output does not name"))
-}
 
 /// pytest under `-x`, cargo without `--no-fail-fast`, and Maven where a module needs one that failed.
 fn stopped_at_a_failure(text: &str) -> bool {

@@ -3,22 +3,7 @@
 use std::ops::{Add, Sub};
 
 use regex::regex;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Status {
-    Passed,
-    Failed,
-    /// Also a test that is expected to fail.
-    Skipped,
-    /// A failure of something that is named only while it fails: a file that does not load, a hook, a subtest.
-    Broken,
-}
-
-impl Status {
-    pub fn is_failure(self) -> bool {
-        matches!(self, Self::Failed | Self::Broken)
-    }
-}
+pub use runner_record::event::TestStatus as Status;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Case {
@@ -53,7 +38,7 @@ impl Tally {
     pub fn of(statuses: impl IntoIterator<Item = Status>) -> Self {
         let one = |status: Status| Self {
             passed: u32::from(status == Status::Passed),
-            failed: u32::from(status.is_failure()),
+            failed: u32::from(matches!(status, Status::Failed | Status::Broken)),
             skipped: u32::from(status == Status::Skipped),
         };
         statuses.into_iter().map(one).fold(Self::default(), Add::add)
@@ -122,7 +107,11 @@ impl Reading {
     }
 
     pub fn tally(&self) -> Tally {
-        self.summary.unwrap_or_else(|| self.named())
+        let Some(summary) = self.summary else { return self.named() };
+        // Some runners count a file that did not load as a failed test.
+        let count = |status| self.cases.iter().filter(|case| case.status == status).count() as u32;
+        let of_tests = summary.failed.saturating_sub(count(Status::NotLoaded)).max(count(Status::Failed));
+        Tally { failed: of_tests.min(summary.failed), ..summary }
     }
 
     pub fn unnamed(&self) -> Tally {

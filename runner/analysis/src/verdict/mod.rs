@@ -4,6 +4,7 @@
 
 mod failures;
 mod losses;
+pub mod material;
 pub mod proof;
 #[cfg(test)]
 mod tests;

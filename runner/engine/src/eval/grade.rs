@@ -11,7 +11,7 @@ use super::named_tests::{self, Outcomes};
 use crate::git::Repo;
 use crate::job::open_workspace;
 use crate::settings::Settings;
-use crate::workspace::{SetupState, Workspace};
+use crate::workspace::{Side, Survey, Workspace};
 use runner_analysis::results::PARSED_BYTES;
 
 const KEPT_BYTES: usize = 4_000;
@@ -95,10 +95,15 @@ impl<'a> Grader<'a> {
             }
             (outcomes, output) = (Outcomes::read(&finished.output, finished.exit_code), finished.output);
         }
-        if !names.iter().any(|name| outcomes.of(name).is_some())
-            && let Some(run) = self.workspace.run_tests(tree).await?
-        {
-            (outcomes, output) = (Outcomes::from(&run.results), run.observation.output);
+        if !names.iter().any(|name| outcomes.of(name).is_some()) {
+            let jobs: Vec<_> = self.workspace.plan().jobs.iter().filter(|job| job.has_tests()).collect();
+            let surveys = self.workspace.survey_all(tree, &jobs, Side::Base).await?;
+            let seen: Vec<_> = surveys.iter().flat_map(Survey::tests).map(|(_, seen)| seen).collect();
+            let cases = seen.iter().flat_map(|seen| &seen.run.tests).flat_map(|tests| &tests.cases);
+            outcomes = cases
+                .flat_map(|(name, statuses)| statuses.iter().map(|status| (name.as_data(), *status)))
+                .collect();
+            output = seen.first().map_or(output, |seen| seen.output.clone());
         }
         Ok(outcomes.shortfall(fail_to_pass, pass_to_pass).map(|detail| (detail, output)))
     }

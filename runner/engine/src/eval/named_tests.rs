@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex::regex;
 use runner_record::Untrusted;
 
-use runner_analysis::results::{self, Status, TestResults};
+use runner_analysis::results::{self, Status};
 
 const PYTHON: &str = "$(command -v python || echo python3)";
 
@@ -80,14 +80,14 @@ pub(super) enum Seen {
 #[derive(Default)]
 pub(super) struct Outcomes(BTreeMap<String, Seen>);
 
-impl From<&TestResults> for Outcomes {
-    fn from(results: &TestResults) -> Self {
+impl<'a> FromIterator<(&'a str, Status)> for Outcomes {
+    fn from_iter<I: IntoIterator<Item = (&'a str, Status)>>(cases: I) -> Self {
         let mut outcomes = Self::default();
-        for (name, status) in results.cases() {
+        for (name, status) in cases {
             let seen = match status {
                 Status::Passed => Seen::Passed,
                 Status::Skipped => Seen::Skipped,
-                Status::Failed | Status::Broken => Seen::Failed,
+                Status::Failed | Status::Broken | Status::NotLoaded => Seen::Failed,
             };
             outcomes.note(name, seen);
         }
@@ -98,7 +98,7 @@ impl From<&TestResults> for Outcomes {
 impl Outcomes {
     /// The output of [`command`].
     pub fn read(output: &Untrusted, exit_code: i32) -> Self {
-        let mut outcomes = Self::from(&results::parse(output, &[], exit_code));
+        let mut outcomes = Self::from_iter(results::parse(output, &[], exit_code).cases());
         let text = results::without_escapes(output.as_data()).replace('\r', "");
 
         let summary = text.rsplit_once("short test summary info").map_or("", |(_, summary)| summary);

@@ -32,13 +32,20 @@ pub async fn rerun(
 
     let mut workspace = open_workspace(&repo, &base, &start, &as_recorded(settings, run)?, log).await?;
     workspace.set_up().await?;
-    let checks = Checks::new(workspace, job, &base.tree, Suite::Absent("the run had none"));
+    let checks = Checks::new(
+        workspace,
+        job,
+        &base.tree,
+        subject.report.clone(),
+        Suite::Absent("the run had none"),
+        vec![Gate::Lint],
+    );
     let mut results = Vec::new();
     if job == Job::Fix && run.waiver(Gate::Proof).is_none() {
         results.push(checks.proof(&head.tree, run.claim()).await?.result);
     }
     if run.waiver(Gate::Test).is_none() {
-        results.push(checks.tests(&head.tree, &start.tree, false).await?.result);
+        results.push(checks.check(Gate::Test, &head.tree, run.claim(), false).await?.result);
     }
     Ok(judge(run, &results))
 }
@@ -68,8 +75,14 @@ fn as_recorded(mut settings: Settings, run: &Run) -> Result<Settings, Failure> {
         runner_policy::input::parse_toml(&run.start().sandbox_config, "the run's configuration")?;
     // Detection gives the same commands again. Only the set-up role's cannot be derived.
     let by_role = |kind| {
-        let chosen = run.commands().iter().find(|choice| choice.kind == kind)?;
-        chosen.source.as_data().starts_with(BY_SETUP_ROLE).then(|| chosen.command.as_data().to_owned())
+        let mut choices = run.commands().iter().filter(|choice| choice.kind == kind);
+        Some(
+            choices
+                .find(|choice| choice.source.as_data().starts_with(BY_SETUP_ROLE))?
+                .command
+                .as_data()
+                .to_owned(),
+        )
     };
     settings.workspace.commands = CommandOverrides {
         setup: by_role(CommandKind::Setup).or(shape.commands.setup),

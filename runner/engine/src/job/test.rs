@@ -1,20 +1,26 @@
 //! `runner test`: the project's own tests, on the work tree as it is.
 
+use runner_analysis::results::cause;
+use runner_analysis::verdict::{passes_a_test, why_unfinished};
 use runner_record::event::{
-    BugReport, Decision, Event, Finding, Gate, GateResult, Observation, Outcome, Phase, Subject,
+    BugReport, CheckEnd, CommandKind, Decision, Event, Finding, Gate, GateResult, Outcome, Phase, Subject,
+    TestStatus,
 };
 use runner_record::run::words;
 use runner_record::{Failure, Untrusted};
 
 use super::{Session, prepare};
 use crate::git::{Mode, Source};
+use crate::pipeline::gates::{gate_of, total};
 use crate::pipeline::{Halt, unless_interrupted};
-use crate::workspace::{TestRun, Workspace};
+use crate::workspace::{Seen, Side, Step, Survey, Workspace};
 
 const NAMED_FAILURES: usize = 200;
 
 /// `show_output` is given the output of a set-up or of tests that fail.
 pub async fn test(source: &Source, session: &mut Session, show_output: fn(&Untrusted)) -> Result<(), Halt> {
+    // No linter runs, so none need be installed.
+    session.settings.workspace.commands.lint = Some(String::new());
     let repo = session.obtain(source, None).await?;
     let (log, start) = (&session.log, repo.with_uncommitted().await?);
     let title = if start == repo.head() {
@@ -56,52 +62,77 @@ async fn check(
     let state = workspace.setup_state().await?;
     if let Some(failed) = state.failure.filter(|_| !state.installed) {
         show_output(&failed.output);
+        let why = if failed.timed_out { "it ran out of time".to_owned() } else { cause(&failed.output) };
         return stopped(
             "setup_failed",
-            format!("set-up {}; give `setup` under [commands], or name a model with --model", ended(&failed)),
+            format!("set-up failed: {why}; give `setup` under [commands], or name a model with --model"),
         );
     }
-    let Some(run) = workspace.run_tests(tree).await? else {
+    let jobs: Vec<_> = workspace.plan().jobs.iter().filter(|job| job.has_tests()).collect();
+    if jobs.is_empty() {
         return stopped(
             "no_test_command",
             "no test command was found; give `test` under [commands], or name a model with --model".into(),
         );
+    }
+    let surveys = workspace.survey_all(tree, &jobs, Side::Head).await?;
+    let tests: Vec<_> = surveys.iter().flat_map(Survey::tests).collect();
+    let counts = total(&tests.iter().map(|(_, seen)| &seen.run).collect::<Vec<_>>());
+    let failed = tests
+        .iter()
+        .find(|(_, seen)| !matches!(seen.run.end, CheckEnd::Passed | CheckEnd::CouldNotRun { .. }));
+    let passed = tests.iter().rfind(|(_, seen)| seen.run.end == CheckEnd::Passed && passes_a_test(&seen.run));
+    let telling = failed.or(passed).or(tests.first());
+
+    let in_words = words::tests(counts).unwrap_or_else(|| "the counts are unknown".to_owned());
+    let why = |(step, seen): &(&Step, &Seen)| {
+        let why = why_unfinished(&seen.run).map(|why| format!(": {}", why.as_data())).unwrap_or_default();
+        format!(
+            "`{}` ended with exit code {}{why}",
+            step.check.name().one_line(120).as_data(),
+            seen.run.exit_code
+        )
     };
-    let (code, reason) = verdict(&run);
+    let (code, reason) = match (failed, passed) {
+        (Some((_, seen)), _) if seen.run.end == CheckEnd::TimedOut => (
+            "tests_timed_out",
+            "the tests ran out of time; the policy key limits.seconds raises the limit".to_owned(),
+        ),
+        (Some(one), _) if counts.failed > Some(0) || counts.passed != Some(0) => {
+            ("tests_failed", format!("{}; {in_words}", why(one)))
+        }
+        (None, Some(_)) => ("tests_passed", format!("the tests ran and none failed: {in_words}")),
+        _ if counts.failed > Some(0) => {
+            ("tests_failed", format!("{}; {in_words}", telling.map(why).unwrap_or_default()))
+        }
+        _ => ("no_tests_ran", format!("no test ran: {}", telling.map(why).unwrap_or_default())),
+    };
     let mut findings = Vec::new();
     if code != "tests_passed" {
-        show_output(&run.observation.output);
-        let named = run.results.failures().into_iter().take(NAMED_FAILURES);
-        findings
-            .extend(named.map(|name| Finding::judgment(Gate::Test, format!("failed: {}", name.as_data()))));
+        telling.iter().for_each(|(_, seen)| show_output(&seen.output));
+        let cases = tests.iter().flat_map(|(_, seen)| &seen.run.tests).flat_map(|tests| &tests.cases);
+        let named = cases.filter_map(|(name, statuses)| {
+            let status = statuses.iter().find(|status| status.is_failure())?;
+            let what = if *status == TestStatus::NotLoaded { "did not load" } else { "failed" };
+            Some(Finding::judgment(Gate::Test, format!("{what}: {}", name.as_data())))
+        });
+        findings.extend(named.take(NAMED_FAILURES));
         if findings.is_empty() {
             findings.push(Finding::judgment(Gate::Test, &reason));
         }
     }
-    let (tests, after) = (Some(run.results.counts()), Some(run.observation));
-    Ok((GateResult { tests, after, ..GateResult::new(Gate::Test, tree, findings) }, code, reason))
-}
-
-fn verdict(TestRun { observation, results }: &TestRun) -> (&'static str, String) {
-    let counts = words::tests(results.counts()).unwrap_or_else(|| "the counts are unknown".to_owned());
-    if observation.timed_out {
-        (
-            "tests_timed_out",
-            "the tests ran out of time; the policy key limits.seconds raises the limit".to_owned(),
-        )
-    } else if results.ran_tests() == Some(false) {
-        ("no_tests_ran", format!("no test ran: the command {}", ended(observation)))
-    } else if results.green() {
-        ("tests_passed", format!("the tests ran and none failed: {counts}"))
-    } else {
-        ("tests_failed", format!("the test command {}: {counts}", ended(observation)))
+    let mut result = GateResult::new(Gate::Test, tree, findings);
+    (result.tests, result.after) =
+        (Some(counts), telling.and_then(|(step, seen)| seen.observation(&step.check)));
+    for (step, seen) in surveys.iter().flat_map(Survey::results) {
+        let is_answered = step.kind(&seen.run) == CommandKind::Test
+            && !matches!(seen.run.end, CheckEnd::CouldNotRun { .. });
+        result.not_checked.extend(
+            why_unfinished(&seen.run).filter(|_| !is_answered).map(|why| step.check.not_checked(why)),
+        );
+        result.checks.push(step.evidence(&[], &[seen]));
     }
-}
-
-fn ended(observation: &Observation) -> String {
-    if observation.timed_out {
-        "ran out of time".to_owned()
-    } else {
-        format!("ended with exit code {}", observation.exit_code)
-    }
+    let known = workspace.plan().not_checked.iter().filter(|(kind, _)| gate_of(*kind) == Gate::Test);
+    result.not_checked.extend(known.map(|(_, one)| one.clone()));
+    Ok((result, code, reason))
 }

@@ -14,7 +14,7 @@ use crate::pipeline::history::{History, Unfinished};
 use crate::pipeline::{Context, Halt, Opening, Pipeline, Suite, in_time, set_up};
 use crate::publish::{Intention, Manners};
 use crate::settings::Settings;
-use crate::workspace::{self, Workspace, WorkspaceSettings};
+use crate::workspace::{self, Side, Workspace, WorkspaceSettings};
 
 pub(super) struct Assignment {
     pub job: Job,
@@ -62,7 +62,7 @@ pub async fn open_workspace(
 /// A workspace at `start` that is set up, by the set-up role if need be and there is a model.
 pub async fn prepare(repo: &Repo, start: &Revision, session: &Session) -> Result<(Workspace, Suite), Halt> {
     let file = RepoFile::read(repo, &start.tree, &session.log).await?;
-    prepare_under(&file, repo, start, start, &session.settings.agent(&session.log), session).await
+    prepare_under(&file, repo, start, start, Side::Head, &session.settings.agent(&session.log), session).await
 }
 
 async fn prepare_under(
@@ -70,13 +70,15 @@ async fn prepare_under(
     repo: &Repo,
     base: &Revision,
     start: &Revision,
+    side: Side,
     agent: &Agent,
     session: &Session,
 ) -> Result<(Workspace, Suite), Halt> {
     let Session { settings, log, interruption, .. } = session;
     let preparing = async {
         let mut workspace = workspace_under(file, repo, base, start, settings, log).await?;
-        let suite = set_up(&mut workspace, settings.has_model().then_some(agent), settings, log).await?;
+        let suite =
+            set_up(&mut workspace, settings.has_model().then_some(agent), settings, side, log).await?;
         Ok::<_, Halt>((workspace, suite))
     };
     in_time(agent, interruption, preparing).await
@@ -134,8 +136,10 @@ pub(super) async fn carry_out(
     }
 
     let agent = settings.agent(log);
-    let (workspace, suite) = prepare_under(&file, &repo, &base, history.origin(), &agent, session).await?;
-    let checks = Checks::new(workspace, job, &base.tree, suite);
+    let side = if history.origin().tree == base.tree { Side::Base } else { Side::Head };
+    let (workspace, suite) =
+        prepare_under(&file, &repo, &base, history.origin(), side, &agent, session).await?;
+    let checks = Checks::new(workspace, job, &base.tree, report.clone(), suite, skipped.clone());
 
     let context = Context {
         job,

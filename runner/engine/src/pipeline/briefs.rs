@@ -60,8 +60,10 @@ impl Brief {
     }
 
     pub fn choices(self, title: &str, plan: &Plan) -> Self {
-        let lines =
-            plan.choices().into_iter().map(|it| format!("{}: {}", word(it.kind), it.command.as_data()));
+        let lines = plan
+            .choices()
+            .into_iter()
+            .map(|it| format!("{}: {}", word(it.kind), it.command.clipped(1000).as_data()));
         self.quote(title, "commands", &joined(lines, "\n"))
     }
 

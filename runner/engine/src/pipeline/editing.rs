@@ -1,5 +1,6 @@
 //! All that changes the tree: the first implementation, fix rounds and the formatter.
 
+use runner_analysis::project::Check;
 use runner_record::event::{Claim, Event, Finding, Fixer, Gate, Job, Phase, Role, Step, word};
 use runner_record::{Failure, Untrusted, folder};
 use runner_sandbox::Sandbox;
@@ -75,12 +76,13 @@ impl Pipeline {
 
     pub(super) async fn format(&mut self) -> Result<(), Halt> {
         let mut tree = self.history.head().tree.clone();
-        if self.checks.workspace.plan().format.is_some() {
+        let formatters = self.in_time(self.checks.formatters(&tree, self.claim.as_ref())).await?;
+        if !formatters.is_empty() {
             self.start_round(Step::Lint, Fixer::Formatter, None);
-            let formatting = self.checks.workspace.format(&self.history.base().tree, &tree);
+            let formatting = self.checks.workspace.format(&self.history.base().tree, &tree, &formatters);
             tree = self.in_time(formatting).await?.unwrap_or(tree);
         }
-        let restated = self.in_time(self.formatted_claim(&tree)).await?;
+        let restated = self.in_time(self.formatted_claim(&tree, &formatters)).await?;
         if self.advance(&tree, restated.clone().or(self.claim.clone()).as_ref()) {
             if let Some(claim) = restated {
                 self.context.log.append(Event::FixSubmitted(claim.clone()));
@@ -92,7 +94,7 @@ impl Pipeline {
     }
 
     /// The claim with its `test_patch` formatted too, if `formatted` no longer holds the old one's lines.
-    async fn formatted_claim(&self, formatted: &str) -> Result<Option<Claim>, Failure> {
+    async fn formatted_claim(&self, formatted: &str, formatters: &[Check]) -> Result<Option<Claim>, Failure> {
         let (repo, base) = (&self.checks.repo, &self.history.base().tree);
         let Some(claim) = self.claim.as_ref().filter(|_| formatted != self.history.head().tree) else {
             return Ok(None);
@@ -104,7 +106,9 @@ impl Pipeline {
         let Ok(tests) = gates::tests_alone(repo, base, &self.history.head().tree, &patch_alone).await? else {
             return Ok(None);
         };
-        let Some(tests) = self.checks.workspace.format(base, &tests).await? else { return Ok(None) };
+        let Some(tests) = self.checks.workspace.format(base, &tests, formatters).await? else {
+            return Ok(None);
+        };
         let test_patch = Some(Untrusted::from_bytes(&repo.patch(base, &tests).await?));
         Ok(Some(Claim { test_patch, ..claim.clone() }))
     }

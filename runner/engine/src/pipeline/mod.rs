@@ -88,7 +88,7 @@ pub struct Pipeline {
     /// The model's latest explanation: triage's reason, or why it changed nothing.
     said: Untrusted,
     phase: Option<Phase>,
-    base_tests: JoinSet<()>,
+    base_checks: JoinSet<()>,
 }
 
 impl Pipeline {
@@ -99,7 +99,8 @@ impl Pipeline {
         claim: Option<Claim>,
         opening: Opening,
     ) -> Self {
-        let all = [Gate::Guardrails, Gate::Review, Gate::Proof, Gate::Test, Gate::Lint];
+        // Review comes last, so that it sees what the others found and is not paid for a tree that they refuse.
+        let all = [Gate::Guardrails, Gate::Proof, Gate::Test, Gate::Lint, Gate::Review];
         let rules = Rules {
             gates: all.into_iter().filter(|&gate| gate != Gate::Proof || context.job != Job::Gate).collect(),
             skipped: context.skipped.clone(),
@@ -147,7 +148,7 @@ impl Pipeline {
             attempts: Vec::new(),
             said,
             phase: None,
-            base_tests: JoinSet::new(),
+            base_checks: JoinSet::new(),
         }
     }
 
@@ -164,12 +165,12 @@ impl Pipeline {
             }
             if let Err(halt) = self.perform(action).await {
                 self.history.keep_checkpoint();
-                self.base_tests.shutdown().await;
+                self.base_checks.shutdown().await;
                 break halt.decision([self.open_findings(), self.outside_findings.clone()].concat())?;
             }
         };
         // Nothing may write to the log after the decision.
-        self.base_tests.shutdown().await;
+        self.base_checks.shutdown().await;
         self.context.log.append(Event::Decided(decision.clone()));
         Ok(decision)
     }
@@ -189,9 +190,7 @@ impl Pipeline {
 
     async fn perform(&mut self, action: Action) -> Result<(), Halt> {
         self.context.log.check()?;
-        if !matches!(action, Action::Triage) {
-            self.start_base_tests();
-        }
+        self.start_base_checks();
         let input = match action {
             Action::Triage => self.triage().await?,
             Action::Check(gate) => self.check(gate).await?,
@@ -223,11 +222,10 @@ impl Pipeline {
             }
             Gate::Review => self.review().await?,
             Gate::Proof => self.in_time(checks.proof(tree, claim)).await?,
-            Gate::Test => {
+            Gate::Test | Gate::Lint => {
                 let after_rounds = !history.fix_stretches().is_empty();
-                self.in_time(checks.tests(tree, &history.origin().tree, after_rounds)).await?
+                self.in_time(checks.check(gate, tree, claim, after_rounds)).await?
             }
-            Gate::Lint => self.in_time(checks.lint(tree)).await?,
         };
         let check = judged.check();
         if gate == Gate::Review && judged.result.passed {
@@ -314,12 +312,12 @@ impl Pipeline {
         in_time(&self.context.agent, &self.context.interruption, work).await
     }
 
-    /// The base's tests can run while the model thinks, if there is a core to spare.
-    fn start_base_tests(&mut self) {
+    /// The base's checks can run while the model thinks, if there is a core to spare.
+    fn start_base_checks(&mut self) {
         let spare_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
-        if self.base_tests.is_empty() && spare_core && !self.context.skipped.contains(&Gate::Test) {
+        if self.base_checks.is_empty() && spare_core {
             let checks = self.checks.clone();
-            self.base_tests.spawn(async move { checks.warm_up().await });
+            self.base_checks.spawn(async move { checks.warm_up().await });
         }
     }
 }

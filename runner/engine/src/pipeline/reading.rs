@@ -45,6 +45,11 @@ impl Pipeline {
                  supports a new test, is fine. Report a blocker for any other, unless the report calls for exactly that change",
                 &self.findings(Gate::Guardrails),
             )
+            .findings(
+                "What the engine saw when it ran the reproduction and the project's checks. Report a blocker for an old \
+                 test that was renamed, rewritten or removed, unless it asserted the reported bug or another takes its place",
+                &[Gate::Proof, Gate::Test, Gate::Lint].map(|gate| self.findings(gate)).concat(),
+            )
             .findings("What was found before in this very change. Report again what still holds", &self.outside_findings);
         let mut findings = match self.hear::<Review>(Role::Review, brief, &mut sandbox).await? {
             Ok(review) => review.findings(),

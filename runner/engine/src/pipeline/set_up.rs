@@ -11,7 +11,7 @@ use super::submissions::Setup;
 use crate::agent::{Agent, Stop, Task};
 
 use crate::settings::Settings;
-use crate::workspace::Workspace;
+use crate::workspace::{Side, Workspace};
 use runner_analysis::guardrails::is_test_path;
 
 /// Whether the project has tests that the engine can run.
@@ -25,30 +25,29 @@ pub enum Suite {
     Unrunnable,
 }
 
-/// With no `agent`, or one that fails, the run goes on and the test gate says what is lacking.
+/// `side` says which the starting tree is. With no `agent`, or one that fails, the run goes on and the test gate says what is lacking.
 pub async fn set_up(
     workspace: &mut Workspace,
     agent: Option<&Agent>,
     settings: &Settings,
+    side: Side,
     log: &Log,
 ) -> Result<Suite, Halt> {
     log.append(Event::PhaseStarted { phase: Phase::Setup });
     let mut state = workspace.set_up().await?;
-    if let left_out @ [_, ..] = workspace.plan().left_out.as_slice() {
-        log.notice(format!("these projects are not tested; --repo picks one: {}", left_out.join(", ")));
-    }
     let files = workspace.repo().files(&workspace.start().tree).await?;
     let (test_given, setup_given) = (workspace.is_test_given(), workspace.is_setup_given());
-    if state.ready() && state.tests_load.is_none() && agent.is_some() && !test_given {
-        // Some runners show only by running that no test loads. The base's run is needed later anyway.
-        state.failure = workspace.try_tests().await?;
+    let has_tests = workspace.plan().has_tests();
+    if has_tests && state.installed && state.tests_load != Some(true) && agent.is_some() && !test_given {
+        // Most runners show only by running that no test loads. That run is needed later anyway.
+        state.failure = workspace.try_tests(side).await?;
     }
-    let found = match workspace.plan().test {
-        Some(_) if state.ready() && state.failure.is_none() => return Ok(Suite::Known),
-        Some(_) => Suite::Known,
-        None if test_given => return Ok(Suite::Absent("the configuration says that there is none")),
-        None if files.iter().any(|path| is_test_path(path)) => Suite::Unrunnable,
-        None => return Ok(Suite::Absent("the repository holds no tests")),
+    let found = match has_tests {
+        true if state.installed && state.failure.is_none() => return Ok(Suite::Known),
+        true => Suite::Known,
+        false if test_given => return Ok(Suite::Absent("the configuration says that there is none")),
+        false if files.iter().any(|path| is_test_path(path)) => Suite::Unrunnable,
+        false => return Ok(Suite::Absent("the repository holds no tests")),
     };
     // A model never replaces a command that a person gave.
     let Some(agent) = agent.filter(|_| !setup_given || state.installed && !test_given) else {

@@ -1,4 +1,4 @@
-//! What is kept between runs: snapshots, the set-up role's recipes, and the registries' hosts.
+//! What is kept between runs: snapshots, the base's results, the set-up role's recipes, and the registries' hosts.
 //!
 //! Small files are replaced by a rename, and a snapshot is locked while it is in use, so any number of runs
 //! can share one cache. Nothing here is needed for a correct result, so a file that cannot be read or
@@ -23,6 +23,9 @@ use super::setup::{Prepared, SetupState};
 pub(super) const KEY_CHARS: usize = 32;
 const SETUPS: &str = "setups";
 pub(super) const RECIPES: &str = "recipes";
+pub(super) const RESULTS: &str = "results";
+/// Tests may depend on the date.
+const RESULTS_KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const LOCKS: &str = "locks";
 pub(super) const REGISTRIES: &str = "registries";
 
@@ -91,7 +94,7 @@ impl CachedSetup {
             scratch: None,
             tree,
             residue,
-            state: SetupState { cached, ..self.state.clone() },
+            state: if cached { self.state.clone().into_cached() } else { self.state.clone() },
         }
     }
 }
@@ -140,7 +143,7 @@ impl Cache {
             }
         }
         self.remove_unfinished();
-        for kind in [RECIPES, REGISTRIES] {
+        for kind in [RECIPES, REGISTRIES, RESULTS] {
             match fs::remove_dir_all(self.dir.join(kind)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     return Err(Failure::io("clear the cache", error));
@@ -210,6 +213,15 @@ impl Cache {
         for setup in setups.iter().rev() {
             if total > self.cap.bytes() && self.remove(&setup.name()).unwrap_or(false) {
                 total -= setup.bytes;
+            }
+        }
+    }
+
+    pub(super) fn remove_old_results(&self) {
+        for path in self.names(RESULTS).map(|name| self.dir.join(RESULTS).join(name)) {
+            let written = fs::metadata(&path).and_then(|about| about.modified());
+            if written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > RESULTS_KEPT_FOR)) {
+                let _ = fs::remove_file(path);
             }
         }
     }

@@ -1,86 +1,148 @@
-//! The project's own commands, each in a sandbox where nothing else has run since set-up.
+//! Running the project's own checks, in sandboxes where nothing else has run since set-up.
 
+use std::collections::BTreeMap;
+
+use runner_analysis::guardrails::is_test_data;
+use runner_analysis::project::Check;
+use runner_analysis::results::{self, Exit, PARSED_BYTES, Transcript};
 use runner_policy::Stage;
-use runner_record::event::Observation;
+use runner_record::event::{CheckEnd, CheckRun, Observation};
 use runner_record::{Failure, Untrusted};
-use runner_sandbox::{Change, ChangeSet, Command, Finished, Sandbox};
+use runner_sandbox::{Change, ChangeSet, Command, Sandbox};
+use serde::{Deserialize, Serialize};
 
 use super::Workspace;
-use runner_analysis::guardrails::is_test_data;
-use runner_analysis::project::Chosen;
-use runner_analysis::results::{self, PARSED_BYTES, TestResults};
 
-/// How much output the log keeps. A linter's is compared from there, so it needs more.
-const LOGGED_BYTES: usize = 64 << 10;
-const LOGGED_LINT_BYTES: usize = 256 << 10;
+/// How much of a check's output is kept to show.
+const SHOWN_BYTES: usize = 64 << 10;
+/// Where a step of GitHub Actions leaves variables for later steps.
+const GITHUB_FILES: [&str; 4] = ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY"];
 
-#[derive(Debug, Clone)]
-pub struct TestRun {
-    /// The test command, or the build command if that failed.
-    pub observation: Observation,
-    pub results: TestResults,
+/// One run of one check.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Seen {
+    pub run: CheckRun,
+    pub output: Untrusted,
+}
+
+impl Seen {
+    /// `None` for a result that was kept from an earlier run.
+    pub fn observation(&self, check: &Check) -> Option<Observation> {
+        Some(Observation {
+            sandbox: self.run.sandbox?,
+            tree: self.run.tree.clone(),
+            command: Untrusted::new(&check.script),
+            exit_code: self.run.exit_code,
+            timed_out: self.run.end == CheckEnd::TimedOut,
+            output: self.output.clone(),
+        })
+    }
 }
 
 impl Workspace {
-    /// `None` when the project has no test command.
-    pub async fn run_tests(&self, tree: &str) -> Result<Option<TestRun>, Failure> {
-        let Some(test) = &self.plan.test else { return Ok(None) };
-        if let Some(run) = self.first_test_run.lock().await.take_if(|run| run.observation.tree == tree) {
-            return Ok(Some(run));
-        }
-        let mut sandbox = self.open_for_check(tree, "tests").await?;
-        let run = match self.build(&mut sandbox, tree).await? {
-            Some(observation) => TestRun {
-                results: results::parse(&observation.output, &[], observation.exit_code),
-                observation,
-            },
-            None => self.test(&mut sandbox, tree, test).await?,
-        };
-        sandbox.close().await;
-        Ok(Some(run))
-    }
-
-    /// The test command after `sabotage`, with no build, whose failure would stand in for the command's own.
-    pub(super) async fn run_control(
+    /// Runs a job's steps in order in one fresh sandbox, whichever of them fail. `sabotage` is applied first.
+    pub(super) async fn run_job(
         &self,
         tree: &str,
+        steps: &[&Check],
         sabotage: &ChangeSet,
-    ) -> Result<Option<TestRun>, Failure> {
-        let Some(test) = &self.plan.test else { return Ok(None) };
-        let mut sandbox = self.open_for_check(tree, "a control, which must fail").await?;
+    ) -> Result<Vec<Seen>, Failure> {
+        let _core = self.cores.acquire().await;
+        let mut sandbox = self.open_for_check(tree, "the project's checks").await?;
         sandbox.apply(sabotage).await?;
-        let run = self.test(&mut sandbox, tree, test).await?;
+        let (mut all, mut exported, mut lacks) = (Vec::new(), BTreeMap::new(), None);
+        for &check in steps {
+            let mut env = self.plan.check_env.clone();
+            if check.source.as_data().starts_with(".github/") {
+                env.extend(GITHUB_FILES.map(|name| (name.to_owned(), format!("/tmp/{name}"))));
+            }
+            for (name, value) in exported.iter().chain(&check.env) {
+                // Ours only make a runner report, so they go beside the project's own.
+                let ours = env.remove(name).filter(|_| matches!(name.as_str(), "PYTEST_ADDOPTS" | "GOFLAGS"));
+                env.insert(
+                    name.clone(),
+                    ours.map_or_else(|| value.clone(), |ours| format!("{value} {ours}")),
+                );
+            }
+            let seen = self.run_check(&mut sandbox, tree, check, &env, lacks.as_deref()).await?;
+            if matches!(seen.run.end, CheckEnd::CouldNotRun { .. }) && !check.is_linter && !check.is_runner {
+                lacks.get_or_insert_with(|| format!("`{}`", check.shown.one_line(80).as_data()));
+            }
+            if check.script.contains("GITHUB_ENV") || check.script.contains("GITHUB_PATH") {
+                exported = exported_variables(&mut sandbox).await?;
+            }
+            all.push(seen);
+        }
         sandbox.close().await;
-        Ok(Some(run))
+        Ok(all)
     }
 
-    /// Runs the project's build command, if it has one, and tells of a failure.
+    async fn run_check(
+        &self,
+        sandbox: &mut Sandbox,
+        tree: &str,
+        check: &Check,
+        env: &BTreeMap<String, String>,
+        lacks: Option<&str>,
+    ) -> Result<Seen, Failure> {
+        // A report from the tree, the snapshot or an earlier step must not pass for this step's.
+        self.with_reports(sandbox, "rm -f --").await?;
+        let mut transcript = Transcript::default();
+        let command = self.command(&check.script, env).keep_output(SHOWN_BYTES).output_logged_if_it_fails();
+        let finished = sandbox.run_watched(command, |bytes| transcript.push(bytes)).await?;
+        let (output, mut cut) = transcript.finish();
+
+        let (mut reports, mut room) = (Vec::new(), PARSED_BYTES);
+        let paths = self.with_reports(sandbox, r"printf '%s\0'").await?;
+        for path in paths.as_data().split('\0').filter(|path| !path.is_empty()) {
+            match sandbox.read_file(path, room as u64).await? {
+                Ok(bytes) => {
+                    room = room.saturating_sub(bytes.len());
+                    reports.push(Untrusted::from_bytes(&bytes));
+                }
+                Err(_) => cut = true,
+            }
+        }
+        let (code, timed_out, refusals) = (finished.exit_code, finished.timed_out, &finished.refusals);
+        let exit =
+            Exit { sandbox: sandbox.id(), tree, code, timed_out, refusals, output, reports, cut, lacks };
+        Ok(Seen { run: results::check_run(check, &exit), output: finished.output })
+    }
+
+    /// A script with variables of its own, which rank below the operator's.
+    pub(super) fn command(&self, script: &str, env: &BTreeMap<String, String>) -> Command {
+        let operators = &self.launcher.settings().env;
+        let own = env.iter().filter(|(name, _)| !operators.contains_key(*name));
+        own.fold(Command::shell(script), |command, (name, value)| command.env(name, value))
+    }
+
+    /// Runs what the tests need built, and tells of the first step that fails.
     pub async fn build(&self, sandbox: &mut Sandbox, tree: &str) -> Result<Option<Observation>, Failure> {
-        let Some(build) = &self.plan.build else { return Ok(None) };
-        let finished = sandbox.run(Command::shell(build.command.as_data())).await?;
-        Ok((finished.exit_code != 0).then(|| observe(sandbox, tree, build, &finished)))
+        let mut failure = None;
+        for check in &self.plan.build {
+            let finished =
+                sandbox.run(self.command(&check.script, &check.env).output_logged_if_it_fails()).await?;
+            failure = failure
+                .or((finished.exit_code != 0).then(|| observe(sandbox, tree, &check.script, &finished)));
+        }
+        Ok(failure)
     }
 
-    /// `None` when the project has no linter.
-    pub async fn run_lint(&self, tree: &str) -> Result<Option<Observation>, Failure> {
-        let Some(lint) = &self.plan.lint else { return Ok(None) };
-        let mut sandbox = self.open_for_check(tree, "lint").await?;
-        let command = Command::shell(lint.command.as_data()).keep_output(LOGGED_LINT_BYTES);
-        let finished = sandbox.run(command.output_logged_elsewhere()).await?;
-        let observation =
-            Observation { output: finished.output.clone(), ..observe(&sandbox, tree, lint, &finished) };
-        sandbox.close().await;
-        Ok(Some(observation))
-    }
-
-    /// `tree` after the project's formatter, in the files that differ from `base` and no others. `None` when
-    /// there is no formatter or it changes none of them.
-    pub async fn format(&self, base: &str, tree: &str) -> Result<Option<String>, Failure> {
-        let Some(format) = &self.plan.format else { return Ok(None) };
-        let mut sandbox = self.open(tree, Stage::Check, "format").await?;
-        // A linter's `--fix` fails when anything is left over, and its edits are good all the same.
-        if sandbox.run(Command::shell(format.command.as_data())).await?.timed_out {
-            return Ok(None);
+    /// `tree` after the `formatters`, in the files that differ from `base` and no others. `None` when they
+    /// change none of those.
+    pub async fn format(
+        &self,
+        base: &str,
+        tree: &str,
+        formatters: &[Check],
+    ) -> Result<Option<String>, Failure> {
+        let mut sandbox = self.open_for_check(tree, "format").await?;
+        sandbox.mark().await?;
+        for formatter in formatters {
+            // A linter's `--fix` fails when anything is left over, and its edits are good all the same.
+            if sandbox.run(self.command(&formatter.script, &formatter.env)).await?.timed_out {
+                return Ok(None);
+            }
         }
         let formatted = self.collect(&mut sandbox, tree, &[] as &[&str]).await?.tree;
         sandbox.close().await;
@@ -95,57 +157,63 @@ impl Workspace {
         Ok(Some(self.repo.tree_with(tree, &changes).await?).filter(|formatted| formatted != tree))
     }
 
-    async fn open_for_check(&self, tree: &str, purpose: &str) -> Result<Sandbox, Failure> {
+    /// As CI would have it: with `tree` committed, since checks ask git which files exist and whether any changed.
+    pub async fn open_for_check(&self, tree: &str, purpose: &str) -> Result<Sandbox, Failure> {
         let mut sandbox = self.open_bare(tree, Stage::Check, purpose).await?;
+        let committed = self.repo.resolve(&self.start.commit).await?.tree;
+        let changed = self.repo.differences(&committed, tree).await?;
+        let prepared = self.prepared_for(tree).await?;
+        let paths = changed
+            .iter()
+            .map(|(path, _)| path.as_bytes())
+            .chain(prepared.residue.rewritten.iter().map(Vec::as_slice));
+        let list: Vec<u8> = paths.flat_map(|path| path.iter().copied().chain([0])).collect();
+        if !list.is_empty() && sandbox.write_file("/tmp/changed", &list).await?.is_ok() {
+            let commit =
+                "git -c user.name=runner -c user.email=runner@localhost commit-tree -p HEAD -m Change";
+            let script = format!(
+                "git update-index --add --remove --replace -z --stdin </tmp/changed && \
+                 git update-ref HEAD \"$({commit} \"$(git write-tree)\")\"; rm /tmp/changed"
+            );
+            sandbox.run_unlogged(&Command::shell(script)).await?;
+        }
         self.start_services(&mut sandbox).await?;
         Ok(sandbox)
     }
 
-    async fn test(&self, sandbox: &mut Sandbox, tree: &str, test: &Chosen) -> Result<TestRun, Failure> {
-        // A report that is in the tree or the snapshot must not pass for this run's. /tmp starts empty.
-        if self.plan.reports.iter().any(|pattern| !pattern.starts_with("/tmp/")) {
-            self.with_reports(sandbox, "rm -f --").await?;
-        }
-        let operators = &self.launcher.settings().env;
-        let env = self.plan.test_env.iter().filter(|(name, _)| !operators.contains_key(*name));
-        let command = env
-            .fold(Command::shell(test.command.as_data()), |command, (name, value)| command.env(name, value));
-        let finished = sandbox.run(command.keep_output(PARSED_BYTES).output_logged_elsewhere()).await?;
-
-        let (mut reports, mut room) = (Vec::new(), PARSED_BYTES);
-        for path in self
-            .with_reports(sandbox, r"printf '%s\0'")
-            .await?
-            .as_data()
-            .split('\0')
-            .filter(|path| !path.is_empty())
-        {
-            if let Ok(bytes) = sandbox.read_file(path, room as u64).await? {
-                room = room.saturating_sub(bytes.len());
-                reports.push(Untrusted::from_bytes(&bytes));
-            }
-        }
-        let results = results::parse(&finished.output, &reports, finished.exit_code);
-        Ok(TestRun { observation: observe(sandbox, tree, test, &finished), results })
-    }
-
     /// Runs `program` on the paths of the JUnit reports, and gives its output.
     async fn with_reports(&self, sandbox: &mut Sandbox, program: &str) -> Result<Untrusted, Failure> {
-        if self.plan.reports.is_empty() {
-            return Ok(Untrusted::default());
-        }
         let script = format!("shopt -s globstar nullglob; {program} '' {}", self.plan.reports.join(" "));
         Ok(sandbox.run_unlogged(&Command::shell(script).keep_output(1 << 20)).await?.output)
     }
 }
 
-pub(super) fn observe(sandbox: &Sandbox, tree: &str, chosen: &Chosen, finished: &Finished) -> Observation {
+/// What a job's steps have written to GitHub's files so far.
+async fn exported_variables(sandbox: &mut Sandbox) -> Result<BTreeMap<String, String>, Failure> {
+    let script =
+        r#"exec 2>&-; cat /tmp/GITHUB_ENV; printf '\nPATH=%s\n' "$(tac /tmp/GITHUB_PATH | tr '\n' :)$PATH""#;
+    let output = sandbox.run_unlogged(&Command::shell(script).keep_output(SHOWN_BYTES)).await?.output;
+    let pairs = output.as_data().lines().filter_map(|line| line.split_once('='));
+    let is_name =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    Ok(pairs
+        .filter(|(name, value)| is_name(name) && !value.contains('\0'))
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect())
+}
+
+pub(super) fn observe(
+    sandbox: &Sandbox,
+    tree: &str,
+    script: &str,
+    finished: &runner_sandbox::Finished,
+) -> Observation {
     Observation {
         sandbox: sandbox.id(),
         tree: tree.to_owned(),
-        command: chosen.command.clone(),
+        command: Untrusted::new(script),
         exit_code: finished.exit_code,
         timed_out: finished.timed_out,
-        output: finished.output.clipped(LOGGED_BYTES),
+        output: finished.output.clipped(SHOWN_BYTES),
     }
 }

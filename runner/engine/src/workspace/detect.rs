@@ -2,50 +2,111 @@
 
 use std::collections::BTreeSet;
 
+use runner_analysis::project::{self, Files, Given, MAX_FILE_BYTES, Machine, Plan};
+use runner_policy::Stage;
 use runner_record::{Failure, sha256};
-use runner_sandbox::Launcher;
+use runner_sandbox::{Command, Launcher, Start};
 
+use super::setup::Prepared;
 use super::{Workspace, WorkspaceSettings};
 use crate::git::{Entry, Mode, Repo};
-use runner_analysis::project::{self, Files, MAX_FILE_BYTES, Plan};
 
-/// The commands for `tree`: detected, then the repository's own, then the operator's.
+/// Each pass reads the scripts that the last one came upon.
+const MAX_PASSES: usize = 6;
+
+/// The plan for `tree`: detected, under the repository's own commands, under the operator's.
 pub async fn plan(repo: &Repo, tree: &str, settings: &WorkspaceSettings) -> Result<Plan, Failure> {
-    let (entries, paths) = (repo.entries(tree).await?, repo.files(tree).await?);
-    let mut wanted = project::wanted(&paths);
-    wanted
-        .retain(|path| Entry::find(&entries, path.as_bytes()).is_some_and(|entry| entry.mode != Mode::Link));
-    let contents = repo.read_within(tree, &wanted, MAX_FILE_BYTES).await?;
-    let contents = (wanted.into_iter().zip(contents))
-        .filter_map(|(path, bytes)| Some((path, runner_policy::input::decode_lossy(&bytes?))));
-    let files = Files { contents: contents.collect(), paths };
-    let detected = project::detect(&files, repo.subfolder());
-    Ok(detected
-        .overridden(&settings.repo_commands, ".runner.toml")
-        .overridden(&settings.commands, "the configuration"))
+    detect(repo, tree, &settings.given(), &Machine::default()).await
 }
 
-/// [`plan`], for the sandboxes that `launcher` starts.
-pub(super) async fn plan_on(
+async fn detect(repo: &Repo, tree: &str, given: &Given, machine: &Machine) -> Result<Plan, Failure> {
+    let (entries, paths) = (repo.entries(tree).await?, repo.files(tree).await?);
+    let (mut wanted, mut files) = (project::wanted(&paths), Files::new(paths));
+    let mut passes = 0;
+    loop {
+        let contents = repo.read_within(tree, &wanted, MAX_FILE_BYTES).await?;
+        for (path, bytes) in wanted.into_iter().zip(contents) {
+            let is_file =
+                Entry::find(&entries, path.as_bytes()).is_some_and(|entry| entry.mode != Mode::Link);
+            files.contents.insert(
+                path,
+                runner_policy::input::decode_lossy(&bytes.filter(|_| is_file).unwrap_or_default()),
+            );
+        }
+        let plan = project::detect(&files, repo.subfolder(), given, machine);
+        (wanted, passes) = (files.take_asked(), passes + 1);
+        if wanted.is_empty() || passes == MAX_PASSES {
+            return Ok(plan);
+        }
+    }
+}
+
+/// The plan for the sandboxes that `launcher` starts, and what it was told of them.
+pub(super) async fn first_plan(
     launcher: &Launcher,
     repo: &Repo,
     tree: &str,
     settings: &WorkspaceSettings,
+) -> Result<(Plan, Machine), Failure> {
+    let mut machine = Machine { workdir: launcher.workdir().to_owned(), ..Machine::default() };
+    let plan = plan_on(launcher, repo, tree, &settings.given(), &machine).await?;
+    if !plan.wants_versions {
+        return Ok((plan, machine));
+    }
+    let mut sandbox = launcher.start(Start::new(Stage::Check, "toolchains")).await?;
+    for (name, program) in [("python", "python3"), ("node", "node")] {
+        let finished = sandbox.run_unlogged(&Command::argv([program, "--version"]).keep_output(200)).await?;
+        let version = finished.output.as_data().trim().trim_start_matches(|c: char| !c.is_ascii_digit());
+        machine.versions.extend((finished.exit_code == 0).then(|| (name, version.to_owned())));
+    }
+    sandbox.close().await;
+    Ok((plan_on(launcher, repo, tree, &settings.given(), &machine).await?, machine))
+}
+
+/// A prepared image has its dependencies installed already, so only a set-up that the operator asked for runs.
+pub(super) async fn plan_on(
+    launcher: &Launcher,
+    repo: &Repo,
+    tree: &str,
+    given: &Given,
+    machine: &Machine,
 ) -> Result<Plan, Failure> {
-    let plan = plan(repo, tree, settings).await?;
-    Ok(if launcher.settings().seed_from_image { for_prepared_image(plan, settings) } else { plan })
+    let mut plan = detect(repo, tree, given, machine).await?;
+    if launcher.settings().seed_from_image {
+        let asked = given.setup.as_ref().filter(|setup| setup.source.as_data() != ".runner.toml");
+        plan.prepare = None;
+        plan.setup.retain(|step| asked.is_some_and(|asked| asked.source == step.check.source));
+        if plan.setup.is_empty() {
+            plan.registries.clear();
+        }
+    }
+    Ok(plan)
 }
 
 impl Workspace {
-    /// The plan by which `tree` is set up anew, unless the start's set-up serves it too. `digest` is that of
-    /// the start's manifests.
-    pub(super) async fn plan_to_repeat(&self, tree: &str, digest: &str) -> Result<Option<Plan>, Failure> {
-        let is_edited = digest != manifest_digest(&self.repo, &self.plan, tree).await?;
+    /// The plan by which `tree` is set up anew, unless `first`, the start's set-up, serves it too. `digest` is
+    /// that of the start's manifests.
+    pub(super) async fn plan_to_repeat(
+        &self,
+        tree: &str,
+        first: &Prepared,
+        digest: &str,
+    ) -> Result<Option<Plan>, Failure> {
+        let is_edited = digest != manifest_digest(&self.repo, &self.plan, tree).await?
+            || self.has_read(first, tree).await?;
         if !is_edited && !self.gains_a_manifest(tree).await? {
             return Ok(None);
         }
         let plan = self.plan_to_set_up(tree).await?;
-        Ok((plan.setup.is_some() && (is_edited || plan.setup != self.plan.setup)).then_some(plan))
+        Ok((!plan.setup.is_empty() && (is_edited || plan.setup != self.plan.setup)).then_some(plan))
+    }
+
+    /// Whether a set-up read a file in which `tree` differs from its own.
+    pub(super) async fn has_read(&self, prepared: &Prepared, tree: &str) -> Result<bool, Failure> {
+        let (changed, entries) =
+            (self.repo.differences(&prepared.tree, tree).await?, self.repo.entries(&prepared.tree).await?);
+        Ok(!self.plan.setup.is_empty()
+            && changed.iter().any(|(path, _)| prepared.residue.reads.include(&path.lossy(), &entries)))
     }
 
     /// Whether `tree` has a new file, such as a first `requirements.txt`, that may call for another set-up.
@@ -58,37 +119,24 @@ impl Workspace {
     /// The plan with the set-up that `tree`'s own manifests call for, such as that of a first dependency.
     /// The other commands stay, so that no change chooses how it is tested.
     async fn plan_to_set_up(&self, tree: &str) -> Result<Plan, Failure> {
-        let own = plan_on(&self.launcher, &self.repo, tree, &self.settings).await?;
+        let own = plan_on(&self.launcher, &self.repo, tree, &self.settings.given(), &self.machine).await?;
         let is_by_role = self.plan != self.configured;
         // Another ecosystem would need another image, and would open another registry.
-        if is_by_role || own.setup.is_none() || own.ecosystems != self.plan.ecosystems {
+        if is_by_role || own.setup.is_empty() || own.ecosystems != self.plan.ecosystems {
             return Ok(self.plan.clone());
         }
         Ok(Plan { setup: own.setup, registries: own.registries, ..self.plan.clone() })
     }
 }
 
-/// A prepared image has its dependencies installed already, so only a set-up that was asked for runs.
-fn for_prepared_image(mut plan: Plan, settings: &WorkspaceSettings) -> Plan {
-    plan.prepare = None;
-    plan.setup = settings
-        .commands
-        .setup
-        .as_ref()
-        .filter(|command| !command.trim().is_empty())
-        .map(|command| project::Chosen::new(command, "the configuration"));
-    if plan.setup.is_none() {
-        plan.registries.clear();
-    }
-    plan
-}
-
 /// Changes when a file that set-up depends on does: a detected manifest, or a script or list that the
 /// set-up command names.
 pub(super) async fn manifest_digest(repo: &Repo, plan: &Plan, tree: &str) -> Result<String, Failure> {
-    let setup = plan.setup.as_ref().map_or("", |setup| setup.command.as_data());
+    let installs = plan.setup.iter().filter(|step| step.need != project::Need::Prefetch);
     let separates = |c: char| c.is_whitespace() || "\"'`;&|()<>=".contains(c);
-    let named = setup.split(separates).map(|word| word.trim_start_matches("./"));
+    let named = installs
+        .flat_map(|step| step.check.script.split(separates))
+        .map(|word| word.trim_start_matches("./"));
     let paths: BTreeSet<_> = plan.manifests.iter().map(String::as_str).chain(named).collect();
     let entries = repo.entries(tree).await?;
     let line = |path: &str| Some(format!("{} {path}\0", Entry::find(&entries, path.as_bytes())?.id));

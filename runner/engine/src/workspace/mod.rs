@@ -4,20 +4,26 @@ mod cache;
 mod checks;
 mod collect;
 mod detect;
+mod install;
 mod open;
+mod reads;
 mod recipe;
 mod registries;
 mod residue;
+mod runs;
 mod setup;
+mod survey;
 mod track;
 
 pub use cache::{Cache, CachedSetup, Cleared};
-pub use checks::TestRun;
+pub use checks::Seen;
 pub use collect::Collected;
 pub use detect::plan;
 pub use open::open_work_tree;
 pub(crate) use recipe::BY_SETUP_ROLE;
+pub use runs::{JobRun, Side, Step};
 pub use setup::SetupState;
+pub use survey::Survey;
 pub use track::Tracker;
 
 use std::collections::BTreeMap;
@@ -30,12 +36,15 @@ use runner_record::event::Revision;
 use runner_record::log::Log;
 use runner_sandbox::Launcher;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 
 use crate::git::{Repo, Rules};
 use registries::Registries;
-use runner_analysis::project::{CommandOverrides, Plan};
+use runner_analysis::project::{CommandOverrides, Given, Machine, Plan};
 use setup::Prepared;
+
+/// Most test runners use every core by themselves.
+const MAX_JOBS_AT_ONCE: usize = 4;
 
 #[derive(Debug, Clone, Default)]
 pub struct WorkspaceSettings {
@@ -50,6 +59,14 @@ pub struct WorkspaceSettings {
     pub cache_size: Option<Size>,
     /// The tree whose ignore and line-ending rules hold, where that is not the start's.
     pub rules_from: Option<String>,
+}
+
+impl WorkspaceSettings {
+    fn given(&self) -> Given {
+        Given::default()
+            .overridden(&self.repo_commands, ".runner.toml")
+            .overridden(&self.commands, "the configuration")
+    }
 }
 
 /// A `[[services]]` entry: a server that lives on a sandbox's own loopback.
@@ -78,12 +95,14 @@ pub struct Workspace {
     plan: Plan,
     /// Each finished set-up: the start's by the digest of its manifests, and any other by its tree.
     prepared: Mutex<BTreeMap<String, Arc<Prepared>>>,
-    /// A run of the starting tree's tests that set-up made, for the first caller that wants one.
-    first_test_run: Mutex<Option<TestRun>>,
+    machine: Machine,
+    runs: runs::Runs,
+    /// Bounds the jobs that run side by side.
+    cores: Semaphore,
 }
 
 impl Workspace {
-    /// Works out the commands, and starts no sandbox.
+    /// Works out the plan.
     pub async fn new(
         repo: Repo,
         launcher: Launcher,
@@ -91,7 +110,7 @@ impl Workspace {
         settings: WorkspaceSettings,
         log: Log,
     ) -> Result<Self, Failure> {
-        let configured = detect::plan_on(&launcher, &repo, &start.tree, &settings).await?;
+        let (configured, machine) = detect::first_plan(&launcher, &repo, &start.tree, &settings).await?;
         let rules = repo.rules(settings.rules_from.as_ref().unwrap_or(&start.tree)).await?;
         let cache = settings.cache_dir.clone().map(|dir| Cache::new(dir, settings.cache_size));
         Ok(Self {
@@ -99,7 +118,11 @@ impl Workspace {
             plan: configured.clone(),
             settings,
             prepared: Mutex::default(),
-            first_test_run: Mutex::default(),
+            runs: runs::Runs::default(),
+            cores: Semaphore::new(
+                std::thread::available_parallelism().map_or(1, usize::from).min(MAX_JOBS_AT_ONCE),
+            ),
+            machine,
             repo,
             launcher,
             log,

@@ -14,7 +14,7 @@ use crate::git::Repo;
 
 impl Workspace {
     /// A fresh sandbox at `tree`, with the dependencies installed and the services up. Set-up runs again
-    /// first if one of `tree`'s manifests differs.
+    /// first if `tree` differs in a file that it read.
     pub async fn open(&self, tree: &str, stage: Stage, purpose: &str) -> Result<Sandbox, Failure> {
         let mut sandbox = self.open_bare(tree, stage, purpose).await?;
         self.start_services(&mut sandbox).await?;

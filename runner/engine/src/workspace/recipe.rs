@@ -2,15 +2,17 @@
 
 use std::mem;
 
-use runner_record::event::{Event, Observation};
+use runner_record::event::{CheckEnd, CheckRun, CommandKind, Event, Observation};
 use runner_record::{Failure, Untrusted};
 use runner_sandbox::{Change, ChangeSet};
 use serde::{Deserialize, Serialize};
 
 use super::cache::RECIPES;
-use super::{SetupState, TestRun, Workspace};
+use super::detect::plan_on;
+use super::{Seen, SetupState, Side, Workspace};
 use crate::git::Mode;
-use runner_analysis::project::{CommandOverrides, Plan};
+use runner_analysis::project::{CommandOverrides, Job, Plan};
+use runner_analysis::verdict::passes_a_test;
 
 /// How the source of a model-written command begins. Stored runs hold these words, and a rerun looks for them.
 pub(crate) const BY_SETUP_ROLE: &str = "the set-up role";
@@ -27,13 +29,26 @@ struct Recipe {
 }
 
 impl Workspace {
-    /// Runs the starting tree's tests, and tells of a command that seems to have run none. The next
-    /// [`Workspace::run_tests`] of that tree takes this run's result, so the look costs nothing.
-    pub async fn try_tests(&self) -> Result<Option<Observation>, Failure> {
-        let Some(run) = self.run_tests(&self.start.tree).await? else { return Ok(None) };
-        let ran = run.results.ran_tests().unwrap_or(run.observation.exit_code == 0);
-        let failure = (!ran).then(|| run.observation.clone());
-        *self.first_test_run.lock().await = Some(run);
+    /// Runs the starting tree's tests until some are seen to run, and otherwise tells of a command that ran none.
+    /// The results are kept for the gates, so the look costs nothing.
+    pub async fn try_tests(&self, side: Side) -> Result<Option<Observation>, Failure> {
+        let ran =
+            |run: &CheckRun| passes_a_test(run) || run.tests.as_ref().is_some_and(|tests| tests.failed > 0);
+        let fallbacks = self.plan.fallbacks.iter().map(|fallback| &fallback.job);
+        let mut failure = None;
+        for job in self.plan.jobs.iter().filter(|job| job.has_tests()).chain(fallbacks) {
+            let survey = self.survey(&self.start.tree, job, side).await?;
+            if survey.tests().any(|(_, seen)| ran(&seen.run)) {
+                return Ok(None);
+            }
+            failure = failure.or(survey.tests().next().and_then(|(step, seen)| {
+                Seen {
+                    run: CheckRun { sandbox: seen.run.sandbox.or(Some(0)), ..seen.run.clone() },
+                    ..seen.clone()
+                }
+                .observation(&step.check)
+            }));
+        }
         Ok(failure)
     }
 
@@ -46,14 +61,16 @@ impl Workspace {
     ) -> Result<Result<SetupState, Untrusted>, Failure> {
         let recipe =
             Recipe { commit: self.start.commit.clone(), setup: setup.to_owned(), test: test.to_owned() };
-        let candidate = self.with_recipe(&recipe, BY_SETUP_ROLE);
-        let before = (mem::replace(&mut self.plan, candidate), mem::take(self.prepared.get_mut()));
-        *self.first_test_run.get_mut() = None;
+        let candidate = self.with_recipe(&recipe, BY_SETUP_ROLE).await?;
+        let before = (
+            mem::replace(&mut self.plan, candidate),
+            mem::take(self.prepared.get_mut()),
+            mem::take(&mut self.runs),
+        );
         self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
         let verdict = self.replay().await;
         if !matches!(verdict, Ok(Ok(_))) {
-            (self.plan, *self.prepared.get_mut()) = before;
-            *self.first_test_run.get_mut() = None;
+            (self.plan, *self.prepared.get_mut(), self.runs) = before;
             self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
         } else if let Some(cache) = &self.cache {
             cache.write(RECIPES, &self.cache_key(&self.configured, &self.start.tree).await?, &recipe);
@@ -68,7 +85,7 @@ impl Workspace {
         if let Some((recipe, _)) = cache.read::<Recipe>(RECIPES, &key)
             && self.repo.is_ancestor(&recipe.commit, &self.start.commit).await?
         {
-            self.plan = self.with_recipe(&recipe, &format!("{BY_SETUP_ROLE}, in an earlier run"));
+            self.plan = self.with_recipe(&recipe, &format!("{BY_SETUP_ROLE}, in an earlier run")).await?;
         }
         Ok(())
     }
@@ -77,7 +94,7 @@ impl Workspace {
         let state = self.setup_state().await?;
         let (what, seen) = match state.failure.clone().filter(|_| !state.installed) {
             Some(seen) => ("the set-up command failed", seen),
-            None => match self.try_tests().await? {
+            None => match self.try_tests(Side::Head).await? {
                 Some(seen) => ("the test command showed no sign of running a test", seen),
                 None => match self.pass_without_files().await? {
                     Some(seen) => ("the test command passed with the repository's files deleted", seen),
@@ -102,20 +119,30 @@ impl Workspace {
         let entries = self.repo.entries(&self.start.tree).await?;
         let files = entries.iter().filter(|entry| entry.mode != Mode::Submodule);
         let deletions = ChangeSet(files.map(|entry| (entry.path.clone(), Change::Deleted)).collect());
-        let run = self.run_control(&self.start.tree, &deletions).await?;
-        let passed = |run: &TestRun| run.observation.exit_code == 0 && run.results.ran_tests() != Some(false);
-        Ok(run.filter(passed).map(|run| run.observation))
+        // With no build, whose failure would stand in for the command's own.
+        let steps = self.plan.jobs.iter().flat_map(|job: &Job| &job.steps);
+        let tests: Vec<_> = steps.filter(|step| step.kind == CommandKind::Test).collect();
+        let seen = self.run_job(&self.start.tree, &tests, &deletions).await?;
+        let passed = tests
+            .iter()
+            .zip(seen)
+            .find(|(_, seen)| seen.run.end == CheckEnd::Passed && passes_a_test(&seen.run));
+        Ok(passed.and_then(|(check, seen)| seen.observation(check)))
     }
 
-    fn with_recipe(&self, recipe: &Recipe, source: &str) -> Plan {
+    async fn with_recipe(&self, recipe: &Recipe, source: &str) -> Result<Plan, Failure> {
         let setup = (!self.is_setup_given()).then(|| recipe.setup.clone());
         let test = (!self.is_test_given()).then(|| recipe.test.clone());
-        let overrides = CommandOverrides { setup, test, ..Default::default() };
+        let given =
+            self.settings.given().overridden(&CommandOverrides { setup, test, ..Default::default() }, source);
+        let mut plan = plan_on(&self.launcher, &self.repo, &self.start.tree, &given, &self.machine).await?;
         // Only a person's word settles which projects need no tests.
-        let mut left_out = self.configured.left_out.clone();
-        left_out.retain(|dir| !recipe.test.contains(dir));
-        let plan = Plan { left_out, ..self.configured.clone().overridden(&overrides, source) };
-        // Not even a tool is added to a set-up that was given.
-        if self.is_setup_given() { Plan { setup: self.configured.setup.clone(), ..plan } } else { plan }
+        plan.left_out =
+            self.configured.left_out.iter().filter(|dir| !recipe.test.contains(*dir)).cloned().collect();
+        let is_named = |source: &Untrusted| plan.left_out.iter().any(|dir| dir == source.as_data());
+        let left_out: Vec<_> =
+            self.configured.not_checked.iter().filter(|(_, one)| is_named(&one.source)).cloned().collect();
+        plan.not_checked.extend(left_out);
+        Ok(plan)
     }
 }

@@ -6,6 +6,7 @@ use runner_record::Failure;
 use runner_sandbox::{ChangeKind, ChangedPath};
 use serde::{Deserialize, Serialize};
 
+use super::reads::Reads;
 use crate::git::{Entry, Repo, Rules};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -14,6 +15,8 @@ pub(super) struct Residue {
     pub rewritten: BTreeSet<Vec<u8>>,
     /// New files, and new folders with all that is or will be in them. Ignored ones are left out.
     pub created: BTreeSet<Vec<u8>>,
+    /// The files that all this was made from.
+    pub reads: Reads,
 }
 
 impl Residue {

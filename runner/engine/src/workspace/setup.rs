@@ -5,24 +5,25 @@ use std::sync::Arc;
 use runner_policy::Stage;
 use runner_record::event::{Event, Observation, SetupResult};
 use runner_record::{Failure, sha256};
-use runner_sandbox::{Command, Sandbox, Scratch, Snapshot, Start};
+use runner_sandbox::{Scratch, Snapshot, Start};
 use serde::{Deserialize, Serialize};
 
+use super::Seen;
 use super::Workspace;
 use super::cache::{CachedSetup, KEY_CHARS};
-use super::checks::observe;
 use super::detect::manifest_digest;
+use super::reads::Reads;
 use super::residue::Residue;
 use crate::git::Mode;
-use runner_analysis::project::Plan;
+use runner_analysis::project::{Need, Plan};
 
 /// Below this many files, copying a checkout into each sandbox costs less than making a snapshot of it.
 const SNAPSHOT_FROM_FILES: usize = 2000;
 
-/// How far set-up got. Whether tests ran is for [`TestRun`](super::TestRun) to say.
+/// How far set-up got.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SetupState {
-    /// The set-up command succeeded, or there is none.
+    /// Every step that is required succeeded.
     pub installed: bool,
     /// Unknown when the test runner has no way to load tests without running them.
     pub tests_load: Option<bool>,
@@ -30,10 +31,20 @@ pub struct SetupState {
     pub cached: bool,
     /// The command that failed, with its output.
     pub failure: Option<Observation>,
+    /// The script of each step that installs, and how it ended.
+    pub steps: Vec<(String, Seen)>,
 }
 
 impl SetupState {
-    const NOTHING_TO_DO: Self = Self { installed: true, tests_load: None, cached: false, failure: None };
+    pub(super) fn nothing_to_do() -> Self {
+        Self { installed: true, tests_load: None, cached: false, failure: None, steps: Vec::new() }
+    }
+
+    /// As a later run finds it, in whose log its sandbox never started.
+    pub(super) fn into_cached(mut self) -> Self {
+        self.steps.iter_mut().for_each(|(_, seen)| seen.run.sandbox = None);
+        Self { cached: true, ..self }
+    }
 
     /// Nothing is known to stand in the tests' way.
     pub fn ready(&self) -> bool {
@@ -75,46 +86,51 @@ impl Workspace {
         Ok(self.prepared_for(tree).await?.state.clone())
     }
 
-    /// The set-up that suits `tree`'s manifests, made now if there is none yet.
+    /// The set-up that suits `tree`, made now if there is none yet.
     pub(super) async fn prepared_for(&self, tree: &str) -> Result<Arc<Prepared>, Failure> {
         let mut all = self.prepared.lock().await;
-        // A repeated set-up may run any file that a model wrote. Shared with a later tree, it would carry in
-        // what that tree's patch no longer shows, so it is kept under its own tree.
         if let Some(prepared) = all.get(tree) {
             return Ok(Arc::clone(prepared));
         }
         let digest = manifest_digest(&self.repo, &self.plan, &self.start.tree).await?;
-        let own = self.plan_to_repeat(tree, &digest).await?;
-        let repeated = own.is_some();
-        let key = if repeated { tree } else { &digest }.to_owned();
-        if let Some(prepared) = all.get(&key) {
-            return Ok(Arc::clone(prepared));
-        }
-        // Boxed, to keep set-up's large future out of every caller's.
-        let prepared = match own {
-            Some(plan) => Box::pin(self.prepare_again(&plan, tree)).await?,
-            None => Box::pin(self.prepare(&digest)).await?,
+        let first = match all.get(&digest) {
+            Some(first) => Arc::clone(first),
+            // Boxed, to keep set-up's large future out of every caller's.
+            None => self.logged(Box::pin(self.prepare(&digest)).await?, &self.start.tree, false),
         };
+        all.insert(digest.clone(), Arc::clone(&first));
+        // A repeated set-up may run any file that a model wrote. Shared with a later tree, it would carry in
+        // what that tree's patch no longer shows, so it serves its own tree alone.
+        let prepared = match self.plan_to_repeat(tree, &first, &digest).await? {
+            Some(plan) => self.logged(Box::pin(self.prepare_again(&plan, tree)).await?, tree, true),
+            None => first,
+        };
+        all.insert(tree.to_owned(), Arc::clone(&prepared));
+        Ok(prepared)
+    }
+
+    fn logged(&self, prepared: Prepared, tree: &str, repeated: bool) -> Arc<Prepared> {
         let SetupState { installed, tests_load, cached, .. } = prepared.state;
         let tree = tree.to_owned();
         self.log.append(Event::SetupFinished(SetupResult { tree, installed, tests_load, cached, repeated }));
-        Ok(Arc::clone(all.entry(key).or_insert(Arc::new(prepared))))
+        Arc::new(prepared)
     }
 
-    /// A model may have written these manifests, so what they install is never cached.
+    /// From nothing, since a step that finds its own old output may leave it there. A model may have written
+    /// the files that it reads, so what it installs is never cached.
     async fn prepare_again(&self, plan: &Plan, tree: &str) -> Result<Prepared, Failure> {
-        self.log.notice("a manifest differs, so set-up runs again for this tree");
+        self.log.notice("a file that set-up reads differs, so set-up runs again for this tree");
         let committed = self.repo.resolve(&self.start.commit).await?.tree;
         self.install(plan, &committed, tree, None, None).await
     }
 
     async fn prepare(&self, digest: &str) -> Result<Prepared, Failure> {
         let committed = self.repo.resolve(&self.start.commit).await?.tree;
-        let runs_nothing = self.plan.setup.is_none() && self.plan.load.is_none();
+        let runs_nothing = self.plan.setup.is_empty() && self.plan.load.is_empty();
         let small = self.repo.entries(&committed).await?.len() < SNAPSHOT_FROM_FILES;
         if runs_nothing && small && !self.launcher.settings().seed_from_image {
             let scratch = Some(self.check_out().await?);
-            let (residue, state) = (Residue::default(), SetupState::NOTHING_TO_DO);
+            let (residue, state) = (Residue::default(), SetupState::nothing_to_do());
             return Ok(Prepared { snapshot: None, scratch, tree: committed, residue, state });
         }
         let as_committed = digest == manifest_digest(&self.repo, &self.plan, &committed).await?;
@@ -152,7 +168,7 @@ impl Workspace {
     }
 
     /// An ancestor's set-up. No other commit's will do: its build products could show later work, or come
-    /// from a branch that nobody has vetted.
+    /// from a branch that nobody has vetted. Nor will one that read a file which has changed since.
     async fn warm_start(&self, entries: &[CachedSetup], tree: &str) -> Result<Option<Prepared>, Failure> {
         for entry in entries.iter().filter(|entry| entry.committed) {
             if !self.repo.is_ancestor(&entry.commit, &self.start.commit).await? {
@@ -160,7 +176,8 @@ impl Workspace {
             }
             let differences = self.repo.differences(&entry.tree, tree).await?;
             if differences.iter().all(|(_, new)| new.as_ref().is_none_or(|new| new.mode != Mode::Submodule)) {
-                return Ok(self.cache.as_ref().and_then(|cache| cache.open(entry)));
+                let Some(older) = self.cache.as_ref().and_then(|cache| cache.open(entry)) else { continue };
+                return Ok((!self.has_read(&older, tree).await?).then_some(older));
             }
         }
         Ok(None)
@@ -175,7 +192,7 @@ impl Workspace {
         older: Option<&Prepared>,
         key: Option<&str>,
     ) -> Result<Prepared, Failure> {
-        if plan.setup.is_some() {
+        if !plan.setup.is_empty() {
             self.registries.learn(&plan.registries).await?;
         }
         let from = older.and_then(|older| older.snapshot.clone());
@@ -195,11 +212,25 @@ impl Workspace {
             }
             None => self.fill(&mut sandbox, committed, tree).await?,
         }
-        if plan.setup.is_some() {
+        if !plan.setup.is_empty() {
             self.registries.configure(&mut sandbox, &plan.registries).await?;
         }
+        // On top of an older set-up, the same files are read as were then.
+        let (entries, is_watched) =
+            (self.repo.entries(tree).await?, older.is_none() && !plan.setup.is_empty());
+        if is_watched {
+            Reads::start(&mut sandbox, &entries).await?;
+        }
         sandbox.mark().await?;
-        let state = self.run_setup(plan, &mut sandbox, tree).await?;
+        let mut state = self.run_installs(plan, &mut sandbox, tree).await?;
+        if is_watched {
+            residue.reads = Reads::finish(&mut sandbox, &entries).await?;
+        }
+        if plan.setup.iter().any(|step| step.need == Need::Prefetch) {
+            residue.note(&sandbox.changed_paths().await?, &self.repo, &self.rules, tree).await?;
+            self.prefetch(plan, &mut sandbox).await?;
+        }
+        self.load_tests(plan, &mut sandbox, tree, &mut state).await?;
         residue.note(&sandbox.changed_paths().await?, &self.repo, &self.rules, tree).await?;
 
         let conclusive = state.installed && state.failure.as_ref().is_none_or(|failure| !failure.timed_out);
@@ -226,33 +257,10 @@ impl Workspace {
         })
     }
 
-    async fn run_setup(&self, plan: &Plan, sandbox: &mut Sandbox, tree: &str) -> Result<SetupState, Failure> {
-        let mut state = SetupState::NOTHING_TO_DO;
-        if let Some(setup) = &plan.setup {
-            let finished = sandbox.run(Command::shell(setup.command.as_data())).await?;
-            if finished.exit_code != 0 {
-                let failure = Some(observe(sandbox, tree, setup, &finished));
-                return Ok(SetupState { installed: false, failure, ..state });
-            }
-        }
-        if let Some(load) = &plan.load {
-            // Offline, as the tests will be, so that a dependency which set-up missed shows now.
-            let operators = &self.launcher.settings().env;
-            let offline = plan.offline_env.iter().filter(|(name, _)| !operators.contains_key(*name));
-            let command = offline.fold(Command::shell(load.command.as_data()), |command, (name, value)| {
-                command.env(name, value)
-            });
-            self.start_services(sandbox).await?;
-            let finished = sandbox.run(command).await?;
-            state.tests_load = Some(finished.exit_code == 0);
-            state.failure = (finished.exit_code != 0).then(|| observe(sandbox, tree, load, &finished));
-        }
-        Ok(state)
-    }
-
     /// Everything but the commit that decides what set-up leaves behind.
     pub(super) async fn cache_key(&self, plan: &Plan, tree: &str) -> Result<String, Failure> {
-        let commands = [&plan.setup, &plan.load, &plan.test].map(|chosen| Some(&chosen.as_ref()?.command));
+        let steps: Vec<_> = plan.setup.iter().map(|step| (&step.check.script, &step.check.env)).collect();
+        let commands = (steps, plan.load.iter().map(|load| load.script()).collect::<Vec<_>>());
         let inputs = serde_json::json!([
             env!("CARGO_PKG_VERSION"),
             (self.repo.location(), self.repo.subfolder(), manifest_digest(&self.repo, plan, tree).await?),

@@ -15,7 +15,7 @@ use tokio::io::AsyncReadExt;
 use super::Sandbox;
 use super::output::Kept;
 use crate::channel::{self, Heard};
-use crate::command::Program;
+use crate::command::{Logged, Program};
 use crate::{Command, Finished, Input, OutputStream, TIMED_OUT};
 
 const KILLED: i32 = 128 + 9;
@@ -28,7 +28,11 @@ const MAX_INLINE_SCRIPT: usize = 100 << 10;
 const STREAMED_SAMPLE: usize = 64 << 10;
 const MAX_REFUSED_CALLS: usize = 64;
 
-type Sink<'a> = &'a mut (dyn FnMut(OutputStream, &[u8]) -> io::Result<()> + Send);
+struct Sink<'a> {
+    take: &'a mut (dyn FnMut(OutputStream, &[u8]) -> io::Result<()> + Send),
+    /// With one pipe for both streams, their order is kept.
+    stderr_apart: bool,
+}
 
 /// How commands are started.
 pub(crate) struct Shell {
@@ -86,7 +90,20 @@ impl Sandbox {
         mut on_output: impl FnMut(OutputStream, &[u8]) -> io::Result<()> + Send,
     ) -> Result<Finished, Failure> {
         command.keep_output.get_or_insert(STREAMED_SAMPLE);
-        self.run_logged(command, stdin, Some(&mut on_output)).await
+        self.run_logged(command, stdin, Some(Sink { take: &mut on_output, stderr_apart: true })).await
+    }
+
+    /// Shows `watch` all the output, both streams in their order, however little of it is kept.
+    pub async fn run_watched(
+        &mut self,
+        command: Command,
+        mut watch: impl FnMut(&[u8]) + Send,
+    ) -> Result<Finished, Failure> {
+        let mut take = |_, bytes: &[u8]| {
+            watch(bytes);
+            Ok(())
+        };
+        self.run_logged(command, None, Some(Sink { take: &mut take, stderr_apart: false })).await
     }
 
     async fn run_logged(
@@ -113,7 +130,9 @@ impl Sandbox {
         if let (Some(mut unfinished), Ok(finished)) = (self.unfinished.take(), &result) {
             let end = &mut unfinished.end;
             (end.exit_code, end.timed_out) = (finished.exit_code, finished.timed_out);
-            end.output = command.log_output.then(|| finished.output.clone());
+            let is_logged = command.logged == Logged::Always
+                || command.logged == Logged::OnFailure && finished.exit_code != 0;
+            end.output = is_logged.then(|| finished.output.clone());
             end.refusals.clone_from(&finished.refusals);
         }
         result
@@ -138,7 +157,7 @@ impl Sandbox {
             program: self.program_for(command).await?,
             timeout_ms: timeout.as_millis() as u64,
             has_input: stdin.is_some(),
-            stderr_apart: sink.is_some(),
+            stderr_apart: sink.as_ref().is_some_and(|sink| sink.stderr_apart),
         };
         let mut kept = Kept::new(command.keep_output.unwrap_or(limits.output.bytes() as usize));
         let started = Instant::now();
@@ -236,7 +255,7 @@ impl Sandbox {
                 Some(Heard::Output { stderr, bytes }) => {
                     kept.push(&bytes);
                     let stream = if stderr { OutputStream::Stderr } else { OutputStream::Stdout };
-                    if sink.as_mut().is_some_and(|sink| sink(stream, &bytes).is_err()) {
+                    if sink.as_mut().is_some_and(|sink| (sink.take)(stream, &bytes).is_err()) {
                         return self.hang_up().await;
                     }
                     self.channel.output_taken().await;

@@ -2,10 +2,9 @@
 
 use regex::regex;
 
-use super::{Detector, Offer, Standing};
+use super::{Detector, Offer, Standing, scripted};
 use crate::project::ecosystem::{Image, dockerfile};
 use crate::project::files::{Folder, file_name};
-use crate::project::sources::Sources;
 use crate::project::{Ecosystem, HOME, Plan, bash};
 
 const CMAKE: &str = "CMakeLists.txt";
@@ -16,6 +15,10 @@ const HOSTS: [&str; 6] = ["pyproject.toml", "setup.py", "Cargo.toml", "go.mod", 
 pub const C: Ecosystem = Ecosystem {
     name: "c",
     programs: &["cc"],
+    runners: &["ctest"],
+    linters: &["clang-format", "clang-tidy", "cppcheck", "cpplint"],
+    extensions: &[],
+    environment: Plan::default,
     is_ready: "cc --version",
     image: Image { base: "debian:stable-slim", rank: 7, dockerfile: dockerfile!("c") },
     registry: None,
@@ -32,19 +35,18 @@ impl Detector for CAndCpp {
         &[CMAKE, "configure.ac"]
     }
 
-    fn detect(&self, folder: Folder, sources: &Sources) -> Option<Offer> {
-        let has_test_task = sources.tasks.as_ref().is_some_and(|tasks| tasks.test_command().is_some());
-        let mut plan = match cmake(folder) {
-            Some(plan) if plan.test.is_some() || !has_test_task => plan,
+    fn detect(&self, folder: Folder) -> Option<Offer> {
+        let mut offer = match cmake(folder) {
+            Some(offer) if offer.has_tests() || scripted::test_task(folder).is_none() => offer,
             _ => autotools(folder)?,
         };
-        plan.ecosystems = vec![C];
+        offer.plan.ecosystems = vec![C];
         let standing = if folder.first(&HOSTS).is_some() { Standing::Guess } else { Standing::Evident };
-        Some(Offer { plan, standing })
+        Some(Offer { standing, ..offer })
     }
 }
 
-fn cmake(folder: Folder) -> Option<Plan> {
+fn cmake(folder: Folder) -> Option<Offer> {
     if !folder.has(CMAKE) {
         return None;
     }
@@ -66,25 +68,19 @@ fn cmake(folder: Folder) -> Option<Plan> {
     let build = folder.choose(&format!("cmake --build {out} --parallel \"$(nproc)\""), CMAKE);
     let configure =
         format!("cmake -S . -B {out} -DCMAKE_POLICY_VERSION_MINIMUM=3.5 --no-warn-unused-cli{switches}");
-    Some(Plan {
-        setup: Some(folder.choose(&configure, CMAKE)),
-        load: Some(build.clone()),
-        build: Some(build),
-        test: has_tests.then(|| folder.choose(&format!("ctest --test-dir {out} --output-on-failure"), CMAKE)),
-        manifests: lists,
-        ..Plan::default()
-    })
+    let setup = vec![folder.required(&configure, CMAKE)];
+    let plan = Plan { setup, load: vec![build.clone()], manifests: lists, ..Plan::default() };
+    let test =
+        has_tests.then(|| folder.choose(&format!("ctest --test-dir {out} --output-on-failure"), CMAKE));
+    Some(Offer { build: Some(build), ..Offer::new(plan, test) })
 }
 
-fn autotools(folder: Folder) -> Option<Plan> {
+fn autotools(folder: Folder) -> Option<Offer> {
     let source = folder.first(&["configure.ac"]).filter(|_| folder.has("Makefile.am"))?;
     let configure =
         if folder.has("configure") { "sh ./configure" } else { "autoreconf --install && ./configure" };
-    Some(Plan {
-        setup: Some(folder.choose(configure, source)),
-        build: Some(folder.choose("make -j\"$(nproc)\"", "Makefile.am")),
-        test: Some(folder.choose("make -k check", "Makefile.am")),
-        manifests: folder.select(|path| matches!(file_name(path), "configure.ac" | "Makefile.am")),
-        ..Plan::default()
-    })
+    let manifests = folder.select(|path| matches!(file_name(path), "configure.ac" | "Makefile.am"));
+    let plan = Plan { setup: vec![folder.required(configure, source)], manifests, ..Plan::default() };
+    let build = Some(folder.choose("make -j\"$(nproc)\"", "Makefile.am"));
+    Some(Offer { build, ..Offer::new(plan, Some(folder.choose("make -k check", "Makefile.am"))) })
 }

@@ -2,19 +2,19 @@
 
 use regex::regex;
 
-use super::{Detector, Nested, Offer, Standing};
+use super::{Detector, Nested, Offer};
 use crate::project::PackageClient;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name};
-use crate::project::sources::Sources;
-use crate::project::{Chosen, Ecosystem, Plan, bash, pairs};
-
-/// gofmt exits with 0 whatever it finds.
-const GOFMT_CHECK: &str = "gofmt -l . | awk '!/(^|\\/)(vendor|testdata)\\// { print $0 \":1: gofmt would change it\"; bad = 1 } END { exit bad }'";
+use crate::project::{Ecosystem, Plan, bash, pairs};
 
 pub const GO: Ecosystem = Ecosystem {
     name: "go",
     programs: &["go"],
+    runners: &["go test", "gotestsum"],
+    linters: &["go vet", "golangci-lint", "staticcheck", "gofmt"],
+    extensions: &["go"],
+    environment: Plan::default,
     is_ready: "go version",
     image: Image { base: "golang:1", rank: 2, dockerfile: dockerfile!("go") },
     registry: Some(Registry {
@@ -40,7 +40,7 @@ impl Detector for Go {
         if outer.has("go.work") { Nested::Covered } else { Nested::Apart }
     }
 
-    fn detect(&self, folder: Folder, sources: &Sources) -> Option<Offer> {
+    fn detect(&self, folder: Folder) -> Option<Offer> {
         let manifest = folder.first(self.manifests())?;
         let packages = if manifest == "go.work" {
             let members =
@@ -55,19 +55,15 @@ impl Detector for Go {
         let has_tests = folder.paths().any(|path| path.ends_with("_test.go"));
 
         // golangci-lint cannot be installed from here. It runs vet by default.
-        let vet = sources.evidence("go", Some("vet")).or_else(|| sources.evidence("golangci-lint", None));
-        let gofmt = sources.evidence("gofmt", None).or_else(|| sources.evidence("go", Some("fmt")));
-        let lint = [
-            vet.map(|source| folder.choose_from(&format!("go vet {packages}"), &source)),
-            gofmt.as_ref().map(|source| folder.choose_from(GOFMT_CHECK, source)),
-        ];
-        let setup = if downloads { "go mod download" } else { "go version" };
+        let settings = folder.paths().find(|path| path.starts_with(".golangci."));
+        let lint =
+            settings.map(|file| folder.choose(&format!("go vet {packages}"), file)).into_iter().collect();
         let plan = Plan {
-            setup: Some(folder.choose(setup, manifest)),
-            load: has_tests.then(|| folder.choose(&format!("go test -run '^$' {packages}"), manifest)),
-            test: has_tests.then(|| folder.choose(&format!("go test -v -count=1 {packages}"), manifest)),
-            lint: Chosen::each(lint.into_iter().flatten().collect()),
-            format: gofmt.map(|source| folder.choose_from(&format!("go fmt {packages}"), &source)),
+            setup: vec![folder.required(if downloads { "go mod download" } else { "go version" }, manifest)],
+            load: has_tests
+                .then(|| folder.choose(&format!("go test -run '^$' {packages}"), manifest))
+                .into_iter()
+                .collect(),
             ecosystems: vec![GO],
             registries: downloads.then_some(GO).into_iter().collect(),
             env: pairs(&[("GOFLAGS", "-modcacherw")]),
@@ -75,6 +71,7 @@ impl Detector for Go {
             manifests,
             ..Plan::default()
         };
-        Some(Offer { plan, standing: Standing::Declared })
+        let test = has_tests.then(|| folder.choose(&format!("go test -v -count=1 {packages}"), manifest));
+        Some(Offer { lint, ..Offer::new(plan, test) })
     }
 }

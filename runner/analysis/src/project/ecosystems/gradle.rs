@@ -2,16 +2,19 @@
 
 use regex::regex;
 
-use super::{Detector, Offer, Standing, jvm, maven};
+use super::{Detector, Offer, jvm, maven};
 use crate::project::PackageClient;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name};
-use crate::project::sources::Sources;
-use crate::project::{Ecosystem, Plan, bash, pairs};
+use crate::project::{Ecosystem, Need, Plan, pairs};
 
 pub const GRADLE: Ecosystem = Ecosystem {
     name: "gradle",
     programs: &["gradle"],
+    runners: &["gradle test", "gradle check", "gradle build"],
+    linters: &["gradle spotlessCheck", "gradle checkstyleMain"],
+    extensions: &["java", "kt", "scala", "groovy"],
+    environment: Plan::default,
     is_ready: "command -v gradle",
     image: Image { base: "gradle:jdk21", rank: 5, dockerfile: dockerfile!("gradle") },
     registry: Some(Registry {
@@ -41,7 +44,7 @@ impl Detector for Gradle {
         &["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"]
     }
 
-    fn detect(&self, folder: Folder, _sources: &Sources) -> Option<Offer> {
+    fn detect(&self, folder: Folder) -> Option<Offer> {
         let manifest = folder.first(self.manifests()).filter(|_| !folder.has(maven::POM))?;
         let script = folder.text(manifest);
         let run = |tasks: &str| folder.choose(&format!("gradle --offline {tasks}"), manifest);
@@ -52,17 +55,18 @@ impl Detector for Gradle {
             [spotless.then_some("spotlessCheck"), checkstyle.then_some("checkstyleMain checkstyleTest")];
         let checks = checks.into_iter().flatten().collect::<Vec<_>>().join(" ");
         let class = jvm::one_test_class(folder);
-        let warm = bash::optional(&format!("gradle --continue test --tests {class} {checks}"));
+        let warm = format!("gradle --continue test --tests {class} {checks}");
         let manifests = folder.select(|path| self.reads(path) || file_name(path).ends_with(".versions.toml"));
         // Gradle downloads only from a repository that is named.
         let downloads = manifests.iter().any(|path| {
             regex!(r"repositories|\bversion\s*\(?['\x22]|alias\(").is_match(folder.root().text(path))
         });
         let plan = Plan {
-            setup: Some(folder.choose(&bash::chain(["gradle testClasses", &warm]), manifest)),
-            test: jvm::has_tests(folder).then(|| run("--no-build-cache --continue cleanTest test")),
-            lint: (!checks.is_empty()).then(|| run(&format!("--continue {checks}"))),
-            format: spotless.then(|| run("spotlessApply")),
+            setup: vec![
+                folder.required("gradle help", manifest),
+                folder.setup(&warm, manifest, Need::Prefetch),
+            ],
+            format: spotless.then(|| run("spotlessApply")).into_iter().collect(),
             ecosystems: vec![GRADLE],
             registries: downloads.then_some(GRADLE).into_iter().collect(),
             // Nothing outlives a command in the sandbox.
@@ -71,6 +75,8 @@ impl Detector for Gradle {
             manifests,
             ..Plan::default()
         };
-        Some(Offer { plan, standing: Standing::Declared })
+        let test = jvm::has_tests(folder).then(|| run("--no-build-cache --continue cleanTest test"));
+        let lint = (!checks.is_empty()).then(|| run(&format!("--continue {checks}"))).into_iter().collect();
+        Some(Offer { lint, ..Offer::new(plan, test) })
     }
 }

@@ -1,17 +1,20 @@
 //! Maven builds.
 
-use super::{Detector, Offer, Standing, jvm};
+use super::{Detector, Offer, jvm};
 use crate::project::PackageClient;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name};
-use crate::project::sources::Sources;
-use crate::project::{Ecosystem, Plan, bash, pairs};
+use crate::project::{Ecosystem, Need, Plan, pairs};
 
 pub const POM: &str = "pom.xml";
 
 pub const JAVA: Ecosystem = Ecosystem {
     name: "java",
     programs: &["mvn", "java", "javac"],
+    runners: &["mvn test", "mvn verify", "mvn package", "mvn install"],
+    linters: &["mvn spotless:check", "mvn checkstyle:check"],
+    extensions: &["java", "kt", "scala", "groovy"],
+    environment: Plan::default,
     is_ready: "mvn --version",
     image: Image { base: "maven:3-eclipse-temurin-21", rank: 6, dockerfile: dockerfile!("java") },
     registry: Some(Registry {
@@ -31,24 +34,26 @@ impl Detector for Maven {
         &[POM]
     }
 
-    fn detect(&self, folder: Folder, sources: &Sources) -> Option<Offer> {
+    fn detect(&self, folder: Folder) -> Option<Offer> {
         folder.first(&[POM])?;
         let run = |goals: &str| folder.choose(&format!("mvn -B {goals}"), POM);
         let spotless = folder.text(POM).contains("spotless-maven-plugin");
-        let checkstyle = sources.uses("mvn", None).any(|(step, _)| step.text.contains("checkstyle:check"));
+        let checkstyle = folder.text(POM).contains("maven-checkstyle-plugin");
         let checks = [spotless.then_some("spotless:check"), checkstyle.then_some("checkstyle:check")];
         let checks = checks.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        let mut setup = vec![format!(
+        let one_test = format!(
             "mvn -B -q test -Dtest={} -DfailIfNoTests=false -Dsurefire.failIfNoSpecifiedTests=false \
              -Dmaven.test.failure.ignore=true",
             jvm::one_test_class(folder)
-        )];
-        setup.extend((!checks.is_empty()).then(|| bash::optional(&format!("mvn -B -q {checks}"))));
+        );
+        let mut setup =
+            vec![folder.required("mvn -B -q validate", POM), folder.setup(&one_test, POM, Need::Prefetch)];
+        setup.extend(
+            (!checks.is_empty()).then(|| folder.setup(&format!("mvn -B -q {checks}"), POM, Need::Prefetch)),
+        );
         let plan = Plan {
-            setup: Some(folder.choose(&bash::chain(setup), POM)),
-            test: jvm::has_tests(folder).then(|| run("--offline --fail-at-end test")),
-            lint: (!checks.is_empty()).then(|| run(&format!("--offline {checks}"))),
-            format: spotless.then(|| run("--offline spotless:apply")),
+            setup,
+            format: spotless.then(|| run("--offline spotless:apply")).into_iter().collect(),
             ecosystems: vec![JAVA],
             // Maven downloads even its compiler plug-in.
             registries: vec![JAVA],
@@ -57,6 +62,10 @@ impl Detector for Maven {
             manifests: folder.select(|path| file_name(path) == POM),
             ..Plan::default()
         };
-        Some(Offer { plan, standing: Standing::Declared })
+        let lint = (!checks.is_empty()).then(|| run(&format!("--offline {checks}"))).into_iter().collect();
+        Some(Offer {
+            lint,
+            ..Offer::new(plan, jvm::has_tests(folder).then(|| run("--offline --fail-at-end test")))
+        })
     }
 }

@@ -8,12 +8,11 @@ pub mod maven;
 pub mod node;
 pub mod python;
 pub mod rust;
-mod scripted;
+pub mod scripted;
 pub mod shell;
 
 use super::files::{Folder, file_name};
-use super::sources::Sources;
-use super::{Ecosystem, Plan};
+use super::{Chosen, Ecosystem, Plan};
 
 /// In order of precedence.
 pub const ALL: &[&dyn Detector] = &[
@@ -50,7 +49,7 @@ pub trait Detector {
         false
     }
 
-    fn detect(&self, folder: Folder, sources: &Sources) -> Option<Offer>;
+    fn detect(&self, folder: Folder) -> Option<Offer>;
 
     /// What becomes of a project of this kind in `inner`, where `outer` is one of the same kind whose test
     /// command does not name it. `pathless` is that command, if it names no path at all.
@@ -69,15 +68,31 @@ pub enum Nested {
     LeftOut,
 }
 
+/// What a detector makes of one folder.
+#[derive(Default)]
 pub struct Offer {
+    /// From the repository's root.
+    pub dir: String,
+    /// Its set-up and its environment.
     pub plan: Plan,
     pub standing: Standing,
+    /// Ways to run its tests: the project's own first, and the ecosystem's habit last.
+    pub tests: Vec<Vec<Chosen>>,
+    /// Runs before them.
+    pub build: Option<Chosen>,
+    /// The tests load what `build` makes, so it comes before CI's tests too.
+    pub tests_load_build: bool,
+    /// The project's own named commands, some of which may lint.
+    pub scripts: Vec<(String, Chosen)>,
+    /// Linters that have settings here, for when nothing says how the project runs them.
+    pub lint: Vec<Chosen>,
 }
 
 /// How sure it is that a folder is such a project.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Standing {
     /// A manifest says so.
+    #[default]
     Declared,
     /// It has tests of this kind in the usual place.
     Evident,
@@ -86,15 +101,17 @@ pub enum Standing {
 }
 
 impl Offer {
+    /// With at most one way to test.
+    fn new(plan: Plan, test: Option<Chosen>) -> Self {
+        Self { plan, tests: test.into_iter().map(|test| vec![test]).collect(), ..Self::default() }
+    }
+
     pub fn has_tests(&self) -> bool {
-        self.plan.test.is_some()
+        !self.tests.is_empty()
     }
 }
 
-/// For projects whose own ecosystem found no linter.
-pub fn fallback_lint(folder: Folder, sources: &Sources, parts: &[Plan]) -> Option<Plan> {
-    // Elsewhere, a `lint` task needs packages that set-up has not installed.
-    let task =
-        scripted::lint(folder, sources).filter(|_| parts.iter().all(|part| part.registries.is_empty()));
-    task.or_else(|| shell::lint(folder, sources))
+/// One of CI's install commands, as set-up runs it. `None` where the project's own set-up does the same.
+pub fn adapted_install(command: &str) -> Option<String> {
+    (!node::installs_the_project(command)).then(|| python::editable(command))
 }

@@ -2,12 +2,11 @@
 
 use regex::regex;
 
-use super::{Detector, Nested, Offer, Standing};
+use super::{Detector, Nested, Offer};
 use crate::project::PackageClient;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name, strings};
-use crate::project::sources::Sources;
-use crate::project::{Chosen, Ecosystem, Plan, bash, pairs};
+use crate::project::{Ecosystem, Plan, pairs};
 
 const MANIFEST: &str = "Cargo.toml";
 const TOOLCHAIN_FILES: [&str; 2] = ["rust-toolchain.toml", "rust-toolchain"];
@@ -15,6 +14,17 @@ const TOOLCHAIN_FILES: [&str; 2] = ["rust-toolchain.toml", "rust-toolchain"];
 pub const RUST: Ecosystem = Ecosystem {
     name: "rust",
     programs: &["cargo"],
+    runners: &[
+        "cargo test",
+        "cargo nextest",
+        "cargo miri",
+        "cargo hack",
+        "cargo llvm-cov",
+        "cargo tarpaulin",
+    ],
+    linters: &["cargo clippy", "cargo fmt", "cargo check", "cargo doc", "rustfmt"],
+    extensions: &["rs"],
+    environment: Plan::default,
     is_ready: "cargo --version",
     image: Image { base: "rust:1-slim", rank: 1, dockerfile: dockerfile!("rust") },
     registry: Some(Registry {
@@ -45,7 +55,7 @@ impl Detector for Rust {
         if is_member || is_helper { Nested::Covered } else { Nested::LeftOut }
     }
 
-    fn detect(&self, folder: Folder, sources: &Sources) -> Option<Offer> {
+    fn detect(&self, folder: Folder) -> Option<Offer> {
         if !folder.has(MANIFEST) {
             return None;
         }
@@ -61,21 +71,19 @@ impl Detector for Rust {
         if let Some(file) = top.first(&TOOLCHAIN_FILES) {
             // rustup cannot add a toolchain in the sandbox. What set-up removes never reaches a patch.
             let unpin = format!("cargo --version || {{ echo 'using the default toolchain'; rm {file}; }}");
-            setup.push(top.choose(&unpin, file));
+            setup.push(top.required(&unpin, file));
         }
-        setup.push(folder.choose("cargo fetch", MANIFEST));
+        setup.push(folder.required("cargo fetch", MANIFEST));
 
-        let rustfmt = sources.evidence("cargo", Some("fmt")).or_else(|| sources.evidence("rustfmt", None));
-        let rustfmt =
-            rustfmt.or_else(|| top.first(&["rustfmt.toml", ".rustfmt.toml"]).map(|file| top.path(file)));
-        let with_rustfmt = |command| rustfmt.as_ref().map(|source| folder.choose_from(command, source));
-        let lint = [with_rustfmt("cargo fmt --all -- --check"), clippy(folder, sources, scope)];
+        let by_settings =
+            |files, command: &str| Some(folder.choose_from(command, &top.path(top.first(files)?)));
+        let lint = [
+            by_settings(&["rustfmt.toml", ".rustfmt.toml"], "cargo fmt --all -- --check"),
+            by_settings(&["clippy.toml", ".clippy.toml"], &format!("cargo clippy{scope}")),
+        ];
         let plan = Plan {
-            setup: Chosen::in_turn(setup),
-            load: Some(folder.choose(&format!("cargo test{scope} --no-run"), MANIFEST)),
-            test: Some(folder.choose(&format!("cargo test{scope} --no-fail-fast"), MANIFEST)),
-            lint: Chosen::each(lint.into_iter().flatten().collect()),
-            format: with_rustfmt("cargo fmt --all"),
+            setup,
+            load: vec![folder.choose(&format!("cargo test{scope} --no-run"), MANIFEST)],
             ecosystems: vec![RUST],
             registries: has_dependencies.then_some(RUST).into_iter().collect(),
             // Debug information is most of a snapshot's size, and line tables are enough for a backtrace.
@@ -84,24 +92,12 @@ impl Detector for Rust {
             manifests,
             ..Plan::default()
         };
-        Some(Offer { plan, standing: Standing::Declared })
+        let test = folder.choose(&format!("cargo test{scope}"), MANIFEST);
+        Some(Offer { lint: lint.into_iter().flatten().collect(), ..Offer::new(plan, Some(test)) })
     }
 }
 
 /// Whether a manifest has a dependency table with anything in it.
 fn lists_dependencies(manifest: &str) -> bool {
     regex!(r"(?m)dependencies(\.[^\]]+\]|\][ \t]*(#.*)?(\s*#.*)*\s*[^\s\[#]|\s*=)").is_match(manifest)
-}
-
-/// With the project's own lint levels, and the default features: others may need system libraries.
-fn clippy(folder: Folder, sources: &Sources, scope: &str) -> Option<Chosen> {
-    let source = sources.evidence("cargo", Some("clippy"))?;
-    let mut command = format!("cargo clippy{scope} --keep-going --message-format=short");
-    if let Some((_, args)) = sources.uses("cargo", Some("clippy")).next() {
-        let (own, levels) = args.split_at(args.iter().position(|word| word == "--").unwrap_or(args.len()));
-        let targets = own.iter().filter(|word| matches!(word.as_str(), "--all-targets" | "--tests"));
-        let levels = levels.iter().take_while(|word| !word.contains(['$', '{']));
-        command.extend(targets.chain(levels).map(|word| format!(" {}", bash::quote(word))));
-    }
-    Some(folder.choose_from(&command, &source))
 }

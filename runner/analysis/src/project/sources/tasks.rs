@@ -1,14 +1,17 @@
 //! The targets of a Makefile, or the recipes of a justfile.
 
+use std::collections::BTreeMap;
+
 use regex::regex;
 
-use crate::project::bash;
 use crate::project::files::{Folder, file_name};
-use crate::project::step::{Purpose, Step, names_a_side_task};
+use crate::project::{Chosen, bash};
 
 const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 const JUSTFILES: [&str; 3] = ["justfile", "Justfile", ".justfile"];
 const TEST_TASKS: [&str; 7] = ["test", "tests", "check", "unittest", "unit-test", "test-unit", "unit"];
+/// A longer file is a generated one.
+const MAX_LINES: usize = 5000;
 
 pub fn reads(path: &str) -> bool {
     MAKEFILES.contains(&file_name(path)) || JUSTFILES.contains(&file_name(path))
@@ -19,148 +22,133 @@ pub struct Tasks {
     pub source: String,
     is_make: bool,
     tasks: Vec<Task>,
-    /// The names of test tasks that a folder has too, so that make may take them for done.
-    shadowed: Vec<&'static str>,
 }
 
-struct Task {
-    name: String,
-    needs: Vec<String>,
-    steps: Vec<Step>,
+#[derive(Default)]
+pub struct Task {
+    pub name: String,
+    pub needs: Vec<String>,
+    /// Each runs in a shell of its own.
+    pub lines: Vec<String>,
+    /// Its lines mean the same outside it.
+    pub can_split: bool,
 }
 
 impl Tasks {
-    pub fn read(folder: Folder) -> Option<Self> {
-        let name = folder.first(&MAKEFILES).or_else(|| folder.first(&JUSTFILES))?;
-        let (source, is_make) = (folder.path(name), MAKEFILES.contains(&name));
-        let mut tasks: Vec<Task> = Vec::new();
-        let mut current = 0;
-        for line in folder.text(name).replace("\r\n", "\n").replace("\\\n", " ").lines() {
-            if line.starts_with('\t') || !is_make && line.starts_with(' ') {
-                let steps = Step::all(line.trim_start().trim_start_matches(['@', '-', '+']), &source);
-                tasks[current..].iter_mut().for_each(|task| task.steps.extend(steps.clone()));
+    /// The folder's Makefile, or else its justfile.
+    pub fn of(folder: Folder) -> Option<Self> {
+        Self::read(folder, true, |_| false).or_else(|| Self::read(folder, false, |_| false))
+    }
+
+    /// `is_given` says whether the caller sets a variable, which then outranks the file's own value.
+    pub fn read(folder: Folder, is_make: bool, is_given: impl Fn(&str) -> bool) -> Option<Self> {
+        let name = folder.first(if is_make { &MAKEFILES } else { &JUSTFILES })?;
+        let text = regex!(r"\\\r?\n\s*").replace_all(folder.text(name), " ");
+        let constants = constants(&text, is_given);
+        let expand = |line: &str| {
+            let value = |found: &regex::Captures| {
+                found
+                    .get(1)
+                    .and_then(|name| constants.get(name.as_str()))
+                    .map_or(&found[0], |value| value)
+                    .to_owned()
+            };
+            regex!(r"\$\$|\$[({](\w+)[)}]").replace_all(line, value).into_owned()
+        };
+        let mut file = Self { source: folder.path(name), is_make, tasks: Vec::new() };
+        let (mut current, mut conditions) = (Vec::<usize>::new(), 0_usize);
+        for line in text.lines().take(MAX_LINES) {
+            let mut recipe = (line.starts_with('\t') || !is_make && line.starts_with(' ')).then_some(line);
+            if regex!(r"^ *(ifn?eq|ifn?def)\b").is_match(line) {
+                conditions += 1;
+            } else if line.trim() == "endif" {
+                conditions = conditions.saturating_sub(1);
             } else if let Some(rule) =
                 regex!(r"^@?([^\s:=#][^:=#]*)::?($|[^=:][^#;=]*|)(#.*|;.*)?$").captures(line)
             {
-                current = tasks.len();
-                let needs: Vec<_> = rule[2].split_whitespace().map(str::to_owned).collect();
                 // In a justfile, the words after the first are parameters.
                 let names = rule[1].split_whitespace().take(if is_make { 8 } else { 1 });
-                let steps = rule.get(3).and_then(|rest| rest.as_str().strip_prefix(';')).unwrap_or("");
-                let task = |name: &str| Task {
-                    name: name.into(),
-                    needs: needs.clone(),
-                    steps: Step::all(steps, &source),
-                };
-                tasks.extend(names.map(task));
-            }
-        }
-        let is_folder = |name: &&str| {
-            folder.paths().any(|path| path.split_once('/').is_some_and(|(top, _)| top == *name))
-        };
-        Some(Self { source, is_make, tasks, shadowed: TEST_TASKS.into_iter().filter(is_folder).collect() })
-    }
-
-    /// Every step, those of the test task first.
-    pub fn steps(&self) -> Vec<Step> {
-        let tested = self.test_task().map(|task| self.reached(task)).unwrap_or_default();
-        tested.into_iter().chain(&self.tasks).flat_map(|task| task.steps.iter().cloned()).collect()
-    }
-
-    /// The steps that testing runs, less lint and downloads.
-    pub fn test_steps(&self) -> Vec<&Step> {
-        let reached = self.test_task().map(|task| self.reached(task)).unwrap_or_default();
-        reached.into_iter().flat_map(|task| &task.steps).filter(|step| !is_aside(step)).collect()
-    }
-
-    /// Runs the tests, without the prerequisites and steps that lint or download.
-    pub fn test_command(&self) -> Option<String> {
-        let task = self.test_task()?;
-        let reached = self.reached(task);
-        let steps = self.test_steps();
-        let mixed = reached.iter().flat_map(|task| &task.steps).any(is_aside);
-        // just may not be installed, and make cannot leave out one line of a recipe.
-        let plain = steps.iter().all(|step| step.stands_alone() && step.words[0] != "cd");
-        if (mixed || !self.is_make) && plain && !steps.is_empty() {
-            return Some(bash::chain(steps.iter().map(|step| &step.text)));
-        }
-        if !self.is_make {
-            return Some(format!("just {}", task.name));
-        }
-        let left_out = reached.iter().flat_map(|task| &task.needs).filter(|name| self.is_aside(name));
-        let left_out: String = left_out.map(|name| format!("-o {} ", bash::quote(name))).collect();
-        let is_phony = self.tasks.iter().any(|rule| rule.name == ".PHONY" && rule.needs.contains(&task.name));
-        let phony = if self.shadowed.contains(&task.name.as_str()) && !is_phony {
-            format!("--eval '.PHONY: {}' ", task.name)
-        } else {
-            String::new()
-        };
-        Some(format!("make -k {phony}{left_out}{}", task.name))
-    }
-
-    /// Runs the first of these tasks that exists and downloads nothing.
-    pub fn command(&self, names: &[&str]) -> Option<String> {
-        let task = names.iter().find_map(|name| self.task(name))?;
-        if task
-            .steps
-            .iter()
-            .any(|step| step.purpose() == Purpose::Network || step.after("pre-commit").is_some())
-        {
-            return None;
-        }
-        if self.is_make {
-            return Some(format!("make {}", task.name));
-        }
-        let plain =
-            task.needs.is_empty() && !task.steps.is_empty() && task.steps.iter().all(Step::stands_alone);
-        Some(if plain {
-            bash::chain(task.steps.iter().map(|step| &step.text))
-        } else {
-            format!("just {}", task.name)
-        })
-    }
-
-    fn task(&self, name: &str) -> Option<&Task> {
-        let mut named = self.tasks.iter().filter(|task| task.name == name);
-        named.clone().find(|task| !task.steps.is_empty()).or_else(|| named.next())
-    }
-
-    fn test_task(&self) -> Option<&Task> {
-        // `check` often only lints.
-        let tests = |task: &&Task| {
-            let builds = task.needs.iter().any(|name| !self.is_aside(name));
-            builds || task.steps.iter().any(|step| !is_aside(step))
-        };
-        TEST_TASKS.iter().filter_map(|name| self.task(name)).find(tests)
-    }
-
-    /// A task after its prerequisites, less those that lint or download.
-    fn reached<'a>(&'a self, task: &'a Task) -> Vec<&'a Task> {
-        let mut found = vec![task];
-        let mut next = 0;
-        while let Some(task) = found.get(next).filter(|_| next < 64) {
-            let needs = task.needs.iter().rev().filter(|name| !self.is_aside(name));
-            for need in needs.filter_map(|name| self.task(name)).collect::<Vec<_>>() {
-                if !found.iter().any(|known| known.name == need.name) {
-                    found.push(need);
+                current = names.map(|name| file.index_of(name)).collect();
+                let needs = expand(&rule[2]);
+                for &at in &current {
+                    file.tasks[at]
+                        .needs
+                        .extend(needs.split_whitespace().filter(|one| *one != "|").map(str::to_owned));
+                    file.tasks[at].can_split &= conditions == 0 && !regex!(r"\$[({]\w+ ").is_match(&needs);
                 }
+                recipe = rule.get(3).and_then(|rest| rest.as_str().strip_prefix(';'));
             }
-            next += 1;
+            let Some(recipe) = recipe.map(str::trim).filter(|recipe| !recipe.is_empty()) else { continue };
+            let command = recipe.trim_start_matches(['@', '-', '+']);
+            let is_ignored = recipe[..recipe.len() - command.len()].contains('-');
+            let command = if is_ignored { format!("{} || true", expand(command)) } else { expand(command) };
+            // These take their meaning from the rule that they stand in.
+            let is_bound = regex!(r"\$[@<^*?]|\{\{|^#!").is_match(&command.replace("$$", ""));
+            for &at in &current {
+                file.tasks[at].lines.push(command.clone());
+                file.tasks[at].can_split &= conditions == 0 && !is_bound;
+            }
         }
-        found.reverse();
-        found
+        let own_variables = regex!(r"(?m)^([\w-]+) *:[^=#;\n][^#;\n]*=").captures_iter(&text);
+        let with_variables: Vec<_> = own_variables.map(|found| found[1].to_owned()).collect();
+        let has_one_shell = text.contains(".ONESHELL");
+        file.tasks
+            .iter_mut()
+            .for_each(|task| task.can_split &= !has_one_shell && !with_variables.contains(&task.name));
+        Some(file)
     }
 
-    fn is_aside(&self, name: &str) -> bool {
-        self.task(name).is_some_and(|task| {
-            let tests = task.steps.iter().any(|step| step.purpose() == Purpose::Test);
-            let only_aside = !task.steps.is_empty() && task.steps.iter().all(is_aside);
-            only_aside
-                || !tests && !name.contains(['.', '/']) && !name.contains("test") && names_a_side_task(name)
+    pub fn named(&self, name: &str) -> Option<&Task> {
+        self.tasks.iter().find(|task| task.name == name)
+    }
+
+    /// The one that runs when none is named.
+    pub fn first(&self) -> Option<&Task> {
+        self.tasks.iter().find(|task| !task.name.starts_with('.') && !task.name.contains('%'))
+    }
+
+    /// The calls of the tasks that have a test task's name, the likeliest first.
+    pub fn tests(&self, folder: Folder) -> Vec<Chosen> {
+        TEST_TASKS.iter().filter_map(|name| self.call(folder, name)).collect()
+    }
+
+    /// The name and the call of every task.
+    pub fn all(&self, folder: Folder) -> Vec<(String, Chosen)> {
+        let names =
+            self.tasks.iter().map(|task| &task.name).filter(|name| regex!(r"^\w[\w-]*$").is_match(name));
+        names.filter_map(|name| Some((name.clone(), self.call(folder, name)?))).collect()
+    }
+
+    fn call(&self, folder: Folder, name: &str) -> Option<Chosen> {
+        self.named(name)?;
+        let is_phony = self.named(".PHONY").is_some_and(|rule| rule.needs.iter().any(|one| one == name));
+        let command = match self.is_make {
+            // make would take a folder of that name for the finished target.
+            true if folder.has_folder(name) && !is_phony => format!("make --eval '.PHONY: {name}' {name}"),
+            true => format!("make {}", bash::quote(name)),
+            false => format!("just {}", bash::quote(name)),
+        };
+        Some(folder.choose_from(&command, &self.source))
+    }
+
+    fn index_of(&mut self, name: &str) -> usize {
+        self.tasks.iter().position(|task| task.name == name).unwrap_or_else(|| {
+            self.tasks.push(Task { name: name.to_owned(), can_split: true, ..Task::default() });
+            self.tasks.len() - 1
         })
     }
 }
 
-fn is_aside(step: &Step) -> bool {
-    matches!(step.purpose(), Purpose::Lint | Purpose::Network)
+/// The variables that are set once, to plain text. To write those out changes nothing, and shows what a line starts.
+fn constants(text: &str, is_given: impl Fn(&str) -> bool) -> BTreeMap<&str, &str> {
+    let mut values = BTreeMap::from([("MAKE", Some("make"))]);
+    for found in
+        regex!(r"(?m)^([ \t]*(?:export |override )?)(\w+) *([:?+!]*)= *(.*?)\s*$").captures_iter(text)
+    {
+        let (_, [before, name, operator, value]) = found.extract();
+        let is_plain = before.is_empty() && !operator.contains(['+', '!']) && !value.contains(['$', '#']);
+        let value = Some(value).filter(|_| is_plain && !is_given(name));
+        values.entry(name).and_modify(|known| *known = None).or_insert(value);
+    }
+    values.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }

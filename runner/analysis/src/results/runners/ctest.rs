@@ -14,7 +14,7 @@ pub fn read(text: &str) -> Vec<Reading> {
             "Passed" => Status::Passed,
             "Skipped" | "Not Run (Disabled)" => Status::Skipped,
             // Its program was not built.
-            "Not Run" => Status::Broken,
+            "Not Run" => Status::NotLoaded,
             _ => Status::Failed,
         };
         reading.push(name, status);

@@ -39,7 +39,8 @@ fn package(body: &str, verdict: &str) -> Reading {
         reading.unfinished = regex!(r"(?m)^(panic|fatal error): ").is_match(body);
         reading.crashed_in_test = reading.unfinished && body.contains("=== RUN ");
         if reading.tally().failed == 0 {
-            reading.push(package, Status::Broken);
+            let status = if reading.cases.is_empty() { Status::NotLoaded } else { Status::Broken };
+            reading.push(package, status);
         }
     }
     reading

@@ -25,7 +25,7 @@ fn run(body: &str, counts: &str) -> Reading {
             match title {
                 "Console" => {}
                 _ if title.starts_with(" Cannot log after tests are done") => {}
-                "Test suite failed to run" => listed.push((file.to_owned(), Status::Broken)),
+                "Test suite failed to run" => listed.push((file.to_owned(), Status::NotLoaded)),
                 _ => listed.push((format!("{file} > {}", title.replace(" › ", " > ")), Status::Failed)),
             }
         } else if let Some(groups) = outline.as_mut().filter(|_| line.starts_with("  ")) {

@@ -23,11 +23,10 @@ pub fn read(xml: &str) -> Option<Reading> {
         let child = |tag: &str| case.children().find(|node| node.has_tag_name(tag));
         let (class, name) = (case.attribute("classname").unwrap_or(""), case.attribute("name").unwrap_or(""));
         // These stand for a module or a class that could not be set up.
-        let is_no_test = name.is_empty()
-            || matches!(name, "initializationError" | "classMethod")
-            || name == class
-            || child("error").is_some_and(|error| error.attribute("message") == Some("collection failure"));
+        let is_no_test =
+            name.is_empty() || matches!(name, "initializationError" | "classMethod") || name == class;
         let status = match child("failure").or_else(|| child("error")) {
+            Some(error) if error.attribute("message") == Some("collection failure") => Status::NotLoaded,
             Some(_) if is_no_test => Status::Broken,
             Some(_) => Status::Failed,
             None if child("skipped").is_some() => Status::Skipped,

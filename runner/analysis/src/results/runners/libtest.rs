@@ -50,6 +50,13 @@ pub fn read(text: &str) -> Vec<Reading> {
         }
     }
     readings.extend(open.into_iter().map(crashed));
+    // A target with a harness of its own can fail and name no test, so cargo's list of failed targets counts too.
+    let targets = regex!(r"(?m)^    `(-p \S+ )?--(lib|doc|(test|bin|example|bench) \S+)`$");
+    if targets.find_iter(text).count()
+        > readings.iter().filter(|reading| reading.unfinished || reading.tally().failed > 0).count()
+    {
+        readings.push(Reading { summary: Some(Tally::default()), unfinished: true, ..Reading::default() });
+    }
     readings
 }
 

@@ -35,8 +35,8 @@ const READERS: [Reader; 10] = [
     ctest::read,
 ];
 
-/// The readings from JUnit files, and those from the text, with no run in both.
-pub fn read(text: &str, reports: &[Untrusted]) -> (Vec<Reading>, Vec<Reading>) {
+/// The readings from JUnit files, and then those from the text, with no run in both.
+pub fn read(text: &str, reports: &[Untrusted]) -> Vec<Reading> {
     let documents =
         reports.iter().map(Untrusted::as_data).chain(junit::printed(text).filter(|_| reports.is_empty()));
     let (by_pytest, by_others): (Vec<_>, Vec<_>) =
@@ -54,7 +54,7 @@ pub fn read(text: &str, reports: &[Untrusted]) -> (Vec<Reading>, Vec<Reading>) {
     } else {
         from_reports.extend(files);
     }
-    (from_reports, from_text)
+    from_reports.into_iter().chain(from_text).collect()
 }
 
 /// Each stretch of the text that ends in a summary, with what the pattern's first group holds.

@@ -43,8 +43,9 @@ fn run(body: &str, counts: &str) -> Reading {
             || reading.cases.iter().any(|case| case.status.is_failure() && case.name.starts_with(&name));
         match mark {
             "✖" if is_group && inner_failed() => {}
+            "✖" if !is_skipped && is_group => reading.push(name, Status::Broken),
             "✖" if !is_skipped => {
-                reading.push(name, if is_group || is_file { Status::Broken } else { Status::Failed })
+                reading.push(name, if is_file { Status::NotLoaded } else { Status::Failed })
             }
             _ if is_group => {}
             _ => reading.push(name, if is_skipped { Status::Skipped } else { Status::Passed }),

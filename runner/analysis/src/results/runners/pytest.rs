@@ -43,7 +43,7 @@ fn session(body: &str, counts: &str) -> Reading {
     let closing = body.rsplit_once("short test summary info").map_or("", |(_, closing)| closing);
     let listed = regex!(r"(?m)^(?:FAILED|ERROR) ([^\s\[]+(?:\[.*?\])?)(?: - .*)?$").captures_iter(closing);
     let failure =
-        |name: &str| (name.to_owned(), if name.contains("::") { Status::Failed } else { Status::Broken });
+        |name: &str| (name.to_owned(), if name.contains("::") { Status::Failed } else { Status::NotLoaded });
     reading.add_failures(listed.map(|line| failure(&line[1])).collect());
     reading
 }

@@ -134,7 +134,14 @@ impl Point {
         let is_group = self.is_suite || own.is_empty() && (self.is_process || folds && !inner.is_empty());
         if is_group || regex!(r#""(before|after) (all|each)" hook"#).is_match(&name) {
             if fails_itself {
-                reading.push(&name, Status::Broken);
+                reading.push(
+                    &name,
+                    if self.is_process && self.children.is_empty() {
+                        Status::NotLoaded
+                    } else {
+                        Status::Broken
+                    },
+                );
             }
         } else if folds && self.status == Status::Failed && !fails_itself {
             reading.push(&name, Status::Passed);

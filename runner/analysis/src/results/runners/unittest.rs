@@ -22,8 +22,14 @@ fn run(body: &str, summary: &str) -> Reading {
             // Such as a file of doctests.
             None => (heading[3].to_owned(), ""),
         };
-        let is_no_test = regex!(r"^unittest\.loader\.|\.(setUp|tearDown)(Class|Module)$").is_match(&name);
-        listed.push((name.clone(), if is_no_test { Status::Broken } else { Status::Failed }));
+        let status = if name.starts_with("unittest.loader.") {
+            Status::NotLoaded
+        } else if regex!(r"\.(setUp|tearDown)(Class|Module)$").is_match(&name) {
+            Status::Broken
+        } else {
+            Status::Failed
+        };
+        listed.push((name.clone(), status));
         // A subtest, so that a test which already fails can still fail in a new way.
         listed.extend((!subtest.is_empty()).then(|| (format!("{name}{subtest}"), Status::Broken)));
         failed.insert(name);

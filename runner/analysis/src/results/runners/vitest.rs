@@ -28,10 +28,12 @@ fn run(body: &str, counts: &str) -> Reading {
     let tests_start =
         regex!(r"⎯ Failed Tests [0-9]+ ⎯").find(body).map_or(body.len(), |heading| heading.start());
     let listed = regex!(r"(?m)^ FAIL  (.+?)(?: \[ .* \])?$").captures_iter(body).map(|line| {
-        (
-            line[1].to_owned(),
-            if line.get_match().start() < tests_start { Status::Broken } else { Status::Failed },
-        )
+        let status = match line.get_match().start() < tests_start {
+            true if line[1].contains(" > ") => Status::Broken,
+            true => Status::NotLoaded,
+            false => Status::Failed,
+        };
+        (line[1].to_owned(), status)
     });
     reading.add_failures(listed.collect());
     if body.contains("⎯ Unhandled Errors ⎯") {

@@ -1,25 +1,28 @@
 //! The gates that are code. Each observes a tree for itself, in fresh sandboxes, and believes no model.
 
+mod compare;
+mod edits;
+mod findings;
 mod guard;
-mod lint;
 mod proof;
-mod suite;
 
+pub use findings::total;
 pub use guard::guard;
 pub use proof::tests_alone;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use runner_record::event::{Finding, Gate, GateResult, Job, Observation};
+use runner_analysis::project;
+use runner_record::event::{BugReport, Claim, CommandKind, Finding, Gate, GateResult, Job, Observation};
 use runner_record::{Failure, Untrusted};
-use tokio::sync::OnceCell;
 
+use self::compare::Comparison;
+use self::edits::Edits;
 use super::Suite;
 use super::machine::Check;
 use crate::git::Repo;
-use crate::workspace::{TestRun, Workspace};
+use crate::workspace::Workspace;
 
 const MAX_LOGGED_OUTPUT_BYTES: usize = 64_000;
 
@@ -28,10 +31,11 @@ pub struct Checks {
     pub workspace: Workspace,
     job: Job,
     base_tree: String,
+    report: BugReport,
     suite: Suite,
-    /// The runs that others are compared with, made once for each tree.
-    reference_tests: Mutex<HashMap<String, Arc<OnceCell<Option<TestRun>>>>>,
-    base_lint: OnceCell<Option<Observation>>,
+    skipped: Vec<Gate>,
+    /// One job may hold both tests and lint, so both gates draw on one comparison: the latest, with its tree.
+    latest: Mutex<Option<(String, Option<Claim>, Arc<Comparison>)>>,
 }
 
 /// A gate's result, with a count of its problems where two trees can be compared by one.
@@ -41,32 +45,75 @@ pub struct Judged {
 }
 
 impl Checks {
-    pub fn new(workspace: Workspace, job: Job, base_tree: &str, suite: Suite) -> Self {
-        let (reference_tests, base_lint) = Default::default();
+    pub fn new(
+        workspace: Workspace,
+        job: Job,
+        base_tree: &str,
+        report: BugReport,
+        suite: Suite,
+        skipped: Vec<Gate>,
+    ) -> Self {
         let repo = workspace.repo().clone();
-        Self { repo, workspace, job, base_tree: base_tree.into(), suite, reference_tests, base_lint }
-    }
-
-    /// Runs the base's tests ahead of need. A failure here is met again when they are asked for.
-    pub async fn warm_up(&self) {
-        let _ = self.reference(&self.base_tree).await;
-    }
-
-    async fn reference(&self, tree: &str) -> Result<Option<TestRun>, Failure> {
-        self.cell(tree).get_or_try_init(|| self.workspace.run_tests(tree)).await.cloned()
-    }
-
-    fn cell(&self, tree: &str) -> Arc<OnceCell<Option<TestRun>>> {
-        self.reference_tests.lock().entry(tree.into()).or_default().clone()
-    }
-
-    /// A fix need not mend what was broken before it, but an author should know what they build on.
-    fn preexisting(&self, gate: Gate, message: String, others: &[Finding]) -> Finding {
-        if self.job == Job::Gate && !others.iter().any(Finding::blocks) {
-            Finding::judgment(gate, message)
-        } else {
-            Finding::warning(gate, message)
+        Self {
+            repo,
+            workspace,
+            job,
+            base_tree: base_tree.into(),
+            report,
+            suite,
+            skipped,
+            latest: Mutex::default(),
         }
+    }
+
+    /// The test gate or the lint gate. `after_rounds` says whether a model's fix rounds have had a hand in `tree`.
+    pub async fn check(
+        &self,
+        gate: Gate,
+        tree: &str,
+        claim: Option<&Claim>,
+        after_rounds: bool,
+    ) -> Result<Judged, Failure> {
+        self.judge(gate, tree, &*self.comparison(tree, claim).await?, after_rounds).await
+    }
+
+    /// What may mend the lint problems of `tree`: the failing linters' own fixes, or else the project's formatters.
+    pub async fn formatters(
+        &self,
+        tree: &str,
+        claim: Option<&Claim>,
+    ) -> Result<Vec<project::Check>, Failure> {
+        let comparison = self.comparison(tree, claim).await?;
+        let failing =
+            comparison.checks.iter().filter(|one| one.is_worse()).flat_map(|one| one.check.leaves());
+        let fixes: Vec<_> = failing
+            .filter_map(|leaf| Some(project::Check { script: leaf.fix.clone()?, ..leaf.clone() }))
+            .collect();
+        let own = self.workspace.plan().format.iter();
+        Ok(if fixes.is_empty() {
+            own.map(|one| project::Check::plain(CommandKind::Format, &one.script(), "")).collect()
+        } else {
+            fixes
+        })
+    }
+
+    async fn comparison(&self, tree: &str, claim: Option<&Claim>) -> Result<Arc<Comparison>, Failure> {
+        let known =
+            self.latest.lock().clone().filter(|(own, claimed, _)| own == tree && claimed.as_ref() == claim);
+        if let Some((.., comparison)) = known {
+            return Ok(comparison);
+        }
+        let comparison = Arc::new(self.compare(tree, Edits::read(self, tree, claim).await?).await?);
+        *self.latest.lock() = Some((tree.to_owned(), claim.cloned(), comparison.clone()));
+        Ok(comparison)
+    }
+}
+
+/// Set-up and builds are judged with the tests that need them.
+pub fn gate_of(kind: CommandKind) -> Gate {
+    match kind {
+        CommandKind::Setup | CommandKind::Build | CommandKind::Test => Gate::Test,
+        CommandKind::Lint | CommandKind::Format => Gate::Lint,
     }
 }
 

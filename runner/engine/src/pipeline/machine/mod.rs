@@ -192,8 +192,8 @@ impl Machine {
                 // CI saw the tree, and a new reproduction cannot change what it saw.
                 let is_idle = round.step == Step::Ci && candidate.tree == self.head.tree;
                 let moved = !is_idle && self.advance(candidate);
-                if round.gate.is_none() {
-                    // Going back would hide what CI or the person asked for behind the old passes.
+                if round.gate.is_none_or(|gate| gate == Gate::Review) {
+                    // Going back would hide what CI, review or the person asked for behind the old passes.
                     self.before_round = None;
                 }
                 if moved { None } else { self.stall(&round, Pause::NoProgress) }

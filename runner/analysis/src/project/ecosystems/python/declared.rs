@@ -10,13 +10,10 @@ use crate::project::files::{Folder, entries, file_name, items, strings};
 use crate::project::sources::ini;
 
 pub struct Declared {
-    pub pyproject: Value,
     /// `pip install -e .` can work.
     pub installable: bool,
     /// Its code does not work straight from the tree, or setup.py hides what it needs.
     pub must_be_built: bool,
-    /// It has extension modules.
-    pub compiles: bool,
     pub dependencies: Vec<String>,
     /// With their requirements, where those can be read.
     pub extras: BTreeMap<String, Vec<String>>,
@@ -74,7 +71,7 @@ impl Declared {
             regex!(r"importlib.metadata|import metadata|pkg_resources").is_match(folder.text(path))
         });
         let must_be_built = installable && (compiles || mentions(needs_build) || reads_own_metadata);
-        Self { pyproject, installable, must_be_built, compiles, dependencies, extras, groups }
+        Self { installable, must_be_built, dependencies, extras, groups }
     }
 
     /// The requirement for one tool, wherever it is listed.

@@ -7,10 +7,9 @@ use super::lock::Lock;
 use super::runner::Suite;
 use super::sessions::Session;
 use super::{PIP, requirement};
-use crate::project::bash;
 use crate::project::files::Folder;
 use crate::project::plan::add_new;
-use crate::project::sources::Sources;
+use crate::project::{Need, bash};
 
 #[derive(Default)]
 pub struct Needs {
@@ -27,14 +26,8 @@ pub fn is_requirements_file(path: &str) -> bool {
 }
 
 impl Needs {
-    /// What is listed for tests. Failing that, what is listed for development, and failing that, for CI.
-    pub fn work_out(
-        folder: Folder,
-        sources: &Sources,
-        declared: &Declared,
-        session: &Session,
-        suite: Option<&Suite>,
-    ) -> Self {
+    /// What is listed for tests. Failing that, what is listed for development.
+    pub fn work_out(folder: Folder, declared: &Declared, session: &Session, suite: Option<&Suite>) -> Self {
         let mut needs = Self { dependencies: declared.dependencies.clone(), ..Self::default() };
         needs.add_pip_arguments(folder, &session.install);
         add_new(
@@ -48,15 +41,6 @@ impl Needs {
         needs.add_lists(folder, declared, regex!(r"(?i)^(unit[-_]?)?test(s|ing)?$"));
         if !needs.lists_any() {
             needs.add_lists(folder, declared, regex!(r"(?i)^(dev|devel|develop|development|ci)$"));
-        }
-        if !needs.lists_any() {
-            let installs = sources.ci.iter().filter(|step| step.stands_alone() && step.text.contains("test"));
-            for arguments in installs
-                .filter_map(|step| step.after("install").filter(|_| step.text.contains("pip")))
-                .take(1)
-            {
-                needs.add_pip_arguments(folder, arguments);
-            }
         }
         if lists_something(folder.text("requirements.txt"))
             && (!declared.installable || declared.dependencies.is_empty())
@@ -87,9 +71,9 @@ impl Needs {
     }
 
     /// The commands, in order.
-    pub fn install(&self, folder: Folder, declared: &Declared, with_pytest: bool) -> Vec<String> {
+    pub fn install(&self, folder: Folder, declared: &Declared, with_pytest: bool) -> Vec<(String, Need)> {
         // One at a time, since pip takes nothing unhashed beside a file with hashes.
-        let from_file = |file: &String| bash::optional(&format!("{PIP} -r {}", bash::path(file)));
+        let from_file = |file: &String| (format!("{PIP} -r {}", bash::path(file)), Need::Optional);
         let mut commands: Vec<_> = self.files.iter().map(from_file).collect();
 
         let mut packages = self.packages.clone();
@@ -127,7 +111,7 @@ impl Needs {
             let pinned = format!("{PIP} -c <(printf '%s\\n' {})", bash::words(&locked.pins));
             attempts.insert(0, first.replacen(PIP, &pinned, 1));
         }
-        commands.push(attempts.join(" || "));
+        commands.push((attempts.join(" || "), Need::Required));
         commands
     }
 

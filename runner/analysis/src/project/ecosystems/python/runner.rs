@@ -1,16 +1,14 @@
-//! How a project's tests are started: pytest, unittest, Django, or plain scripts.
+//! The usual way to start a project's tests: pytest, unittest, Django, or plain scripts.
 
 use std::collections::BTreeSet;
 
 use regex::regex;
 
 use super::declared::Declared;
-use super::selection;
 use super::sessions::Session;
 use crate::project::bash;
+use crate::project::ecosystems::scripted;
 use crate::project::files::{Folder, file_name, parent};
-use crate::project::sources::Sources;
-use crate::project::step::Step;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Runner {
@@ -21,13 +19,13 @@ pub enum Runner {
 
 pub struct Suite<'a> {
     pub runner: Runner,
-    pub command: String,
+    pub commands: Vec<String>,
     pub load: Option<String>,
     /// What pytest's settings need.
     pub plugins: Vec<String>,
     pub first_file: &'a str,
-    /// From the repository's root.
-    pub source: String,
+    /// The file that shows it.
+    pub source: &'a str,
 }
 
 pub fn is_test_file(path: &str) -> bool {
@@ -35,76 +33,71 @@ pub fn is_test_file(path: &str) -> bool {
 }
 
 impl<'a> Suite<'a> {
-    pub fn find(
-        folder: Folder<'a>,
-        sources: &Sources,
-        declared: &Declared,
-        session: &Session,
-    ) -> Option<Self> {
+    pub fn find(folder: Folder<'a>, declared: &Declared, session: &Session) -> Option<Self> {
         let files = test_files(folder);
         let config = pytest_config(folder);
         let first_file = files.first().copied().or(config.map(|(file, _)| file))?;
-        let suite = |runner, command: String, source: &str| {
-            Some(Self {
-                runner,
-                command,
-                load: None,
-                plugins: Vec::new(),
-                first_file,
-                source: source.to_owned(),
-            })
+        let suite = |runner, commands, source| Self {
+            runner,
+            commands,
+            load: None,
+            plugins: Vec::new(),
+            first_file,
+            source,
         };
 
-        let own = |program| -> Vec<_> {
-            let in_session = session.steps.iter().filter_map(|step| Some((step, step.runs(program, None)?)));
-            let in_session: Vec<_> = in_session.collect();
-            if in_session.is_empty() { sources.uses(program, None).collect() } else { in_session }
-        };
-        let uses = [own("pytest"), own("py.test")].concat();
-        let pytest = uses.first();
-        let is_declared = config.is_some() || pytest.is_some() || declared.requirement("pytest").is_some();
-        if is_declared || written_for_pytest(folder, &files) {
-            let settings = config.map_or("", |(_, text)| text);
-            let arguments =
-                selection::arguments(folder, uses.iter().map(|(_, words)| *words), settings, &files);
-            let source = pytest.map_or_else(
-                || folder.path(config.map_or(first_file, |(file, _)| file)),
-                |(step, _)| step.source.clone(),
-            );
-            let command = format!("python3 -m pytest{arguments}");
-            let load = bash::shows(&format!("{command} --collect-only --verbosity=-1"), "^[^ ]+::");
+        let in_session = session.commands.iter().any(|command| command.contains("pytest"));
+        if config.is_some()
+            || in_session
+            || declared.requirement("pytest").is_some()
+            || written_for_pytest(folder, &files)
+        {
+            let (source, settings) = config.unwrap_or((first_file, ""));
+            let command = format!("python3 -m pytest{}", pytest_paths(settings, &files));
+            let load = Some(bash::shows(&format!("{command} --collect-only --verbosity=-1"), "^[^ ]+::"));
             return Some(Self {
-                load: Some(load),
+                load,
                 plugins: plugins(settings),
-                ..suite(Runner::Pytest, command, &source)?
+                ..suite(Runner::Pytest, vec![command], source)
             });
         }
         if folder.has("manage.py") {
-            return suite(
-                Runner::Unittest,
-                "python3 manage.py test -v 2".to_owned(),
-                &folder.path("manage.py"),
-            );
-        }
-        if let Some((step, words)) =
-            own("unittest").into_iter().next().filter(|(step, _)| step.stands_alone())
-        {
-            return suite(Runner::Unittest, own_unittest(step, words), &step.source);
+            return Some(suite(Runner::Unittest, vec!["python3 manage.py test".to_owned()], "manage.py"));
         }
         if let Some(script) =
             folder.first(&["runtests.py", "run_tests.py", "tests/runtests.py", "tests/run_tests.py"])
         {
-            return suite(Runner::Script, format!("python3 {script}"), &folder.path(script));
+            return Some(suite(Runner::Script, vec![format!("python3 {script}")], script));
         }
         if files.iter().any(|path| regex!(r"\bunittest\b|TestCase\)").is_match(folder.text(path))) {
-            return suite(Runner::Unittest, discover(folder, &files), &folder.path(first_file));
+            return Some(suite(Runner::Unittest, discover(folder, &files), first_file));
         }
         // A task that runs them knows more than their names tell.
-        let has_task = sources.tasks.as_ref().is_some_and(|tasks| tasks.test_command().is_some());
+        let has_task = scripted::test_task(folder).is_some();
         let scripts = files.iter().filter(|path| !has_task && folder.text(path).contains("assert"));
         let scripts: Vec<_> = scripts.map(|path| format!("python3 {}", bash::path(path))).collect();
-        suite(Runner::Script, bash::each(&scripts), &folder.path(first_file)).filter(|_| !scripts.is_empty())
+        (!scripts.is_empty()).then(|| suite(Runner::Script, scripts, first_file))
     }
+}
+
+/// With none, pytest would miss `test.py` and `tests.py`, and would wander into examples and other projects.
+fn pytest_paths(settings: &str, files: &[&str]) -> String {
+    let tops: BTreeSet<_> = files.iter().map(|path| path.split('/').next().unwrap_or(path)).collect();
+    let by_default = |top: &&str| regex!(r"^test_.*\.py$|_test\.py$").is_match(top);
+    if settings.contains("testpaths") || settings.contains("--doctest") || tops.iter().any(by_default) {
+        return String::new();
+    }
+    let paths =
+        tops.into_iter().filter(|top| !top.ends_with(".py") || matches!(*top, "test.py" | "tests.py"));
+    paths.map(|path| format!(" {}", bash::path(path))).collect()
+}
+
+/// Where pytest looks when it is given no path.
+fn testpaths(settings: &str) -> impl Iterator<Item = &str> {
+    let listed = regex!(r"testpaths\s*=[ \t]*(\[[^\]]*|.*(?:\n[ \t]+.*)*)").captures(settings);
+    let listed = listed.map_or("", |listed| listed.extract::<1>().1[0]);
+    let words = regex!(r"#.*|[\w./*-]+").find_iter(listed).map(|word| word.as_str());
+    words.filter(|word| !word.starts_with('#')).map(|path| path.trim_start_matches("./"))
 }
 
 fn written_for_pytest(folder: Folder, files: &[&str]) -> bool {
@@ -144,8 +137,7 @@ fn pytest_config<'a>(folder: Folder<'a>) -> Option<(&'static str, &'a str)> {
 
 /// Whether pytest, given no path in `outer`, comes upon the tests in `inner`.
 pub fn pytest_reaches(outer: Folder, inner: Folder) -> bool {
-    let paths: Vec<_> =
-        selection::testpaths(pytest_config(outer).map_or("", |(_, settings)| settings)).collect();
+    let paths: Vec<_> = testpaths(pytest_config(outer).map_or("", |(_, settings)| settings)).collect();
     paths.is_empty() || paths.iter().any(|path| *path == "." || outer.leads_to(path, inner))
 }
 
@@ -164,25 +156,8 @@ fn plugins(settings: &str) -> Vec<String> {
         .collect()
 }
 
-fn own_unittest(step: &Step, words: &[String]) -> String {
-    let assignments = regex!(r"^(\w+=\S* +)*").find(&step.text).map_or("", |found| found.as_str());
-    let words =
-        words.iter().filter(|word| !matches!(word.as_str(), "-v" | "--verbose" | "-q" | "-f" | "--failfast"));
-    // A pattern for the shell has lost its quotes, or never had any.
-    let words: String = words
-        .map(|word| {
-            if word.contains('*') && word.contains('/') {
-                format!(" {word}")
-            } else {
-                format!(" {}", bash::quote(word))
-            }
-        })
-        .collect();
-    format!("{assignments}python3 -m unittest{words} -v")
-}
-
 /// Discovery enters packages only, so each other folder of tests is a starting point of its own.
-fn discover(folder: Folder, files: &[&str]) -> String {
+fn discover(folder: Folder, files: &[&str]) -> Vec<String> {
     let is_package = |dir: &str| folder.has(&format!("{dir}/__init__.py"));
     let dirs: BTreeSet<_> =
         files.iter().map(|path| (parent(path), file_name(path).starts_with("test"))).collect();
@@ -193,5 +168,5 @@ fn discover(folder: Folder, files: &[&str]) -> String {
         let start = if start.is_empty() { String::new() } else { format!(" -s {}", bash::path(start)) };
         format!("python3 -m unittest discover -v{start}{}", if usual_name { "" } else { " -p '*_test*.py'" })
     };
-    bash::each(dirs.into_iter().take(64).map(command).collect::<BTreeSet<_>>())
+    dirs.into_iter().take(64).map(command).collect::<BTreeSet<_>>().into_iter().collect()
 }

@@ -1,115 +1,151 @@
-//! What the default tox environment, or nox's test session, installs and runs.
-//!
-//! Both tools make environments of their own over the network, so their settings are read and neither is run.
+//! What tox's environments and nox's sessions install and run.
 
 use regex::regex;
 use serde_json::Value;
 
 use super::declared::literals;
 use super::requirement;
-use crate::project::bash;
-use crate::project::files::{Folder, items, strings};
+use crate::project::files::{Folder, entries, items, strings};
 use crate::project::sources::ini;
-use crate::project::step::Step;
+use crate::project::{Chosen, bash};
 
+/// The one that tests.
 #[derive(Default)]
 pub struct Session {
     /// Arguments for `pip install`.
     pub install: Vec<String>,
     pub extras: Vec<String>,
     pub groups: Vec<String>,
-    pub steps: Vec<Step>,
-    /// Those of every environment, the linters' among them.
-    pub all_steps: Vec<Step>,
+    pub commands: Vec<String>,
+    /// The command that runs it.
+    call: String,
     pub file: &'static str,
 }
 
+const NOXFILE: &str = "noxfile.py";
+
 impl Session {
-    pub fn read(folder: Folder, pyproject: &Value) -> Self {
-        let tox = &pyproject["tool"]["tox"];
-        let found = [
-            tox_ini(folder, folder.text("tox.ini"), "tox.ini"),
-            tox_ini(folder, tox["legacy_tox_ini"].as_str().unwrap_or(""), "pyproject.toml"),
-            tox_toml(folder, tox, "pyproject.toml"),
-            tox_toml(folder, &folder.toml("tox.toml"), "tox.toml"),
-            nox(folder),
-        ];
-        found
-            .into_iter()
-            .find(|session| !session.steps.is_empty() || !session.install.is_empty())
-            .unwrap_or_default()
+    pub fn read(folder: Folder) -> Self {
+        let nox = nox_sessions(folder)
+            .map(|(name, _)| name)
+            .find(|name| regex!(r"^(tests?|unit|unit_?tests?|pytest)$").is_match(name));
+        tox(folder, "py").or_else(|| Some(self::nox(folder, nox?))).unwrap_or_default()
+    }
+
+    pub fn test_call(&self, folder: Folder) -> Option<Chosen> {
+        (!self.commands.is_empty()).then(|| folder.choose(&self.call, self.file))
     }
 }
 
-fn tox_ini(folder: Folder, text: &str, file: &'static str) -> Session {
+pub fn tox_commands(folder: Folder, name: &str) -> Vec<String> {
+    name.split(',')
+        .take(8)
+        .filter_map(|name| tox(folder, name))
+        .flat_map(|session| session.commands)
+        .collect()
+}
+
+pub fn nox_commands(folder: Folder, name: &str) -> Vec<String> {
+    nox(folder, regex!(r"-[0-9].*|\(.*").replace(name, "").as_ref()).commands
+}
+
+/// The name and the call of each environment and session that has a name of its own.
+pub fn others(folder: Folder) -> Vec<(String, Chosen)> {
+    let (pyproject, own) = (folder.toml("pyproject.toml"), folder.toml("tox.toml"));
+    let sections = regex!(r"(?m)^\[testenv:([\w-]+)\]")
+        .captures_iter(folder.text("tox.ini"))
+        .map(|found| found.extract::<1>().1[0]);
+    let tables = entries(&pyproject["tool"]["tox"]["env"]).chain(entries(&own["env"])).map(|(name, _)| name);
+    let of_tox = sections.chain(tables).filter_map(|name| Some((name, tox(folder, name)?)));
+    let all = of_tox.chain(nox_sessions(folder).map(|(name, _)| (name, nox(folder, name)))).take(64);
+    all.filter_map(|(name, session)| Some((name.to_owned(), session.test_call(folder)?))).collect()
+}
+
+fn tox(folder: Folder, name: &str) -> Option<Session> {
+    let tables = &folder.toml("pyproject.toml")["tool"]["tox"];
+    let found = [
+        tox_ini(folder.text("tox.ini"), name, "tox.ini"),
+        tox_ini(tables["legacy_tox_ini"].as_str().unwrap_or(""), name, "pyproject.toml"),
+        tox_toml(tables, name, "pyproject.toml"),
+        tox_toml(&folder.toml("tox.toml"), name, "tox.toml"),
+    ];
+    let session =
+        found.into_iter().find(|session| !session.commands.is_empty() || !session.install.is_empty())?;
+    Some(Session { call: format!("tox -e {}", bash::quote(name)), ..session })
+}
+
+fn tox_ini(text: &str, name: &str, file: &'static str) -> Session {
     // A line that starts with a factor, such as `py38: mock`, holds in some environments only. One that is
     // named for its package, such as `pytz: pytz`, is an optional dependency whose tests would be skipped.
     let applies = |line: String| match regex!(r"^([\w!{},.-]+):\s+(.*)").captures(&line) {
-        Some(found) => (requirement::name(&found[2]) == found[1]).then(|| found[2].to_owned()),
+        Some(found) => {
+            let has = |factor: &str| {
+                name.split('-').any(|own| own == factor.trim_start_matches('!')) != factor.starts_with('!')
+            };
+            let holds = found[1].split(',').any(|factors| factors.split('-').all(has));
+            (holds || requirement::name(&found[2]) == found[1]).then(|| found[2].to_owned())
+        }
         None => Some(line),
     };
-    let lines = |section: &str, key| -> Vec<_> {
-        ini::lines(text, section, key).into_iter().filter_map(applies).collect()
+    let text = regex!(r"\\\r?\n\s*").replace_all(text, " ");
+    let lines = |key| -> Vec<_> {
+        let own = Some(ini::lines(&text, &format!("testenv:{name}"), key)).filter(|lines| !lines.is_empty());
+        own.unwrap_or_else(|| ini::lines(&text, "testenv", key)).into_iter().filter_map(applies).collect()
     };
-    let names = |key| {
-        lines("testenv", key)
-            .iter()
-            .flat_map(|line| line.split(','))
-            .map(|name| name.trim().to_owned())
-            .collect()
-    };
-    let steps =
-        |section: &str| Step::all(&substitute(&lines(section, "commands").join("\n")), &folder.path(file));
-    let sections = regex!(r"(?m)^\[(testenv[^\]]*)\]").captures_iter(text);
+    let names =
+        |key| lines(key).iter().flat_map(|line| line.split(',')).map(|name| name.trim().to_owned()).collect();
+    let commands = ["commands_pre", "commands", "commands_post"].into_iter().flat_map(lines);
     Session {
-        install: lines("testenv", "deps").iter().flat_map(|line| pip_words(line)).collect(),
+        install: lines("deps").iter().flat_map(|line| pip_words(line)).collect(),
         extras: names("extras"),
         groups: names("dependency_groups"),
-        steps: steps("testenv"),
-        all_steps: sections.take(64).flat_map(|section| steps(&section[1])).collect(),
+        commands: commands.map(|line| substitute(&line)).collect(),
         file,
+        call: String::new(),
     }
 }
 
-fn tox_toml(folder: Folder, tox: &Value, file: &'static str) -> Session {
-    let base = &tox["env_run_base"];
-    let commands = items(&base["commands"]).map(|command| bash::words(strings(command)));
+fn tox_toml(tox: &Value, name: &str, file: &'static str) -> Session {
+    let key = |key: &str| {
+        Some(&tox["env"][name][key]).filter(|own| !own.is_null()).unwrap_or(&tox["env_run_base"][key])
+    };
+    // A table among the words stands for the caller's arguments, or for its default.
+    let words =
+        |command| items(command).flat_map(|word| word.as_str().into_iter().chain(strings(&word["default"])));
+    let command = |command| bash::words(words(command).map(substitute).filter(|word| !word.is_empty()));
     Session {
-        install: strings(&base["deps"]).flat_map(pip_words).collect(),
-        extras: strings(&base["extras"]).map(str::to_owned).collect(),
-        groups: strings(&base["dependency_groups"]).map(str::to_owned).collect(),
-        steps: commands.flat_map(|command| Step::all(&substitute(&command), &folder.path(file))).collect(),
-        all_steps: Vec::new(),
+        install: strings(key("deps")).flat_map(pip_words).collect(),
+        extras: strings(key("extras")).map(str::to_owned).collect(),
+        groups: strings(key("dependency_groups")).map(str::to_owned).collect(),
+        commands: ["commands_pre", "commands", "commands_post"]
+            .into_iter()
+            .flat_map(|name| items(key(name)))
+            .map(command)
+            .collect(),
         file,
+        call: String::new(),
     }
 }
 
-fn nox(folder: Folder) -> Session {
-    let file = "noxfile.py";
-    let calls = |code: &str, method: &str| -> Vec<Vec<String>> {
+/// Each function's name, and its code.
+fn nox_sessions<'a>(folder: Folder<'a>) -> impl Iterator<Item = (&'a str, &'a str)> {
+    folder.text(NOXFILE).split("\ndef ").skip(1).filter_map(|function| function.split_once("(session"))
+}
+
+fn nox(folder: Folder, name: &str) -> Session {
+    let code = nox_sessions(folder).find(|(own, _)| *own == name).map_or("", |(_, code)| code);
+    let calls = |method: &str| -> Vec<Vec<String>> {
         let calls =
             regex!(r"session\.(install|run)\(([^()]*)").captures_iter(code).filter(|call| &call[1] == method);
         let positional =
             |args: &str| literals(regex!(r"\b\w+=[^=]|\bf['\x22]").split(args).next().unwrap_or(""));
         calls.map(|call| positional(&call[2])).collect()
     };
-    let steps = |code| {
-        calls(code, "run")
-            .iter()
-            .flat_map(|words| Step::all(&bash::words(words), &folder.path(file)))
-            .collect()
-    };
-    let mut functions = folder.text(file).split("\ndef ");
-    let tests = functions
-        .find(|function| regex!(r"^(tests?|unit|unit_?tests?|pytest)\(").is_match(function))
-        .unwrap_or("");
-    Session {
-        install: calls(tests, "install").concat(),
-        steps: steps(tests),
-        all_steps: steps(folder.text(file)),
-        file,
-        ..Session::default()
-    }
+    let mut commands: Vec<_> = calls("run").iter().map(bash::words).collect();
+    // In a loop, one call is several.
+    commands.extend(commands.first().cloned().filter(|_| regex!(r"(?m)^\s+(for|while) ").is_match(code)));
+    let call = format!("nox -s {}", bash::quote(name));
+    Session { install: calls("install").concat(), commands, file: NOXFILE, call, ..Session::default() }
 }
 
 /// With tox's substitutions as they would be with no arguments.

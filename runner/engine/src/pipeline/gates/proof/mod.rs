@@ -1,20 +1,30 @@
 //! The proof: the reproduction fails on the base plus the tests alone, and passes on the fix.
 
+mod needs;
+
 use std::collections::HashMap;
 use std::path::Path;
+use std::time::Instant;
 
 use regex::regex;
-use runner_policy::Stage;
-use runner_record::event::{Claim, Finding, Gate, Observation};
+use runner_analysis::verdict::proof::{self, Next};
+use runner_analysis::verdict::{Verdict, material};
+use runner_analysis::{guardrails, project, results};
+use runner_record::event::{Claim, Finding, Gate, Observation, Repeats};
 use runner_record::{Failure, Untrusted};
 use runner_sandbox::{Change, ChangeSet, Command};
 
-use super::{Checks, Judged};
+use self::needs::Proved;
+use super::{Checks, Judged, findings};
 use crate::git::Repo;
-use runner_analysis::results;
 
-/// The shell's codes for a command that cannot be executed, and one that is not found.
-const COULD_NOT_START: [i32; 2] = [126, 127];
+/// One run of the reproduction.
+struct Attempt {
+    seen: Observation,
+    /// The step of the project's build that failed before it.
+    failed_build: Option<Observation>,
+    ms: u64,
+}
 
 impl Checks {
     pub async fn proof(&self, tree: &str, claim: Option<&Claim>) -> Result<Judged, Failure> {
@@ -25,56 +35,149 @@ impl Checks {
             return Ok(unproved("there is no repro_command"));
         };
         let unfixed = match tests_alone(&self.repo, &self.base_tree, tree, claim).await? {
-            Ok(unfixed) if unfixed == tree => {
+            Ok(unfixed) if unfixed != tree => unfixed,
+            Ok(_) if self.mends_a_test(tree).await? => self.base_tree.clone(),
+            Ok(_) => {
                 return Ok(unproved(
                     "the tests alone are the whole change, so there is no fix to prove. If a test shares a file \
                      with the fix, give the test as test_patch",
                 ));
             }
-            Ok(unfixed) => unfixed,
             Err(why) => return Ok(unproved(&why)),
         };
-
-        let before = self.reproduce(&unfixed, command, "reproduction before the fix").await?;
-        if &before.command != command {
-            return Ok(unproved("the original code plus the tests alone does not build")
-                .observed(Some(&before), None));
-        }
         let absent = self.new_files(&unfixed, tree).await?;
-        if let Some(why) = no_reproduction(&before, &absent) {
-            return Ok(unproved(&why).observed(Some(&before), None));
-        }
-        let after = self.reproduce(tree, command, "reproduction after the fix").await?;
-        let judged = if after.exit_code != 0 {
-            unproved("the reproduction still fails with the fix")
-        } else if ran_no_test(&after) {
-            unproved("the reproduction runs no test with the fix")
-        } else {
-            Judged::new(Gate::Proof, tree, Vec::new())
+        // What a type checker or the build itself objects to is the bug, so no test need run.
+        let is_static = project::only_lints(command.as_data())
+            || self.workspace.plan().build.iter().any(|build| build.shown == *command);
+
+        let (mut repeats, started) = (Repeats::default(), Instant::now());
+        let (mut before, mut after): (Option<Attempt>, Option<Attempt>) = (None, None);
+        let mut quickest = [u64::MAX; 2];
+        let end = loop {
+            let (on_base, on_head) = match proof::next(&repeats, started.elapsed().as_millis() as u64) {
+                // Once the bug has shown, the two trees run side by side.
+                Next::RunBase => (true, repeats.head_runs > 0),
+                Next::RunHead => (false, true),
+                end => break end,
+            };
+            let run_if = async |wanted, tree, purpose| {
+                if wanted { self.reproduce(tree, command, purpose).await.map(Some) } else { Ok(None) }
+            };
+            let (base, head) = tokio::try_join!(
+                run_if(on_base, &unfixed, "reproduction before the fix"),
+                run_if(on_head, tree, "reproduction after the fix"),
+            )?;
+            if let Some(attempt) = base {
+                let failed = attempt.seen.exit_code != 0;
+                if let Some(why) = no_reproduction(&attempt.seen, &absent, is_static).filter(|_| failed) {
+                    return Ok(unproved(&why).observed(Some(&attempt.seen), None));
+                }
+                (repeats.base_runs, repeats.base_failures) =
+                    (repeats.base_runs + 1, repeats.base_failures + u32::from(failed));
+                quickest[0] = quickest[0].min(attempt.ms);
+                before = before.filter(|first| first.seen.exit_code != 0).or(Some(attempt));
+            }
+            if let Some(attempt) = head {
+                (repeats.head_runs, repeats.head_failures) =
+                    (repeats.head_runs + 1, u32::from(attempt.seen.exit_code != 0));
+                quickest[1] = quickest[1].min(attempt.ms);
+                repeats.run_ms = quickest[0].max(quickest[1]);
+                let failed_build = before.as_ref().and_then(|first| first.failed_build.as_ref());
+                if let Some(build) = failed_build.filter(|_| attempt.failed_build.is_none() && !is_static) {
+                    return Ok(unproved("the original code plus the tests alone does not build")
+                        .observed(Some(build), None));
+                } else if ran_no_test(&attempt.seen) && attempt.seen.exit_code == 0 && !is_static {
+                    let before = before.as_ref().map(|first| &first.seen);
+                    return Ok(unproved("the reproduction runs no test with the fix")
+                        .observed(before, Some(&attempt.seen)));
+                }
+                after = Some(attempt);
+            }
         };
-        Ok(judged.observed(Some(&before), Some(&after)))
+        let findings = match end {
+            Next::Proved => {
+                let mut findings =
+                    self.needs(&Proved { unfixed: &unfixed, fixed: tree, claim, command, repeats }).await?;
+                let slow = "the reproduction takes over 30 s, so it ran only twice on each tree";
+                findings
+                    .extend((!proof::beats_chance(&repeats)).then(|| Finding::warning(Gate::Proof, slow)));
+                findings
+            }
+            end => self.why_unproved(end, &repeats, tree, after.as_ref()).await?,
+        };
+        let mut judged = Judged::new(Gate::Proof, tree, findings)
+            .observed(before.as_ref().map(|it| &it.seen), after.as_ref().map(|it| &it.seen));
+        judged.result.repeats = Some(repeats);
+        Ok(judged)
     }
 
-    /// The command is a model's, so its sandbox serves nothing else.
-    async fn reproduce(
+    async fn why_unproved(
         &self,
+        end: Next,
+        repeats: &Repeats,
         tree: &str,
-        command: &Untrusted,
-        purpose: &str,
-    ) -> Result<Observation, Failure> {
-        let mut sandbox = self.workspace.open(tree, Stage::Check, purpose).await?;
-        if let Some(failed) = self.workspace.build(&mut sandbox, tree).await? {
-            return Ok(failed);
+        after: Option<&Attempt>,
+    ) -> Result<Vec<Finding>, Failure> {
+        let Repeats { base_runs, base_failures, head_runs, .. } = repeats;
+        let why = match (end, after.and_then(|attempt| attempt.failed_build.as_ref())) {
+            (Next::NeverFails, _) => format!(
+                "on the original code plus the tests alone, the reproduction passes {base_runs} times, so it does not show the bug"
+            ),
+            (Next::TooRare, _) => format!(
+                "the reproduction fails in only {base_failures} of {base_runs} runs before the fix, which luck could give. \
+                 Make it fail more often, as by repeating the case inside it"
+            ),
+            (_, Some(build)) => format!(
+                "the reproduction still fails with the fix, and so does the build: {}",
+                results::cause(&build.output)
+            ),
+            _ if *head_runs > 1 => {
+                format!("the reproduction still fails with the fix, in 1 of {head_runs} runs")
+            }
+            _ => "the reproduction still fails with the fix".to_owned(),
+        };
+        let mut all = vec![Finding::mechanical(Gate::Proof, why)];
+        // A set-up that the change broke is the likelier cause.
+        for step in self.compare_setup(tree).await? {
+            if let (Verdict::Worse(regressions), Next::StillFails) = (&step.judgment.verdict, end) {
+                all.extend(findings::regressions_of(Gate::Proof, &step, regressions, false));
+            }
         }
+        Ok(all)
+    }
+
+    /// Whether the change is all tests because a test is what was reported.
+    async fn mends_a_test(&self, tree: &str) -> Result<bool, Failure> {
+        let paths: Vec<_> = self
+            .repo
+            .differences(&self.base_tree, tree)
+            .await?
+            .iter()
+            .map(|(path, _)| path.lossy())
+            .collect();
+        Ok(paths.iter().all(|path| guardrails::is_test_path(path))
+            && material::is_about_a_test(&self.report, &paths))
+    }
+
+    /// The command is a model's, so its sandbox serves nothing else. Each run gets a fresh one, since what one run
+    /// leaves behind could decide the next.
+    async fn reproduce(&self, tree: &str, command: &Untrusted, purpose: &str) -> Result<Attempt, Failure> {
+        let mut sandbox = self.workspace.open_for_check(tree, purpose).await?;
+        let started = Instant::now();
+        let failed_build = self.workspace.build(&mut sandbox, tree).await?;
         let finished = sandbox.run(Command::shell(command.as_data()).output_logged_elsewhere()).await?;
-        Ok(Observation {
+        let (exit_code, timed_out, output) = (finished.exit_code, finished.timed_out, finished.output);
+        let seen = Observation {
             sandbox: sandbox.id(),
             tree: tree.into(),
             command: command.clone(),
-            exit_code: finished.exit_code,
-            timed_out: finished.timed_out,
-            output: finished.output,
-        })
+            exit_code,
+            timed_out,
+            output,
+        };
+        let ms = started.elapsed().as_millis() as u64;
+        sandbox.close().await;
+        Ok(Attempt { seen, failed_build, ms })
     }
 
     /// The files of `to` that `from` lacks.
@@ -93,17 +196,15 @@ fn ran_no_test(seen: &Observation) -> bool {
     results::parse(&seen.output, &[], seen.exit_code).ran_tests() == Some(false)
 }
 
-/// Why a run on the unfixed tree does not show the bug. `absent` are the files that only the fix has.
-fn no_reproduction(before: &Observation, absent: &[String]) -> Option<String> {
+/// Why a failure on the unfixed tree does not show the bug. `absent` are the files that only the fix has.
+fn no_reproduction(before: &Observation, absent: &[String], is_static: bool) -> Option<String> {
     let why = if before.timed_out {
         "timed out, which shows nothing. For a hang, make the test fail by a deadline of its own".into()
-    } else if before.exit_code == 0 {
-        "passes, so it does not show the bug".into()
-    } else if COULD_NOT_START.contains(&before.exit_code) {
-        "could not start a command, which shows nothing".into()
+    } else if results::could_not_start(before.exit_code) {
+        format!("could not start a command, which shows nothing: {}", results::cause(&before.output))
     } else if let Some(path) = absent.iter().find(|path| names(before.command.as_data(), path)) {
         format!("fails because {path} is not there: list it in test_files if it is a test")
-    } else if results::parse(&before.output, &[], before.exit_code).failed_before_any_test() {
+    } else if !is_static && results::parse(&before.output, &[], before.exit_code).failed_before_any_test() {
         "fails before any test runs. It must fail on the wrong behaviour, so check test_files, and use no name \
          that only the fix defines"
             .into()
@@ -237,7 +338,8 @@ mod tests {
                 timed_out: false,
                 output,
             };
-            assert!(no_reproduction(&before, &[]).unwrap().contains("before any test runs"));
+            assert!(no_reproduction(&before, &[], false).unwrap().contains("before any test runs"));
+            assert_eq!(no_reproduction(&before, &[], true), None);
         }
     }
 
@@ -247,10 +349,9 @@ mod tests {
             let (command, output) = (Untrusted::new(command), Untrusted::default());
             let before =
                 Observation { sandbox: 1, tree: String::new(), command, exit_code, timed_out, output };
-            no_reproduction(&before, &["tests/test_new.py".into()]).unwrap_or_default()
+            no_reproduction(&before, &["tests/test_new.py".into()], false).unwrap_or_default()
         };
         assert_eq!(why("python3 tests/test_old.py", 1, false), "");
-        assert!(why("true", 0, false).contains("passes"));
         assert!(why("sleep 999", 124, true).contains("timed out"));
         assert!(why("pytst", 127, false).contains("could not start"));
         for command in [

@@ -1,0 +1,62 @@
+//! What a change's own lines say of a test that no longer runs.
+
+use regex::regex;
+
+use super::change::{added, text};
+use super::{FileEdit, is_test_path};
+
+#[derive(Debug, Default)]
+pub struct TestEdits {
+    added: Vec<String>,
+    /// The lines that files of source have lost, each with its file.
+    removed_from_source: Vec<(String, String)>,
+    /// Some file of tests has lost lines and gained none.
+    only_deletes: bool,
+}
+
+impl TestEdits {
+    pub fn new(edits: &[FileEdit]) -> Self {
+        let mut all = Self::default();
+        for edit in edits {
+            let (old, new) = (text(&edit.old), text(&edit.new));
+            let [gained, lost] = [added(&old, &new), added(&new, &old)].map(|lines| {
+                lines
+                    .into_iter()
+                    .map(|(_, line)| line.to_owned())
+                    .filter(|line| !line.trim().is_empty())
+                    .collect::<Vec<_>>()
+            });
+            if is_test_path(&edit.path) {
+                all.only_deletes |= gained.is_empty() && !lost.is_empty();
+            } else {
+                all.removed_from_source.extend(lost.into_iter().map(|line| (edit.path.clone(), line)));
+            }
+            all.added.extend(gained);
+        }
+        all
+    }
+
+    /// Whether something may have taken the test's place: it moved, or no file of tests has only shrunk.
+    pub fn replace(&self, test: &str) -> bool {
+        !self.only_deletes || self.added.iter().any(|line| line.contains(title(test)))
+    }
+
+    /// Whether it was written in a file of source, as a Rust test or a doctest, and lost lines there.
+    pub fn remove_inline(&self, test: &str) -> bool {
+        self.removed_from_source.iter().any(|(path, line)| {
+            match path.ends_with(".rs") && test.starts_with(&format!("{path} - ")) {
+                true => {
+                    regex!(r"^\s*//[/!]\s*```").is_match(line)
+                        || line.contains(&format!("fn {}", title(test)))
+                }
+                false => path.ends_with(".rs") && line.contains(&format!("fn {}()", title(test))),
+            }
+        })
+    }
+}
+
+/// A test's own name, without its file and its groups.
+fn title(test: &str) -> &str {
+    let title = regex!(r"::| > | - |: ").split(test).last().unwrap_or(test);
+    if title.contains(' ') { title } else { title.rsplit('.').next().unwrap_or(title) }
+}

@@ -1,0 +1,325 @@
+//! Choosing a repository's checks: from CI first, then from its scripts and hooks, and last from habit.
+
+use regex::regex;
+use runner_record::Untrusted;
+use runner_record::event::{CommandKind, NotChecked};
+
+use super::ecosystems::Offer;
+use super::files::{Files, Folder};
+use super::plan::add_new;
+use super::scripts::{self, Context, Resolved, Role};
+use super::sources::{Tasks, ci, pre_commit};
+use super::{Check, Chosen, Fallback, Given, Job, Machine, PathFilter, Plan, ci_jobs, installs, layout};
+
+/// Each job runs on both trees, so a large CI is cut short.
+const MAX_JOBS: usize = 16;
+const MAX_SCRIPTS_READ: usize = 80;
+const MAX_LINT_SCRIPTS: usize = 6;
+
+/// A job whose steps still say what they start.
+#[derive(Clone, Default)]
+struct Draft {
+    /// CI's own install steps.
+    installs: Vec<Resolved>,
+    steps: Vec<Resolved>,
+    paths: PathFilter,
+}
+
+impl Draft {
+    fn of(steps: Vec<Resolved>) -> Self {
+        Self { steps, ..Self::default() }
+    }
+
+    fn job(&self) -> Job {
+        Job { steps: self.steps.iter().map(|step| step.check.clone()).collect(), paths: self.paths.clone() }
+    }
+
+    fn has(&self, kind: CommandKind) -> bool {
+        self.steps.iter().any(|step| step.check.kind == kind)
+    }
+
+    fn lints(&self) -> bool {
+        self.steps.iter().any(|step| step.starts(Role::Linter))
+    }
+
+    /// Whether it runs this command already, alone or as a part.
+    fn runs(&self, wanted: &Check) -> bool {
+        let own: Vec<_> = self.steps.iter().flat_map(|step| step.check.leaves()).collect();
+        let is_same = |leaf: &&Check| {
+            own.iter().any(|one| (&one.shown, &one.dir, &one.env) == (&leaf.shown, &leaf.dir, &leaf.env))
+        };
+        wanted.leaves().iter().all(is_same)
+    }
+}
+
+struct Assembly<'a> {
+    files: &'a Files,
+    given: &'a Given,
+    plan: Plan,
+    drafts: Vec<Draft>,
+    /// What the fallbacks start.
+    spare: Vec<Resolved>,
+}
+
+pub fn plan(files: &Files, focus: Option<&str>, given: &Given, machine: &Machine) -> Plan {
+    let (offers, left_out) = layout::projects(files, focus);
+    let mut assembly =
+        Assembly { files, given, plan: Plan::default(), drafts: Vec::new(), spare: Vec::new() };
+    offers.iter().for_each(|offer| assembly.plan.join(offer.plan.clone()));
+    if given.test.is_none() || given.lint.is_none() {
+        assembly.take_ci(&offers, focus, machine);
+    }
+    assembly.take_tests(&offers, left_out);
+    assembly.take_lint(&offers);
+    assembly.finish()
+}
+
+pub fn resolve(files: &Files, chosen: &Chosen) -> Resolved {
+    scripts::resolve(files, chosen.command.as_data(), &Context::new(&chosen.dir, chosen.source.as_data()))
+}
+
+/// A command that is known for one kind, whatever it looks like.
+fn resolve_as(files: &Files, chosen: &Chosen, kind: CommandKind) -> Resolved {
+    let name = if kind == CommandKind::Test { "test" } else { "" };
+    let context = Context::new(&chosen.dir, chosen.source.as_data()).named(name);
+    let mut resolved = scripts::resolve(files, chosen.command.as_data(), &context);
+    if kind != CommandKind::Test || resolved.check.kind != kind {
+        resolved.check.each_mut(&|check| check.kind = kind);
+    }
+    resolved
+}
+
+impl Assembly<'_> {
+    fn given_as(&self, given: &Chosen, kind: CommandKind) -> Vec<Resolved> {
+        (!given.command.is_empty()).then(|| resolve_as(self.files, given, kind)).into_iter().collect()
+    }
+
+    fn is_replaced(&self, kind: CommandKind) -> bool {
+        match kind {
+            CommandKind::Test => self.given.test.is_some(),
+            CommandKind::Build => self.given.build.is_some(),
+            CommandKind::Lint | CommandKind::Setup | CommandKind::Format => self.given.lint.is_some(),
+        }
+    }
+
+    fn take_ci(&mut self, offers: &[Offer], focus: Option<&str>, machine: &Machine) {
+        // With one project picked out of several, the root's jobs are for all of them.
+        let is_narrowed = focus.is_some() && offers.iter().all(|offer| !offer.dir.is_empty());
+        let is_wanted = |step: &Resolved| {
+            let check = &step.check;
+            !is_narrowed
+                || offers.iter().any(|offer| {
+                    check.dir.starts_with(&offer.dir) || check.shown.as_data().contains(&offer.dir)
+                })
+        };
+        for job in ci::jobs(self.files, machine) {
+            self.plan.wants_versions |= job.has_versions;
+            let mut sorted = ci_jobs::sort(self.files, job);
+            sorted.checks.retain(is_wanted);
+            if self.plan.build.is_empty()
+                && sorted.checks.iter().any(|step| step.check.kind == CommandKind::Test)
+            {
+                let first = sorted.checks.iter().take_while(|step| step.check.kind != CommandKind::Test);
+                let builds = first.filter(|step| step.check.kind == CommandKind::Build);
+                self.plan.build = builds.map(|step| step.check.clone()).collect();
+            }
+            sorted.checks.retain(|step| !self.is_replaced(step.check.kind));
+            sorted.not_checked.retain(|(kind, _)| !self.is_replaced(*kind));
+            add_new(&mut self.plan.not_checked, sorted.not_checked);
+            let draft = Draft { installs: sorted.installs, steps: sorted.checks, paths: sorted.paths };
+            if draft.has(CommandKind::Test) || draft.has(CommandKind::Lint) {
+                self.add(draft);
+            }
+        }
+        self.drafts
+            .sort_by_key(|draft| (!draft.paths.is_broad(), !draft.has(CommandKind::Test), !draft.lints()));
+        for step in
+            self.drafts.split_off(self.drafts.len().min(MAX_JOBS)).iter().flat_map(|draft| &draft.steps)
+        {
+            let why = Untrusted::new(format!("only {MAX_JOBS} of CI's jobs are run"));
+            self.plan.not_checked.push((step.check.kind, step.check.not_checked(why)));
+        }
+    }
+
+    /// Unless a job that runs as often does all that it does.
+    fn add(&mut self, draft: Draft) {
+        let is_within = |known: &Draft| {
+            (known.paths == draft.paths || known.paths.0.is_empty())
+                && draft.steps.iter().all(|step| known.runs(&step.check))
+        };
+        if !draft.steps.is_empty() && !self.drafts.iter().any(is_within) {
+            self.drafts.push(draft);
+        }
+    }
+
+    fn take_tests(&mut self, offers: &[Offer], left_out: Vec<String>) {
+        let builds_of = |offer: &Offer| match &self.given.build {
+            Some(given) => self.given_as(given, CommandKind::Build),
+            None => {
+                offer.build.iter().map(|build| resolve_as(self.files, build, CommandKind::Build)).collect()
+            }
+        };
+        let builds: Vec<Vec<_>> = offers.iter().map(builds_of).collect();
+        let mut all_builds: Vec<_> = match &self.given.build {
+            Some(given) => self.given_as(given, CommandKind::Build),
+            None => builds.concat(),
+        };
+        if self.plan.build.is_empty() || self.given.build.is_some() {
+            self.plan.build = all_builds.iter().map(|build| build.check.clone()).collect();
+        }
+        if let Some(given) = &self.given.test {
+            // It would load another command's tests.
+            self.plan.load.clear();
+            let tests = self.given_as(given, CommandKind::Test);
+            if all_builds.is_empty() {
+                all_builds = self.plan.build.iter().cloned().map(Resolved::of).collect();
+            }
+            let is_wanted = !tests.is_empty() || self.given.build.is_some();
+            self.drafts.splice(
+                ..0,
+                is_wanted
+                    .then(|| Draft::of([all_builds, tests].concat()))
+                    .filter(|draft| !draft.steps.is_empty()),
+            );
+            return;
+        }
+        for (offer, builds) in offers.iter().zip(builds) {
+            let ecosystem = offer.plan.ecosystems.first().copied();
+            let covers = |draft: &Draft| {
+                draft.steps.iter().any(|step| {
+                    step.check.kind == CommandKind::Test && step.check.may_test(&offer.dir, ecosystem)
+                })
+            };
+            // CI's tests must not load what was built from the base either.
+            for draft in self
+                .drafts
+                .iter_mut()
+                .filter(|draft| covers(draft) && (offer.tests_load_build || self.given.build.is_some()))
+            {
+                let missing: Vec<_> =
+                    builds.iter().filter(|build| !draft.runs(&build.check)).cloned().collect();
+                draft.steps.splice(..0, missing);
+            }
+            for commands in &offer.tests {
+                let tests: Vec<_> =
+                    commands.iter().map(|test| resolve_as(self.files, test, CommandKind::Test)).collect();
+                let builds =
+                    builds.iter().filter(|build| !Draft::of(tests.clone()).runs(&build.check)).cloned();
+                let draft = Draft::of(builds.chain(tests.iter().cloned()).collect());
+                if !self.drafts.iter().any(covers) {
+                    self.drafts.push(draft);
+                } else if tests.iter().all(|test| test.prefetch.is_empty()) {
+                    self.plan.fallbacks.push(Fallback {
+                        job: draft.job(),
+                        dir: offer.dir.clone(),
+                        ecosystem,
+                    });
+                    self.spare.extend(draft.steps);
+                }
+            }
+        }
+        let is_in_ci = |dir: &String| {
+            let mut tests = self
+                .drafts
+                .iter()
+                .flat_map(|draft| &draft.steps)
+                .filter(|step| step.check.kind == CommandKind::Test);
+            tests.any(|step| {
+                step.check.dir == *dir
+                    || step
+                        .check
+                        .shown
+                        .as_data()
+                        .split([' ', '='])
+                        .any(|word| word.trim_start_matches("./").starts_with(dir))
+            })
+        };
+        self.plan.left_out = left_out.into_iter().filter(|dir| !is_in_ci(dir)).collect();
+        for dir in &self.plan.left_out {
+            let why = Untrusted::new("it is a project of its own; --repo picks it");
+            let (check, source) = (Untrusted::new(format!("the tests in {dir}")), Untrusted::new(dir));
+            self.plan.not_checked.push((CommandKind::Test, NotChecked { check, source, why }));
+        }
+    }
+
+    fn take_lint(&mut self, offers: &[Offer]) {
+        if let Some(given) = &self.given.lint {
+            let steps = self.given_as(given, CommandKind::Lint);
+            self.drafts.extend((!steps.is_empty()).then(|| Draft::of(steps)));
+            return;
+        }
+        let root = Folder::new(self.files, "");
+        let is_from_ci =
+            |draft: &Draft| draft.steps.iter().any(|step| ci::reads(step.check.source.as_data()));
+        let ci_lints = self.drafts.iter().any(|draft| draft.lints() && is_from_ci(draft));
+        let hooks = pre_commit::hooks(root);
+        let mut dirs: Vec<_> = offers.iter().map(|offer| offer.dir.as_str()).collect();
+        dirs.extend(dirs.is_empty().then_some(""));
+        dirs.dedup();
+        for dir in dirs.into_iter().filter(|_| !ci_lints) {
+            let (folder, here) =
+                (Folder::new(self.files, dir), || offers.iter().filter(move |offer| offer.dir == dir));
+            let tasks = Tasks::of(folder).map(|tasks| tasks.all(folder)).unwrap_or_default();
+            let stated =
+                self.lint_scripts(here().flat_map(|offer| offer.scripts.clone()).chain(tasks).collect());
+            let has_own =
+                !stated.is_empty() || !hooks.checks.is_empty() || self.drafts.iter().any(Draft::lints);
+            let habits = here().flat_map(|offer| &offer.lint).filter(|_| !has_own);
+            let habits: Vec<_> = habits.map(|lint| resolve_as(self.files, lint, CommandKind::Lint)).collect();
+            self.add(Draft::of([stated, habits].concat()));
+        }
+        self.plan.not_checked.extend(hooks.not_checked.into_iter().map(|one| (CommandKind::Lint, one)));
+        if !hooks.checks.is_empty() {
+            self.drafts.push(Draft::of(hooks.checks.into_iter().map(Resolved::of).collect()));
+            installs::add_optional(&mut self.plan, &hooks.install, pre_commit::FILE);
+            add_new(&mut self.plan.registries, hooks.registries);
+        }
+    }
+
+    /// The one called `lint`, and any other that only runs linters and changes no file.
+    fn lint_scripts(&mut self, mut scripts: Vec<(String, Chosen)>) -> Vec<Resolved> {
+        scripts.sort_by_key(|(name, _)| name != "lint");
+        let mut chosen = Draft::default();
+        for (name, script) in scripts.iter().take(MAX_SCRIPTS_READ) {
+            let resolved = resolve_as(self.files, script, CommandKind::Lint);
+            let texts = resolved.texts.join("\n");
+            let only_looks = !regex!(r" (--fix|--write|-w|--watch|--apply\S*|-i)\b").is_match(&texts)
+                && !regex!(r"fix|watch|^(format|fmt|pre|post)").is_match(name)
+                || texts.contains("--check");
+            let is_known =
+                chosen.runs(&resolved.check) || self.drafts.iter().any(|draft| draft.runs(&resolved.check));
+            if (name == "lint" || resolved.check.is_linter && only_looks)
+                && !is_known
+                && chosen.steps.len() < MAX_LINT_SCRIPTS
+            {
+                chosen.steps.push(resolved);
+            } else if matches!(name.as_str(), "format" | "fmt") {
+                self.plan.format.push(script.clone());
+            }
+        }
+        chosen.steps
+    }
+
+    fn finish(self) -> Plan {
+        let Self { files, given, mut plan, drafts, spare } = self;
+        plan.jobs = drafts.iter().map(Draft::job).collect();
+        if let Some(format) = &given.format {
+            plan.format = (!format.command.is_empty()).then(|| format.clone()).into_iter().collect();
+            let steps = plan.jobs.iter_mut().flat_map(|job| &mut job.steps);
+            steps.for_each(|step| step.each_mut(&|check| check.fix = None));
+        }
+        let (ci_installs, checks): (Vec<_>, Vec<_>) =
+            drafts.into_iter().map(|draft| (draft.installs, draft.steps)).unzip();
+        match &given.setup {
+            Some(setup) => installs::use_given(&mut plan, &resolve(files, setup), setup, &checks.concat()),
+            None => installs::add_for(
+                &mut plan,
+                Folder::new(files, ""),
+                &ci_installs.concat(),
+                &checks.concat(),
+                &spare,
+            ),
+        }
+        plan
+    }
+}

@@ -1,0 +1,104 @@
+//! Sorting a CI job's steps into set-up, checks, and what is neither.
+
+use regex::regex;
+use runner_record::Untrusted;
+use runner_record::event::{CommandKind, NotChecked};
+
+use super::files::Files;
+use super::scripts::syntax::{self, Shape};
+use super::scripts::{self, Context, Resolved, Role};
+use super::sources::ci::{CiJob, CiStep, Run};
+use super::{PathFilter, ecosystems};
+
+#[derive(Default)]
+pub struct Sorted {
+    pub installs: Vec<Resolved>,
+    pub checks: Vec<Resolved>,
+    pub not_checked: Vec<(CommandKind, NotChecked)>,
+    pub paths: PathFilter,
+}
+
+/// The roles of steps that judge nothing.
+const NO_CHECKS: [Role; 3] = [Role::Install, Role::System, Role::Upload];
+
+pub fn sort(files: &Files, job: CiJob) -> Sorted {
+    let CiJob { source, steps, paths, mut lacks, .. } = job;
+    let mut sorted = Sorted { paths, ..Sorted::default() };
+    for step in steps {
+        match step {
+            CiStep::Run(run) => sorted.take(files, &run, &source, &mut lacks),
+            CiStep::Unchecked { check, why } => {
+                let plain = regex!(r"\$\{\{.*?\}\}").replace_all(&check, "$$X");
+                let resolved = scripts::resolve(files, &plain, &Context::new("", &source));
+                if !resolved.only(&NO_CHECKS) {
+                    let (check, source, why) =
+                        (Untrusted::new(check.trim()), Untrusted::new(&source), Untrusted::new(why));
+                    sorted.not_checked.push((resolved.check.kind, NotChecked { check, source, why }));
+                }
+            }
+        }
+    }
+    // What comes before the tests, and is no linter, is there to build for them.
+    let last_test = sorted.checks.iter().rposition(|one| one.check.kind == CommandKind::Test).unwrap_or(0);
+    for (at, Resolved { check, .. }) in sorted.checks.iter_mut().enumerate() {
+        if at < last_test && check.kind == CommandKind::Lint && !check.is_linter {
+            check.kind = CommandKind::Build;
+        } else if at >= last_test && check.kind == CommandKind::Build {
+            check.each_mut(&|part| part.kind = CommandKind::Lint);
+        }
+    }
+    // With nothing but utilities, a job only reports or prepares.
+    let judges =
+        |one: &Resolved| !one.only(&[]) || regex!(r"(?m)^\W*(test|\[) ").is_match(one.check.shown.as_data());
+    if !sorted.checks.iter().any(judges) {
+        (sorted.checks, sorted.installs) = Default::default();
+    }
+    sorted
+}
+
+impl Sorted {
+    fn take(&mut self, files: &Files, run: &Run, source: &str, lacks: &mut Option<String>) {
+        let mut start = Context::new(&run.dir, source).named(&run.name);
+        start.env = run.env.clone();
+        start.env.retain(|name, _| !matches!(name.as_str(), "PATH" | "HOME" | "UV_SYSTEM_PYTHON"));
+        start.add_to_prelude(run.options);
+
+        let (mut context, mut script) = (start.clone(), run.script.clone());
+        let (mut taken, mut has_work) = (Vec::new(), false);
+        let statements = syntax::statements(&run.script);
+        for statement in statements.iter().flatten() {
+            let text = &run.script[statement.range.clone()];
+            let resolved = scripts::resolve(files, text, &context);
+            // pre-commit's hooks are checks of their own.
+            let runs_hooks = matches!(&statement.shape, Shape::Call(_))
+                && resolved.programs.iter().any(|one| {
+                    one.name == "pre-commit" && one.wrappers.len() < 2 && resolved.check.scripts.is_empty()
+                });
+            if runs_hooks || resolved.only(&NO_CHECKS) && NO_CHECKS.iter().any(|role| resolved.starts(*role))
+            {
+                taken.push(statement.range.clone());
+                if resolved.programs.iter().any(|one| one.role == Role::System && one.name.starts_with("apt"))
+                {
+                    lacks.get_or_insert_with(|| "system packages".to_owned());
+                } else if resolved.starts(Role::Install) {
+                    let adapted = ecosystems::adapted_install(text);
+                    self.installs.extend(adapted.map(|text| scripts::resolve(files, &text, &context)));
+                }
+            } else if statement.assigns && resolved.only(&[]) {
+                context.follow(statement, text);
+            } else {
+                has_work |= !scripts::is_idle(statement, text);
+            }
+        }
+        if statements.is_some() && !has_work {
+            return;
+        }
+        for range in taken.into_iter().rev() {
+            script.replace_range(range, ":");
+        }
+        let script = regex!(r"(?m)\A(:[ \t]*(\n|&& *))+").replace(&script, "");
+        let mut resolved = scripts::resolve(files, &script, &start);
+        resolved.check.each_mut(&|check| check.lacks.clone_from(lacks));
+        self.checks.push(resolved);
+    }
+}

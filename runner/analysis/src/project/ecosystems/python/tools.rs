@@ -1,0 +1,109 @@
+//! The tools that a project's checks start, at the versions that it pins.
+
+use regex::regex;
+
+use super::declared::Declared;
+use super::lock::Lock;
+use super::{PIP, PYTHON, requirement};
+use crate::project::files::{Folder, strings};
+use crate::project::scripts::{Resolved, Role};
+use crate::project::{Chosen, bash};
+
+/// An environment of their own for uv, tox and the like, whose needs would otherwise clash with the project's.
+pub const MANAGERS: &str = "/home/runner/.managers";
+/// Kept downloads, from which a check can build the project with no network.
+pub const WHEELS: &str = "/home/runner/.wheels";
+
+/// Each habitual check, and the files that show that it is in use, by being there or by holding a text.
+const HABITS: [(&str, &[(&str, &str)]); 6] = [
+    ("ruff check --no-fix .", &[("ruff.toml", ""), (".ruff.toml", ""), ("pyproject.toml", "[tool.ruff")]),
+    ("ruff format --check .", &[("pyproject.toml", "[tool.ruff.format]")]),
+    ("flake8", &[(".flake8", ""), ("setup.cfg", "[flake8]"), ("tox.ini", "[flake8]")]),
+    ("black --check .", &[("pyproject.toml", "[tool.black]")]),
+    (
+        "mypy .",
+        &[("mypy.ini", ""), (".mypy.ini", ""), ("pyproject.toml", "[tool.mypy]"), ("setup.cfg", "[mypy]")],
+    ),
+    ("pyright", &[("pyrightconfig.json", ""), ("pyproject.toml", "[tool.pyright]")]),
+];
+
+pub fn with_settings(folder: Folder) -> Vec<Chosen> {
+    let habit = |(command, settings): &(&str, &[(&str, &str)])| {
+        let (file, _) =
+            settings.iter().find(|(file, text)| folder.has(file) && folder.text(file).contains(text))?;
+        Some(folder.choose(command, file))
+    };
+    HABITS.iter().filter_map(habit).collect()
+}
+
+/// Bash that installs what a command starts, unless an earlier step has.
+pub fn install_tools(folder: Folder, command: &Resolved) -> Vec<String> {
+    let manager_of = |name: &str| {
+        ["uv", "poetry", "pdm", "pipenv", "pipx", "hatch", "tox", "nox", "flit"]
+            .into_iter()
+            .find(|one| name.replace("uvx", "uv") == *one)
+    };
+    let mut installs = Vec::new();
+    for program in &command.programs {
+        let name = program.name.split(' ').next().unwrap_or("");
+        let launchers = || program.wrappers.iter().map(String::as_str).chain([name]);
+        // Behind a manager, everything else comes from that manager's environment.
+        if let Some(manager) = launchers().find_map(manager_of) {
+            if command.programs.iter().all(|outer| outer.wrappers.iter().all(|one| one != "uv"))
+                || manager == "uv"
+            {
+                installs.push(format!(
+                    "{manager} --version >/dev/null 2>&1 || {{ python3 -m venv {MANAGERS} && {MANAGERS}/bin/pip install -q --no-compile {manager}; }}"
+                ));
+            }
+        } else if program.ecosystem == Some(PYTHON) {
+            let is_tool = matches!(program.role, Role::Runner | Role::Linter)
+                && !regex!(r"unittest|\.py$|^django|^nosetests").is_match(name);
+            let tools = launchers().filter(|one| *one == "coverage").chain(is_tool.then_some(name));
+            installs.extend(tools.map(|tool| pinned(folder, &tool.replace("py.test", "pytest"))));
+        }
+    }
+    let builds = |name: &str| matches!(name, "tox" | "nox" | "pip" | "pip3" | "build");
+    if !command.only(&[Role::Install]) && command.programs.iter().any(|program| builds(&program.name)) {
+        let pyproject = folder.toml("pyproject.toml");
+        let backend =
+            strings(&pyproject["build-system"]["requires"]).chain(["setuptools", "wheel", "editables"]);
+        installs.push(format!("python -m pip download -q -d {WHEELS} {}", bash::words(backend)));
+    }
+    installs
+}
+
+/// In any version, so that one which is there already needs no network.
+pub fn ensure(tool: &str) -> String {
+    let module = if tool == "codespell" { "codespell_lib" } else { tool };
+    format!("python -c 'import {module}' 2>/dev/null || {PIP} {tool}")
+}
+
+/// At the version of the project's lock or manifest, and with the stubs that a type checker needs.
+fn pinned(folder: Folder, tool: &str) -> String {
+    let (declared, lock) = (Declared::read(folder), Lock::read(folder));
+    let listed = declared.groups.values().chain(declared.extras.values()).flatten();
+    let is_wanted = |one: &&String| {
+        let name = requirement::name(one);
+        name == tool
+            || name.starts_with(&format!("{tool}-")) && tool == "flake8"
+            || name.starts_with("types-") && tool == "mypy"
+    };
+    let mut wanted: Vec<_> = listed.filter(is_wanted).cloned().collect();
+    wanted.extend(lock.reached_from(&[tool.to_owned()]).pins.into_iter().take(1));
+    if wanted.iter().all(|one| one == tool) || tool == "pytest" {
+        ensure(tool)
+    } else {
+        format!("{PIP} {tool} {}", bash::words(wanted))
+    }
+}
+
+/// An install command, changed to link the project in place of copying it, so that its checks see each change.
+pub fn editable(command: &str) -> String {
+    if !regex!(r"\bpip3? +install\b").is_match(command) {
+        return command.to_owned();
+    }
+    let command = regex!(r" --(system|user)\b").replace_all(command, "");
+    let project = regex!(r#"( -e| --editable)? (['"]?\./?(\[[^\]]*\])?['"]?)( |$)"#);
+    project.replace(&command, " -e $2$4").into_owned()
+}

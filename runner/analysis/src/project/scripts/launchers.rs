@@ -1,0 +1,346 @@
+//! Following a call into the project's own scripts: shell files, package scripts, recipes, tox and nox.
+
+use regex::regex;
+
+use super::context::{Context, Launch};
+use super::syntax::{self, Call, Shape, Statement};
+use super::tools::{Gain, Program, Role, identify};
+use super::{Resolved, Resolver};
+use crate::project::bash;
+use crate::project::ecosystems::python::sessions;
+use crate::project::files::{Folder, entries, file_name, parent};
+use crate::project::sources::Tasks;
+
+impl Resolver<'_> {
+    /// `None` when it leads to nothing that can be read.
+    pub(super) fn launch(&self, call: &Call, program: &Program, context: &Context) -> Option<Resolved> {
+        match program.name.as_str() {
+            _ if program.role == Role::Unknown => self.file(call, program, program.at, context),
+            "bash" | "sh" => self.shell(call, program, context),
+            // make reads `$` in its own way, so a recipe's line that has one is not followed.
+            _ if context.is_in_recipe() && call.text.contains('$') => None,
+            "make" | "just" => self.task(call, program, context),
+            "npm" | "pnpm" | "yarn" => self.package_script(call, program, context),
+            "tox" => Some(self.tox(call, program, context)),
+            "nox" => Some(self.nox(call, program, context)),
+            _ => self.run_all(call, program, context),
+        }
+    }
+
+    /// The call as it is, with `inner` as its parts. It is as good as a lone part that needed nothing added.
+    fn around(&self, call: &Call, context: &Context, inner: Vec<Resolved>, can_split: bool) -> Resolved {
+        let lone = match inner.as_slice() {
+            [only] if can_split && only.gain == Gain::Nothing => Some(only.check.clone()),
+            _ => None,
+        };
+        let mut whole = self.whole(&call.text, context, inner, can_split);
+        if let Some(lone) = lone {
+            let check = &mut whole.check;
+            (check.kind, check.keeps_going, check.fix) = (lone.kind, lone.keeps_going, lone.fix);
+            (check.parts, check.parts_name_more) = (lone.parts, lone.parts_name_more);
+        }
+        whole
+    }
+
+    fn shell(&self, call: &Call, program: &Program, context: &Context) -> Option<Resolved> {
+        let is_option = |at: &usize| {
+            call.words[*at].starts_with('-')
+                || call.words[at - 1].ends_with('o') && call.words[at - 1].starts_with('-')
+        };
+        let at = (program.at + 1..call.words.len()).find(|at| !is_option(at))?;
+        match call.words[at - 1].as_str() {
+            // It only reads the file.
+            "-n" => None,
+            "-c" if !call.words[at].contains('$') => {
+                let inner =
+                    context.inside(Launch::Quoted(call.before(at).to_owned(), call.from(at + 1).to_owned()));
+                Some(self.around(call, context, vec![self.script(&call.words[at], &inner)], true))
+            }
+            _ => self.file(call, program, at, context),
+        }
+    }
+
+    /// The repository's file at word `at`, which is run as a program.
+    fn file(&self, call: &Call, program: &Program, at: usize, context: &Context) -> Option<Resolved> {
+        let word = call.words.get(at)?;
+        let root = Folder::new(self.files, "");
+        let path = context.locate(word).filter(|path| root.has(path) && (at > 0 || word.contains('/')))?;
+        let (text, context) = (root.script(&path), &context.clone().named(&path));
+        let shebang = regex!(r"^#!.*\b((?:ba|da)?sh)\b((?: -\w+)*)").captures(text);
+        let mut resolved = if program.role == Role::Launcher || shebang.is_some() {
+            let shell =
+                shebang.filter(|_| at == program.at).map(|found| format!("{}{} ", &found[1], &found[2]));
+            let shell = format!("{}{}-c", call.before(at), shell.unwrap_or_default());
+            let inner = self.script(text, &context.inside(Launch::Quoted(shell, call.from(at).to_owned())));
+            let is_runner = !inner.starts(Role::Runner) && prints_a_plan(text);
+            let can_split = !is_runner && !(context.is_in_recipe() && call.text.contains('$'));
+            let mut resolved = self.around(call, context, vec![inner], can_split);
+            resolved.check.keeps_going |= is_runner;
+            resolved
+        } else {
+            // One process that uses a test framework, and starts no other, is a runner.
+            let framework = regex!(
+                r#"unittest\.main\(|pytest\.main\(|TextTestRunner|get_runner\(|['"](node:test|tape|tap)['"]"#
+            );
+            let mut resolved = self.direct(call, program, context);
+            resolved.check.keeps_going = framework.find_iter(text).count() == 1
+                && !regex!(r"subprocess|child_process|os\.system|failfast").is_match(text);
+            if resolved.check.keeps_going {
+                return Some(resolved);
+            }
+            resolved
+        };
+        resolved.check.each_mut(&|check| check.scripts.push(path.clone()));
+        Some(resolved)
+    }
+
+    fn package_script(&self, call: &Call, program: &Program, context: &Context) -> Option<Resolved> {
+        let (manager, words) = (program.name.as_str(), &call.words);
+        let mut operands = (program.at + 1..words.len()).filter(|at| !words[*at].starts_with('-'));
+        let mut at = operands.next()?;
+        let is_explicit = matches!(words[at].as_str(), "run" | "run-script");
+        if is_explicit {
+            at = operands.next()?;
+        }
+        let name = if words[at] == "t" { "test" } else { words[at].as_str() };
+        let options = || words[program.at + 1..].iter().enumerate().take_while(|(_, word)| *word != "--");
+        let own: Vec<_> = options()
+            .filter(|(place, word)| {
+                word.starts_with('-') && (manager == "npm" || program.at + 1 + place < at)
+            })
+            .map(|(_, word)| word.as_str())
+            .collect();
+        let folder = Folder::new(self.files, &context.dir);
+        if own.iter().any(|option| matches!(*option, "-r" | "--recursive" | "-ws" | "--workspaces")) {
+            return self.each_package(call, manager, name, context);
+        }
+        if own.iter().any(|option| !matches!(*option, "-s" | "--silent" | "--if-present")) {
+            return None;
+        }
+        let scripts = &folder.json("package.json")["scripts"];
+        let Some(body) = scripts[name].as_str().filter(|_| is_explicit || manager != "npm" || name == "test")
+        else {
+            // Such as `yarn jest` and `pnpm exec jest`.
+            let at = at + usize::from(matches!(name, "exec" | "dlx"));
+            let inner = identify(words.get(at..)?, folder);
+            let is_absent = own.contains(&"--if-present");
+            let role = if is_absent { Role::Utility } else { inner.role };
+            return Some(self.direct(
+                call,
+                &Program { at: at + inner.at, role, ..inner },
+                &context.clone().named(name),
+            ));
+        };
+        let dashes = words.iter().skip(at).position(|word| word == "--").map(|place| at + place);
+        let arguments = if manager == "npm" {
+            dashes.map_or("", |at| call.from(at + 1))
+        } else {
+            call.from(dashes.unwrap_or(at) + 1)
+        };
+        let exec = if manager == "pnpm" { "pnpm exec sh -c" } else { "npm exec -c" };
+        let launch = Launch::Quoted(format!("{}{exec}", call.before(program.at)), String::new());
+        let context = &context.clone().named(name);
+        let piece = |name: &str, text: &str| self.script(text, &context.inside(launch.clone()).named(name));
+        let hook = |name: String| Some(piece(&name, scripts[&name].as_str()?));
+        let main = piece(name, format!("{body} {arguments}").trim_end());
+        let inner: Vec<_> = [hook(format!("pre{name}")), Some(main), hook(format!("post{name}"))]
+            .into_iter()
+            .flatten()
+            .collect();
+        if let [Resolved { gain: Gain::Appended(added), check, .. }] = inner.as_slice()
+            && !body.contains('#')
+        {
+            let added =
+                if manager == "npm" && dashes.is_none() { format!("-- {added}") } else { added.clone() };
+            let keeps_going = check.keeps_going;
+            let mut whole = self.whole(&call.text, context, inner, false);
+            whole.check.keeps_going = keeps_going;
+            return Some(whole.gained(Gain::Appended(added), &call.text, context));
+        }
+        Some(self.around(call, context, inner, true))
+    }
+
+    fn each_package(&self, call: &Call, manager: &str, name: &str, context: &Context) -> Option<Resolved> {
+        let folder = Folder::new(self.files, &context.dir);
+        let has_script = |path: &&str| {
+            file_name(path) == "package.json"
+                && path.contains('/')
+                && folder.json(path)["scripts"][name].is_string()
+        };
+        let run = |path| format!("(cd {} && {manager} run {})", bash::path(parent(path)), bash::quote(name));
+        let inner: Vec<_> =
+            folder.paths().filter(has_script).map(|path| self.script(&run(path), context)).collect();
+        (!inner.is_empty()).then(|| self.whole(&call.text, context, inner, true))
+    }
+
+    /// npm-run-all, whose operands are names of scripts, or patterns of them.
+    fn run_all(&self, call: &Call, program: &Program, context: &Context) -> Option<Resolved> {
+        let package = Folder::new(self.files, &context.dir).json("package.json");
+        let mut inner = Vec::new();
+        for pattern in call.words[program.at + 1..].iter().filter(|word| !word.starts_with('-')) {
+            let prefix = pattern.trim_end_matches('*');
+            let fits = |name: &&str| match name.strip_prefix(prefix) {
+                Some(rest) if prefix == pattern => rest.is_empty(),
+                rest => rest.is_some_and(|rest| pattern.ends_with("**") || !rest.contains(':')),
+            };
+            let names: Vec<_> = entries(&package["scripts"]).map(|(name, _)| name).filter(fits).collect();
+            names.first()?;
+            let run = |name| format!("{}npm run {}", call.before(program.at), bash::quote(name));
+            inner.extend(
+                names.into_iter().map(|name| self.script(&run(name), &context.inside(Launch::Direct))),
+            );
+        }
+        Some(self.whole(&call.text, context, inner, true))
+    }
+
+    fn task(&self, call: &Call, program: &Program, outer: &Context) -> Option<Resolved> {
+        let (words, mut context) = (&call.words, outer.clone());
+        let mut targets = Vec::new();
+        for at in program.at + 1..words.len() {
+            match (words[at - 1].as_str(), words[at].as_str()) {
+                (_, "-f" | "--file" | "--justfile" | "-n") => return None,
+                ("-C", dir) => context.dir = context.locate(dir)?,
+                ("--eval" | "-o", _) => {}
+                (_, word)
+                    if word.starts_with(['-', '$']) || word.contains('=') || word.parse::<u32>().is_ok() => {}
+                _ => targets.push(at),
+            }
+        }
+        let is_make = program.name == "make";
+        let given = |name: &str| context.env.contains_key(name) || call.text.contains(&format!("{name}="));
+        let tasks = Tasks::read(Folder::new(self.files, &context.dir), is_make, given)?;
+        let bare = call.edited(|at, _| targets.contains(&at).then(String::new));
+        let again = |target: &str| {
+            self.script(&format!("{bare} {}", bash::quote(target)), &outer.inside(Launch::Direct))
+        };
+        let task = match targets.as_slice() {
+            [] => tasks.first()?,
+            [only] => tasks.named(&words[*only])?,
+            all => {
+                return is_make.then(|| {
+                    self.whole(&call.text, outer, all.iter().map(|at| again(&words[*at])).collect(), true)
+                });
+            }
+        };
+        let named = outer.clone().named(&task.name);
+        let launch = if is_make { Launch::Recipe(bare.clone()) } else { Launch::Direct };
+        let recipe = context.named(&task.name).inside(launch);
+        let is_source =
+            |need: &&String| tasks.named(need).is_none() && Folder::new(self.files, &recipe.dir).has(need);
+        let need = |need: &String| match need.contains('$') {
+            true => self.opaque(&format!("$(MAKE) {need}"), &recipe.clone().named("build")),
+            false if tasks.named(need).is_some() => again(need),
+            false => self.opaque(&format!("{bare} {}", bash::quote(need)), &outer.clone().named("build")),
+        };
+        let needs = task.needs.iter().filter(|one| !is_source(one)).map(need);
+        let inner = needs.chain(task.lines.iter().map(|line| self.script(line, &recipe))).collect();
+        let mut resolved = self.around(call, &named, inner, task.can_split);
+        if !is_make && resolved.check.parts.is_empty() && task.can_split && task.needs.is_empty() {
+            // `just` may be missing, and then its lines can still run.
+            resolved.check.parts = task.lines.iter().map(|line| self.script(line, &recipe).check).collect();
+        }
+        resolved.check.each_mut(&|check| check.scripts.push(tasks.source.clone()));
+        Some(resolved)
+    }
+
+    fn tox(&self, call: &Call, program: &Program, context: &Context) -> Resolved {
+        let words = &call.words[program.at..];
+        let option =
+            words.iter().position(|word| word == "-e").and_then(|at| words.get(at + 1).map(String::as_str));
+        let option = option.or_else(|| {
+            words.iter().find_map(|word| word.strip_prefix("-e").filter(|name| !name.is_empty()))
+        });
+        let given = option.or(context.env.get("TOXENV").map(String::as_str));
+        let selects = given.is_some() || words.iter().any(|word| matches!(word.as_str(), "-m" | "-f"));
+        let (tox, name) = (&call.text[..call.ranges[program.at].end], given.unwrap_or("py"));
+        let dashes = words.iter().position(|word| word == "--").map(|at| program.at + at);
+        let extended = |added: &str| match dashes {
+            Some(at) => format!("{}{added} {}", call.before(at), call.from(at)),
+            None => format!("{} {added}", call.text),
+        };
+        let commands = sessions::tox_commands(Folder::new(self.files, &context.dir), name);
+        let can_split = dashes.is_none()
+            && !name.contains([',', '$'])
+            && commands.iter().all(|one| !one.contains(['{', '$']));
+        let exec = Launch::Quoted(
+            format!("{tox} exec -e {} -x testenv.allowlist_externals=* -- sh -c", bash::quote(name)),
+            String::new(),
+        );
+        let inner: Vec<_> = commands
+            .iter()
+            .map(|command| self.script(command, &context.inside(exec.clone()).named(name)))
+            .collect();
+        // A bare `tox` is a whole matrix, of which one leg is taken.
+        let leg = if selects { "" } else { "-e py " };
+        let install = extended(&format!("{leg}--notest"));
+        let mut resolved =
+            self.session(call, program, context, inner, can_split && (given.is_some() || !selects));
+        if !resolved.check.parts.is_empty() {
+            // `tox exec` does not install the project again.
+            resolved.check.parts.insert(0, self.opaque(&install, &context.clone().named("build")).check);
+        }
+        resolved.prefetch = context.script(&install).into_iter().collect();
+        if selects {
+            resolved
+        } else {
+            resolved.gained(Gain::Rewritten(extended(leg.trim())), &call.text, context)
+        }
+    }
+
+    fn nox(&self, call: &Call, program: &Program, context: &Context) -> Resolved {
+        let is_option = |word: &String| matches!(word.as_str(), "-s" | "-e" | "--session" | "--sessions");
+        let name = call
+            .words
+            .iter()
+            .position(is_option)
+            .and_then(|at| call.words.get(at + 1))
+            .map_or("", String::as_str);
+        let commands = sessions::nox_commands(Folder::new(self.files, &context.dir), name);
+        let inner =
+            commands.iter().map(|command| self.script(command, &context.clone().named(name))).collect();
+        let with =
+            |flags: &str| call.edited(|at, word| (at == program.at).then(|| format!("{word} {flags}")));
+        // By default nox makes each environment anew, which takes the network.
+        let flags = "-r --no-error-on-missing-interpreters";
+        let mut resolved = self.session(call, program, context, inner, false);
+        resolved.prefetch = context.script(&with(&format!("{flags} --install-only"))).into_iter().collect();
+        resolved.gained(Gain::Rewritten(with(flags)), &call.text, context)
+    }
+
+    /// A tox environment or a nox session. With no commands in sight, it is taken for tests.
+    fn session(
+        &self,
+        call: &Call,
+        program: &Program,
+        context: &Context,
+        inner: Vec<Resolved>,
+        can_split: bool,
+    ) -> Resolved {
+        if inner.is_empty() {
+            return self.leaf(&call.text, context, Program { role: Role::Runner, ..program.clone() });
+        }
+        let keeps_going =
+            matches!(inner.as_slice(), [only] if only.check.keeps_going && only.gain == Gain::Nothing);
+        let mut resolved = self.whole(&call.text, context, inner, can_split && !keeps_going);
+        resolved.check.keeps_going = keeps_going;
+        // Its tools come in its own environment.
+        resolved.programs.iter_mut().for_each(|inner| inner.wrappers.push(program.name.clone()));
+        resolved
+    }
+}
+
+/// Whether a script prints a TAP plan after all its work, or before it, so that its output shows a stop.
+fn prints_a_plan(script: &str) -> bool {
+    let statements = syntax::statements(script).unwrap_or_default();
+    let is_plan = |one: &Statement| matches!(&one.shape, Shape::Call(call) if call.words.get(1).is_some_and(|word| word.starts_with("1..")));
+    let is_quiet = |one: &Statement| {
+        matches!(one.shape, Shape::Function)
+            || one
+                .commands
+                .iter()
+                .all(|words| matches!(words[0].as_str(), "exit" | "test" | "[" | "echo" | "set" | "source"))
+    };
+    statements.iter().position(is_plan).is_some_and(|at| {
+        statements[at..].iter().skip(1).all(is_quiet) || statements[..at].iter().all(is_quiet)
+    })
+}

@@ -1,0 +1,292 @@
+//! GitHub Actions: the workflows that a pull request starts, with their local workflows and actions.
+
+use std::collections::BTreeMap;
+
+use regex::regex;
+use serde_json::Value;
+
+use super::expression::Scope;
+use super::matrix::{self, Leg};
+use super::{CiJob, CiStep, Run, tidy};
+use crate::project::files::{Files, Folder, entries, items, strings};
+use crate::project::sources::yaml;
+use crate::project::{Machine, PathFilter};
+
+/// Workflows and actions can call each other in circles.
+const MAX_DEPTH: usize = 3;
+const MAX_JOBS: usize = 60;
+const MAX_STEPS: usize = 100;
+
+pub fn is_workflow(path: &str) -> bool {
+    regex!(r"^\.github/workflows/[^/]+\.ya?ml$").is_match(path)
+}
+
+pub fn jobs(files: &Files, machine: &Machine) -> Vec<CiJob> {
+    let root = Folder::new(files, "");
+    let workflows: Vec<_> =
+        root.select(is_workflow).into_iter().map(|path| (yaml::parse(root.text(&path)), path)).collect();
+    let mut reader = Reader { root, machine, jobs: Vec::new() };
+    // A workflow for every push runs on a pull request's branch too.
+    for event in ["pull_request", "push"] {
+        for (workflow, path) in &workflows {
+            if let Some(paths) = trigger(&workflow["on"], event) {
+                reader.workflow(workflow, path, Scope::new(&machine.workdir), &paths, 0);
+            } else if workflow.is_null() && event == "pull_request" && !root.text(path).trim().is_empty() {
+                reader.unchecked(path, path, "it cannot be read as YAML".to_owned(), &PathFilter::default());
+            }
+        }
+        if reader.jobs.iter().flat_map(|job| &job.steps).any(|step| matches!(step, CiStep::Run(_))) {
+            break;
+        }
+    }
+    reader.jobs
+}
+
+/// The paths for which `event` starts a workflow, if it does.
+fn trigger(on: &Value, event: &str) -> Option<PathFilter> {
+    let filters = &on[event];
+    let is_named = *on == event || strings(on).any(|one| one == event) || !filters.is_null();
+    let is_for_new_code = match event {
+        "push" => {
+            filters["tags"].is_null() && filters["branches"].is_null()
+                || strings(&filters["branches"]).any(|one| one.starts_with('*'))
+        }
+        _ => {
+            filters["types"].is_null()
+                || filters["types"].to_string().contains("\"opened")
+                || filters["types"].to_string().contains("synchronize")
+        }
+    };
+    let ignored = strings(&filters["paths-ignore"]).map(|pattern| format!("!{pattern}"));
+    let patterns = match filters["paths-ignore"].is_array() {
+        true => ["**".to_owned()].into_iter().chain(ignored).collect(),
+        false => strings(&filters["paths"]).map(str::to_owned).collect(),
+    };
+    (is_named && is_for_new_code).then_some(PathFilter(patterns))
+}
+
+struct Reader<'a> {
+    root: Folder<'a>,
+    machine: &'a Machine,
+    jobs: Vec<CiJob>,
+}
+
+/// What a step takes from its job and its workflow.
+#[derive(Clone)]
+struct Defaults {
+    scope: Scope,
+    name: String,
+    shell: Value,
+    dir: Value,
+    /// The variables that could not be resolved, each with the reason.
+    missing: BTreeMap<String, String>,
+}
+
+impl Reader<'_> {
+    fn workflow(&mut self, workflow: &Value, path: &str, scope: Scope, paths: &PathFilter, depth: usize) {
+        for (id, job) in entries(&workflow["jobs"]) {
+            // An environment is where a deployment goes.
+            if self.jobs.len() >= MAX_JOBS
+                || !job["environment"].is_null()
+                || scope.holds(&job["if"]) == Ok(false)
+            {
+                continue;
+            }
+            let (scope, legs) = match self.leg(job, &scope) {
+                Ok(Some(chosen)) => chosen,
+                Ok(None) => continue,
+                Err(why) => {
+                    self.unchecked(&format!("the job {id}"), path, why, paths);
+                    continue;
+                }
+            };
+            if let Some(called) = job["uses"].as_str() {
+                let (local, mut inner) = (tidy(called), Scope::new(&self.machine.workdir));
+                let callee = yaml::parse(self.root.text(&local));
+                if callee.is_null() || depth >= MAX_DEPTH {
+                    self.unchecked(called, path, "it is a workflow of another repository".to_owned(), paths);
+                    continue;
+                }
+                inner.0["inputs"] = inputs(&callee["on"]["workflow_call"]["inputs"], &job["with"], &scope);
+                self.workflow(&callee, &local, inner, paths, depth + 1);
+                continue;
+            }
+            let inherited = |key: &str| {
+                [job, workflow]
+                    .into_iter()
+                    .map(|one| &one["defaults"]["run"][key])
+                    .find(|value| !value.is_null())
+                    .cloned()
+            };
+            let (shell, dir) =
+                (inherited("shell").unwrap_or_default(), inherited("working-directory").unwrap_or_default());
+            let defaults = Defaults { scope, name: id.to_owned(), shell, dir, missing: BTreeMap::new() };
+            let mut steps = Vec::new();
+            self.steps(
+                &job["steps"],
+                &defaults.with_env(&workflow["env"]).with_env(&job["env"]),
+                0,
+                &mut steps,
+            );
+            if legs.others > 0 {
+                let check = format!("the job {id}, in the other legs of its matrix");
+                steps.push(CiStep::Unchecked { check, why: "one leg of a matrix is run".to_owned() });
+            }
+            let lacks = entries(&job["services"]).next().map(|(name, _)| format!("the service {name}"));
+            let has_versions = legs.has_versions;
+            self.jobs.push(CiJob {
+                source: path.to_owned(),
+                steps,
+                paths: paths.clone(),
+                lacks,
+                has_versions,
+            });
+        }
+    }
+
+    /// The scope of the leg to run. `None` for a job whose failure would not count.
+    fn leg(&self, job: &Value, scope: &Scope) -> Result<Option<(Scope, Legs)>, String> {
+        scope.holds(&job["if"])?;
+        let matrix = resolved(&job["strategy"]["matrix"], scope)?;
+        let within = |leg: &Leg| {
+            let mut scope = scope.clone();
+            scope.0["matrix"] = Value::Object(leg.clone());
+            scope
+        };
+        let mut legs = matrix::legs(&matrix);
+        legs.retain(|leg| !within(leg).is_on(&job["continue-on-error"]));
+        if legs.is_empty() {
+            return Ok(None);
+        }
+        legs.retain(|leg| {
+            let system = within(leg).text(&job["runs-on"]).unwrap_or_default();
+            !regex!(r"(?i)windows|macos").is_match(&system)
+        });
+        legs.sort_by_cached_key(|leg| matrix::distance(leg, self.machine));
+        let best = legs.first().ok_or("it does not run on Linux")?;
+        let on_same_platform = |leg: &&Leg| {
+            best.iter().all(|(key, value)| !matrix::is_platform(key) || leg.get(key) == Some(value))
+        };
+        let others = legs.iter().skip(1).filter(on_same_platform).count();
+        Ok(Some((within(best), Legs { others, has_versions: legs.len() > others + 1 })))
+    }
+
+    fn steps(&self, list: &Value, job: &Defaults, depth: usize, steps: &mut Vec<CiStep>) {
+        for step in items(list) {
+            let own = job.with_env(&step["env"]);
+            if steps.len() >= MAX_STEPS
+                || own.scope.holds(&step["if"]) == Ok(false)
+                || own.scope.is_on(&step["continue-on-error"])
+            {
+                continue;
+            }
+            let action = step["uses"].as_str().unwrap_or("");
+            let local = ["action.yml", "action.yaml"].map(|name| tidy(&format!("{action}/{name}")));
+            let local = local.iter().find(|path| action.starts_with("./") && self.root.has(path));
+            if let Some(composite) = local.map(|path| yaml::parse(self.root.script(path)))
+                && composite["runs"]["steps"].is_array()
+                && depth < MAX_DEPTH
+            {
+                let mut inner = Defaults { dir: Value::Null, ..own.clone() };
+                inner.scope.0["inputs"] = inputs(&composite["inputs"], &step["with"], &own.scope);
+                self.steps(&composite["runs"]["steps"], &inner, depth + 1, steps);
+            } else if !only_serves(action) {
+                let check = if action.is_empty() { yaml::text(&step["run"]) } else { action.to_owned() };
+                steps.push(
+                    self.run(step, &own).map_or_else(|why| CiStep::Unchecked { check, why }, CiStep::Run),
+                );
+            }
+        }
+    }
+
+    fn run(&self, step: &Value, own: &Defaults) -> Result<Run, String> {
+        let scope = &own.scope;
+        let script = match step["uses"].as_str().and_then(|action| action.split('@').next()) {
+            None => scope.text(&step["run"])?,
+            Some("actions-rs/cargo") => format!(
+                "cargo {} {}",
+                scope.text(&step["with"]["command"])?,
+                scope.text(&step["with"]["args"])?
+            ),
+            Some(_) => return Err("it is an action, which only GitHub can run".to_owned()),
+        };
+        scope.holds(&step["if"])?;
+        let is_needed = |name: &str| !step["env"][name].is_null() || script.contains(name);
+        if let Some((_, why)) = own.missing.iter().find(|(name, _)| is_needed(name)) {
+            return Err(why.clone());
+        }
+        let or_default =
+            |key: &str, default: &Value| scope.text(if step[key].is_null() { default } else { &step[key] });
+        let options = match or_default("shell", &own.shell)?.as_str() {
+            "" | "sh" => "set -e",
+            shell if shell.starts_with("bash") => "set -eo pipefail",
+            shell => return Err(format!("its shell is {shell}")),
+        };
+        let dir = or_default("working-directory", &own.dir)?;
+        let dir = tidy(dir.strip_prefix(&self.machine.workdir).unwrap_or(&dir));
+        let env =
+            entries(&scope.0["env"]).map(|(name, value)| (name.to_owned(), yaml::text(value))).collect();
+        let name = step["name"].as_str().unwrap_or(&own.name).to_owned();
+        Ok(Run { name, script, options, dir, env })
+    }
+
+    fn unchecked(&mut self, check: &str, path: &str, why: String, paths: &PathFilter) {
+        let steps = vec![CiStep::Unchecked { check: check.to_owned(), why }];
+        self.jobs.push(CiJob { source: path.to_owned(), steps, paths: paths.clone(), ..CiJob::default() });
+    }
+}
+
+/// What is known of the legs that are not run.
+struct Legs {
+    /// Those on the same system and toolchain.
+    others: usize,
+    has_versions: bool,
+}
+
+impl Defaults {
+    fn with_env(&self, env: &Value) -> Self {
+        let mut inner = self.clone();
+        for (name, value) in entries(env).take(MAX_STEPS) {
+            match self.scope.text(value) {
+                Ok(text) => inner.scope.0["env"][name] = Value::String(text),
+                Err(why) => drop(inner.missing.insert(name.to_owned(), why)),
+            }
+        }
+        inner
+    }
+}
+
+/// The inputs of a workflow or an action, from their defaults and what the caller gives.
+fn inputs(declared: &Value, given: &Value, caller: &Scope) -> Value {
+    let value = |(name, about): (&str, &Value)| {
+        let value = if given[name].is_null() { &about["default"] } else { &given[name] };
+        let text = caller.text(value).unwrap_or_default();
+        let flag = text.parse().ok().filter(|_| about["type"] == "boolean");
+        (name.to_owned(), flag.map_or(Value::String(text), Value::Bool))
+    };
+    Value::Object(entries(declared).map(value).collect())
+}
+
+/// A matrix, with the expressions that give it or its lists evaluated.
+fn resolved(matrix: &Value, scope: &Scope) -> Result<Value, String> {
+    let Some(source) = matrix
+        .as_str()
+        .and_then(|text| regex!(r"(?is)^\s*\$\{\{\s*fromJSON(\(.*\))\s*\}\}\s*$").captures(text))
+    else {
+        let lists = entries(matrix).map(|(key, list)| {
+            Ok((key.to_owned(), if list.is_string() { resolved(list, scope)? } else { list.clone() }))
+        });
+        return if matrix.is_object() {
+            lists.collect::<Result<_, String>>().map(Value::Object)
+        } else {
+            Ok(matrix.clone())
+        };
+    };
+    let json = scope.text(&Value::String(format!("${{{{ {} }}}}", &source[1])))?;
+    serde_json::from_str(&json).map_err(|_| "its matrix cannot be resolved here".to_owned())
+}
+
+/// Actions that fetch, cache, set up or upload, and so are no checks. pre-commit's hooks are read from their own file.
+fn only_serves(action: &str) -> bool {
+    regex!(r"(?i)checkout|setup|cache|install|toolchain|artifact|upload|deploy|publish|release|login|codecov|coveralls|harden-runner|alls-green|paths-filter|label|comment|^pre-commit(-ci)?/").is_match(action)
+}

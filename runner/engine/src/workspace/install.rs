@@ -1,0 +1,100 @@
+//! The steps of set-up, in the sandbox that becomes the snapshot.
+
+use std::collections::BTreeMap;
+
+use runner_analysis::project::{Check, Need, Plan};
+use runner_analysis::results::{self, Exit};
+use runner_record::Failure;
+use runner_record::event::Observation;
+use runner_sandbox::{Change, ChangeKind, ChangeSet, Sandbox};
+
+use super::checks::observe;
+use super::residue::leading_parts;
+use super::{Seen, SetupState, Workspace};
+
+impl Workspace {
+    /// The steps that install, each of which runs whether or not the others fail.
+    pub(super) async fn run_installs(
+        &self,
+        plan: &Plan,
+        sandbox: &mut Sandbox,
+        tree: &str,
+    ) -> Result<SetupState, Failure> {
+        let mut state = SetupState::nothing_to_do();
+        for step in plan.setup.iter().filter(|step| step.need != Need::Prefetch) {
+            let (seen, observation) = self.run_install(&step.check, sandbox, tree).await?;
+            if seen.run.exit_code != 0 && step.need == Need::Required && state.installed {
+                (state.installed, state.failure) = (false, Some(observation));
+            }
+            state.steps.push((step.check.script.clone(), seen));
+        }
+        Ok(state)
+    }
+
+    async fn run_install(
+        &self,
+        check: &Check,
+        sandbox: &mut Sandbox,
+        tree: &str,
+    ) -> Result<(Seen, Observation), Failure> {
+        let finished = sandbox.run(self.command(&check.script, &check.env)).await?;
+        let observation = observe(sandbox, tree, &check.script, &finished);
+        let (code, timed_out, output) = (finished.exit_code, finished.timed_out, observation.output.clone());
+        let exit = Exit {
+            sandbox: sandbox.id(),
+            tree,
+            code,
+            timed_out,
+            refusals: &finished.refusals,
+            output,
+            ..Exit::default()
+        };
+        let run = results::check_run(check, &exit);
+        Ok((Seen { run, output: if code == 0 { Default::default() } else { exit.output } }, observation))
+    }
+
+    /// Runs the checks that download as they go. What they build from this tree is deleted, and the
+    /// environments that they make are kept.
+    pub(super) async fn prefetch(&self, plan: &Plan, sandbox: &mut Sandbox) -> Result<(), Failure> {
+        sandbox.mark().await?;
+        for step in plan.setup.iter().filter(|step| step.need == Need::Prefetch) {
+            let mut env = BTreeMap::from([("CI".to_owned(), "true".to_owned())]);
+            env.extend(step.check.env.clone());
+            sandbox.run(self.command(&step.check.script, &env)).await?;
+        }
+        let mut added = sandbox.changed_paths().await?;
+        added.retain(|change| change.kind == ChangeKind::Added);
+        let environments: Vec<_> =
+            added.iter().filter_map(|change| change.path.as_bytes().strip_suffix(b"/pyvenv.cfg")).collect();
+        let is_environment = |dir: &[u8]| {
+            let name = dir.rsplit(|byte| *byte == b'/').next().unwrap_or(dir);
+            matches!(name, b"node_modules" | b".tox" | b".nox" | b".gradle" | b"uv.lock")
+                || name.ends_with(b".egg-info")
+                || environments.contains(&dir)
+        };
+        let built = added.iter().filter(|change| !leading_parts(change.path.as_bytes()).any(is_environment));
+        sandbox.apply(&ChangeSet(built.map(|change| (change.path.clone(), Change::Deleted)).collect())).await
+    }
+
+    /// Loads the tests offline, as they will run, so that a dependency which set-up missed shows now.
+    pub(super) async fn load_tests(
+        &self,
+        plan: &Plan,
+        sandbox: &mut Sandbox,
+        tree: &str,
+        state: &mut SetupState,
+    ) -> Result<(), Failure> {
+        if !state.installed || plan.load.is_empty() {
+            return Ok(());
+        }
+        self.start_services(sandbox).await?;
+        for load in &plan.load {
+            let finished = sandbox.run(self.command(&load.script(), &plan.offline_env)).await?;
+            if finished.exit_code != 0 && state.failure.is_none() {
+                state.failure = Some(observe(sandbox, tree, &load.script(), &finished));
+            }
+        }
+        state.tests_load = Some(state.failure.is_none());
+        Ok(())
+    }
+}
