@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use runner_analysis::verdict::RULES;
 use runner_fakes::github::FakeGitHub;
 use runner_fakes::model::{Script, edit, submit_triage, write};
 use runner_record::event::Event;
@@ -41,7 +42,8 @@ fn forge(world: &World, log_of: &str, change_of: &str, edit: impl Fn(String) -> 
             forged.append(serde_json::from_str(&edit(serde_json::to_string(&entry.event).unwrap())).unwrap());
         }
     }
-    folder::seal(&dir, &forged, &SealOptions { env: world.env.clone(), ..SealOptions::default() }).unwrap();
+    folder::seal(&dir, &forged, &SealOptions { rules: RULES, key: None, repo: None, env: world.env.clone() })
+        .unwrap();
 }
 
 #[test]

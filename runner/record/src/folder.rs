@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::attestation::{Draft, SigningKey};
-use crate::event::Event;
+use crate::event::{Event, VerdictRules};
 use crate::log::Log;
 use crate::{Failure, Run, RunResult, observer, report, sha256};
 
@@ -27,8 +27,10 @@ pub const ATTESTATION: &str = "attestation.json";
 pub const DIGESTED: [&str; 5] = [PATCH, BUNDLE, RESULT, SUMMARY, REPORT];
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct SealOptions {
+    /// For the observer.
+    pub rules: VerdictRules,
     pub key: Option<SigningKey>,
     /// A repository that holds the base's objects, for the observer.
     pub repo: Option<PathBuf>,
@@ -46,8 +48,11 @@ pub fn seal(dir: &Path, log: &Log, options: &SealOptions) -> Result<RunResult, F
         write(&dir.join(PATCH), b"")?;
     }
     let run = Run::open(dir)?;
-    let checking =
-        observer::Options { repo: options.repo.clone(), env: options.env.clone(), ..Default::default() };
+    let checking = observer::Options {
+        repo: options.repo.clone(),
+        env: options.env.clone(),
+        ..observer::Options::new(options.rules)
+    };
     let verdicts = observer::examine(dir, &run, &checking);
     let result = run.result();
     let patch = read(dir, PATCH).unwrap_or_default();

@@ -19,8 +19,8 @@ pub use failure::{Blame, Failure};
 pub use run::{Run, RunResult};
 pub use text::Untrusted;
 
-/// The version of every format in a run folder.
-pub const FORMAT: u32 = 1;
+/// The format of a new run's log, result and attestation. A stored run keeps its own.
+pub const FORMAT: u32 = 2;
 
 /// SHA-256, in lower-case hex.
 pub fn sha256(bytes: &[u8]) -> String {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use runner_record::event::{Event, word};
 use runner_record::log::{self, Entry, Reader};
+use runner_record::run::words;
 use runner_record::{Failure, Untrusted, folder, text};
 use serde_json::json;
 
@@ -105,13 +106,23 @@ fn describe(event: &Event) -> (Vec<String>, Vec<&Untrusted>) {
             bodies.push(output);
         }
         Event::ModelNudged { text } => lines.push(format!("  engine: {text}")),
-        Event::CommandStarted { command, .. } => lines.push(format!("  $ {}", gist(command))),
+        Event::CommandStarted { command, .. } => {
+            lines.push(format!("  $ {}", words::command(command, 160).for_terminal()))
+        }
         Event::CommandFinished(end) => {
             let ending = if end.timed_out { "timed out".into() } else { format!("exit {}", end.exit_code) };
             lines.extend((end.exit_code != 0).then(|| format!("    {ending}")));
             bodies.extend(&end.output);
         }
         Event::GateChecked(result) => {
+            for evidence in &result.checks {
+                let ((standing, why), check) =
+                    (words::check(result, evidence), words::command(&evidence.check, 160));
+                lines.push(format!("    {} {}: {why}", standing.mark(), check.for_terminal()));
+            }
+            for it in &result.not_checked {
+                lines.push(format!("    not checked: {}: {}", gist(&it.check), gist(&it.why)));
+            }
             bodies.extend(result.before.iter().chain(&result.after).map(|it| &it.output))
         }
         Event::Decided(decision) => {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use console::style;
+use runner_analysis::verdict::RULES;
 use runner_engine::git::{Repo, Source};
 use runner_engine::job;
 use runner_engine::settings::Settings;
@@ -12,7 +13,7 @@ use runner_record::attestation::PublicKey;
 use runner_record::event::{Job, Outcome, word};
 use runner_record::log::Log;
 use runner_record::observer::{self, Check, Options, Status, Verdict, Verdicts};
-use runner_record::{FORMAT, Failure, Run, folder, text};
+use runner_record::{Failure, Run, folder, text};
 use runner_remote::github::{IssueRef, RepoRef};
 use serde_json::json;
 
@@ -20,6 +21,9 @@ use crate::flags::{NeverAsks, SandboxFlags};
 use crate::host::Host;
 use crate::terminal::{self, Progress};
 use crate::wiring::{self, Models};
+
+/// Of what `--json` prints.
+const FORMAT: u32 = 1;
 
 #[derive(clap::Args)]
 #[command(after_help = "Each check passes, fails or is unknown. The exit code is 1 if any fails.
@@ -67,7 +71,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
             .map(Arc::new),
         key: args.key.as_deref().map(PublicKey::load).transpose()?,
         env: host.env.clone(),
-        ..Options::default()
+        ..Options::new(RULES)
     };
     let settings = wiring::settings(&args.sandbox, Models::None, host)?;
 

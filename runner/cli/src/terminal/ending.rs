@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use console::style;
-use runner_record::event::{Event, Job, Outcome, word};
+use runner_record::event::{Event, Job, NotChecked, Outcome, word};
 use runner_record::run::words;
 use runner_record::{Run, Untrusted, folder};
 
@@ -12,6 +12,7 @@ use super::{failing_output, failure, finding, indented, note, out, progress};
 
 const MAX_FILES_SHOWN: usize = 20;
 const MAX_FINDINGS_SHOWN: usize = 10;
+const MAX_NOT_CHECKED_SHOWN: usize = 12;
 
 /// Shows how a sealed run ended, and gives its exit code.
 pub fn conclude(run: &Run, json: bool) -> u8 {
@@ -40,6 +41,7 @@ pub fn conclude(run: &Run, json: bool) -> u8 {
     if findings.len() > MAX_FINDINGS_SHOWN {
         note(format!("  and {} more, in the report", findings.len() - MAX_FINDINGS_SHOWN));
     }
+    not_checked(&run.not_checked()).into_iter().for_each(note);
     show_change(run);
     if result.model_calls > 0 {
         let source = if run.start().replayed { "; the model's replies were recorded" } else { "" };
@@ -53,6 +55,19 @@ pub fn conclude(run: &Run, json: bool) -> u8 {
         out(result.to_json());
     }
     result.exit_code()
+}
+
+/// Each reason once, above the checks that share it.
+fn not_checked(all: &[NotChecked]) -> Vec<String> {
+    let (shown, more) = all.split_at(all.len().min(MAX_NOT_CHECKED_SHOWN));
+    let mut lines = Vec::new();
+    for group in shown.chunk_by(|one, next| one.why == next.why) {
+        let label = style("not checked:").yellow().for_stderr();
+        lines.push(format!("  {label} {}", group[0].why.one_line(300).for_terminal()));
+        lines.extend(group.iter().map(|it| format!("    {}", progress::sourced(&it.check, &it.source))));
+    }
+    lines.extend((!more.is_empty()).then(|| format!("  and {} more not checked, in the report", more.len())));
+    lines
 }
 
 fn show_change(run: &Run) {
@@ -108,4 +123,32 @@ fn next_steps(run: &Run) -> Vec<(&'static str, String)> {
         }
     }
     steps
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_not_checked_is_named_under_its_reason_and_stays_text() {
+        let one = |check: &str, why: &str| NotChecked {
+            check: Untrusted::new(check),
+            source: Untrusted::new("ci.yml"),
+            why: Untrusted::new(why),
+        };
+        let mut all = vec![one("::error::a\nb", "go: command not found\x1b[2J")];
+        all.extend((0..20).map(|number| one(&format!("lint {number}"), "it needs a secret")));
+        let lines = not_checked(&all);
+        let lines: Vec<_> = lines.iter().map(|line| console::strip_ansi_codes(line)).collect();
+        let first = [
+            "  not checked: go: command not found\\u{1b}[2J",
+            "    : :error::a ↵ b (ci.yml)",
+            "  not checked: it needs a secret",
+            "    lint 0 (ci.yml)",
+            "    lint 1 (ci.yml)",
+        ];
+        assert_eq!(lines[..5], first);
+        assert_eq!(lines.last().unwrap(), "  and 9 more not checked, in the report");
+        assert!(not_checked(&[]).is_empty());
+    }
 }

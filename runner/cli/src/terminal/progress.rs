@@ -1,5 +1,6 @@
 //! The event log as it happens: a live line on a terminal, plain lines anywhere else.
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::time::Duration;
 
@@ -7,11 +8,13 @@ use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use runner_record::Untrusted;
-use runner_record::event::{Event, Fixer, Gate, Phase, word};
+use runner_record::event::{Event, Fixer, Phase, word};
 use runner_record::log::{Entry, Log};
 use runner_record::run::words;
 
 use super::note;
+
+const MAX_CHOICES_SHOWN: usize = 16;
 
 /// There is one stderr, so there is at most one live line.
 static LIVE: Mutex<Option<ProgressBar>> = Mutex::new(None);
@@ -62,18 +65,37 @@ struct Display {
     started_ms: Option<u64>,
     phase: Option<Phase>,
     tokens: u64,
+    /// The commands and refusals shown since the last reply, gate or phase. A gate repeats its commands.
+    shown: BTreeSet<String>,
 }
 
 impl Display {
     fn new(animated: bool) -> Self {
-        Self { animated, started_ms: None, phase: None, tokens: 0 }
+        Self { animated, started_ms: None, phase: None, tokens: 0, shown: BTreeSet::new() }
+    }
+
+    fn new_lines(&mut self, event: &Event) -> Vec<String> {
+        let mut lines = lasting_lines(event);
+        match event {
+            Event::CommandStarted { command, .. } if !self.animated => {
+                lines.push(format!("  {}", started(command)))
+            }
+            Event::CommandFinished(_) => {}
+            Event::ModelReplied(_) | Event::GateChecked(_) | Event::PhaseStarted { .. } => {
+                self.shown.clear();
+                return lines;
+            }
+            _ => return lines,
+        }
+        lines.retain(|line| self.shown.insert(line.clone()));
+        lines
     }
 
     fn show(&mut self, entry: &Entry) {
         let elapsed = entry.time_ms.saturating_sub(*self.started_ms.get_or_insert(entry.time_ms));
         let clock =
             style(format!("[{:02}:{:02}]", elapsed / 60_000, elapsed / 1_000 % 60)).dim().for_stderr();
-        for line in lasting_lines(&entry.event) {
+        for line in self.new_lines(&entry.event) {
             note(format!("{clock} {line}"));
         }
         let activity = match &entry.event {
@@ -86,7 +108,7 @@ impl Display {
                 String::new()
             }
             Event::ConversationStarted { .. } | Event::ToolAnswered { .. } => "thinking".into(),
-            Event::CommandStarted { command, .. } => format!("$ {}", short(command, 120)),
+            Event::CommandStarted { command, .. } => started(command),
             _ => return,
         };
         let tokens = format!("{} tokens", words::thousands(self.tokens));
@@ -94,8 +116,6 @@ impl Display {
             let phase = self.phase.map(word).unwrap_or_default();
             let status = if self.tokens == 0 { phase } else { format!("{phase} · {tokens}") };
             animate(Duration::from_millis(elapsed), status, activity);
-        } else if activity.starts_with('$') {
-            note(format!("{clock}   {activity}"));
         } else if matches!(entry.event, Event::PhaseStarted { .. }) && self.tokens > 0 {
             note(format!("{clock}   {tokens} so far"));
         }
@@ -120,6 +140,16 @@ fn short(text: &Untrusted, max_chars: usize) -> String {
     text.one_line(max_chars).for_terminal()
 }
 
+fn started(command: &Untrusted) -> String {
+    format!("$ {}", words::command(command, 120).for_terminal())
+}
+
+/// A command on one line, and where it came from.
+pub(super) fn sourced(command: &Untrusted, source: &Untrusted) -> String {
+    let source = style(format!("({})", short(source, 80))).dim().for_stderr();
+    format!("{} {source}", words::command(command, 160).for_terminal())
+}
+
 /// What stays on the screen.
 pub fn lasting_lines(event: &Event) -> Vec<String> {
     let line = match event {
@@ -132,15 +162,11 @@ pub fn lasting_lines(event: &Event) -> Vec<String> {
         ),
         Event::PhaseStarted { phase } => style(word(phase)).bold().for_stderr().to_string(),
         Event::CommandsChosen { choices } => {
-            let describe = |choice: &runner_record::event::CommandChoice| {
-                let (command, source) = (short(&choice.command, 160), short(&choice.source, 80));
-                format!(
-                    "  {}: {command} {}",
-                    word(choice.kind),
-                    style(format!("({source})")).dim().for_stderr()
-                )
-            };
-            return choices.iter().map(describe).collect();
+            let (shown, more) = choices.split_at(choices.len().min(MAX_CHOICES_SHOWN));
+            let lines =
+                shown.iter().map(|it| format!("  {}: {}", word(it.kind), sourced(&it.command, &it.source)));
+            let more = (!more.is_empty()).then(|| format!("  and {} more, in the report", more.len()));
+            return lines.chain(more).collect();
         }
         Event::SetupFinished(setup) => {
             let installed = match (setup.installed, setup.cached) {
@@ -176,15 +202,15 @@ pub fn lasting_lines(event: &Event) -> Vec<String> {
         Event::RolledBack { commit, reason, .. } => {
             format!("  rolled back to {}: {reason}", words::short(commit))
         }
-        Event::GateChecked(result)
-            if result.passed && result.gate >= Gate::Test && result.after.is_none() =>
-        {
-            format!("  – {}: the project has none", word(result.gate))
+        Event::GateChecked(result) if result.passed_unchecked() => {
+            format!("  – {}: {}", word(result.gate), words::describe(result))
         }
         Event::GateChecked(result) => {
             let blocker = result.findings.iter().find(|finding| finding.blocks());
-            let detail =
-                blocker.map(|finding| short(&finding.message, 160)).or(result.tests.and_then(words::tests));
+            let has_figures = result.repeats.is_some() || !result.checks.is_empty();
+            let figures =
+                has_figures.then(|| words::describe(result)).or(result.tests.and_then(words::tests));
+            let detail = blocker.map(|finding| short(&finding.message, 160)).or(figures);
             let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
             format!("  {} {}{detail}", mark(result.passed), word(result.gate))
         }
@@ -200,4 +226,37 @@ pub fn lasting_lines(event: &Event) -> Vec<String> {
 
 fn mark(good: bool) -> impl std::fmt::Display {
     if good { style('✓').green() } else { style('✗').red() }.for_stderr()
+}
+
+#[cfg(test)]
+mod tests {
+    use runner_record::event::{CommandChoice, CommandKind, Gate, GateResult, Repeats};
+
+    use super::*;
+
+    fn shown(events: &[Event]) -> Vec<String> {
+        let mut display = Display::new(false);
+        let lines = events.iter().flat_map(|event| display.new_lines(event));
+        lines.map(|line| console::strip_ansi_codes(&line).into_owned()).collect()
+    }
+
+    #[test]
+    fn a_command_that_a_gate_repeats_is_shown_once() {
+        let run = |command| Event::CommandStarted { sandbox: 1, command: Untrusted::new(command) };
+        let mut events: Vec<_> =
+            (0..14).flat_map(|_| [run("make"), run("cd a\n./repro \\\n  -v\n")]).collect();
+        let repeats = Some(Repeats { base_runs: 7, base_failures: 7, head_runs: 7, ..Repeats::default() });
+        let proof = GateResult { repeats, ..GateResult::new(Gate::Proof, "", Vec::new()) };
+        events.extend([Event::GateChecked(Box::new(proof)), run("make")]);
+        let proved = "  ✓ proof: fails 7 of 7 runs before the fix, passes 7 of 7 after";
+        assert_eq!(shown(&events), ["  $ make", "  $ cd a ↵ ./repro -v", proved, "  $ make"]);
+    }
+
+    #[test]
+    fn a_long_list_of_commands_is_cut() {
+        let (command, source) = (Untrusted::new("mypy"), Untrusted::new("ci.yml"));
+        let choices = vec![CommandChoice { kind: CommandKind::Lint, command, source }; 40];
+        let lines = shown(&[Event::CommandsChosen { choices }]);
+        assert_eq!(lines[15..], ["  lint: mypy (ci.yml)", "  and 24 more, in the report"]);
+    }
 }

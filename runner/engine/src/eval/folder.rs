@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use regex::regex;
 use runner_record::text::inert_json;
-use runner_record::{FORMAT, Failure, Untrusted, folder, sha256};
+use runner_record::{Failure, Untrusted, folder, sha256};
 use serde_json::json;
 
 use super::{Attempt, Comparison, Listed, Report, Setup, page};
@@ -46,7 +46,7 @@ pub fn open(path: &Path) -> Result<Report, Failure> {
     let file = if path.is_dir() { path.join(REPORT) } else { path.to_owned() };
     let text = runner_policy::input::read_text(&file, 1 << 30).map_err(|error| unreadable(error.message))?;
     let report: Report = serde_json::from_str(&text).map_err(|error| unreadable(error.to_string()))?;
-    match report.format > FORMAT {
+    match report.format > Report::FORMAT {
         true => Err(unreadable("a later release of runner wrote it".into())),
         false => Ok(report),
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use runner_record::event::{AutoFix, Budget, Outcome, Role, word};
 use runner_record::run::words;
-use runner_record::{FORMAT, Run, Untrusted, sha256};
+use runner_record::{Run, Untrusted, sha256};
 use serde::{Deserialize, Serialize};
 
 use super::{Comparison, Engine, Expect, Listed, Rate, Replies, Shard};
@@ -226,10 +226,12 @@ pub struct Report {
 }
 
 impl Report {
+    pub(super) const FORMAT: u32 = 1;
+
     pub(super) fn new(setup: Setup, cases: &[Listed], shard: Option<Shard>, repeat: u32) -> Self {
         let all: Vec<_> = cases.iter().map(|case| (&case.id, &case.digest)).collect();
         Self {
-            format: FORMAT,
+            format: Self::FORMAT,
             summary: Summary::default(),
             comparison: None,
             setup,

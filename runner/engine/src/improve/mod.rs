@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 use runner_record::event::Revision;
 use runner_record::log::Log;
 use runner_record::text::inert_json;
-use runner_record::{FORMAT, Failure, folder};
+use runner_record::{Failure, folder};
 use serde::Serialize;
 
 use crate::eval::{self, Meter};
@@ -36,6 +36,8 @@ use memory::Memory;
 use round::Standing;
 
 pub const REPORT: &str = "improve.json";
+/// Of that report.
+const FORMAT: u32 = 1;
 
 pub enum Progress<'a> {
     Step(String),

@@ -59,7 +59,9 @@ impl Trace {
             }
             Event::CommandFinished(end) => end.output.iter().collect(),
             Event::GateChecked(gate) => {
-                gate.before.iter().chain(&gate.after).map(|seen| &seen.output).collect()
+                let runs = gate.checks.iter().flat_map(|check| check.base.iter().chain(&check.head));
+                let diagnostics = runs.flat_map(|run| &run.diagnostics).map(|found| &found.message);
+                gate.before.iter().chain(&gate.after).map(|seen| &seen.output).chain(diagnostics).collect()
             }
             _ => Vec::new(),
         });
@@ -70,7 +72,10 @@ impl Trace {
 fn write_field(text: &mut String, name: &str, value: &Value) {
     match value {
         Value::Object(fields) => {
-            fields.iter().for_each(|(key, value)| write_field(text, &format!("{name}.{key}"), value))
+            // A key may be a test's name.
+            for (key, value) in fields {
+                write_field(text, &format!("{name}.{}", Untrusted::new(key).one_line(200).as_data()), value);
+            }
         }
         Value::Array(items) => items.iter().for_each(|item| write_field(text, name, item)),
         _ if name.starts_with("usage.")

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use runner_analysis::verdict::RULES;
 use runner_record::event::{AutoFix, Event, Job, RunStart};
 use runner_record::folder::{self, SealOptions};
 use runner_record::log::Log;
@@ -104,8 +105,12 @@ impl Session {
         }
         let seal = move || {
             let objects = repo.as_ref().map(|repo| repo.path().to_owned());
-            let options =
-                SealOptions { key: settings.signing_key, repo: objects, env: settings.sandbox.host_env };
+            let options = SealOptions {
+                rules: RULES,
+                key: settings.signing_key,
+                repo: objects,
+                env: settings.sandbox.host_env,
+            };
             folder::seal(&dir, &log, &options)?;
             Run::open(&dir)
         };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use runner_analysis::verdict::RULES;
 use runner_policy::Policy;
 use runner_record::attestation::PublicKey;
 use runner_record::event::{Event, Job, Phase, Publication};
@@ -62,7 +63,8 @@ pub struct Publisher {
 
 impl Publisher {
     pub fn new(github: GitHub, job: Delivering, log: Log) -> Self {
-        let standards = observer::Options { closed: job.sealed, env: job.env.clone(), ..Default::default() };
+        let standards =
+            observer::Options { closed: job.sealed, env: job.env.clone(), ..observer::Options::new(RULES) };
         Self { github, job, log, standards, confirmed: false }
     }
 

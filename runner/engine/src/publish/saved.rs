@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use runner_record::event::Publication;
-use runner_record::{FORMAT, Failure, Untrusted, folder, text};
+use runner_record::{Failure, Untrusted, folder, text};
 use serde::Serialize;
 
 use super::CiVerdict;
@@ -11,6 +11,8 @@ use super::CiVerdict;
 pub const PUBLICATION_FILE: &str = "publication.json";
 /// There only while the latest word from CI is a failure of ours.
 pub const CI_FAILURE_FILE: &str = "ci-failure.log";
+/// Of `publication.json`.
+const FORMAT: u32 = 1;
 const MAX_CI_FAILURE_BYTES: u64 = 1 << 20;
 
 #[derive(Serialize)]

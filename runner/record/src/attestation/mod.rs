@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::event::Subject;
 use crate::observer::Verdicts;
-use crate::{FORMAT, Run, folder, sha256};
+use crate::{Run, folder, sha256};
 
 pub const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 pub const PREDICATE_TYPE: &str = "urn:runner:run:v1";
@@ -42,7 +42,7 @@ impl<'a> Draft<'a> {
             "predicateType": PREDICATE_TYPE,
             "predicate": {
                 "log": { "lastHash": NO_HASH, "events": run.entries().len() + 1 },
-                "format": FORMAT,
+                "format": start.format,
                 "runId": start.run_id,
                 "parent": start.parent,
                 "job": start.job,

@@ -17,7 +17,8 @@ pub enum Gate {
 }
 
 impl Gate {
-    pub const ALL: [Self; 5] = [Self::Guardrails, Self::Review, Self::Proof, Self::Test, Self::Lint];
+    /// In the order that they run.
+    pub const ALL: [Self; 5] = [Self::Guardrails, Self::Proof, Self::Test, Self::Lint, Self::Review];
 }
 
 /// The budget that a fix round is charged to.

@@ -18,11 +18,11 @@ pub enum Job {
 }
 
 impl Job {
-    /// The gates that must pass, or be waived, on the final tree.
+    /// The gates that must pass, or be waived, on the final tree, in the order that they run.
     pub fn gates(self) -> &'static [Gate] {
         match self {
             Job::Fix => &Gate::ALL,
-            Job::Gate => &[Gate::Guardrails, Gate::Review, Gate::Test, Gate::Lint],
+            Job::Gate => &[Gate::Guardrails, Gate::Test, Gate::Lint, Gate::Review],
             Job::Test => &[Gate::Test],
             Job::Exec | Job::Improve => &[],
         }
@@ -51,6 +51,24 @@ pub struct RunStart {
     /// The configuration that shapes a sandbox (commands, environment, image, services), as TOML, so
     /// that the checks can be run again.
     pub sandbox_config: String,
+}
+
+impl RunStart {
+    /// Whether gate results hold each check's runs and the proof's repeats, which format 1 lacks.
+    pub fn has_typed_evidence(&self) -> bool {
+        self.format >= 2
+    }
+
+    /// Every gate, in the order that this run's format has them run.
+    pub fn gate_order(&self) -> [Gate; 5] {
+        const FORMAT_1: [Gate; 5] = [Gate::Guardrails, Gate::Review, Gate::Proof, Gate::Test, Gate::Lint];
+        if self.has_typed_evidence() { Gate::ALL } else { FORMAT_1 }
+    }
+
+    /// The job's gates, in that order.
+    pub fn gates(&self) -> impl Iterator<Item = Gate> {
+        self.gate_order().into_iter().filter(|gate| self.job.gates().contains(gate))
+    }
 }
 
 /// Limits for a whole run.

@@ -4,6 +4,7 @@ use runner_policy::network::{Denial, Grant, Reach, Request, Target, UrlPath};
 use runner_policy::{Method, Network, Rule, Stage};
 use serde::{Deserialize, Serialize};
 
+use super::Gate;
 use crate::Untrusted;
 
 /// The isolation that a sandbox really obtained.
@@ -141,12 +142,30 @@ pub enum CommandKind {
     Format,
 }
 
+impl CommandKind {
+    /// The gate whose result holds evidence of this kind.
+    pub fn gate(self) -> Gate {
+        match self {
+            Self::Setup | Self::Build | Self::Test => Gate::Test,
+            Self::Lint | Self::Format => Gate::Lint,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CommandChoice {
     pub kind: CommandKind,
     pub command: Untrusted,
     /// The file that it came from, the configuration, or the set-up role.
     pub source: Untrusted,
+}
+
+impl CommandChoice {
+    /// Whether the gates must run it. An empty command turns its kind off.
+    pub fn is_check(&self) -> bool {
+        matches!(self.kind, CommandKind::Build | CommandKind::Test | CommandKind::Lint)
+            && !self.command.is_empty()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

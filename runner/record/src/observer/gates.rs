@@ -1,28 +1,17 @@
 //! Every gate passed on the final tree, or a person waived it; and each pass has its evidence in the log.
 
-use std::collections::BTreeMap;
-
 use runner_policy::Stage;
 
-use super::{Checked, Doubt, each_entry, ensure, fail};
+use super::endings::Endings;
+use super::{Checked, Doubt, checks, each_entry, ensure, fail, proof};
 use crate::event::*;
 use crate::run::words::short;
 use crate::{Run, Untrusted};
 
-struct Sandbox {
-    stage: Stage,
-    tree: Option<String>,
-    running: Untrusted,
-    /// Each command, its exit code, and whether it timed out.
-    endings: Vec<(Untrusted, i32, bool)>,
-    /// Whether it ran a reproduction, which is model-written.
-    ran_proof: bool,
-}
-
-#[derive(Default)]
 struct Evidence {
-    sandboxes: BTreeMap<u32, Sandbox>,
-    commands: BTreeMap<CommandKind, Untrusted>,
+    rules: VerdictRules,
+    endings: Endings,
+    commands: Vec<CommandChoice>,
     role: Option<Role>,
     /// The reviewer's latest submissions.
     review_calls: Vec<CallRecord>,
@@ -30,13 +19,14 @@ struct Evidence {
     review: Option<Untrusted>,
 }
 
-pub(super) fn check(run: &Run) -> Checked {
-    let mut evidence = Evidence::default();
+pub(super) fn check(run: &Run, rules: VerdictRules) -> Checked {
+    let (commands, role, review_calls, review) = Default::default();
+    let mut evidence = Evidence { rules, endings: Endings::new(run), commands, role, review_calls, review };
     each_entry(run, |before, event| evidence.step(before, event))?;
     let Some(decision) = run.decision().filter(|decision| decision.outcome.passed()) else {
         return Ok(format!("the run claims no pass: it ended as {}", word(run.result().outcome)));
     };
-    settled(run, decision.outcome)?;
+    settled(run, decision.outcome, &evidence.commands)?;
     let tree = run.head().map(|head| format!(" on the tree {}", short(&head.tree))).unwrap_or_default();
     let waived: Vec<_> = run.waivers().map(|waiver| word(waiver.gate)).collect();
     Ok(match waived.is_empty() {
@@ -45,14 +35,14 @@ pub(super) fn check(run: &Run) -> Checked {
     })
 }
 
-fn settled(run: &Run, outcome: Outcome) -> Result<(), Doubt> {
+fn settled(run: &Run, outcome: Outcome, commands: &[CommandChoice]) -> Result<(), Doubt> {
     let job = run.start().job;
     if matches!(job, Job::Fix | Job::Gate) {
         let changed =
             run.subject().zip(run.head()).is_some_and(|(subject, head)| subject.base.tree != head.tree);
         ensure(changed, "the run passes with no change")?;
     }
-    for &gate in job.gates() {
+    for gate in run.start().gates() {
         let name = word(gate);
         if run.waiver(gate).is_some() {
             ensure(outcome == Outcome::Accepted, format!("the outcome is verified, but {name} was waived"))?;
@@ -61,7 +51,7 @@ fn settled(run: &Run, outcome: Outcome) -> Result<(), Doubt> {
             ensure(passed, format!("the {name} gate did not pass on the final tree, and nobody waived it"))?;
         }
     }
-    Ok(())
+    if run.start().has_typed_evidence() { checks::all_ran(run, commands) } else { Ok(()) }
 }
 
 fn on_head(run: &Run, gate: Gate, tree: &str) -> Result<(), Doubt> {
@@ -79,31 +69,7 @@ fn on_head(run: &Run, gate: Gate, tree: &str) -> Result<(), Doubt> {
 impl Evidence {
     fn step(&mut self, before: &Run, event: &Event) -> Result<(), Doubt> {
         match event {
-            Event::SandboxStarted { sandbox, stage, tree, .. } => {
-                let started = Sandbox {
-                    stage: *stage,
-                    tree: tree.clone(),
-                    running: Untrusted::default(),
-                    endings: Vec::new(),
-                    ran_proof: false,
-                };
-                self.sandboxes.insert(*sandbox, started);
-            }
-            Event::CommandStarted { sandbox, command } => {
-                self.sandboxes.entry(*sandbox).and_modify(|sandbox| sandbox.running = command.clone());
-            }
-            Event::CommandFinished(end) => {
-                if let Some(sandbox) = self.sandboxes.get_mut(&end.sandbox) {
-                    sandbox.endings.push((
-                        std::mem::take(&mut sandbox.running),
-                        end.exit_code,
-                        end.timed_out,
-                    ));
-                }
-            }
-            Event::CommandsChosen { choices } => {
-                self.commands = choices.iter().map(|it| (it.kind, it.command.clone())).collect();
-            }
+            Event::CommandsChosen { choices } => self.commands.clone_from(choices),
             Event::ConversationStarted { role, .. } => self.role = Some(*role),
             Event::ModelReplied(reply) if self.role == Some(Role::Review) => {
                 let submitted = reply.calls.iter().filter(|call| call.name.as_data() == "submit_review");
@@ -125,17 +91,28 @@ impl Evidence {
                     format!("findings of the {} gate are accepted before it ran", word(waiver.gate)),
                 )?;
             }
-            Event::Decided(decision) if decision.outcome.passed() => settled(before, decision.outcome)?,
+            Event::Decided(decision) if decision.outcome.passed() => {
+                settled(before, decision.outcome, &self.commands)?
+            }
             _ => {}
         }
+        self.endings.take(event);
         Ok(())
     }
 
     fn check_result(&mut self, run: &Run, result: &GateResult) -> Result<(), Doubt> {
         on_head(run, result.gate, &result.tree)?;
         let review = self.review.take_if(|_| result.gate == Gate::Review);
+        let is_typed = run.start().has_typed_evidence();
+        ensure(
+            is_typed || result.checks.is_empty() && result.repeats.is_none(),
+            "a run of format 1 holds evidence of a later format",
+        )?;
+        // A failed set-up is a check too, but proves nothing.
+        let may_be_setup = is_typed && !(result.gate == Gate::Proof && result.passed);
+        let stages: &[Stage] = if may_be_setup { &[Stage::Check, Stage::Setup] } else { &[Stage::Check] };
         for seen in result.before.iter().chain(&result.after) {
-            self.observed(result.gate, seen)?;
+            self.endings.observed(result.gate, seen, stages)?;
         }
         if !result.passed {
             return Ok(());
@@ -145,8 +122,6 @@ impl Evidence {
             !result.findings.iter().any(Finding::blocks),
             format!("the {name} gate passes with a blocker"),
         )?;
-        let on_tree = result.after.as_ref().is_none_or(|after| after.tree == result.tree);
-        ensure(on_tree, format!("the {name} gate's command ran on another tree"))?;
         match result.gate {
             Gate::Guardrails => Ok(()),
             Gate::Review => match review {
@@ -155,70 +130,14 @@ impl Evidence {
                 }
                 None => fail("the review gate passes, but no reviewer submitted on this tree"),
             },
-            Gate::Proof => proved(run, result),
-            Gate::Test => self.no_worse(run, result, CommandKind::Test),
-            Gate::Lint => self.no_worse(run, result, CommandKind::Lint),
+            Gate::Proof => proof::passed(run, result, &self.endings, self.rules),
+            Gate::Test | Gate::Lint if is_typed => checks::passed(run, result, &self.endings, self.rules),
+            Gate::Test | Gate::Lint => checks::passed_in_format_1(run, result, &self.commands),
         }
-    }
-
-    /// A command really ended so, in a sandbox that held that tree and that no model had used.
-    fn observed(&mut self, gate: Gate, seen: &Observation) -> Result<(), Doubt> {
-        let name = word(gate);
-        let Some(sandbox) = self.sandboxes.get_mut(&seen.sandbox) else {
-            return fail(format!("the {name} gate cites a sandbox that never started"));
-        };
-        let fresh = sandbox.stage == Stage::Check && !sandbox.ran_proof;
-        sandbox.ran_proof = gate == Gate::Proof;
-        ensure(fresh, format!("the {name} gate ran where a model-written command had run"))?;
-        let same_tree = sandbox.tree.as_ref() == Some(&seen.tree);
-        ensure(same_tree, format!("the {name} gate cites a sandbox that held another tree"))?;
-        let ended_so = sandbox.endings.contains(&(seen.command.clone(), seen.exit_code, seen.timed_out));
-        ensure(ended_so, format!("no command in its sandbox ended as the {name} gate says"))
-    }
-
-    fn no_worse(&self, run: &Run, result: &GateResult, kind: CommandKind) -> Result<(), Doubt> {
-        let name = word(result.gate);
-        let Some(after) = &result.after else {
-            let has_none =
-                self.commands.get(&kind).is_none_or(Untrusted::is_empty) && run.start().job != Job::Test;
-            return ensure(has_none, format!("the {name} gate passes without running the project's command"));
-        };
-        ensure(
-            self.commands.get(&kind) == Some(&after.command),
-            format!("the {name} gate ran another command than the project's"),
-        )?;
-        let base = run.subject().map(|subject| &subject.base.tree);
-        let base_fails = result.before.as_ref().is_some_and(|it| it.exit_code != 0 && Some(&it.tree) == base);
-        ensure(
-            !after.timed_out && (after.exit_code == 0 || base_fails),
-            format!("the {name} gate passes on a failure"),
-        )?;
-        let counts = result.tests.unwrap_or_default();
-        ensure(
-            counts.failed <= Some(0) || counts.preexisting > Some(0),
-            "the test gate passes with new failures",
-        )
     }
 }
 
 fn raises_a_blocker(arguments: &Untrusted) -> bool {
     let review: serde_json::Value = serde_json::from_str(arguments.as_data()).unwrap_or_default();
     review["findings"].as_array().into_iter().flatten().any(|finding| finding["severity"] == "blocker")
-}
-
-fn proved(run: &Run, result: &GateResult) -> Result<(), Doubt> {
-    let (Some(before), Some(after)) = (&result.before, &result.after) else {
-        return fail("the proof passes without a run before and after the fix");
-    };
-    let claimed = run.claim().and_then(|claim| claim.repro_command.as_ref());
-    ensure(
-        claimed == Some(&before.command) && claimed == Some(&after.command),
-        "the proof ran another command than was claimed",
-    )?;
-    let reproduced = !before.timed_out && ![0, 127].contains(&before.exit_code) && before.tree != after.tree;
-    ensure(reproduced, "the proof passes, but the reproduction did not fail before the fix")?;
-    ensure(
-        after.exit_code == 0 && !after.timed_out,
-        "the proof passes, but the reproduction fails after the fix",
-    )
 }

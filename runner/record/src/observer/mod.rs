@@ -1,11 +1,14 @@
 //! The observer: rebuilds a run from its folder, and believes nothing that the engine says of it.
 
 mod calls;
+mod checks;
+mod endings;
 mod gates;
 mod git;
 mod order;
 mod patch;
 mod policy;
+mod proof;
 mod sealed;
 mod tree;
 mod verdict;
@@ -19,13 +22,15 @@ use std::sync::Arc;
 use runner_policy::Policy;
 
 use crate::attestation::PublicKey;
-use crate::event::Event;
+use crate::event::{Event, VerdictRules};
 use crate::log::{self, Entry};
 use crate::run::words;
 use crate::{Failure, Run, folder};
 
 #[derive(Debug, Clone)]
 pub struct Options {
+    /// What a gate may pass with. Runs of format 1 are judged without them.
+    pub rules: VerdictRules,
     /// A repository, bare or not, that holds the base's objects.
     pub repo: Option<PathBuf>,
     /// The reader's own policy, which must hold as well as the recorded one.
@@ -38,9 +43,10 @@ pub struct Options {
     pub env: BTreeMap<String, String>,
 }
 
-impl Default for Options {
-    fn default() -> Self {
-        Self { repo: None, policy: None, key: None, closed: true, env: BTreeMap::new() }
+impl Options {
+    /// For a sealed folder, and a reader who has nothing else.
+    pub fn new(rules: VerdictRules) -> Self {
+        Self { rules, repo: None, policy: None, key: None, closed: true, env: BTreeMap::new() }
     }
 }
 
@@ -122,7 +128,7 @@ pub(crate) fn examine(dir: &Path, run: &Run, options: &Options) -> Verdicts {
     let change = patch::examine(dir, run, options);
     verdicts.note(Check::Phases, order::phases(run));
     verdicts.note(Check::Budgets, order::budgets(run));
-    verdicts.note(Check::Gates, gates::check(run));
+    verdicts.note(Check::Gates, gates::check(run, options.rules));
     verdicts.note(Check::Tools, calls::tools(run));
     verdicts.note(Check::Sandboxes, calls::sandboxes(run));
     verdicts.note(Check::Tokens, calls::tokens(run));

@@ -99,12 +99,14 @@ impl Progress {
     fn check_gate(&mut self, before: &Run, gate: Gate) -> Result<(), Doubt> {
         (self.gates_began, self.may_commit) = (true, false);
         let (job, name) = (before.start().job, word(gate));
-        let phase = if gate <= Gate::Review { Phase::Review } else { Phase::Validate };
+        let phase =
+            if matches!(gate, Gate::Guardrails | Gate::Review) { Phase::Review } else { Phase::Validate };
         ensure(
             job == Job::Test || self.phase == Some(phase),
             format!("the {name} gate runs outside its phase"),
         )?;
-        job.gates().iter().filter(|earlier| **earlier < gate).try_for_each(|&earlier| {
+        let all_earlier = before.start().gate_order().into_iter().take_while(|earlier| *earlier != gate);
+        all_earlier.filter(|earlier| job.gates().contains(earlier)).try_for_each(|earlier| {
             let settled =
                 before.gate(earlier).is_some_and(|it| it.passed) || before.waiver(earlier).is_some();
             ensure(

@@ -12,7 +12,7 @@ use crate::folder::{self, ATTESTATION, BUNDLE, PATCH, RESULT};
 use crate::run::words;
 use crate::{Run, sha256};
 
-/// Every `result.json` of format 1 has these.
+/// Every `result.json` has these, and from format 2 also `not_checked`.
 const RESULT_FIELDS: [&str; 12] = [
     "outcome",
     "reason_code",
@@ -63,8 +63,8 @@ pub(super) fn result(dir: &Path, run: &Run) -> Checked {
     let result = run.result();
     let given = serde_json::to_value(&result).unwrap_or_default();
     for (field, value) in given.as_object().into_iter().flatten() {
-        let holds =
-            written.get(field).map_or(!RESULT_FIELDS.contains(&field.as_str()), |found| agrees(found, value));
+        let is_owed = RESULT_FIELDS.contains(&field.as_str()) || field == "not_checked";
+        let holds = written.get(field).map_or(!is_owed, |found| agrees(found, value));
         ensure(holds, format!("`{field}` in {RESULT} is not what the events give"))?;
     }
     Ok(format!("{RESULT} is what the events give: {}", word(result.outcome)))

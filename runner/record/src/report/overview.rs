@@ -9,6 +9,7 @@ use crate::{Run, RunResult};
 
 const MAX_FILES: usize = 5;
 const MAX_FINDINGS: usize = 4;
+const MAX_NOT_CHECKED: usize = 3;
 
 pub fn first_screen(run: &Run) -> Markup {
     let result = run.result();
@@ -27,6 +28,7 @@ pub fn first_screen(run: &Run) -> Markup {
         }
         div.cards {
             @if is_urgent { (person(run, &result, tone)) }
+            (not_checked(result.not_checked.as_deref().unwrap_or_default()))
             @if run.start().job != Job::Test { (wrong(run)) (changed(run)) }
             (proved(run))
             div.stack { (cost(run)) @if !is_urgent { (person(run, &result, "")) } }
@@ -55,6 +57,18 @@ fn facts(run: &Run) -> Markup {
             span { (link(&published.url, html! { "pull request #" (published.number) })) }
         }
         span { (words::moment(run.started_ms())) }
+    }
+}
+
+fn not_checked(all: &[NotChecked]) -> Markup {
+    html! {
+        @if !all.is_empty() {
+            div.card.callout {
+                h2 { "What was not checked" }
+                ul.plain { @for it in all.iter().take(MAX_NOT_CHECKED) { (parts::not_checked(it, 120)) } }
+                @if all.len() > MAX_NOT_CHECKED { p { a href="#not-checked" { "All " (count(all.len(), "check")) } } }
+            }
+        }
     }
 }
 
@@ -116,7 +130,7 @@ fn proved(run: &Run) -> Markup {
         div.card {
             h2 { "How it was proved" }
             ul.checks {
-                @for &gate in run.start().job.gates() {
+                @for gate in run.start().gates() {
                     @let (standing, why) = run.standing(gate);
                     @let failures = run.events().filter(|event| matches!(event, Event::GateChecked(it) if it.gate == gate && !it.passed)).count();
                     li {

@@ -3,7 +3,7 @@
 use maud::{Markup, Render, html};
 
 use crate::Untrusted;
-use crate::event::{Finding, Severity, word};
+use crate::event::{Finding, NotChecked, Severity, word};
 use crate::run::words::{self, Standing};
 
 impl Render for Untrusted {
@@ -92,6 +92,19 @@ pub fn finding(finding: &Finding) -> Markup {
             div {
                 @if let Some(place) = words::place(finding) { code.place { (place.one_line(200)) } }
                 (prose(&finding.message))
+            }
+        }
+    }
+}
+
+pub fn not_checked(it: &NotChecked, max_chars: usize) -> Markup {
+    html! {
+        li.finding {
+            (mark(Standing::NotRun))
+            span {
+                code { (words::command(&it.check, max_chars)) }
+                span.quiet { " from " (it.source.one_line(max_chars)) ": " }
+                (inline(&it.why.one_line(2 * max_chars)))
             }
         }
     }

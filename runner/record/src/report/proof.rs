@@ -4,13 +4,25 @@ use maud::{Markup, html};
 
 use super::parts::{self, mark, output};
 use crate::Run;
-use crate::event::{Gate, GateResult, Job, Observation};
+use crate::event::{CheckEvidence, Gate, GateResult, Job, Observation};
 use crate::run::words::{self, Standing};
 
 pub fn section(run: &Run) -> Option<Markup> {
-    let ran: Vec<_> =
-        run.gates().filter(|result| result.before.is_some() || result.after.is_some()).collect();
-    (!ran.is_empty()).then(|| html! { @for result in ran { (gate(run, result)) } })
+    let has_run = |it: &&GateResult| {
+        it.before.is_some() || it.after.is_some() || !it.checks.is_empty() || !it.not_triggered.is_empty()
+    };
+    let (ran, not_checked): (Vec<_>, _) = (run.gates().filter(has_run).collect(), run.not_checked());
+    (!ran.is_empty() || !not_checked.is_empty()).then(|| {
+        html! {
+            @for result in ran { (gate(run, result)) }
+            @if !not_checked.is_empty() {
+                div.card id="not-checked" {
+                    h3 { "Not checked" }
+                    ul.plain { @for it in &not_checked { (parts::not_checked(it, 1000)) } }
+                }
+            }
+        }
+    })
 }
 
 fn gate(run: &Run, result: &GateResult) -> Markup {
@@ -25,13 +37,33 @@ fn gate(run: &Run, result: &GateResult) -> Markup {
         details.box open[is_open] {
             summary { (mark(standing)) b { (words::gate(result.gate)) } span.quiet { (why) } }
             div.inside {
+                @if !result.checks.is_empty() { ul.plain { @for evidence in &result.checks { (check(result, evidence)) } } }
+                @for command in &result.not_triggered {
+                    p.note { "The project's CI does not run " code { (words::command(command, 200)) } " for the paths that changed." }
+                }
                 @if let Some(seen) = result.after.as_ref().or(result.before.as_ref()) { pre.command { (seen.command) } }
                 div.pair {
                     @if let Some(seen) = &result.before { (pane(before, seen)) }
                     @if let Some(seen) = &result.after { (pane(after, seen)) }
                 }
                 @if !result.flaky.is_empty() {
-                    p { "Failed once and then passed: " @for name in &result.flaky { code { (name) } " " } }
+                    p { "Flaky: " @for name in &result.flaky { code { (name) } " " } }
+                }
+            }
+        }
+    }
+}
+
+fn check(result: &GateResult, evidence: &CheckEvidence) -> Markup {
+    let (standing, why) = words::check(result, evidence);
+    html! {
+        li.finding {
+            (mark(standing))
+            div {
+                code { (words::command(&evidence.check, 200)) }
+                span.quiet { " from " (evidence.source.one_line(120)) ": " } (why)
+                @if !evidence.rewritten.is_empty() {
+                    p.note { "The change rewrites these tests: " @for name in &evidence.rewritten { code { (name) } " " } }
                 }
             }
         }

@@ -40,9 +40,7 @@ fn note(event: &Event) -> Option<Markup> {
         Event::SetupFinished(setup) if !setup.installed => html! { (mark(Standing::Failed)) "install" },
         Event::TriageDecided { verdict, .. } => html! { "verdict: " (word(verdict).replace('_', " ")) },
         Event::Committed(commit) => html! { "commit " code { (short(&commit.commit)) } },
-        Event::GateChecked(result)
-            if result.passed && result.gate >= Gate::Test && result.after.is_none() =>
-        {
+        Event::GateChecked(result) if result.passed_unchecked() => {
             html! { (mark(Standing::NotRun)) (words::gate(result.gate)) }
         }
         Event::GateChecked(result) => html! { (mark(passed(result.passed))) (words::gate(result.gate)) },

@@ -29,8 +29,10 @@ pub fn section(run: &Run) -> Option<Markup> {
         Event::GateChecked(result) => [result.before.as_ref(), result.after.as_ref()],
         _ => [None, None],
     });
-    let observed: BTreeMap<_, _> =
-        observations.flatten().map(|seen| ((seen.sandbox, &seen.command), &seen.output)).collect();
+    let observed: BTreeMap<_, _> = observations
+        .flatten()
+        .map(|seen| ((seen.sandbox, &seen.command, seen.exit_code), &seen.output))
+        .collect();
     (!groups.is_empty()).then(|| {
         html! {
             div #tools hidden {
@@ -127,7 +129,7 @@ fn add<'a>(items: &mut Vec<Item<'a>>, event: &'a Event) {
     }
 }
 
-fn item(item: &Item, observed: &BTreeMap<(u32, &Untrusted), &Untrusted>) -> Markup {
+fn item(item: &Item, observed: &BTreeMap<(u32, &Untrusted, i32), &Untrusted>) -> Markup {
     let (kind, gist, trouble, body) = match item {
         Item::Text(kind, text) => (foreign(kind), text.one_line(160), None, output(text)),
         Item::Call(call, answer) => {
@@ -146,8 +148,9 @@ fn item(item: &Item, observed: &BTreeMap<(u32, &Untrusted), &Untrusted>) -> Mark
                 Some(end) if end.timed_out => Some("timed out".into()),
                 Some(end) => (end.exit_code != 0).then(|| format!("exit {}", end.exit_code)),
             };
-            let text =
-                end.and_then(|end| end.output.as_ref().or(observed.get(&(end.sandbox, *command)).copied()));
+            let text = end.and_then(|end| {
+                end.output.as_ref().or(observed.get(&(end.sandbox, *command, end.exit_code)).copied())
+            });
             let body = html! {
                 pre.command { (command) }
                 @if let Some(text) = text { (output(text)) }

@@ -8,6 +8,9 @@ use crate::event::*;
 const MAX_ITEMS: usize = 20;
 const MAX_PROSE_BYTES: usize = 6000;
 const MAX_OUTPUT_BYTES: usize = 2500;
+const MAX_NOT_CHECKED_BYTES: usize = 20_000;
+
+pub const NOT_CHECKED_HEADING: &str = "Not checked";
 
 impl Run {
     pub fn summary_markdown(&self) -> String {
@@ -57,6 +60,7 @@ impl Run {
         if self.gates().next().is_some() || self.waivers().next().is_some() {
             blocks.extend(section("Proof", self.gates_markdown()));
         }
+        blocks.extend(section(NOT_CHECKED_HEADING, self.not_checked_markdown()));
         let waived = self.waivers().flat_map(|waiver| {
             let name = words::gate(waiver.gate);
             let skipped =
@@ -68,6 +72,19 @@ impl Run {
         let warnings = findings.filter(|finding| finding.severity == Severity::Warning);
         blocks.extend(section("Worth a look", list(warnings.map(finding))));
         join(blocks)
+    }
+
+    fn not_checked_markdown(&self) -> String {
+        let (all, mut text) = (self.not_checked(), String::new());
+        for (shown, NotChecked { check, source, why }) in all.iter().enumerate() {
+            let (source, why) = (source.one_line(120).for_markdown_code(), why.one_line(300).for_markdown());
+            let item = format!("- {}, from {source}: {why}\n", script(check));
+            if text.len() + item.len() > MAX_NOT_CHECKED_BYTES {
+                return text + &format!("- and {} more, in `result.json`\n", all.len() - shown);
+            }
+            text += &item;
+        }
+        text
     }
 
     fn rounds_markdown(&self) -> String {
@@ -82,16 +99,22 @@ impl Run {
     }
 
     fn gates_markdown(&self) -> String {
-        let lines = self.start.job.gates().iter().map(|&gate| {
-            let (standing, why) = self.standing(gate);
-            let ran = self.gate(gate).and_then(|result| result.after.as_ref().or(result.before.as_ref()));
+        let lines = self.start.gates().map(|gate| {
+            let ((standing, why), result) = (self.standing(gate), self.gate(gate));
+            let ran = result
+                .filter(|it| it.checks.is_empty())
+                .and_then(|it| it.after.as_ref().or(it.before.as_ref()));
             let command = ran.map(|seen| format!(" ({})", code(&seen.command))).unwrap_or_default();
-            format!("{} **{}**{command}: {why}", standing.mark(), words::gate(gate))
+            let checks = result.map(checks).unwrap_or_default();
+            format!("{} **{}**{command}: {why}{checks}", standing.mark(), words::gate(gate))
         });
         let mut blocks = vec![list(lines)];
-        let no_suite = self.gate(Gate::Test).is_some_and(|result| result.passed && result.after.is_none());
-        if no_suite && self.gate(Gate::Proof).is_some_and(|result| result.passed) {
-            blocks.push("The project has no test suite, so the reproduction alone is the proof.".into());
+        if let Some(tests) = self.gate(Gate::Test).filter(|result| result.passed_unchecked())
+            && self.gate(Gate::Proof).is_some_and(|result| result.passed)
+        {
+            let has_none = tests.not_checked.is_empty() && tests.not_triggered.is_empty();
+            let why = if has_none { "The project has no test suite" } else { "No test suite gave an answer" };
+            blocks.push(format!("{why}, so the reproduction alone is the proof."));
         }
         if let Some(proof) = self.gate(Gate::Proof) {
             blocks.extend(proof.before.as_ref().map(|seen| folded("Before the fix, the reproduction", seen)));
@@ -136,6 +159,19 @@ fn prose(text: &Untrusted) -> String {
 
 fn code(text: &Untrusted) -> String {
     text.one_line(300).for_markdown_code()
+}
+
+fn script(text: &Untrusted) -> String {
+    words::command(text, 160).for_markdown_code()
+}
+
+/// Each check on a line below its gate's.
+fn checks(result: &GateResult) -> String {
+    let lines = list(result.checks.iter().map(|evidence| {
+        let (standing, why) = words::check(result, evidence);
+        format!("{} {}: {why}", standing.mark(), script(&evidence.check))
+    }));
+    lines.lines().map(|line| format!("\n  {line}")).collect()
 }
 
 fn finding(finding: &Finding) -> String {

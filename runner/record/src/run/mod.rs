@@ -1,11 +1,14 @@
 //! A run as its events give it. The result, the summary, the report and `--resume` all read this view.
 
+mod checks;
 mod fold;
 mod markdown;
 mod result;
 mod spending;
+mod standing;
 pub mod words;
 
+pub use markdown::NOT_CHECKED_HEADING;
 pub use result::RunResult;
 pub use spending::{Spending, Visit};
 
@@ -169,7 +172,7 @@ impl Run {
 
     /// The results on the head's tree, in the order that gates run.
     pub fn gates(&self) -> impl Iterator<Item = &GateResult> {
-        Gate::ALL.into_iter().filter_map(|gate| self.gate(gate))
+        self.start.gate_order().into_iter().filter_map(|gate| self.gate(gate))
     }
 
     /// What a person waived of a gate on the head's tree.
@@ -178,7 +181,7 @@ impl Run {
     }
 
     pub fn waivers(&self) -> impl Iterator<Item = &Waiver> {
-        Gate::ALL.into_iter().filter_map(|gate| self.waiver(gate))
+        self.start.gate_order().into_iter().filter_map(|gate| self.waiver(gate))
     }
 
     /// The decision's findings; for a run that never came to one, what the head's gates left standing.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Run, State};
-use crate::event::{AutoFix, Event, Finding, Gate, Outcome, TestCounts, Usage, Waiver};
+use crate::event::{AutoFix, Event, Finding, Gate, NotChecked, Outcome, TestCounts, Usage, Waiver};
 use crate::{FORMAT, Failure, Untrusted};
 
 /// An unknown figure is `null`.
@@ -23,6 +23,9 @@ pub struct RunResult {
     pub files_changed: Vec<Untrusted>,
     pub findings: Vec<Finding>,
     pub waived: Vec<Waiver>,
+    /// Absent in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_checked: Option<Vec<NotChecked>>,
     pub tests: TestCounts,
     pub model_calls: u32,
     pub fix_rounds: AutoFix,
@@ -49,6 +52,7 @@ impl From<&Failure> for RunResult {
             files_changed: Vec::new(),
             findings: Vec::new(),
             waived: Vec::new(),
+            not_checked: Some(Vec::new()),
             tests: TestCounts::default(),
             model_calls: 0,
             fix_rounds: AutoFix::NONE,
@@ -85,6 +89,7 @@ impl Run {
             files_changed: self.files().iter().map(|file| file.path.clone()).collect(),
             findings: self.open_findings(),
             waived: self.waivers().cloned().collect(),
+            not_checked: self.start.has_typed_evidence().then(|| self.not_checked()),
             tests: self.gate(Gate::Test).and_then(|result| result.tests).unwrap_or_default(),
             model_calls: spending.model_calls,
             fix_rounds: self.fix_rounds(),
@@ -92,6 +97,7 @@ impl Run {
             tokens: spending.usage,
             dollars: spending.dollars,
             duration_ms: Some(spending.duration_ms),
+            format: self.start.format,
             ..RunResult::from(&self.failure.clone().unwrap_or_else(|| self.unfinished()))
         };
         if let (Some(decision), None, false) = (&self.decision, &self.failure, self.state == State::Crashed) {

@@ -1,6 +1,9 @@
 //! Figures and gates in words, the same in the terminal, the summary and the report.
 
-use super::{Run, Spending};
+pub use super::standing::{Standing, check, describe};
+
+use super::Spending;
+use crate::Untrusted;
 use crate::event::*;
 
 /// `1 file`, `2 files`.
@@ -74,6 +77,13 @@ pub fn gate(gate: Gate) -> &'static str {
     }
 }
 
+/// A script on one line, which still shows where its lines end.
+pub fn command(script: &Untrusted, max_chars: usize) -> Untrusted {
+    let joined = script.as_data().replace("\\\n", " ");
+    let lines: Vec<_> = joined.lines().filter(|line| !line.trim().is_empty()).collect();
+    Untrusted::new(lines.join(" ↵ ")).one_line(max_chars)
+}
+
 pub fn exit(observation: &Observation) -> String {
     match observation.exit_code {
         _ if observation.timed_out => "timed out".into(),
@@ -85,80 +95,17 @@ pub fn exit(observation: &Observation) -> String {
 /// Absent when the test runner's output gave no count.
 pub fn tests(counts: TestCounts) -> Option<String> {
     let figure = |number: u32, label| format!("{} {label}", thousands(number.into()));
-    let mut parts = vec![figure(counts.passed?, "passed")];
+    let not_loaded = counts.not_loaded.filter(|files| *files > 0);
+    let not_loaded = not_loaded.map(|files| format!("{} did not load", count(files as usize, "file")));
+    let Some(passed) = counts.passed else { return not_loaded };
+    let mut parts = vec![figure(passed, "passed")];
     parts.extend(counts.failed.map(|failed| match counts.preexisting {
         Some(old @ 1..) => format!("{} ({old} also on the base)", figure(failed, "failed")),
         _ => figure(failed, "failed"),
     }));
     parts.extend(counts.skipped.filter(|skipped| *skipped > 0).map(|skipped| figure(skipped, "skipped")));
+    parts.extend(not_loaded);
     Some(parts.join(", "))
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
-    Passed,
-    Failed,
-    Waived,
-    NotRun,
-}
-
-impl Standing {
-    pub fn mark(self) -> char {
-        match self {
-            Standing::Passed => '✓',
-            Standing::Failed => '✗',
-            Standing::Waived => '!',
-            Standing::NotRun => '–',
-        }
-    }
-}
-
-impl Run {
-    /// How a gate stands on the head, and why. The words hold no foreign text.
-    pub fn standing(&self, gate: Gate) -> (Standing, String) {
-        let result = self.gate(gate);
-        match (self.waiver(gate).map(|waiver| waiver.kind), result) {
-            (Some(WaiverKind::Skip), _) => (Standing::Waived, "skipped by a person".into()),
-            (Some(WaiverKind::Accept), _) => {
-                let seen = result.map(|result| format!("{}; ", describe(result))).unwrap_or_default();
-                (Standing::Waived, format!("{seen}accepted by a person"))
-            }
-            (None, None) => (Standing::NotRun, "not run".into()),
-            (None, Some(result)) if !result.passed => (Standing::Failed, describe(result)),
-            (None, Some(result)) if gate >= Gate::Test && result.after.is_none() => {
-                (Standing::NotRun, describe(result))
-            }
-            (None, Some(result)) => (Standing::Passed, describe(result)),
-        }
-    }
-}
-
-fn describe(result: &GateResult) -> String {
-    let blockers = result.findings.iter().filter(|finding| finding.blocks()).count();
-    let remarks = result.findings.len() - blockers;
-    match (result.gate, &result.before, &result.after) {
-        (Gate::Proof, Some(before), Some(after)) => {
-            format!("{} before the fix, {} after it", exit(before), exit(after))
-        }
-        (Gate::Proof, Some(before), None) => format!("{} before the fix", exit(before)),
-        (Gate::Test, _, Some(after)) => {
-            let counts =
-                result.tests.and_then(tests).unwrap_or_else(|| format!("the command {}", exit(after)));
-            match result.flaky.len() {
-                0 => counts,
-                flaky => format!("{counts}, {flaky} flaky"),
-            }
-        }
-        (Gate::Lint, _, Some(after)) if result.passed && after.exit_code != 0 => {
-            "no problem that the base does not have".into()
-        }
-        (Gate::Lint, _, Some(after)) => exit(after),
-        _ if blockers > 0 => count(blockers, "blocker"),
-        (Gate::Test, _, None) => "not run: no test suite was found".into(),
-        (Gate::Lint, _, None) => "not run: no linter was found".into(),
-        _ if remarks > 0 => format!("no blocker, {}", count(remarks, "remark")),
-        _ => "no finding".into(),
-    }
 }
 
 /// `2 files, +10 −3`.
@@ -170,8 +117,8 @@ pub fn diffstat(files: &[FileStat]) -> String {
 }
 
 /// `src/a.py:12`.
-pub fn place(finding: &Finding) -> Option<crate::Untrusted> {
+pub fn place(finding: &Finding) -> Option<Untrusted> {
     let file = finding.file.as_ref().filter(|file| !file.is_empty())?;
     let line = finding.line.map(|line| format!(":{line}")).unwrap_or_default();
-    Some(crate::Untrusted::new(format!("{}{line}", file.as_data())))
+    Some(Untrusted::new(format!("{}{line}", file.as_data())))
 }

@@ -8,7 +8,7 @@ use runner_record::observer::Options;
 
 use crate::sample::{self, Sample, alone, assert_fails, failures, text};
 
-type Edit = fn(&mut Vec<Event>);
+pub type Edit = fn(&mut Vec<Event>);
 
 /// The fields of the last event that fits the pattern.
 macro_rules! last {
@@ -29,7 +29,7 @@ macro_rules! remove {
     }};
 }
 
-fn result(events: &mut [Event], gate: Gate) -> &mut GateResult {
+pub fn result(events: &mut [Event], gate: Gate) -> &mut GateResult {
     let results = events.iter_mut().rev().filter_map(|event| match event {
         Event::GateChecked(result) => Some(&mut **result),
         _ => None,
@@ -37,12 +37,20 @@ fn result(events: &mut [Event], gate: Gate) -> &mut GateResult {
     results.into_iter().find(|result| result.gate == gate).unwrap()
 }
 
-fn start(events: &mut [Event]) -> &mut RunStart {
+pub fn start(events: &mut [Event]) -> &mut RunStart {
     last!(events, Event::RunStarted(start) => start)
 }
 
-fn assert_each_fails(check: &str, forgeries: &[(&str, Edit)]) {
-    let sample = Sample::fixed();
+pub fn assert_each_fails(check: &str, forgeries: &[(&str, Edit)]) {
+    assert_each_fails_in(&Sample::fixed(), check, forgeries);
+}
+
+fn assert_each_fails_in_every_format(check: &str, forgeries: &[(&str, Edit)]) {
+    (1..=runner_record::FORMAT)
+        .for_each(|format| assert_each_fails_in(&Sample::fixed_in(format), check, forgeries));
+}
+
+pub fn assert_each_fails_in(sample: &Sample, check: &str, forgeries: &[(&str, Edit)]) {
     for (why, edit) in forgeries {
         let (dir, mut events) = (sample.folder(), sample.events.clone());
         edit(&mut events);
@@ -53,11 +61,11 @@ fn assert_each_fails(check: &str, forgeries: &[(&str, Edit)]) {
 
 #[test]
 fn a_pass_needs_every_gate_and_its_evidence() {
-    assert_each_fails(
+    assert_each_fails_in_every_format(
         "gates",
         &[
             ("names the tree", |events| result(events, Gate::Test).tree = "a".repeat(40)),
-            ("lint gate did not pass", |events| remove!(events, Event::GateChecked(_))),
+            ("gate did not pass", |events| remove!(events, Event::GateChecked(_))),
             ("lint gate did not pass", |events| result(events, Gate::Lint).passed = false),
             ("with a blocker", |events| {
                 result(events, Gate::Review).findings = vec![Finding::judgment(Gate::Review, "no")]
@@ -70,6 +78,25 @@ fn a_pass_needs_every_gate_and_its_evidence() {
                 last!(events, Event::ModelReplied(it) => it).calls[0].arguments =
                     text(r#"{"findings":[{"severity":"blocker"}]}"#)
             }),
+            ("before and after", |events| result(events, Gate::Proof).before = None),
+            ("another command", |events| {
+                last!(events, Event::FixSubmitted(it) => it).repro_command = Some(text("true"))
+            }),
+            ("verified, but lint was waived", |events| {
+                let tree = result(events, Gate::Lint).tree.clone();
+                let waiver = Waiver { gate: Gate::Lint, tree, kind: WaiverKind::Skip, findings: Vec::new() };
+                events.insert(events.len() - 1, Event::Waived(waiver));
+            }),
+        ],
+    );
+}
+
+#[test]
+fn format_1_is_judged_by_its_one_command_of_each_kind() {
+    assert_each_fails_in(
+        &Sample::fixed_in(1),
+        "gates",
+        &[
             ("ended as the test gate says", |events| {
                 *last!(events, Event::CommandStarted { command, .. } => command) = text("true")
             }),
@@ -81,10 +108,6 @@ fn a_pass_needs_every_gate_and_its_evidence() {
                 last!(events, Event::CommandFinished(it) => it).exit_code = 1;
                 result(events, Gate::Test).after.as_mut().unwrap().exit_code = 1;
                 result(events, Gate::Test).flaky = vec![text("test_mean")];
-            }),
-            ("before and after", |events| result(events, Gate::Proof).before = None),
-            ("another command", |events| {
-                last!(events, Event::FixSubmitted(it) => it).repro_command = Some(text("true"))
             }),
             ("ended as the test gate says", |events| {
                 last!(events, Event::CommandFinished(it) => it).exit_code = 1
@@ -102,12 +125,26 @@ fn a_pass_needs_every_gate_and_its_evidence() {
             ("model-written command", |events| {
                 result(events, Gate::Test).after = result(events, Gate::Proof).after.clone()
             }),
-            ("verified, but lint was waived", |events| {
-                let tree = result(events, Gate::Lint).tree.clone();
-                let waiver = Waiver { gate: Gate::Lint, tree, kind: WaiverKind::Skip, findings: Vec::new() };
-                events.insert(events.len() - 1, Event::Waived(waiver));
-            }),
         ],
+    );
+}
+
+#[test]
+fn review_comes_last_and_in_format_1_second() {
+    assert_each_fails(
+        "phases",
+        &[(
+            "review gate runs before the lint gate has passed",
+            |events| remove!(events, Event::GateChecked(it) if it.gate == Gate::Lint),
+        )],
+    );
+    assert_each_fails_in(
+        &Sample::fixed_in(1),
+        "phases",
+        &[(
+            "proof gate runs before the review gate has passed",
+            |events| remove!(events, Event::GateChecked(it) if it.gate == Gate::Review),
+        )],
     );
 }
 
@@ -124,7 +161,7 @@ fn phases_keep_their_order() {
             earlier: false,
         })
     }
-    assert_each_fails(
+    assert_each_fails_in_every_format(
         "phases",
         &[
             ("implement phase may not follow", |events| remove!(events, Event::TriageDecided { .. })),
@@ -133,8 +170,8 @@ fn phases_keep_their_order() {
             }),
             ("outside any fix round", |events| remove!(events, Event::FixRoundStarted { .. })),
             (
-                "before the review gate has passed",
-                |events| remove!(events, Event::GateChecked(it) if it.gate == Gate::Review),
+                "before the test gate has passed",
+                |events| remove!(events, Event::GateChecked(it) if it.gate == Gate::Test),
             ),
             ("outside its phase", |events| remove!(events, Event::PhaseStarted { .. })),
             ("triage phase may not follow", |events| {
@@ -312,8 +349,7 @@ fn a_protected_path_passes_only_with_a_waiver_which_does_not_bind_the_reader() {
         kind: WaiverKind::Accept,
         findings,
     }));
-    sample.gate(Gate::Review, Vec::new(), |sample, _| sample.converse(Role::Review, "submit_review", 0));
-    sample.validate();
+    sample.after_guardrails(Vec::new());
     sample.decide(Outcome::Accepted, Vec::new());
     let dir = sample.seal();
     assert_eq!(failures(&dir, &alone()), "");

@@ -75,7 +75,7 @@ fn a_later_releases_event_is_skipped_and_its_format_is_refused() {
     assert_eq!(log::read(dir.path()).unwrap().entries[0].event, Event::Unknown);
 
     let mut sample = Sample::new(Job::Fix);
-    sample.start().format = 2;
+    sample.start().format = runner_record::FORMAT + 1;
     let dir = sample.folder();
     write_log(&dir, &sample.events);
     assert_eq!(Run::open(&dir).unwrap_err().code, "newer_format");

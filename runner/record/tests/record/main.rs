@@ -3,6 +3,7 @@
 
 mod attestation;
 mod browser;
+mod checks;
 mod forgery;
 mod log;
 mod patches;

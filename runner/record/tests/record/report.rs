@@ -10,6 +10,7 @@ use runner_record::{Failure, Run, attestation};
 use serde_json::{Value, json};
 
 use crate::browser::Browser;
+use crate::forgery::result;
 use crate::sample::{self, Sample, text};
 
 const HOSTILE: &str = "\"'></title></pre></code></script></style><script>window.owned=1</script>\
@@ -43,16 +44,41 @@ fn compared(dir: &std::path::Path, label: &str, patch: Vec<u8>) -> PathBuf {
 
 #[test]
 fn a_sealed_report_is_what_its_folder_gives() {
-    let sample = Sample::fixed();
-    let dir = sample.seal();
-    let (run, patch) = (Run::open(&dir).unwrap(), std::fs::read(dir.join(PATCH)).unwrap());
-    let page = Page {
-        run: &run,
-        patch: &patch,
-        verdicts: &attestation::recorded_verdicts(&dir).unwrap(),
-        comparison: None,
+    for format in 1..=runner_record::FORMAT {
+        let sample = Sample::fixed_in(format);
+        let dir = sample.seal();
+        let (run, patch) = (Run::open(&dir).unwrap(), std::fs::read(dir.join(PATCH)).unwrap());
+        let page = Page {
+            run: &run,
+            patch: &patch,
+            verdicts: &attestation::recorded_verdicts(&dir).unwrap(),
+            comparison: None,
+        };
+        assert!(page.render() == std::fs::read_to_string(dir.join(REPORT)).unwrap());
+    }
+}
+
+#[test]
+fn the_first_screen_names_what_was_not_checked() {
+    let Some(mut browser) = Browser::start() else { return };
+    let mut sample = Sample::fixed();
+    let tool = |number| NotChecked {
+        check: text(&format!("tool-{number} check")),
+        source: text("ci.yml"),
+        why: text(&format!("tool-{number}: command not found")),
     };
-    assert!(page.render() == std::fs::read_to_string(dir.join(REPORT)).unwrap());
+    result(&mut sample.events, Gate::Lint).not_checked.extend((0..5).map(tool));
+    browser.screen(1280, 720, "light");
+    browser.open(&sample.seal().join(REPORT));
+    browser.screenshot("not-checked");
+    let card = "document.querySelector('.card')";
+    assert_eq!(browser.eval(&format!("{card}.getBoundingClientRect().bottom <= 720")), true);
+    let said = browser.eval(&format!("{card}.textContent")).to_string();
+    assert!(
+        said.contains("tool-0 check from ci.yml: tool-0: command not found") && said.contains("All 5 checks")
+    );
+    assert_eq!(browser.eval("document.querySelectorAll('#not-checked li').length"), 5);
+    assert_fits_a_phone(&mut browser);
 }
 
 #[test]
@@ -160,7 +186,10 @@ fn hostile_text_in_every_field_stays_text() {
         kind: WaiverKind::Accept,
         findings,
     }));
-    sample.validate();
+    let lint = result(&mut sample.events, Gate::Lint);
+    lint.not_checked.push(NotChecked { check: text("mypy"), source: text("ci.yml"), why: text("no tool") });
+    lint.not_triggered.push(text("make docs"));
+    lint.checks[0].rewritten.push(text("test_old"));
     sample.events.push(Event::Failed(Failure::service("github", "GitHub is down").hint("wait")));
     sample.subject().ban = Some(text("No AI."));
     sample.start().parent = Some("parent".into());

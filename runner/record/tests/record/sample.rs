@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use runner_analysis::verdict::RULES;
 use runner_policy::{Policy, Stage};
 use runner_record::attestation::SigningKey;
 use runner_record::event::*;
@@ -18,7 +19,9 @@ const BUGGY: &str =
     "def mean(values):\n    \"\"\"The arithmetic mean.\"\"\"\n    return sum(values) // len(values)\n";
 const FIXED: &str =
     "def mean(values):\n    \"\"\"The arithmetic mean.\"\"\"\n    return sum(values) / len(values)\n";
-const REPRO: &str = "python3 -m unittest tests.test_mean";
+pub const REPRO: &str = "python3 -m unittest tests.test_mean";
+pub const TESTS: &str = "python3 -m unittest";
+pub const LINT: &str = "ruff check";
 
 pub fn text(text: &str) -> Untrusted {
     Untrusted::new(text)
@@ -83,7 +86,12 @@ impl Sample {
 
     /// A verified fix, whose first review sent it back.
     pub fn fixed() -> Self {
+        Self::fixed_in(FORMAT)
+    }
+
+    pub fn fixed_in(format: u32) -> Self {
         let mut sample = Self::new(Job::Fix);
+        sample.start().format = format;
         sample.triage();
         sample.write("src/stats.py", BUGGY.replace("//", "* 1.0 //"));
         sample.implement(Role::Implement);
@@ -94,6 +102,15 @@ impl Sample {
         sample.write("tests/test_mean.py", "from src.stats import mean\n\nassert mean([1, 2]) == 1.5\n");
         sample.implement(Role::Fix);
         sample.pass();
+        sample
+    }
+
+    /// A run of `runner test` that passed.
+    pub fn tested() -> Self {
+        let mut sample = Self::new(Job::Test);
+        sample.set_up();
+        sample.tests();
+        sample.decide(Outcome::Verified, Vec::new());
         sample
     }
 
@@ -210,12 +227,15 @@ impl Sample {
 
     pub fn set_up(&mut self) {
         self.phase(Phase::Setup);
-        let choice = CommandChoice {
-            kind: CommandKind::Test,
-            command: text("python3 -m unittest"),
-            source: text("tests/"),
-        };
-        self.events.push(Event::CommandsChosen { choices: vec![choice] });
+        let choice =
+            |kind, command, source| CommandChoice { kind, command: text(command), source: text(source) };
+        let mut choices = vec![choice(CommandKind::Test, TESTS, "tests/")];
+        choices.extend(self.is_typed().then(|| choice(CommandKind::Lint, LINT, "ruff.toml")));
+        self.events.push(Event::CommandsChosen { choices });
+    }
+
+    fn is_typed(&mut self) -> bool {
+        self.start().has_typed_evidence()
     }
 
     pub fn triage(&mut self) {
@@ -271,15 +291,25 @@ impl Sample {
         self.events.push(Event::GateChecked(Box::new(result)));
     }
 
+    /// The gates up to review, which has these findings.
     pub fn review(&mut self, findings: Vec<Finding>) {
         self.phase(Phase::Review);
         self.gate(Gate::Guardrails, Vec::new(), |_, _| {});
+        self.after_guardrails(findings);
+    }
+
+    pub fn after_guardrails(&mut self, findings: Vec<Finding>) {
+        if self.is_typed() {
+            self.validate();
+            self.phase(Phase::Review);
+        }
         self.gate(Gate::Review, findings, |sample, _| sample.converse(Role::Review, "submit_review", 0));
     }
 
-    fn observe(&mut self, tree: &str, command: &str, exit_code: i32) -> Option<Observation> {
+    /// Runs a command in a new sandbox.
+    fn observe(&mut self, tree: &str, command: &str, exit_code: i32, times: u32) -> Option<Observation> {
         let sandbox = self.sandbox(Stage::Check, tree);
-        self.command(sandbox, command, exit_code, Vec::new());
+        (0..times).for_each(|_| self.command(sandbox, command, exit_code, Vec::new()));
         let output =
             text(if exit_code == 0 { "Ran 1 test\n\nOK\n" } else { "AssertionError: 1 != 1.5\n\nFAILED\n" });
         Some(Observation {
@@ -292,9 +322,45 @@ impl Sample {
         })
     }
 
-    pub fn tests(&mut self) {
+    /// Runs a check that passes on each tree.
+    fn check(
+        &mut self,
+        result: &mut GateResult,
+        kind: CommandKind,
+        command: &str,
+        tests: Option<TestEvidence>,
+    ) {
+        if self.is_typed() && self.start().job != Job::Test {
+            result.before = self.observe(&self.base.tree.clone(), command, 0, 1);
+        }
+        result.after = self.observe(&result.tree, command, 0, 1);
+        let run = |seen: &Observation| CheckRun {
+            sandbox: Some(seen.sandbox),
+            tree: seen.tree.clone(),
+            exit_code: 0,
+            end: CheckEnd::Passed,
+            tests: tests.clone(),
+            diagnostics: Vec::new(),
+            cut: false,
+        };
+        let evidence = CheckEvidence {
+            kind,
+            check: text(command),
+            origin: text(command),
+            source: text("ci.yml"),
+            command: text(command),
+            base: result.before.iter().map(run).collect(),
+            head: result.after.iter().map(run).collect(),
+            rewritten: Vec::new(),
+            base_version: false,
+        };
+        result.checks.extend(self.is_typed().then_some(evidence));
+    }
+
+    fn tests(&mut self) {
         self.gate(Gate::Test, Vec::new(), |sample, result| {
-            result.after = sample.observe(&result.tree, "python3 -m unittest", 0);
+            let tests = TestEvidence { passed: 41, skipped: 1, ..TestEvidence::default() };
+            sample.check(result, CommandKind::Test, TESTS, Some(tests));
             result.tests = Some(TestCounts {
                 passed: Some(41),
                 failed: Some(0),
@@ -305,21 +371,37 @@ impl Sample {
         });
     }
 
-    pub fn validate(&mut self) {
+    fn validate(&mut self) {
         self.phase(Phase::Validate);
+        let is_typed = self.is_typed();
         if self.start().job == Job::Fix {
             self.gate(Gate::Proof, Vec::new(), |sample, result| {
-                result.before = sample.observe(&sample.base.tree.clone(), REPRO, 1);
-                result.after = sample.observe(&result.tree, REPRO, 0);
+                let runs = if is_typed { 7 } else { 1 };
+                result.before = sample.observe(&sample.base.tree.clone(), REPRO, 1, runs);
+                result.after = sample.observe(&result.tree, REPRO, 0, runs);
+                let repeats = Repeats {
+                    base_runs: runs,
+                    base_failures: runs,
+                    head_runs: runs,
+                    head_failures: 0,
+                    run_ms: 40,
+                };
+                result.repeats = is_typed.then_some(repeats);
             });
         }
         self.tests();
-        self.gate(Gate::Lint, Vec::new(), |_, _| {});
+        self.gate(Gate::Lint, Vec::new(), |sample, result| {
+            if is_typed {
+                sample.check(result, CommandKind::Lint, LINT, None);
+            }
+        });
     }
 
     pub fn pass(&mut self) {
         self.review(Vec::new());
-        self.validate();
+        if !self.is_typed() {
+            self.validate();
+        }
         self.decide(Outcome::Verified, Vec::new());
     }
 
@@ -385,12 +467,13 @@ pub fn write_log(dir: &Path, events: &[Event]) -> Log {
 
 /// Whatever the events say, the chain and the digests come out valid, as a forger's would.
 pub fn seal(dir: &Path, events: &[Event], key: Option<SigningKey>) {
-    folder::seal(dir, &write_log(dir, events), &SealOptions { key, repo: None, env: env() }).unwrap();
+    folder::seal(dir, &write_log(dir, events), &SealOptions { rules: RULES, key, repo: None, env: env() })
+        .unwrap();
 }
 
 /// For a reader who has only the folder.
 pub fn alone() -> Options {
-    Options { env: env(), ..Options::default() }
+    Options { env: env(), ..Options::new(RULES) }
 }
 
 pub fn verify(dir: &Path, options: &Options) -> Verdicts {

@@ -4,11 +4,12 @@ use runner_record::event::*;
 use runner_record::folder::{REPORT, RESULT, SUMMARY};
 use runner_record::observer::{Options, Verdicts};
 use runner_record::report::Page;
-use runner_record::run::State;
+use runner_record::run::{State, words};
 use runner_record::{Failure, Run};
 use serde_json::{Value, json};
 
-use crate::sample::{Sample, alone, assert_fails, failures, text, write_log};
+use crate::forgery::result;
+use crate::sample::{Sample, TESTS, alone, assert_fails, failures, text, write_log};
 
 /// The result and the summary of a run, which must verify.
 fn sealed(sample: &Sample) -> (Value, String) {
@@ -32,7 +33,7 @@ fn a_verified_fix() {
     assert_fields(
         &result,
         json!({
-            "outcome": "verified", "parent": null, "pull_request": null, "exit_code": 0, "format": 1,
+            "outcome": "verified", "parent": null, "pull_request": null, "exit_code": 0, "format": 2, "not_checked": [],
             "files_changed": ["src/stats.py", "tests/test_mean.py"], "findings": [], "waived": [],
             "tests": { "passed": 41, "failed": 0, "skipped": 1, "preexisting": 0 },
             "model_calls": 8, "fix_rounds": { "review": 1, "test": 0, "lint": 0, "ci": 0 },
@@ -43,14 +44,122 @@ fn a_verified_fix() {
         "# Verified: Keep the fraction in `mean`",
         "`mean` divides with `//`, so every result is rounded down.",
         "- After review: Use `/`, and test it.",
-        "- ✓ **Tests** (`python3 -m unittest`): 41 passed, 0 failed, 1 skipped",
-        "- – **Lint**: not run: no linter was found",
+        "- ✓ **Reproduction** (`python3 -m unittest tests.test_mean`): fails 7 of 7 runs before the fix, passes 7 of 7 after",
+        "- ✓ **Tests**: 41 passed, 0 failed, 1 skipped",
+        "  - ✓ `python3 -m unittest`: passes (41 passed, 0 failed, 1 skipped)",
+        "- ✓ **Lint**: 1 check passed",
         "AssertionError: 1 != 1.5",
         "## Changes (2 files, +4 −1)",
         "- `a.out`: a new binary",
     ] {
-        assert!(summary.lines().any(|found| found == line), "{line}\n{summary}");
+        assert_line(&summary, line);
     }
+    assert!(summary.find("**Lint**") < summary.find("**Review**") && !summary.contains("Not checked"));
+}
+
+#[track_caller]
+fn assert_line(summary: &str, line: &str) {
+    assert!(summary.lines().any(|found| found == line), "{line}\n{summary}");
+}
+
+#[test]
+fn a_run_of_format_1_keeps_its_format_its_order_and_its_words() {
+    let (result, summary) = sealed(&Sample::fixed_in(1));
+    assert_eq!((&result["format"], result.get("not_checked")), (&json!(1), None));
+    assert_line(&summary, "- ✓ **Tests** (`python3 -m unittest`): 41 passed, 0 failed, 1 skipped");
+    assert_line(&summary, "- – **Lint**: not run: no linter was found");
+    assert!(summary.find("**Review**") < summary.find("**Reproduction**"));
+}
+
+#[test]
+fn the_stored_folder_of_format_1_verifies_and_gives_its_own_result_and_summary() {
+    let dir = std::path::Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/run-v1"));
+    assert_eq!(failures(dir, &alone()), "");
+    let (run, read) = (Run::open(dir).unwrap(), |name| std::fs::read_to_string(dir.join(name)).unwrap());
+    assert_eq!((run.result().to_json(), run.summary_markdown()), (read(RESULT), read(SUMMARY)));
+}
+
+fn not_checked(check: &str, why: &str) -> NotChecked {
+    NotChecked { check: text(check), source: text("ci.yml"), why: text(why) }
+}
+
+#[test]
+fn what_gave_no_answer_is_named_once_and_stays_text() {
+    let mut sample = Sample::fixed();
+    let hostile = not_checked("go vet\n## `x`", "go: command not found\n# <b> @ann");
+    for gate in [Gate::Test, Gate::Lint] {
+        result(&mut sample.events, gate).not_checked.push(hostile.clone());
+    }
+    let (result, summary) = sealed(&sample);
+    assert_fields(&result, json!({ "outcome": "verified", "not_checked": [hostile] }));
+    assert_line(&summary, "## Not checked");
+    assert_line(
+        &summary,
+        "- `` go vet ↵ ## `x` ``, from `ci.yml`: go: command not found # &lt;b> @\u{200B}ann",
+    );
+    assert_line(&summary, "- ✓ **Lint**: 1 check passed; 1 not checked");
+}
+
+#[test]
+fn a_long_list_of_what_was_not_checked_is_whole_in_the_result_and_bounded_in_the_summary() {
+    let mut sample = Sample::fixed();
+    let many = (0..1000).map(|number| not_checked(&format!("check {number}"), &"<".repeat(1000)));
+    result(&mut sample.events, Gate::Lint).not_checked.extend(many);
+    let (result, summary) = sealed(&sample);
+    assert_eq!(result["not_checked"].as_array().unwrap().len(), 1000);
+    assert!(summary.len() < 25_000 && summary.contains(" more, in `result.json`"));
+}
+
+#[test]
+fn the_commands_of_a_gate_that_was_skipped_or_never_reached_are_not_checked() {
+    let whys = |sample: &Sample| -> Vec<String> {
+        let all = sealed(sample).0["not_checked"].as_array().unwrap().clone();
+        all.iter()
+            .map(|it| format!("{}: {}", it["check"].as_str().unwrap(), it["why"].as_str().unwrap()))
+            .collect()
+    };
+    let mut sample = Sample::new(Job::Fix);
+    sample.triage();
+    sample.decide(Outcome::NeedsHuman, Vec::new());
+    assert_eq!(
+        whys(&sample),
+        [
+            "python3 -m unittest: the run ended before the test gate",
+            "ruff check: the run ended before the lint gate"
+        ]
+    );
+
+    let mut sample = Sample::fixed();
+    let is_lint = |event: &Event| matches!(event, Event::GateChecked(it) if it.gate == Gate::Lint);
+    let (at, tree) = (sample.events.iter().rposition(is_lint).unwrap(), sample.head.tree.clone());
+    sample.events[at] =
+        Event::Waived(Waiver { gate: Gate::Lint, tree, kind: WaiverKind::Skip, findings: Vec::new() });
+    sample.events.pop();
+    sample.decide(Outcome::Accepted, Vec::new());
+    assert_eq!(whys(&sample), ["ruff check: a person skipped the lint gate"]);
+}
+
+#[test]
+fn tests_that_could_not_run_are_neither_passed_nor_absent() {
+    let mut sample = Sample::fixed();
+    let tests = result(&mut sample.events, Gate::Test);
+    let evidence = &mut tests.checks[0];
+    for run in evidence.base.iter_mut().chain(&mut evidence.head) {
+        (run.end, run.tests) = (CheckEnd::CouldNotRun { why: text("no test ran") }, None);
+    }
+    tests.not_checked.push(not_checked(TESTS, "no test ran"));
+    let (_, summary) = sealed(&sample);
+    assert_line(&summary, "- – **Tests**: not checked: nothing gave an answer here");
+    assert_line(&summary, "  - – `python3 -m unittest`: could not run; it does not pass on the base either");
+    assert_line(&summary, "No test suite gave an answer, so the reproduction alone is the proof.");
+}
+
+#[test]
+fn files_that_did_not_load_are_not_failures() {
+    let counts = TestCounts { not_loaded: Some(2), ..TestCounts::default() };
+    assert_eq!(words::tests(counts).unwrap(), "2 files did not load");
+    let counts = TestCounts { passed: Some(3), failed: Some(0), ..counts };
+    assert_eq!(words::tests(counts).unwrap(), "3 passed, 0 failed, 2 files did not load");
 }
 
 #[test]
@@ -72,12 +181,11 @@ fn a_run_that_failed_before_it_had_a_subject() {
 
 #[test]
 fn a_test_run() {
-    let mut sample = Sample::new(Job::Test);
-    sample.set_up();
-    sample.tests();
-    sample.decide(Outcome::Verified, Vec::new());
-    let (result, summary) = sealed(&sample);
-    assert_fields(&result, json!({ "outcome": "verified", "files_changed": [], "model_calls": 0 }));
+    let (result, summary) = sealed(&Sample::tested());
+    assert_fields(
+        &result,
+        json!({ "outcome": "verified", "files_changed": [], "model_calls": 0, "not_checked": [] }),
+    );
     assert!(summary.contains("41 passed") && !summary.contains("Review"), "{summary}");
 }
 

@@ -3,6 +3,7 @@
 mod template;
 
 use runner_record::event::Job;
+use runner_record::run::NOT_CHECKED_HEADING;
 use runner_record::{Run, Untrusted};
 use runner_remote::github::{MAX_BODY_CHARS, MAX_TITLE_CHARS};
 
@@ -35,6 +36,7 @@ pub(super) fn body(candidate: &Candidate) -> String {
         let intent = Untrusted::new([report.title.as_data(), report.body.as_data()].join("\n\n").trim());
         evidence.insert(0, Section { heading: "Intent".into(), text: intent.clipped(6000).for_markdown() });
     }
+    let not_checked = evidence.iter().find(|section| section.heading == NOT_CHECKED_HEADING).cloned();
     let answers = template::Answers { link: link.as_deref(), disclosure: &disclosure };
     let sections = match &candidate.manners.template {
         Some(template) => template::fill(template, evidence, &answers),
@@ -42,7 +44,9 @@ pub(super) fn body(candidate: &Candidate) -> String {
     };
     let opening = link.iter().cloned().chain([format!("> {disclosure}")]).collect::<Vec<_>>().join("\n\n");
     let run_id = Untrusted::new(&candidate.run.start().run_id).one_line(100).for_markdown_code();
-    assemble(&opening, &sections, &format!("This describes commit {}, from run {run_id}.", candidate.commit))
+    let closing = format!("This describes commit {}, from run {run_id}.", candidate.commit);
+    let kept = sections.iter().position(|section| Some(section) == not_checked.as_ref());
+    assemble(&opening, &sections, kept, &closing)
 }
 
 /// The proof, and its limits.
@@ -75,17 +79,25 @@ pub(super) fn disclosure(candidate: &Candidate) -> String {
 }
 
 /// When there is too much, the longest sections give way, so that a short one such as the waivers never does.
-fn assemble(opening: &str, sections: &[Section], closing: &str) -> String {
-    let room = MAX_BODY_CHARS - opening.len() - closing.len() - 8;
+/// The section at `kept` stays whole.
+fn assemble(opening: &str, sections: &[Section], kept: Option<usize>, closing: &str) -> String {
+    let block = |Section { heading, text }: &Section, max_chars| {
+        let heading = if heading.is_empty() { String::new() } else { format!("## {heading}\n\n") };
+        format!("{}\n\n", format!("{heading}{}", markdown::fit(text, max_chars)).trim_end())
+    };
+    let (first, rest) = sections.split_at(kept.unwrap_or(sections.len()));
+    let (whole, last) =
+        rest.split_first().map_or((String::new(), rest), |(it, last)| (block(it, usize::MAX), last));
+    let room = MAX_BODY_CHARS - opening.len() - whole.len() - closing.len() - 8;
     let mut each = room;
     loop {
-        let blocks = sections.iter().map(|Section { heading, text }| {
-            let heading = if heading.is_empty() { String::new() } else { format!("## {heading}\n\n") };
-            format!("{}\n\n", format!("{heading}{}", markdown::fit(text, each)).trim_end())
-        });
-        let middle: String = blocks.collect();
-        if middle.chars().count() <= room || each < 1000 {
-            return format!("{opening}\n\n{}{closing}\n", markdown::fit(&middle, room));
+        let [first, last] =
+            [first, last].map(|part| part.iter().map(|it| block(it, each)).collect::<String>());
+        if first.chars().count() + last.chars().count() <= room {
+            return format!("{opening}\n\n{first}{whole}{last}{closing}\n");
+        }
+        if each < 1000 {
+            return format!("{opening}\n\n{}\n{whole}{closing}\n", markdown::fit(&(first + &last), room));
         }
         each = each * 3 / 4;
     }
@@ -111,9 +123,22 @@ mod tests {
         let long = "€ and more\n".repeat(9000);
         let sections =
             [section("Fix", long.clone()), section("Proof", long), section("Waived", "- lint".into())];
-        let body = assemble("Fixes #7.", &sections, "The end.");
+        let body = assemble("Fixes #7.", &sections, None, "The end.");
         assert!((30_000..=MAX_BODY_CHARS).contains(&body.chars().count()));
         assert!(body.starts_with("Fixes #7.") && body.ends_with("## Waived\n\n- lint\n\nThe end.\n"));
         assert_eq!(body.matches("Cut to fit").count(), 2);
+    }
+
+    #[test]
+    fn what_was_not_checked_is_never_cut() {
+        let section = |heading: &str, text: String| Section { heading: heading.into(), text };
+        let not_checked = section(NOT_CHECKED_HEADING, "- `mypy`: no such tool\n".repeat(800) + "- the last");
+        for others in [3, 200] {
+            let mut sections = vec![section("Fix", "€ and more\n".repeat(3000)); others];
+            sections.insert(others - 1, not_checked.clone());
+            let body = assemble("Fixes #7.", &sections, Some(others - 1), "The end.");
+            assert!(body.chars().count() <= MAX_BODY_CHARS && body.contains("Cut to fit"));
+            assert!(body.contains(&format!("\n## {NOT_CHECKED_HEADING}\n\n{}\n\n", not_checked.text)));
+        }
     }
 }
