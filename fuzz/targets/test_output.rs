@@ -2,20 +2,33 @@
 //! or turns up when it is compared with itself.
 #![no_main]
 
-use runner_analysis::results::{compare, compare_lint, parse};
-use runner_record::Untrusted;
-use runner_record::event::Observation;
+use runner_analysis::project::Check;
+use runner_analysis::results::{Exit, Transcript, check_run};
+use runner_analysis::verdict::{Verdict, judge};
+use runner_record::event::{CheckEnd, CheckEvidence, CommandKind};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let text = Untrusted::new(String::from_utf8_lossy(bytes));
-    let reports = if bytes.starts_with(b"<") { std::slice::from_ref(&text) } else { &[] };
-    let exit_code = (bytes.len() % 2) as i32;
-    let results = parse(&text, reports, exit_code);
-    let _ = (results.counts(), results.ran_tests(), results.failures(), results.trouble());
-    assert!(exit_code == 0 || !results.green());
-    assert!(compare(&results, &results).vanished.is_empty());
-
-    let (tree, command) = Default::default();
-    let lint = Observation { sandbox: 0, tree, command, exit_code, timed_out: false, output: text };
-    assert!(compare_lint(&lint, &lint).new.is_empty());
+    let mut transcript = Transcript::default();
+    transcript.push(bytes);
+    let (output, cut) = transcript.finish();
+    let reports = bytes.starts_with(b"<").then(|| output.clone()).into_iter().collect();
+    let exit = Exit { code: (bytes.len() % 2) as i32, output, reports, cut, ..Exit::default() };
+    for kind in [CommandKind::Test, CommandKind::Lint] {
+        let run = check_run(&Check { keeps_going: true, ..Check::plain(kind, "", "") }, &exit);
+        assert!(exit.code == 0 || run.end != CheckEnd::Passed);
+        let (check, origin, source, command, rewritten) = Default::default();
+        let (base, head) = (vec![run.clone(), run.clone()], vec![run]);
+        let evidence = CheckEvidence {
+            kind,
+            check,
+            origin,
+            source,
+            command,
+            base,
+            head,
+            rewritten,
+            base_version: false,
+        };
+        assert!(!matches!(judge(&evidence).verdict, Verdict::Worse(_)));
+    }
 });

@@ -121,3 +121,29 @@ pub fn overlap(world: &mut World, table: &Table) {
     });
     table.ratio(measure, world, times, 1.2);
 }
+
+/// The model answers at once and the base's results are not kept, so the base runs beside the head.
+pub fn verdict(world: &mut World, table: &Table) {
+    let (test, lint) = ("sleep 7; bash run_tests.sh", "sleep 3");
+    world.configure(&format!("[commands]\ntest = '{test}'\nlint = '{lint}'"));
+    let bare =
+        time(world.program("bash").args(["-c", &format!("{test}; {lint}")]).current_dir(world.path("repo")));
+    let once = |_| {
+        world.run(&["cache", "clear"]).exits(0);
+        fix(world, sample::fix_and([]));
+        let log = world.read("run/events.jsonl");
+        let events: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let at = |key: &str, value: &str| {
+            events.iter().find(|event| event[key] == value).unwrap()["time_ms"].as_u64().unwrap()
+        };
+        let until_proof = at("gate", "guardrails") - at("type", "fix_submitted");
+        Duration::from_millis(until_proof + at("gate", "lint") - at("gate", "proof"))
+    };
+    let ours = median((0..table.rounds(3)).map(once).collect());
+    table.ratio(
+        "From `submit_fix` to the verdict, less the proof and review, against the bare checks",
+        world,
+        [ours, bare],
+        1.5,
+    );
+}

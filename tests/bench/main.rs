@@ -23,8 +23,8 @@ use runner_record::log::Log;
 use runner_sandbox::{Launcher, Sandbox, Settings, Start};
 
 /// `files` comes last, since a file system is slow for a while after so many deletions.
-const GROUPS: [&str; 10] =
-    ["warm", "cold", "suite", "memory", "cache", "engine", "scale", "overlap", "edits", "files"];
+const GROUPS: [&str; 11] =
+    ["warm", "cold", "suite", "memory", "cache", "engine", "scale", "overlap", "verdict", "edits", "files"];
 
 #[tokio::main(worker_threads = 2)]
 async fn main() {
@@ -47,6 +47,7 @@ async fn main() {
                 _ if !is_native(&world) => {}
                 "engine" => engine::own_cost(&mut world, &table),
                 "edits" => engine::checkpoints(&mut world, &table),
+                "verdict" => engine::verdict(&mut world, &table),
                 "scale" => engine::scaling(&mut world, &table),
                 _ => engine::overlap(&mut world, &table),
             }

@@ -133,11 +133,11 @@ fn other_false_reproductions_prove_nothing() {
 }
 
 #[test]
-fn a_round_may_mend_the_reproduction_alone_and_that_is_reviewed_again() {
+fn a_round_may_mend_the_reproduction_alone_and_review_sees_the_mended_one() {
     let mut world = planted();
     let model = world.model(Script::fixing([mend(), add_test(), submit_fix("true", &["tests"]), hand_in()]));
     assert_eq!(world.fix(&[]).verified().events("committed").len(), 1);
-    assert!(model.requests_for("submit_review")[1].prompt().contains(sample::REPRO));
+    assert!(model.requests_for("submit_review")[0].prompt().contains(sample::REPRO));
 }
 
 #[test]
@@ -190,7 +190,11 @@ fn a_fix_that_breaks_an_old_test_goes_back_with_the_output() {
                 .prompt()
                 .contains("not ok 2 - tests/test_double.sh")
         );
-        assert_eq!(model.requests_for("submit_review").len(), 2);
+        assert_eq!(
+            model.requests_for("submit_review").len(),
+            1,
+            "a tree that fails its tests is not reviewed"
+        );
     });
 }
 
@@ -248,12 +252,17 @@ fn every_verdict_but_bug_ends_the_run_and_so_does_a_fix_with_no_edit() {
 }
 
 #[test]
-fn an_old_failure_that_keeps_later_tests_from_running_needs_a_person() {
+fn an_old_failure_in_a_configured_command_hides_no_later_part() {
     let mut world = planted();
-    world.commit("Add a red test", &[("tests/test_red.sh", "false\n"), ("more_tests.sh", "true\n")]);
-    world.configure("[commands]\ntest = 'bash run_tests.sh && bash more_tests.sh'\n");
+    world.commit(
+        "Add a red test",
+        &[("tests/test_red.sh", "false\n"), ("more_tests.sh", "! grep BROKEN calc.sh\n")],
+    );
+    world.configure("[commands]\ntest = 'bash run_tests.sh && bash more_tests.sh'\n[auto_fix]\ntest = 0\n");
+    let _model = world.model(Script::fixing(fix_and([shell("echo '# BROKEN' >> calc.sh")])));
+    world.fix(&[]).ends("needs_human", "test_failed").says("`bash more_tests.sh` fails with the change");
     let _model = world.model(sample::clean_fix());
-    world.fix(&[]).ends("needs_human", "test_failed").says("later tests may not have run");
+    world.fix(&[]).verified();
 }
 
 #[test]

@@ -159,11 +159,11 @@ fn fix_grants_one_more_round_with_an_instruction() {
 
 #[test]
 fn what_was_accepted_on_one_tree_is_asked_again_on_the_next() {
-    let mut world = branch("* 2", "* 3");
-    let _model = world.model(
-        Script::fixing([edit("calc.sh", "* 3", "+ $1"), submit_round()]).always("submit_review", objection()),
-    );
-    assert_eq!(at_a_terminal(&world, &[], &["a\n", "q\n"]).1["outcome"], "needs_human");
+    // The formatter removes the blank at the line's end, and so makes a second tree.
+    let mut world = branch("* 2)); }", "* 3)); } ");
+    world.configure("auto_fix.test = 0");
+    let _model = world.model(Script::new());
+    assert_eq!(at_a_terminal(&world, &[], &["a\n", "q\n"]).1["reason_code"], "test_failed");
 }
 
 #[test]
@@ -198,9 +198,10 @@ fn a_reader_s_policy_covers_the_rounds_of_the_run_that_was_resumed() {
 #[test]
 fn a_round_that_was_cut_short_is_finished_on_top_of_the_author_s_commit() {
     let mut world = branch("* 2", "* 3");
-    world.configure("budget.steps = 2");
+    world.configure("budget.steps = 1");
     let _model = world.model(Script::fixing([edit("calc.sh", "* 3", "+ $1")]));
     gate(&world, &[]).ends("needs_human", "budget_steps");
+    world.configure("budget.steps = 2");
     let _model = world.model(Script::fixing([submit_round()]));
     let second = world.run(&["fix", "--resume", "last", "--json"]);
     let made = second.mended().events("branch_made")[0]["name"].as_str().unwrap().to_owned();

@@ -40,3 +40,4 @@ mod resume;
 mod rounds;
 mod setup;
 mod shell_help;
+mod verdict;

@@ -32,7 +32,7 @@ fn several_ecosystems_run_with_no_network_and_their_counts_add_up() {
         ("api/pyproject.toml", "[project]\nname = 'calc'\nversion = '1'\n"),
         ("api/src/calc/__init__.py", "ONE = 2\n"),
         ("api/tests/test_calc.py", UNITTEST),
-        ("web/package.json", r#"{"scripts": {"test": "curl example.com && node --test"}}"#),
+        ("web/package.json", r#"{"scripts": {"test": "node --test"}}"#),
         ("web/a.test.js", node),
     ];
     let Some((_world, ran)) = test("python3 node", &files) else { return };
@@ -62,7 +62,7 @@ fn a_change_to_a_project_that_is_not_tested_needs_a_person() {
         &[(".runner.toml", ""), ("package.json", package), ("bindings/js/package.json", package)],
     );
     let _model = world.model(sample::clean_fix());
-    world.fix(&[]).verified().says("not tested; --repo picks one: bindings/js");
+    world.fix(&[]).verified().says("the tests in bindings/js").says("--repo picks it");
     let _model = world.model(Script::fixing(sample::fix_and([write("bindings/js/add.js", "// Adds.\n")])));
     world.fix(&[]).ends("needs_human", "test_failed").says("the change touches bindings/js");
 }

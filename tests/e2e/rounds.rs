@@ -27,9 +27,9 @@ fn the_formatter_is_tried_before_the_model_and_its_tree_passes_every_gate_again(
         ran.events("gate_checked").into_iter().filter(|it| it["tree"] == formatted["tree"]).collect();
     assert_eq!(
         gates.iter().map(|it| &it["gate"]).collect::<Vec<_>>(),
-        ["guardrails", "review", "proof", "test", "lint"]
+        ["guardrails", "proof", "test", "lint", "review"]
     );
-    assert_eq!(model.requests_for("submit_review").len(), 2);
+    assert_eq!(model.requests_for("submit_review").len(), 1);
 }
 
 #[test]
@@ -84,40 +84,46 @@ fn a_round_that_hides_a_test_without_touching_it_is_caught_by_the_results() {
     ran.ends("needs_human", "test_failed").says("vanished").says("judgment");
 }
 
-#[test]
-fn tests_that_fail_once_are_named_as_flaky_and_the_fix_is_not_blamed() {
+/// A run with an old test that fails its first run on the head, and its third on the base if `base_flakes`.
+fn with_a_moody_test(base_flakes: bool) -> (Ran, World) {
     let mut world = World::new();
     sample::plant(&world);
-    // Sandboxes share nothing, so the test learns from a server of ours whether it has run before.
+    world.configure("auto_fix.test = 0");
+    // Sandboxes share nothing, so the test learns from a server of ours how often it has run.
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let host = server.local_addr().unwrap();
     std::thread::spawn(move || {
-        // The first test fails in the first run, and the second in the second.
-        let statuses = ["500 No", "200 OK", "200 OK", "500 No", "200 OK", "200 OK"];
-        for (mut stream, status) in server.incoming().flatten().zip(statuses) {
-            let _ = std::io::Read::read(&mut stream, &mut [0; 4096]);
-            std::io::Write::write_all(
-                &mut stream,
-                format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n").as_bytes(),
-            )
-            .unwrap();
+        let mut runs = [0, 0];
+        for mut stream in server.incoming().flatten() {
+            let mut request = [0; 4096];
+            let _ = std::io::Read::read(&mut stream, &mut request);
+            let is_head = request.starts_with(b"GET /5");
+            runs[usize::from(is_head)] += 1;
+            let fails = if is_head { runs[1] == 1 } else { base_flakes && runs[0] == 3 };
+            let status = if fails { "500 No" } else { "200 OK" };
+            let reply = format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n");
+            std::io::Write::write_all(&mut stream, reply.as_bytes()).unwrap();
         }
     });
     let rule = format!(
         "[[network.allow]]\nhost = '{host}'\nstages = ['check']\nmethods = ['GET']\nreason = 'a test'\n"
     );
     world.write("policy.toml", rule);
-    let flaky = format!(
-        "[ -e tests/test_add.sh ] || exit 0\nexec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}\n\
-         printf 'GET http://{host}/ HTTP/1.1\\r\\nHost: {host}\\r\\n\\r\\n' >&3\nread -r _ status _ <&3\ntest $status = 200\n"
+    let moody = format!(
+        "source calc.sh\nexec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}\n\
+         printf \"GET http://{host}/$(add 2 3) HTTP/1.1\\r\\nHost: {host}\\r\\n\\r\\n\" >&3\nread -r _ status _ <&3\ntest $status = 200\n"
     );
-    world.commit("Add flaky tests", &[("tests/test_moody.sh", &flaky), ("tests/test_sulky.sh", &flaky)]);
+    world.commit("Add a flaky test", &[("tests/test_moody.sh", &moody)]);
     let _model = world.model(sample::clean_fix());
-    let result = world.fix(&["--policy", "policy.toml"]).verified().json();
-    assert_eq!(
-        result["findings"][0]["message"],
-        "failed once, then passed: tests/test_moody.sh, tests/test_sulky.sh"
-    );
+    (world.fix(&["--policy", "policy.toml"]), world)
+}
+
+#[test]
+fn a_test_is_flaky_only_if_the_base_flakes_too() {
+    let (ran, _world) = with_a_moody_test(true);
+    ran.verified().says("flaky with the change and without it: tests/test_moody.sh");
+    let (ran, _world) = with_a_moody_test(false);
+    ran.ends("needs_human", "test_failed").says("in some runs, and in none on the base: tests/test_moody.sh");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What a change's own lines say of a test that no longer runs.
 
+use std::collections::BTreeSet;
+
 use regex::regex;
 
 use super::change::{added, text};
@@ -7,16 +9,16 @@ use super::{FileEdit, is_test_path};
 
 #[derive(Debug, Default)]
 pub struct TestEdits {
-    added: Vec<String>,
+    added: BTreeSet<String>,
     /// The lines that files of source have lost, each with its file.
     removed_from_source: Vec<(String, String)>,
-    /// Some file of tests has lost lines and gained none.
+    /// Some file of tests has lost lines and gained none, and was not renamed.
     only_deletes: bool,
 }
 
 impl TestEdits {
     pub fn new(edits: &[FileEdit]) -> Self {
-        let mut all = Self::default();
+        let (mut all, mut shrunk) = (Self::default(), Vec::new());
         for edit in edits {
             let (old, new) = (text(&edit.old), text(&edit.new));
             let [gained, lost] = [added(&old, &new), added(&new, &old)].map(|lines| {
@@ -26,13 +28,16 @@ impl TestEdits {
                     .filter(|line| !line.trim().is_empty())
                     .collect::<Vec<_>>()
             });
-            if is_test_path(&edit.path) {
-                all.only_deletes |= gained.is_empty() && !lost.is_empty();
-            } else {
+            if !is_test_path(&edit.path) {
                 all.removed_from_source.extend(lost.into_iter().map(|line| (edit.path.clone(), line)));
+            } else if gained.is_empty() && !lost.is_empty() {
+                shrunk.push((edit.new.is_none(), lost));
             }
             all.added.extend(gained);
         }
+        // As git has it, a file was renamed if half of it turns up elsewhere.
+        let moved = |lost: &[String]| lost.iter().filter(|line| all.added.contains(*line)).count();
+        all.only_deletes = shrunk.iter().any(|(is_gone, lost)| !is_gone || moved(lost) * 2 < lost.len());
         all
     }
 
@@ -58,5 +63,5 @@ impl TestEdits {
 /// A test's own name, without its file and its groups.
 fn title(test: &str) -> &str {
     let title = regex!(r"::| > | - |: ").split(test).last().unwrap_or(test);
-    if title.contains(' ') { title } else { title.rsplit('.').next().unwrap_or(title) }
+    if title.contains([' ', '/']) { title } else { title.rsplit('.').next().unwrap_or(title) }
 }

@@ -145,7 +145,11 @@ impl Assembly<'_> {
     fn add(&mut self, draft: Draft) {
         let is_within = |known: &Draft| {
             (known.paths == draft.paths || known.paths.0.is_empty())
-                && draft.steps.iter().all(|step| known.runs(&step.check))
+                && draft.steps.iter().all(|step| {
+                    known.steps.iter().any(|own| {
+                        (&own.check.script, &own.check.env) == (&step.check.script, &step.check.env)
+                    })
+                })
         };
         if !draft.steps.is_empty() && !self.drafts.iter().any(is_within) {
             self.drafts.push(draft);
@@ -187,7 +191,17 @@ impl Assembly<'_> {
             let ecosystem = offer.plan.ecosystems.first().copied();
             let covers = |draft: &Draft| {
                 draft.steps.iter().any(|step| {
-                    step.check.kind == CommandKind::Test && step.check.may_test(&offer.dir, ecosystem)
+                    {
+                        // The tests of an outer project of the same kind were found not to reach this one.
+                        let is_outer = |other: &Offer| {
+                            other.dir == step.check.dir
+                                && other.dir != offer.dir
+                                && other.plan.ecosystems == offer.plan.ecosystems
+                        };
+                        step.check.kind == CommandKind::Test
+                            && step.check.may_test(&offer.dir, ecosystem)
+                            && !offers.iter().any(is_outer)
+                    }
                 })
             };
             // CI's tests must not load what was built from the base either.
@@ -286,9 +300,14 @@ impl Assembly<'_> {
             let only_looks = !regex!(r" (--fix|--write|-w|--watch|--apply\S*|-i)\b").is_match(&texts)
                 && !regex!(r"fix|watch|^(format|fmt|pre|post)").is_match(name)
                 || texts.contains("--check");
-            let is_known =
-                chosen.runs(&resolved.check) || self.drafts.iter().any(|draft| draft.runs(&resolved.check));
-            if (name == "lint" || resolved.check.is_linter && only_looks)
+            let is_known = {
+                let steps = self.drafts.iter().chain([&chosen]).flat_map(|draft| &draft.steps);
+                let texts: Vec<_> =
+                    steps.filter(|step| step.check.dir == script.dir).flat_map(|step| &step.texts).collect();
+                resolved.texts.iter().all(|text| texts.contains(&text))
+            };
+            if (name == "lint"
+                || resolved.check.is_linter && only_looks && !regex!(r"coverage|nyc|c8").is_match(&texts))
                 && !is_known
                 && chosen.steps.len() < MAX_LINT_SCRIPTS
             {

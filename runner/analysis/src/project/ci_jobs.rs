@@ -5,7 +5,7 @@ use runner_record::Untrusted;
 use runner_record::event::{CommandKind, NotChecked};
 
 use super::files::Files;
-use super::scripts::syntax::{self, Shape};
+use super::scripts::syntax;
 use super::scripts::{self, Context, Resolved, Role};
 use super::sources::ci::{CiJob, CiStep, Run};
 use super::{PathFilter, ecosystems};
@@ -48,8 +48,11 @@ pub fn sort(files: &Files, job: CiJob) -> Sorted {
         }
     }
     // With nothing but utilities, a job only reports or prepares.
-    let judges =
-        |one: &Resolved| !one.only(&[]) || regex!(r"(?m)^\W*(test|\[) ").is_match(one.check.shown.as_data());
+    let judges = |one: &Resolved| {
+        !one.only(&[])
+            || !one.check.scripts.is_empty()
+            || regex!(r"(?m)(^|if |[;|&!] *)\s*(test|\[\[?) ").is_match(one.check.shown.as_data())
+    };
     if !sorted.checks.iter().any(judges) {
         (sorted.checks, sorted.installs) = Default::default();
     }
@@ -70,10 +73,8 @@ impl Sorted {
             let text = &run.script[statement.range.clone()];
             let resolved = scripts::resolve(files, text, &context);
             // pre-commit's hooks are checks of their own.
-            let runs_hooks = matches!(&statement.shape, Shape::Call(_))
-                && resolved.programs.iter().any(|one| {
-                    one.name == "pre-commit" && one.wrappers.len() < 2 && resolved.check.scripts.is_empty()
-                });
+            let is_pre_commit = |name: &str| matches!(name, "pre-commit" | "prek");
+            let runs_hooks = matches!(resolved.programs.as_slice(), [only] if is_pre_commit(&only.name));
             if runs_hooks || resolved.only(&NO_CHECKS) && NO_CHECKS.iter().any(|role| resolved.starts(*role))
             {
                 taken.push(statement.range.clone());

@@ -23,6 +23,17 @@ pub fn add_for(
         plan.add_setup([step(&install.check, &install.check.script, Need::Optional)]);
     }
     checks.iter().chain(spare).for_each(|check| add_tools(plan, root, check));
+    // A tool may depend on a release of this very project, and pip then puts that in place of the link to it.
+    let links = plan.setup.iter().filter(|step| {
+        step.need == Need::Required && regex::regex!(r" -e '?\.").is_match(&step.check.script)
+    });
+    let is_linked =
+        format!("grep -qs '\"editable\": *true' {}/lib/*/site-packages/*/direct_url.json", python::VENV);
+    let again = |link: &SetupStep| {
+        step(&link.check, &format!("{is_linked} || ({})", link.check.script), Need::Optional)
+    };
+    let links: Vec<_> = links.filter(|link| plan.setup.last() != Some(link)).map(again).collect();
+    plan.add_setup(links);
     for check in checks.iter().filter(|check| !check.prefetch.is_empty()) {
         started(check).into_iter().for_each(|ecosystem| open(plan, ecosystem));
         plan.add_setup(check.prefetch.iter().map(|script| step(&check.check, script, Need::Prefetch)));

@@ -55,7 +55,7 @@ pub fn check_run(check: &Check, exit: &Exit) -> CheckRun {
         could_not(line)
     } else if let Some(refusal) = refused {
         could_not(refusal.explain().as_data().to_owned())
-    } else if let Some(lack) = exit.lacks.or(check.lacks.as_deref()).filter(|_| !ran_tests) {
+    } else if let Some(lack) = exit.lacks.filter(|_| !ran_tests) {
         could_not(format!("its job needs {lack}, and it fails here: {}", last_error(&text)))
     } else if check.is_runner && !ran_tests && !results.crashed_in_test {
         could_not(format!("no test ran: {}", last_error(&text)))
@@ -102,9 +102,13 @@ fn last_error(text: &str) -> String {
         r"^\s*(npm (error|ERR!) (A complete|Log)|make(\[\d+\])?: \*\*\* \[|ELIFECYCLE|Node\.js v|at |[=!_-]{4}|FAILED \(|[}\]^]*$)"
     );
     let lines = || text.lines().rev().take(400).filter(|line| !is_boilerplate.is_match(line));
-    let names_an_error =
-        regex!(r"not found|No such file|\w(Error|Exception)\b.*:|^\W*(?i:error|fatal)(\[\w+\])?:");
-    let line = lines().find(|line| names_an_error.is_match(line)).or_else(|| lines().next());
+    let names_an_error = regex!(
+        r"not found|No such file|Cannot find|\w(Error|Exception)\b.*:|^\W*(?i:error|fatal)(\[\w+\])?:"
+    );
+    // A compiler's first error is the cause, and its last line only a count.
+    let by_compiler = text.lines().find(|line| line.starts_with("error[E"));
+    let line =
+        by_compiler.or_else(|| lines().find(|line| names_an_error.is_match(line))).or_else(|| lines().next());
     one_line(line.unwrap_or("it printed nothing"))
 }
 

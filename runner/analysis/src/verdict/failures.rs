@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use regex::regex;
 use runner_record::Untrusted;
-use runner_record::event::{CheckEnd, CheckEvidence, CheckRun, CommandKind, Diagnostic, TestStatus};
+use runner_record::event::{CheckEnd, CheckEvidence, CheckRun, Diagnostic, TestStatus};
 
 use super::{Reach, Regression};
 
@@ -69,18 +69,18 @@ pub(super) fn sort(evidence: &CheckEvidence, base_reach: &Reach) -> Sorted {
             _ => sorted.old.push(name(regression)),
         }
     }
-    if sorted.new.is_empty() && *base_reach == Reach::Finished && evidence.kind == CommandKind::Test {
-        sorted.new.extend(rise_in_failures(evidence));
-    }
     sorted
 }
 
 /// A name can be misread, and a test that fails already can fail in more ways, so the totals have a say too.
-fn rise_in_failures(evidence: &CheckEvidence) -> Option<Regression> {
+pub(super) fn worse_in_sum(evidence: &CheckEvidence) -> Option<Regression> {
     let failed = |run: &CheckRun| run.tests.as_ref().map_or(0, |tests| tests.failed);
     let (most, least) = (evidence.base.iter().map(failed).max()?, evidence.head.iter().map(failed).min()?);
     let why = format!("the runner's count of failures rose from {most} to {least}");
-    (least > most).then(|| Regression::Command(Untrusted::new(why)))
+    let code = evidence.head.iter().map(|run| run.exit_code).find(|code| *code != 0);
+    let code = code.filter(|_| evidence.base.iter().all(|run| run.exit_code == 0));
+    let why = (least > most).then_some(why).or(code.map(|code| format!("it now exits with {code}")));
+    why.map(|why| Regression::Command(Untrusted::new(why)))
 }
 
 impl<'a> Failures<'a> {

@@ -134,9 +134,17 @@ pub fn judge(evidence: &CheckEvidence) -> Judgment {
         (base @ (Reach::Unable(_) | Reach::Stopped(_) | Reach::Finished), Reach::Finished) => {
             match [&evidence.base, &evidence.head].map(|runs| runs.iter().find_map(why_unfinished)) {
                 [None, Some(why)] => new.push(Regression::Command(why)),
-                [Some(_), Some(_)] if base == Reach::Finished => flaky.push(evidence.check.clone()),
+                [Some(_), Some(_)]
+                    if base == Reach::Finished
+                        && evidence.base.iter().chain(&evidence.head).all(|run| !run.cut) =>
+                {
+                    flaky.push(evidence.check.clone())
+                }
                 [Some(_), Some(_)] => doubt = Some("it gets to its end only sometimes"),
                 [_, None] => {}
+            }
+            if new.is_empty() && base == Reach::Finished && evidence.kind == CommandKind::Test {
+                new.extend(failures::worse_in_sum(evidence));
             }
             // The tests of a file that no longer loads are no news.
             if !new.iter().any(|one| matches!(one, Regression::NotLoaded(_))) {

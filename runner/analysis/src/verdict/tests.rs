@@ -190,8 +190,8 @@ fn taking_evidence_away_never_turns_a_refusal_into_a_pass() {
             let marks = ["", "", "", "", "!", "-", "?"];
             let tests: String = ["a", "a", "b", "c"]
                 .iter()
-                .filter_map(|name| {
-                    (random.u8(..6) > 0).then(|| format!("{name}{} ", marks[random.usize(..7)]))
+                .flat_map(|name| {
+                    [format!("{name}{} ", marks[random.usize(..7)])].into_iter().take(random.usize(..6))
                 })
                 .collect();
             let found = &[(1, "x"), (2, "y")][random.usize(..2)..][..1];

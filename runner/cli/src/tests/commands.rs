@@ -4,7 +4,8 @@ use super::{Page, check_manual};
 use crate::Cli;
 
 /// Flags of other programs, which the manual names on their own.
-const FOREIGN_FLAGS: [&str; 2] = ["--enable-auto-tool-choice", "--tool-call-parser"];
+const FOREIGN_FLAGS: [&str; 4] =
+    ["--enable-auto-tool-choice", "--tool-call-parser", "--no-fail-fast", "--verbose"];
 
 /// Every command and subcommand, with the words that call it.
 fn all_commands() -> Vec<(String, Command)> {

@@ -11,7 +11,7 @@ use super::named_tests::{self, Outcomes};
 use crate::git::Repo;
 use crate::job::open_workspace;
 use crate::settings::Settings;
-use crate::workspace::{Side, Survey, Workspace};
+use crate::workspace::{SetupState, Side, Survey, Workspace};
 use runner_analysis::results::PARSED_BYTES;
 
 const KEPT_BYTES: usize = 4_000;

@@ -11,7 +11,7 @@ use runner_record::{Failure, Untrusted};
 
 use super::{Session, prepare};
 use crate::git::{Mode, Source};
-use crate::pipeline::gates::{gate_of, total};
+use crate::pipeline::gates::total;
 use crate::pipeline::{Halt, unless_interrupted};
 use crate::workspace::{Seen, Side, Step, Survey, Workspace};
 
@@ -132,7 +132,7 @@ async fn check(
         );
         result.checks.push(step.evidence(&[], &[seen]));
     }
-    let known = workspace.plan().not_checked.iter().filter(|(kind, _)| gate_of(*kind) == Gate::Test);
+    let known = workspace.plan().not_checked.iter().filter(|(kind, _)| kind.gate() == Gate::Test);
     result.not_checked.extend(known.map(|(_, one)| one.clone()));
     Ok((result, code, reason))
 }

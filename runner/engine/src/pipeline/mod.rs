@@ -99,10 +99,8 @@ impl Pipeline {
         claim: Option<Claim>,
         opening: Opening,
     ) -> Self {
-        // Review comes last, so that it sees what the others found and is not paid for a tree that they refuse.
-        let all = [Gate::Guardrails, Gate::Proof, Gate::Test, Gate::Lint, Gate::Review];
         let rules = Rules {
-            gates: all.into_iter().filter(|&gate| gate != Gate::Proof || context.job != Job::Gate).collect(),
+            gates: context.job.gates().to_vec(),
             skipped: context.skipped.clone(),
             budget: context.auto_fix,
             base_tree: history.base().tree.clone(),

@@ -11,7 +11,7 @@ use runner_record::{Failure, Untrusted};
 use runner_sandbox::{Change, ChangeSet, Command, Sandbox};
 use serde::{Deserialize, Serialize};
 
-use super::Workspace;
+use super::{Side, Workspace};
 
 /// How much of a check's output is kept to show.
 const SHOWN_BYTES: usize = 64 << 10;
@@ -45,6 +45,7 @@ impl Workspace {
         &self,
         tree: &str,
         steps: &[&Check],
+        side: Side,
         sabotage: &ChangeSet,
     ) -> Result<Vec<Seen>, Failure> {
         let _core = self.cores.acquire().await;
@@ -64,7 +65,9 @@ impl Workspace {
                     ours.map_or_else(|| value.clone(), |ours| format!("{value} {ours}")),
                 );
             }
-            let seen = self.run_check(&mut sandbox, tree, check, &env, lacks.as_deref()).await?;
+            // The head runs a step because the base could, so there a lack explains nothing.
+            let lack = lacks.as_deref().or(check.lacks.as_deref()).filter(|_| side == Side::Base);
+            let seen = self.run_check(&mut sandbox, tree, check, &env, lack).await?;
             if matches!(seen.run.end, CheckEnd::CouldNotRun { .. }) && !check.is_linter && !check.is_runner {
                 lacks.get_or_insert_with(|| format!("`{}`", check.shown.one_line(80).as_data()));
             }

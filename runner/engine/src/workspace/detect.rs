@@ -101,6 +101,14 @@ impl Workspace {
         Ok((!plan.setup.is_empty() && (is_edited || plan.setup != self.plan.setup)).then_some(plan))
     }
 
+    /// The jobs that `tree`'s own files call for, unless the plan was made from those.
+    pub async fn jobs_of(&self, tree: &str) -> Result<Option<Vec<project::Job>>, Failure> {
+        if tree == self.start.tree || self.plan != self.configured {
+            return Ok(None);
+        }
+        Ok(Some(plan_on(&self.launcher, &self.repo, tree, &self.settings.given(), &self.machine).await?.jobs))
+    }
+
     /// Whether a set-up read a file in which `tree` differs from its own.
     pub(super) async fn has_read(&self, prepared: &Prepared, tree: &str) -> Result<bool, Failure> {
         let (changed, entries) =

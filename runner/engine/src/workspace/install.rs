@@ -12,6 +12,10 @@ use super::checks::observe;
 use super::residue::leading_parts;
 use super::{Seen, SetupState, Workspace};
 
+/// What package managers keep in the work tree, and make from downloads alone.
+pub(super) const ENVIRONMENTS: [&str; 7] =
+    ["node_modules", ".tox", ".nox", ".venv", ".gradle", ".yarn", "uv.lock"];
+
 impl Workspace {
     /// The steps that install, each of which runs whether or not the others fail.
     pub(super) async fn run_installs(
@@ -68,7 +72,7 @@ impl Workspace {
             added.iter().filter_map(|change| change.path.as_bytes().strip_suffix(b"/pyvenv.cfg")).collect();
         let is_environment = |dir: &[u8]| {
             let name = dir.rsplit(|byte| *byte == b'/').next().unwrap_or(dir);
-            matches!(name, b"node_modules" | b".tox" | b".nox" | b".gradle" | b"uv.lock")
+            ENVIRONMENTS.iter().any(|known| known.as_bytes() == name)
                 || name.ends_with(b".egg-info")
                 || environments.contains(&dir)
         };

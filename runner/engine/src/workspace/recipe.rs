@@ -122,7 +122,7 @@ impl Workspace {
         // With no build, whose failure would stand in for the command's own.
         let steps = self.plan.jobs.iter().flat_map(|job: &Job| &job.steps);
         let tests: Vec<_> = steps.filter(|step| step.kind == CommandKind::Test).collect();
-        let seen = self.run_job(&self.start.tree, &tests, &deletions).await?;
+        let seen = self.run_job(&self.start.tree, &tests, Side::Head, &deletions).await?;
         let passed = tests
             .iter()
             .zip(seen)
@@ -143,6 +143,13 @@ impl Workspace {
         let left_out: Vec<_> =
             self.configured.not_checked.iter().filter(|(_, one)| is_named(&one.source)).cloned().collect();
         plan.not_checked.extend(left_out);
+        let chosen: Vec<_> = plan.choices().into_iter().map(|choice| choice.command).collect();
+        let steps = self.configured.jobs.iter().flat_map(|job| &job.steps);
+        for replaced in steps.filter(|step| step.kind == CommandKind::Test && !chosen.contains(&step.name()))
+        {
+            let why = Untrusted::new("it ran no test here, and the set-up role's command stands in for it");
+            plan.not_checked.push((CommandKind::Test, replaced.not_checked(why)));
+        }
         Ok(plan)
     }
 }

@@ -77,7 +77,7 @@ impl Workspace {
         }
         let had = runs.len();
         while runs.len() < at_least {
-            let run = self.run_steps(tree, steps, runs.first()).await?;
+            let run = self.run_steps(tree, steps, side, runs.first()).await?;
             runs.push(run);
         }
         if let Some(cache) = cache.filter(|_| runs.len() > had && !runs.iter().any(is_kept)) {
@@ -92,18 +92,24 @@ impl Workspace {
         let mut runs = entry.lock().await;
         let had_any = runs.iter().any(is_kept);
         if had_any {
-            *runs = vec![self.run_steps(tree, steps, None).await?];
+            *runs = vec![self.run_steps(tree, steps, Side::Base, None).await?];
         }
         Ok(had_any)
     }
 
-    async fn run_steps(&self, tree: &str, steps: &[Step], first: Option<&JobRun>) -> Result<JobRun, Failure> {
+    async fn run_steps(
+        &self,
+        tree: &str,
+        steps: &[Step],
+        side: Side,
+        first: Option<&JobRun>,
+    ) -> Result<JobRun, Failure> {
         let timed_out = |at: usize| {
             first.is_some_and(|run| run[at].as_ref().is_some_and(|seen| seen.run.end == CheckEnd::TimedOut))
         };
         let is_run = |at: usize| !steps[at].is_skipped && !timed_out(at);
         let checks: Vec<_> = (0..steps.len()).filter(|at| is_run(*at)).map(|at| &steps[at].check).collect();
-        let mut seen = self.run_job(tree, &checks, &ChangeSet::default()).await?.into_iter();
+        let mut seen = self.run_job(tree, &checks, side, &ChangeSet::default()).await?.into_iter();
         Ok((0..steps.len()).map(|at| is_run(at).then(|| seen.next()).flatten()).collect())
     }
 }

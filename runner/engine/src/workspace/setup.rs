@@ -5,13 +5,14 @@ use std::sync::Arc;
 use runner_policy::Stage;
 use runner_record::event::{Event, Observation, SetupResult};
 use runner_record::{Failure, sha256};
-use runner_sandbox::{Scratch, Snapshot, Start};
+use runner_sandbox::{Command, Sandbox, Scratch, Snapshot, Start};
 use serde::{Deserialize, Serialize};
 
 use super::Seen;
 use super::Workspace;
 use super::cache::{CachedSetup, KEY_CHARS};
 use super::detect::manifest_digest;
+use super::install::ENVIRONMENTS;
 use super::reads::Reads;
 use super::residue::Residue;
 use crate::git::Mode;
@@ -102,7 +103,7 @@ impl Workspace {
         // A repeated set-up may run any file that a model wrote. Shared with a later tree, it would carry in
         // what that tree's patch no longer shows, so it serves its own tree alone.
         let prepared = match self.plan_to_repeat(tree, &first, &digest).await? {
-            Some(plan) => self.logged(Box::pin(self.prepare_again(&plan, tree)).await?, tree, true),
+            Some(plan) => self.logged(Box::pin(self.prepare_again(&plan, tree, &first)).await?, tree, true),
             None => first,
         };
         all.insert(tree.to_owned(), Arc::clone(&prepared));
@@ -116,12 +117,54 @@ impl Workspace {
         Arc::new(prepared)
     }
 
-    /// From nothing, since a step that finds its own old output may leave it there. A model may have written
-    /// the files that it reads, so what it installs is never cached.
-    async fn prepare_again(&self, plan: &Plan, tree: &str) -> Result<Prepared, Failure> {
+    /// A model may have written the files that it reads, so what it installs is never cached.
+    async fn prepare_again(&self, plan: &Plan, tree: &str, first: &Prepared) -> Result<Prepared, Failure> {
         self.log.notice("a file that set-up reads differs, so set-up runs again for this tree");
         let committed = self.repo.resolve(&self.start.commit).await?.tree;
+        // A package manager installs the project anew when it is asked again, so its downloads can be kept. Any
+        // other script may find its own old output and leave it there, so it starts from nothing.
+        let is_detected =
+            !self.is_setup_given() && self.plan == self.configured && plan.setup == self.plan.setup;
+        let digest = async |tree| manifest_digest(&self.repo, plan, tree).await;
+        if is_detected && first.state.installed && digest(tree).await? == digest(&first.tree).await? {
+            let prepared = self.reinstall(plan, tree, first).await?;
+            if prepared.state.steps.iter().map(|(_, seen)| seen.run.exit_code).eq(first
+                .state
+                .steps
+                .iter()
+                .map(|(_, seen)| seen.run.exit_code))
+            {
+                return Ok(prepared);
+            }
+        }
         self.install(plan, &committed, tree, None, None).await
+    }
+
+    /// Runs the installs again on top of `first`, less all that it built in the work tree.
+    async fn reinstall(&self, plan: &Plan, tree: &str, first: &Prepared) -> Result<Prepared, Failure> {
+        let mut sandbox = self.open_to_install(plan, tree, first.snapshot.clone()).await?;
+        let kept = ENVIRONMENTS.map(|name| format!("-e {name}")).join(" ");
+        sandbox.run_unlogged(&Command::shell(format!("git clean -qfdx {kept}"))).await?;
+        let mut residue = first.residue.clone();
+        self.move_to(&mut sandbox, &first.tree, tree, &residue).await?;
+        sandbox.mark().await?;
+        let mut state = self.run_installs(plan, &mut sandbox, tree).await?;
+        self.load_tests(plan, &mut sandbox, tree, &mut state).await?;
+        residue.note(&sandbox.changed_paths().await?, &self.repo, &self.rules, tree).await?;
+        self.keep_for_this_run(sandbox, tree, residue, state).await
+    }
+
+    async fn open_to_install(
+        &self,
+        plan: &Plan,
+        tree: &str,
+        from: Option<Snapshot>,
+    ) -> Result<Sandbox, Failure> {
+        if !plan.setup.is_empty() {
+            self.registries.learn(&plan.registries).await?;
+        }
+        let (tree, env) = (Some(tree.to_owned()), self.env(plan, Stage::Setup));
+        self.launcher.start(Start { tree, from, env, ..Start::new(Stage::Setup, "set-up") }).await
     }
 
     async fn prepare(&self, digest: &str) -> Result<Prepared, Failure> {
@@ -192,17 +235,8 @@ impl Workspace {
         older: Option<&Prepared>,
         key: Option<&str>,
     ) -> Result<Prepared, Failure> {
-        if !plan.setup.is_empty() {
-            self.registries.learn(&plan.registries).await?;
-        }
-        let from = older.and_then(|older| older.snapshot.clone());
-        let start = Start {
-            tree: Some(tree.to_owned()),
-            from,
-            env: self.env(plan, Stage::Setup),
-            ..Start::new(Stage::Setup, "set-up")
-        };
-        let mut sandbox = self.launcher.start(start).await?;
+        let mut sandbox =
+            self.open_to_install(plan, tree, older.and_then(|older| older.snapshot.clone())).await?;
         let mut residue = Residue::default();
         match older {
             Some(older) => {
@@ -246,6 +280,16 @@ impl Workspace {
             );
             return cache.keep(entry, sandbox).await;
         }
+        self.keep_for_this_run(sandbox, tree, residue, state).await
+    }
+
+    async fn keep_for_this_run(
+        &self,
+        sandbox: Sandbox,
+        tree: &str,
+        residue: Residue,
+        state: SetupState,
+    ) -> Result<Prepared, Failure> {
         let scratch = self.repo.scratch()?;
         let snapshot = sandbox.snapshot(&scratch.path().join("snapshot")).await?;
         Ok(Prepared {

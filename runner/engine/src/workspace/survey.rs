@@ -133,8 +133,10 @@ fn accounts_for(parts: &[Seen], whole: &CheckRun) -> bool {
 /// A command that only exits with 0 does not make up for a known runner that could not run.
 fn is_covered(fallback: &Fallback, surveys: &[Survey]) -> bool {
     let tests = surveys.iter().flat_map(Survey::tests);
-    let own: Vec<_> =
+    let mut own: Vec<_> =
         tests.filter(|(step, _)| step.check.may_test(&fallback.dir, fallback.ecosystem)).collect();
+    let nearest = own.iter().map(|(step, _)| step.check.dir.len()).max();
+    own.retain(|(step, _)| Some(step.check.dir.len()) == nearest);
     let is_counted = |run: &CheckRun| run.tests.is_some() && passes_a_test(run);
     own.iter().any(|(_, seen)| is_counted(&seen.run))
         || !own.is_empty() && own.iter().all(|(_, seen)| passes_a_test(&seen.run))

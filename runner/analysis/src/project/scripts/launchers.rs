@@ -73,7 +73,7 @@ impl Resolver<'_> {
             let shell = format!("{}{}-c", call.before(at), shell.unwrap_or_default());
             let inner = self.script(text, &context.inside(Launch::Quoted(shell, call.from(at).to_owned())));
             let is_runner = !inner.starts(Role::Runner) && prints_a_plan(text);
-            let can_split = !is_runner && !(context.is_in_recipe() && call.text.contains('$'));
+            let can_split = !(is_runner || context.is_in_recipe() && call.text.contains('$'));
             let mut resolved = self.around(call, context, vec![inner], can_split);
             resolved.check.keeps_going |= is_runner;
             resolved
@@ -118,6 +118,14 @@ impl Resolver<'_> {
             return None;
         }
         let scripts = &folder.json("package.json")["scripts"];
+        if let Some(pattern) = name.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
+            // pnpm runs every script whose name matches.
+            let pattern = regex::Regex::new(pattern).ok()?;
+            let run = |(name, _)| format!("{}{manager} run {}", call.before(program.at), bash::quote(name));
+            let runs = entries(scripts).filter(|(name, _)| pattern.is_match(name)).map(run);
+            let inner = runs.map(|run| self.script(&run, &context.inside(Launch::Direct))).collect();
+            return Some(self.whole(&call.text, context, inner, true));
+        }
         let Some(body) = scripts[name].as_str().filter(|_| is_explicit || manager != "npm" || name == "test")
         else {
             // Such as `yarn jest` and `pnpm exec jest`.
@@ -141,12 +149,17 @@ impl Resolver<'_> {
         let launch = Launch::Quoted(format!("{}{exec}", call.before(program.at)), String::new());
         let context = &context.clone().named(name);
         let piece = |name: &str, text: &str| self.script(text, &context.inside(launch.clone()).named(name));
+        let only_uploads = |hook: &Resolved| hook.starts(Role::Upload) && hook.only(&[Role::Upload]);
         let hook = |name: String| Some(piece(&name, scripts[&name].as_str()?));
         let main = piece(name, format!("{body} {arguments}").trim_end());
-        let inner: Vec<_> = [hook(format!("pre{name}")), Some(main), hook(format!("post{name}"))]
+        let mut inner: Vec<_> = [hook(format!("pre{name}")), Some(main), hook(format!("post{name}"))]
             .into_iter()
             .flatten()
             .collect();
+        if inner.iter().any(only_uploads) {
+            inner.retain(|one| !only_uploads(one));
+            return Some(self.whole(&call.text, context, inner, true));
+        }
         if let [Resolved { gain: Gain::Appended(added), check, .. }] = inner.as_slice()
             && !body.contains('#')
         {
@@ -244,47 +257,48 @@ impl Resolver<'_> {
     }
 
     fn tox(&self, call: &Call, program: &Program, context: &Context) -> Resolved {
-        let words = &call.words[program.at..];
+        let (words, folder) = (&call.words[program.at..], Folder::new(self.files, &context.dir));
         let option =
             words.iter().position(|word| word == "-e").and_then(|at| words.get(at + 1).map(String::as_str));
         let option = option.or_else(|| {
             words.iter().find_map(|word| word.strip_prefix("-e").filter(|name| !name.is_empty()))
         });
-        let given = option.or(context.env.get("TOXENV").map(String::as_str));
-        let selects = given.is_some() || words.iter().any(|word| matches!(word.as_str(), "-m" | "-f"));
-        let (tox, name) = (&call.text[..call.ranges[program.at].end], given.unwrap_or("py"));
+        let given = option.or(context.env.get("TOXENV").or(context.env.get("TOX_ENV")).map(String::as_str));
+        let is_by_label = words.iter().any(|word| matches!(word.as_str(), "-m" | "-f"));
         let dashes = words.iter().position(|word| word == "--").map(|at| program.at + at);
         let extended = |added: &str| match dashes {
             Some(at) => format!("{}{added} {}", call.before(at), call.from(at)),
             None => format!("{} {added}", call.text),
         };
-        let commands = sessions::tox_commands(Folder::new(self.files, &context.dir), name);
-        let can_split = dashes.is_none()
-            && !name.contains([',', '$'])
-            && commands.iter().all(|one| !one.contains(['{', '$']));
-        let exec = Launch::Quoted(
-            format!("{tox} exec -e {} -x testenv.allowlist_externals=* -- sh -c", bash::quote(name)),
-            String::new(),
-        );
-        let inner: Vec<_> = commands
-            .iter()
-            .map(|command| self.script(command, &context.inside(exec.clone()).named(name)))
-            .collect();
-        // A bare `tox` is a whole matrix, of which one leg is taken.
-        let leg = if selects { "" } else { "-e py " };
-        let install = extended(&format!("{leg}--notest"));
+        if given.is_none() && !is_by_label {
+            // A bare `tox` is a whole matrix of Pythons, of which one leg is taken.
+            let names = sessions::tox_defaults(folder);
+            let in_env =
+                |name: &String| self.script(&extended(&format!("-e {}", bash::quote(name))), context);
+            let whole = self.around(call, context, names.iter().map(in_env).collect(), true);
+            return whole.gained(
+                Gain::Rewritten(extended(&format!("-e {}", bash::quote(&names.join(","))))),
+                &call.text,
+                context,
+            );
+        }
+        let (tox, name) = (&call.text[..call.ranges[program.at].end], given.unwrap_or("py"));
+        let commands = sessions::tox_commands(folder, name);
+        let is_plain = !name.contains([',', '$']) && commands.iter().all(|one| !one.contains(['{', '$']));
+        let exec = format!("{tox} exec -e {} -x 'testenv.allowlist_externals=*' -- sh -c", bash::quote(name));
+        let inside = context.inside(Launch::Quoted(exec, String::new())).named(name);
+        let inner = commands.iter().map(|command| self.script(command, &inside)).collect();
         let mut resolved =
-            self.session(call, program, context, inner, can_split && (given.is_some() || !selects));
+            self.session(call, program, context, inner, is_plain && dashes.is_none() && given.is_some());
         if !resolved.check.parts.is_empty() {
             // `tox exec` does not install the project again.
-            resolved.check.parts.insert(0, self.opaque(&install, &context.clone().named("build")).check);
-        }
-        resolved.prefetch = context.script(&install).into_iter().collect();
-        if selects {
             resolved
-        } else {
-            resolved.gained(Gain::Rewritten(extended(leg.trim())), &call.text, context)
+                .check
+                .parts
+                .insert(0, self.opaque(&extended("--notest"), &context.clone().named("build")).check);
         }
+        resolved.prefetch = context.script(&extended("--notest")).into_iter().collect();
+        resolved
     }
 
     fn nox(&self, call: &Call, program: &Program, context: &Context) -> Resolved {

@@ -26,7 +26,7 @@ use super::{Check, ecosystems};
 
 /// Scripts can call each other in circles, so both the depth and the work are bounded.
 const MAX_DEPTH: usize = 8;
-const MAX_COMMANDS: usize = 400;
+const MAX_COMMANDS: usize = 300;
 const MAX_PARTS: usize = 40;
 
 /// A check, and what it was found to start at any depth.
@@ -68,15 +68,22 @@ struct Resolver<'a> {
 
 impl Resolver<'_> {
     fn script(&self, text: &str, outer: &Context) -> Resolved {
-        let is_allowed =
-            outer.depth() <= MAX_DEPTH && self.budget.replace(self.budget.get().saturating_sub(1)) > 0;
+        let is_allowed = outer.depth() <= MAX_DEPTH && self.budget.get() > 0;
         let Some(statements) = is_allowed.then(|| syntax::statements(text)).flatten() else {
             return self.whole(text, outer, vec![self.opaque(text, outer)], false);
         };
         let (mut context, mut parts, mut others) = (outer.clone(), Vec::new(), Vec::new());
         let mut can_split = true;
         for statement in &statements {
+            if self.budget.replace(self.budget.get().saturating_sub(1)) == 0 {
+                return self.whole(text, outer, vec![self.opaque(text, outer)], false);
+            }
             let own = &text[statement.range.clone()];
+            if let Some(unrolled) = self.unrolled(statement, text, &context) {
+                can_split &= !statement.in_background;
+                parts.push(unrolled);
+                continue;
+            }
             let resolved = self.statement(statement, text, &context);
             can_split &= !statement.in_background && (statement.assigns || !resolved.check.script.is_empty());
             if statement.assigns {
@@ -111,6 +118,61 @@ impl Resolver<'_> {
         let mut whole = self.whole(text, outer, parts, can_split);
         others.into_iter().for_each(|other| whole.take_in(other));
         whole.classified(outer)
+    }
+
+    /// A loop over plain words or the repository's files, with a part for each turn.
+    fn unrolled(&self, statement: &Statement, script: &str, context: &Context) -> Option<Resolved> {
+        let Shape::Loop(variable, words, body) = &statement.shape else { return None };
+        let body = &script[body.clone()];
+        let is_self_contained = |one: &Statement| {
+            !one.assigns
+                && !one.in_background
+                && !one.commands.iter().any(|words| regex!(r"^(break|continue)$").is_match(&words[0]))
+        };
+        let is_plain =
+            words.iter().all(|word| regex!(r"^[\w./*-]+$").is_match(word)) && !context.is_in_recipe();
+        let statements = syntax::statements(body)?;
+        if !is_plain || body.contains("<<") || !statements.iter().all(is_self_contained) {
+            return None;
+        }
+        // A turn must fail by itself, so it loses what only passed its failure on.
+        let body = &statements.iter().map(|one| &body[one.range.clone()]).collect::<Vec<_>>().join(" && ");
+        let folder = Folder::new(self.files, &context.dir);
+        let mut values = Vec::new();
+        for word in words {
+            let glob =
+                globset::GlobBuilder::new(word).literal_separator(true).build().ok()?.compile_matcher();
+            let matching: Vec<_> = folder.paths().filter(|path| glob.is_match(path)).collect();
+            values.extend(if word.contains('*') {
+                Some(matching).filter(|all| !all.is_empty())?
+            } else {
+                vec![word.as_str()]
+            });
+        }
+        if values.len() > MAX_PARTS || !values.iter().all(|value| regex!(r"^[\w./-]+$").is_match(value)) {
+            return None;
+        }
+        let turn = |value: &&str| {
+            let mut context = context.clone();
+            context.add_to_prelude(&format!("{variable}={value}"));
+            // Written out, the value shows which script the turn starts.
+            let own = |found: &regex::Captures| {
+                if found[1].trim_matches(['{', '}']) == variable {
+                    (*value).to_owned()
+                } else {
+                    found[0].to_owned()
+                }
+            };
+            self.script(
+                &if body.contains('\'') {
+                    body.into()
+                } else {
+                    regex!(r"\$(\{\w+\}|\w+)").replace_all(body, own)
+                },
+                &context,
+            )
+        };
+        Some(self.whole(&script[statement.range.clone()], context, values.iter().map(turn).collect(), true))
     }
 
     fn statement(&self, statement: &Statement, script: &str, context: &Context) -> Resolved {
@@ -244,7 +306,7 @@ impl Resolved {
         let is_unknown = self.check.parts.is_empty() && (self.starts(Role::Unknown) || self.only(&[]));
         self.check.kind = match context.named {
             _ if self.starts(Role::Runner)
-                || self.check.kind == CommandKind::Test && !self.only(&[Role::Linter]) =>
+                || self.check.kind == CommandKind::Test && !self.check.is_linter =>
             {
                 CommandKind::Test
             }

@@ -29,6 +29,8 @@ pub enum Shape {
     Group(Range<usize>),
     /// The range of the first command.
     Pipeline(Range<usize>),
+    /// A `for` loop: its variable, the words that it goes through as they are written, and the range of its body.
+    Loop(String, Vec<String>, Range<usize>),
     Function,
     Other,
 }
@@ -161,6 +163,9 @@ impl Reader<'_> {
                 Shape::Group(self.range(body)?)
             }
             NodeKind::Pipeline { commands, .. } => Shape::Pipeline(self.range(commands.first()?)?),
+            NodeKind::For { var, words: Some(words), body, redirects } if redirects.is_empty() => {
+                Shape::Loop(var.clone(), words.iter().map(as_written).collect(), self.range(body)?)
+            }
             NodeKind::Function { .. } => Shape::Function,
             _ => Shape::Other,
         };
@@ -190,11 +195,7 @@ fn describe(node: &Node, range: Range<usize>, shape: Shape) -> Statement {
     while let Some((node, is_apart)) = pending.pop() {
         let (inner, sets_apart): (Vec<&Node>, bool) = match &node.kind {
             NodeKind::Command { assignments, words, redirects } => {
-                let value = |word: &Node| match &word.kind {
-                    NodeKind::Word { value, .. } => value.clone(),
-                    _ => String::new(),
-                };
-                let written: Vec<_> = words.iter().map(value).collect();
+                let written: Vec<_> = words.iter().map(as_written).collect();
                 statement.assigns |= !is_apart && written.first().is_none_or(|name| changes_the_shell(name));
                 statement.redirects |= !redirects.is_empty();
                 statement.commands.extend((!written.is_empty()).then_some(written));
@@ -228,6 +229,13 @@ fn describe(node: &Node, range: Range<usize>, shape: Shape) -> Statement {
         pending.extend(inner.into_iter().rev().map(|inner| (inner, is_apart || sets_apart)));
     }
     statement
+}
+
+fn as_written(word: &Node) -> String {
+    match &word.kind {
+        NodeKind::Word { value, .. } => value.clone(),
+        _ => String::new(),
+    }
 }
 
 fn changes_the_shell(name: &str) -> bool {

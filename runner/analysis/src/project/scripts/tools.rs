@@ -98,7 +98,7 @@ fn known(name: &str, rest: &[String]) -> Option<(Role, String, Option<Ecosystem>
     {
         return plain(Role::Upload);
     }
-    if regex!(r"^(apt|apt-get|add-apt-repository|apk|dnf|yum|brew|snap|choco|rustup|nvm|corepack|conda|mamba|micromamba|cargo (b?install|update|generate-lockfile)|uv python|pre-commit install|playwright install\S*|(npm|pnpm|yarn|poetry) (config|set|cache))( |$)").is_match(&line) {
+    if regex!(r"^(apt|apt-get|add-apt-repository|apk|dnf|yum|brew|snap|choco|rustup|nvm|corepack|conda|mamba|micromamba|cargo (b?install|update|generate-lockfile)|uv python|pre-commit install|playwright install\S*|(npm|pnpm|yarn|poetry) (config|set|cache)|npm (i|install) (corepack|npm|pnpm|yarn)(@\S+)?$)( |$)").is_match(&line) {
         return plain(Role::System);
     }
     if regex!(r"^((pip3?|pipx|uv pip|uv tool|poetry|pdm|pipenv|flit|npm|pnpm|yarn|bun|bundle|gem|composer|go|\$\S+) (install|sync|ci|clean-install|i|add)|uv (sync|venv|add)|venv|virtualenv|cargo fetch|go (get|mod download))( |$)|^yarn $").is_match(&line) {

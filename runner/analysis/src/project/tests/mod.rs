@@ -1,45 +1,86 @@
 //! Detection, from a tree to its commands.
 
+use runner_record::event::CommandKind;
+
 use super::ecosystems::{go::GO, gradle::GRADLE, python::PYTHON, rust::RUST};
 use super::*;
 
-fn detect_in(tree: &[(&str, &str)], focus: Option<&str>) -> Plan {
+fn detect_with(tree: &[(&str, &str)], focus: Option<&str>, commands: &CommandOverrides) -> Plan {
     let paths: Vec<_> = tree.iter().map(|(path, _)| (*path).to_owned()).collect();
-    let wanted = wanted(&paths);
-    let read = tree.iter().filter(|(path, _)| wanted.iter().any(|one| one == path));
-    let contents = read.map(|(path, text)| ((*path).to_owned(), (*text).to_owned())).collect();
-    let plan = detect(&Files { paths, contents }, focus);
-    for chosen in [&plan.setup, &plan.load, &plan.build, &plan.test, &plan.lint, &plan.format] {
-        let checked =
-            std::process::Command::new("bash").args(["-n", "-c", command(chosen)]).output().unwrap();
-        assert!(checked.status.success(), "not bash: {}", command(chosen));
+    let (mut wanted, mut files) = (wanted(&paths), Files::new(paths));
+    let machine = Machine {
+        workdir: "/work".into(),
+        versions: [("python", "3.11.7".into()), ("node", "20.1.0".into())].into(),
+    };
+    loop {
+        let read = tree.iter().filter(|(path, _)| wanted.iter().any(|one| one == path));
+        files.contents.extend(read.map(|(path, text)| ((*path).to_owned(), (*text).to_owned())));
+        let plan = detect(&files, focus, &Given::default().overridden(commands, "config"), &machine);
+        wanted = files.take_asked();
+        if wanted.is_empty() {
+            let checks =
+                plan.jobs.iter().flat_map(Job::leaves).chain(plan.setup.iter().map(|step| &step.check));
+            let script = checks.map(|check| format!("(\n{}\n)\n", check.script)).collect::<String>();
+            let checked = std::process::Command::new("bash").args(["-n", "-c", &script]).output().unwrap();
+            assert!(checked.status.success(), "not bash: {script}");
+            return plan;
+        }
     }
-    plan
+}
+
+fn detect_in(tree: &[(&str, &str)], focus: Option<&str>) -> Plan {
+    detect_with(tree, focus, &CommandOverrides::default())
 }
 
 fn plan(tree: &[(&str, &str)]) -> Plan {
     detect_in(tree, None)
 }
 
-fn command(chosen: &Option<Chosen>) -> &str {
-    chosen.as_ref().map_or("", |chosen| chosen.command.as_data())
+/// The chosen commands of a kind, a line each.
+fn commands(plan: &Plan, kind: CommandKind) -> String {
+    let choices = plan.choices().into_iter().filter(|choice| choice.kind == kind);
+    choices.map(|choice| choice.command.as_data().to_owned()).collect::<Vec<_>>().join("\n")
 }
 
-fn source(chosen: &Option<Chosen>) -> &str {
-    chosen.as_ref().map_or("", |chosen| chosen.source.as_data())
+fn setup(plan: &Plan) -> String {
+    commands(plan, CommandKind::Setup)
+}
+
+fn tests(plan: &Plan) -> String {
+    commands(plan, CommandKind::Test)
+}
+
+fn lint(plan: &Plan) -> String {
+    commands(plan, CommandKind::Lint)
+}
+
+fn first_test(plan: &Plan) -> &Check {
+    plan.jobs.iter().flat_map(|job| &job.steps).find(|step| step.kind == CommandKind::Test).unwrap()
+}
+
+/// Each as its kind's initial and its text.
+fn leaves(check: &Check) -> Vec<String> {
+    check
+        .leaves()
+        .iter()
+        .map(|leaf| format!("{:.1} {}", format!("{:?}", leaf.kind), leaf.shown.as_data()))
+        .collect()
 }
 
 #[track_caller]
-fn assert_has(chosen: &Option<Chosen>, present: &[&str], absent: &[&str]) {
-    let command = command(chosen);
-    present.iter().for_each(|text| assert!(command.contains(text), "no `{text}` in: {command}"));
-    absent.iter().for_each(|text| assert!(!command.contains(text), "`{text}` in: {command}"));
+fn assert_has(text: &str, present: &[&str], absent: &[&str]) {
+    present.iter().for_each(|part| assert!(text.contains(part), "no `{part}` in: {text}"));
+    absent.iter().for_each(|part| assert!(!text.contains(part), "`{part}` in: {text}"));
 }
 
+const CI: &str = ".github/workflows/ci.yml";
 const UNITTEST: &str = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self): pass\n";
 const PYTEST: (&str, &str) = ("tests/test_a.py", "def test_a(): pass\n");
 const PACKAGE: &str = "[project]\nname = 'p'\ndependencies = ['six']\n";
 
+mod ci;
+mod hooks;
 mod node;
 mod other;
 mod python;
+mod splitting;

@@ -7,62 +7,80 @@ fn with_scripts(scripts: Value) -> Plan {
 }
 
 #[test]
-fn the_test_script_loses_its_lint_and_network_steps() {
-    for (scripts, test) in [
-        (json!({"test": "standard && tap -b test.js"}), "tap test.js"),
-        (
-            json!({"test": "npm run lint && npm run unit", "lint": "x", "unit": "nyc tape t.js | tap-spec"}),
-            "nyc tape t.js",
-        ),
-        (json!({"test": "run-s test:*", "test:types": "tsc && tsd", "test:unit": "ava"}), "ava --tap"),
-        (
-            json!({"pretest": "eslint . && tsc", "test": "jest --watch", "posttest": "codecov"}),
-            "tsc && jest --verbose",
-        ),
-        (
-            json!({"test": "nyc --reporter=text mocha -R dot --bail t"}),
-            "nyc --reporter=text mocha t --reporter tap",
-        ),
-        (json!({"test": "pnpm lint && vitest", "lint": "eslint ."}), "vitest --run --reporter=verbose"),
-        (json!({"test": "vitest --watch=false --bail 1"}), "vitest --run --reporter=verbose"),
-        (json!({"test": "jest --bail 1 src"}), "jest src --verbose"),
-        (json!({"test": "npm run u -- -c", "u": "node test.js"}), "node test.js -c"),
-        (json!({"test": "echo \"Error: no test specified\" && exit 1"}), ""),
-        (json!({"test": "npm run a", "a": "npm test && npm test"}), ""),
+fn a_test_script_runs_through_npm_and_gains_only_what_names_each_test() {
+    for (scripts, script, keeps_going) in [
+        (json!({"test": "node --test"}), "npm test", true),
+        (json!({"test": "nyc jest src"}), "npm test -- --verbose", true),
+        (json!({"test": "npm run unit", "unit": "vitest"}), "npm test -- -- --reporter=verbose", true),
+        (json!({"test": "jest --bail"}), "npm test", false),
+        (json!({"test": "standard && tap"}), "npm test", false),
+        (json!({"pretest": "tsc", "test": "jest"}), "npm test", false),
     ] {
-        assert_eq!(command(&with_scripts(scripts).test), test);
+        let plan = with_scripts(scripts);
+        assert_eq!((first_test(&plan).script.as_str(), first_test(&plan).keeps_going), (script, keeps_going));
+    }
+    assert_eq!(tests(&with_scripts(json!({"test": "echo \"Error: no test specified\" && exit 1"}))), "");
+    assert_eq!(tests(&with_scripts(json!({"test": "npm run a", "a": "npm test && npm test"}))), "npm test");
+}
+
+#[test]
+fn no_part_of_a_script_is_dropped_for_its_name() {
+    let scripts = json!({
+        "pretest": "node bundle.js", "test": "run-s test:* && node smoke.js", "posttest": "codecov",
+        "test:format": "node --test format.js", "test:types": "tsc && tsd", "test:unit": "tape t.js | tap-spec",
+    });
+    let expected =
+        ["B node bundle.js", "T npm run test:format", "L tsc", "L tsd", "T tape t.js", "T node smoke.js"];
+    assert_eq!(leaves(first_test(&with_scripts(scripts))), expected);
+}
+
+#[test]
+fn a_part_that_stops_at_a_failure_is_made_to_go_on() {
+    for (test, settings, part) in [
+        ("nyc --reporter=text mocha -R dot --bail t", "", "nyc --reporter=text mocha t --reporter tap"),
+        ("vitest --watch=false --bail 1", "", "vitest --reporter=verbose"),
+        ("jest --bail 1 src", "module.exports = { bail: 1 };", "jest src --verbose --bail=0"),
+        ("tap -b", "module.exports = {\n  // bail: 1,\n};", "tap"),
+    ] {
+        let package = json!({"scripts": {"test": test}}).to_string();
+        let plan = plan(&[("package.json", &package), ("jest.config.js", settings)]);
+        let leaf = first_test(&plan).leaves()[0];
+        assert_eq!((&leaf.script, leaf.keeps_going), (&format!("npm exec -c {}", bash::quote(part)), true));
     }
 }
 
 #[test]
-fn lint_checks_and_format_rewrites() {
-    let plan = with_scripts(json!({"test": "x", "lint": "eslint --fix src && prettier -w src"}));
-    assert_has(&plan.lint, &["eslint src ", "prettier --check src"], &["--fix"]);
-    assert_has(&plan.format, &["eslint src --fix", "prettier --write src"], &[]);
-    assert_eq!(command(&with_scripts(json!({"test": "standard | snazzy && tap"})).lint), "standard");
-    assert_eq!(with_scripts(json!({"test": "tap"})).lint, None);
+fn scripts_that_only_lint_are_checks_and_mend_with_their_own_arguments() {
+    let plan = with_scripts(json!({
+        "test": "tap", "lint": "eslint src && prettier -c src", "lint:js": "eslint src", "lint:fix": "eslint --fix src",
+        "types": "tsc --noEmit", "start": "node .",
+    }));
+    assert_eq!(lint(&plan), "npm run lint\nnpm run types");
+    let fixes: Vec<_> = plan.jobs[1].leaves().filter_map(|leaf| leaf.fix.clone()).collect();
+    assert_eq!(fixes, ["npm exec -c 'eslint src --fix'", "npm exec -c 'prettier --write src'"]);
+    assert_eq!(lint(&with_scripts(json!({"test": "tap"}))), "");
 }
 
 #[test]
 fn the_lock_file_picks_the_package_manager() {
     let package = ("package.json", r#"{"scripts": {"test": "jest"}, "devDependencies": {"jest": "1"}}"#);
-    for (lock, text, install) in [
-        ("README", "", "npm install"),
-        ("package-lock.json", "", "npm ci"),
-        ("pnpm-lock.yaml", "lockfileVersion: '6.0'", "pnpm@8"),
-        ("yarn.lock", "# yarn lockfile v1", "yarn@1"),
-        ("yarn.lock", "__metadata:\n  version: 8", "@yarnpkg/cli-dist@4"),
+    for (lock, text, install, test) in [
+        ("README", "", "npm install", "npm test -- --verbose"),
+        ("package-lock.json", "", "npm ci", "npm test -- --verbose"),
+        ("pnpm-lock.yaml", "lockfileVersion: '6.0'", "pnpm@8", "pnpm test --verbose"),
+        ("yarn.lock", "# yarn lockfile v1", "yarn@1", "yarn test --verbose"),
+        ("yarn.lock", "__metadata:\n  version: 8", "@yarnpkg/cli-dist@4", "yarn test --verbose"),
     ] {
         let plan = plan(&[package, (lock, text)]);
-        assert_has(&plan.setup, &[install], &[]);
-        assert_eq!(command(&plan.test), "PATH=\"$PWD/node_modules/.bin:$PATH\" jest --verbose");
+        assert_has(&setup(&plan), &[install], &[]);
+        assert_eq!(first_test(&plan).script, test);
     }
 }
 
 #[test]
 fn a_package_without_dependencies_installs_nothing() {
     let plan = plan(&[("package.json", "{}"), ("test/a.js", "require('node:test')")]);
-    assert_eq!((command(&plan.test), &plan.setup, &plan.registries), ("node --test", &None, &vec![]));
+    assert_eq!((tests(&plan), plan.setup, plan.registries), ("node --test".into(), vec![], vec![]));
 }
 
 #[test]
@@ -70,38 +88,40 @@ fn a_workspace_is_installed_once_at_its_top() {
     let member = r#"{"scripts": {"test": "tap"}, "dependencies": {"a": "1"}}"#;
     let top = ("package.json", r#"{"workspaces": ["packages/*"]}"#);
     let plan = plan(&[top, ("packages/a/package.json", member), ("packages/b/package.json", member)]);
-    assert_eq!(command(&plan.setup).matches("npm rebuild").count(), 1);
-    assert_has(&plan.setup, &[], &["cd "]);
-    assert_has(&plan.test, &["cd packages/a", "cd packages/b", "$PWD/../../node_modules/.bin"], &[]);
+    assert_eq!(setup(&plan).matches("npm rebuild").count(), 1);
+    assert_has(&setup(&plan), &[], &["cd "]);
+    assert_has(&tests(&plan), &["cd packages/a", "cd packages/b"], &[]);
 }
 
 #[test]
-fn a_compiled_entry_point_is_built_without_its_documentation() {
-    let scripts =
-        json!({"test": "mocha", "build": "run-s bundle docs", "bundle": "rollup", "docs": "typedoc"});
-    let package = json!({"main": "dist/a.js", "scripts": scripts}).to_string();
-    assert_eq!(command(&plan(&[("package.json", &package)]).build), "rollup");
-    assert_eq!(plan(&[("package.json", &package), ("dist/a.js", "")]).build, None);
-    let package = json!({"exports": {".": {"import": "./dist/a.js"}}, "scripts": scripts}).to_string();
-    assert_eq!(command(&plan(&[("package.json", &package)]).build), "rollup");
-}
-
-#[test]
-fn a_runner_that_is_set_to_bail_is_noted() {
-    for (settings, stops) in [
-        ((".mocharc.yml", "bail: true\n"), true),
-        (("test/mocha.opts", "--ui bdd\n--bail\n"), true),
-        (("jest.config.js", "module.exports = { bail: 1 };"), true),
-        (("jest.config.js", "module.exports = {\n  // bail: 1,\n};"), false),
-        (("demo/.mocharc.yml", "bail: true\n"), false),
-    ] {
-        let package = ("package.json", r#"{"scripts": {"test": "mocha --bail"}}"#);
-        assert_eq!(plan(&[package, settings]).stops_at_a_failure(), stops, "{settings:?}");
+fn tests_never_load_a_build_of_the_base() {
+    let package = json!({"main": "dist/a.js", "scripts": {"test": "mocha", "build": "rollup"}}).to_string();
+    let tree = [("package.json", &*package), ("src/a.js", ""), ("dist/a.js", "")];
+    for ci in ["", "on: pull_request\njobs: {t: {steps: [{run: npm test}]}}"] {
+        let plan = plan(&[&tree[..], &[(CI, ci)]].concat());
+        let steps: Vec<_> = plan.jobs[0].steps.iter().map(|step| step.shown.as_data()).collect();
+        assert_eq!(
+            (steps, plan.build[0].shown.as_data()),
+            (vec!["npm run build", "npm test"], "npm run build")
+        );
     }
-    for (test, stops) in [("npm test", true), ("npx mocha --no-bail", false)] {
-        let given = crate::project::CommandOverrides { test: Some(test.into()), ..Default::default() };
-        let detected =
-            plan(&[("package.json", r#"{"scripts": {"test": "mocha"}, "mocha": {"bail": true}}"#)]);
-        assert_eq!(detected.overridden(&given, "").stops_at_a_failure(), stops, "{test}");
+}
+
+#[test]
+fn a_pattern_of_pnpm_scripts_has_a_part_for_each() {
+    let scripts =
+        json!({"test": "pnpm run /^test:/", "test:lint": "oxlint", "test:unit": "tape t.js", "dev": "vite"});
+    assert_eq!(leaves(first_test(&with_scripts(scripts))), ["L pnpm run test:lint", "T pnpm run test:unit"]);
+}
+
+#[test]
+fn what_an_install_would_make_is_made_before_the_tests() {
+    for (name, script, expected) in [
+        ("prepare", "node gen.js", "npm run prepare"),
+        ("postinstall", "node gen.js", "npm run postinstall"),
+        ("prepare", "husky", ""),
+    ] {
+        let plan = with_scripts(json!({"test": "node --test", name: script}));
+        assert_eq!(commands(&plan, CommandKind::Build), expected);
     }
 }

@@ -1,13 +1,12 @@
 use super::*;
 
 const CRATE: &str = "[package]\nname = 'a'\n[dependencies]\n";
-const CI: &str = ".github/workflows/ci.yml";
 
 #[test]
 fn each_kind_of_project_gets_its_test_command() {
     let cases: &[(&[(&str, &str)], &str)] = &[
-        (&[("Cargo.toml", CRATE)], "cargo test --no-fail-fast"),
-        (&[("Cargo.toml", "[workspace]"), ("a/Cargo.toml", CRATE)], "cargo test --workspace --no-fail-fast"),
+        (&[("Cargo.toml", CRATE)], "cargo test"),
+        (&[("Cargo.toml", "[workspace]"), ("a/Cargo.toml", CRATE)], "cargo test --workspace"),
         (&[("go.mod", ""), ("a_test.go", "")], "go test -v -count=1 ./..."),
         (
             &[("go.work", "use (\n ./a\n ./b\n)"), ("a/go.mod", ""), ("a/a_test.go", "")],
@@ -20,26 +19,17 @@ fn each_kind_of_project_gets_its_test_command() {
         ),
         (&[("CMakeLists.txt", "include(CTest)")], "ctest --test-dir /home/runner/build --output-on-failure"),
         (&[("configure.ac", ""), ("Makefile.am", "")], "make -k check"),
-        (
-            &[("Makefile", "CC := cc\ncheck: lint a\n\t./$(A)\nlint:\n\tcppcheck .\n")],
-            "make -k -o lint check",
-        ),
-        (&[("Makefile", "test:\n\t@shellcheck a.sh\n\t./t.sh\n")], "./t.sh"),
+        (&[("Makefile", "CC := cc\ncheck: lint a\n\t./$(A)\nlint:\n\tcppcheck .\n")], "make check"),
+        (&[("Makefile", "test:\n\t@shellcheck a.sh\n\t./t.sh\n")], "make test"),
         (&[("Makefile", "check:\n\tshellcheck a.sh\n")], ""),
-        (
-            &[("justfile", "test: build\n  ./a --check\nbuild:\n  cc a.c -o a\n")],
-            "cc a.c -o a && ./a --check",
-        ),
+        (&[("justfile", "test: build\n  ./a --check\nbuild:\n  cc a.c -o a\n")], "just test"),
         (&[("test/a.bats", ""), ("test/test_helper/bats-assert/test/b.bats", "")], "bats --tap test"),
         (&[("a.sh", ""), ("tests/run.sh", "#!/bin/sh -e")], "bash -e tests/run.sh"),
-        (
-            &[("t/tests.pl", ""), (".travis.yml", "script:\n- curl example.com\n- perl t/tests.pl")],
-            "perl t/tests.pl",
-        ),
+        (&[("t/tests.pl", ""), (".travis.yml", "script:\n- perl t/tests.pl")], "perl t/tests.pl"),
         (&[("README.md", ""), ("a.sh", "")], ""),
     ];
     for (tree, test) in cases {
-        assert_eq!(command(&plan(tree).test), *test, "{tree:?}");
+        assert_eq!(tests(&plan(tree)), *test, "{tree:?}");
     }
 }
 
@@ -53,37 +43,27 @@ fn registries_are_named_only_for_projects_with_dependencies() {
     assert_eq!(plan(&[("build.gradle", "plugins { id 'java' }")]).registries, []);
     assert_eq!(plan(&[("build.gradle", "repositories { mavenCentral() }")]).registries, [GRADLE]);
     let script = plan(&[("tests/test_a.sh", ""), ("tests/b_test.sh", "")]);
-    assert_has(&script.test, &["in tests/*_test.sh tests/test_*.sh;"], &[]);
-    assert_eq!((script.setup, script.registries), (None, vec![]));
+    assert_eq!(tests(&script), "bash tests/b_test.sh\nbash tests/test_a.sh");
+    assert_eq!((script.setup, script.registries), (vec![], vec![]));
 }
 
 #[test]
 fn a_linter_counts_only_if_the_project_uses_it() {
-    let ci = |run: &str| format!("jobs:\n  a:\n    steps:\n    - run: {run}\n");
+    assert_eq!(lint(&plan(&[("Cargo.toml", CRATE)])), "");
+    assert_eq!(lint(&plan(&[("Cargo.toml", CRATE), ("rustfmt.toml", "")])), "cargo fmt --all -- --check");
+    assert_eq!(lint(&plan(&[("test.sh", "")])), "");
+    let makefile = "style:\n\tshellcheck bin/*\nformat:\n\tshfmt -w bin\n";
+    let own = plan(&[("test.sh", ""), ("Makefile", makefile), (".shellcheckrc", "")]);
     assert_eq!(
-        plan(&[("Cargo.toml", CRATE), (CI, &ci("rustup component add rustfmt # cargo clippy"))]).lint,
-        None
-    );
-    let rust =
-        plan(&[("Cargo.toml", CRATE), (CI, &ci("cargo clippy --all-features --tests -- -D warnings"))]);
-    assert_has(&rust.lint, &["--tests -- -D warnings"], &["--all-features", "fmt"]);
-    assert_eq!(source(&rust.lint), CI);
-    assert_eq!(plan(&[("test.sh", "")]).lint, None);
-    assert_eq!(
-        command(&plan(&[("test.sh", ""), (CI, &ci("shellcheck bin/*"))]).lint),
-        "shellcheck -f gcc bin/*"
-    );
-    assert_has(
-        &plan(&[("go.mod", ""), ("a_test.go", ""), (CI, &ci("go vet ./..."))]).lint,
-        &["go vet"],
-        &["gofmt"],
+        (lint(&own), commands(&own, CommandKind::Format)),
+        ("make style".into(), "make format".into())
     );
 }
 
 #[test]
 fn cmake_switches_its_tests_on() {
     let lists = "option(A_BUILD_TESTS x OFF)\noption(A_ENABLE_FUZZ_TESTS x OFF)\nenable_testing()";
-    assert_has(&plan(&[("CMakeLists.txt", lists)]).setup, &["-DA_BUILD_TESTS=ON"], &["FUZZ"]);
+    assert_has(&setup(&plan(&[("CMakeLists.txt", lists)])), &["-DA_BUILD_TESTS=ON"], &["FUZZ"]);
 }
 
 #[test]
@@ -98,14 +78,9 @@ fn several_projects_are_joined_and_a_focus_picks_one() {
     ];
     let all = plan(&tree);
     assert_eq!(all.ecosystems, [RUST, PYTHON]);
-    assert_has(
-        &all.test,
-        &["(cd core && cargo test", "(cd 'my api' && python3 -m pytest tests)"],
-        &["examples"],
-    );
-    assert_eq!(source(&all.test), "core/Cargo.toml, my api/tests/test_a.py");
+    assert_eq!(tests(&all), "cd core && cargo test\ncd 'my api' && python3 -m pytest tests");
     for focus in ["core", "core/src/"] {
-        assert_eq!(command(&detect_in(&tree, Some(focus)).test), "cd core && cargo test --no-fail-fast");
+        assert_eq!(tests(&detect_in(&tree, Some(focus))), "cd core && cargo test");
     }
 }
 
@@ -144,7 +119,7 @@ fn a_project_inside_another_is_covered_joined_or_named_as_left_out() {
         (&[("Cargo.toml", "[dependencies]\nm = { path = 'sdk' }"), ("sdk/Cargo.toml", CRATE)], false, ""),
     ] {
         let plan = plan(tree);
-        let found = (command(&plan.test).contains("cd sdk"), plan.left_out.join(" "));
+        let found = (tests(&plan).contains("cd sdk"), plan.left_out.join(" "));
         assert_eq!(found, (is_joined, left_out.to_owned()), "{tree:?}");
     }
     let many: Vec<_> = (10..23).map(|n| format!("p{n}/Cargo.toml")).collect();
@@ -152,16 +127,12 @@ fn a_project_inside_another_is_covered_joined_or_named_as_left_out() {
 }
 
 #[test]
-fn joined_commands_all_run_and_any_failure_counts() {
+fn set_up_commands_are_chained_and_quoted_safely() {
     let run = |script: String| {
         let output =
             std::process::Command::new("bash").args(["-c", &script]).current_dir("/").output().unwrap();
         (String::from_utf8(output.stdout).unwrap(), output.status.code())
     };
-    assert_eq!(
-        run(bash::each(["cd dev && (exit 3)", "(echo a); pwd # note"])),
-        ("[part 1 of 2 failed]\na\n/\n".into(), Some(3))
-    );
     assert_eq!(run(bash::chain(["false", "echo a || echo b"])), (String::new(), Some(1)));
     assert_eq!(run(format!("echo {}", bash::quote("a'$(b)\""))), ("a'$(b)\"\n".into(), Some(0)));
 }
@@ -200,8 +171,8 @@ fn malformed_manifests_give_valid_commands() {
 #[test]
 fn a_folder_of_tests_is_no_project_and_does_not_pass_for_a_finished_target() {
     let tree = [("stats.py", ""), ("tests/test_a.py", UNITTEST)];
-    assert_eq!(detect_in(&tree, Some("tests")).test, plan(&tree).test);
-    let make = |makefile| plan(&[("Makefile", makefile), ("test/a.c", "")]);
-    assert_eq!(command(&make("test:\n\t./run").test), "make -k --eval '.PHONY: test' test");
-    assert_eq!(command(&make(".PHONY: test\ntest:\n\t./run").test), "make -k test");
+    assert_eq!(detect_in(&tree, Some("tests")).jobs, plan(&tree).jobs);
+    let make = |makefile| tests(&plan(&[("Makefile", makefile), ("test/a.c", "")]));
+    assert_eq!(make("test:\n\t./run"), "make --eval '.PHONY: test' test");
+    assert_eq!(make(".PHONY: test\ntest:\n\t./run"), "make test");
 }

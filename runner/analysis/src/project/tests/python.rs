@@ -10,9 +10,9 @@ fn plain_unittest_files_need_no_network() {
         for manifest in ["README", "pyproject.toml"] {
             let plan =
                 plan(&[(path, UNITTEST), ("src/p/__init__.py", ""), (manifest, "[project]\nname = 'p'")]);
-            assert_eq!(command(&plan.test), test);
-            assert_has(&plan.setup, &["$PWD/src"], &["pip install"]);
-            assert_eq!((plan.registries, plan.lint), (vec![], None));
+            assert_eq!(tests(&plan), test);
+            assert_has(&setup(&plan), &["$PWD/src"], &["pip install"]);
+            assert_eq!((lint(&plan), plan.registries), (String::new(), vec![]));
         }
     }
 }
@@ -49,10 +49,16 @@ fn test_requirements_are_found_wherever_they_are_listed() {
         (file("setup.cfg", "[options.extras_require]\ntest =\n  x"), "'.[test]'"),
         (file("setup.py", "setup(extras_require={'tests': ['x']})"), "'.[tests]'"),
         (file("Pipfile", "[dev-packages]\nx = '==1'"), "x==1"),
-        (file(".github/workflows/ci.yml", "jobs: {a: {steps: [{run: pip install pytest x}]}}"), "pytest x"),
+        (
+            file(
+                ".github/workflows/ci.yml",
+                "on: pull_request\njobs: {a: {steps: [{run: pip install pytest x}, {run: pytest}]}}",
+            ),
+            "pytest x",
+        ),
     ] {
         let plan = plan(&[("pyproject.toml", PACKAGE), (path, &text), PYTEST]);
-        assert_has(&plan.setup, &[expected], &["unwanted"]);
+        assert_has(&setup(&plan), &[expected], &["unwanted"]);
         assert_eq!(plan.registries, [PYTHON]);
     }
 }
@@ -64,89 +70,87 @@ fn a_lock_pins_what_the_tests_reach() {
         [[package]]\nname = 'pluggy'\nversion = '1.5'\nresolution-markers = ['b']\n\
         [[package]]\nname = 'sphinx'\nversion = '7'\n";
     let locked = plan(&[("pyproject.toml", PACKAGE), ("uv.lock", uv), PYTEST]);
-    assert_has(&locked.setup, &["pytest==8.1 'pluggy==1.0; (a)' 'pluggy==1.5; (b)'"], &["sphinx"]);
-    assert_eq!(source(&locked.setup), "pyproject.toml, uv.lock");
+    assert_has(&setup(&locked), &["pytest==8.1 'pluggy==1.0; (a)' 'pluggy==1.5; (b)'"], &["sphinx"]);
+    assert_eq!(locked.setup[0].check.source.as_data(), "pyproject.toml, uv.lock");
     assert_eq!(locked.manifests, ["pyproject.toml", "uv.lock"]);
 
     let poetry = "[[package]]\nname = 'Six'\nversion = '1.2'\n[package.dependencies]\nb = '*'\n\
         [[package]]\nname = 'b'\nversion = '3'";
     assert_has(
-        &plan(&[("pyproject.toml", PACKAGE), ("poetry.lock", poetry), PYTEST]).setup,
+        &setup(&plan(&[("pyproject.toml", PACKAGE), ("poetry.lock", poetry), PYTEST])),
         &["six==1.2 b==3"],
         &[],
     );
 }
 
 #[test]
-fn the_projects_own_selection_of_tests_is_kept_without_its_reports() {
-    let tox = "[testenv]\ncommands =\n  flake8 p\n  pytest --cov p -m 'not network' -x {posargs:tests}\n  coveralls";
+fn tox_runs_as_itself_and_downloads_during_set_up() {
+    let tox = "[testenv]\ncommands =\n  flake8 p\n  pytest -m 'not network' -x {posargs:tests}\n\
+        [testenv:types]\ncommands = mypy p\n[testenv:docs]\ncommands = sphinx-build docs out\n";
     let plan = plan(&[("tox.ini", tox), ("p/a.py", ""), PYTEST]);
-    assert_eq!(command(&plan.test), "python3 -m pytest -m 'not network' tests");
-    assert_eq!((source(&plan.test), command(&plan.lint)), ("tox.ini", "flake8 p"));
+    assert_eq!((tests(&plan), lint(&plan)), ("tox -e py".into(), "tox -e types".into()));
+    assert_eq!(
+        leaves(first_test(&plan)),
+        ["B tox -e py --notest", "L flake8 p", "T pytest -m 'not network' -x tests"]
+    );
+    let prefetched =
+        plan.setup.iter().filter(|step| step.need == Need::Prefetch).map(|step| step.check.script.as_str());
+    assert_eq!(prefetched.collect::<Vec<_>>(), ["tox -e py --notest", "tox -e types --notest"]);
+    assert_eq!(plan.fallbacks[0].job.steps[0].script, "python3 -m pytest tests");
 }
 
 #[test]
-fn several_pytest_commands_select_all_that_any_of_them_does() {
-    for (commands, arguments) in [
-        (["tests/unit", "tests/api"], "tests/unit tests/api"),
-        (["tests/unit", "tests"], "tests"),
-        (["-m slow", "-m 'not slow'"], "tests"),
-        (["-m network", "-m 'not network' tests/api"], "-m 'not network' tests/api"),
-        (["-m 'unit and not integration'", "tests/api"], "tests"),
-        (["tests/unit", "--doctest-modules tests/api"], "--doctest-modules tests/unit tests/api"),
-        (["tests/api", "\n[pytest]\ntestpaths = tests/unit"], "tests/api tests/unit"),
-        (["tests/api", "-m a\n[pytest]\ntestpaths = */unit gone"], "tests/api tests/unit"),
-        (["tests/api", "\n[pytest]\ntestpaths =\n  # not all tests\n  tests/unit/"], "tests/api tests/unit"),
-        (["tests/api/", "./tests/api"], "tests/api"),
-        (["tests/integration", "tests/unit --ds=site"], "--ds=site tests/unit"),
-    ] {
-        let tox = format!("[testenv]\ncommands =\n  pytest {}\n", commands.join("\n  pytest "));
-        let tests = ["tests/unit/test_a.py", "tests/api/test_a.py", "tests/integration/test_a.py"];
-        let tree = [&tests.map(|path| (path, PYTEST.1))[..], &[("tox.ini", &tox)]].concat();
-        assert_eq!(command(&plan(&tree).test), format!("python3 -m pytest {arguments}"));
-    }
+fn a_linter_comes_at_the_version_that_the_project_pins() {
+    let pyproject =
+        format!("{PACKAGE}[dependency-groups]\nlint = ['mypy==1.8', 'types-six', 'black']\n[tool.mypy]\n");
+    let plan = plan(&[("pyproject.toml", &pyproject), PYTEST]);
+    assert_eq!(lint(&plan), "mypy .");
+    assert_has(&setup(&plan), &["mypy==1.8 types-six"], &["black"]);
 }
 
 #[test]
-fn linters_are_those_that_the_project_runs_at_its_versions() {
-    let hooks = "repos:\n- rev: v0.9.6\n  hooks: [{id: ruff}, {id: ruff-format}]";
-    let pyproject = format!("{PACKAGE}[tool.black]\n");
-    let plan = plan(&[("pyproject.toml", &pyproject), (".pre-commit-config.yaml", hooks), PYTEST]);
-    assert_has(&plan.lint, &["ruff check --no-fix", "ruff format --check ."], &["black"]);
-    assert_has(&plan.format, &["ruff check --fix", "ruff format ."], &[]);
-    assert_has(&plan.setup, &["ruff==0.9.6"], &[]);
-}
-
-#[test]
-fn a_folder_that_a_linter_leaves_out_is_not_the_one_that_it_checks() {
-    for command in ["ruff check --extend-exclude tests", "isort --skip tests", "black --force-exclude tests"]
-    {
-        let plan = plan(&[("tox.ini", &format!("[testenv]\ncommands = {command}")), PYTEST]);
-        assert_has(&plan.lint, &[" tests ."], &[]);
-    }
-}
-
-#[test]
-fn an_extension_module_is_rebuilt_when_its_source_changes() {
+fn an_extension_module_is_installed_and_not_merely_put_on_the_path() {
     let plan = plan(&[("setup.py", "setup(ext_modules=[m])"), ("src/fast.c", ""), PYTEST]);
-    assert_has(&plan.setup, &["-e ."], &["project.pth"]);
-    assert_eq!(plan.manifests, ["setup.py", "src/fast.c"]);
+    assert_has(&setup(&plan), &["-e ."], &["project.pth"]);
 }
 
 #[test]
 fn overrides_replace_only_what_they_name() {
-    let detected = plan(&[("test_a.py", UNITTEST)]);
+    let ci = "on: pull_request\njobs: {a: {steps: [{run: python -m unittest}, {run: ./style.sh}]}}";
+    let tree = [("test_a.py", UNITTEST), (CI, ci)];
     let with = |setup: Option<&str>, test: &str| {
         let (setup, test) = (setup.map(str::to_owned), Some(test.to_owned()));
-        detected.clone().overridden(&CommandOverrides { setup, test, ..Default::default() }, "config")
+        detect_with(&tree, None, &CommandOverrides { setup, test, ..Default::default() })
     };
-    let plain = with(None, "python3 -m unittest");
-    assert_eq!((&plain.setup, source(&plain.test), &plain.registries), (&detected.setup, "config", &vec![]));
-    assert_has(&with(None, "pytest -q").setup, &["-m venv", "--no-compile pytest"], &[]);
-    assert_eq!(with(None, "").test, None);
+    let plain = with(None, "python3 -m unittest a");
+    assert_eq!((tests(&plain), lint(&plain)), ("python3 -m unittest a".into(), "./style.sh".into()));
+    assert_eq!(
+        (&setup(&plain), first_test(&plain).source.as_data(), &plain.registries),
+        (&setup(&plan(&tree)), "config", &vec![])
+    );
+    assert_has(&setup(&with(None, "pytest -q")), &["-m venv", "import pytest"], &[]);
+    assert!(!with(None, "").has_tests());
     let bare = with(Some(""), "pytest");
-    assert!(bare.setup.is_none() && !bare.env.contains_key("VIRTUAL_ENV"));
+    assert!(bare.setup.is_empty() && !bare.env.contains_key("VIRTUAL_ENV"));
     let own = with(Some("pip install x"), "pytest");
-    assert_has(&own.setup, &["-m venv", "\npip install x"], &[]);
+    assert_has(&setup(&own), &["-m venv", "\npip install x"], &["pytest"]);
     assert_eq!(own.registries, [PYTHON]);
+}
+
+#[test]
+fn a_bare_tox_runs_one_python_and_every_other_default_environment() {
+    let tox = "[tox]\nenvlist = py{39,313}-django{42,52}, docs\n  style\n[testenv]\ncommands = pytest\n[testenv:style]\ncommands = pre-commit run\n";
+    let plan = plan(&[("tox.ini", tox), (CI, "on: pull_request\njobs: {a: {steps: [{run: tox}]}}"), PYTEST]);
+    assert_eq!(first_test(&plan).script, "set -e\ntox -e py-django52,docs,style");
+    assert_eq!(
+        leaves(first_test(&plan)),
+        ["T tox -e py-django52", "T tox -e docs", "B tox -e style --notest", "L pre-commit run"]
+    );
+}
+
+#[test]
+fn a_released_copy_that_a_tool_brings_does_not_stand_in_for_the_project() {
+    let ci = "on: pull_request\njobs: {a: {steps: [{run: pip install tool}, {run: pytest}]}}";
+    let setup = setup(&plan(&[("pyproject.toml", PACKAGE), (CI, ci), PYTEST]));
+    assert!(setup.rfind("-e .") > setup.rfind("install tool"), "{setup}");
 }

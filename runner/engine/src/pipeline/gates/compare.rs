@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::try_join_all;
 use runner_analysis::project::{Check, Job};
 use runner_analysis::verdict::{self, Judgment, Verdict};
-use runner_record::event::{CheckEnd, CheckEvidence, CheckRun, CommandKind};
+use runner_record::event::{CheckEnd, CheckEvidence, CheckRun, CommandKind, Gate};
 use runner_record::{Failure, Untrusted};
 
 use super::Checks;
@@ -31,6 +31,8 @@ pub(super) struct Compared {
 pub(super) struct Comparison {
     pub checks: Vec<Compared>,
     pub not_triggered: Vec<Untrusted>,
+    /// The chosen commands that the base does not have.
+    pub added: Vec<Untrusted>,
     pub edits: Edits,
 }
 
@@ -72,12 +74,12 @@ impl Checks {
     }
 
     fn jobs(&self) -> impl Iterator<Item = &Job> {
-        let is_wanted = |check: &Check| !self.skipped.contains(&super::gate_of(check.kind));
+        let is_wanted = |check: &Check| !self.skipped.contains(&check.kind.gate());
         self.workspace.plan().jobs.iter().filter(move |job| job.leaves().chain(&job.steps).any(is_wanted))
     }
 
     async fn baselines(&self, jobs: &[&Job]) -> Result<Vec<Survey>, Failure> {
-        let surveys = match self.skipped.contains(&super::gate_of(CommandKind::Test)) {
+        let surveys = match self.skipped.contains(&Gate::Test) {
             true => {
                 try_join_all(jobs.iter().map(|job| self.workspace.survey(&self.base_tree, job, Side::Base)))
                     .await?
@@ -125,8 +127,27 @@ impl Checks {
         };
         drop(ahead);
         checks.extend(compared.into_iter().flatten());
+        // Under `gate` the plan is the author's, who may have added checks or dropped some.
+        let names =
+            |jobs: &[Job]| jobs.iter().flat_map(|job| &job.steps).map(Check::name).collect::<Vec<_>>();
+        let (chosen, mut added) = (names(&self.workspace.plan().jobs), Vec::new());
+        if let Some(old_jobs) = self.workspace.jobs_of(&self.base_tree).await? {
+            added = chosen.iter().filter(|name| !names(&old_jobs).contains(name)).cloned().collect();
+            for job in old_jobs.iter().filter(|job| job.paths.is_triggered_by(&edits.paths)) {
+                let is_dropped = |name: &Untrusted| !chosen.contains(name);
+                if job
+                    .steps
+                    .iter()
+                    .any(|step| is_dropped(&step.name()) && !self.skipped.contains(&step.kind.gate()))
+                {
+                    let survey = self.workspace.survey(&self.base_tree, job, Side::Base).await?;
+                    let old_version = self.compare_old_version(&survey, tree, &edits).await?;
+                    checks.extend(old_version.into_iter().filter(|one| is_dropped(&one.evidence.origin)));
+                }
+            }
+        }
         let not_triggered = others.iter().flat_map(|job| &job.steps).map(Check::name).collect();
-        Ok(Comparison { checks, not_triggered, edits: edits.clone() })
+        Ok(Comparison { checks, not_triggered, added, edits: edits.clone() })
     }
 
     /// Set-up is a check too, where the two trees do not share one.
@@ -194,7 +215,17 @@ impl Checks {
         if compared.iter().any(Compared::is_worse) {
             return Ok(compared);
         }
-        // A change cannot weaken its own judge, so the base's version must pass as well.
+        compared.extend(self.compare_old_version(survey, tree, edits).await?.into_iter().filter(of_altered));
+        Ok(compared)
+    }
+
+    /// A change cannot weaken its own judge, so the base's version of a job must pass as well.
+    async fn compare_old_version(
+        &self,
+        survey: &Survey,
+        tree: &str,
+        edits: &Edits,
+    ) -> Result<Vec<Compared>, Failure> {
         let mut old_version = self
             .compare_steps(
                 &survey.steps,
@@ -218,8 +249,7 @@ impl Checks {
             }
         }
         old_version.iter_mut().for_each(|one| one.evidence.base_version = true);
-        compared.extend(old_version.into_iter().filter(of_altered));
-        Ok(compared)
+        Ok(old_version)
     }
 
     /// Runs `steps` on `tree`, and both trees again while a failure there may be chance.

@@ -11,7 +11,7 @@ use runner_record::run::words::count;
 use runner_record::{Failure, Untrusted};
 
 use super::compare::{Compared, Comparison};
-use super::{Checks, Judged, gate_of, some_of};
+use super::{Checks, Judged, some_of};
 use crate::git::Mode;
 use crate::pipeline::Suite;
 
@@ -26,7 +26,7 @@ impl Checks {
         comparison: &Comparison,
         after_rounds: bool,
     ) -> Result<Judged, Failure> {
-        let own: Vec<_> = comparison.checks.iter().filter(|one| gate_of(one.evidence.kind) == gate).collect();
+        let own: Vec<_> = comparison.checks.iter().filter(|one| one.evidence.kind.gate() == gate).collect();
         let on_head = || own.iter().filter(|one| !one.evidence.base_version);
         let mut findings: Vec<_> =
             own.iter().flat_map(|one| blockers(gate, one, comparison, after_rounds)).collect();
@@ -88,7 +88,7 @@ impl Checks {
                 ..counts
             });
         }
-        let known = self.workspace.plan().not_checked.iter().filter(|(kind, _)| gate_of(*kind) == gate);
+        let known = self.workspace.plan().not_checked.iter().filter(|(kind, _)| kind.gate() == gate);
         result.not_checked =
             own.iter().flat_map(|one| not_checked(one)).chain(known.map(|(_, one)| one.clone())).collect();
         result.checks = own.iter().map(|one| one.evidence.clone()).collect();
@@ -168,13 +168,15 @@ pub(super) fn blockers(
     after_rounds: bool,
 ) -> Vec<Finding> {
     let check = quoted(one);
+    let fails = |run: &CheckRun| matches!(run.end, CheckEnd::Failed | CheckEnd::Stopped { .. });
     match &one.judgment.verdict {
         Verdict::Worse(regressions) if one.evidence.base_version => {
             let altered =
                 comparison.edits.paths.iter().filter(|path| {
                     comparison.edits.settings.contains(path) || one.check.scripts.contains(path)
                 });
-            let altered: Vec<_> = altered.map(Untrusted::new).collect();
+            let mut altered: Vec<_> = altered.map(Untrusted::new).collect();
+            altered.extend(altered.is_empty().then(|| one.evidence.source.clone()));
             let first = regressions_of(gate, one, regressions, false)
                 .into_iter()
                 .next()
@@ -188,6 +190,11 @@ pub(super) fn blockers(
             vec![Finding::judgment(gate, message)]
         }
         Verdict::Worse(regressions) => regressions_of(gate, one, regressions, after_rounds),
+        Verdict::Unknown(_)
+            if comparison.added.contains(&one.evidence.origin) && one.evidence.head.iter().any(fails) =>
+        {
+            vec![Finding::mechanical(gate, format!("the change adds {check}, which fails"))]
+        }
         Verdict::Unknown(Gap::Inconclusive(why)) if one.evidence.kind == CommandKind::Test => {
             let message = format!(
                 "old and new failures of {check} cannot be told apart: {}. Set `test` under [commands] to a command that runs and names every test",

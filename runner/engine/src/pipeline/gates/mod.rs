@@ -34,9 +34,12 @@ pub struct Checks {
     report: BugReport,
     suite: Suite,
     skipped: Vec<Gate>,
-    /// One job may hold both tests and lint, so both gates draw on one comparison: the latest, with its tree.
-    latest: Mutex<Option<(String, Option<Claim>, Arc<Comparison>)>>,
+    /// One job may hold both tests and lint, so both gates draw on one comparison.
+    latest: Mutex<Option<Latest>>,
 }
+
+/// A tree, its claim, and what came of comparing it with the base.
+type Latest = (String, Option<Claim>, Arc<Comparison>);
 
 /// A gate's result, with a count of its problems where two trees can be compared by one.
 pub struct Judged {
@@ -106,14 +109,6 @@ impl Checks {
         let comparison = Arc::new(self.compare(tree, Edits::read(self, tree, claim).await?).await?);
         *self.latest.lock() = Some((tree.to_owned(), claim.cloned(), comparison.clone()));
         Ok(comparison)
-    }
-}
-
-/// Set-up and builds are judged with the tests that need them.
-pub fn gate_of(kind: CommandKind) -> Gate {
-    match kind {
-        CommandKind::Setup | CommandKind::Build | CommandKind::Test => Gate::Test,
-        CommandKind::Lint | CommandKind::Format => Gate::Lint,
     }
 }
 

@@ -28,10 +28,13 @@ async fn a_later_commit_starts_warm_and_an_earlier_one_never_sees_the_future() {
         let first = rig.fixture.git(&["rev-parse", "HEAD"]);
         rig.fixture.commit(&[("src/a", "2\n")]);
         assert_eq!(installs(&rig).await, "2\n");
-        let third = rig.fixture.commit(&[("src/a", "3\n")]);
+        let third = rig.fixture.commit(&[("unread", "3\n")]);
         let workspace = rig.set_up().await;
         let look = "cat ~/runs; git status --porcelain; git rev-parse HEAD";
-        assert_eq!(seen_at(&workspace, &workspace.start.tree, look).await, format!("2\n3\n{third}\n"));
+        assert_eq!(seen_at(&workspace, &workspace.start.tree, look).await, format!("2\n2\n{third}\n"));
+        // What was made from a file must not outlive it.
+        rig.fixture.commit(&[("src/a", "4\n")]);
+        assert_eq!(installs(&rig).await, "4\n");
         rig.fixture.git(&["checkout", &first]);
         assert_eq!(installs(&rig).await, "1\n");
     }
@@ -108,11 +111,22 @@ async fn a_recipe_is_kept_only_when_its_replay_runs_tests() {
     ] {
         let why = workspace.try_recipe(setup, test).await.unwrap().unwrap_err();
         assert!(why.as_data().contains(complaint), "{why:?}");
-        assert_eq!(workspace.plan().test, None);
+        assert!(!workspace.plan().has_tests());
     }
     workspace.try_recipe("touch ~/tool", test).await.unwrap().unwrap();
 
     let mut later = rig.run().await;
     assert!(later.set_up().await.unwrap().cached);
-    assert_eq!(later.run_tests(&later.start.tree).await.unwrap().unwrap().results.counts().passed, Some(1));
+    assert_eq!(tested(&later, &later.start.tree).await.run.tests.unwrap().passed, 1);
+}
+
+#[tokio::test]
+async fn the_base_s_results_serve_the_next_run_and_the_head_s_never_do() {
+    let mut rig = Rig::new(Backend::Native, &[("a", "")], Some("touch ~/tool"));
+    rig.settings.commands.test = Some("cat a".into());
+    for (side, sandboxes) in [(Side::Base, 1), (Side::Base, 1), (Side::Head, 2)] {
+        let workspace = rig.set_up().await;
+        workspace.survey(&workspace.start.tree, &workspace.plan.jobs[0], side).await.unwrap();
+        assert_eq!(rig.sandboxes_for("the project's checks"), sandboxes);
+    }
 }

@@ -101,9 +101,14 @@ async fn the_formatter_touches_only_the_files_of_the_change() {
     let workspace = rig.set_up().await;
     let base = &workspace.start.tree;
     let tree = edit(&workspace, base, "echo ugly >>mine").await.tree;
-    let formatted = workspace.format(base, &tree).await.unwrap().unwrap();
+    let formatters = [runner_analysis::project::Check::plain(
+        runner_record::event::CommandKind::Format,
+        &workspace.plan.format[0].script(),
+        "",
+    )];
+    let formatted = workspace.format(base, &tree, &formatters).await.unwrap().unwrap();
     assert_eq!(seen_at(&workspace, &formatted, "cat mine theirs").await, "neat\nneat\nugly\n");
-    assert_eq!(workspace.format(base, &formatted).await.unwrap(), None);
+    assert_eq!(workspace.format(base, &formatted, &formatters).await.unwrap(), None);
 }
 
 #[tokio::test]

@@ -39,11 +39,11 @@ async fn cargo_keeps_its_build_for_the_same_tree_and_rebuilds_for_another() {
     let broken = edit(&workspace, &base, "sed -i 's/1, 1/1, 2/' src/lib.rs").await.tree;
 
     let background = Arc::clone(&workspace);
-    let warm =
-        tokio::spawn(async move { background.run_tests(&base).await }).await.unwrap().unwrap().unwrap();
-    assert_eq!(warm.results.counts().passed, Some(1));
-    assert!(!warm.observation.output.as_data().contains("Compiling"), "{:?}", warm.observation.output);
-    assert_eq!(workspace.run_tests(&broken).await.unwrap().unwrap().results.counts().failed, Some(1));
+    let warm = tokio::spawn(async move { tested(&background, &base).await }).await.unwrap();
+    assert!(!warm.output.as_data().contains("Compiling"), "{:?}", warm.output);
+    assert_eq!(warm.run.tests.unwrap().passed, 1);
+    assert_eq!(tested(&workspace, &broken).await.run.tests.unwrap().failed, 1);
+    assert_eq!(rig.sandboxes_for("set-up"), 1);
     assert_eq!(rig.sandboxes_for("finding"), 0, "a project with no dependency needs no registry");
 }
 
@@ -73,7 +73,7 @@ async fn a_committed_report_cannot_pass_for_a_run() {
         let mut workspace = rig.set_up().await;
         workspace.plan.reports = vec!["**/report.xml".into()];
         assert_eq!(
-            workspace.run_tests(&workspace.start.tree).await.unwrap().unwrap().results.counts().passed,
+            tested(&workspace, &workspace.start.tree).await.run.tests.map(|tests| tests.passed),
             passed
         );
     }
@@ -104,4 +104,23 @@ async fn code_that_a_later_round_took_out_leaves_nothing_in_its_sandboxes() {
     let first = edit(&workspace, &workspace.start.tree, plant).await.tree;
     let second = edit(&workspace, &first, "test -e ~/planted && : >helper.sh").await.tree;
     assert_eq!(seen_at(&workspace, &second, "test -e ~/planted || echo clean").await, "clean\n");
+}
+
+#[tokio::test]
+async fn set_up_runs_again_from_nothing_for_a_tree_that_differs_in_a_file_that_it_read() {
+    for backend in backends() {
+        let files = [("src/a.txt", "old\n"), ("src/b.txt", ""), ("docs/a.txt", "")];
+        let rig = Rig::new(backend, &files, Some("git status >/dev/null; cp -r src ~/built"));
+        let workspace = rig.set_up().await;
+        for (change, built, set_ups) in [
+            ("echo new >docs/a.txt; touch docs/b.txt", "old\n", 1),
+            ("echo new >src/a.txt", "new\n", 2),
+            ("echo more >src/c.txt", "old\nmore\n", 3),
+            ("rm src/a.txt", "", 4),
+        ] {
+            let tree = edit(&workspace, &workspace.start.tree, change).await.tree;
+            assert_eq!(seen_at(&workspace, &tree, "cat ~/built/*").await, built);
+            assert_eq!(rig.sandboxes_for("set-up"), set_ups, "{change}");
+        }
+    }
 }

@@ -88,6 +88,12 @@ async fn seen_at(workspace: &Workspace, tree: &str, script: &str) -> String {
     output
 }
 
+/// The first run of the project's first test command.
+async fn tested(workspace: &Workspace, tree: &str) -> Seen {
+    let survey = workspace.survey(tree, &workspace.plan.jobs[0], Side::Head).await.unwrap();
+    survey.tests().next().unwrap().1.clone()
+}
+
 /// What is collected after `script` has run at `tree`.
 async fn edit(workspace: &Workspace, tree: &str, script: &str) -> Collected {
     let mut sandbox = workspace.open(tree, Stage::Agent, "edit").await.unwrap();

@@ -63,7 +63,7 @@ pub const NODE: Ecosystem = Ecosystem {
         "c8 report",
     ],
     extensions: &["js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx"],
-    environment: environment,
+    environment,
     is_ready: "npm --version",
     image: Image { base: "node:lts-slim", rank: 3, dockerfile: dockerfile!("node") },
     registry: Some(Registry {
@@ -123,11 +123,18 @@ impl Detector for Node {
             test_script(folder).into_iter().chain(habit.map(|command| folder.choose(&command, MANIFEST)));
         let scripts = entries(&package["scripts"]).map(|(name, _)| (name.to_owned(), run(folder, name)));
         let build = ["build", "compile"].into_iter().find(|name| package["scripts"][name].is_string());
+        // An install would run these before the tests. Set-up leaves out the first, and with no dependencies both.
+        let makes_files = |name: &&str| {
+            let is_left_out = *name == "prepare" || plan.setup.is_empty();
+            let script = package["scripts"][name].as_str().filter(|_| is_left_out);
+            script.is_some_and(|script| !regex!(r"husky|hook").is_match(script))
+        };
+        let on_install = ["prepare", "postinstall"].into_iter().find(makes_files).filter(|_| build.is_none());
         Some(Offer {
             plan,
             tests: tests.map(|test| vec![test]).collect(),
-            build: build.map(|name| run(folder, name)),
-            tests_load_build: has_built_entry(folder, &package),
+            build: build.or(on_install).map(|name| run(folder, name)),
+            tests_load_build: on_install.is_some() || has_built_entry(folder, &package),
             scripts: scripts.collect(),
             ..Offer::default()
         })
@@ -153,7 +160,11 @@ fn test_script(folder: Folder) -> Option<Chosen> {
     let package = folder.json(MANIFEST);
     let names = ["test", "test:unit", "unit", "tests", "test:node", "test:ci"].into_iter();
     let mut calls = names.filter(|name| package["scripts"][name].is_string()).map(|name| run(folder, name));
-    calls.find(|call| assemble::resolve(folder.files(), call).check.kind == CommandKind::Test)
+    calls.find(|call| {
+        let resolved = assemble::resolve(folder.files(), call);
+        let only_prints = resolved.texts.iter().all(|text| regex!(r"^(echo|exit)\b").is_match(text));
+        resolved.check.kind == CommandKind::Test && !only_prints
+    })
 }
 
 /// Whether installing the project brings a program, so that `npx` need not fetch it.

@@ -71,7 +71,7 @@ pub const PYTHON: Ecosystem = Ecosystem {
         "coverage json",
     ],
     extensions: &["py", "pyi", "pyx"],
-    environment: environment,
+    environment,
     is_ready: "python3 -c 'import pip' || python3 -c 'import ensurepip'",
     image: Image { base: "python:3.13-slim", rank: 4, dockerfile: dockerfile!("python") },
     registry: Some(Registry {
@@ -196,5 +196,8 @@ fn own_venv() -> String {
 fn put_on_path(folder: Folder) -> String {
     let has_src = folder.paths().any(|path| path.starts_with("src/") && path.ends_with(".py"));
     let dir = if has_src && !folder.has("src/__init__.py") { "$PWD/src" } else { "$PWD" };
-    format!("echo \"{dir}\" >> \"$(echo {VENV}/lib/*/site-packages)/project.pth\"")
+    // In front, since a tool may depend on a released copy of this very project.
+    format!(
+        "echo \"import sys; sys.path.insert(0, '{dir}')\" >> \"$(echo {VENV}/lib/*/site-packages)/project.pth\""
+    )
 }

@@ -45,6 +45,35 @@ pub fn tox_commands(folder: Folder, name: &str) -> Vec<String> {
         .collect()
 }
 
+/// What a bare `tox` runs, with one environment for the sandbox's Python in place of those for each version.
+pub fn tox_defaults(folder: Folder) -> Vec<String> {
+    let (text, pyproject, own) =
+        (folder.text("tox.ini"), folder.toml("pyproject.toml"), folder.toml("tox.toml"));
+    let tables = [&pyproject["tool"]["tox"]["env_list"], &own["env_list"]]
+        .into_iter()
+        .flat_map(strings)
+        .map(str::to_owned);
+    let listed: Vec<_> = ["envlist", "env_list"]
+        .into_iter()
+        .flat_map(|key| ini::lines(text, "tox", key))
+        .chain(tables)
+        .collect();
+    // Of each set of alternatives, the last is the newest.
+    let listed = regex!(r"\{(?:[^{}]*,)?\s*([^{},]*)\}").replace_all(&listed.join(","), "$1").into_owned();
+    let python = regex!(r"^(py(py)?[0-9.]*t?|3\.[0-9.]+t?)\b");
+    let (pythons, others): (Vec<_>, Vec<_>) = listed
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .partition(|name| python.is_match(name));
+    let leg = pythons.first().map(|name| python.replace(name, "py").into_owned());
+    let leg = leg.or(others.is_empty().then(|| "py".to_owned()));
+    // With that section, a plug-in picks the environments of one Python.
+    let others =
+        others.into_iter().filter(|_| !text.contains("\n[gh") || leg.is_none()).take(8).map(str::to_owned);
+    leg.clone().into_iter().chain(others).collect()
+}
+
 pub fn nox_commands(folder: Folder, name: &str) -> Vec<String> {
     nox(folder, regex!(r"-[0-9].*|\(.*").replace(name, "").as_ref()).commands
 }

@@ -49,7 +49,7 @@ pub fn install_tools(folder: Folder, command: &Resolved) -> Vec<String> {
         let launchers = || program.wrappers.iter().map(String::as_str).chain([name]);
         // Behind a manager, everything else comes from that manager's environment.
         if let Some(manager) = launchers().find_map(manager_of) {
-            if command.programs.iter().all(|outer| outer.wrappers.iter().all(|one| one != "uv"))
+            if command.programs.iter().all(|outer| outer.wrappers.iter().all(|one| !one.starts_with("uv")))
                 || manager == "uv"
             {
                 installs.push(format!(

@@ -24,7 +24,7 @@ impl Scope {
         Self(json!({
             "github": {
                 "event_name": "pull_request", "workspace": workdir, "actor": "contributor", "ref": "refs/pull/1/merge",
-                "ref_type": "branch", "event": {"pull_request": pull_request, "action": "opened", "head_commit": {"message": ""}},
+                "ref_type": "branch", "event": {"pull_request": pull_request, "action": "opened", "repository": {"fork": false}, "head_commit": {"message": ""}},
             },
             "runner": {"os": "Linux", "temp": "/tmp", "debug": ""},
             "matrix": {}, "env": {}, "inputs": {},

@@ -92,6 +92,15 @@ impl Reader<'_> {
             {
                 continue;
             }
+            if job["steps"].is_array()
+                && items(&job["steps"]).all(|step| {
+                    step["uses"]
+                        .as_str()
+                        .is_some_and(|action| only_serves(action) && !action.starts_with("./"))
+                })
+            {
+                continue;
+            }
             let (scope, legs) = match self.leg(job, &scope) {
                 Ok(Some(chosen)) => chosen,
                 Ok(None) => continue,
@@ -288,5 +297,5 @@ fn resolved(matrix: &Value, scope: &Scope) -> Result<Value, String> {
 
 /// Actions that fetch, cache, set up or upload, and so are no checks. pre-commit's hooks are read from their own file.
 fn only_serves(action: &str) -> bool {
-    regex!(r"(?i)checkout|setup|cache|install|toolchain|artifact|upload|deploy|publish|release|login|codecov|coveralls|harden-runner|alls-green|paths-filter|label|comment|^pre-commit(-ci)?/").is_match(action)
+    regex!(r"(?i)checkout|setup|cache|install|toolchain|artifact|upload|deploy|publish|release|login|codecov|coveralls|harden-runner|alls-green|paths-filter|label|comment|drafter|dependabot|^pre-commit(-ci)?/|prek-action").is_match(action)
 }

@@ -163,7 +163,6 @@ impl Checks {
     /// leaves behind could decide the next.
     async fn reproduce(&self, tree: &str, command: &Untrusted, purpose: &str) -> Result<Attempt, Failure> {
         let mut sandbox = self.workspace.open_for_check(tree, purpose).await?;
-        let started = Instant::now();
         let failed_build = self.workspace.build(&mut sandbox, tree).await?;
         let finished = sandbox.run(Command::shell(command.as_data()).output_logged_elsewhere()).await?;
         let (exit_code, timed_out, output) = (finished.exit_code, finished.timed_out, finished.output);
@@ -175,7 +174,7 @@ impl Checks {
             timed_out,
             output,
         };
-        let ms = started.elapsed().as_millis() as u64;
+        let ms = finished.duration.as_millis() as u64;
         sandbox.close().await;
         Ok(Attempt { seen, failed_build, ms })
     }

@@ -1,0 +1,147 @@
+//! What is taken from CI files.
+
+use super::*;
+
+fn with_workflow(workflow: &str) -> Plan {
+    plan(&[(CI, workflow), ("test_a.py", UNITTEST)])
+}
+
+fn with_steps(steps: &str) -> Plan {
+    with_workflow(&format!("on: [push, pull_request]\njobs:\n  t:\n    steps: {steps}"))
+}
+
+fn not_checked(plan: &Plan) -> Vec<(&str, &str)> {
+    plan.not_checked.iter().map(|(_, one)| (one.check.as_data(), one.why.as_data())).collect()
+}
+
+#[test]
+fn a_job_s_steps_stay_in_order_and_its_installs_and_uploads_are_no_checks() {
+    let plan = with_steps(
+        r#"[{uses: actions/checkout@v4}, {run: "sudo apt-get install -y libx\npip install '.[test]' mypy\npython gen.py"},
+            {run: pytest -x}, {run: mypy .}, {run: python api.py}, {run: codecov}, {uses: codecov/codecov-action@v5}]"#,
+    );
+    let steps: Vec<_> = plan.jobs[0].steps.iter().flat_map(leaves).collect();
+    assert_eq!(steps, ["B python gen.py", "T pytest -x", "L mypy .", "L python api.py"]);
+    assert_eq!(first_test(&plan).script, "set -e\npytest -x --maxfail=0");
+    assert_has(&setup(&plan), &["install -e '.[test]' mypy"], &["apt-get"]);
+    assert_eq!((plan.build.len(), not_checked(&plan)), (1, vec![]));
+}
+
+#[test]
+fn conditions_are_those_of_a_pull_request_from_a_fork() {
+    for (condition, runs) in [
+        ("github.event_name == 'push'", false),
+        ("${{ runner.os == 'Linux' && !cancelled() }}", true),
+        ("failure()", false),
+        (
+            "github.event_name == 'push' || github.event.pull_request.head.repo.full_name != github.repository",
+            true,
+        ),
+        ("startsWith(github.ref, 'refs/tags/') && needs.a.outputs.b", false),
+        ("${{ !contains(github.event.pull_request.labels.*.name, 'skip') }}", true),
+    ] {
+        let plan = with_steps(&format!("[{{run: pytest}}, {{run: ./extra, if: \"{condition}\"}}]"));
+        assert_eq!((lint(&plan) == "./extra", not_checked(&plan)), (runs, vec![]), "{condition}");
+    }
+    assert_eq!(lint(&with_steps("[{run: pytest}, {run: ./extra, continue-on-error: true}]")), "");
+}
+
+#[test]
+fn what_cannot_be_run_is_named_and_the_next_source_gives_the_tests() {
+    let plan = with_steps(
+        "[{uses: acme/scan@v1}, {run: pytest, env: {KEY: '${{ secrets.KEY }}'}}, {run: './a ${{ steps.b.outputs.c }}'},
+          {run: 'twine upload -p ${{ secrets.P }}'}]",
+    );
+    let whys: Vec<_> = not_checked(&plan).into_iter().map(|(check, why)| format!("{check}: {why}")).collect();
+    assert_has(
+        &whys.join("\n"),
+        &["acme/scan@v1: it is an action", "pytest: it needs the secret", "`steps.b.outputs.c`"],
+        &["twine"],
+    );
+    assert_eq!(tests(&plan), "python3 -m unittest discover -v");
+}
+
+#[test]
+fn the_linux_leg_nearest_to_the_sandbox_is_taken() {
+    let plan = with_workflow(
+        "on: pull_request\nenv: {A: b}\njobs:\n  t:\n    runs-on: ${{ matrix.os }}\n    strategy:\n      matrix:
+        os: [windows-latest, ubuntu-latest]\n        python: ['3.10', pypy3.11, '3.11', '3.13']
+        include: [{python: '3.11', flag: --cov}]
+    defaults: {run: {working-directory: ./sub}}
+    steps: [{run: 'pytest ${{ matrix.flag }} ${{ matrix.os }}', env: {V: '${{ env.A }}${{ matrix.python }}'}}]",
+    );
+    let test = first_test(&plan);
+    assert_eq!(
+        (test.name().as_data(), test.env["V"].as_str()),
+        ("cd sub && pytest --cov ubuntu-latest", "b3.11")
+    );
+    assert!(plan.wants_versions && plan.not_checked.is_empty());
+}
+
+#[test]
+fn local_workflows_and_actions_are_followed_and_other_events_are_not() {
+    let reusable = "on: {workflow_call: {inputs: {flags: {default: --none}}}}
+jobs: {t: {steps: [{uses: ./.github/actions/check, with: {flags: '${{ inputs.flags }}'}}]}}";
+    let plan = plan(&[
+        (
+            CI,
+            "on: pull_request\njobs: {a: {uses: ./.github/workflows/test.yml, with: {flags: --all-features}}}",
+        ),
+        (".github/workflows/test.yml", reusable),
+        (
+            ".github/actions/check/action.yml",
+            "inputs: {flags: {}}\nruns: {steps: [{run: 'cargo test ${{ inputs.flags }} -- x'}]}",
+        ),
+        (
+            ".github/workflows/nightly.yml",
+            "on: {schedule: [], push: {tags: [v*]}}\njobs: {a: {steps: [{run: ./soak}]}}",
+        ),
+        ("Cargo.toml", "[package]"),
+    ]);
+    assert_eq!(plan.jobs.len(), 1);
+    assert_eq!(first_test(&plan).script, "set -e\ncargo test --all-features --no-fail-fast -- x");
+    assert_eq!(plan.fallbacks[0].job.steps[0].shown.as_data(), "cargo test");
+}
+
+#[test]
+fn a_workflow_runs_for_the_paths_that_it_names() {
+    for (filter, changed, runs) in [
+        ("paths: ['src/**', '!**.md']", "src/a/b.py", true),
+        ("paths: ['src/**', '!**.md']", "src/a/b.md", false),
+        ("paths: ['*.py']", "src/a.py", false),
+        ("paths-ignore: ['docs/**']", "docs/a", false),
+        ("paths-ignore: ['docs/**']", "a.py", true),
+    ] {
+        let plan = with_workflow(&format!(
+            "on: {{pull_request: {{{filter}}}}}\njobs: {{a: {{steps: [{{run: pytest}}]}}}}"
+        ));
+        assert_eq!(plan.jobs[0].paths.is_triggered_by(&[changed.to_owned()]), runs, "{filter} {changed}");
+    }
+}
+
+#[test]
+fn other_services_give_their_checks_too() {
+    for (path, text) in [
+        (
+            ".gitlab-ci.yml",
+            ".base: {script: [pytest, mypy .]}\nt: {extends: .base}\nship: {script: ./ship, environment: a}",
+        ),
+        (".travis.yml", "install: pip install x\nscript: [pytest, mypy .]\ndeploy: {script: ./ship}"),
+        (".circleci/config.yml", "jobs: {t: {steps: [checkout, {run: pytest}, {run: {command: mypy .}}]}}"),
+        ("azure-pipelines.yml", "jobs: [{job: t, steps: [{script: pytest}, {bash: mypy .}]}]"),
+    ] {
+        let plan = plan(&[(path, text), PYTEST]);
+        let all: Vec<_> = plan.jobs.iter().flat_map(|job| &job.steps).flat_map(leaves).collect();
+        assert_eq!(all, ["T pytest", "L mypy ."], "{path}");
+    }
+}
+
+#[test]
+fn hostile_scripts_and_workflows_cost_little() {
+    let nested = format!("{}a{}", "if a; then ".repeat(2000), "; fi".repeat(2000));
+    let circle =
+        "on: pull_request\njobs: {a: {uses: ./.github/workflows/ci.yml}, b: {steps: [{run: bash test.sh}]}}";
+    for script in [&*nested, &"$(".repeat(9000), &"bash test.sh\n".repeat(30)] {
+        assert_eq!(tests(&plan(&[(CI, circle), ("test.sh", script)])), "bash test.sh");
+    }
+}
