@@ -169,9 +169,14 @@ fn publish_refuses_a_forged_folder_whose_gates_name_another_tree_than_its_patch_
 }
 
 #[test]
-fn a_folder_of_format_1_still_opens_and_verifies() {
+fn a_folder_of_each_format_opens_and_verifies() {
+    for format in 1..=runner_record::FORMAT {
+        opens_and_verifies(&format!("{}/../../tests/fixtures/run-v{format}", env!("CARGO_MANIFEST_DIR")));
+    }
+}
+
+fn opens_and_verifies(fixture: &str) {
     let world = World::new();
-    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/run-v1");
     // The default policy has changed since, which is no breach.
     world.write("empty.toml", "");
     world.run(&["verify", fixture, "--policy", "empty.toml"]).exits(0);
