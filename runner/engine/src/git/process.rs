@@ -73,6 +73,7 @@ pub(super) struct HostEnv {
     /// Absolute folders only: git often runs inside a repository, where `.` would find the repository's files.
     search_path: String,
     git: PathBuf,
+    follows_redirects: bool,
 }
 
 impl HostEnv {
@@ -81,16 +82,21 @@ impl HostEnv {
         let folders: Vec<_> = search_path.split(':').filter(|folder| folder.starts_with('/')).collect();
         let git = folders.iter().map(|folder| Path::new(folder).join("git")).find(|path| path.is_file());
         let git = git.unwrap_or_else(|| "/usr/bin/git".into());
-        Self { variables: Arc::new(env.clone()), search_path: folders.join(":"), git }
+        Self {
+            variables: Arc::new(env.clone()),
+            search_path: folders.join(":"),
+            git,
+            follows_redirects: true,
+        }
     }
 
     /// For an address that a repository chose: no credential helper, `.netrc`, header or rewriting rule applies.
-    pub fn anonymous(&self) -> Self {
+    pub fn anonymous(&self, follows_redirects: bool) -> Self {
         let kept = CONNECTION_VARIABLES.iter().filter_map(|&name| Some((name, self.get(name)?)));
         // With no HOME, curl would look for `.netrc` in the account's home.
         let blank = [("HOME", "/dev/null"), ("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")];
         let variables = kept.chain(blank).map(|(name, value)| (name.to_owned(), value.to_owned()));
-        Self { variables: Arc::new(variables.collect()), ..self.clone() }
+        Self { variables: Arc::new(variables.collect()), follows_redirects, ..self.clone() }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -151,6 +157,9 @@ impl Git {
     /// May talk to `url`. The token travels in the environment, never in an argument.
     pub fn online(self, url: &str, auth: Option<&GitAuth>) -> Self {
         let mut git = self.with_agents().env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
+        if !git.env.follows_redirects {
+            git = git.config("http.followRedirects=false");
+        }
         if let Some(auth) = auth {
             auth.apply(&mut git.command, url);
         }

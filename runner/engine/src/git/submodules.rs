@@ -15,6 +15,8 @@ use super::{Entry, Mode, Origin, Repo};
 /// Bounds the clones that one repository can ask for at each level.
 const MAX_SUBMODULES: usize = 200;
 const MAX_DEPTH: usize = 4;
+/// What these show with no login, they show the whole world.
+const PUBLIC_FORGES: [&str; 4] = ["github.com", "gitlab.com", "bitbucket.org", "codeberg.org"];
 
 impl Repo {
     /// Checks out each submodule that is at hand at its recorded commit, and names the others.
@@ -64,8 +66,10 @@ impl Repo {
                 let (key, _) =
                     config.entries().find(|(key, value)| key.ends_with(".path") && *value == path)?;
                 let address = config.get(&format!("{}.url", key.strip_suffix(".path")?))?;
-                // The repository chose this address, so it gets no credential and no other server.
-                Repo::clone_url(&on_same_server(url, address)?, None, None, scratch, env.anonymous()).await
+                // The repository chose this address, so it gets no credential, and a redirect could lead anywhere.
+                let address = within_reach(url, address)?;
+                let env = env.anonymous(is_public_forge(&address));
+                Repo::clone_url(address.as_str(), None, None, scratch, env).await
             }
         };
         inner.ok()?.at(&entry.id).await.ok()
@@ -87,8 +91,9 @@ pub(super) fn is_plain_folder(root: &Path, path: &Path) -> bool {
     steps.all(|step| step.symlink_metadata().is_ok_and(|about| about.is_dir()))
 }
 
-/// A submodule's address, if it is on the web server that the parent came from.
-fn on_same_server(parent: &str, address: &str) -> Option<String> {
+/// A submodule's address, if the host may clone it on the repository's word. Any server but a public forge may
+/// show the operator's network what it shows nobody else, so there it must have the parent's own owner.
+fn within_reach(parent: &str, address: &str) -> Option<Url> {
     let parent = super::transfer::without_credentials(parent);
     let parent = Url::parse(&format!("{}/", parent.trim_end_matches('/'))).ok()?;
     let url = match address.strip_prefix("git@").and_then(|rest| rest.split_once(':')) {
@@ -96,25 +101,45 @@ fn on_same_server(parent: &str, address: &str) -> Option<String> {
         Some(_) => return None,
         None => parent.join(address).ok()?,
     };
-    (parent.scheme().starts_with("http") && url.origin() == parent.origin()).then(|| url.into())
+    // Without TLS, a name may lead to another server at its second look-up.
+    let is_one_server = url.scheme() == "https"
+        || url.scheme() == "http" && url.domain().is_none_or(|name| name == "localhost");
+    let is_plain = |rest: &str| rest.chars().all(|c| c.is_ascii_alphanumeric() || "-._~/".contains(c));
+    let is_owners = url.as_str().strip_prefix(parent.join("..").ok()?.as_str()).is_some_and(is_plain);
+    (is_one_server && url.origin() == parent.origin() && (is_owners || is_public_forge(&url))).then_some(url)
+}
+
+fn is_public_forge(url: &Url) -> bool {
+    url.scheme() == "https" && url.domain().is_some_and(|name| PUBLIC_FORGES.contains(&name))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::on_same_server;
+    use super::within_reach;
 
     #[test]
-    fn submodules_come_only_from_the_parents_server() {
-        let resolve = |address| on_same_server("https://me:secret@git.example.com/acme/app.git", address);
+    fn submodules_come_only_from_the_parents_owner_or_public_forge() {
+        let resolve = |address| within_reach("https://me:secret@git.example.com/acme/app.git", address);
         for address in
             ["../lib.git", "https://git.example.com/acme/lib.git", "git@git.example.com:acme/lib.git"]
         {
-            assert_eq!(resolve(address).as_deref(), Some("https://git.example.com/acme/lib.git"));
+            assert_eq!(resolve(address).unwrap().as_str(), "https://git.example.com/acme/lib.git");
         }
-        for address in
-            ["https://other.example.com/lib", "https://git.example.com:8443/lib", "file:///etc", "ext::sh"]
-        {
+        for address in [
+            "https://other.example.com/lib",
+            "https://git.example.com:8443/lib",
+            "file:///etc",
+            "ext::sh",
+            "../../payroll/lib",
+            "../../acme-payroll/lib",
+            "../%2e%2e/payroll/lib",
+            "../..%2fpayroll/lib",
+            "../..;/payroll/lib",
+            "../lib?path=/payroll",
+        ] {
             assert_eq!(resolve(address), None, "{address}");
         }
+        assert_eq!(within_reach("http://git.example.com/acme/app", "../lib"), None);
+        assert!(within_reach("https://github.com/acme/app", "../../other/lib").is_some());
     }
 }
