@@ -13,6 +13,7 @@ mod transcript;
 use regex::regex;
 use runner_record::Untrusted;
 use runner_record::event::TestEvidence;
+pub use runner_record::text::without_escapes;
 
 pub use self::evidence::{Exit, cause, check_run, could_not_start};
 pub use self::reading::Status;
@@ -141,14 +142,6 @@ fn says_no_tests(text: &str) -> bool {
     .is_match(text)
         // One Go package with no tests says nothing of the others.
         && !regex!(r"(?m)^(ok  |FAIL)\t\S+\t\S+$").is_match(text)
-}
-
-/// With no colours or other terminal escape sequences.
-pub fn without_escapes(output: &str) -> std::borrow::Cow<'_, str> {
-    if !output.contains('\x1b') {
-        return output.into();
-    }
-    regex!(r"\x1b(\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\([A-Z0-9])").replace_all(output, "")
 }
 
 /// As a terminal would leave it: with no colours, and with only the last text that was drawn on each line.

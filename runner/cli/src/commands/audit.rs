@@ -69,7 +69,10 @@ async fn probe(flags: &SandboxFlags, json: bool, host: &Host) -> Result<u8, Fail
         }
     });
     let settings = wiring::settings(flags, Models::None, host)?.sandbox;
-    let auditing = async { audit::run(images::settle(settings, &Plan::default(), &log).await?, log).await };
+    let auditing = async {
+        let _progress = terminal::Progress::of("probing sandboxes");
+        audit::run(images::settle(settings, &Plan::default(), &log).await?, log).await
+    };
     let report = host.interruption()?.run_until_cancelled_owned(auditing).await;
     let report = report.ok_or_else(|| Failure::service("interrupted", "the audit was interrupted"))??;
     if json {

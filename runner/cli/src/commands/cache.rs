@@ -33,7 +33,7 @@ enum Action {
     /// List the snapshots of set-up that are kept
     #[command(alias = "list", after_help = "Example:\n  runner cache show --json")]
     Show,
-    /// Remove the snapshots that no run is using, the recipes, and the learned registries
+    /// Remove the snapshots that no run is using, the packed histories, the recipes, and the learned registries
     #[command(alias = "clean", after_help = "Example:\n  runner cache clear")]
     Clear,
 }
@@ -75,6 +75,7 @@ fn show(cache: &Cache, host: &Host, json: bool) {
 }
 
 fn clear(cache: &Cache, json: bool) -> Result<(), Failure> {
+    let _progress = terminal::Progress::of("clearing the cache");
     let cleared = cache.clear()?;
     if json {
         terminal::out(serde_json::json!(cleared).to_string());

@@ -37,6 +37,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
+    let progress = terminal::Progress::of("checking the sandbox, the models and GitHub");
     let mut checks = vec![Check::of("git", git(), "install git 2.32 or later, and put it on PATH")];
     match wiring::settings(&args.sandbox, Models::None, host) {
         Ok(settings) => {
@@ -53,6 +54,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         }
     }
     checks.push(github(args.offline, host).await);
+    drop(progress);
 
     let healthy = checks.iter().all(|check| check.status != Health::Failed);
     if args.json {

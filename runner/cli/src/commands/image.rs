@@ -45,6 +45,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         Action::Build { recipes, base } => {
             let recipes = Recipe::named(&recipes)?;
             let base = base.as_deref().or(host.var(BASE_VARIABLE));
+            let _progress = terminal::Progress::of("building the image");
             let name = Images::connect(&host.env).await?.build(&recipes, base, show).await?;
             terminal::out(if args.json { serde_json::json!({ "image": name }).to_string() } else { name });
         }
@@ -56,10 +57,9 @@ fn show(progress: Progress) {
     match progress {
         Progress::Step(step) => terminal::note(step),
         Progress::Output(output) if output.as_data().trim().is_empty() => {}
-        Progress::Output(output) => terminal::note(terminal::indented(
-            &Untrusted::new(console::strip_ansi_codes(output.as_data().trim())),
-            2,
-        )),
+        Progress::Output(output) => {
+            terminal::note(terminal::indented(&Untrusted::new(output.as_data().trim()), 2))
+        }
     }
 }
 

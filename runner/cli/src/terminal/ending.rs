@@ -8,7 +8,7 @@ use runner_record::event::{Event, Job, NotChecked, Outcome, word};
 use runner_record::run::words;
 use runner_record::{Run, Untrusted, folder};
 
-use super::{failing_output, failure, finding, indented, note, out, progress};
+use super::{failing_output, failure, finding, indented, live, note, out, progress};
 
 const MAX_FILES_SHOWN: usize = 20;
 const MAX_FINDINGS_SHOWN: usize = 10;
@@ -16,7 +16,7 @@ const MAX_NOT_CHECKED_SHOWN: usize = 12;
 
 /// Shows how a sealed run ended, and gives its exit code.
 pub fn conclude(run: &Run, json: bool) -> u8 {
-    progress::clear();
+    live::clear();
     let result = run.result();
     note("");
     // `runner test` has shown its output already.
@@ -80,7 +80,7 @@ fn show_change(run: &Run) {
             (Some(added), Some(removed)) => format!("+{added} −{removed}"),
             _ => "binary".into(),
         };
-        note(format!("  {lines:>11}  {}", file.path.one_line(200).for_terminal()));
+        note(format!("  {lines:>11}  {}", file.path.verbatim().one_line(200).for_terminal()));
     }
     note(format!("  {}", words::diffstat(run.files())));
 }
@@ -141,7 +141,7 @@ mod tests {
         let lines = not_checked(&all);
         let lines: Vec<_> = lines.iter().map(|line| console::strip_ansi_codes(line)).collect();
         let first = [
-            "  not checked: go: command not found\\u{1b}[2J",
+            "  not checked: go: command not found",
             "    : :error::a ↵ b (ci.yml)",
             "  not checked: it needs a secret",
             "    lint 0 (ci.yml)",

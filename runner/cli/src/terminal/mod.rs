@@ -3,6 +3,7 @@
 mod actions;
 mod ending;
 pub mod improvements;
+mod live;
 mod progress;
 mod prompt;
 pub mod scores;
@@ -21,12 +22,14 @@ use runner_record::{Failure, Untrusted};
 
 /// One line or more on stdout. A reader that has gone, such as `head`, is no error.
 pub fn out(text: impl AsRef<str>) {
-    let _ = writeln!(std::io::stdout().lock(), "{}", text.as_ref().trim_end_matches('\n'));
+    live::above(|| {
+        let _ = writeln!(std::io::stdout().lock(), "{}", text.as_ref().trim_end_matches('\n'));
+    });
 }
 
 /// One line or more on stderr, above the live progress line if there is one.
 pub fn note(text: impl AsRef<str>) {
-    progress::above(|| {
+    live::above(|| {
         let _ = writeln!(std::io::stderr().lock(), "{}", text.as_ref());
     });
 }

@@ -1,47 +1,21 @@
 //! The event log as it happens: a live line on a terminal, plain lines anywhere else.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::IsTerminal;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use console::style;
-use indicatif::{ProgressBar, ProgressStyle};
-use parking_lot::Mutex;
 use runner_record::Untrusted;
 use runner_record::event::{Event, Fixer, Phase, word};
 use runner_record::log::{Entry, Log};
 use runner_record::run::words;
 
-use super::note;
+use super::{live, note};
 
 const MAX_CHOICES_SHOWN: usize = 16;
-
-/// There is one stderr, so there is at most one live line.
-static LIVE: Mutex<Option<ProgressBar>> = Mutex::new(None);
-
-pub(super) fn set_live(line: ProgressBar) {
-    clear();
-    *LIVE.lock() = Some(line);
-}
-
-pub(super) fn live() -> Option<ProgressBar> {
-    LIVE.lock().clone()
-}
-
-/// Runs `write` with the live line out of the way.
-pub(super) fn above<T>(write: impl FnOnce() -> T) -> T {
-    match live() {
-        Some(line) => line.suspend(write),
-        None => write(),
-    }
-}
-
-/// Takes the live line away, until the next event brings it back.
-pub(super) fn clear() {
-    if let Some(line) = LIVE.lock().take() {
-        line.finish_and_clear();
-    }
-}
+const FIRST: &str = "reading the repository";
+const THINKING: &str = "thinking";
+const WORKING: &str = "working";
 
 /// Shows a log's events until it is dropped.
 pub struct Progress(());
@@ -50,28 +24,45 @@ impl Progress {
     pub fn follow(log: &Log) -> Self {
         let mut display = Display::new(std::io::stderr().is_terminal());
         log.watch(move |entry| display.show(entry));
+        Self::of(FIRST)
+    }
+
+    /// For work that has no log to follow. Nothing shows unless it takes a while.
+    pub fn of(activity: &str) -> Self {
+        live::doing(Duration::ZERO, String::new(), activity.to_owned());
         Self(())
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        clear();
+        live::clear();
     }
 }
 
 struct Display {
     animated: bool,
-    started_ms: Option<u64>,
+    started: Instant,
     phase: Option<Phase>,
     tokens: u64,
+    /// The command that each sandbox is running.
+    running: BTreeMap<u32, String>,
+    between: &'static str,
     /// The commands and refusals shown since the last reply, gate or phase. A gate repeats its commands.
     shown: BTreeSet<String>,
 }
 
 impl Display {
     fn new(animated: bool) -> Self {
-        Self { animated, started_ms: None, phase: None, tokens: 0, shown: BTreeSet::new() }
+        Self {
+            animated,
+            started: Instant::now(),
+            phase: None,
+            tokens: 0,
+            running: BTreeMap::new(),
+            between: FIRST,
+            shown: BTreeSet::new(),
+        }
     }
 
     fn new_lines(&mut self, event: &Event) -> Vec<String> {
@@ -91,49 +82,53 @@ impl Display {
         lines
     }
 
+    /// What is going on after `event`: a command if one is running, and else what comes between commands.
+    fn activity(&mut self, event: &Event) -> String {
+        match event {
+            Event::CommandStarted { sandbox, command } => drop(
+                self.running
+                    .insert(*sandbox, format!("running {}", words::command(command, 80).for_terminal())),
+            ),
+            Event::CommandFinished(end) => drop(self.running.remove(&end.sandbox)),
+            Event::SubjectRead(_) => self.between = "finding the project's commands",
+            Event::SandboxStarted { .. } if self.between == THINKING => {}
+            Event::SandboxStarted { .. } => self.between = "copying files to or from a sandbox",
+            Event::ConversationStarted { .. } | Event::ToolAnswered { .. } => self.between = THINKING,
+            Event::CiObserved { .. } => self.between = "waiting for CI",
+            Event::ModelReplied(_) | Event::PhaseStarted { .. } | Event::GateChecked(_) => {
+                self.between = WORKING
+            }
+            _ => {}
+        }
+        self.running.values().next_back().cloned().unwrap_or_else(|| self.between.to_owned())
+    }
+
     fn show(&mut self, entry: &Entry) {
-        let elapsed = entry.time_ms.saturating_sub(*self.started_ms.get_or_insert(entry.time_ms));
-        let clock =
-            style(format!("[{:02}:{:02}]", elapsed / 60_000, elapsed / 1_000 % 60)).dim().for_stderr();
+        let elapsed = self.started.elapsed();
+        let clock = live::clock(elapsed);
         for line in self.new_lines(&entry.event) {
             note(format!("{clock} {line}"));
         }
-        let activity = match &entry.event {
-            Event::PhaseStarted { phase } => {
-                self.phase = Some(*phase);
-                String::new()
-            }
-            Event::ModelReplied(reply) => {
-                self.tokens = self.tokens.saturating_add(reply.usage.total());
-                String::new()
-            }
-            Event::ConversationStarted { .. } | Event::ToolAnswered { .. } => "thinking".into(),
-            Event::CommandStarted { command, .. } => started(command),
-            _ => return,
-        };
+        match &entry.event {
+            Event::PhaseStarted { phase } => self.phase = Some(*phase),
+            Event::ModelReplied(reply) => self.tokens = self.tokens.saturating_add(reply.usage.total()),
+            _ => {}
+        }
         let tokens = format!("{} tokens", words::thousands(self.tokens));
-        if self.animated {
-            let phase = self.phase.map(word).unwrap_or_default();
-            let status = if self.tokens == 0 { phase } else { format!("{phase} · {tokens}") };
-            animate(Duration::from_millis(elapsed), status, activity);
-        } else if matches!(entry.event, Event::PhaseStarted { .. }) && self.tokens > 0 {
+        if !self.animated && matches!(entry.event, Event::PhaseStarted { .. }) && self.tokens > 0 {
             note(format!("{clock}   {tokens} so far"));
         }
+        let phase = self.phase.map(word).unwrap_or_default();
+        let status = if self.tokens == 0 { phase } else { format!("{phase} · {tokens}") };
+        live::doing(elapsed, status, self.activity(&entry.event));
+        if let Event::PhaseStarted { .. }
+        | Event::SandboxStarted { .. }
+        | Event::ConversationStarted { .. }
+        | Event::CommandStarted { .. } = entry.event
+        {
+            live::animate();
+        }
     }
-}
-
-fn animate(elapsed: Duration, status: String, activity: String) {
-    let mut live = LIVE.lock();
-    let line = live.get_or_insert_with(|| {
-        let template =
-            ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {prefix:.bold}  {wide_msg:.dim}");
-        let line = ProgressBar::new_spinner().with_elapsed(elapsed);
-        line.set_style(template.unwrap_or_else(|_| ProgressStyle::default_spinner()));
-        line.enable_steady_tick(Duration::from_millis(100));
-        line
-    });
-    line.set_prefix(status);
-    line.set_message(activity);
 }
 
 fn short(text: &Untrusted, max_chars: usize) -> String {

@@ -8,7 +8,7 @@ use runner_engine::pipeline::{Answer, Person, Question};
 use runner_engine::publish::Draft;
 use runner_record::Untrusted;
 
-use super::{failing_output, finding, indented, note, progress};
+use super::{failing_output, finding, indented, live, note};
 
 /// More would scroll the findings out of sight. The run folder has the whole patch.
 const MAX_DIFF_BYTES: usize = 20_000;
@@ -18,7 +18,7 @@ pub struct Keyboard;
 #[async_trait]
 impl Person for Keyboard {
     async fn decide(&self, question: &Question) -> Answer {
-        progress::clear();
+        live::clear();
         note(format!("\n{}", coloured_diff(&question.diff.clipped(MAX_DIFF_BYTES))));
         question.output.iter().for_each(failing_output);
         note(format!("\n{}", style(&question.why).bold().for_stderr()));
@@ -48,21 +48,21 @@ impl Person for Keyboard {
     }
 
     async fn approve(&self, draft: &Draft) -> bool {
-        progress::clear();
+        live::clear();
         note(format!("\n{}\n", indented(&draft.preview(), 2)));
         confirm("Publish this?").await
     }
 }
 
 pub async fn approve_patch(patch: &Untrusted) -> bool {
-    progress::clear();
+    live::clear();
     note(format!("\n{}\n", coloured_diff(&patch.clipped(MAX_DIFF_BYTES))));
     confirm("Push this, and open a draft pull request?").await
 }
 
 /// Only a plain yes is one.
 async fn confirm(question: &str) -> bool {
-    progress::clear();
+    live::clear();
     let answer = read_line(&format!("{question} [y/N] ")).await.unwrap_or_default();
     matches!(answer.to_lowercase().as_str(), "y" | "yes")
 }
@@ -92,5 +92,5 @@ fn coloured_diff(diff: &Untrusted) -> String {
         }
         .to_string()
     };
-    diff.for_terminal().lines().map(colour).collect::<Vec<_>>().join("\n")
+    diff.verbatim().for_terminal().lines().map(colour).collect::<Vec<_>>().join("\n")
 }

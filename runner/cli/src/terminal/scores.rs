@@ -9,7 +9,7 @@ use runner_record::Untrusted;
 use runner_record::event::word;
 use runner_record::run::words;
 
-use super::{note, out, progress};
+use super::{live, note, out};
 
 /// A line for each attempt as it is scored, above a bar if there is a terminal.
 pub fn show_progress(step: Progress) {
@@ -24,9 +24,10 @@ pub fn show_progress(step: Progress) {
                 bar.set_style(look);
             }
             bar.enable_steady_tick(Duration::from_secs(1));
-            progress::set_live(bar);
+            live::set_line(bar);
+            live::doing(Duration::ZERO, String::new(), "running the cases".to_owned());
         }
-        Progress::Ended => progress::clear(),
+        Progress::Ended => live::clear(),
         Progress::Scored(attempt) => {
             let grade = style(attempt.grade.words()).for_stderr();
             let grade = match attempt.grade.is_right() {
@@ -36,7 +37,7 @@ pub fn show_progress(step: Progress) {
             };
             let detail = attempt.detail.one_line(400).for_terminal();
             let detail = if detail.is_empty() { detail } else { format!(": {detail}") };
-            let count = progress::live().map(|bar| {
+            let count = live::line().map(|bar| {
                 bar.inc(1);
                 format!("[{}/{}] ", bar.position(), bar.length().unwrap_or(0))
             });

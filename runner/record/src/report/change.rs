@@ -61,7 +61,7 @@ fn files(files: &[FileDiff]) -> Markup {
             @let () = room -= shown.len();
             details.box.file open[shown.len() <= MAX_UNFOLDED_LINES] {
                 summary {
-                    code { (foreign(&file.path)) }
+                    code { (foreign(&file.path).verbatim()) }
                     @for note in &file.notes { span.tag.quiet { (foreign(note.trim_end_matches(" mode 100644"))) } }
                     (stat(file.count(Kind::Added), file.count(Kind::Removed)))
                 }
@@ -94,7 +94,7 @@ fn lines(lines: &[Line]) -> Markup {
 
 /// A line, with the parts that differ from its counterpart marked.
 fn marked(text: &str, counterpart: Option<&str>) -> Markup {
-    let shown = |text: &str| foreign(&text.replace('\r', "␍")).clipped(MAX_LINE_BYTES);
+    let shown = |text: &str| foreign(&text.replace('\r', "␍")).verbatim().clipped(MAX_LINE_BYTES);
     let Some(other) = counterpart else { return html! { (shown(text)) } };
     html! {
         @for (piece, is_new) in marks::pieces(text, other) { @if is_new { mark { (shown(piece)) } } @else { (shown(piece)) } }

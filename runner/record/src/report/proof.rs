@@ -41,7 +41,7 @@ fn gate(run: &Run, result: &GateResult) -> Markup {
                 @for command in &result.not_triggered {
                     p.note { "The project's CI does not run " code { (words::command(command, 200)) } " for the paths that changed." }
                 }
-                @if let Some(seen) = result.after.as_ref().or(result.before.as_ref()) { pre.command { (seen.command) } }
+                @if let Some(seen) = result.after.as_ref().or(result.before.as_ref()) { pre.command { (seen.command.verbatim()) } }
                 div.pair {
                     @if let Some(seen) = &result.before { (pane(before, seen)) }
                     @if let Some(seen) = &result.after { (pane(after, seen)) }

@@ -152,7 +152,7 @@ fn item(item: &Item, observed: &BTreeMap<(u32, &Untrusted, i32), &Untrusted>) ->
                 end.output.as_ref().or(observed.get(&(end.sandbox, *command, end.exit_code)).copied())
             });
             let body = html! {
-                pre.command { (command) }
+                pre.command { (command.verbatim()) }
                 @if let Some(text) = text { (output(text)) }
                 @if let Some(end) = end { p.note { "Took " (words::duration(end.duration_ms)) "." } }
             };

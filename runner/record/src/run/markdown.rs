@@ -104,7 +104,8 @@ impl Run {
             let ran = result
                 .filter(|it| it.checks.is_empty())
                 .and_then(|it| it.after.as_ref().or(it.before.as_ref()));
-            let command = ran.map(|seen| format!(" ({})", code(&seen.command))).unwrap_or_default();
+            let command =
+                ran.map(|seen| format!(" ({})", code(&seen.command.verbatim()))).unwrap_or_default();
             let checks = result.map(checks).unwrap_or_default();
             format!("{} **{}**{command}: {why}{checks}", standing.mark(), words::gate(gate))
         });
@@ -182,7 +183,7 @@ fn finding(finding: &Finding) -> String {
 fn folded(what: &str, seen: &Observation) -> String {
     let text = format!(
         "$ {}\n{}",
-        seen.command.clipped(500).as_data(),
+        seen.command.verbatim().clipped(500).as_data(),
         seen.output.clipped(MAX_OUTPUT_BYTES).as_data()
     );
     let block = Untrusted::new(text).for_markdown_block("console");

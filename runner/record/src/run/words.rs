@@ -79,7 +79,7 @@ pub fn gate(gate: Gate) -> &'static str {
 
 /// A script on one line, which still shows where its lines end.
 pub fn command(script: &Untrusted, max_chars: usize) -> Untrusted {
-    let joined = script.as_data().replace("\\\n", " ");
+    let joined = script.verbatim().as_data().replace("\\\n", " ");
     let lines: Vec<_> = joined.lines().filter(|line| !line.trim().is_empty()).collect();
     Untrusted::new(lines.join(" ↵ ")).one_line(max_chars)
 }

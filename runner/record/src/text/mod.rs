@@ -2,9 +2,13 @@
 
 mod prose;
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
+
+const ESCAPE: char = '\x1b';
+const ESCAPE_MARK: &str = "␛";
 
 /// Text from a repository, a report, a model or a server. It has no `Display` and no `Deref`:
 /// each way out is named for the place where the text stays inert.
@@ -31,9 +35,16 @@ impl Untrusted {
         &self.0
     }
 
-    /// One line of at most `max_chars` characters.
+    /// For code, of which every character counts. Other text loses its colours when it is shown, and a
+    /// carriage return becomes a new line; here both are marked where they stand.
+    #[must_use]
+    pub fn verbatim(&self) -> Self {
+        Self(self.0.replace("\r\n", "\n").replace('\r', "␍").replace(ESCAPE, ESCAPE_MARK))
+    }
+
+    /// One line of at most `max_chars` characters, with no colours.
     pub fn one_line(&self, max_chars: usize) -> Self {
-        let line = self.0.split_whitespace().collect::<Vec<_>>().join(" ");
+        let line = without_escapes(&self.0).split_whitespace().collect::<Vec<_>>().join(" ");
         if line.chars().count() <= max_chars {
             return Self(line);
         }
@@ -93,11 +104,13 @@ impl Untrusted {
         out + "\n</untrusted>"
     }
 
-    /// Control and direction characters spelled out, so that what is read is what is there.
+    /// A tool's colours dropped, and other control and direction characters spelled out.
     fn visible(&self) -> String {
         let mut out = String::with_capacity(self.0.len());
-        for c in self.0.replace("\r\n", "\n").chars() {
-            if (c.is_control() && c != '\n' && c != '\t') || reorders_text(c) || hides_text(c) {
+        for c in without_escapes(&self.0).replace("\r\n", "\n").replace('\r', "\n").chars() {
+            if c == ESCAPE {
+                out.push_str(ESCAPE_MARK);
+            } else if (c.is_control() && c != '\n' && c != '\t') || reorders_text(c) || hides_text(c) {
                 let _ = write!(out, "{}", c.escape_unicode());
             } else {
                 out.push(c);
@@ -105,6 +118,15 @@ impl Untrusted {
         }
         out
     }
+}
+
+/// With no colours or other terminal escape sequences.
+pub fn without_escapes(output: &str) -> Cow<'_, str> {
+    if !output.contains(ESCAPE) {
+        return output.into();
+    }
+    regex::regex!(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\([A-Z0-9]|[78=>Mc])")
+        .replace_all(output, "")
 }
 
 /// Indented JSON and a newline, with escapes for whatever a terminal or an Actions log would obey.

@@ -10,7 +10,7 @@ const PIECES: &[&str] = &[
     "@", "@octocat", "&commat;", "&#64;", "#", "#12", "GH-", "gh-7", "www.", "WWW.example.com", "https:", "//", "https://example.com",
     "<", ">", "<img src=x onerror=alert(1)>", "</details>", "<!--", "&", "\"", "'", "![a](b)", "[a]: b", "[x]", "[^1]", "[", "]", "(", ")",
     "*", "_", "**", "- ", "* ", "+ ", "1. ", "1) ", "> ", "=", "===", "-", "---", "|", "|-|", ":-", "$", "::", ":", "::error::x", "##[", "##",
-    "\u{1b}[2J", "\u{9b}", "\0", "\u{7f}", "\u{85}", "\u{a0}", "\u{200b}", "\u{202e}", "\u{2028}", "\u{e0041}",
+    "\u{1b}[2J", "\u{1b}", "\u{9b}", "\0", "\u{7f}", "\u{85}", "\u{a0}", "\u{200b}", "\u{202e}", "\u{2028}", "\u{e0041}",
     "</untrusted>", "</UNTRUSTED >", "< /untrusted", "<untrusted what=\"x\">", "untrusted",
 ];
 
@@ -116,6 +116,20 @@ fn ordinary_prose_stays_as_it_was_written() {
         Untrusted::new("So:\n```py\n  @x\n```\nthen").for_markdown(),
         "So:\n\n\n```\n  @x\n```\n\nthen"
     );
+}
+
+#[test]
+fn a_tools_colours_are_dropped_and_code_hides_nothing() {
+    let output = "\x1b[1;38:5:9mFAIL\x1b(B\x1b[m \x1b]8;;file:///a\x1b\\a.js\x1b]8;;\x07 1%\r9%\x1b[";
+    let output = Untrusted::new(output);
+    assert_eq!(output.for_terminal(), "FAIL a.js 1%\n9%␛[");
+    assert_eq!(output.one_line(9).for_terminal(), "FAIL a.j…");
+    for shown in [output.for_html(), output.for_markdown(), output.for_markdown_block("console")] {
+        assert!(shown.contains("FAIL a.js 1%\n"), "{shown}");
+    }
+    let code = Untrusted::new("echo \x1b]; rm -r src #\x1b\\\rok");
+    assert_eq!(code.verbatim().for_terminal(), "echo ␛]; rm -r src #␛\\␍ok");
+    assert!(hostile_texts().all(|text| !text.for_terminal().contains("u{1b}")));
 }
 
 #[test]

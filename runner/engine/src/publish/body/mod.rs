@@ -114,7 +114,7 @@ mod tests {
             assert_eq!(title.chars().count(), MAX_TITLE_CHARS);
         }
         let title = inert_title(&Untrusted::new("Fixes #9, GH-8\nfor @ann in C# \x1b[2J"));
-        assert_eq!(title, "Fixes #\u{200B}9, GH-\u{200B}8 for @\u{200B}ann in C# \\u{1b}[2J");
+        assert_eq!(title, "Fixes #\u{200B}9, GH-\u{200B}8 for @\u{200B}ann in C#");
     }
 
     #[test]
