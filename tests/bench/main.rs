@@ -10,6 +10,7 @@ mod files;
 #[path = "../e2e/harness.rs"]
 mod harness;
 mod measure;
+mod repeats;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/sample.rs"]
 mod sample;
@@ -23,8 +24,10 @@ use runner_record::log::Log;
 use runner_sandbox::{Launcher, Sandbox, Settings, Start};
 
 /// `files` comes last, since a file system is slow for a while after so many deletions.
-const GROUPS: [&str; 11] =
-    ["warm", "cold", "suite", "memory", "cache", "engine", "scale", "overlap", "verdict", "edits", "files"];
+const GROUPS: [&str; 13] = [
+    "warm", "cold", "history", "suite", "retest", "memory", "cache", "engine", "scale", "overlap", "verdict",
+    "edits", "files",
+];
 
 #[tokio::main(worker_threads = 2)]
 async fn main() {
@@ -40,6 +43,8 @@ async fn main() {
                 "warm" => commands::warm(&world, &table).await,
                 "cold" => commands::cold(&world, &table).await,
                 "suite" => commands::suite(&world, &table).await,
+                "history" => repeats::exec_with_history(&world, &table).await,
+                "retest" => repeats::second_test(&world, &table).await,
                 "memory" => downloads::memory(&world, &table),
                 "cache" => downloads::second_run(&world, &table),
                 "files" => files::copies(&world, &table).await,
@@ -63,6 +68,7 @@ async fn launcher(world: &World) -> Launcher {
     let settings = Settings {
         backend: world.backend().parse().unwrap(),
         image: world.env.get("RUNNER_IMAGE").cloned(),
+        cache_dir: Some(world.path("cache")),
         ..Settings::new(Arc::default(), world.path("scratch"), world.env.clone())
     };
     Launcher::new(settings, Log::unsaved()).await.unwrap()

@@ -32,6 +32,22 @@ impl Table {
         compare(measure, world, shown, times[0].div_duration_f64(times[1]), at_most);
     }
 
+    /// Against a target that is a ratio and a fixed allowance.
+    pub fn ratio_plus(
+        &self,
+        measure: &str,
+        world: &World,
+        times: [Duration; 2],
+        at_most: f64,
+        plus: Duration,
+    ) {
+        let ([ours, peer], backend) = (times, world.backend());
+        let (ratio, met) = (ours.div_duration_f64(peer), verdict(ours <= peer.mul_f64(at_most) + plus));
+        println!(
+            "| {measure} | {backend} | {ours:.2?} | {peer:.2?} | {ratio:.3} | ≤ {at_most}, plus {plus:?} | {met} |"
+        );
+    }
+
     pub fn sizes(&self, measure: &str, world: &World, bytes: [u64; 2], at_most: f64) {
         let shown = bytes.map(|bytes| format!("{:.2} MB", bytes as f64 / 1e6));
         compare(measure, world, shown, bytes[0] as f64 / bytes[1] as f64, at_most);

@@ -31,6 +31,7 @@ mod guardrails;
 mod images;
 mod improve;
 mod input_forms;
+mod inside;
 mod keyboard;
 mod misbehaving;
 mod policy;

@@ -57,6 +57,8 @@ pub fn settings(flags: &SandboxFlags, models: Models, host: &Host) -> Result<Set
         seed_from_image: config.sandbox.seed_from_image,
         shell_init: config.sandbox.shell_init,
         env: config.sandbox.env.into_iter().chain(flags.env.iter().cloned()).collect(),
+        audit: flags.audit,
+        cache_dir: Some(host.cache_dir()),
         ..runner_sandbox::Settings::new(policy, host.scratch_root(), host.env.clone())
     };
     let workspace = WorkspaceSettings {

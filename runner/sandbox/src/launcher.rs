@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use runner_guest::protocol::{Boot, HOME, PROXY_PORT, RUN_DIR, Reply};
+use runner_policy::Stage;
 use runner_record::event::{Event, Isolation};
 use runner_record::log::Log;
 use runner_record::{Failure, sha256};
@@ -54,7 +55,14 @@ impl Launcher {
             Backend::Docker => docker::driver(&settings, &workdir, &log).await?,
             _ => native::driver(&settings, &workdir)?,
         };
-        let defaults = [("USER", "runner"), ("LOGNAME", "runner"), ("LANG", "C.UTF-8")];
+        // Under a real `TERM`, git would start an editor that waits for ever.
+        let defaults = [
+            ("USER", "runner"),
+            ("LOGNAME", "runner"),
+            ("LANG", "C.UTF-8"),
+            ("TERM", "xterm"),
+            ("EDITOR", "false"),
+        ];
         let mut base_env: Env = defaults.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
         base_env.extend(driver.env().into_iter().chain([("HOME".to_owned(), HOME.to_owned())]));
         let Settings { seed_from_image, shell_init, env, .. } = &settings;
@@ -121,7 +129,10 @@ impl Launcher {
         let proxy = gateway.guest_setup(PROXY_PORT, RUN_DIR)?;
         let search_path = base_env.get("PATH").cloned().unwrap_or_default();
         let mut env = base_env.clone();
-        env.extend(proxy.env);
+        // Libraries that mock HTTP trip over these, and a check with no network has no use for them.
+        let is_hidden = start.stage == Stage::Check && !gateway.leads_anywhere() && !settings.audit;
+        let (shown, withheld) = if is_hidden { (Env::new(), proxy.env) } else { (proxy.env, Env::new()) };
+        env.extend(shown);
         env.extend(
             start.env.iter().map(|(name, value)| (name.clone(), value.replace("$PATH", &search_path))),
         );
@@ -154,11 +165,14 @@ impl Launcher {
             launcher: self.clone(),
             isolation,
             gateway,
-            shell: Shell { bash, init: settings.shell_init.clone(), env },
+            shell: Shell { bash, init: settings.shell_init.clone(), env, withheld },
             from: start.from.clone(),
         };
         let mut sandbox = Sandbox::new(channel, enclosure, standing);
         sandbox.furnish().await?;
+        if start.from.is_none() {
+            sandbox.give_git_an_identity().await?;
+        }
         Ok(sandbox)
     }
 

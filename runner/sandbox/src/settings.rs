@@ -56,6 +56,10 @@ pub struct Settings {
     /// Variables for commands. They outrank those of [`Start`].
     pub env: BTreeMap<String, String>,
     pub policy: Arc<Policy>,
+    /// Tells commands of the proxy in every stage, so that each request that they make is seen.
+    pub audit: bool,
+    /// Where the native backend keeps the host's packaged settings. Without it, sandboxes get none.
+    pub cache_dir: Option<PathBuf>,
     /// Holds the private storage of native sandboxes, and is swept at each start.
     /// Snapshots are cheapest on the same file system.
     pub scratch_root: PathBuf,
@@ -75,6 +79,8 @@ impl Settings {
             shell_init: None,
             env: BTreeMap::new(),
             policy,
+            audit: false,
+            cache_dir: None,
             scratch_root,
             host_env,
         }

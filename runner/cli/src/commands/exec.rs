@@ -1,7 +1,7 @@
 //! `runner exec`
 
 use std::ffi::OsString;
-use std::io::{Cursor, Read, Write};
+use std::io::{Cursor, IsTerminal, Read, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -93,13 +93,13 @@ async fn run_logged(args: &Args, settings: &Settings, host: &Host, log: &Log) ->
     let obtain = Repo::obtain(&source, &settings.sandbox.scratch_root, &host.env);
     // The workspace holds the snapshot that the sandbox runs on.
     let (repo, mut sandbox, _workspace) = if args.setup {
-        let repo = obtain.await?;
         // The display gets a log of its own that ends with set-up, so it never mixes with the command's output.
         let shown = Arc::new(Log::unsaved());
         let (_progress, while_shown) = (Progress::follow(&shown), Arc::downgrade(&shown));
         log.watch(move |entry| {
             while_shown.upgrade().iter().for_each(|shown| shown.append(entry.event.clone()))
         });
+        let repo = obtain.await?;
         let (sandbox, workspace) = set_up(&repo, settings, log).await?;
         (repo, sandbox, Some(workspace))
     } else {
@@ -108,8 +108,10 @@ async fn run_logged(args: &Args, settings: &Settings, host: &Host, log: &Log) ->
                 terminal::note(format!("runner: {}", text.for_terminal()));
             }
         });
+        // Whatever reads stderr expects the command's own bytes.
+        let _progress = std::io::stderr().is_terminal().then(|| Progress::of("copying the work tree in"));
         let (repo, launcher) = with_launcher(obtain, settings, log).await?;
-        let sandbox = workspace::open_work_tree(&repo, &launcher, &settings.workspace.services, log).await?;
+        let sandbox = workspace::open_work_tree(&repo, &launcher, &settings.workspace, log).await?;
         (repo, sandbox, None)
     };
 

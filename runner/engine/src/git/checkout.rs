@@ -52,16 +52,17 @@ impl Repo {
             self.entries(&revision.tree).await?;
         }
         let (commit, git_dir) = (object_id(&revision.commit)?, folder.join(".git"));
-        let unwritable = |error| Failure::io("write the sandbox's git folder", error);
-        let shallow = self.shallow_ancestors(commit).await?;
-        init(&git_dir, &self.store.object_format, SANDBOX_CONFIG, &shallow).map_err(unwritable)?;
+        init(&git_dir, &self.store.object_format, SANDBOX_CONFIG, "").map_err(unwritable)?;
 
         let history = async {
-            let tags = self.tags_of(commit).await?;
-            fs::write(git_dir.join("packed-refs"), format!("{commit} {BRANCH}\n{tags}"))
-                .map_err(unwritable)?;
-            let tips = tags.lines().filter_map(|line| line.split(' ').next()).chain([commit]);
-            self.pack(tips.map(|id| format!("{id}\n")).collect(), &git_dir).await
+            let Some(place) = self.place_for_history(commit).await? else {
+                return self.pack_history(commit, &git_dir).await;
+            };
+            if place.restore(&git_dir).is_err() {
+                self.pack_history(commit, &git_dir).await?;
+                let _ = place.keep(&git_dir);
+            }
+            Ok(())
         };
         let files = async {
             let git = self.git().in_work_tree(folder, &git_dir.join("index")).config("checkout.workers=0");
@@ -74,6 +75,17 @@ impl Repo {
             })
         };
         tokio::try_join!(history, files).map(drop)
+    }
+
+    /// Writes the objects, the refs and the cuts of `commit`'s history.
+    async fn pack_history(&self, commit: &str, git_dir: &Path) -> Result<(), Failure> {
+        let (shallow, tags) = tokio::try_join!(self.shallow_ancestors(commit), self.tags_of(commit))?;
+        if !shallow.is_empty() {
+            fs::write(git_dir.join("shallow"), shallow).map_err(unwritable)?;
+        }
+        fs::write(git_dir.join("packed-refs"), format!("{commit} {BRANCH}\n{tags}")).map_err(unwritable)?;
+        let tips = tags.lines().filter_map(|line| line.split(' ').next()).chain([commit]);
+        self.pack(tips.map(|id| format!("{id}\n")).collect(), git_dir).await
     }
 
     /// Stored deltas are reused and no new ones are sought, so this is mostly a copy.
@@ -114,6 +126,10 @@ impl Repo {
         let roots = self.git().args(["rev-list", "--max-parents=0", commit, "--"]).line().await?;
         Ok(cuts.lines().filter(|cut| roots.contains(cut)).map(|cut| format!("{cut}\n")).collect())
     }
+}
+
+fn unwritable(error: io::Error) -> Failure {
+    Failure::io("write the sandbox's git folder", error)
 }
 
 /// What `git init` would make, without a process and without templates.

@@ -6,6 +6,7 @@
 
 mod checkout;
 mod commit;
+mod histories;
 mod import;
 mod local;
 mod process;
@@ -22,11 +23,13 @@ mod work_tree;
 mod write;
 
 pub use commit::{Identity, Signing};
+pub use histories::Histories;
 pub use import::import_files;
 pub(crate) use import::import_folder;
 pub use local::{Checkout, inspect};
 pub use read::{Entry, Mode};
 pub use rules::Rules;
+pub use work_tree::WorkTree;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -58,6 +61,7 @@ pub enum Source {
 pub struct Repo {
     store: Arc<Store>,
     head: Revision,
+    histories: Option<Histories>,
 }
 
 struct Store {
@@ -101,7 +105,7 @@ impl Repo {
             .map_err(|error| Failure::io("make a scratch repository", error))?;
         let origin = Origin::Local(local);
         let store = Store { scratch, git_dir, env, origin, object_format, listings: Mutex::default() };
-        Ok(Self { store: Arc::new(store), head })
+        Ok(Self { store: Arc::new(store), head, histories: None })
     }
 
     /// The commit that work starts from.
@@ -111,7 +115,13 @@ impl Repo {
 
     /// The same repository, with `rev` as its head.
     pub async fn at(&self, rev: &str) -> Result<Self, Failure> {
-        Ok(Self { store: Arc::clone(&self.store), head: self.resolve(rev).await? })
+        Ok(Self { head: self.resolve(rev).await?, ..self.clone() })
+    }
+
+    /// The same repository, whose checkouts take their history from an earlier run's where they can.
+    #[must_use]
+    pub fn keeping(&self, histories: Option<Histories>) -> Self {
+        Self { histories, ..self.clone() }
     }
 
     /// The folder of the work tree that the user named, unless it was the root.

@@ -40,7 +40,7 @@ impl Repo {
         let object_format = if head.commit.len() == 64 { "sha256" } else { "sha1" }.to_owned();
         let origin = Origin::Remote { url: url.to_owned(), auth };
         let store = Store { scratch, git_dir, env, origin, object_format, listings: Default::default() };
-        Ok(Self { store: Arc::new(store), head })
+        Ok(Self { store: Arc::new(store), head, histories: None })
     }
 
     /// Asks the remote for a branch, tag or commit that the cloned branch does not hold.

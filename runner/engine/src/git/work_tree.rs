@@ -20,18 +20,28 @@ use super::{Entry, Mode, Repo};
 /// Uncommitted files are held in memory on their way into a tree.
 const MAX_UNCOMMITTED: Size = Size::from_bytes(512 << 20);
 
+/// The user's work tree.
+pub struct WorkTree<'a> {
+    pub root: &'a Path,
+    /// The tracked and unignored paths, those of submodules included.
+    pub paths: Vec<RepoPath>,
+    /// What the user's git does not look for, as outside a sparse checkout.
+    skipped: BTreeSet<Vec<u8>>,
+    /// Submodules that are not initialised.
+    empty_folders: Vec<RepoPath>,
+}
+
 impl Repo {
     pub fn has_work_tree(&self) -> bool {
         self.local().is_some_and(|local| local.work_tree.is_some())
     }
 
-    /// The user's work tree and the tracked and unignored paths in it, those of submodules included.
-    pub async fn work_tree_files(&self) -> Result<Option<(&Path, Vec<RepoPath>)>, Failure> {
+    pub async fn work_tree_files(&self) -> Result<Option<WorkTree<'_>>, Failure> {
         let Some((local, root)) = self.local().and_then(|local| Some((local, local.work_tree.as_deref()?)))
         else {
             return Ok(None);
         };
-        let mut paths = BTreeSet::new();
+        let (mut paths, mut skipped, mut empty_folders) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         let mut pending = vec![(local.git(&self.store.env), Vec::new())];
         while let Some((git, prefix)) = pending.pop() {
             let listing = git
@@ -43,16 +53,38 @@ impl Repo {
                 let Some(path) = field.strip_prefix(b"? ").or_else(tracked) else { continue };
                 // An untracked repository is listed as a folder, which is no valid path.
                 let Ok(path) = RepoPath::new([&prefix, path].concat()) else { continue };
+                if field.starts_with(b"S ") {
+                    skipped.insert(path.as_bytes().to_vec());
+                }
                 if field.starts_with(b"? ") || !text(&field[2..]).starts_with("160000") {
                     paths.insert(path);
                 } else if let Some(inner) =
                     self.initialised_submodule(&root.join(OsStr::from_bytes(path.as_bytes()))).await
                 {
                     pending.push((inner.git(&self.store.env), [path.as_bytes(), b"/"].concat()));
+                } else if is_plain_folder(root, &root.join(OsStr::from_bytes(path.as_bytes()))) {
+                    empty_folders.push(path);
                 }
             }
         }
-        Ok(Some((root, paths.into_iter().collect())))
+        Ok(Some(WorkTree { root, paths: paths.into_iter().collect(), skipped, empty_folders }))
+    }
+
+    /// Makes the git in `folder`, from [`Repo::write_history`], miss no file that the user's own does not.
+    pub async fn excuse_absent(&self, work_tree: &WorkTree<'_>, folder: &Path) -> Result<(), Failure> {
+        for path in &work_tree.empty_folders {
+            fs::create_dir_all(folder.join(OsStr::from_bytes(path.as_bytes())))
+                .map_err(|error| Failure::io("make a submodule's folder", error))?;
+        }
+        if work_tree.skipped.is_empty() {
+            return Ok(());
+        }
+        let git = || self.git().in_work_tree(folder, &folder.join(".git/index"));
+        // Git refuses to mark a path that the commit lacks.
+        let committed = git().args(["ls-files", "-z"]).bytes().await?;
+        let marked = fields(&committed).filter(|path| work_tree.skipped.contains(*path));
+        let list: Vec<u8> = marked.flat_map(|path| path.iter().copied().chain([0])).collect();
+        git().args(["update-index", "--skip-worktree", "-z", "--stdin"]).input(list).run().await
     }
 
     /// The head commit, with a tree that also holds the uncommitted and unignored changes.

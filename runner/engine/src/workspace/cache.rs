@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::residue::Residue;
 use super::setup::{Prepared, SetupState};
+use crate::git::Histories;
 
 pub(super) const KEY_CHARS: usize = 32;
 const SETUPS: &str = "setups";
@@ -26,6 +27,7 @@ pub(super) const RECIPES: &str = "recipes";
 pub(super) const RESULTS: &str = "results";
 /// Tests may depend on the date.
 const RESULTS_KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
+const HISTORIES: &str = "histories";
 const LOCKS: &str = "locks";
 pub(super) const REGISTRIES: &str = "registries";
 
@@ -115,6 +117,11 @@ impl Cache {
         self.dir.join(SETUPS)
     }
 
+    /// They may take a tenth as much again as the snapshots.
+    pub(super) fn histories(&self) -> Histories {
+        Histories { dir: self.dir.join(HISTORIES), max_bytes: self.cap.bytes() / 10 }
+    }
+
     /// The most recently used comes first.
     pub fn setups(&self) -> Vec<CachedSetup> {
         self.setups_for("")
@@ -143,7 +150,7 @@ impl Cache {
             }
         }
         self.remove_unfinished();
-        for kind in [RECIPES, REGISTRIES, RESULTS] {
+        for kind in [HISTORIES, RECIPES, REGISTRIES, RESULTS] {
             match fs::remove_dir_all(self.dir.join(kind)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     return Err(Failure::io("clear the cache", error));

@@ -51,6 +51,19 @@ impl Workspace {
         let _core = self.cores.acquire().await;
         let mut sandbox = self.open_for_check(tree, "the project's checks").await?;
         sandbox.apply(sabotage).await?;
+        let seen = self.run_in(&mut sandbox, tree, steps, side).await?;
+        self.refusals.note(&mut sandbox, &seen).await?;
+        sandbox.close().await;
+        Ok(seen)
+    }
+
+    pub(super) async fn run_in(
+        &self,
+        sandbox: &mut Sandbox,
+        tree: &str,
+        steps: &[&Check],
+        side: Side,
+    ) -> Result<Vec<Seen>, Failure> {
         let (mut all, mut exported, mut lacks) = (Vec::new(), BTreeMap::new(), None);
         for &check in steps {
             let mut env = self.plan.check_env.clone();
@@ -67,16 +80,15 @@ impl Workspace {
             }
             // The head runs a step because the base could, so there a lack explains nothing.
             let lack = lacks.as_deref().or(check.lacks.as_deref()).filter(|_| side == Side::Base);
-            let seen = self.run_check(&mut sandbox, tree, check, &env, lack).await?;
+            let seen = self.run_check(sandbox, tree, check, &env, lack).await?;
             if matches!(seen.run.end, CheckEnd::CouldNotRun { .. }) && !check.is_linter && !check.is_runner {
                 lacks.get_or_insert_with(|| format!("`{}`", check.shown.one_line(80).as_data()));
             }
             if check.script.contains("GITHUB_ENV") || check.script.contains("GITHUB_PATH") {
-                exported = exported_variables(&mut sandbox).await?;
+                exported = exported_variables(sandbox).await?;
             }
             all.push(seen);
         }
-        sandbox.close().await;
         Ok(all)
     }
 

@@ -8,6 +8,7 @@ mod install;
 mod open;
 mod reads;
 mod recipe;
+mod refusals;
 mod registries;
 mod residue;
 mod runs;
@@ -97,6 +98,7 @@ pub struct Workspace {
     prepared: Mutex<BTreeMap<String, Arc<Prepared>>>,
     machine: Machine,
     runs: runs::Runs,
+    refusals: refusals::Refusals,
     /// Bounds the jobs that run side by side.
     cores: Semaphore,
 }
@@ -119,6 +121,7 @@ impl Workspace {
             settings,
             prepared: Mutex::default(),
             runs: runs::Runs::default(),
+            refusals: refusals::Refusals::default(),
             cores: Semaphore::new(
                 std::thread::available_parallelism().map_or(1, usize::from).min(MAX_JOBS_AT_ONCE),
             ),

@@ -9,8 +9,8 @@ use runner_record::log::Log;
 use runner_sandbox::{Change, Command, Launcher, Sandbox, Scratch, Start};
 
 use super::residue::Residue;
-use super::{Service, Workspace};
-use crate::git::Repo;
+use super::{Cache, Service, Workspace, WorkspaceSettings};
+use crate::git::{Repo, WorkTree};
 
 impl Workspace {
     /// A fresh sandbox at `tree`, with the dependencies installed and the services up. Set-up runs again
@@ -60,9 +60,10 @@ impl Workspace {
         Ok(sandbox)
     }
 
-    /// The starting commit, checked out on the host.
+    /// The starting commit, checked out on the host, for a project that has no snapshot to hold its history.
     pub(super) async fn check_out(&self) -> Result<Scratch, Failure> {
-        check_out(&self.repo.at(&self.start.commit).await?, &self.log).await
+        let repo = self.repo.keeping(self.cache.as_ref().map(Cache::histories));
+        check_out(&repo.at(&self.start.commit).await?, &self.log).await
     }
 
     /// Puts the repository, at `tree`, into a sandbox that does not hold it yet.
@@ -72,7 +73,7 @@ impl Workspace {
         committed: &str,
         tree: &str,
     ) -> Result<(), Failure> {
-        sandbox.copy_in(self.check_out().await?.path()).await?;
+        sandbox.copy_in(check_out(&self.repo.at(&self.start.commit).await?, &self.log).await?.path()).await?;
         self.move_to(sandbox, committed, tree, &Residue::default()).await
     }
 
@@ -126,9 +127,11 @@ impl Workspace {
 pub async fn open_work_tree(
     repo: &Repo,
     launcher: &Launcher,
-    services: &[Service],
+    settings: &WorkspaceSettings,
     log: &Log,
 ) -> Result<Sandbox, Failure> {
+    let cache = settings.cache_dir.clone().map(|dir| Cache::new(dir, settings.cache_size));
+    let repo = &repo.keeping(cache.as_ref().map(Cache::histories));
     let stage = async {
         if !repo.has_work_tree() {
             return Ok((check_out(repo, log).await?, None));
@@ -136,17 +139,20 @@ pub async fn open_work_tree(
         let (history, head) = (repo.scratch()?, repo.head());
         let ((), files) =
             tokio::try_join!(repo.write_history(&head, history.path()), repo.work_tree_files())?;
+        if let Some(files) = &files {
+            repo.excuse_absent(files, history.path()).await?;
+        }
         Ok((history, files))
     };
     let (mut sandbox, (staged, files)) =
         tokio::try_join!(launcher.start(Start::new(Stage::Agent, "exec")), stage)?;
     sandbox.copy_in(staged.path()).await?;
-    if let Some((root, paths)) = files {
+    if let Some(WorkTree { root, paths, .. }) = files {
         let paths = paths.iter().map(|path| OsStr::from_bytes(path.as_bytes()).into()).collect();
         // The staged folder is deleted while the files travel.
         tokio::join!(sandbox.copy_paths_in(root, paths), async { drop(staged) }).0?;
     }
-    start_services(&mut sandbox, services).await?;
+    start_services(&mut sandbox, &settings.services).await?;
     Ok(sandbox)
 }
 

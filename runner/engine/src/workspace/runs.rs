@@ -59,7 +59,9 @@ impl Workspace {
         if side == Side::Head {
             runs.retain(|run| !is_kept(run));
         }
-        let cache = self.cache.as_ref().filter(|_| side == Side::Base && runs.len() < at_least);
+        // Under `--audit` checks run with other variables, and are there to be watched.
+        let is_shared = side == Side::Base && !self.launcher.settings().audit;
+        let cache = self.cache.as_ref().filter(|_| is_shared && runs.len() < at_least);
         let name = match cache {
             Some(_) => format!("{}-{key:.32}", self.cache_key(&self.plan, &self.start.tree).await?),
             None => String::new(),
@@ -109,7 +111,12 @@ impl Workspace {
         };
         let is_run = |at: usize| !steps[at].is_skipped && !timed_out(at);
         let checks: Vec<_> = (0..steps.len()).filter(|at| is_run(*at)).map(|at| &steps[at].check).collect();
-        let mut seen = self.run_job(tree, &checks, side, &ChangeSet::default()).await?.into_iter();
+        let mut seen = self.run_job(tree, &checks, side, &ChangeSet::default()).await?;
+        // `runner test` has only the one tree.
+        if side == Side::Base || tree == self.start.tree {
+            self.explain_refusals(tree, &checks, side, &mut seen).await?;
+        }
+        let mut seen = seen.into_iter();
         Ok((0..steps.len()).map(|at| is_run(at).then(|| seen.next()).flatten()).collect())
     }
 }

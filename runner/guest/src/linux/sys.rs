@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -182,6 +183,30 @@ pub fn bring_loopback_up() -> io::Result<()> {
     request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
     // SAFETY: SIOCSIFFLAGS reads one ifreq, which outlives the call.
     Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) })?;
+    Ok(())
+}
+
+/// Gives loopback a second address of each family that the kernel has. Under `AI_ADDRCONFIG`, glibc resolves no
+/// name, `localhost` included, in a family whose only address is 127.0.0.1 or ::1.
+pub fn add_loopback_addresses() -> io::Result<()> {
+    const LOOPBACK_INDEX: libc::c_int = 1;
+    let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+    // SAFETY: all zeros is a valid ifreq.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..4].copy_from_slice(&b"lo:1".map(|byte| byte as _));
+    request.ifr_ifru.ifru_addr = libc::sockaddr {
+        sa_family: libc::AF_INET as _,
+        // A port, then the address.
+        sa_data: [0, 0, 127, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0, 0],
+    };
+    // SAFETY: SIOCSIFADDR on an IPv4 socket reads one ifreq, which outlives the call.
+    Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFADDR as _, &request) })?;
+
+    let socket = UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0))?;
+    let address = libc::in6_addr { s6_addr: Ipv6Addr::new(0xfd00, 0, 0, 0, 0, 0, 0, 2).octets() };
+    let request = libc::in6_ifreq { ifr6_addr: address, ifr6_prefixlen: 128, ifr6_ifindex: LOOPBACK_INDEX };
+    // SAFETY: SIOCSIFADDR on an IPv6 socket reads one in6_ifreq, which outlives the call.
+    Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFADDR as _, &request) })?;
     Ok(())
 }
 

@@ -87,6 +87,8 @@ fn enter(boot: &Boot, native: &Native, mut mapped: PipeReader) -> Result<Premise
     unshare(CloneFlags::CLONE_NEWCGROUP).map_err(no_namespaces)?;
     sethostname(HOSTNAME).step("name the host")?;
     sys::bring_loopback_up().step("bring loopback up")?;
+    // The kernel may have no IPv6.
+    let _ = sys::add_loopback_addresses();
     let sources = rootfs::Sources::open(&native.root)?;
     become_user()?;
     let overlay = sources.build(boot.limits.shared_memory(), native.host_uid == 0)?;

@@ -25,6 +25,7 @@ impl Bench {
     ) -> Result<Self, Failure> {
         env.insert("PROBE".to_owned(), format!("{}/guest", launcher.workdir()));
         let mut bench = Self { sandbox: launcher.start(Start { env, ..Start::new(stage, "audit") }).await? };
+        bench.sandbox.show_proxy();
         bench.put("guest", Change::File { bytes: GUEST.to_vec(), executable: true }).await?;
         Ok(bench)
     }

@@ -28,7 +28,7 @@ use crate::{GUEST, Scratch, Settings};
 pub(super) const GUEST_PATH: &str = "/.runner/guest";
 const REPOSITORY: &str = "runner-sandbox";
 /// Raised when the layer's contents change in a way that the guest's bytes do not show.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 const KEPT_SECONDS: i64 = 14 * 24 * 3600;
 
 pub(super) struct Image {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::{HeaderValue, Response, Uri, header};
 use parking_lot::Mutex;
@@ -38,6 +39,7 @@ struct State {
     /// Where registries lately sent their downloads on to, each path as it was spelled.
     redirects: Mutex<VecDeque<(Target, String)>>,
     refusals: Mutex<BTreeSet<Refusal>>,
+    has_refused: AtomicBool,
     connections: Semaphore,
 }
 
@@ -56,6 +58,7 @@ impl Gateway {
             learned: learn.then(Mutex::default),
             redirects: Mutex::default(),
             refusals: Mutex::default(),
+            has_refused: AtomicBool::new(false),
             connections: Semaphore::new(MAX_CONNECTIONS),
         }))
     }
@@ -72,6 +75,11 @@ impl Gateway {
         std::mem::take(&mut *self.0.refusals.lock()).into_iter().collect()
     }
 
+    /// Whether anything was refused in the sandbox's whole life.
+    pub fn has_refused(&self) -> bool {
+        self.0.has_refused.load(Ordering::Relaxed)
+    }
+
     /// In learning mode, the requests that were answered.
     pub fn learned(&self) -> Vec<(Target, UrlPath)> {
         self.0.learned.iter().flat_map(|learned| learned.lock().clone()).collect()
@@ -83,6 +91,11 @@ impl Gateway {
 
     pub(super) fn learns(&self) -> bool {
         self.0.learned.is_some()
+    }
+
+    /// Whether any request at all could be allowed.
+    pub(crate) fn leads_anywhere(&self) -> bool {
+        self.learns() || !self.allowed_hosts().is_empty()
     }
 
     pub(super) fn allowed_hosts(&self) -> Vec<HostPattern> {
@@ -213,6 +226,7 @@ impl Gateway {
             reason,
         };
         let answer = reply::forbidden(&refusal, rule);
+        self.0.has_refused.store(true, Ordering::Relaxed);
         let mut refusals = self.0.refusals.lock();
         let is_of_host = |it: &&Refusal| matches!(it, Refusal::Network { host, port, .. } if (host, *port) == (&name, target.port));
         if refusals.len() < MAX_REFUSALS && refusals.iter().filter(is_of_host).count() < MAX_REFUSALS_OF_HOST

@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod launch;
+mod packaged;
 mod system;
 mod toolchains;
 

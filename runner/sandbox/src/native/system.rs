@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use runner_guest::protocol::{HOME, HOSTNAME, Part};
 
+use super::packaged;
 use super::toolchains::Toolchains;
 use crate::Settings;
 use crate::backend::name_files;
@@ -14,7 +15,7 @@ pub(super) const FOLDERS: [&str; 9] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
 
 /// /etc is where credentials live, so it is built up from a list: what loaders, TLS and runtimes read.
-const ETC: [&str; 27] = [
+const ETC: [&str; 28] = [
     "alternatives",
     "ca-certificates/extracted",
     "crypto-policies",
@@ -42,6 +43,7 @@ const ETC: [&str; 27] = [
     "ssl/cert.pem",
     "ssl/certs",
     "ssl/openssl.cnf",
+    "terminfo",
 ];
 /// Folders of /etc that carry a version in their name.
 const ETC_PREFIXES: [&str; 3] = ["java", "python", "ld-musl"];
@@ -62,6 +64,9 @@ pub(super) fn root(toolchains: &Toolchains, settings: &Settings) -> BTreeMap<Pat
     root.extend(etc().map(read_only).chain(toolchains.exposed.iter().cloned().map(read_only)));
     root.extend(toolchains.links.iter().map(|(link, target)| (link.clone(), Part::Link(target.clone()))));
     root.extend(own_files());
+    if let Some(folder) = settings.cache_dir.as_deref().and_then(packaged::folder) {
+        add_packaged(&mut root, folder);
+    }
 
     let home = settings.host_env.get("HOME").map(PathBuf::from);
     let project = settings
@@ -100,11 +105,25 @@ fn etc() -> impl Iterator<Item = PathBuf> {
     listed.chain(versioned.map(|entry| entry.path())).filter(|path| path.exists())
 }
 
+/// One mount and a link for each name that /etc still lacks, since a mount for each would slow every start.
+fn add_packaged(root: &mut BTreeMap<PathBuf, Part>, folder: PathBuf) {
+    let inside = Path::new("/etc/.packaged");
+    for name in fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.file_name()) {
+        let path = Path::new("/etc").join(&name);
+        if root.range(path.clone()..).next().is_none_or(|(next, _)| !next.starts_with(&path)) {
+            root.insert(path, Part::Link(inside.join(name)));
+        }
+    }
+    root.insert(inside.to_owned(), Part::ReadOnly(folder));
+}
+
 fn own_files() -> impl Iterator<Item = (PathBuf, Part)> {
     let files = [
         ("/etc/hostname", format!("{HOSTNAME}\n")),
         ("/etc/resolv.conf", String::new()),
-        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".to_owned()),
+        // A query reaches nobody, but shows that a name was wanted. `files` has the last word, which is "not found"
+        // where `dns` would say "try again".
+        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns files\n".to_owned()),
     ];
     let links = [("/etc/mtab", "/proc/self/mounts"), ("/etc/localtime", "/usr/share/zoneinfo/UTC")];
     let files = name_files().into_iter().chain(files).map(|(path, text)| (path.into(), Part::File(text)));

@@ -4,6 +4,7 @@
 
 mod changes;
 mod files;
+mod offline;
 mod output;
 mod run;
 mod services;

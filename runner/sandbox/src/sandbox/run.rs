@@ -39,6 +39,8 @@ pub(crate) struct Shell {
     pub bash: String,
     pub init: Option<String>,
     pub env: BTreeMap<String, String>,
+    /// The proxy's variables, where commands do not get them.
+    pub withheld: BTreeMap<String, String>,
 }
 
 impl Shell {

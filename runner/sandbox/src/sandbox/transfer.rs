@@ -5,12 +5,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Component, Path, PathBuf};
 
 use runner_guest::archive::Packer;
-use runner_guest::protocol::{Bytes, CHUNK, Reply, Request, ToGuest};
+use runner_guest::protocol::{Bytes, CHUNK, HOME, Reply, Request, ToGuest};
 use runner_policy::Stage;
 use runner_record::Failure;
 use tokio::sync::mpsc;
 
-use super::Sandbox;
+use super::{FileError, Sandbox};
 use crate::channel::{self, Heard};
 use crate::snapshot::ARCHIVE;
 use crate::{Backend, Scratch, Snapshot, Start};
@@ -110,6 +110,15 @@ impl Sandbox {
             Some(snapshot) => self.import_archive(snapshot.dir().join(ARCHIVE)).await,
             None => Ok(()),
         }
+    }
+
+    /// As a developer's machine has one. An image's own settings stay.
+    pub(crate) async fn give_git_an_identity(&mut self) -> Result<(), Failure> {
+        let path = format!("{HOME}/.gitconfig");
+        if let Err(FileError::NotFound) = self.read_file(&path, 0).await? {
+            let _ = self.write_file(&path, b"[user]\n\tname = runner\n\temail = runner@localhost\n").await?;
+        }
+        Ok(())
     }
 
     async fn import_archive(&mut self, archive: PathBuf) -> Result<(), Failure> {

@@ -1,5 +1,8 @@
 //! Work that real builds and test suites do, and that sandboxes often break.
 
+use runner_policy::Stage;
+use runner_sandbox::Start;
+
 use crate::rig::{Rig, Shorthand, python, skip};
 
 const IN_PYTHON: &str = r#"
@@ -116,5 +119,88 @@ async fn the_host_s_compilers_runtimes_and_debuggers_work() {
         let finished = sandbox.sh(script).await;
         assert_eq!((finished.output.as_data().trim(), &finished.refusals[..]), ("42", &[][..]), "{program}");
     }
+    sandbox.close().await;
+}
+
+#[tokio::test]
+async fn git_knows_its_user_and_programs_know_their_terminal() {
+    for rig in Rig::each() {
+        let mut sandbox = rig.start().await;
+        let script = r#"printenv TERM; git config user.name; cd "$(mktemp -d)"; git init -q
+            git commit -q --allow-empty -m 'As it is'
+            env -i "$(command -v git)" commit -q --allow-empty -m 'With no home'
+            git -c user.email=own@example.com commit -q --allow-empty -m 'With its own'
+            git log --format=%ae"#;
+        assert_eq!(
+            sandbox.ok(script).await,
+            "xterm\nrunner\nown@example.com\nrunner@localhost\nrunner@localhost"
+        );
+        sandbox.close().await;
+    }
+}
+
+#[tokio::test]
+async fn localhost_resolves_with_any_flags() {
+    let program = r#"
+from socket import *
+import os
+families = [AF_UNSPEC, AF_INET] + [AF_INET6] * os.path.exists('/proc/net/if_inet6')
+for family in families:
+    for flags in [0, AI_ADDRCONFIG, AI_ADDRCONFIG | AI_V4MAPPED, AI_ADDRCONFIG | AI_PASSIVE | AI_CANONNAME]:
+        found = getaddrinfo('localhost', 80, family, SOCK_STREAM, flags=flags)
+        assert {one[4][0] for one in found} <= {'127.0.0.1', '::1'}, found
+try:
+    raise SystemExit(getaddrinfo('shop.invalid', 80))
+except gaierror as error:
+    assert error.errno == EAI_NONAME, error
+"#;
+    let rig = Rig::native();
+    let mut sandbox = rig.start().await;
+    sandbox.ok(&python(program)).await;
+    sandbox.close().await;
+}
+
+#[tokio::test]
+async fn only_a_check_with_no_network_is_not_told_of_the_proxy() {
+    let rule =
+        "[[network.allow]]\nhost = 'a.invalid'\nstages = ['check']\nmethods = ['GET']\nreason = 'a test'";
+    let count = "env | grep -ci _proxy= || true";
+    for (policy, stage, audit, is_told) in [
+        ("", Stage::Check, false, false),
+        ("", Stage::Check, true, true),
+        ("", Stage::Agent, false, true),
+        (rule, Stage::Check, false, true),
+    ] {
+        for mut rig in Rig::each_with(policy) {
+            rig.settings.audit = audit;
+            let mut sandbox = rig.launcher().await.start(Start::new(stage, "test")).await.unwrap();
+            assert_eq!(sandbox.ok(count).await != "0", is_told, "{policy} {stage:?} {audit}");
+            sandbox.close().await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_check_that_tried_the_network_is_told_from_one_that_did_not() {
+    for rig in Rig::each() {
+        let mut sandbox = rig.launcher().await.start(Start::new(Stage::Check, "test")).await.unwrap();
+        sandbox.ok("getent hosts localhost").await;
+        assert!(!sandbox.may_have_missed_the_proxy().await.unwrap());
+        sandbox.ok("! getent hosts shop.invalid").await;
+        assert!(sandbox.may_have_missed_the_proxy().await.unwrap());
+        sandbox.close().await;
+    }
+}
+
+#[tokio::test]
+async fn a_host_tool_finds_its_packaged_settings() {
+    if !std::path::Path::new("/etc/chromium.d").exists() {
+        return skip("Debian's Chromium in a sandbox, since the host has none");
+    }
+    let rig = Rig::native();
+    let mut sandbox = rig.start().await;
+    let script = "echo '<script>document.write(6 * 7)</script>' >a.html
+        chromium --headless --no-sandbox --no-proxy-server --dump-dom a.html 2>/dev/null";
+    assert!(sandbox.ok(script).await.contains("42"));
     sandbox.close().await;
 }

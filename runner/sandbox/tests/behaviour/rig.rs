@@ -21,7 +21,8 @@ impl Rig {
     pub fn native() -> Self {
         let dir = tempfile::Builder::new().prefix("runner-test-").tempdir().unwrap().keep();
         let settings = Settings::new(Arc::default(), dir.join("scratch"), std::env::vars().collect());
-        Self { settings: Settings { backend: Backend::Native, ..settings }, dir, events: Arc::default() }
+        let settings = Settings { backend: Backend::Native, cache_dir: Some(dir.join("kept")), ..settings };
+        Self { settings, dir, events: Arc::default() }
     }
 
     pub fn docker() -> Option<Self> {

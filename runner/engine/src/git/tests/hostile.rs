@@ -134,6 +134,9 @@ fn serve(folder: PathBuf) -> String {
                     ("401 No\r\nWWW-Authenticate: Basic", Vec::new())
                 }
                 Ok(body) => ("200 OK", body),
+                Err(_) if path.starts_with("/acme/moved/") => {
+                    ("302 Moved\r\nLocation: /payroll/lib/info/refs?service=git-upload-pack", Vec::new())
+                }
                 Err(_) => ("404 No", Vec::new()),
             };
             let head =
@@ -189,6 +192,65 @@ async fn a_submodule_never_borrows_the_operators_logins() {
         assert_eq!(repo.check_out(&repo.head(), folder.path()).await.unwrap(), ["private"], "{login}");
         assert!(folder.path().join("public/lib").exists());
     }
+}
+
+#[tokio::test]
+async fn a_submodule_reaches_no_other_owners_repository_on_a_private_server() {
+    let (fixture, library) = (Fixture::new(&[]), Fixture::new(&[("lib", "code")]));
+    let commit = library.git(&["rev-parse", "HEAD"]);
+    for (name, url) in [("own", "../lib"), ("other", "../../payroll/lib"), ("redirected", "../moved")] {
+        for (key, value) in [("path", name), ("url", url)] {
+            fixture.git(&["config", "-f", ".gitmodules", &format!("submodule.{name}.{key}"), value]);
+        }
+        fixture.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{commit},{name}")]);
+    }
+    fixture.git(&["add", ".gitmodules"]);
+    fixture.git(&["commit", "--message", "Submodules"]);
+    for (source, name) in [(&library, "acme/lib"), (&library, "payroll/lib"), (&fixture, "acme/app")] {
+        let served = fixture.beside("served").join(name);
+        source.git(&["clone", "--bare", ".", served.to_str().unwrap()]);
+        git(&served, &["update-server-info"]);
+    }
+    let server = serve(fixture.beside("served"));
+    let clone = async |name: &str| {
+        let source = Source::Url { url: format!("{server}/{name}"), branch: None, auth: None };
+        Repo::obtain(&source, &fixture.beside("scratch"), &env()).await.unwrap()
+    };
+    assert_eq!(clone("acme/moved").await.head().commit, commit, "the operator's own URL may redirect");
+    let repo = clone("acme/app").await;
+    let folder = repo.scratch().unwrap();
+    assert_eq!(repo.check_out(&repo.head(), folder.path()).await.unwrap(), ["other", "redirected"]);
+    assert!(folder.path().join("own/lib").exists());
+}
+
+#[tokio::test]
+async fn a_kept_history_serves_only_the_commit_and_tags_that_it_was_made_from() {
+    let fixture = Fixture::new(&[("a", "1\n")]);
+    let first = fixture.git(&["rev-parse", "HEAD"]);
+    let later = fixture.commit(&[("a", "the answer\n")]);
+    let kept = fixture.beside("histories");
+    // Gives the tags, the objects, and the pack's inode, which only a history that was used again shares.
+    let look = async |commit: &str, name: &str, max_bytes| {
+        let repo = fixture.repo().await.keeping(Some(Histories { dir: kept.clone(), max_bytes }));
+        let (repo, inside) = (repo.at(commit).await.unwrap(), fixture.beside(name));
+        std::fs::create_dir(&inside).unwrap();
+        repo.check_out(&repo.head(), &inside).await.unwrap();
+        git(&inside, &["fsck", "--strict"]);
+        let packs = std::fs::read_dir(inside.join(".git/objects/pack")).unwrap().flatten();
+        let inode = packs.map(|file| std::os::unix::fs::DirEntryExt::ino(&file)).min();
+        (git(&inside, &["tag"]), git(&inside, &["cat-file", "--batch-all-objects", "--batch-check"]), inode)
+    };
+    let made = look(&later, "made", u64::MAX).await;
+    assert_eq!(look(&later, "again", u64::MAX).await, made);
+    assert!(made.1.contains(&later) && !look(&first, "earlier", u64::MAX).await.1.contains(&later));
+
+    fixture.git(&["tag", "v1", &first]);
+    assert_eq!(look(&first, "tagged", u64::MAX).await.0, "v1");
+    let entries: Vec<_> = std::fs::read_dir(&kept).unwrap().flatten().collect();
+    assert_eq!(entries.len(), 1);
+    std::fs::remove_dir_all(entries[0].path().join("objects")).unwrap();
+    assert_eq!(look(&first, "half removed", 1).await.0, "v1");
+    assert_eq!(std::fs::read_dir(&kept).unwrap().count(), 0, "it is past the cap");
 }
 
 #[tokio::test]

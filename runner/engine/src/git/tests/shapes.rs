@@ -105,7 +105,7 @@ async fn a_submodule_is_checked_out_at_its_recorded_commit_or_named_as_missing()
     let inside = checked_out(&fixture, &repo).await;
     assert_eq!(std::fs::read(inside.join("vendor/lib/lib")).unwrap(), b"recorded");
     assert_eq!(git(&inside, &["status", "--porcelain"]), "");
-    let (_, files) = repo.work_tree_files().await.unwrap().unwrap();
+    let files = repo.work_tree_files().await.unwrap().unwrap().paths;
     assert_eq!(files.iter().map(RepoPath::lossy).collect::<Vec<_>>(), [".gitmodules", "vendor/lib/lib"]);
 
     fixture.git(&["clone", ".", "../plain"]);
