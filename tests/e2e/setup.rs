@@ -59,7 +59,9 @@ fn nothing_short_of_tests_that_ran_is_a_pass() {
     world.configure("[commands]\ntest = 'echo 1..1; echo ok 1; exit 1'");
     test(&world).ends("needs_human", "tests_failed");
     world.configure("[commands]\nsetup = 'echo no compiler; false'\ntest = 'true'");
-    test(&world).ends("needs_human", "setup_failed").says("no compiler");
+    let ran = test(&world);
+    ran.ends("needs_human", "setup_failed").says("no compiler").says("hint: give `setup`");
+    assert!(ran.json()["hint"].as_str().unwrap().starts_with("give `setup`"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use runner_record::event::{Event, Job, NotChecked, Outcome, word};
 use runner_record::run::words;
 use runner_record::{Run, Untrusted, folder};
 
-use super::{failing_output, failure, finding, indented, live, note, out, progress};
+use super::{failing_output, failure, finding, hint, indented, live, note, out, progress};
 
 const MAX_FILES_SHOWN: usize = 20;
 const MAX_FINDINGS_SHOWN: usize = 10;
@@ -31,6 +31,7 @@ pub fn conclude(run: &Run, json: bool) -> u8 {
             let outcome = style(word(result.outcome)).bold().for_stderr();
             let outcome = if result.outcome.passed() { outcome.green() } else { outcome.yellow() };
             note(format!("{outcome}: {}", indented(&result.reason.clipped(2_000), 2).trim_start()));
+            result.hint.iter().for_each(hint);
         }
     }
     if result.outcome.passed() && run.has_unmerged_fixes() {

@@ -36,9 +36,11 @@ pub fn note(text: impl AsRef<str>) {
 
 pub fn failure(failure: &Failure) {
     note(format!("{} {}", style("error:").red().bold().for_stderr(), failure.message.for_terminal()));
-    if let Some(hint) = &failure.hint {
-        note(format!("{} {}", style("hint:").cyan().bold().for_stderr(), hint.for_terminal()));
-    }
+    failure.hint.iter().for_each(hint);
+}
+
+fn hint(hint: &Untrusted) {
+    note(format!("{} {}", style("hint:").cyan().bold().for_stderr(), hint.for_terminal()));
 }
 
 /// Whether there is a person who can both see a question and answer it.

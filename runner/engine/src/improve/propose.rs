@@ -117,6 +117,7 @@ impl Improve<'_> {
                     reason_code,
                     reason,
                     findings: Vec::new(),
+                    hint: None,
                 }));
                 session.close(Ok(())).await?;
                 Ok((proposal, changes))

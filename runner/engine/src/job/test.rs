@@ -36,28 +36,33 @@ pub async fn test(source: &Source, session: &mut Session, show_output: fn(&Untru
     log.append(Event::SubjectRead(Box::new(subject)));
     let (workspace, _) = prepare(&repo, &start, session).await?;
     log.append(Event::PhaseStarted { phase: Phase::Validate });
-    let (result, reason_code, reason) =
+    let (result, decision) =
         unless_interrupted(&session.interruption, check(&workspace, show_output)).await?;
-    let outcome = if result.passed { Outcome::Verified } else { Outcome::NeedsHuman };
-    let findings = result.findings.clone();
     log.append(Event::GateChecked(Box::new(result)));
-    log.append(Event::Decided(Decision {
-        outcome,
-        reason_code: reason_code.to_owned(),
-        reason: Untrusted::new(reason),
-        findings,
-    }));
+    log.append(Event::Decided(decision));
     Ok(())
 }
 
-/// The test gate's result, with a reason code and a reason.
+fn decided(
+    result: GateResult,
+    code: &str,
+    reason: String,
+    hint: Option<Untrusted>,
+) -> (GateResult, Decision) {
+    let outcome = if result.passed { Outcome::Verified } else { Outcome::NeedsHuman };
+    let (reason_code, findings) = (code.to_owned(), result.findings.clone());
+    (result, Decision { outcome, reason_code, reason: Untrusted::new(reason), findings, hint })
+}
+
+/// The test gate's result, and what follows from it.
 async fn check(
     workspace: &Workspace,
     show_output: fn(&Untrusted),
-) -> Result<(GateResult, &'static str, String), Failure> {
+) -> Result<(GateResult, Decision), Failure> {
     let tree = &workspace.start().tree;
-    let stopped = |code, reason: String| {
-        Ok((GateResult::new(Gate::Test, tree, vec![Finding::judgment(Gate::Test, &reason)]), code, reason))
+    let stopped = |code, reason: String, hint| {
+        let result = GateResult::new(Gate::Test, tree, vec![Finding::judgment(Gate::Test, &reason)]);
+        Ok(decided(result, code, reason, Some(hint)))
     };
     let state = workspace.setup_state().await?;
     if let Some(failed) = state.failure.filter(|_| !state.installed) {
@@ -65,14 +70,16 @@ async fn check(
         let why = if failed.timed_out { "it ran out of time".to_owned() } else { cause(&failed.output) };
         return stopped(
             "setup_failed",
-            format!("set-up failed: {why}; give `setup` under [commands], or name a model with --model"),
+            format!("set-up failed: {why}"),
+            Untrusted::new("give `setup` under [commands], or name a model with --model"),
         );
     }
     let jobs: Vec<_> = workspace.plan().jobs.iter().filter(|job| job.has_tests()).collect();
     if jobs.is_empty() {
         return stopped(
             "no_test_command",
-            "no test command was found; give `test` under [commands], or name a model with --model".into(),
+            "no test command was found".into(),
+            Untrusted::new("give `test` under [commands], or name a model with --model"),
         );
     }
     let surveys = workspace.survey_all(tree, &jobs, Side::Head).await?;
@@ -134,5 +141,5 @@ async fn check(
     }
     let known = workspace.plan().not_checked.iter().filter(|(kind, _)| kind.gate() == Gate::Test);
     result.not_checked.extend(known.map(|(_, one)| one.clone()));
-    Ok((result, code, reason))
+    Ok(decided(result, code, reason, None))
 }

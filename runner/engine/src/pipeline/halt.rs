@@ -26,6 +26,7 @@ impl Halt {
                 reason_code: code.into(),
                 reason: Untrusted::new(reason),
                 findings,
+                hint: None,
             }),
         }
     }

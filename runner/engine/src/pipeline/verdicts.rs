@@ -38,7 +38,7 @@ pub fn decision(
             (Outcome::NeedsHuman, "ci_failed".into(), format!("CI is red, {}", because(pause, "ci")))
         }
     };
-    Decision { outcome, reason_code, reason: Untrusted::new(reason), findings }
+    Decision { outcome, reason_code, reason: Untrusted::new(reason), findings, hint: None }
 }
 
 pub fn why(gate: Gate, pause: Pause) -> String {

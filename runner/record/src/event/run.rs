@@ -255,6 +255,9 @@ pub struct Decision {
     pub reason: Untrusted,
     /// What is still open on the head.
     pub findings: Vec<Finding>,
+    /// What to try, where the cause has a known remedy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<Untrusted>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

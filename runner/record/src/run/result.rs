@@ -104,7 +104,7 @@ impl Run {
             result.outcome = decision.outcome;
             result.reason_code = decision.reason_code.clone();
             result.reason = decision.reason.clone();
-            result.hint = None;
+            result.hint = decision.hint.clone();
             result.exit_code = match decision.outcome {
                 Outcome::Verified | Outcome::Accepted if self.has_unmerged_fixes() => 4,
                 Outcome::Verified | Outcome::Accepted => 0,

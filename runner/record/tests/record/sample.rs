@@ -416,6 +416,7 @@ impl Sample {
             reason_code: "scripted".into(),
             reason,
             findings,
+            hint: None,
         }));
     }
 
