@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::expression::Scope;
 use super::matrix::{self, Leg};
 use super::{CiJob, CiStep, Run, tidy};
+use crate::project::ecosystems::python::VENV;
 use crate::project::files::{Files, Folder, entries, items, strings};
 use crate::project::sources::yaml;
 use crate::project::{Machine, PathFilter};
@@ -129,7 +130,12 @@ impl Reader<'_> {
             };
             let (shell, dir) =
                 (inherited("shell").unwrap_or_default(), inherited("working-directory").unwrap_or_default());
-            let defaults = Defaults { scope, name: id.to_owned(), shell, dir, missing: BTreeMap::new() };
+            let mut defaults = Defaults { scope, name: id.to_owned(), shell, dir, missing: BTreeMap::new() };
+            // This action tells later steps what to `source`.
+            let sets_venv = |step: &Value| yaml::text(&step["uses"]).starts_with("snok/install-poetry");
+            if items(&job["steps"]).any(sets_venv) {
+                defaults.scope.0["env"]["VENV"] = format!("{VENV}/bin/activate").into();
+            }
             let mut steps = Vec::new();
             self.steps(
                 &job["steps"],
