@@ -1,5 +1,6 @@
 //! One reader for each runner's output. All of them see all of it, since one command may start several.
 
+mod bun;
 mod ctest;
 mod go;
 mod jest;
@@ -22,7 +23,7 @@ use super::reading::Reading;
 type Reader = fn(&str) -> Vec<Reading>;
 
 /// The runners that are not asked for a JUnit file.
-const READERS: [Reader; 10] = [
+const READERS: [Reader; 11] = [
     unittest::read,
     libtest::read,
     nextest::read,
@@ -31,6 +32,7 @@ const READERS: [Reader; 10] = [
     mocha::read,
     jest::read,
     vitest::read,
+    bun::read,
     go::read,
     ctest::read,
 ];
