@@ -7,6 +7,7 @@
 )]
 
 mod harness;
+mod python_index;
 mod sample;
 
 mod agent;
@@ -32,6 +33,7 @@ mod images;
 mod improve;
 mod input_forms;
 mod inside;
+mod installs;
 mod keyboard;
 mod misbehaving;
 mod policy;

@@ -327,17 +327,11 @@ impl Assembly<'_> {
             let steps = plan.jobs.iter_mut().flat_map(|job| &mut job.steps);
             steps.for_each(|step| step.each_mut(&|check| check.fix = None));
         }
-        let (ci_installs, checks): (Vec<_>, Vec<_>) =
-            drafts.into_iter().map(|draft| (draft.installs, draft.steps)).unzip();
+        let checks: Vec<_> = drafts.iter().flat_map(|draft| draft.steps.clone()).collect();
+        let jobs: Vec<_> = drafts.into_iter().map(|draft| (draft.installs, draft.steps)).collect();
         match &given.setup {
-            Some(setup) => installs::use_given(&mut plan, &resolve(files, setup), setup, &checks.concat()),
-            None => installs::add_for(
-                &mut plan,
-                Folder::new(files, ""),
-                &ci_installs.concat(),
-                &checks.concat(),
-                &spare,
-            ),
+            Some(setup) => installs::use_given(&mut plan, &resolve(files, setup), setup, &checks),
+            None => installs::add_for(&mut plan, Folder::new(files, ""), &jobs, &spare),
         }
         plan
     }

@@ -32,24 +32,7 @@ pub fn grouped(command: &str) -> String {
     }
 }
 
-/// Each in turn, up to the first failure.
-pub fn chain(commands: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let commands: Vec<_> = commands.into_iter().collect();
-    match commands.as_slice() {
-        [only] => only.as_ref().to_owned(),
-        all => all.iter().map(|command| isolated(command.as_ref())).collect::<Vec<_>>().join(" && "),
-    }
-}
-
 /// Prints a command's output, and succeeds when some line matches an extended regular expression.
 pub fn shows(command: &str, pattern: &str) -> String {
     format!("{command} 2>&1 | awk '{{ print }} /{pattern}/ {{ seen = 1 }} END {{ exit !seen }}'")
-}
-
-/// Grouped, with its change of folder kept to itself.
-fn isolated(command: &str) -> String {
-    match grouped(command) {
-        plain if plain.starts_with("cd ") => format!("({plain})"),
-        other => other,
-    }
 }

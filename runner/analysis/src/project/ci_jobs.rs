@@ -8,7 +8,7 @@ use super::files::Files;
 use super::scripts::syntax;
 use super::scripts::{self, Context, Resolved, Role};
 use super::sources::ci::{CiJob, CiStep, Run};
-use super::{PathFilter, ecosystems};
+use super::{PathFilter, installs};
 
 #[derive(Default)]
 pub struct Sorted {
@@ -82,8 +82,7 @@ impl Sorted {
                 {
                     lacks.get_or_insert_with(|| "system packages".to_owned());
                 } else if resolved.starts(Role::Install) {
-                    let adapted = ecosystems::adapted_install(text);
-                    self.installs.extend(adapted.map(|text| scripts::resolve(files, &text, &context)));
+                    self.installs.extend(installs::for_ci(files, text, &context));
                 }
             } else if statement.assigns && resolved.only(&[]) {
                 context.follow(statement, text);

@@ -135,7 +135,7 @@ impl<'a> Folder<'a> {
 
     /// A step of set-up that runs in this folder.
     pub fn setup(self, command: &str, source: &str, need: Need) -> SetupStep {
-        SetupStep::new(&self.choose(command, source), need)
+        SetupStep::titled(&self.choose(command, source), need)
     }
 
     pub fn required(self, command: &str, source: &str) -> SetupStep {

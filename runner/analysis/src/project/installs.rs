@@ -1,43 +1,93 @@
 //! The set-up that the chosen checks call for, beyond their projects' own dependencies.
 
+use runner_record::Untrusted;
 use runner_record::event::CommandKind;
 
-use super::ecosystems::python;
-use super::files::Folder;
+use super::ecosystems::{node, python};
+use super::files::{Files, Folder};
 use super::plan::add_new;
-use super::scripts::{Resolved, Role};
+use super::scripts::{self, Context, Resolved, Role};
 use super::{Check, Chosen, Ecosystem, Need, Plan, SetupStep};
 
-/// CI's install steps, then the tools that are still missing, then the downloads that checks make as they run.
-/// `spare` are checks that may never run, so only their tools are installed.
-pub fn add_for(
-    plan: &mut Plan,
-    root: Folder,
-    ci_installs: &[Resolved],
-    checks: &[Resolved],
-    spare: &[Resolved],
-) {
-    for install in ci_installs {
-        add_tools(plan, root, install);
-        started(install).into_iter().for_each(|ecosystem| open(plan, ecosystem));
-        plan.add_setup([step(&install.check, &install.check.script, Need::Optional)]);
+/// What set-up runs for one of CI's install commands.
+pub fn for_ci(files: &Files, command: &str, context: &Context) -> Vec<Resolved> {
+    if node::installs_a_manager(command) {
+        return Vec::new();
     }
-    checks.iter().chain(spare).for_each(|check| add_tools(plan, root, check));
-    // A tool may depend on a release of this very project, and pip then puts that in place of the link to it.
-    let links = plan.setup.iter().filter(|step| {
-        step.need == Need::Required && regex::regex!(r" -e '?\.").is_match(&step.check.script)
-    });
+    if node::installs_the_project(command) {
+        // The same steps as detection's, so that they run once.
+        let steps = node::install_steps(Folder::new(files, &context.dir)).into_iter();
+        let origin = scripts::resolve(files, "npm ci", context);
+        return steps.map(|step| origin.clone().running(step.check)).collect();
+    }
+    let mut context = context.clone();
+    if context.source.starts_with(".github/") {
+        // Install scripts that serve people too tell by this whether to make an environment of their own.
+        context.env.insert("GITHUB_ACTIONS".to_owned(), "true".to_owned());
+    }
+    python::ci::adapted(command).iter().map(|command| scripts::resolve(files, command, &context)).collect()
+}
+
+impl Resolved {
+    fn running(mut self, check: Check) -> Self {
+        self.check = check;
+        self
+    }
+}
+
+/// CI's install steps, then the tools that are still missing, then the downloads that checks make as they run.
+/// Each of `jobs` has its install steps and its checks. `spare` are checks that may never run, so only their tools
+/// are installed.
+pub fn add_for(plan: &mut Plan, root: Folder, jobs: &[(Vec<Resolved>, Vec<Resolved>)], spare: &[Resolved]) {
+    for (installs, checks) in jobs {
+        for install in installs {
+            add_tools(plan, root, install);
+            started(install).into_iter().for_each(|ecosystem| open(plan, ecosystem));
+            plan.add_setup([step(&install.check, &install.check.script, Need::Optional)]);
+        }
+        stand_by(plan, root, installs, checks);
+    }
+    let checks = || jobs.iter().flat_map(|(_, checks)| checks);
+    checks().chain(spare).for_each(|check| add_tools(plan, root, check));
+    link_again(plan);
+    for check in checks().filter(|check| !check.prefetch.is_empty()) {
+        started(check).into_iter().for_each(|ecosystem| open(plan, ecosystem));
+        let scripts = check.prefetch.iter().map(|script| python::keeping_others(script));
+        plan.add_setup(scripts.map(|script| step(&check.check, &script, Need::Prefetch)));
+    }
+}
+
+/// Where a job installs a Python project for its tests, detection's own install comes after, in case that fails.
+fn stand_by(plan: &mut Plan, root: Folder, installs: &[Resolved], checks: &[Resolved]) {
+    let is_replaced = |step: &mut SetupStep| {
+        step.check.ecosystems == [python::PYTHON]
+            && step.unless.is_empty()
+            && python::ci::installs_for_tests(Folder::new(root.files(), &step.check.dir), installs, checks)
+    };
+    let mut replaced: Vec<_> = plan.setup.extract_if(.., is_replaced).collect();
+    for step in &mut replaced {
+        step.unless = installs.iter().map(|install| install.check.script.clone()).collect();
+        step.check.source = Untrusted::new(format!("{}, if CI's install fails", step.check.source.as_data()));
+    }
+    plan.setup.extend(replaced);
+}
+
+/// A tool may depend on a release of this very project, and pip then puts that in place of the link to it.
+fn link_again(plan: &mut Plan) {
+    let may_be_undone = |step: &&SetupStep| {
+        step.need == Need::Required
+            && regex::regex!(r" -e '?\.").is_match(&step.check.script)
+            && (plan.setup.last() != Some(step) || !step.unless.is_empty())
+    };
     let is_linked =
         format!("grep -qs '\"editable\": *true' {}/lib/*/site-packages/*/direct_url.json", python::VENV);
     let again = |link: &SetupStep| {
-        step(&link.check, &format!("{is_linked} || ({})", link.check.script), Need::Optional)
+        let source = "if a tool's install replaced the project";
+        let check = Check { source: Untrusted::new(source), ..link.check.clone() };
+        step(&check, &format!("{is_linked} || (\n{}\n)", link.check.script), Need::Optional)
     };
-    let links: Vec<_> = links.filter(|link| plan.setup.last() != Some(link)).map(again).collect();
+    let links: Vec<_> = plan.setup.iter().filter(may_be_undone).map(again).collect();
     plan.add_setup(links);
-    for check in checks.iter().filter(|check| !check.prefetch.is_empty()) {
-        started(check).into_iter().for_each(|ecosystem| open(plan, ecosystem));
-        plan.add_setup(check.prefetch.iter().map(|script| step(&check.check, script, Need::Prefetch)));
-    }
 }
 
 /// A set-up that was given stands alone: not even a tool is added to it.
@@ -62,16 +112,22 @@ pub fn use_given(plan: &mut Plan, resolved: &Resolved, given: &Chosen, checks: &
 const PREPARED: &str = "a place to install into";
 
 pub fn add_optional(plan: &mut Plan, scripts: &[String], source: &str) {
-    plan.add_setup(scripts.iter().map(|script| SetupStep::new(&Chosen::new(script, source), Need::Optional)));
+    plan.add_setup(
+        scripts.iter().map(|script| SetupStep::titled(&Chosen::new(script, source), Need::Optional)),
+    );
 }
 
 fn add_tools(plan: &mut Plan, root: Folder, check: &Resolved) {
     let folder = Folder::new(root.files(), &check.check.dir);
-    let installs = python::install_tools(folder, check);
-    if !installs.is_empty() {
-        open(plan, python::PYTHON);
+    let tools = [
+        (python::PYTHON, python::install_tools(folder, check)),
+        (node::NODE, node::install_tools(folder, check)),
+    ];
+    for (ecosystem, installs) in tools.into_iter().filter(|(_, installs)| !installs.is_empty()) {
+        open(plan, ecosystem);
         add_optional(plan, &installs, check.check.source.as_data());
     }
+    plan.add_setup(python::share_environment(folder, check));
 }
 
 /// Gives set-up an ecosystem's registry, and a place to install into.
@@ -88,8 +144,11 @@ fn started(resolved: &Resolved) -> Vec<Ecosystem> {
 }
 
 fn step(origin: &Check, script: &str, need: Need) -> SetupStep {
-    let shown =
-        script.strip_prefix("set -e\n").or(script.strip_prefix("set -eo pipefail\n")).unwrap_or(script);
-    let check = Check::plain(CommandKind::Setup, shown, origin.source.as_data());
-    SetupStep { check: Check { script: script.to_owned(), env: origin.env.clone(), ..check }, need }
+    let shown = match script.strip_prefix("set -e\n").or(script.strip_prefix("set -eo pipefail\n")) {
+        _ if origin.kind == CommandKind::Setup => origin.name().as_data().to_owned(),
+        shown => shown.unwrap_or(script).to_owned(),
+    };
+    let mut step = SetupStep::titled(&Chosen::new(shown, origin.source.as_data()), need);
+    (step.check.script, step.check.env) = (script.to_owned(), origin.env.clone());
+    step
 }

@@ -10,6 +10,7 @@ mod ci_jobs;
 mod ecosystem;
 mod ecosystems;
 mod files;
+pub mod forges;
 mod installs;
 mod layout;
 mod plan;

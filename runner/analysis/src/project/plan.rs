@@ -37,6 +37,8 @@ impl Chosen {
 pub struct SetupStep {
     pub check: Check,
     pub need: Need,
+    /// The scripts of earlier steps that do its work. If there are any, it runs only when one of them fails.
+    pub unless: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,7 +52,16 @@ pub enum Need {
 
 impl SetupStep {
     pub fn new(chosen: &Chosen, need: Need) -> Self {
-        Self { check: Check::plain(CommandKind::Setup, &chosen.script(), chosen.source.as_data()), need }
+        let check = Check::plain(CommandKind::Setup, &chosen.script(), chosen.source.as_data());
+        Self { check, need, unless: Vec::new() }
+    }
+
+    /// For a script of ours. One that opens with a comment is shown as that comment.
+    pub(super) fn titled(chosen: &Chosen, need: Need) -> Self {
+        let (mut step, command) = (Self::new(chosen, need), chosen.command.as_data());
+        let title = command.strip_prefix("# ").and_then(|rest| rest.lines().next());
+        (step.check.shown, step.check.dir) = (Untrusted::new(title.unwrap_or(command)), chosen.dir.clone());
+        step
     }
 }
 

@@ -152,14 +152,17 @@ async fn set_up(repo: &Repo, settings: &Settings, log: &Log) -> Result<(Sandbox,
     let start = repo.with_uncommitted().await?;
     let mut workspace = job::open_workspace(repo, &start, &start, settings, log).await?;
     let state = workspace.set_up().await?;
-    if let Some(failed) = state.failure.filter(|_| !state.installed) {
+    if let Some(failed) = state.failure.filter(|_| !state.installed)
+        && let Some(remedy) = workspace.setup_remedy(&start.tree).await
+    {
+        let output = failed.output.clipped(4000);
         let message = format!(
-            "set-up failed with exit code {}:\n{}",
+            "set-up failed with exit code {}: {}\n{}",
             failed.exit_code,
-            failed.output.clipped(4000).as_data()
+            remedy.cause,
+            output.as_data()
         );
-        return Err(Failure::service("setup_failed", message.trim_end())
-            .hint("`setup` under [commands] replaces the command"));
+        return Err(Failure::service("setup_failed", message.trim_end()).hint(remedy.hint.as_data()));
     }
     Ok((workspace.open(&start.tree, Stage::Agent, "exec").await?, workspace))
 }

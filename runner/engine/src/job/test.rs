@@ -1,6 +1,5 @@
 //! `runner test`: the project's own tests, on the work tree as it is.
 
-use runner_analysis::results::cause;
 use runner_analysis::verdict::{passes_a_test, why_unfinished};
 use runner_record::event::{
     BugReport, CheckEnd, CommandKind, Decision, Event, Finding, Gate, GateResult, Outcome, Phase, Subject,
@@ -65,14 +64,10 @@ async fn check(
         Ok(decided(result, code, reason, Some(hint)))
     };
     let state = workspace.setup_state().await?;
-    if let Some(failed) = state.failure.filter(|_| !state.installed) {
+    let remedy = workspace.setup_remedy(tree).await;
+    if let (Some(failed), Some(remedy)) = (state.failure.filter(|_| !state.installed), &remedy) {
         show_output(&failed.output);
-        let why = if failed.timed_out { "it ran out of time".to_owned() } else { cause(&failed.output) };
-        return stopped(
-            "setup_failed",
-            format!("set-up failed: {why}"),
-            Untrusted::new("give `setup` under [commands], or name a model with --model"),
-        );
+        return stopped("setup_failed", format!("set-up failed: {}", remedy.cause), remedy.hint.clone());
     }
     let jobs: Vec<_> = workspace.plan().jobs.iter().filter(|job| job.has_tests()).collect();
     if jobs.is_empty() {
@@ -141,5 +136,8 @@ async fn check(
     }
     let known = workspace.plan().not_checked.iter().filter(|(kind, _)| kind.gate() == Gate::Test);
     result.not_checked.extend(known.map(|(_, one)| one.clone()));
-    Ok(decided(result, code, reason, None))
+    Ok(match remedy.filter(|_| !result.passed) {
+        Some(remedy) => decided(result, code, format!("{reason}; {}", remedy.cause), Some(remedy.hint)),
+        None => decided(result, code, reason, None),
+    })
 }

@@ -1,9 +1,10 @@
-//! npm's settings, which pnpm, yarn and corepack are given too.
+//! npm's settings, which pnpm, Yarn, Bun and Corepack are given too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
 use url::Url;
 
 use super::{Mirrors, Operator, basic, read};
@@ -14,21 +15,27 @@ pub(crate) fn mirrors(operator: Operator) -> Mirrors {
     let settings = settings(operator);
     let mut mirrors = Mirrors::default();
     mirrors.ca_files.extend(settings.get("cafile").cloned());
-    let mut npmrc = String::new();
+    let (mut npmrc, mut yarn_scopes, mut plain_hosts) = (String::new(), BTreeMap::new(), BTreeSet::new());
     for (key, address) in settings.iter().filter(|(key, _)| *key == "registry" || key.ends_with(":registry"))
     {
         let Some(url) = mirrors.add(address, |url| authorization(&settings, url)) else { continue };
         npmrc += &format!("{key}={url}\n");
-        if key == "registry" {
-            mirrors.set(&["npm_config_registry", "YARN_REGISTRY"], url.as_str());
-            mirrors.set(
-                &["YARN_NPM_REGISTRY_SERVER", "COREPACK_NPM_REGISTRY"],
-                url.as_str().trim_end_matches('/'),
-            );
+        let server = url.as_str().trim_end_matches('/');
+        plain_hosts.extend(url.host_str().filter(|_| url.scheme() == "http").map(str::to_owned));
+        if let Some(scope) = key.strip_suffix(":registry") {
+            yarn_scopes.insert(scope.trim_start_matches('@'), json!({ "npmRegistryServer": server }));
+        } else {
+            mirrors.set(&["npm_config_registry"], url.as_str());
+            mirrors.set(&["YARN_NPM_REGISTRY_SERVER", "COREPACK_NPM_REGISTRY"], server);
+            // Yarn 1 has a variable for this too, at which Yarn 2 stops.
+            mirrors.files.insert(".yarnrc", format!("registry {}\n", json!(server)));
         }
     }
     if !npmrc.is_empty() {
         mirrors.files.insert(".npmrc", npmrc);
+        let yarnrc =
+            format!("npmScopes: {}\nunsafeHttpWhitelist: {}\n", json!(yarn_scopes), json!(plain_hosts));
+        mirrors.files.insert(".yarnrc.yml", yarnrc);
     }
     mirrors
 }

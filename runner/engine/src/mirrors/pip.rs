@@ -24,6 +24,9 @@ pub(crate) fn mirrors(operator: Operator) -> Mirrors {
     mirrors.set(&["UV_INDEX_URL"], uv_index.map_or("", Url::as_str));
     let listed = extras.iter().map(Url::as_str).collect::<Vec<_>>().join(" ");
     mirrors.set(&["PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL"], &listed);
+    // uv takes a package from the first index that has it, and pip takes the best version of any.
+    let as_pip = (!extras.is_empty() && uv_extras.is_empty()).then_some("unsafe-best-match");
+    mirrors.set(&["UV_INDEX_STRATEGY"], operator.variable("UV_INDEX_STRATEGY").or(as_pip).unwrap_or(""));
     // pip skips a plain HTTP index unless it is told to trust it.
     let plain = pip_index.into_iter().chain(&extras).filter(|url| url.scheme() == "http");
     mirrors.set(&["PIP_TRUSTED_HOST"], &plain.filter_map(Url::host_str).collect::<Vec<_>>().join(" "));

@@ -159,7 +159,15 @@ impl Pipeline {
                 if matches!(ending, machine::Ending::CiRed(_)) {
                     findings.extend(self.outside_findings.drain(..).chain(self.declined.take()));
                 }
-                break verdicts::decision(ending, findings, self.machine.waived(), &self.said);
+                let mut decision = verdicts::decision(ending, findings, self.machine.waived(), &self.said);
+                if let machine::Ending::Unsettled { gate: Gate::Proof | Gate::Test, .. } = ending
+                    && let Some(remedy) = self.checks.workspace.setup_remedy(&self.history.head().tree).await
+                {
+                    let reason =
+                        format!("{}; set-up fell short: {}", decision.reason.as_data(), remedy.cause);
+                    (decision.reason, decision.hint) = (Untrusted::new(reason), Some(remedy.hint));
+                }
+                break decision;
             }
             if let Err(halt) = self.perform(action).await {
                 self.history.keep_checkpoint();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use runner_analysis::project::{Check, Need, Plan};
 use runner_analysis::results::{self, Exit};
 use runner_record::Failure;
-use runner_record::event::Observation;
+use runner_record::event::{Observation, Refusal};
 use runner_sandbox::{Change, ChangeKind, ChangeSet, Sandbox};
 
 use super::checks::observe;
@@ -26,9 +26,16 @@ impl Workspace {
     ) -> Result<SetupState, Failure> {
         let mut state = SetupState::nothing_to_do();
         for step in plan.setup.iter().filter(|step| step.need != Need::Prefetch) {
-            let (seen, observation) = self.run_install(&step.check, sandbox, tree).await?;
-            if seen.run.exit_code != 0 && step.need == Need::Required && state.installed {
-                (state.installed, state.failure) = (false, Some(observation));
+            if state.has_done(step) {
+                continue;
+            }
+            let (seen, observation, refusals) = self.run_install(&step.check, sandbox, tree).await?;
+            if seen.run.exit_code != 0 && state.installed {
+                if step.need == Need::Required {
+                    (state.installed, state.failure) = (false, Some(observation));
+                    state.refusals.clear();
+                }
+                state.refusals.extend(refusals);
             }
             state.steps.push((step.check.script.clone(), seen));
         }
@@ -40,7 +47,7 @@ impl Workspace {
         check: &Check,
         sandbox: &mut Sandbox,
         tree: &str,
-    ) -> Result<(Seen, Observation), Failure> {
+    ) -> Result<(Seen, Observation, Vec<Refusal>), Failure> {
         let finished = sandbox.run(self.command(&check.script, &check.env)).await?;
         let observation = observe(sandbox, tree, &check.script, &finished);
         let (code, timed_out, output) = (finished.exit_code, finished.timed_out, observation.output.clone());
@@ -54,7 +61,8 @@ impl Workspace {
             ..Exit::default()
         };
         let run = results::check_run(check, &exit);
-        Ok((Seen { run, output: if code == 0 { Default::default() } else { exit.output } }, observation))
+        let output = if code == 0 { Default::default() } else { exit.output };
+        Ok((Seen { run, output }, observation, finished.refusals))
     }
 
     /// Runs the checks that download as they go. What they build from this tree is deleted, and the

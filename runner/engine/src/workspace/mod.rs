@@ -10,6 +10,7 @@ mod reads;
 mod recipe;
 mod refusals;
 mod registries;
+mod remedy;
 mod residue;
 mod runs;
 mod setup;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use runner_policy::Stage;
-use runner_record::event::{Event, Observation, SetupResult};
+use runner_record::event::{Event, Observation, Refusal, SetupResult};
 use runner_record::{Failure, sha256};
 use runner_sandbox::{Command, Sandbox, Scratch, Snapshot, Start};
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use super::install::ENVIRONMENTS;
 use super::reads::Reads;
 use super::residue::Residue;
 use crate::git::Mode;
-use runner_analysis::project::{Need, Plan};
+use runner_analysis::project::{Need, Plan, SetupStep};
 
 /// Below this many files, copying a checkout into each sandbox costs less than making a snapshot of it.
 const SNAPSHOT_FROM_FILES: usize = 2000;
@@ -34,17 +34,27 @@ pub struct SetupState {
     pub failure: Option<Observation>,
     /// The script of each step that installs, and how it ended.
     pub steps: Vec<(String, Seen)>,
+    /// What the policy refused the step that failed set-up, or else the optional steps that failed.
+    #[serde(default)]
+    pub refusals: Vec<Refusal>,
 }
 
 impl SetupState {
     pub(super) fn nothing_to_do() -> Self {
-        Self { installed: true, tests_load: None, cached: false, failure: None, steps: Vec::new() }
+        let (failure, steps, refusals) = Default::default();
+        Self { installed: true, tests_load: None, cached: false, failure, steps, refusals }
     }
 
     /// As a later run finds it, in whose log its sandbox never started.
     pub(super) fn into_cached(mut self) -> Self {
         self.steps.iter_mut().for_each(|(_, seen)| seen.run.sandbox = None);
         Self { cached: true, ..self }
+    }
+
+    /// Whether earlier steps have done the work of one that stands by for them.
+    pub(super) fn has_done(&self, step: &SetupStep) -> bool {
+        let passed = |script| self.steps.iter().any(|(own, seen)| own == script && seen.run.exit_code == 0);
+        !step.unless.is_empty() && step.unless.iter().all(passed)
     }
 
     /// Nothing is known to stand in the tests' way.
@@ -265,6 +275,13 @@ impl Workspace {
             self.prefetch(plan, &mut sandbox).await?;
         }
         self.load_tests(plan, &mut sandbox, tree, &mut state).await?;
+        if state.tests_load == Some(false) && plan.setup.iter().any(|step| state.has_done(step)) {
+            // CI's install lacked something, perhaps a step that cannot run here.
+            sandbox.close().await;
+            let mut whole = plan.clone();
+            whole.setup.iter_mut().for_each(|step| step.unless.clear());
+            return Box::pin(self.install(&whole, committed, tree, older, key)).await;
+        }
         residue.note(&sandbox.changed_paths().await?, &self.repo, &self.rules, tree).await?;
 
         let conclusive = state.installed && state.failure.as_ref().is_none_or(|failure| !failure.timed_out);

@@ -15,7 +15,7 @@ use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 use super::crypto;
 
 /// Each names a file of CAs to some tool. Inside a sandbox they all name the run's CA.
-pub const CA_FILE_VARIABLES: [&str; 12] = [
+pub const CA_FILE_VARIABLES: [&str; 11] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "REQUESTS_CA_BUNDLE",
@@ -23,12 +23,14 @@ pub const CA_FILE_VARIABLES: [&str; 12] = [
     "CONDA_SSL_VERIFY",
     "NODE_EXTRA_CA_CERTS",
     "npm_config_cafile",
-    "YARN_HTTPS_CA_FILE_PATH",
     "DENO_CERT",
     "CARGO_HTTP_CAINFO",
     "GIT_SSL_CAINFO",
     "BUNDLE_SSL_CA_CERT",
 ];
+
+/// Read on the host alone. Yarn 2 and 3 stop at it, and every Yarn takes Node's variable.
+const YARN_CA_FILE: &str = "YARN_HTTPS_CA_FILE_PATH";
 
 pub struct Trust {
     files: BTreeSet<PathBuf>,
@@ -47,6 +49,7 @@ impl Trust {
         Self {
             files: CA_FILE_VARIABLES
                 .iter()
+                .chain([&YARN_CA_FILE])
                 .filter_map(|name| host_env.get(*name))
                 .map(PathBuf::from)
                 .collect(),

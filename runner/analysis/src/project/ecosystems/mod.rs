@@ -110,8 +110,3 @@ impl Offer {
         !self.tests.is_empty()
     }
 }
-
-/// One of CI's install commands, as set-up runs it. `None` where the project's own set-up does the same.
-pub fn adapted_install(command: &str) -> Option<String> {
-    (!node::installs_the_project(command)).then(|| python::editable(command))
-}

@@ -20,7 +20,7 @@ impl Resolver<'_> {
             // make reads `$` in its own way, so a recipe's line that has one is not followed.
             _ if context.is_in_recipe() && call.text.contains('$') => None,
             "make" | "just" => self.task(call, program, context),
-            "npm" | "pnpm" | "yarn" => self.package_script(call, program, context),
+            "npm" | "pnpm" | "yarn" | "bun" => self.package_script(call, program, context),
             "tox" => Some(self.tox(call, program, context)),
             "nox" => Some(self.nox(call, program, context)),
             _ => self.run_all(call, program, context),

@@ -130,7 +130,7 @@ fn known(name: &str, rest: &[String]) -> Option<(Role, String, Option<Ecosystem>
             return Some((role, (*tool).to_owned(), Some(ecosystem)));
         }
     }
-    regex!(r"^(make|just|npm|pnpm|yarn|npm-run-all2?|run-[sp]|tox|nox|bash|sh)$")
+    regex!(r"^(make|just|npm|pnpm|yarn|bun|npm-run-all2?|run-[sp]|tox|nox|bash|sh)$")
         .is_match(name)
         .then(|| (Role::Launcher, name.to_owned(), Ecosystem::started_by(name)))
 }

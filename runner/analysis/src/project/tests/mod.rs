@@ -46,6 +46,11 @@ fn setup(plan: &Plan) -> String {
     commands(plan, CommandKind::Setup)
 }
 
+/// What set-up runs, in full.
+fn setup_scripts(plan: &Plan) -> String {
+    plan.setup.iter().map(|step| step.check.script.as_str()).collect::<Vec<_>>().join("\n")
+}
+
 fn tests(plan: &Plan) -> String {
     commands(plan, CommandKind::Test)
 }

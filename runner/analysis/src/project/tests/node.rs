@@ -125,3 +125,36 @@ fn what_an_install_would_make_is_made_before_the_tests() {
         assert_eq!(commands(&plan, CommandKind::Build), expected);
     }
 }
+
+#[test]
+fn the_manifest_names_its_manager_and_another_of_that_line_stands_by() {
+    let with = |key: &str, value: Value| {
+        let package = json!({key: value, "scripts": {"test": "jest"}, "devDependencies": {"jest": "1"}});
+        plan(&[("package.json", &package.to_string()), ("package-lock.json", "")])
+    };
+    let berry = with("packageManager", json!("yarn@3.8.4+sha512.0a"));
+    assert_has(&berry.setup[0].check.script, &["cli-dist@3.8.4)", "cli-dist@3)", "(cd / && npm config"], &[]);
+    assert_has(&setup(&berry), &["--mode=skip-build", "yarn rebuild"], &["npm ci"]);
+    assert_has(&setup(&with("packageManager", json!("yarn@2.4.3"))), &["--skip-builds"], &[]);
+    assert_eq!(tests(&with("packageManager", json!("bun@1.3.0"))), "bun run test");
+
+    let strict = with("devEngines", json!({"packageManager": {"name": "yarn", "version": "^4.9.0"}}));
+    assert_has(&setup(&strict), &["cli-dist@^4.9.0"], &[]);
+    assert_eq!([&strict, &berry].map(|plan| plan.env.contains_key("npm_config_force")), [true, false]);
+}
+
+#[test]
+fn cis_install_runs_once_and_brings_the_packages_of_another_folder() {
+    let package = r#"{"scripts": {"test": "tap"}, "devDependencies": {"tap": "1"}}"#;
+    let ci = "on: pull_request\njobs: {t: {steps: [{run: npm i -g pnpm}, {run: pnpm install --frozen-lockfile}, \
+        {run: cd docs && npm ci}, {run: pnpm test}]}}";
+    let docs = ("docs/package.json", r#"{"dependencies": {"a": "1"}}"#);
+    let setup = setup(&plan(&[("package.json", package), ("pnpm-lock.yaml", ""), docs, (CI, ci)]));
+    assert_eq!(setup.lines().filter(|line| line.starts_with("pnpm install")).count(), 1, "{setup}");
+    assert_has(&setup, &["pnpm@10", "cd docs && npm install"], &["npm i -g"]);
+}
+
+#[test]
+fn a_manager_that_a_script_starts_is_installed_though_there_is_no_package_to_install() {
+    assert_has(&setup(&with_scripts(json!({"test": "bun test"}))), &["bun@1"], &[]);
+}

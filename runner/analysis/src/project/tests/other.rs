@@ -133,7 +133,7 @@ fn set_up_commands_are_chained_and_quoted_safely() {
             std::process::Command::new("bash").args(["-c", &script]).current_dir("/").output().unwrap();
         (String::from_utf8(output.stdout).unwrap(), output.status.code())
     };
-    assert_eq!(run(bash::chain(["false", "echo a || echo b"])), (String::new(), Some(1)));
+    assert_eq!(run(format!("false && {}", bash::grouped("echo a || echo b"))), (String::new(), Some(1)));
     assert_eq!(run(format!("echo {}", bash::quote("a'$(b)\""))), ("a'$(b)\"\n".into(), Some(0)));
 }
 

@@ -11,7 +11,8 @@ fn plain_unittest_files_need_no_network() {
             let plan =
                 plan(&[(path, UNITTEST), ("src/p/__init__.py", ""), (manifest, "[project]\nname = 'p'")]);
             assert_eq!(tests(&plan), test);
-            assert_has(&setup(&plan), &["$PWD/src"], &["pip install"]);
+            assert_has(&setup_scripts(&plan), &["$PWD/src"], &[]);
+            assert_has(&setup(&plan), &[], &["pip install"]);
             assert_eq!((lint(&plan), plan.registries), (String::new(), vec![]));
         }
     }
@@ -70,14 +71,15 @@ fn a_lock_pins_what_the_tests_reach() {
         [[package]]\nname = 'pluggy'\nversion = '1.5'\nresolution-markers = ['b']\n\
         [[package]]\nname = 'sphinx'\nversion = '7'\n";
     let locked = plan(&[("pyproject.toml", PACKAGE), ("uv.lock", uv), PYTEST]);
-    assert_has(&setup(&locked), &["pytest==8.1 'pluggy==1.0; (a)' 'pluggy==1.5; (b)'"], &["sphinx"]);
+    assert_has(&setup(&locked), &["uv sync"], &[]);
+    assert_has(&setup_scripts(&locked), &["pytest==8.1 'pluggy==1.0; (a)' 'pluggy==1.5; (b)'"], &["sphinx"]);
     assert_eq!(locked.setup[0].check.source.as_data(), "pyproject.toml, uv.lock");
     assert_eq!(locked.manifests, ["pyproject.toml", "uv.lock"]);
 
     let poetry = "[[package]]\nname = 'Six'\nversion = '1.2'\n[package.dependencies]\nb = '*'\n\
         [[package]]\nname = 'b'\nversion = '3'";
     assert_has(
-        &setup(&plan(&[("pyproject.toml", PACKAGE), ("poetry.lock", poetry), PYTEST])),
+        &setup_scripts(&plan(&[("pyproject.toml", PACKAGE), ("poetry.lock", poetry), PYTEST])),
         &["six==1.2 b==3"],
         &[],
     );
@@ -111,7 +113,7 @@ fn a_linter_comes_at_the_version_that_the_project_pins() {
 #[test]
 fn an_extension_module_is_installed_and_not_merely_put_on_the_path() {
     let plan = plan(&[("setup.py", "setup(ext_modules=[m])"), ("src/fast.c", ""), PYTEST]);
-    assert_has(&setup(&plan), &["-e ."], &["project.pth"]);
+    assert_has(&setup_scripts(&plan), &["-e ."], &["project.pth"]);
 }
 
 #[test]
@@ -153,4 +155,52 @@ fn a_released_copy_that_a_tool_brings_does_not_stand_in_for_the_project() {
     let ci = "on: pull_request\njobs: {a: {steps: [{run: pip install tool}, {run: pytest}]}}";
     let setup = setup(&plan(&[("pyproject.toml", PACKAGE), (CI, ci), PYTEST]));
     assert!(setup.rfind("-e .") > setup.rfind("install tool"), "{setup}");
+}
+
+#[test]
+fn the_root_requirements_count_beside_a_packages_own_where_they_are_for_tests() {
+    for (list, counts) in [("-e .\nidna", true), ("pytest==8", true), ("six", false)] {
+        let plan = plan(&[("pyproject.toml", PACKAGE), ("requirements.txt", list), PYTEST]);
+        assert_eq!(setup(&plan).contains("-r requirements.txt"), counts, "{list}");
+    }
+}
+
+#[test]
+fn poetrys_development_group_is_installed_with_its_locked_commits() {
+    let pyproject = "[tool.poetry.dev-dependencies]\nattrs = '*'\nfork = {git = 'https://forge.test/a/b'}";
+    let lock = "[[package]]\nname = 'fork'\nversion = '1'\n\
+        source = {type = 'git', url = 'https://forge.test/a/b', resolved_reference = '0a1b'}";
+    let tox = ("tox.ini", "[testenv]\ndeps = mock");
+    let plan = plan(&[("pyproject.toml", pyproject), ("poetry.lock", lock), tox, PYTEST]);
+    assert_has(&setup(&plan), &["mock attrs"], &[]);
+    let fork = plan.setup.iter().find(|step| step.check.script.contains("fork")).unwrap();
+    assert_eq!(fork.check.script, "pip install -q 'fork @ git+https://forge.test/a/b@0a1b'");
+    assert_eq!(fork.need, Need::Optional);
+}
+
+#[test]
+fn detections_install_stands_by_where_ci_installs_the_project_for_its_tests() {
+    for (install, test, unless) in [
+        ("python -m pip install .[test]", "pytest", "pip install -e .[test]"),
+        ("uv sync --locked", "uv run pytest", "uv sync --inexact --locked"),
+        ("poetry install", "poetry run pytest", "poetry install"),
+        (
+            "pip install -r all.txt -r requirements.txt",
+            "pytest",
+            "pip install -r all.txt -r requirements.txt",
+        ),
+        ("pip install pytest", "pytest", ""),
+        ("pip install -e . tox", "tox", ""),
+        ("uv sync --only-group test", "uv run pytest", ""),
+        ("cd plugin && pip install -e .", "pytest", ""),
+    ] {
+        let ci = format!("on: pull_request\njobs: {{a: {{steps: [{{run: '{install}'}}, {{run: {test}}}]}}}}");
+        let plan = plan(&[("pyproject.toml", PACKAGE), ("requirements.txt", "-e ."), (CI, &ci), PYTEST]);
+        let own = plan.setup.iter().rposition(|step| step.need == Need::Required).unwrap();
+        let scripts = &plan.setup[own].unless;
+        assert_eq!(scripts.concat().trim_start_matches("set -e\n"), unless, "{install}");
+        assert!(
+            scripts.iter().all(|script| plan.setup[..own].iter().any(|step| step.check.script == *script))
+        );
+    }
 }

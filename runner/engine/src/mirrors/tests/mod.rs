@@ -41,6 +41,7 @@ fn pips_indexes_lose_their_credentials_on_the_way_in() {
         "http://a.example.com:81/simple https://b.example.com/simple"
     );
     assert_eq!(mirrors.env["PIP_TRUSTED_HOST"], "a.example.com");
+    assert_eq!(mirrors.env["UV_INDEX_STRATEGY"], "unsafe-best-match");
     assert_eq!(credential(&mirrors, "pypi.example.com:443"), Some(&*basic("me", "s3cret+")));
     assert_eq!(credential(&mirrors, "a.example.com:81"), None);
     assert_eq!(credential(&mirrors, "b.example.com:443"), Some(&*basic("you", "s3cret")));
@@ -81,6 +82,19 @@ fn npm_tokens_go_only_to_the_registries_that_are_named() {
     assert_eq!(credential(&mirrors, "acme.example.com:443"), None);
     assert_eq!(mirrors.indexes.len(), 2);
     assert!(mirrors.files[".npmrc"].contains("@acme:registry=https://acme.example.com/\n"));
+}
+
+#[test]
+fn each_yarn_is_told_of_the_mirrors_in_a_way_that_stops_no_other() {
+    let npmrc = "registry=http://npm.example.com/all/\n@acme:registry=https://acme.example.com/\n";
+    let mirrors = learned(npm::mirrors, &[(".npmrc", npmrc)], &[]);
+    assert!(mirrors.env.keys().filter(|name| name.starts_with("YARN_")).eq(["YARN_NPM_REGISTRY_SERVER"]));
+    assert_eq!(mirrors.files[".yarnrc"], "registry \"http://npm.example.com/all\"\n");
+    assert_eq!(
+        mirrors.files[".yarnrc.yml"],
+        "npmScopes: {\"acme\":{\"npmRegistryServer\":\"https://acme.example.com\"}}\n\
+         unsafeHttpWhitelist: [\"npm.example.com\"]\n"
+    );
 }
 
 #[test]

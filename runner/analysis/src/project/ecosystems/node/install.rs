@@ -5,16 +5,35 @@ use std::collections::BTreeMap;
 use regex::regex;
 
 use super::MANIFEST;
-use crate::project::files::{Folder, entries, file_name};
+use crate::project::files::{Folder, entries, file_name, items};
+use crate::project::scripts::Resolved;
 use crate::project::{HOME, Need, SetupStep, bash, pairs};
 
-pub const LOCKS: [&str; 4] = ["pnpm-lock.yaml", "yarn.lock", "package-lock.json", "npm-shrinkwrap.json"];
+/// Each with its package manager. Of several in one folder, the first counts.
+const LOCKS: [(&str, &str); 6] = [
+    ("pnpm-lock.yaml", "pnpm"),
+    ("package-lock.json", "npm"),
+    ("npm-shrinkwrap.json", "npm"),
+    ("yarn.lock", "yarn"),
+    ("bun.lock", "bun"),
+    ("bun.lockb", "bun"),
+];
+
+pub fn is_lock(path: &str) -> bool {
+    LOCKS.iter().any(|(lock, _)| *lock == path)
+}
+
+fn locks(folder: Folder) -> impl Iterator<Item = (&'static str, &'static str)> {
+    LOCKS.into_iter().filter(move |(lock, _)| folder.has(lock))
+}
+
+fn is_workspace(folder: &Folder) -> bool {
+    folder.has("pnpm-workspace.yaml") || !folder.json(MANIFEST)["workspaces"].is_null()
+}
 
 /// The folder to install in: the workspace that holds this one, or itself.
 pub fn top(folder: Folder) -> Folder {
-    let is_workspace =
-        |at: &Folder| at.has("pnpm-workspace.yaml") || !at.json(MANIFEST)["workspaces"].is_null();
-    if folder.first(&LOCKS).is_some() {
+    if locks(folder).next().is_some() {
         folder
     } else {
         folder.and_ancestors().find(is_workspace).unwrap_or(folder)
@@ -22,6 +41,7 @@ pub fn top(folder: Folder) -> Folder {
 }
 
 pub fn env() -> BTreeMap<String, String> {
+    // Yarn 2 and later stop at any `YARN_` variable that their version does not know.
     pairs(&[
         ("npm_config_audit", "false"),
         ("npm_config_fund", "false"),
@@ -35,39 +55,72 @@ pub fn env() -> BTreeMap<String, String> {
     ])
 }
 
-/// Empty for a package with no dependencies.
+/// npm runs the parts of Yarn's and Bun's scripts, and refuses to where `devEngines` names another manager.
+pub fn own_env(top: Folder) -> BTreeMap<String, String> {
+    let is_refused = top.json(MANIFEST)["devEngines"].is_object() && matches!(manager(top), "yarn" | "bun");
+    pairs(if is_refused { &[("npm_config_force", "true")] } else { &[] })
+}
+
+/// Empty for a package with no dependencies. Install scripts run apart: those that download from outside the
+/// registry fail, and tests seldom need them.
 pub fn steps(top: Folder) -> Vec<SetupStep> {
     if !has_dependencies(top) {
         return Vec::new();
     }
-    let version = named(top).map(|(_, version)| version);
-    let (command, rebuilder) = match manager(top) {
-        "pnpm" => (pnpm(top.text("pnpm-lock.yaml"), version), Some("pnpm")),
-        "yarn" => yarn(top.text("yarn.lock"), version),
-        _ => (npm(top.first(&LOCKS[2..]).is_some()), Some("npm")),
+    let manager = manager(top);
+    let lock = locks(top).find(|(_, own)| *own == manager).map(|(lock, _)| lock);
+    let (install, rebuild) = match manager {
+        "pnpm" => {
+            let install = "pnpm install --ignore-scripts --config.engine-strict=false";
+            (
+                format!("{install} --frozen-lockfile || {install} --no-frozen-lockfile"),
+                "pnpm rebuild --recursive",
+            )
+        }
+        "yarn" => yarn(top),
+        // Bun runs only the scripts of packages that the project trusts, and has no way to run them later.
+        "bun" => ("bun install || bun install --ignore-scripts".to_owned(), ""),
+        _ => (npm(lock.is_some()), "npm rebuild"),
     };
-    let source = top.first(&LOCKS).unwrap_or(MANIFEST);
-    let rebuild = rebuilder.map(|manager| top.setup(&rebuild(manager), source, Need::Optional));
-    [top.required(&command, source)].into_iter().chain(rebuild).collect()
+    let source = lock.unwrap_or(MANIFEST);
+    let tool = (manager != "npm").then(|| top.required(&install_manager(top, manager), source));
+    let rebuild = (!rebuild.is_empty()).then(|| top.setup(&with_headers(rebuild), source, Need::Optional));
+    tool.into_iter().chain([top.required(&install, source)]).chain(rebuild).collect()
+}
+
+/// Bash that installs the package managers that a command starts, unless an earlier step has.
+pub fn install_tools(folder: Folder, command: &Resolved) -> Vec<String> {
+    let names = command.programs.iter().flat_map(|program| program.wrappers.iter().chain([&program.name]));
+    let names: Vec<_> = names.filter_map(|name| name.split(' ').next()).collect();
+    let top = top(folder);
+    let is_missing = |name: &&str| names.contains(name) && manager(top) != *name;
+    let install =
+        |name| format!("{name} --version >/dev/null 2>&1 || {{\n{}\n}}", install_manager(top, name));
+    ["pnpm", "yarn", "bun"].into_iter().filter(is_missing).map(install).collect()
 }
 
 /// npm where there is nothing to install, since no other is installed then.
 pub fn manager(top: Folder) -> &'static str {
-    match (named(top).as_ref().map(|(name, _)| name.as_str()), top.first(&LOCKS)) {
+    let by_name = named(top).and_then(|(name, _)| LOCKS.into_iter().find(|(_, manager)| *manager == name));
+    match by_name.or(locks(top).next()) {
         _ if !has_dependencies(top) => "npm",
-        (Some("yarn"), _) => "yarn",
-        (Some("pnpm"), _) => "pnpm",
-        (None, Some("yarn.lock")) if !top.has("package-lock.json") => "yarn",
-        (None, lock) if lock == Some("pnpm-lock.yaml") || top.has("pnpm-workspace.yaml") => "pnpm",
-        _ => "npm",
+        _ if by_name.is_none() && top.has("pnpm-workspace.yaml") => "pnpm",
+        Some((_, manager)) => manager,
+        None => "npm",
     }
 }
 
-/// The package manager and the version that the manifest asks for.
-fn named(top: Folder) -> Option<(String, String)> {
+/// The package manager that the manifest asks for, and its version or range if that is plain.
+fn named(top: Folder) -> Option<(String, Option<String>)> {
     let package = top.json(MANIFEST);
-    let named = regex!(r"^(\w+)@([0-9.]+)").captures(package["packageManager"].as_str()?)?;
-    Some((named[1].to_owned(), named[2].to_owned()))
+    let engine = &package["devEngines"]["packageManager"];
+    let engine = items(engine).next().unwrap_or(engine);
+    let (name, version) = match package["packageManager"].as_str() {
+        Some(field) => field.split_once('@')?,
+        None => (engine["name"].as_str()?, engine["version"].as_str().unwrap_or("")),
+    };
+    let version = regex!(r"^[\^~]?[0-9]+(\.[0-9]+)*").find(version.trim_start_matches(['>', '=', ' ']));
+    Some((name.to_owned(), version.map(|version| version.as_str().to_owned())))
 }
 
 fn has_dependencies(top: Folder) -> bool {
@@ -76,62 +129,95 @@ fn has_dependencies(top: Folder) -> bool {
         let tables = ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies"];
         tables.iter().any(|table| entries(&package[table]).next().is_some())
     };
-    let is_workspace = top.has("pnpm-workspace.yaml") || !top.json(MANIFEST)["workspaces"].is_null();
     lists_any(MANIFEST)
-        || is_workspace && top.paths().filter(|path| file_name(path) == MANIFEST).any(lists_any)
+        || is_workspace(&top) && top.paths().filter(|path| file_name(path) == MANIFEST).any(lists_any)
 }
 
-/// Install scripts run apart: those that download from outside the registry fail, and tests seldom need them.
 fn npm(locked: bool) -> String {
-    let install = "npm install --ignore-scripts || npm install --ignore-scripts --legacy-peer-deps";
+    // `--force` passes over peer conflicts that older versions of npm let through, and over `devEngines`.
+    let install = "npm install --ignore-scripts || npm install --ignore-scripts --legacy-peer-deps --force";
     if locked { format!("npm ci --ignore-scripts || {install}") } else { install.to_owned() }
 }
 
-fn pnpm(lock: &str, version: Option<String>) -> String {
-    let major = match regex!(r"lockfileVersion: '?([0-9]+)").captures(lock).as_ref().map(|found| &found[1]) {
-        Some("5") => "7",
-        Some("6") => "8",
-        _ => "10",
-    };
-    let tool = tool(&format!("pnpm@{}", version.as_deref().unwrap_or(major)));
-    // The version that the project names may need a newer Node.
-    let older = format!("{} && npm pkg delete packageManager", self::tool(&format!("pnpm@{major}")));
-    let install = "pnpm install --ignore-scripts --config.engine-strict=false";
-    bash::chain([
-        format!("{tool} && pnpm --version || {{ {older}; }}"),
-        format!("{install} --frozen-lockfile || {install} --no-frozen-lockfile"),
-    ])
+/// The install command, and the one that runs install scripts.
+fn yarn(top: Folder) -> (String, &'static str) {
+    match major(top, "yarn").as_str() {
+        "1" => {
+            // Its lock file holds whole addresses, on a registry of its own.
+            let repoint = r##"sed -i -E "s#(resolved \")https://registry\.[a-z]+\.(com|org)/#\1${registry%/}/#" yarn.lock"##;
+            let repoint = if top.has("yarn.lock") { format!("{repoint} && ") } else { String::new() };
+            let install = "YARN_REGISTRY=$registry yarn install --ignore-scripts --ignore-engines";
+            (format!("{REGISTRY} && {repoint}{install}"), "npm rebuild")
+        }
+        "2" => ("yarn install --no-immutable --skip-builds".to_owned(), "yarn rebuild"),
+        _ => ("yarn install --no-immutable --mode=skip-build".to_owned(), "yarn rebuild"),
+    }
 }
 
-/// yarn has a registry of its own, so it is pointed at npm's, which is the one that the operator configured.
-/// Yarn 1 leaves install scripts to the program that is given beside its command.
-fn yarn(lock: &str, version: Option<String>) -> (String, Option<&'static str>) {
-    let by_lock = regex!(r"__metadata:\s+version: ([0-9]+)").captures(lock).map(|found| match &found[1] {
-        "4" => "2",
-        "5" | "6" => "3",
-        _ => "4",
-    });
-    let version = version.as_deref().or(by_lock).unwrap_or("1");
-    let registry = "registry=$(npm config get registry)";
-    if version.split('.').next() == Some("1") {
-        let install = "yarn install --ignore-scripts --ignore-engines --registry \"$registry\"";
-        let repoint = r##"sed -i -E "s#(resolved \")https://registry\.[a-z]+\.(com|org)/#\1${registry%/}/#" yarn.lock"##;
-        let repoint = if lock.is_empty() { String::new() } else { format!("{repoint} && ") };
-        let install = format!("{registry} && {repoint}YARN_REGISTRY=$registry {install}");
-        return (bash::chain([tool("yarn@1"), install]), Some("npm"));
+/// Asked outside the project, whose own settings may stop npm.
+const REGISTRY: &str = "registry=${npm_config_registry:-$(cd / && npm config get registry)}";
+
+fn version(top: Folder, manager: &str) -> Option<String> {
+    named(top).filter(|(name, _)| name == manager)?.1
+}
+
+fn major(top: Folder, manager: &str) -> String {
+    let named = version(top, manager);
+    let named = named.as_deref().and_then(|version| version.trim_start_matches(['^', '~']).split('.').next());
+    named.unwrap_or_else(|| major_of_lock(top, manager)).to_owned()
+}
+
+/// A major version that reads and writes the lock file's format.
+fn major_of_lock(top: Folder, manager: &str) -> &'static str {
+    let format = |pattern: &regex::Regex, lock| Some(pattern.captures(top.text(lock))?.extract::<1>().1[0]);
+    match manager {
+        "pnpm" => match format(regex!(r"lockfileVersion: '?([0-9]+)"), "pnpm-lock.yaml") {
+            Some("5") => "7",
+            Some("6") => "8",
+            _ => "10",
+        },
+        "yarn" => match format(regex!(r"__metadata:\s+version: ([0-9]+)"), "yarn.lock") {
+            None if !top.has(".yarnrc.yml") || top.has("yarn.lock") => "1",
+            Some("4") => "2",
+            Some("5" | "6") => "3",
+            _ => "4",
+        },
+        _ => "1",
     }
-    let settings =
-        "YARN_NPM_REGISTRY_SERVER=${registry%/} YARN_HTTPS_PROXY=$HTTPS_PROXY YARN_HTTP_PROXY=$HTTP_PROXY";
-    let install = format!("{registry} && {settings} yarn install --no-immutable");
-    (bash::chain([tool(&format!("@yarnpkg/cli-dist@{version}")), install]), None)
+}
+
+/// At the version that the project names. The registry may lack that one, or it may need a newer Node, and then
+/// another of the same line has to do.
+fn install_manager(top: Folder, manager: &str) -> String {
+    let line = if manager == "pnpm" { major_of_lock(top, manager).to_owned() } else { major(top, manager) };
+    let is_berry = manager == "yarn" && line != "1";
+    let package = if is_berry { "@yarnpkg/cli-dist" } else { manager };
+    let install = |version: &str| {
+        format!(
+            "(cd / && npm install --global --prefix {HOME}/.local {})",
+            bash::quote(&format!("{package}@{version}"))
+        )
+    };
+    let mut script = install(&line);
+    let named = version(top, manager).filter(|version| *version != line);
+    if let Some(version) = &named {
+        // Or pnpm would fetch the named version by itself.
+        let unpin =
+            if manager == "pnpm" { " && npm pkg delete --force packageManager devEngines" } else { "" };
+        script = format!("{} && {manager} --version || {{ {script}{unpin}; }}", install(version));
+    }
+    if manager == "yarn" {
+        // Yarn has a registry of its own, so it is pointed at npm's, which is the one that set-up may read.
+        let (file, key) =
+            if is_berry { (".yarnrc.yml", "npmRegistryServer:") } else { (".yarnrc", "registry") };
+        let point = format!("grep -qs ^{key} ~/{file} || echo \"{key} \\\"${{registry%/}}\\\"\" >> ~/{file}");
+        script = format!("{REGISTRY}; {point}\n{script}");
+    }
+    format!("# npm install --global {package}@{}\n{script}", named.unwrap_or(line))
 }
 
 /// With the headers that came with Node, if any, since node-gyp would fetch them from outside the registry.
-fn rebuild(manager: &str) -> String {
+fn with_headers(rebuild: &str) -> String {
     let prefix = r#"$(node -p 'p = path.resolve(process.execPath, "../.."); fs.existsSync(p + "/include/node/node.h") ? p : ""')"#;
-    format!("npm_config_nodedir=${{npm_config_nodedir:-{prefix}}} {manager} rebuild")
-}
-
-fn tool(package: &str) -> String {
-    format!("npm install --global --prefix {HOME}/.local {package}")
+    format!("# {rebuild}\nnpm_config_nodedir=${{npm_config_nodedir:-{prefix}}} {rebuild}")
 }

@@ -1,4 +1,4 @@
-//! Node packages and workspaces, with npm, pnpm or yarn.
+//! Node packages and workspaces, with npm, pnpm, Yarn or Bun.
 
 mod install;
 
@@ -6,17 +6,18 @@ use regex::regex;
 use runner_record::event::CommandKind;
 use serde_json::Value;
 
+pub use self::install::install_tools;
 use super::{Detector, Nested, Offer, Standing};
 use crate::project::PackageClient;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, entries, file_name};
-use crate::project::{Chosen, Ecosystem, HOME, Plan, assemble, bash, pairs};
+use crate::project::{Chosen, Ecosystem, HOME, Plan, SetupStep, assemble, bash, pairs};
 
 const MANIFEST: &str = "package.json";
 
 pub const NODE: Ecosystem = Ecosystem {
     name: "node",
-    programs: &["npm", "node", "npx", "pnpm", "yarn"],
+    programs: &["npm", "node", "npx", "pnpm", "yarn", "bun"],
     runners: &[
         "node --test",
         "jest",
@@ -111,8 +112,9 @@ impl Detector for Node {
         let (package, top) = (folder.json(MANIFEST), install::top(folder));
         plan.join(environment());
         plan.setup = install::steps(top);
+        plan.env.extend(install::own_env(top));
         plan.registries = (!plan.setup.is_empty()).then_some(NODE).into_iter().collect();
-        plan.manifests = top.select(|path| file_name(path) == MANIFEST || install::LOCKS.contains(&path));
+        plan.manifests = top.select(|path| file_name(path) == MANIFEST || install::is_lock(path));
 
         let is_workspace = !package["workspaces"].is_null() || folder.has("pnpm-workspace.yaml");
         let runner =
@@ -148,11 +150,10 @@ fn environment() -> Plan {
 
 /// The call of a script, through the package manager that installs it.
 fn run(folder: Folder, script: &str) -> Chosen {
-    let verb = if script == "test" { "" } else { "run " };
-    folder.choose(
-        &format!("{} {verb}{}", install::manager(install::top(folder)), bash::quote(script)),
-        MANIFEST,
-    )
+    let manager = install::manager(install::top(folder));
+    // `bun test` is Bun's own runner.
+    let verb = if script == "test" && manager != "bun" { "" } else { "run " };
+    folder.choose(&format!("{manager} {verb}{}", bash::quote(script)), MANIFEST)
 }
 
 /// npm's placeholder, which only prints and fails, is none.
@@ -175,8 +176,20 @@ pub fn provides(folder: Folder, program: &str) -> bool {
 
 /// Whether a command installs the packages that the manifest lists, and no others.
 pub fn installs_the_project(command: &str) -> bool {
-    regex!(r"^(\w+=\S+ +)*((npm|pnpm|yarn) +(ci|clean-install|i|install)|yarn)( +-\S+)*$")
-        .is_match(command.trim())
+    regex!(
+        r"^(\w+=\S+ +)*((npm|pnpm|yarn|bun) +(ci|clean-install|i|install)|yarn)( +-\S+( +([0-9]+|true|false))?)*$"
+    )
+    .is_match(command.trim())
+}
+
+/// Whether a command installs only a package manager, which set-up does at the version that the project needs.
+pub fn installs_a_manager(command: &str) -> bool {
+    regex!(r"^npm +(i|install)( +-\S+)* +(pnpm|yarn|bun|corepack)(@\S+)?( +-\S+)*$").is_match(command.trim())
+}
+
+/// The steps that install the package in `folder`.
+pub fn install_steps(folder: Folder) -> Vec<SetupStep> {
+    install::steps(install::top(folder))
 }
 
 fn is_test_file(path: &str) -> bool {

@@ -17,6 +17,8 @@ struct Package {
     marker: Option<String>,
     /// For a package in the repository.
     dir: Option<String>,
+    /// For one that comes from git or an archive.
+    url: Option<String>,
     needs: Vec<String>,
 }
 
@@ -26,6 +28,12 @@ pub struct Locked {
     pub pins: Vec<String>,
     /// The repository's other packages, by name and folder.
     pub local: Vec<(String, String)>,
+    /// Those from git or an archive, by name and requirement.
+    pub direct: Vec<(String, String)>,
+}
+
+pub fn is_by_uv(folder: Folder) -> bool {
+    folder.and_ancestors().find_map(|at| at.first(&FILES)) == Some("uv.lock")
 }
 
 impl Lock {
@@ -53,7 +61,9 @@ impl Lock {
         while let Some(name) = names.get(next).cloned() {
             let versions: Vec<_> = self.0.iter().filter(|one| one.name == name).collect();
             for one in &versions {
+                locked.direct.extend(one.url.iter().map(|url| (name.clone(), format!("{name} @ {url}"))));
                 match (&one.dir, &one.marker) {
+                    _ if one.url.is_some() => {}
                     (Some(dir), _) => locked.local.push((name.clone(), dir.clone())),
                     _ if versions.len() == 1 => locked.pins.push(format!("{name}=={}", one.version)),
                     (None, Some(marker)) => locked.pins.push(format!("{name}=={}; {marker}", one.version)),
@@ -69,7 +79,7 @@ impl Lock {
 
 fn package(entry: &Value) -> Option<Package> {
     let source = &entry["source"];
-    if source["git"].is_string() || source["type"] == "git" || source["virtual"].is_string() {
+    if source["virtual"].is_string() {
         return None;
     }
     let poetry_dir = source["url"].as_str().filter(|_| source["type"] == "directory");
@@ -88,8 +98,21 @@ fn package(entry: &Value) -> Option<Package> {
         version: entry["version"].as_str().or(dir.map(|_| ""))?.to_owned(),
         marker,
         dir: dir.map(str::to_owned),
+        url: url(source),
         needs: listed.chain(entries(needs).map(|(name, _)| name)).map(requirement::name).collect(),
     })
+}
+
+/// A source outside any index, in uv's form or in Poetry's, as pip takes it.
+fn url(source: &Value) -> Option<String> {
+    let (repository, commit) = match (source["git"].as_str(), source["type"].as_str()) {
+        (Some(git), _) => (git.split(['?', '#']).next()?, git.rsplit_once('#')?.1),
+        (_, Some("git")) => (source["url"].as_str()?, source["resolved_reference"].as_str()?),
+        (_, None | Some("url")) => return source["url"].as_str().map(str::to_owned),
+        _ => return None,
+    };
+    let folder = source["subdirectory"].as_str().map(|folder| format!("#subdirectory={folder}"));
+    Some(format!("git+{repository}@{commit}{}", folder.unwrap_or_default()))
 }
 
 /// Pipenv does not say what needs what, so each package stands for all of them.
@@ -99,7 +122,14 @@ fn pipenv(lock: &Value) -> Vec<Package> {
     let names: Vec<_> = all.iter().take(2000).map(|(name, _)| requirement::name(name)).collect();
     let package = |(name, (_, entry)): (&String, (&str, &Value))| {
         let version = entry["version"].as_str()?.trim_start_matches('=').to_owned();
-        Some(Package { name: name.clone(), version, marker: None, dir: None, needs: names.clone() })
+        Some(Package {
+            name: name.clone(),
+            version,
+            marker: None,
+            dir: None,
+            url: None,
+            needs: names.clone(),
+        })
     };
     names.iter().zip(all).filter_map(package).collect()
 }

@@ -1,10 +1,12 @@
 //! Python projects, whichever tool manages them.
 //!
-//! Everything is installed with pip into one virtual environment, so the operator's index settings hold, and
-//! a plain `python` or `pytest` works. A lock file's pins become pip's constraints. tox, nox and uv, where the
-//! project's checks start them, make environments of their own beside it.
+//! Everything is installed into one virtual environment, so a plain `python`, `pip` or `pytest` works. uv's lock
+//! file is installed by uv, and the pins of any other become constraints. tox, nox and Hatch, where the project's
+//! checks start them, make environments of their own beside it.
 
+pub mod ci;
 mod declared;
+mod installer;
 mod lock;
 mod needs;
 mod requirement;
@@ -13,20 +15,17 @@ pub mod sessions;
 mod tools;
 
 use self::declared::Declared;
+pub use self::installer::{VENV, keeping_others};
 use self::needs::Needs;
 use self::runner::{Runner, Suite};
 use self::sessions::Session;
-pub use self::tools::{editable, install_tools};
+pub use self::tools::{install_tools, share_environment};
 use super::{Detector, Nested, Offer, Standing};
 use crate::project::PackageClient;
 use crate::project::ecosystem::{Image, Registry, dockerfile};
 use crate::project::files::{Folder, file_name, parent};
 use crate::project::plan::add_new;
 use crate::project::{Ecosystem, Need, Plan, SetupStep, pairs};
-
-pub const VENV: &str = "/home/runner/.venv";
-/// Loading the tests compiles what they import, which is a small part of what is installed.
-const PIP: &str = "python -m pip install -q --no-compile";
 
 pub const PYTHON: Ecosystem = Ecosystem {
     name: "python",
@@ -74,12 +73,7 @@ pub const PYTHON: Ecosystem = Ecosystem {
     environment,
     is_ready: "python3 -c 'import pip' || python3 -c 'import ensurepip'",
     image: Image { base: "python:3.13-slim", rank: 4, dockerfile: dockerfile!("python") },
-    registry: Some(Registry {
-        probe: "if python3 -m pip --version; then python=python3; \
-                else python3 -m venv probe && python=probe/bin/python; fi && \
-                $python -m pip download --no-deps --no-cache-dir --dest . six",
-        client: PackageClient::Pip,
-    }),
+    registry: Some(Registry { probe: installer::PROBE, client: PackageClient::Pip }),
 };
 
 pub struct Python;
@@ -125,20 +119,31 @@ impl Detector for Python {
         let uses_pytest = suite.as_ref().is_some_and(|suite| suite.runner == Runner::Pytest);
 
         let self_contained = needs.is_empty() && !declared.must_be_built;
-        let mut setup = vec![(if self_contained { shared_venv() } else { own_venv() }, Need::Required)];
-        if self_contained {
-            setup.push((put_on_path(folder), Need::Required));
-            setup.extend(uses_pytest.then(|| (tools::ensure("pytest"), Need::Required)));
+        let installs = if self_contained {
+            let pytest = uses_pytest.then(|| tools::ensure("pytest"));
+            [format!("# {}\n{}", installer::ON_PATH, installer::put_on_path(folder))]
+                .into_iter()
+                .chain(pytest)
+                .map(|it| (it, Need::Required))
+                .collect()
         } else {
-            setup.extend(needs.install(folder, &declared, uses_pytest));
-        }
+            needs.install(folder, &declared, uses_pytest)
+        };
         let mut origins = vec![folder.path(source)];
         add_new(&mut origins, needs.sources(folder));
-        let step = |(command, need): &(String, Need)| {
-            SetupStep::new(&folder.choose_from(command, &origins.join(", ")), *need)
-        };
+        let step =
+            |command: &str, need| SetupStep::titled(&folder.choose_from(command, &origins.join(", ")), need);
+        let mut setup = vec![step(&installer::make_venv(self_contained), Need::Required)];
+        if !self_contained && lock::is_by_uv(folder) {
+            setup.extend(installer::share_with_manager(folder));
+        }
+        for (command, need) in installs {
+            let mut install = step(&command, need);
+            install.check.ecosystems = vec![PYTHON];
+            setup.push(install);
+        }
         let plan = Plan {
-            setup: setup.iter().map(step).collect(),
+            setup,
             load: suite
                 .iter()
                 .filter_map(|suite| Some(folder.choose(suite.load.as_ref()?, suite.source)))
@@ -165,9 +170,14 @@ impl Detector for Python {
 
 fn environment() -> Plan {
     Plan {
-        prepare: Some(format!("{}; hash -r", shared_venv())),
-        path: vec![format!("{VENV}/bin"), format!("{}/bin", tools::MANAGERS)],
-        env: pairs(&[("VIRTUAL_ENV", VENV), ("PIP_DISABLE_PIP_VERSION_CHECK", "1")]),
+        prepare: Some(installer::make_venv(true)),
+        path: [installer::path(), vec![format!("{}/bin", tools::MANAGERS)]].concat(),
+        env: pairs(&[
+            ("VIRTUAL_ENV", VENV),
+            ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+            // They come from a forge, which set-up cannot reach.
+            ("UV_PYTHON_DOWNLOADS", "never"),
+        ]),
         offline_env: pairs(&[("PIP_NO_INDEX", "1"), ("PIP_FIND_LINKS", tools::WHEELS), ("UV_OFFLINE", "1")]),
         ..Plan::default()
     }
@@ -175,29 +185,4 @@ fn environment() -> Plan {
 
 fn is_manifest(path: &str) -> bool {
     Python.manifests().contains(&path) || lock::FILES.contains(&path) || needs::is_requirements_file(path)
-}
-
-/// Sees the system's packages, pip among them. It takes no time to make, and needs no `ensurepip`.
-fn shared_venv() -> String {
-    let pip =
-        format!("printf '#!/bin/sh\\nexec python -m pip \"$@\"\\n' | tee {VENV}/bin/pip{{,3}} >/dev/null");
-    format!(
-        "python3 -m venv --without-pip --system-site-packages {VENV} && {pip} && chmod +x {VENV}/bin/pip{{,3}}"
-    )
-}
-
-fn own_venv() -> String {
-    format!(
-        "test -x {VENV}/bin/pip || python3 -m venv {VENV} || python3 -m venv --without-pip --system-site-packages {VENV}"
-    )
-}
-
-/// What an editable install does, with no build backend to download.
-fn put_on_path(folder: Folder) -> String {
-    let has_src = folder.paths().any(|path| path.starts_with("src/") && path.ends_with(".py"));
-    let dir = if has_src && !folder.has("src/__init__.py") { "$PWD/src" } else { "$PWD" };
-    // In front, since a tool may depend on a released copy of this very project.
-    format!(
-        "echo \"import sys; sys.path.insert(0, '{dir}')\" >> \"$(echo {VENV}/lib/*/site-packages)/project.pth\""
-    )
 }

@@ -3,19 +3,24 @@
 use regex::regex;
 
 use super::declared::Declared;
-use super::lock::Lock;
+use super::installer::{self, PIP, VENV};
+use super::lock::{self, Lock};
+use super::requirement;
 use super::runner::Suite;
 use super::sessions::Session;
-use super::{PIP, requirement};
 use crate::project::files::Folder;
 use crate::project::plan::add_new;
 use crate::project::{Need, bash};
+
+const PINS: &str = "/tmp/pins.txt";
 
 #[derive(Default)]
 pub struct Needs {
     files: Vec<String>,
     extras: Vec<String>,
     packages: Vec<String>,
+    /// The names of the groups that some of `packages` came from.
+    groups: Vec<String>,
     /// The project's own, which installing it brings in.
     dependencies: Vec<String>,
     session: Option<&'static str>,
@@ -39,11 +44,15 @@ impl Needs {
         }
         needs.session = needs.lists_any().then_some(session.file);
         needs.add_lists(folder, declared, regex!(r"(?i)^(unit[-_]?)?test(s|ing)?$"));
-        if !needs.lists_any() {
+        // Poetry installs the development group unasked, so its projects keep there what tests need too.
+        if !needs.lists_any() || folder.has("poetry.lock") {
             needs.add_lists(folder, declared, regex!(r"(?i)^(dev|devel|develop|development|ci)$"));
         }
-        if lists_something(folder.text("requirements.txt"))
-            && (!declared.installable || declared.dependencies.is_empty())
+        // Beside a package's own dependencies it is either a copy of them, or the list for development.
+        let root_list = folder.text("requirements.txt");
+        let is_for_tests = regex!(r"(?m)^(-e +\.|pytest\b)").is_match(root_list);
+        if lists_something(root_list)
+            && (!declared.installable || declared.dependencies.is_empty() || is_for_tests)
         {
             add_new(&mut needs.files, vec!["requirements.txt".to_owned()]);
         }
@@ -61,7 +70,7 @@ impl Needs {
 
     /// The files that this came from, from the repository's root.
     pub fn sources(&self, folder: Folder) -> Vec<String> {
-        let lock = folder.first(&super::lock::FILES);
+        let lock = folder.first(&lock::FILES);
         self.session
             .into_iter()
             .chain(self.files.iter().map(String::as_str))
@@ -81,38 +90,72 @@ impl Needs {
             packages.push("pytest".to_owned());
         }
         let of_extras = self.extras.iter().filter_map(|name| declared.extras.get(name)).flatten();
-        let listed: Vec<_> = self.dependencies.iter().chain(of_extras).chain(&packages).cloned().collect();
-        let locked = Lock::read(folder).reached_from(&listed);
-        let local = |requirement: &String| {
-            locked.local.iter().any(|(name, _)| *name == requirement::name(requirement))
+        let own: Vec<_> = self.dependencies.iter().chain(of_extras).cloned().collect();
+        let locked = Lock::read(folder).reached_from(&[&own[..], &packages].concat());
+        let as_locked = |listed: &[String]| -> Vec<String> {
+            let named = |all: &[(String, String)], one| {
+                all.iter().find(|(name, _)| *name == requirement::name(one)).map(|(_, locked)| locked.clone())
+            };
+            let remote = listed.iter().filter(|one| named(&locked.local, one.as_str()).is_none());
+            remote.map(|one| named(&locked.direct, one.as_str()).unwrap_or_else(|| one.clone())).collect()
         };
-        let editable = |words: &mut Vec<String>| {
-            words.extend(locked.local.iter().flat_map(|(_, dir)| ["-e".to_owned(), dir.clone()]))
-        };
+        // A forge may be out of reach, and most tests run without what comes from there.
+        let (from_forges, packages): (Vec<_>, Vec<_>) =
+            as_locked(&packages).into_iter().partition(|one| one.contains("://"));
+        let members = locked.local.iter().flat_map(|(_, dir)| ["-e".to_owned(), dir.clone()]);
+        let with_members = [packages.clone(), members.collect()].concat();
 
+        // Each is what comes first, and then the arguments for pip.
         let mut attempts = Vec::new();
         if declared.installable {
             let extras =
                 if self.extras.is_empty() { String::new() } else { format!("[{}]", self.extras.join(",")) };
-            let mut words = vec!["-e".to_owned(), format!(".{extras}")];
-            editable(&mut words);
-            words.extend(packages.iter().filter(|one| !local(one)).cloned());
-            attempts.push(format!("{PIP} {}", bash::words(words)));
+            attempts
+                .push((None, [vec!["-e".to_owned(), format!(".{extras}")], with_members.clone()].concat()));
         }
         // A project that is no package, or whose layout no backend can build, still runs from its tree.
         if !declared.must_be_built {
-            let mut words: Vec<_> = listed.iter().filter(|one| !local(one)).cloned().collect();
-            editable(&mut words);
-            let install = (!words.is_empty()).then(|| format!(" && {PIP} {}", bash::words(words)));
-            attempts.push(format!("{{ {}{}; }}", super::put_on_path(folder), install.unwrap_or_default()));
+            attempts.push((Some(installer::put_on_path(folder)), [as_locked(&own), with_members].concat()));
         }
-        if let Some(first) = attempts.first().filter(|first| !locked.pins.is_empty() && first.contains(PIP)) {
-            // Old pins may have no build for this Python.
-            let pinned = format!("{PIP} -c <(printf '%s\\n' {})", bash::words(&locked.pins));
-            attempts.insert(0, first.replacen(PIP, &pinned, 1));
+        let script = |(first, words): &(Option<String>, Vec<String>), pip: &str| {
+            let install = (!words.is_empty()).then(|| format!("{pip} {}", bash::words(words)));
+            format!("{{ {}; }}", first.iter().cloned().chain(install).collect::<Vec<_>>().join(" && "))
+        };
+        // Old pins may have no build for this Python, so each attempt is then made without them.
+        let mut scripts: Vec<_> = attempts.iter().map(|attempt| script(attempt, PIP)).collect();
+        let mut title = match attempts.first().filter(|(_, words)| !words.is_empty()) {
+            Some((_, words)) => format!("{PIP} {}", bash::words(words)),
+            None => installer::ON_PATH.to_owned(),
+        };
+        let (mut pinned, mut pins) = (PIP.to_owned(), String::new());
+        if !locked.pins.is_empty() {
+            pinned = format!("{PIP} -c {PINS}");
+            pins = format!("printf '%s\\n' {} > {PINS}\n", bash::words(&locked.pins));
+            scripts.splice(..0, attempts.first().map(|first| script(first, &pinned)));
         }
-        commands.push((attempts.join(" || "), Need::Required));
+        if lock::is_by_uv(folder) {
+            title = self.uv_sync(folder, declared);
+            let mut sync =
+                format!("{} && UV_PROJECT_ENVIRONMENT={VENV} {title} --python {VENV}", installer::has_uv());
+            if !declared.installable {
+                sync += &format!(" && {}", installer::put_on_path(folder));
+            }
+            scripts.insert(0, script(&(Some(sync), packages), &pinned));
+        }
+        let title = title.replace(char::is_control, " ");
+        commands.push((format!("# {title}\n{pins}{}", scripts.join(" ||\n")), Need::Required));
         commands
+            .extend(from_forges.iter().map(|one| (format!("{PIP} {}", bash::quote(one)), Need::Optional)));
+        commands
+    }
+
+    fn uv_sync(&self, folder: Folder, declared: &Declared) -> String {
+        let groups = &folder.toml("pyproject.toml")["dependency-groups"];
+        let groups =
+            self.groups.iter().filter(|name| groups[name].is_array()).map(|name| format!("--group={name}"));
+        let extras = self.extras.iter().filter(|name| declared.extras.contains_key(*name));
+        let options = groups.chain(extras.map(|name| format!("--extra={name}")));
+        format!("uv sync --inexact --all-packages {}", bash::words(options)).trim_end().to_owned()
     }
 
     fn lists_any(&self) -> bool {
@@ -129,11 +172,10 @@ impl Needs {
                 add_new(&mut self.extras, vec![extra.clone()]);
             }
         }
-        declared
-            .groups
-            .iter()
-            .filter(|(group, _)| name.is_match(group))
-            .for_each(|(_, listed)| self.add_packages(listed));
+        for (group, listed) in declared.groups.iter().filter(|(group, _)| name.is_match(group)) {
+            self.groups.push(group.clone());
+            self.add_packages(listed);
+        }
         let purpose = |path: &str| {
             regex!(r"requirements|\.txt$").replace_all(path, "").trim_matches(['-', '_', '.', '/']).to_owned()
         };
@@ -145,9 +187,7 @@ impl Needs {
     }
 
     fn add_packages(&mut self, listed: &[String]) {
-        let plain = |one: &&String| {
-            one.starts_with(char::is_alphanumeric) && !one.contains("://") && !is_tooling(one)
-        };
+        let plain = |one: &&String| one.starts_with(char::is_alphanumeric) && !is_tooling(one);
         add_new(&mut self.packages, listed.iter().filter(plain).cloned().collect());
     }
 
@@ -176,7 +216,7 @@ fn lists_something(requirements: &str) -> bool {
 /// Tools that share a list with the tests' needs, are slow to install, and that no test imports.
 fn is_tooling(requirement: &str) -> bool {
     regex!(
-        r"^(sphinx.*|furo|myst-parser|mkdocs.*|pre-commit.*|tox.*|nox|twine|pip|mypy|pyright|types-.*|ruff|black|isort|flake8.*|pylint|bandit|ipython|ipdb|jupyter.*|notebook|bump.*version|coveralls|codecov|towncrier)$"
+        r"^(sphinx.*|furo|myst-parser|mkdocs.*|pre-commit.*|tox.*|nox|twine|pip|poetry|uv|mypy|pyright|types-.*|ruff|black|isort|flake8.*|pylint|bandit|ipython|ipdb|jupyter.*|notebook|bump.*version|coveralls|codecov|towncrier)$"
     )
     .is_match(&requirement::name(requirement))
 }

@@ -11,13 +11,17 @@ pub fn name(requirement: &str) -> String {
     name.to_lowercase().replace(['_', '.'], "-")
 }
 
-/// One entry of a Poetry or Pipfile table. None for what no index holds, and for optional entries.
+/// One entry of a Poetry or Pipfile table. None for a folder, and for optional entries.
 pub fn from_table(name: &str, spec: &Value) -> Option<String> {
-    if name == "python"
-        || spec["optional"] == true
-        || ["path", "git", "url"].iter().any(|key| !spec[key].is_null())
-    {
+    if name == "python" || spec["optional"] == true || !spec["path"].is_null() {
         return None;
+    }
+    if let Some(git) = spec["git"].as_str() {
+        let revision = ["rev", "ref", "tag", "branch"].iter().find_map(|key| spec[key].as_str());
+        let revision = revision.map(|revision| format!("@{revision}")).unwrap_or_default();
+        return Some(format!("{name} @ git+{}{revision}", git.trim_start_matches("git+")));
+    } else if let Some(url) = spec["url"].as_str() {
+        return Some(format!("{name} @ {url}"));
     }
     let extras = strings(&spec["extras"]).collect::<Vec<_>>().join(",");
     let extras = if extras.is_empty() { extras } else { format!("[{extras}]") };
@@ -75,6 +79,7 @@ mod tests {
                 Some("p[x]~=2.1; python_version < \"3.11\""),
             ),
             (json!({"path": "../p"}), None),
+            (json!({"git": "https://forge.test/p", "rev": "0a"}), Some("p @ git+https://forge.test/p@0a")),
         ] {
             assert_eq!(from_table("p", &spec).as_deref(), expected);
         }

@@ -3,13 +3,14 @@
 use regex::regex;
 
 use super::declared::Declared;
+use super::installer::{self, PIP};
 use super::lock::Lock;
-use super::{PIP, PYTHON, requirement};
+use super::{PYTHON, requirement};
 use crate::project::files::{Folder, strings};
 use crate::project::scripts::{Resolved, Role};
-use crate::project::{Chosen, bash};
+use crate::project::{Chosen, SetupStep, bash};
 
-/// An environment of their own for uv, tox and the like, whose needs would otherwise clash with the project's.
+/// An environment of their own for tox, Poetry and the like, whose needs would otherwise clash with the project's.
 pub const MANAGERS: &str = "/home/runner/.managers";
 /// Kept downloads, from which a check can build the project with no network.
 pub const WHEELS: &str = "/home/runner/.wheels";
@@ -52,9 +53,7 @@ pub fn install_tools(folder: Folder, command: &Resolved) -> Vec<String> {
             if command.programs.iter().all(|outer| outer.wrappers.iter().all(|one| !one.starts_with("uv")))
                 || manager == "uv"
             {
-                installs.push(format!(
-                    "{manager} --version >/dev/null 2>&1 || {{ python3 -m venv {MANAGERS} && {MANAGERS}/bin/pip install -q --no-compile {manager}; }}"
-                ));
+                installs.push(install_manager(manager, manager));
             }
         } else if program.ecosystem == Some(PYTHON) {
             let is_tool = matches!(program.role, Role::Runner | Role::Linter)
@@ -71,6 +70,27 @@ pub fn install_tools(folder: Folder, command: &Resolved) -> Vec<String> {
         installs.push(format!("python -m pip download -q -d {WHEELS} {}", bash::words(backend)));
     }
     installs
+}
+
+/// Apart from the project's environment, unless it is there already.
+pub fn install_manager(name: &str, requirement: &str) -> String {
+    let (has_uv, requirement) = (installer::has_uv(), bash::quote(requirement));
+    if name == "uv" {
+        return format!("# pip install uv\n{has_uv}");
+    }
+    format!(
+        "# pip install {requirement}\n{name} --version >/dev/null 2>&1 ||\n\
+         {{ {has_uv} && UV_TOOL_BIN_DIR={MANAGERS}/bin uv tool install -q --python python3 {requirement}; }} ||\n\
+         {{ python3 -m venv {MANAGERS} && {MANAGERS}/bin/pip install -q --no-compile {requirement}; }}"
+    )
+}
+
+/// For a command that starts a manager which keeps the project's environment in `.venv`.
+pub fn share_environment(folder: Folder, command: &Resolved) -> Option<SetupStep> {
+    let mut names =
+        command.programs.iter().flat_map(|program| program.wrappers.iter().chain([&program.name]));
+    let is_managed = names.any(|name| matches!(name.as_str(), "uv" | "poetry"));
+    is_managed.then(|| installer::share_with_manager(folder)).flatten()
 }
 
 /// In any version, so that one which is there already needs no network.
@@ -96,14 +116,4 @@ fn pinned(folder: Folder, tool: &str) -> String {
     } else {
         format!("{PIP} {tool} {}", bash::words(wanted))
     }
-}
-
-/// An install command, changed to link the project in place of copying it, so that its checks see each change.
-pub fn editable(command: &str) -> String {
-    if !regex!(r"\bpip3? +install\b").is_match(command) {
-        return command.to_owned();
-    }
-    let command = regex!(r" --(system|user)\b").replace_all(command, "");
-    let project = regex!(r#"( -e| --editable)? (['"]?\./?(\[[^\]]*\])?['"]?)( |$)"#);
-    project.replace(&command, " -e $2$4").into_owned()
 }
