@@ -10,10 +10,13 @@ mod files;
 #[path = "../e2e/harness.rs"]
 mod harness;
 mod measure;
+#[path = "../e2e/python_index.rs"]
+mod python_index;
 mod repeats;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/sample.rs"]
 mod sample;
+mod setup;
 
 use std::sync::Arc;
 
@@ -24,9 +27,9 @@ use runner_record::log::Log;
 use runner_sandbox::{Launcher, Sandbox, Settings, Start};
 
 /// `files` comes last, since a file system is slow for a while after so many deletions.
-const GROUPS: [&str; 13] = [
+const GROUPS: [&str; 14] = [
     "warm", "cold", "history", "suite", "retest", "memory", "cache", "engine", "scale", "overlap", "verdict",
-    "edits", "files",
+    "edits", "setup", "files",
 ];
 
 #[tokio::main(worker_threads = 2)]
@@ -53,6 +56,7 @@ async fn main() {
                 "engine" => engine::own_cost(&mut world, &table),
                 "edits" => engine::checkpoints(&mut world, &table),
                 "verdict" => engine::verdict(&mut world, &table),
+                "setup" => setup::python(&world, &table).await,
                 "scale" => engine::scaling(&mut world, &table),
                 _ => engine::overlap(&mut world, &table),
             }
