@@ -63,7 +63,8 @@ pub fn install_tools(folder: Folder, command: &Resolved) -> Vec<String> {
         }
     }
     let builds = |name: &str| matches!(name, "tox" | "nox" | "pip" | "pip3" | "build");
-    if !command.only(&[Role::Install]) && command.programs.iter().any(|program| builds(&program.name)) {
+    let mut own = command.programs.iter().filter(|program| program.ecosystem == Some(PYTHON));
+    if !command.only(&[Role::Install]) && own.any(|program| builds(&program.name)) {
         let pyproject = folder.toml("pyproject.toml");
         let backend =
             strings(&pyproject["build-system"]["requires"]).chain(["setuptools", "wheel", "editables"]);
