@@ -40,12 +40,11 @@ install_conda_packages() {
   for program in "${!from_conda[@]}"; do
     has "$program" || missing+=("${from_conda[$program]}")
   done
-  ((${#missing[@]})) || return 0
   if ! has micromamba; then
-    echo "error: these are missing, and so is micromamba, which installs them: ${missing[*]}" >&2
-    echo "Put micromamba, or the programs themselves, on PATH." >&2
+    echo "error: put micromamba on PATH. The tests run it, and it installs ${!from_conda[*]}." >&2
     return 1
   fi
+  ((${#missing[@]})) || return 0
   echo "installing ${missing[*]}"
   [[ -d $tools_dir/conda/conda-meta ]] && verb=install
   micromamba "$verb" --quiet --yes --prefix "$tools_dir/conda" --channel conda-forge "${missing[@]}"

@@ -44,6 +44,8 @@ impl World {
         world.set("HOME", world.path("home").display().to_string());
         world.set("GIT_CONFIG_NOSYSTEM", "1");
         world.set("RUNNER_BACKEND", "native");
+        // No test may download a toolchain that this machine lacks.
+        world.set("CONDA_OFFLINE", "true");
         world
     }
 

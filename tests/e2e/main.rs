@@ -43,4 +43,5 @@ mod resume;
 mod rounds;
 mod setup;
 mod shell_help;
+mod toolchains;
 mod verdict;

@@ -9,6 +9,7 @@ use super::files::{Files, Folder};
 use super::plan::add_new;
 use super::scripts::{self, Context, Resolved, Role};
 use super::sources::{Tasks, ci, pre_commit};
+use super::toolchains::{self, Asked};
 use super::{Check, Chosen, Fallback, Given, Job, Machine, PathFilter, Plan, ci_jobs, installs, layout};
 
 /// Each job runs on both trees, so a large CI is cut short.
@@ -59,19 +60,31 @@ struct Assembly<'a> {
     drafts: Vec<Draft>,
     /// What the fallbacks start.
     spare: Vec<Resolved>,
+    asked: Asked,
 }
 
 pub fn plan(files: &Files, focus: Option<&str>, given: &Given, machine: &Machine) -> Plan {
     let (offers, left_out) = layout::projects(files, focus);
-    let mut assembly =
-        Assembly { files, given, plan: Plan::default(), drafts: Vec::new(), spare: Vec::new() };
+    let mut assembly = Assembly {
+        files,
+        given,
+        plan: Plan::default(),
+        drafts: Vec::new(),
+        spare: Vec::new(),
+        asked: Asked::default(),
+    };
     offers.iter().for_each(|offer| assembly.plan.join(offer.plan.clone()));
     if given.test.is_none() || given.lint.is_none() {
         assembly.take_ci(&offers, focus, machine);
     }
     assembly.take_tests(&offers, left_out);
     assembly.take_lint(&offers);
-    assembly.finish()
+    let mut asked = std::mem::take(&mut assembly.asked);
+    let steps = assembly.drafts.iter().flat_map(|draft| &draft.steps);
+    steps.chain(&assembly.spare).for_each(|step| asked.by_check(step));
+    let mut plan = assembly.finish();
+    toolchains::add_to(&mut plan, files, &offers, asked, machine);
+    plan
 }
 
 pub fn resolve(files: &Files, chosen: &Chosen) -> Resolved {
@@ -128,6 +141,7 @@ impl Assembly<'_> {
             add_new(&mut self.plan.not_checked, sorted.not_checked);
             let draft = Draft { installs: sorted.installs, steps: sorted.checks, paths: sorted.paths };
             if draft.has(CommandKind::Test) || draft.has(CommandKind::Lint) {
+                self.asked.by_job(&sorted.preparation, &draft.steps, draft.has(CommandKind::Test));
                 self.add(draft);
             }
         }
@@ -320,7 +334,7 @@ impl Assembly<'_> {
     }
 
     fn finish(self) -> Plan {
-        let Self { files, given, mut plan, drafts, spare } = self;
+        let Self { files, given, mut plan, drafts, spare, .. } = self;
         plan.jobs = drafts.iter().map(Draft::job).collect();
         if let Some(format) = &given.format {
             plan.format = (!format.command.is_empty()).then(|| format.clone()).into_iter().collect();

@@ -8,6 +8,7 @@ use super::files::Files;
 use super::scripts::syntax;
 use super::scripts::{self, Context, Resolved, Role};
 use super::sources::ci::{CiJob, CiStep, Run};
+use super::toolchains::Preparation;
 use super::{PathFilter, installs};
 
 #[derive(Default)]
@@ -16,6 +17,7 @@ pub struct Sorted {
     pub checks: Vec<Resolved>,
     pub not_checked: Vec<(CommandKind, NotChecked)>,
     pub paths: PathFilter,
+    pub preparation: Preparation,
 }
 
 /// The roles of steps that judge nothing.
@@ -24,9 +26,11 @@ const NO_CHECKS: [Role; 3] = [Role::Install, Role::System, Role::Upload];
 pub fn sort(files: &Files, job: CiJob) -> Sorted {
     let CiJob { source, steps, paths, mut lacks, .. } = job;
     let mut sorted = Sorted { paths, ..Sorted::default() };
+    sorted.preparation.source.clone_from(&source);
     for step in steps {
         match step {
             CiStep::Run(run) => sorted.take(files, &run, &source, &mut lacks),
+            CiStep::Prepare(action) => sorted.preparation.actions.push(action),
             CiStep::Unchecked { check, why } => {
                 let plain = regex!(r"\$\{\{.*?\}\}").replace_all(&check, "$$X");
                 let resolved = scripts::resolve(files, &plain, &Context::new("", &source));
@@ -78,6 +82,7 @@ impl Sorted {
             if runs_hooks || resolved.only(&NO_CHECKS) && NO_CHECKS.iter().any(|role| resolved.starts(*role))
             {
                 taken.push(statement.range.clone());
+                self.preparation.commands.extend(resolved.texts.iter().cloned());
                 if resolved.programs.iter().any(|one| one.role == Role::System && one.name.starts_with("apt"))
                 {
                     lacks.get_or_insert_with(|| "system packages".to_owned());

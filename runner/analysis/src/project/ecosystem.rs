@@ -83,6 +83,7 @@ pub(crate) use dockerfile;
 #[derive(Clone, Copy)]
 pub enum PackageClient {
     Cargo,
+    Conda,
     Go,
     Maven,
     Npm,

@@ -18,13 +18,15 @@ mod scripts;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod toolchains;
 
 use std::collections::BTreeMap;
 
 pub use check::{Check, Job, PathFilter};
-pub use ecosystem::{Ecosystem, PackageClient};
+pub use ecosystem::{Ecosystem, PackageClient, Registry};
 pub use files::{Files, MAX_FILE_BYTES};
 pub use plan::{Chosen, CommandOverrides, Fallback, Given, Machine, Need, Plan, SetupStep};
+pub use toolchains::{Package, Tool, Version, Want};
 
 /// The sandbox user's home, where plans install their tools.
 pub const HOME: &str = "/home/runner";
@@ -45,7 +47,7 @@ pub fn wanted(paths: &[String]) -> Vec<String> {
     let mut samples = BTreeMap::<&str, usize>::new();
     let mut wanted: Vec<(bool, &String)> = Vec::new();
     for path in paths.iter().filter(|path| !files::is_vendored(path)) {
-        if may_name_commands(path) {
+        if may_name_commands(path) || toolchains::reads(path) {
             wanted.push((false, path));
         } else if ecosystems::ALL.iter().any(|detector| detector.samples(path)) {
             let taken = samples.entry(files::parent(path)).or_default();

@@ -7,7 +7,7 @@ use runner_record::Untrusted;
 use runner_record::event::{CommandChoice, CommandKind, NotChecked};
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Ecosystem, Job, bash};
+use super::{Check, Ecosystem, Job, Package, Want, bash};
 
 /// A bash command. Its text may be the repository's own.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -87,6 +87,9 @@ pub struct Plan {
     pub ecosystems: Vec<Ecosystem>,
     /// Those whose registries set-up may need.
     pub registries: Vec<Ecosystem>,
+    pub toolchains: Vec<Want>,
+    /// Other programs, and C libraries.
+    pub packages: Vec<Package>,
     /// Folders to put before the sandbox's own `PATH`, in every stage.
     pub path: Vec<String>,
     /// For every stage.
@@ -116,7 +119,7 @@ pub struct Fallback {
 #[derive(Debug, Clone, Default)]
 pub struct Machine {
     pub workdir: String,
-    /// By the names `python` and `node`.
+    /// By the name of each [`Tool`](super::Tool).
     pub versions: BTreeMap<&'static str, String>,
 }
 

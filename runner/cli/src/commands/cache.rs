@@ -64,7 +64,9 @@ fn show(cache: &Cache, host: &Host, json: bool) {
             HumanDuration(setup.last_used.elapsed().unwrap_or_default()),
         );
         let repository = Untrusted::new(&setup.repository).for_terminal();
-        terminal::out(format!("{size:>10}  {repository} at {}, used {age} ago", words::short(&setup.commit)));
+        // A toolchain's snapshot is of no commit.
+        let at = if setup.commit.is_empty() { "" } else { " at " };
+        terminal::out(format!("{size:>10}  {repository}{at}{}, used {age} ago", words::short(&setup.commit)));
     }
     terminal::out(format!(
         "{}, {} of {}, in {dir}",

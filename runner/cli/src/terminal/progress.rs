@@ -171,7 +171,16 @@ pub fn lasting_lines(event: &Event) -> Vec<String> {
             };
             let load =
                 setup.tests_load.map_or("", |load| if load { ", tests load" } else { ", no test loads" });
-            format!("  {} {installed}{load}", mark(setup.installed && setup.tests_load != Some(false)))
+            let versions = setup
+                .toolchains
+                .iter()
+                .filter_map(|one| Some(format!("{} {}", one.name.as_data(), one.version.as_ref()?)));
+            let versions = short(&Untrusted::new(versions.collect::<Vec<_>>().join(", ")), 200);
+            let with = if versions.is_empty() { "" } else { "; " };
+            format!(
+                "  {} {installed}{load}{with}{versions}",
+                mark(setup.installed && setup.tests_load != Some(false))
+            )
         }
         Event::CommandFinished(end) => {
             let refused = style("refused:").yellow().for_stderr();

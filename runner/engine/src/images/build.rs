@@ -12,6 +12,7 @@ use super::recipe::{INSTALLER, Recipe};
 
 const RECIPES_LABEL: &str = "runner.image.recipes";
 const BASE_LABEL: &str = "runner.image.base";
+const PINNED_LABEL: &str = "runner.image.pinned";
 const DIGEST_LABEL: &str = "runner.image.digest";
 /// Docker hands these to build steps, and keeps them out of the image.
 const PROXY_VARIABLES: [&str; 6] =
@@ -31,6 +32,8 @@ pub struct Built {
     pub bytes: u64,
     /// Built from this version's recipes. No other is chosen.
     pub current: bool,
+    /// Its base is of a version that a project asked for, so it serves only those that ask for the same.
+    pub pinned: bool,
 }
 
 pub enum Progress<'a> {
@@ -62,7 +65,8 @@ impl Images {
             // Images that others build on ours inherit the labels, but not the name.
             let name = image.repo_tags.into_iter().find(|tag| tag.ends_with(&name_of(&known, &base)))?;
             let current = Recipe::digest(&known) == *digest;
-            Some(Built { name, recipes, base, bytes: image.size.unsigned_abs(), current })
+            let pinned = image.labels.get(PINNED_LABEL).is_some_and(|pinned| pinned == "true");
+            Some(Built { name, recipes, base, bytes: image.size.unsigned_abs(), current, pinned })
         });
         let mut built: Vec<_> = built.collect();
         built.sort_by_key(|image| image.bytes);
@@ -77,7 +81,7 @@ impl Images {
     ) -> Result<Option<Built>, Failure> {
         Ok(self.list().await?.into_iter().find(|image| {
             let has = |recipe: &Recipe| image.recipes.iter().any(|name| name == recipe.name);
-            image.current && recipes.iter().all(has) && base.is_none_or(|base| base == image.base)
+            image.current && recipes.iter().all(has) && base.map_or(!image.pinned, |base| base == image.base)
         }))
     }
 
@@ -91,9 +95,18 @@ impl Images {
         &self,
         recipes: &[Recipe],
         base: Option<&str>,
-        mut report: impl FnMut(Progress),
+        report: impl FnMut(Progress),
     ) -> Result<String, Failure> {
-        let base = base.unwrap_or(Recipe::default_base(recipes));
+        self.build_on(recipes, base.unwrap_or(Recipe::default_base(recipes)), false, report).await
+    }
+
+    pub(super) async fn build_on(
+        &self,
+        recipes: &[Recipe],
+        base: &str,
+        is_pinned: bool,
+        mut report: impl FnMut(Progress<'_>),
+    ) -> Result<String, Failure> {
         // An engine that was started with no bridge leaves build steps offline.
         let bridged = self.engine.client().inspect_network("bridge", None).await.is_ok();
         // On a bridge, a proxy on the host's loopback is out of reach.
@@ -107,6 +120,7 @@ impl Images {
             let labels = [
                 (RECIPES_LABEL, so_far.iter().map(|recipe| recipe.name).collect::<Vec<_>>().join(" ")),
                 (BASE_LABEL, base.to_owned()),
+                (PINNED_LABEL, is_pinned.to_string()),
                 (DIGEST_LABEL, Recipe::digest(so_far)),
             ];
             let options = BuildImageOptions {

@@ -11,7 +11,9 @@ use runner_record::Failure;
 use runner_record::log::Log;
 use runner_sandbox::{Backend, Command, Launcher, Settings, Start, native};
 
-use runner_analysis::project::Plan;
+use crate::mirrors::{Operator, conda};
+use crate::workspace::best_version;
+use runner_analysis::project::{Plan, Want};
 
 /// Names the image that recipes are built on, in place of each recipe's default.
 pub const BASE_VARIABLE: &str = "RUNNER_BASE_IMAGE";
@@ -70,18 +72,23 @@ async fn image_for(
     }
     let recipes = Recipe::for_ecosystems(&plan.ecosystems);
     let base = settings.host_env.get(BASE_VARIABLE).map(|name| name.trim()).filter(|name| !name.is_empty());
-    if let Some(built) = images.find(&recipes, base).await? {
+    let pinned = recipes.get(1).filter(|_| base.is_none()).and_then(|first| plan.pinned_image(first.name));
+    if let Some(built) = images.find(&recipes, pinned.as_deref().or(base)).await? {
         return Ok(built.name);
     }
+    let of_another_version = images.find(&recipes, base).await?;
     let names = recipes.iter().map(|recipe| recipe.name).collect::<Vec<_>>().join(" ");
-    if may_go_native
-        && base.is_none()
-        && !images.has(Recipe::default_base(&recipes)).await
-        && native_serves(&recipes, settings).await == Ok(true)
-    {
+    let is_at_hand = of_another_version.is_some()
+        || base.is_some()
+        || images.has(pinned.as_deref().unwrap_or(Recipe::default_base(&recipes))).await;
+    // The native backend gets another version through conda alone.
+    let is_exacting = pinned.is_some() && !conda::is_usable(Operator(&settings.host_env));
+    let wants = if is_exacting { &plan.toolchains[..] } else { &[] };
+    if may_go_native && !is_at_hand && native_serves(&recipes, wants, settings).await == Ok(true) {
+        let on = pinned.map(|base| format!(" --base {base}")).unwrap_or_default();
         return Err(Failure::service(
             "no_image",
-            format!("Docker has no image for this project; `runner image build {names}` makes one"),
+            format!("Docker has no image for this project; `runner image build {names}{on}` makes one"),
         ));
     }
     log.notice(format!("building a Docker image ({names}), which takes a few minutes the first time"));
@@ -90,18 +97,34 @@ async fn image_for(
             log.notice(step);
         }
     };
+    if let Some(pinned) = &pinned {
+        let failure = match images.build_on(&recipes, pinned, true, report).await {
+            Ok(name) => return Ok(name),
+            Err(failure) => failure,
+        };
+        log.notice(format!("{pinned} cannot be used: {}", failure.message.one_line(200).as_data()));
+        if let Some(built) = of_another_version {
+            return Ok(built.name);
+        } else if may_go_native && native_serves(&recipes, &[], settings).await == Ok(true) {
+            return Err(failure);
+        }
+    }
     images.build(&recipes, base, report).await
 }
 
 /// Asked inside a sandbox, which does not get every program on the host's `PATH`.
-async fn native_serves(recipes: &[Recipe], settings: &Settings) -> Result<bool, Failure> {
+async fn native_serves(recipes: &[Recipe], wants: &[Want], settings: &Settings) -> Result<bool, Failure> {
     let launcher =
         Launcher::new(Settings { backend: Backend::Native, ..settings.clone() }, Log::unsaved()).await?;
     let mut sandbox = launcher.start(Start::new(Stage::Check, "toolchains")).await?;
     let checks: Vec<_> = recipes.iter().map(|recipe| format!("({})", recipe.is_ready)).collect();
     let finished = sandbox.run(Command::shell(checks.join(" && "))).await?;
+    let mut serves = finished.exit_code == 0;
+    for want in wants {
+        serves &= want.is_met_by(best_version(&mut sandbox, want).await?.0);
+    }
     sandbox.close().await;
-    Ok(finished.exit_code == 0)
+    Ok(serves)
 }
 
 #[cfg(all(test, target_os = "linux"))]
@@ -119,7 +142,7 @@ mod tests {
         let settings = Settings::new(Default::default(), checkout.path().join("scratch"), env.into());
         for (is_ready, serves) in [("ls", true), ("own-tool", false)] {
             let recipes = [Recipe::all()[0], Recipe { is_ready, ..Recipe::all()[0] }];
-            assert_eq!(native_serves(&recipes, &settings).await, Ok(serves));
+            assert_eq!(native_serves(&recipes, &[], &settings).await, Ok(serves));
         }
     }
 }

@@ -35,6 +35,7 @@ pub(super) fn landmarks(client: PackageClient) -> &'static [&'static [&'static s
         PackageClient::Pip => &[&["six"]],
         PackageClient::Npm => &[&["is-number"]],
         PackageClient::Cargo => &[&["it", "oa"], &["itoa"]],
+        PackageClient::Conda => &[&["noarch"], &["linux-64"], &["linux-aarch64"]],
         PackageClient::Go => &[&["github.com"]],
         PackageClient::Maven => &[&["junit", "junit"], &["org", "gradle"]],
     }

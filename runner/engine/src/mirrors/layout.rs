@@ -2,7 +2,7 @@
 //!
 //! A private index does not hold the probe's package, so its downloads cannot be learned by watching.
 
-use runner_analysis::project::PackageClient::{self, Cargo, Go, Maven, Npm, Pip};
+use runner_analysis::project::PackageClient::{self, Cargo, Conda, Go, Maven, Npm, Pip};
 use runner_policy::network::{Shape, UrlPath};
 
 const DISTRIBUTIONS: [&str; 6] = [".whl", ".tar.gz", ".zip", ".tar.bz2", ".tgz", ".egg"];
@@ -70,6 +70,7 @@ pub(super) fn protocol(client: PackageClient) -> Shape {
             [.., file] => file.ends_with(".crate"),
             [] => false,
         },
+        Conda => |rest| matches!(rest, ["noarch" | "linux-64" | "linux-aarch64", _, ..]),
         Go => |rest| matches!(rest, [_, .., "@v", _] | [_, .., "@latest"] | ["sumdb", ..]),
         Maven => |rest| match rest {
             [.., file] if file.starts_with("maven-metadata.xml") => true,

@@ -2,6 +2,7 @@
 
 mod areas;
 pub mod cargo;
+pub mod conda;
 pub mod go;
 mod layout;
 pub mod maven;
@@ -29,6 +30,8 @@ pub struct Mirrors {
     pub env: BTreeMap<String, String>,
     /// For the sandbox, by their paths under its home.
     pub files: BTreeMap<&'static str, String>,
+    /// For the sandbox: programs of the host, by their paths under its home.
+    pub programs: BTreeMap<&'static str, PathBuf>,
     /// For the proxy.
     indexes: Vec<Index>,
     /// For the proxy.
@@ -47,6 +50,7 @@ impl Mirrors {
     pub fn of(client: PackageClient, operator: Operator) -> Self {
         match client {
             PackageClient::Cargo => cargo::mirrors(operator),
+            PackageClient::Conda => conda::mirrors(operator),
             PackageClient::Go => go::mirrors(operator),
             PackageClient::Maven => maven::mirrors(operator),
             PackageClient::Npm => npm::mirrors(operator),

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use runner_analysis::project::{self, Files, Given, MAX_FILE_BYTES, Machine, Plan};
-use runner_policy::Stage;
 use runner_record::{Failure, sha256};
-use runner_sandbox::{Command, Launcher, Start};
+use runner_sandbox::Launcher;
 
 use super::setup::Prepared;
 use super::{Workspace, WorkspaceSettings};
@@ -48,19 +47,9 @@ pub(super) async fn first_plan(
     tree: &str,
     settings: &WorkspaceSettings,
 ) -> Result<(Plan, Machine), Failure> {
-    let mut machine = Machine { workdir: launcher.workdir().to_owned(), ..Machine::default() };
+    let machine = Machine { workdir: launcher.workdir().to_owned(), ..Machine::default() };
     let plan = plan_on(launcher, repo, tree, &settings.given(), &machine).await?;
-    if !plan.wants_versions {
-        return Ok((plan, machine));
-    }
-    let mut sandbox = launcher.start(Start::new(Stage::Check, "toolchains")).await?;
-    for (name, program) in [("python", "python3"), ("node", "node")] {
-        let finished = sandbox.run_unlogged(&Command::argv([program, "--version"]).keep_output(200)).await?;
-        let version = finished.output.as_data().trim().trim_start_matches(|c: char| !c.is_ascii_digit());
-        machine.versions.extend((finished.exit_code == 0).then(|| (name, version.to_owned())));
-    }
-    sandbox.close().await;
-    Ok((plan_on(launcher, repo, tree, &settings.given(), &machine).await?, machine))
+    Ok((plan, machine))
 }
 
 /// A prepared image has its dependencies installed already, so only a set-up that the operator asked for runs.

@@ -15,6 +15,7 @@ mod residue;
 mod runs;
 mod setup;
 mod survey;
+mod toolchains;
 mod track;
 
 pub use cache::{Cache, CachedSetup, Cleared};
@@ -26,6 +27,7 @@ pub(crate) use recipe::BY_SETUP_ROLE;
 pub use runs::{JobRun, Side, Step};
 pub use setup::SetupState;
 pub use survey::Survey;
+pub(crate) use toolchains::best_version;
 pub use track::Tracker;
 
 use std::collections::BTreeMap;
@@ -44,6 +46,7 @@ use crate::git::{Repo, Rules};
 use registries::Registries;
 use runner_analysis::project::{CommandOverrides, Given, Machine, Plan};
 use setup::Prepared;
+use toolchains::Toolchains;
 
 /// Most test runners use every core by themselves.
 const MAX_JOBS_AT_ONCE: usize = 4;
@@ -91,6 +94,7 @@ pub struct Workspace {
     settings: WorkspaceSettings,
     cache: Option<Cache>,
     registries: Registries,
+    toolchains: Toolchains,
     /// As detected and configured.
     configured: Plan,
     /// The same, or with the set-up role's commands.
@@ -118,6 +122,7 @@ impl Workspace {
         let cache = settings.cache_dir.clone().map(|dir| Cache::new(dir, settings.cache_size));
         Ok(Self {
             registries: Registries::new(launcher.clone(), cache.clone(), log.clone()),
+            toolchains: Toolchains::default(),
             plan: configured.clone(),
             settings,
             prepared: Mutex::default(),
@@ -161,13 +166,15 @@ impl Workspace {
 
     /// The variables that a stage's commands get from the plan and the operator's package managers.
     fn env(&self, plan: &Plan, stage: Stage) -> BTreeMap<String, String> {
-        let mut env = self.registries.env(&plan.registries);
+        let mut env = self.toolchains.env();
+        env.extend(self.registries.env(&plan.registries));
         env.extend(plan.env.clone());
         if stage != Stage::Setup {
             env.extend(plan.offline_env.clone());
         }
         if !plan.path.is_empty() {
-            env.insert("PATH".to_owned(), format!("{}:$PATH", plan.path.join(":")));
+            let rest = env.get("PATH").map_or("$PATH", String::as_str);
+            env.insert("PATH".to_owned(), format!("{}:{rest}", plan.path.join(":")));
         }
         env
     }

@@ -30,7 +30,8 @@ impl Workspace {
         purpose: &str,
     ) -> Result<Sandbox, Failure> {
         let prepared = self.prepared_for(tree).await?;
-        let (from, env) = (prepared.snapshot.clone(), self.env(&self.plan, stage));
+        let (from, env) =
+            (prepared.snapshot.clone().or(self.toolchains.snapshot()), self.env(&self.plan, stage));
         let start = Start { tree: Some(tree.to_owned()), from, env, ..Start::new(stage, purpose) };
         let mut sandbox = self.launcher.start(start).await?;
         if let (None, Some(checkout)) = (&prepared.snapshot, &prepared.scratch) {
@@ -46,7 +47,8 @@ impl Workspace {
         self.registries.learn(&ecosystems).await?;
         let (tree, mut env) = (&self.start.tree, self.registries.env(&ecosystems));
         env.extend(self.env(&self.configured, Stage::Setup));
-        let start = Start { tree: Some(tree.clone()), env, ..Start::new(Stage::Setup, "set-up role") };
+        let from = self.toolchains.snapshot();
+        let start = Start { tree: Some(tree.clone()), from, env, ..Start::new(Stage::Setup, "set-up role") };
         let mut sandbox = self.launcher.start(start).await?;
         self.fill(&mut sandbox, &self.repo.resolve(&self.start.commit).await?.tree, tree).await?;
         self.registries.configure(&mut sandbox, &ecosystems).await?;

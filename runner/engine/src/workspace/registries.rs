@@ -10,16 +10,17 @@ use runner_policy::Stage;
 use runner_policy::network::HostPattern;
 use runner_record::log::Log;
 use runner_record::{Failure, sha256};
-use runner_sandbox::{Command, HOME, Launcher, Sandbox, Start};
+use runner_sandbox::{Command, HOME, Launcher, Sandbox, Snapshot, Start};
 use tokio::sync::Mutex;
 
 use super::Cache;
 use super::cache::REGISTRIES;
 use crate::mirrors::{Location, Mirrors, Operator};
-use runner_analysis::project::{Ecosystem, PackageClient};
+use runner_analysis::project::{Ecosystem, PackageClient, Registry};
 
 /// Registries move their downloads now and then.
 const LEARNED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+const MAX_PROGRAM_BYTES: u64 = 200 << 20;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) struct Registries {
@@ -27,11 +28,13 @@ pub(super) struct Registries {
     cache: Option<Cache>,
     log: Log,
     allowed: Mutex<BTreeSet<&'static str>>,
+    /// The package managers that the sandbox lacked, and the variables that find them.
+    pub toolchains: (Option<Snapshot>, BTreeMap<String, String>),
 }
 
 impl Registries {
     pub fn new(launcher: Launcher, cache: Option<Cache>, log: Log) -> Self {
-        Self { launcher, cache, log, allowed: Mutex::default() }
+        Self { launcher, cache, log, allowed: Mutex::default(), toolchains: Default::default() }
     }
 
     /// The variables that point a sandbox's package managers at the operator's mirrors.
@@ -41,33 +44,32 @@ impl Registries {
 
     /// Writes the settings that no variable can give. They stay in the snapshot.
     pub async fn configure(&self, sandbox: &mut Sandbox, ecosystems: &[Ecosystem]) -> Result<(), Failure> {
-        for (name, text) in ecosystems.iter().flat_map(|ecosystem| self.mirrors(*ecosystem).files) {
-            let path = format!("{HOME}/{name}");
-            (sandbox.write_file(&path, text.as_bytes()).await?)
-                .map_err(|error| Failure::service("sandbox", format!("could not write {path}: {error}")))?;
+        for &ecosystem in ecosystems {
+            furnish(sandbox, &self.mirrors(ecosystem)).await?;
         }
         Ok(())
     }
 
     /// Lets set-up sandboxes that start from now on read these ecosystems' registries.
     pub async fn learn(&self, ecosystems: &[Ecosystem]) -> Result<(), Failure> {
-        let mut allowed = self.allowed.lock().await;
-        for &ecosystem in ecosystems {
-            if let Some(registry) = ecosystem.registry
-                && allowed.insert(ecosystem.name)
-            {
-                let mirrors = self.mirrors(ecosystem);
-                self.trust(&mirrors);
-                // The probe needs the indexes' credentials.
-                self.allow(registry.client, &mirrors, &[])?;
-                self.allow(
-                    registry.client,
-                    &mirrors,
-                    &self.probe(ecosystem, registry.probe, &mirrors).await?,
-                )?;
+        for ecosystem in ecosystems {
+            if let Some(registry) = ecosystem.registry {
+                self.learn_one(ecosystem.name, registry).await?;
             }
         }
         Ok(())
+    }
+
+    pub async fn learn_one(&self, name: &'static str, registry: Registry) -> Result<(), Failure> {
+        let mut allowed = self.allowed.lock().await;
+        if !allowed.insert(name) {
+            return Ok(());
+        }
+        let mirrors = Mirrors::of(registry.client, Operator(&self.launcher.settings().host_env));
+        self.trust(&mirrors);
+        // The probe needs the indexes' credentials.
+        self.allow(registry.client, &mirrors, &[])?;
+        self.allow(registry.client, &mirrors, &self.probe(name, registry.probe, &mirrors).await?)
     }
 
     fn mirrors(&self, ecosystem: Ecosystem) -> Mirrors {
@@ -92,24 +94,21 @@ impl Registries {
     }
 
     /// What the package manager reads to fetch a well-known package. One that fails still shows its index.
-    async fn probe(
-        &self,
-        ecosystem: Ecosystem,
-        probe: &str,
-        mirrors: &Mirrors,
-    ) -> Result<Vec<Location>, Failure> {
+    async fn probe(&self, registry: &str, probe: &str, mirrors: &Mirrors) -> Result<Vec<Location>, Failure> {
         let inputs = serde_json::json!([probe, self.launcher.fingerprint(), mirrors.env, mirrors.files]);
-        let name = format!("{}-{:.32}", ecosystem.name, sha256(inputs.to_string().as_bytes()));
+        let name = format!("{registry}-{:.32}", sha256(inputs.to_string().as_bytes()));
         if let Some((read, written)) = self.cache.as_ref().and_then(|cache| cache.read(REGISTRIES, &name))
             && written.elapsed().is_ok_and(|age| age < LEARNED_FOR)
         {
             return Ok(read);
         }
 
-        let purpose = format!("finding the {} registry", ecosystem.name);
-        let start = Start { env: mirrors.env.clone(), learn: true, ..Start::new(Stage::Setup, purpose) };
+        let purpose = format!("finding the {registry} registry");
+        let (from, mut env) = self.toolchains.clone();
+        env.extend(mirrors.env.clone());
+        let start = Start { from, env, learn: true, ..Start::new(Stage::Setup, purpose) };
         let mut sandbox = self.launcher.start(start).await?;
-        self.configure(&mut sandbox, &[ecosystem]).await?;
+        furnish(&mut sandbox, mirrors).await?;
         // Away from the work folder, where a prepared image keeps a checkout with settings of its own.
         let command = Command::shell(format!("mkdir /tmp/probe && cd /tmp/probe && {{ {probe}\n}}"));
         let finished = sandbox.run(command.timeout(PROBE_TIMEOUT)).await?;
@@ -125,12 +124,25 @@ impl Registries {
         if finished.exit_code != 0 {
             let last_line = finished.output.as_data().trim_end().lines().last().unwrap_or("no output");
             self.log.notice(format!(
-                "could not fetch a well-known {} package, so set-up may fail: {last_line}",
-                ecosystem.name
+                "could not fetch a well-known {registry} package, so set-up may fail: {last_line}"
             ));
         } else if let Some(cache) = &self.cache {
             cache.write(REGISTRIES, &name, &read);
         }
         Ok(read)
     }
+}
+
+/// Writes a package manager's files into a sandbox's home.
+pub(super) async fn furnish(sandbox: &mut Sandbox, mirrors: &Mirrors) -> Result<(), Failure> {
+    let texts = mirrors.files.iter().map(|(name, text)| (name, text.clone().into_bytes()));
+    let programs = (mirrors.programs.iter()).filter_map(|(name, path)| {
+        Some((name, runner_policy::input::read_bytes(path, MAX_PROGRAM_BYTES).ok()?))
+    });
+    for (name, bytes) in texts.chain(programs).collect::<Vec<_>>() {
+        let path = format!("{HOME}/{name}");
+        (sandbox.write_file(&path, &bytes).await?)
+            .map_err(|error| Failure::service("sandbox", format!("could not write {path}: {error}")))?;
+    }
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Installing a project's dependencies once, and keeping the result.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use runner_policy::Stage;
@@ -37,12 +38,15 @@ pub struct SetupState {
     /// What the policy refused the step that failed set-up, or else the optional steps that failed.
     #[serde(default)]
     pub refusals: Vec<Refusal>,
+    /// Of the toolchains, as they answered in the repository once it was set up.
+    #[serde(default)]
+    pub versions: BTreeMap<String, String>,
 }
 
 impl SetupState {
     pub(super) fn nothing_to_do() -> Self {
-        let (failure, steps, refusals) = Default::default();
-        Self { installed: true, tests_load: None, cached: false, failure, steps, refusals }
+        let (failure, steps, refusals, versions) = Default::default();
+        Self { installed: true, tests_load: None, cached: false, failure, steps, refusals, versions }
     }
 
     /// As a later run finds it, in whose log its sandbox never started.
@@ -83,6 +87,7 @@ impl Workspace {
                 "files in Git LFS are only pointers in the sandbox, so tests that read them will fail",
             );
         }
+        self.provide_toolchains().await?;
         self.recall_recipe().await?;
         self.log.append(Event::CommandsChosen { choices: self.plan.choices() });
         self.setup_state().await
@@ -122,8 +127,15 @@ impl Workspace {
 
     fn logged(&self, prepared: Prepared, tree: &str, repeated: bool) -> Arc<Prepared> {
         let SetupState { installed, tests_load, cached, .. } = prepared.state;
-        let tree = tree.to_owned();
-        self.log.append(Event::SetupFinished(SetupResult { tree, installed, tests_load, cached, repeated }));
+        let (tree, toolchains) = (tree.to_owned(), self.toolchains_used(&prepared.state));
+        self.log.append(Event::SetupFinished(SetupResult {
+            tree,
+            installed,
+            tests_load,
+            cached,
+            repeated,
+            toolchains,
+        }));
         Arc::new(prepared)
     }
 
@@ -160,6 +172,7 @@ impl Workspace {
         sandbox.mark().await?;
         let mut state = self.run_installs(plan, &mut sandbox, tree).await?;
         self.load_tests(plan, &mut sandbox, tree, &mut state).await?;
+        state.versions = self.toolchain_versions(&mut sandbox).await?;
         residue.note(&sandbox.changed_paths().await?, &self.repo, &self.rules, tree).await?;
         self.keep_for_this_run(sandbox, tree, residue, state).await
     }
@@ -174,6 +187,7 @@ impl Workspace {
             self.registries.learn(&plan.registries).await?;
         }
         let (tree, env) = (Some(tree.to_owned()), self.env(plan, Stage::Setup));
+        let from = from.or(self.toolchains.snapshot());
         self.launcher.start(Start { tree, from, env, ..Start::new(Stage::Setup, "set-up") }).await
     }
 
@@ -282,6 +296,7 @@ impl Workspace {
             whole.setup.iter_mut().for_each(|step| step.unless.clear());
             return Box::pin(self.install(&whole, committed, tree, older, key)).await;
         }
+        state.versions = self.toolchain_versions(&mut sandbox).await?;
         residue.note(&sandbox.changed_paths().await?, &self.repo, &self.rules, tree).await?;
 
         let conclusive = state.installed && state.failure.as_ref().is_none_or(|failure| !failure.timed_out);
@@ -325,7 +340,11 @@ impl Workspace {
         let inputs = serde_json::json!([
             env!("CARGO_PKG_VERSION"),
             (self.repo.location(), self.repo.subfolder(), manifest_digest(&self.repo, plan, tree).await?),
-            (self.launcher.fingerprint(), self.launcher.settings().policy.digest()),
+            (
+                self.launcher.fingerprint(),
+                self.launcher.settings().policy.digest(),
+                self.toolchains.identity()
+            ),
             (commands, self.env(plan, Stage::Check), &self.settings.services),
         ]);
         Ok(sha256(inputs.to_string().as_bytes())[..KEY_CHARS].to_owned())

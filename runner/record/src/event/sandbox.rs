@@ -177,4 +177,22 @@ pub struct SetupResult {
     pub cached: bool,
     /// Set-up ran again, because the change touches a manifest.
     pub repeated: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub toolchains: Vec<Toolchain>,
+}
+
+/// A toolchain that the project needs, or a package that the sandbox lacked.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Toolchain {
+    pub name: Untrusted,
+    /// The one that was used. `None` if there was none.
+    pub version: Option<String>,
+    /// The versions that the project asks for. `None` for any.
+    pub wanted: Option<String>,
+    /// The file that asks.
+    pub source: Option<Untrusted>,
+    /// It came from conda, and is not the sandbox's own.
+    pub installed: bool,
+    /// Why what is wanted is not there, and the command that brings it.
+    pub remedy: Option<Untrusted>,
 }

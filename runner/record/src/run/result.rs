@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Run, State};
-use crate::event::{AutoFix, Event, Finding, Gate, NotChecked, Outcome, TestCounts, Usage, Waiver};
+use crate::event::{
+    AutoFix, Event, Finding, Gate, NotChecked, Outcome, TestCounts, Toolchain, Usage, Waiver,
+};
 use crate::{FORMAT, Failure, Untrusted};
 
 /// An unknown figure is `null`.
@@ -27,6 +29,8 @@ pub struct RunResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_checked: Option<Vec<NotChecked>>,
     pub tests: TestCounts,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub toolchains: Vec<Toolchain>,
     pub model_calls: u32,
     pub fix_rounds: AutoFix,
     pub hint: Option<Untrusted>,
@@ -54,6 +58,7 @@ impl From<&Failure> for RunResult {
             waived: Vec::new(),
             not_checked: Some(Vec::new()),
             tests: TestCounts::default(),
+            toolchains: Vec::new(),
             model_calls: 0,
             fix_rounds: AutoFix::NONE,
             hint: failure.hint.clone(),
@@ -91,6 +96,7 @@ impl Run {
             waived: self.waivers().cloned().collect(),
             not_checked: self.start.has_typed_evidence().then(|| self.not_checked()),
             tests: self.gate(Gate::Test).and_then(|result| result.tests).unwrap_or_default(),
+            toolchains: self.toolchains().to_vec(),
             model_calls: spending.model_calls,
             fix_rounds: self.fix_rounds(),
             run_id: Some(self.start.run_id.clone()),
@@ -104,7 +110,12 @@ impl Run {
             result.outcome = decision.outcome;
             result.reason_code = decision.reason_code.clone();
             result.reason = decision.reason.clone();
-            result.hint = decision.hint.clone();
+            // A wrong toolchain is the likelier cause, so its remedy comes first.
+            let toolchain = self.toolchain_hint().filter(|_| decision.outcome == Outcome::NeedsHuman);
+            result.hint = match (toolchain, decision.hint.clone()) {
+                (Some(first), Some(second)) => Some(Untrusted::new(format!("{}\n{}", first.as_data(), second.as_data()))),
+                (first, second) => first.or(second),
+            };
             result.exit_code = match decision.outcome {
                 Outcome::Verified | Outcome::Accepted if self.has_unmerged_fixes() => 4,
                 Outcome::Verified | Outcome::Accepted => 0,
@@ -113,6 +124,22 @@ impl Run {
             };
         }
         result
+    }
+
+    /// As the last set-up found them.
+    pub fn toolchains(&self) -> &[Toolchain] {
+        let last = self.events().rev().find_map(|event| match event {
+            Event::SetupFinished(setup) => Some(setup.toolchains.as_slice()),
+            _ => None,
+        });
+        last.unwrap_or_default()
+    }
+
+    fn toolchain_hint(&self) -> Option<Untrusted> {
+        let mut remedies: Vec<_> =
+            self.toolchains().iter().flat_map(|one| &one.remedy).map(Untrusted::as_data).collect();
+        remedies.dedup();
+        (!remedies.is_empty()).then(|| Untrusted::new(remedies.join("\n")))
     }
 
     /// Whether `gate` made fixes that the author's commit lacks, and did not publish them.

@@ -321,7 +321,14 @@ fn a_rule_that_was_never_used_counts_only_for_a_cached_set_up() {
     let mut sample = run_under("host = 'example.com'");
     assert_eq!(failures(&sample.seal(), &with_policy("")), "");
     let tree = sample.head.tree.clone();
-    let setup = SetupResult { tree, installed: true, tests_load: None, cached: true, repeated: false };
+    let setup = SetupResult {
+        tree,
+        installed: true,
+        tests_load: None,
+        cached: true,
+        repeated: false,
+        toolchains: Vec::new(),
+    };
     sample.events.push(Event::SetupFinished(setup));
     let dir = sample.seal();
     assert_fails(&dir, &with_policy(""), "policy", "came from the cache");

@@ -89,3 +89,4 @@ mod node;
 mod other;
 mod python;
 mod splitting;
+mod toolchains;

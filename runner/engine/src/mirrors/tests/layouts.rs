@@ -1,7 +1,7 @@
 //! The URL layouts of registry servers, on made-up hosts.
 
 use runner_analysis::project::Ecosystem;
-use runner_analysis::project::PackageClient::{self, Cargo, Go, Maven, Npm, Pip};
+use runner_analysis::project::PackageClient::{self, Cargo, Conda, Go, Maven, Npm, Pip};
 use runner_policy::network::Target;
 
 use crate::mirrors::areas::landmarks;
@@ -55,6 +55,18 @@ fn holds(client: PackageClient, layouts: &[Layout]) {
             assert_eq!(credential_for(private), None, "{private} beside {index}");
         }
     }
+}
+
+#[test]
+fn conda_channels() {
+    let packages = "/forge/linux-64/nodejs-24.1.0-h1_0.conda /forge/noarch/repodata.json.zst";
+    let probed = "/forge/linux-64/repodata.json.zst /forge/linux-64/zlib-1.3.1-h1_2.conda";
+    let at_root =
+        Layout { index: "/", probed: "/noarch/repodata.json", packages: "/linux-64/ruby-3.3.6-h1_0.conda" };
+    holds(
+        Conda,
+        &[Layout { index: "", probed, packages }, Layout { index: "/forge", probed, packages }, at_root],
+    );
 }
 
 #[test]

@@ -133,3 +133,30 @@ fn mavens_servers_stay_on_the_host() {
     assert_eq!(credential(&mirrors, "maven.example.com:443"), Some(&*basic("me", "s3cret")));
     assert!(mirrors.files[".m2/settings.xml"].contains("<url>https://maven.example.com/all</url>"));
 }
+
+#[test]
+fn condas_channels_lead_to_the_operators_mirror() {
+    let channels = |rc: &str, variables| {
+        learned(conda::mirrors, &[(".condarc", rc)], variables).env["CONDA_CHANNELS"].clone()
+    };
+    assert_eq!(channels("channels: [defaults, bioconda]", &[]), "conda-forge,bioconda");
+    assert_eq!(
+        channels("channel_alias: https://me:s3cret@c.example.com/all/", &[]),
+        "https://c.example.com/all/conda-forge"
+    );
+    assert_eq!(
+        channels("custom_channels: {conda-forge: 'https://c.example.com'}", &[]),
+        "https://c.example.com/conda-forge"
+    );
+    assert_eq!(
+        channels("mirrored_channels: {conda-forge: ['https://c.example.com/cf']}", &[]),
+        "https://c.example.com/cf"
+    );
+    assert_eq!(
+        channels("channels: [a]", &[("CONDA_CHANNELS", "https://c.example.com/b")]),
+        "https://c.example.com/b"
+    );
+    let with_token =
+        learned(conda::mirrors, &[(".mambarc", "channels: ['https://c.example.com/t/s3cret/cf']")], &[]);
+    assert_eq!(credential(&with_token, "c.example.com:443"), Some("Bearer s3cret"));
+}

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::expression::Scope;
 use super::matrix::{self, Leg};
-use super::{CiJob, CiStep, Run, tidy};
+use super::{Action, CiJob, CiStep, Run, tidy};
 use crate::project::ecosystems::python::VENV;
 use crate::project::files::{Files, Folder, entries, items, strings};
 use crate::project::sources::yaml;
@@ -17,6 +17,7 @@ use crate::project::{Machine, PathFilter};
 const MAX_DEPTH: usize = 3;
 const MAX_JOBS: usize = 60;
 const MAX_STEPS: usize = 100;
+const MAX_LEGS_READ: usize = 32;
 
 pub fn is_workflow(path: &str) -> bool {
     regex!(r"^\.github/workflows/[^/]+\.ya?ml$").is_match(path)
@@ -143,6 +144,12 @@ impl Reader<'_> {
                 0,
                 &mut steps,
             );
+            // The other legs say which versions the project runs on.
+            for scope in legs.scopes {
+                let (leg, mut its) = (Defaults { scope, ..defaults.clone() }, Vec::new());
+                self.steps(&job["steps"], &leg.with_env(&workflow["env"]).with_env(&job["env"]), 0, &mut its);
+                steps.extend(its.into_iter().filter(|step| matches!(step, CiStep::Prepare(_))));
+            }
             if legs.others > 0 {
                 let check = format!("the job {id}, in the other legs of its matrix");
                 steps.push(CiStep::Unchecked { check, why: "one leg of a matrix is run".to_owned() });
@@ -183,7 +190,8 @@ impl Reader<'_> {
             best.iter().all(|(key, value)| !matrix::is_platform(key) || leg.get(key) == Some(value))
         };
         let others = legs.iter().skip(1).filter(on_same_platform).count();
-        Ok(Some((within(best), Legs { others, has_versions: legs.len() > others + 1 })))
+        let scopes = legs.iter().skip(1).take(MAX_LEGS_READ).map(within).collect();
+        Ok(Some((within(best), Legs { others, scopes, has_versions: legs.len() > others + 1 })))
     }
 
     fn steps(&self, list: &Value, job: &Defaults, depth: usize, steps: &mut Vec<CiStep>) {
@@ -210,6 +218,10 @@ impl Reader<'_> {
                 steps.push(
                     self.run(step, &own).map_or_else(|why| CiStep::Unchecked { check, why }, CiStep::Run),
                 );
+            } else {
+                let with = entries(&step["with"])
+                    .filter_map(|(name, value)| Some((name.to_owned(), own.scope.text(value).ok()?)));
+                steps.push(CiStep::Prepare(Action { uses: action.to_owned(), with: with.collect() }));
             }
         }
     }
@@ -255,6 +267,7 @@ impl Reader<'_> {
 struct Legs {
     /// Those on the same system and toolchain.
     others: usize,
+    scopes: Vec<Scope>,
     has_versions: bool,
 }
 

@@ -61,7 +61,8 @@ pub fn distance(leg: &Leg, machine: &Machine) -> u32 {
         let is_unusual =
             regex!(r"nightly|beta|pypy|graal|-dev|[0-9]t$|arm|aarch|i686|musl|wasm|msrv|minimal|lowest")
                 .is_match(&text);
-        let installed = machine.versions.iter().find(|(tool, _)| key.to_lowercase().starts_with(&tool[..2]));
+        let names = |tool: &str| key.to_lowercase().starts_with(if tool == "python" { "py" } else { tool });
+        let installed = machine.versions.iter().find(|(tool, _)| names(tool));
         match (installed.and_then(|(_, version)| numbers(version)), numbers(&text)) {
             _ if is_unusual => 10_000,
             (Some((major, minor)), Some((its_major, its_minor))) => (major.abs_diff(its_major) * 100

@@ -32,11 +32,19 @@ pub struct CiJob {
 #[derive(Debug)]
 pub enum CiStep {
     Run(Run),
+    Prepare(Action),
     /// It may be a check, and cannot be run.
     Unchecked {
         check: String,
         why: String,
     },
+}
+
+/// An action that fetches or sets up, with those of its inputs that can be resolved.
+#[derive(Debug)]
+pub struct Action {
+    pub uses: String,
+    pub with: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Default)]

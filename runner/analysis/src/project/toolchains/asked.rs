@@ -1,0 +1,93 @@
+//! What CI's jobs set up before their checks, and what those checks start.
+
+use regex::regex;
+
+use super::{Package, TOOLS, Tool};
+use crate::project::plan::add_new;
+use crate::project::scripts::{Resolved, Role};
+use crate::project::sources::ci::Action;
+
+#[derive(Default)]
+pub struct Asked {
+    /// The toolchains that some job or check needs.
+    pub(super) tools: Vec<&'static Tool>,
+    /// Each version that tests run on, as it is written, and the file that says so.
+    pub(super) versions: Vec<(&'static Tool, String, String)>,
+    pub(super) packages: Vec<Package>,
+}
+
+/// The steps of a job that prepare its machine.
+#[derive(Default)]
+pub struct Preparation {
+    pub source: String,
+    /// Of every leg of its matrix.
+    pub actions: Vec<Action>,
+    /// The commands that a sandbox cannot run, such as apt's.
+    pub commands: Vec<String>,
+}
+
+impl Asked {
+    /// A linter's job says which tools it needs, but not which versions the project runs on.
+    pub fn by_job(&mut self, job: &Preparation, checks: &[Resolved], has_tests: bool) {
+        let source = &job.source;
+        let words: Vec<_> =
+            checks.iter().flat_map(|check| &check.texts).flat_map(|text| text.split(' ')).collect();
+        for action in &job.actions {
+            let (name, reference) = action.uses.split_once('@').unwrap_or((&action.uses, ""));
+            let subject =
+                regex!(r"(?i)(?:setup|install)-([a-z0-9-]+?)(?:-action)?$|/([a-z0-9]+)-(?:setup|toolchain)")
+                    .captures(name)
+                    .and_then(|found| Some(found.get(1).or(found.get(2))?.as_str().to_lowercase()))
+                    .or_else(|| (name == "actions-rs/toolchain").then(|| "rust".to_owned()))
+                    .unwrap_or_default();
+            let tool = Tool::named(subject.trim_end_matches("-toolchain"));
+            add_new(&mut self.tools, tool.into_iter().collect());
+            let mut versions: Vec<_> = (action.with.iter())
+                .filter_map(|(key, value)| {
+                    Some((Tool::named(key.strip_suffix("-version")?)?, value.as_str()))
+                })
+                .collect();
+            if let Some(rust) = tool.filter(|tool| tool.name == "rust") {
+                // One action has a branch for each version, and the others have tags of their own.
+                let branch = if name.starts_with("dtolnay/") { reference } else { "stable" };
+                versions.push((rust, action.with.get("toolchain").map_or(branch, String::as_str)));
+            }
+            for (tool, list) in versions.into_iter().filter(|_| has_tests) {
+                // Of several, the last is the one on `PATH`.
+                let last = list.lines().rfind(|line| !line.trim().is_empty());
+                self.versions.extend(last.map(|version| (tool, version.to_owned(), source.clone())));
+            }
+            let listed = ["tool", "crate"].iter().filter_map(|key| action.with.get(*key)).map(String::as_str);
+            let names =
+                listed.flat_map(|list| list.split([',', '\n', ' '])).chain([subject.as_str(), reference]);
+            for name in
+                names.filter_map(|name| name.split('@').next()).filter(|name| Tool::named(name).is_none())
+            {
+                // An action's name is a guess at a program's, which a check must bear out.
+                let subcommand = name.trim_start_matches("cargo-");
+                let is_subcommand = words.windows(2).any(|pair| pair == ["cargo", subcommand]);
+                let program = if is_subcommand { format!("cargo-{subcommand}") } else { name.to_owned() };
+                if is_subcommand || checks.iter().flat_map(started).any(|started| started == name) {
+                    add_new(&mut self.packages, Package::program(&program, source).into_iter().collect());
+                }
+            }
+        }
+        self.packages.extend(job.commands.iter().flat_map(|command| Package::installed_by(command, source)));
+    }
+
+    pub fn by_check(&mut self, check: &Resolved) {
+        started(check).for_each(|program| self.by_program(program, check.check.source.as_data()));
+    }
+
+    pub(super) fn by_program(&mut self, program: &str, source: &str) {
+        add_new(&mut self.tools, TOOLS.iter().filter(|tool| tool.programs.contains(&program)).collect());
+        self.packages.extend(Package::usual(program, source));
+    }
+}
+
+fn started(check: &Resolved) -> impl Iterator<Item = &str> {
+    let programs =
+        check.programs.iter().filter(|program| !matches!(program.role, Role::System | Role::Upload));
+    let names = programs.flat_map(|program| program.wrappers.iter().chain([&program.name]));
+    names.filter_map(|name| name.split(' ').next())
+}

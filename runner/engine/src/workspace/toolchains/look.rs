@@ -1,0 +1,74 @@
+//! What a sandbox has, learned by asking its programs.
+
+use std::time::Duration;
+
+use runner_analysis::project::{Package, Version, Want};
+use runner_record::Failure;
+use runner_sandbox::{Command, Sandbox};
+
+use super::Toolchains;
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// `sandbox` holds no repository.
+pub(super) async fn around(
+    sandbox: &mut Sandbox,
+    wants: &[Want],
+    packages: &[Package],
+) -> Result<Toolchains, Failure> {
+    let mut found = Toolchains { wants: wants.to_vec(), ..Toolchains::default() };
+    for want in wants {
+        let (version, selection) = best_version(sandbox, want).await?;
+        found.own.extend(version.map(|version| (want.tool.name.to_owned(), version.to_string())));
+        found.selections.extend(want.tool.selector.map(str::to_owned).zip(selection));
+    }
+    for package in packages {
+        if answer(sandbox, &package.is_there()).await?.is_none() {
+            found.packages.push(package.clone());
+        }
+    }
+    Ok(found)
+}
+
+/// The sandbox's best version, and what its version manager must be told to pick that.
+pub async fn best_version(
+    sandbox: &mut Sandbox,
+    want: &Want,
+) -> Result<(Option<Version>, Option<String>), Failure> {
+    let (tool, command) = (want.tool, want.tool.version_command);
+    let Some(selector) = tool.selector else { return Ok((version(sandbox, command).await?, None)) };
+    let selecting = |choice: Version| format!("export {selector}={choice}; {command}");
+    if let Some(pin) = want.pin {
+        let pinned = version(sandbox, &selecting(pin)).await?;
+        if want.is_met_by(pinned) {
+            return Ok((pinned, (!want.has_version_file).then(|| pin.to_string())));
+        }
+    }
+    let default = version(sandbox, command).await?;
+    if let Some(line) = want.line(default).filter(|_| !want.is_met_by(default)) {
+        let other = version(sandbox, &selecting(line)).await?;
+        if want.is_met_by(other) {
+            return Ok((other, Some(line.to_string())));
+        }
+    }
+    let selection = match tool.default_selection.filter(|_| want.has_version_file && want.pin.is_some()) {
+        Some(query) => answer(sandbox, query).await?,
+        None => None,
+    };
+    Ok((default, selection))
+}
+
+pub(super) async fn has_conda(sandbox: &mut Sandbox) -> Result<bool, Failure> {
+    Ok(answer(sandbox, "command -v micromamba mamba conda").await?.is_some())
+}
+
+pub(super) async fn version(sandbox: &mut Sandbox, command: &str) -> Result<Option<Version>, Failure> {
+    Ok(answer(sandbox, command).await?.and_then(|answer| Version::find(&answer)))
+}
+
+/// What a script prints, if it succeeds.
+pub(super) async fn answer(sandbox: &mut Sandbox, script: &str) -> Result<Option<String>, Failure> {
+    let command = Command::shell(format!("exec 2>/dev/null; {script}")).keep_output(4096).timeout(TIMEOUT);
+    let finished = sandbox.run_unlogged(&command).await?;
+    Ok((finished.exit_code == 0).then(|| finished.output.as_data().trim().to_owned()))
+}
