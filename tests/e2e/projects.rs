@@ -53,16 +53,22 @@ fn a_test_script_is_judged_by_its_exit_code() {
 }
 
 #[test]
-fn a_change_to_a_project_that_is_not_tested_needs_a_person() {
+fn a_project_that_is_usually_left_out_is_tested_when_the_change_touches_it() {
     let mut world = World::new();
     sample::plant(&world);
     let package = r#"{"scripts": {"test": "bash run_tests.sh"}}"#;
     world.commit(
         "Add bindings",
-        &[(".runner.toml", ""), ("package.json", package), ("bindings/js/package.json", package)],
+        &[
+            (".runner.toml", ""),
+            ("package.json", package),
+            ("bindings/js/package.json", package),
+            ("bindings/js/run_tests.sh", "test ! -e add.js\n"),
+        ],
     );
     let _model = world.model(sample::clean_fix());
-    world.fix(&[]).verified().says("the tests in bindings/js").says("--repo picks it");
+    world.fix(&[]).verified().says("the checks in bindings/js");
+    world.configure("auto_fix.test = 0");
     let _model = world.model(Script::fixing(sample::fix_and([write("bindings/js/add.js", "// Adds.\n")])));
-    world.fix(&[]).ends("needs_human", "test_failed").says("the change touches bindings/js");
+    world.fix(&[]).ends("needs_human", "test_failed").says("`cd bindings/js && npm test` fails");
 }

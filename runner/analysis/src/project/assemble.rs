@@ -10,7 +10,7 @@ use super::plan::add_new;
 use super::scripts::{self, Context, Resolved, Role};
 use super::sources::{Tasks, ci, pre_commit};
 use super::toolchains::{self, Asked};
-use super::{Check, Chosen, Fallback, Given, Job, Machine, PathFilter, Plan, ci_jobs, installs, layout};
+use super::{Check, Chosen, Fallback, Given, Job, Machine, Parts, PathFilter, Plan, ci_jobs, installs};
 
 /// Each job runs on both trees, so a large CI is cut short.
 const MAX_JOBS: usize = 16;
@@ -63,27 +63,29 @@ struct Assembly<'a> {
     asked: Asked,
 }
 
-pub fn plan(files: &Files, focus: Option<&str>, given: &Given, machine: &Machine) -> Plan {
-    let (offers, left_out) = layout::projects(files, focus);
-    let mut assembly = Assembly {
-        files,
-        given,
-        plan: Plan::default(),
-        drafts: Vec::new(),
-        spare: Vec::new(),
-        asked: Asked::default(),
-    };
+pub fn plan(
+    files: &Files,
+    offers: &[Offer],
+    left_out: Vec<String>,
+    parts: Parts,
+    focus: Option<&str>,
+    given: &Given,
+    machine: &Machine,
+) -> Plan {
+    let plan = Plan { parts, ..Plan::default() };
+    let mut assembly =
+        Assembly { files, given, plan, drafts: Vec::new(), spare: Vec::new(), asked: Asked::default() };
     offers.iter().for_each(|offer| assembly.plan.join(offer.plan.clone()));
     if given.test.is_none() || given.lint.is_none() {
-        assembly.take_ci(&offers, focus, machine);
+        assembly.take_ci(offers, focus, machine);
     }
-    assembly.take_tests(&offers, left_out);
-    assembly.take_lint(&offers);
+    assembly.take_tests(offers, left_out);
+    assembly.take_lint(offers);
     let mut asked = std::mem::take(&mut assembly.asked);
     let steps = assembly.drafts.iter().flat_map(|draft| &draft.steps);
     steps.chain(&assembly.spare).for_each(|step| asked.by_check(step));
     let mut plan = assembly.finish();
-    toolchains::add_to(&mut plan, files, &offers, asked, machine);
+    toolchains::add_to(&mut plan, files, offers, asked, machine);
     plan
 }
 
@@ -129,6 +131,8 @@ impl Assembly<'_> {
             self.plan.wants_versions |= job.has_versions;
             let mut sorted = ci_jobs::sort(self.files, job);
             sorted.checks.retain(is_wanted);
+            sorted.checks.retain(|step| !self.plan.parts.leaves_out(&step.check));
+            sorted.installs.retain(|step| !self.plan.parts.leaves_out(&step.check));
             if self.plan.build.is_empty()
                 && sorted.checks.iter().any(|step| step.check.kind == CommandKind::Test)
             {
@@ -215,6 +219,7 @@ impl Assembly<'_> {
                         step.check.kind == CommandKind::Test
                             && step.check.may_test(&offer.dir, ecosystem)
                             && !offers.iter().any(is_outer)
+                            && self.plan.parts.owner_of(&step.check).is_none_or(|it| it.holds(&offer.dir))
                     }
                 })
             };

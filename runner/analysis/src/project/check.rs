@@ -8,6 +8,7 @@ use runner_record::Untrusted;
 use runner_record::event::{CommandKind, NotChecked};
 
 use super::Ecosystem;
+use super::nearest::Selector;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Check {
@@ -40,6 +41,8 @@ pub struct Check {
     pub ecosystems: Vec<Ecosystem>,
     /// What its CI job has that a sandbox does not.
     pub lacks: Option<String>,
+    /// How to run only some of its tests.
+    pub selector: Option<Selector>,
 }
 
 impl Check {
@@ -55,6 +58,7 @@ impl Check {
             is_runner: false,
             is_linter: false,
             parts_name_more: false,
+            selector: None,
             dir,
             env,
             parts,

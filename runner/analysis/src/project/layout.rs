@@ -14,22 +14,32 @@ const MAX_PARTS: usize = 12;
 /// Each folder that is looked at costs several passes over the tree's listing.
 const MAX_FOLDERS: usize = 64;
 
-/// The projects to set up, the main one first, and the folders of those that are left out.
-pub fn projects(files: &Files, focus: Option<&str>) -> (Vec<Offer>, Vec<String>) {
+#[derive(Default)]
+pub struct Layout {
+    /// The folder that all the projects lie in.
+    pub top: String,
+    /// The projects that are usually set up, the main one first.
+    pub chosen: Vec<Offer>,
+    pub left_out: Vec<Offer>,
+    /// How the top's own tests may be run, where the chosen projects have tests that come before a guess.
+    pub guess: Option<Offer>,
+}
+
+pub fn projects(files: &Files, focus: Option<&str>) -> Layout {
     let focus = Folder::new(files, focus.unwrap_or("").trim_matches('/'));
     // A focus such as `src/` is only a corner of the project above it.
-    let mut untested = (Vec::new(), Vec::new());
+    let mut untested = Layout::default();
     for folder in focus.and_ancestors() {
         let found = under(files, folder);
-        let tested = found.0.iter().any(Offer::has_tests);
-        let declared = found.0.iter().any(|offer| offer.standing == Standing::Declared);
+        let tested = found.chosen.iter().any(Offer::has_tests);
+        let declared = found.chosen.iter().any(|offer| offer.standing == Standing::Declared);
         if tested && declared {
             return found;
         } else if !declared && regex!(r"(^|/)(tests?|specs?)(/|$)").is_match(folder.dir) {
             // Tests need the code beside their folder.
             continue;
         }
-        if tested && !untested.0.iter().any(Offer::has_tests) || untested.0.is_empty() {
+        if tested && !untested.chosen.iter().any(Offer::has_tests) || untested.chosen.is_empty() {
             untested = found;
         }
     }
@@ -52,7 +62,7 @@ impl<'a> Tested<'a> {
 }
 
 /// The projects at or below a folder, and those that are left out.
-fn under(files: &Files, top: Folder) -> (Vec<Offer>, Vec<String>) {
+fn under(files: &Files, top: Folder) -> Layout {
     let (mut chosen, guesses): (Vec<_>, Vec<_>) =
         offers(top).into_iter().partition(|offer| offer.standing != Standing::Guess);
     let top_is_tested = chosen.iter().any(Offer::has_tests);
@@ -73,12 +83,14 @@ fn under(files: &Files, top: Folder) -> (Vec<Offer>, Vec<String>) {
                     tested.push(Tested::new(folder, &offer));
                     chosen.push(offer);
                 }
-                _ => left_out.push(folder.dir.to_owned()),
+                _ => left_out.push(offer),
             }
         }
     }
 
+    let mut guess = None;
     if chosen.iter().any(Offer::has_tests) {
+        guess = guesses.into_iter().find(Offer::has_tests);
         // A manifest with no tests, beside one that has them, holds only tooling.
         chosen.retain(Offer::has_tests);
     } else {
@@ -86,7 +98,7 @@ fn under(files: &Files, top: Folder) -> (Vec<Offer>, Vec<String>) {
         let best = guesses.iter().position(Offer::has_tests).or(chosen.is_empty().then_some(0));
         chosen.extend(best.and_then(|at| guesses.into_iter().nth(at)));
     }
-    (chosen, left_out)
+    Layout { top: top.dir.to_owned(), chosen, left_out, guess }
 }
 
 fn offers(folder: Folder) -> Vec<Offer> {

@@ -1,7 +1,7 @@
 //! How to set up and check a repository, worked out from its files. Nothing here does I/O.
 //!
 //! Each ecosystem makes an offer for one folder, `layout` picks among the offers, and `assemble` makes the
-//! [`Plan`] from those and from what CI runs.
+//! [`Plan`] from those that `scope` wants and from what CI runs.
 
 mod assemble;
 mod bash;
@@ -13,7 +13,10 @@ mod files;
 pub mod forges;
 mod installs;
 mod layout;
+mod nearest;
+mod parts;
 mod plan;
+mod scope;
 mod scripts;
 mod sources;
 #[cfg(test)]
@@ -25,6 +28,8 @@ use std::collections::BTreeMap;
 pub use check::{Check, Job, PathFilter};
 pub use ecosystem::{Ecosystem, PackageClient, Registry};
 pub use files::{Files, MAX_FILE_BYTES};
+pub use nearest::nearest_tests;
+pub use parts::{Parts, Project, is_code, is_prose, stem};
 pub use plan::{Chosen, CommandOverrides, Fallback, Given, Machine, Need, Plan, SetupStep};
 pub use toolchains::{Package, Tool, Version, Want};
 
@@ -62,7 +67,7 @@ pub fn wanted(paths: &[String]) -> Vec<String> {
 /// The plan for a repository, or for the project in its subfolder `focus`. It is final once
 /// [`Files::take_asked`] names nothing more to read.
 pub fn detect(files: &Files, focus: Option<&str>, given: &Given, machine: &Machine) -> Plan {
-    let mut plan = with_deep_stack(|| assemble::plan(files, focus, given, machine));
+    let mut plan = with_deep_stack(|| scope::plan(files, focus, given, machine));
     // Any check may start any of these runners, whatever was detected.
     // `NO_COLOR` is left unset: it changes what terminal libraries do, and so fails their tests.
     plan.check_env.extend(pairs(&[

@@ -7,7 +7,7 @@ use runner_record::Untrusted;
 use runner_record::event::{CommandChoice, CommandKind, NotChecked};
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Ecosystem, Job, Package, Want, bash};
+use super::{Check, Ecosystem, Job, Package, Parts, Want, bash};
 
 /// A bash command. Its text may be the repository's own.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -104,6 +104,7 @@ pub struct Plan {
     pub manifests: Vec<String>,
     /// The folders of projects that have tests of their own, which no job runs.
     pub left_out: Vec<String>,
+    pub parts: Parts,
     /// Knowing the sandbox's toolchains could choose other legs of CI's matrices.
     pub wants_versions: bool,
 }
@@ -147,6 +148,8 @@ pub struct Given {
     pub test: Option<Chosen>,
     pub lint: Option<Chosen>,
     pub format: Option<Chosen>,
+    /// Of the projects below the root, only those that hold one of these paths are set up and checked.
+    pub wanted: Option<Vec<String>>,
 }
 
 impl Given {
@@ -161,6 +164,7 @@ impl Given {
             test: or(&overrides.test, self.test),
             lint: or(&overrides.lint, self.lint),
             format: or(&overrides.format, self.format),
+            wanted: self.wanted,
         }
     }
 }

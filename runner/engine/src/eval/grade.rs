@@ -33,7 +33,10 @@ impl<'a> Grader<'a> {
     /// Its log is not kept, so no run folder ever holds a hidden test.
     pub async fn open(case: &'a Case, repo: &Repo, settings: &Settings) -> Result<Self, Failure> {
         let base = repo.head();
-        let mut workspace = open_workspace(repo, &base, &base, settings, &Log::unsaved()).await?;
+        // The set-up role's recipe for this case is kept under its report.
+        let mut settings = settings.clone();
+        settings.workspace.report = Some(case.report());
+        let mut workspace = open_workspace(repo, &base, &base, &settings, &Log::unsaved()).await?;
         let base_installs = workspace.set_up().await?.installed;
         Ok(Self { hidden: &case.hidden, workspace, base_installs })
     }

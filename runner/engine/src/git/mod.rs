@@ -13,6 +13,7 @@ mod process;
 mod read;
 mod readable;
 mod rules;
+mod search;
 mod submodules;
 #[cfg(test)]
 pub(crate) mod testing;

@@ -7,14 +7,14 @@ use runner_record::log::Log;
 use runner_record::observer::{Check, Status, Verdict};
 use runner_record::{Failure, Run};
 
+use super::repo_file::RepoFile;
 use super::resume::{saved_head, subject_of};
-use super::work::open_workspace;
+use super::work::site;
 use crate::git::Repo;
 use crate::pipeline::Suite;
 use crate::pipeline::gates::Checks;
 use crate::settings::{SandboxShape, Settings};
-use crate::workspace::BY_SETUP_ROLE;
-use runner_analysis::project::CommandOverrides;
+use crate::workspace::{BY_SETUP_ROLE, Recipe};
 
 /// `repo` must hold the run's base. The run says which commands to repeat; the backend and the policy
 /// are those in `settings`, since whoever checks a run need not trust the one who made it.
@@ -30,7 +30,16 @@ pub async fn rerun(
     let (base, head) = (repo.head(), saved_head(&repo, subject, run_dir).await?);
     let start = if job == Job::Gate { repo.resolve(&subject.authored().commit).await? } else { base.clone() };
 
-    let mut workspace = open_workspace(&repo, &base, &start, &as_recorded(settings, run)?, log).await?;
+    let file = RepoFile::read(&repo, &base.tree, log).await?;
+    let site = site(&file, &repo, &base, &start, &as_recorded(settings, run)?, log);
+    // Runs of format 1 checked the usual projects, whatever the change.
+    let mut workspace = match run.start().has_typed_evidence() {
+        true => site.open_for(&head.tree, &subject.report).await?,
+        false => site.open().await?,
+    };
+    if let Some(recipe) = recipe_of(run, &start.commit) {
+        workspace.adopt(&recipe).await?;
+    }
     workspace.set_up().await?;
     let checks = Checks::new(
         workspace,
@@ -70,25 +79,25 @@ fn judge(run: &Run, results: &[GateResult]) -> Verdict {
     }
 }
 
+/// Detection gives the same commands again. Only the set-up role's cannot be derived.
+fn recipe_of(run: &Run, commit: &str) -> Option<Recipe> {
+    let of_kind = |kind| run.commands().iter().filter(move |choice| choice.kind == kind);
+    let by_role = |kind| {
+        let choice = of_kind(kind).find(|choice| choice.source.as_data().starts_with(BY_SETUP_ROLE))?;
+        Some(choice.command.as_data().to_owned())
+    };
+    let (setup, test) = (by_role(CommandKind::Setup), by_role(CommandKind::Test));
+    // An empty set-up command leaves no trace but that none was chosen.
+    let setup = setup.or(test.as_ref().and(of_kind(CommandKind::Setup).next().is_none().then(String::new)));
+    let kept = of_kind(CommandKind::Test).filter(|it| !it.source.as_data().starts_with(BY_SETUP_ROLE));
+    let kept = kept.map(|choice| choice.command.clone()).collect();
+    (setup.is_some() || test.is_some()).then(|| Recipe { commit: commit.to_owned(), setup, test, kept })
+}
+
 fn as_recorded(mut settings: Settings, run: &Run) -> Result<Settings, Failure> {
     let shape: SandboxShape =
         runner_policy::input::parse_toml(&run.start().sandbox_config, "the run's configuration")?;
-    // Detection gives the same commands again. Only the set-up role's cannot be derived.
-    let by_role = |kind| {
-        let mut choices = run.commands().iter().filter(|choice| choice.kind == kind);
-        Some(
-            choices
-                .find(|choice| choice.source.as_data().starts_with(BY_SETUP_ROLE))?
-                .command
-                .as_data()
-                .to_owned(),
-        )
-    };
-    settings.workspace.commands = CommandOverrides {
-        setup: by_role(CommandKind::Setup).or(shape.commands.setup),
-        test: by_role(CommandKind::Test).or(shape.commands.test),
-        ..shape.commands
-    };
+    settings.workspace.commands = shape.commands;
     settings.workspace.services = shape.services;
     // A set-up that a stranger's run folder dictates must not serve this machine's later runs.
     settings.workspace.cache_dir = None;

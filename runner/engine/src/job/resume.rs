@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use runner_record::event::{Finding, Job, Revision, Subject, Verdict};
+use runner_record::event::{Finding, Gate, Job, Revision, Subject, Verdict};
 use runner_record::{Failure, Run, Untrusted, folder};
 
 use super::Session;
@@ -61,13 +61,17 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
     };
     let claim = parent.claim().filter(|_| start != earlier.base && !unfinished.is_implementation).cloned();
     let blockers: Vec<_> = parent.open_findings().into_iter().filter(Finding::blocks).collect();
+    // What the checks found under another configuration may be gone, and looking costs no fix round.
+    let is_stale = is_reconfigured(parent, session) && blockers.iter().all(|it| it.gate != Gate::Review);
     let opening = match (publish::saved_ci_failure(parent_dir), parent.triage()) {
         (_, Some((Verdict::Bug, reason))) if claim.is_none() => Opening::Implement { triage: reason.clone() },
         _ if job == Job::Fix && claim.is_none() => Opening::Triage,
         // A round that was cut short is finished first, even if it needs no more edits.
         (Some(log_excerpt), _) if unfinished.commits > 0 => Opening::Mend(vec![ci_finding(&log_excerpt)]),
         (Some(log_excerpt), _) => Opening::RepairCi(log_excerpt),
-        (None, _) if blockers.is_empty() && hint.is_none() && unfinished.commits == 0 => Opening::Gates,
+        (None, _) if (blockers.is_empty() || is_stale) && hint.is_none() && unfinished.commits == 0 => {
+            Opening::Gates
+        }
         (None, _) => Opening::Mend(blockers),
     };
     let assignment = Assignment {
@@ -83,6 +87,12 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
     };
     let worked = worked.await;
     if job == Job::Gate { worked.and(hand_over(&repo, repo.path(), session).await) } else { worked }
+}
+
+fn is_reconfigured(parent: &Run, session: &Session) -> bool {
+    let (then, now) = (parent.start(), &session.settings);
+    then.policy_digest != now.sandbox.policy.digest()
+        || then.sandbox_config != toml::to_string(&now.sandbox_shape()).unwrap_or_default()
 }
 
 /// Fails for a run that has no change to go on from.

@@ -3,18 +3,16 @@
 use runner_record::event::{AutoFix, Claim, Decision, Event, Gate, Job, Revision, Subject};
 use runner_record::log::Log;
 use runner_record::{Failure, Untrusted};
-use runner_sandbox::Launcher;
 
 use super::Session;
 use super::repo_file::RepoFile;
-use crate::agent::Agent;
 use crate::git::{Identity, Repo};
 use crate::pipeline::gates::Checks;
 use crate::pipeline::history::{History, Unfinished};
-use crate::pipeline::{Context, Halt, Opening, Pipeline, Suite, in_time, set_up};
+use crate::pipeline::{Context, Halt, Opening, Pipeline, Site, Suite, in_time, set_up};
 use crate::publish::{Intention, Manners};
 use crate::settings::Settings;
-use crate::workspace::{self, Side, Workspace, WorkspaceSettings};
+use crate::workspace::Workspace;
 
 pub(super) struct Assignment {
     pub job: Job,
@@ -56,49 +54,42 @@ pub async fn open_workspace(
     settings: &Settings,
     log: &Log,
 ) -> Result<Workspace, Failure> {
-    workspace_under(&RepoFile::read(repo, &base.tree, log).await?, repo, base, start, settings, log).await
+    site(&RepoFile::read(repo, &base.tree, log).await?, repo, base, start, settings, log).open().await
 }
 
 /// A workspace at `start` that is set up, by the set-up role if need be and there is a model.
 pub async fn prepare(repo: &Repo, start: &Revision, session: &Session) -> Result<(Workspace, Suite), Halt> {
-    let file = RepoFile::read(repo, &start.tree, &session.log).await?;
-    prepare_under(&file, repo, start, start, Side::Head, &session.settings.agent(&session.log), session).await
-}
-
-async fn prepare_under(
-    file: &RepoFile,
-    repo: &Repo,
-    base: &Revision,
-    start: &Revision,
-    side: Side,
-    agent: &Agent,
-    session: &Session,
-) -> Result<(Workspace, Suite), Halt> {
     let Session { settings, log, interruption, .. } = session;
+    let file = RepoFile::read(repo, &start.tree, log).await?;
+    let (site, agent) =
+        (Site { base_tree: None, ..site(&file, repo, start, start, settings, log) }, settings.agent(log));
     let preparing = async {
-        let mut workspace = workspace_under(file, repo, base, start, settings, log).await?;
-        let suite =
-            set_up(&mut workspace, settings.has_model().then_some(agent), settings, side, log).await?;
+        let mut workspace = site.open().await?;
+        let suite = set_up(&mut workspace, &agent, &site).await?;
         Ok::<_, Halt>((workspace, suite))
     };
-    in_time(agent, interruption, preparing).await
+    in_time(&agent, interruption, preparing).await
 }
 
-async fn workspace_under(
+/// Under the rules of `base`, and its `file`.
+pub(super) fn site(
     file: &RepoFile,
     repo: &Repo,
     base: &Revision,
     start: &Revision,
     settings: &Settings,
     log: &Log,
-) -> Result<Workspace, Failure> {
-    let rules_from = Some(base.tree.clone());
-    let chosen =
-        WorkspaceSettings { repo_commands: file.commands.clone(), rules_from, ..settings.workspace.clone() };
-    let plan = workspace::plan(repo, &start.tree, &chosen).await?;
-    let sandbox = crate::images::settle(settings.sandbox.clone(), &plan, log).await?;
-    let launcher = Launcher::new(sandbox, log.clone()).await?;
-    Workspace::new(repo.clone(), launcher, start.clone(), chosen, log.clone()).await
+) -> Site {
+    let mut settings = settings.clone();
+    settings.workspace.repo_commands = file.commands.clone();
+    settings.workspace.rules_from = Some(base.tree.clone());
+    Site {
+        repo: repo.clone(),
+        base_tree: Some(base.tree.clone()),
+        start: start.clone(),
+        settings,
+        log: log.clone(),
+    }
 }
 
 /// Runs the pipeline to its first decision.
@@ -136,13 +127,19 @@ pub(super) async fn carry_out(
     }
 
     let agent = settings.agent(log);
-    let side = if history.origin().tree == base.tree { Side::Base } else { Side::Head };
-    let (workspace, suite) =
-        prepare_under(&file, &repo, &base, history.origin(), side, &agent, session).await?;
+    let mut site = site(&file, &repo, &base, history.origin(), settings, log);
+    site.settings.workspace.report = Some(report.clone());
+    let preparing = async {
+        let mut workspace = site.open_for(&start.tree, &report).await?;
+        let suite = set_up(&mut workspace, &agent, &site).await?;
+        Ok::<_, Halt>((workspace, suite))
+    };
+    let (workspace, suite) = in_time(&agent, interruption, Box::pin(preparing)).await?;
     let checks = Checks::new(workspace, job, &base.tree, report.clone(), suite, skipped.clone());
 
     let context = Context {
         job,
+        site,
         report,
         manners,
         hint,

@@ -58,6 +58,11 @@ impl Mirrors {
         }
     }
 
+    /// Whether the operator's settings name an index.
+    pub fn is_configured(&self) -> bool {
+        !self.indexes.is_empty()
+    }
+
     /// Allows a mirror's index, and gives its address without credentials. `None` for anything but HTTP.
     pub fn add(&mut self, address: &str, authorization: impl FnOnce(&Url) -> Option<String>) -> Option<Url> {
         let mut url =

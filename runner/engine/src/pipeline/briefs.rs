@@ -6,7 +6,9 @@ use runner_record::Untrusted;
 use runner_record::event::{BugReport, Claim, FileStat, Finding, Job, word};
 use runner_record::run::words;
 
+use crate::workspace::SetupState;
 use runner_analysis::project::Plan;
+use runner_analysis::results::cause;
 
 pub const WHOLE_REPORT_PATH: &str = "/tmp/report.txt";
 const MAX_REPORT_BYTES: usize = 64_000;
@@ -65,6 +67,32 @@ impl Brief {
             .into_iter()
             .map(|it| format!("{}: {}", word(it.kind), it.command.clipped(1000).as_data()));
         self.quote(title, "commands", &joined(lines, "\n"))
+    }
+
+    /// What set-up did, what it failed to do, and what it left alone.
+    pub fn installed(self, plan: &Plan, state: &SetupState) -> Self {
+        let failed = state.steps.iter().filter(|(_, seen)| seen.run.exit_code != 0);
+        let mut failures: Vec<_> =
+            failed.map(|(script, seen)| (Untrusted::new(script), &seen.output)).collect();
+        let load = state.failure.as_ref().filter(|_| state.installed);
+        failures.extend(load.map(|seen| (seen.command.clone(), &seen.output)));
+        let outcome = match (state.installed, state.tests_load) {
+            (false, _) => "Set-up failed, so the project's dependencies may be missing.",
+            (true, Some(false)) => "Set-up ran, but some tests do not load.",
+            _ if !failures.is_empty() => {
+                "Set-up ran, but some of its steps failed, so a tool may be missing."
+            }
+            _ if plan.setup.is_empty() => "There is no set-up command, so nothing was installed.",
+            _ => "Set-up ran and succeeded.",
+        };
+        let lines = failures
+            .iter()
+            .map(|(script, output)| format!("{}: {}", script.one_line(300).as_data(), cause(output)));
+        self.say("What is installed", outcome).quote("What failed in set-up", "failures", &joined(lines, "\n")).quote(
+            "Projects that are not set up. If the change reaches one, it is set up and checked before the change is judged",
+            "folders",
+            &joined(plan.left_out.iter().cloned(), "\n"),
+        )
     }
 
     /// The shallowest files, which saves most conversations their first call.

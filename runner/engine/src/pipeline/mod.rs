@@ -10,6 +10,7 @@ mod machine;
 mod person;
 mod reading;
 mod set_up;
+mod site;
 mod submissions;
 mod verdicts;
 
@@ -17,6 +18,7 @@ pub use halt::{Halt, in_time, unless_interrupted};
 pub use machine::Answer;
 pub use person::{Person, Question};
 pub use set_up::{Suite, set_up};
+pub use site::Site;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -42,6 +44,7 @@ use machine::{Action, Candidate, Input, Machine, Round, Rules};
 /// What stays the same for a whole run.
 pub struct Context {
     pub job: Job,
+    pub site: Site,
     pub report: BugReport,
     pub manners: Manners,
     /// The operator's own words, for a resumed run.
@@ -196,6 +199,11 @@ impl Pipeline {
 
     async fn perform(&mut self, action: Action) -> Result<(), Halt> {
         self.context.log.check()?;
+        match action {
+            Action::Implement => self.follow_words(&self.said.clone()).await?,
+            Action::Check(Gate::Proof | Gate::Test | Gate::Lint) => self.follow_change().await?,
+            _ => {}
+        }
         self.start_base_checks();
         let input = match action {
             Action::Triage => self.triage().await?,

@@ -17,7 +17,7 @@ const WHOLE_DIFF_PATH: &str = "/tmp/change.diff";
 impl Pipeline {
     pub(super) async fn triage(&mut self) -> Result<Input, Halt> {
         self.enter(Phase::Triage);
-        let brief = self.brief().layout(&self.checks.repo.files(&self.history.head().tree).await?);
+        let brief = self.brief().await?.layout(&self.checks.repo.files(&self.history.head().tree).await?);
         let mut sandbox = self.sandbox_for(Role::Triage).await?;
         let Triage { verdict, reason } = self.hear(Role::Triage, brief, &mut sandbox).await??;
         self.said = reason.clone();
@@ -37,7 +37,7 @@ impl Pipeline {
                 &format!(". It is too long to show whole: read the part that is cut in {WHOLE_DIFF_PATH}");
         }
         let brief = self
-            .brief()
+            .brief().await?
             .quote(&title, "diff", &diff.clipped(MAX_DIFF_BYTES))
             .proof(self.claim.as_ref())
             .findings(
@@ -64,13 +64,15 @@ impl Pipeline {
     }
 
     /// What every role is told.
-    pub(super) fn brief(&self) -> Brief {
+    pub(super) async fn brief(&self) -> Result<Brief, Halt> {
         let brief = Brief::default().report(self.context.job, &self.context.report);
         let brief = match &self.context.hint {
             Some(hint) => brief.say("A hint from the person who runs this tool", hint.as_data()),
             None => brief,
         };
-        brief.choices("The project's commands. Set-up has been run", self.checks.workspace.plan())
+        let workspace = &self.checks.workspace;
+        let state = self.in_time(workspace.setup_state_at(&self.history.head().tree)).await?;
+        Ok(brief.choices("The project's commands", workspace.plan()).installed(workspace.plan(), &state))
     }
 
     pub(super) fn task(&self, role: Role, brief: Brief) -> Task {

@@ -4,8 +4,10 @@ mod cache;
 mod checks;
 mod collect;
 mod detect;
+mod health;
 mod install;
 mod open;
+mod reach;
 mod reads;
 mod recipe;
 mod refusals;
@@ -22,8 +24,10 @@ pub use cache::{Cache, CachedSetup, Cleared};
 pub use checks::Seen;
 pub use collect::Collected;
 pub use detect::plan;
+pub use health::Trouble;
 pub use open::open_work_tree;
-pub(crate) use recipe::BY_SETUP_ROLE;
+pub use reach::{reach, with_dependencies};
+pub(crate) use recipe::{BY_SETUP_ROLE, Recipe};
 pub use runs::{JobRun, Side, Step};
 pub use setup::SetupState;
 pub use survey::Survey;
@@ -36,7 +40,7 @@ use std::sync::Arc;
 
 use runner_policy::{Size, Stage};
 use runner_record::Failure;
-use runner_record::event::Revision;
+use runner_record::event::{BugReport, Revision};
 use runner_record::log::Log;
 use runner_sandbox::Launcher;
 use serde::{Deserialize, Serialize};
@@ -64,11 +68,15 @@ pub struct WorkspaceSettings {
     pub cache_size: Option<Size>,
     /// The tree whose ignore and line-ending rules hold, where that is not the start's.
     pub rules_from: Option<String>,
+    /// The paths whose projects are set up. By default the usual ones are.
+    pub wanted: Option<Vec<String>>,
+    /// What the set-up role is shown.
+    pub report: Option<BugReport>,
 }
 
 impl WorkspaceSettings {
     fn given(&self) -> Given {
-        Given::default()
+        Given { wanted: self.wanted.clone(), ..Given::default() }
             .overridden(&self.repo_commands, ".runner.toml")
             .overridden(&self.commands, "the configuration")
     }
@@ -144,6 +152,11 @@ impl Workspace {
 
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// The paths that the plan was cut down to, if it was.
+    pub fn wanted(&self) -> &[String] {
+        self.settings.wanted.as_deref().unwrap_or_default()
     }
 
     /// Whether a person gave the set-up command.

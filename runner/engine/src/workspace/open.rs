@@ -43,7 +43,8 @@ impl Workspace {
 
     /// For the set-up role: the starting tree with nothing installed, and the set-up stage's network.
     pub async fn open_for_setup(&self) -> Result<Sandbox, Failure> {
-        let ecosystems = [&self.configured.ecosystems[..], &self.configured.registries].concat();
+        let mut ecosystems = [&self.configured.ecosystems[..], &self.configured.registries].concat();
+        ecosystems.extend(self.registries.mirrored());
         self.registries.learn(&ecosystems).await?;
         let (tree, mut env) = (&self.start.tree, self.registries.env(&ecosystems));
         env.extend(self.env(&self.configured, Stage::Setup));

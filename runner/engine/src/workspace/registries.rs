@@ -37,6 +37,11 @@ impl Registries {
         Self { launcher, cache, log, allowed: Mutex::default(), toolchains: Default::default() }
     }
 
+    /// Those for which the operator has named a mirror.
+    pub fn mirrored(&self) -> impl Iterator<Item = Ecosystem> {
+        Ecosystem::all().filter(|ecosystem| self.mirrors(*ecosystem).is_configured())
+    }
+
     /// The variables that point a sandbox's package managers at the operator's mirrors.
     pub fn env(&self, ecosystems: &[Ecosystem]) -> BTreeMap<String, String> {
         ecosystems.iter().flat_map(|ecosystem| self.mirrors(*ecosystem).env).collect()

@@ -64,9 +64,20 @@ impl Step {
 impl Workspace {
     /// Surveys `jobs` side by side, and then each fallback whose project has no passing test yet.
     pub async fn survey_all(&self, tree: &str, jobs: &[&Job], side: Side) -> Result<Vec<Survey>, Failure> {
+        self.survey_but(tree, jobs, &[], side).await
+    }
+
+    /// The same, with no fallback for the projects in the `idle` folders.
+    pub async fn survey_but(
+        &self,
+        tree: &str,
+        jobs: &[&Job],
+        idle: &[String],
+        side: Side,
+    ) -> Result<Vec<Survey>, Failure> {
         let mut surveys = try_join_all(jobs.iter().map(|job| self.survey(tree, job, side))).await?;
         for fallback in &self.plan.fallbacks {
-            if !is_covered(fallback, &surveys) {
+            if !idle.contains(&fallback.dir) && !is_covered(fallback, &surveys) {
                 surveys.push(self.survey(tree, &fallback.job, side).await?);
             }
         }
@@ -138,6 +149,7 @@ fn is_covered(fallback: &Fallback, surveys: &[Survey]) -> bool {
     let nearest = own.iter().map(|(step, _)| step.check.dir.len()).max();
     own.retain(|(step, _)| Some(step.check.dir.len()) == nearest);
     let is_counted = |run: &CheckRun| run.tests.is_some() && passes_a_test(run);
-    own.iter().any(|(_, seen)| is_counted(&seen.run))
+    // Another way to run the same tests would run out of time too.
+    own.iter().any(|(_, seen)| is_counted(&seen.run) || seen.run.end == CheckEnd::TimedOut)
         || !own.is_empty() && own.iter().all(|(_, seen)| passes_a_test(&seen.run))
 }

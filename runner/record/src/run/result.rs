@@ -113,7 +113,9 @@ impl Run {
             // A wrong toolchain is the likelier cause, so its remedy comes first.
             let toolchain = self.toolchain_hint().filter(|_| decision.outcome == Outcome::NeedsHuman);
             result.hint = match (toolchain, decision.hint.clone()) {
-                (Some(first), Some(second)) => Some(Untrusted::new(format!("{}\n{}", first.as_data(), second.as_data()))),
+                (Some(first), Some(second)) => {
+                    Some(Untrusted::new(format!("{}\n{}", first.as_data(), second.as_data())))
+                }
                 (first, second) => first.or(second),
             };
             result.exit_code = match decision.outcome {

@@ -38,6 +38,7 @@ impl Resolver<'_> {
             let check = &mut whole.check;
             (check.kind, check.keeps_going, check.fix) = (lone.kind, lone.keeps_going, lone.fix);
             (check.parts, check.parts_name_more) = (lone.parts, lone.parts_name_more);
+            check.selector = lone.selector;
         }
         whole
     }
@@ -165,9 +166,9 @@ impl Resolver<'_> {
         {
             let added =
                 if manager == "npm" && dashes.is_none() { format!("-- {added}") } else { added.clone() };
-            let keeps_going = check.keeps_going;
+            let (keeps_going, selector) = (check.keeps_going, check.selector.clone());
             let mut whole = self.whole(&call.text, context, inner, false);
-            whole.check.keeps_going = keeps_going;
+            (whole.check.keeps_going, whole.check.selector) = (keeps_going, selector);
             return Some(whole.gained(Gain::Appended(added), &call.text, context));
         }
         Some(self.around(call, context, inner, true))

@@ -21,6 +21,7 @@ pub use self::tools::Role;
 use self::tools::identify;
 use self::tools::{Gain, Program};
 use super::files::{Files, Folder};
+use super::nearest::{self, Selector};
 use super::plan::add_new;
 use super::{Check, ecosystems};
 
@@ -243,7 +244,22 @@ impl Resolver<'_> {
         let mut resolved = self.leaf(&call.text, &context, program.clone());
         resolved.check.keeps_going = matches!(program.role, Role::Runner | Role::Linter);
         resolved.check.fix = tools::fixing(call, &program).and_then(|text| context.script(&text));
+        resolved.check.selector = self.selector(call, &program, &context, bails);
         resolved.gained(gain, &call.text, &context)
+    }
+
+    fn selector(&self, call: &Call, program: &Program, context: &Context, bails: bool) -> Option<Selector> {
+        let (runner, dir) =
+            ((program.role == Role::Runner).then(|| program.name.clone())?, context.dir.clone());
+        let shown = nearest::opened(call, &runner, program.at, Folder::new(self.files, &dir))?;
+        let statements = syntax::statements(&shown)?;
+        let Shape::Call(call) = &statements.first()?.shape else { return None };
+        let script = context.script(&match tools::gain(call, program, bails) {
+            Gain::Nothing => shown.clone(),
+            Gain::Appended(arguments) => format!("{shown} {arguments}"),
+            Gain::Rewritten(text) => text,
+        })?;
+        Some(Selector { runner, dir, ecosystem: program.ecosystem, shown, script })
     }
 
     fn opaque(&self, text: &str, context: &Context) -> Resolved {

@@ -87,6 +87,7 @@ mod ci;
 mod hooks;
 mod node;
 mod other;
+mod parts;
 mod python;
 mod splitting;
 mod toolchains;

@@ -31,6 +31,8 @@ pub(super) struct Compared {
 pub(super) struct Comparison {
     pub checks: Vec<Compared>,
     pub not_triggered: Vec<Untrusted>,
+    /// Those of them that belong to projects which the change does not reach.
+    pub unreached: Vec<Check>,
     /// The chosen commands that the base does not have.
     pub added: Vec<Untrusted>,
     pub edits: Edits,
@@ -70,7 +72,7 @@ impl Checks {
     /// Runs the base's checks ahead of need. A failure here is met again when they are asked for.
     pub async fn warm_up(&self) {
         let jobs: Vec<_> = self.jobs().filter(|job| job.paths.is_broad()).collect();
-        let _ = self.baselines(&jobs).await;
+        let _ = self.baselines(&jobs, &[]).await;
     }
 
     fn jobs(&self) -> impl Iterator<Item = &Job> {
@@ -78,13 +80,13 @@ impl Checks {
         self.workspace.plan().jobs.iter().filter(move |job| job.leaves().chain(&job.steps).any(is_wanted))
     }
 
-    async fn baselines(&self, jobs: &[&Job]) -> Result<Vec<Survey>, Failure> {
+    async fn baselines(&self, jobs: &[&Job], idle: &[String]) -> Result<Vec<Survey>, Failure> {
         let surveys = match self.skipped.contains(&Gate::Test) {
             true => {
                 try_join_all(jobs.iter().map(|job| self.workspace.survey(&self.base_tree, job, Side::Base)))
                     .await?
             }
-            false => self.workspace.survey_all(&self.base_tree, jobs, Side::Base).await?,
+            false => self.workspace.survey_but(&self.base_tree, jobs, idle, Side::Base).await?,
         };
         try_join_all(surveys.iter().map(|survey| self.base_runs(&survey.steps))).await?;
         Ok(surveys)
@@ -108,15 +110,20 @@ impl Checks {
     }
 
     pub(super) async fn compare(&self, tree: &str, edits: Edits) -> Result<Comparison, Failure> {
+        let idle = self.idle(tree).await?;
+        let is_idle = |job: &Job| self.workspace.plan().parts.is_within(job, &idle);
         let (jobs, others): (Vec<_>, Vec<_>) =
-            self.jobs().partition(|job| job.paths.is_triggered_by(&edits.paths));
+            self.jobs().partition(|job| job.paths.is_triggered_by(&edits.paths) && !is_idle(job));
         // Most jobs need no splitting, so the head need not wait to hear that from the base.
         let ahead = try_join_all(
             jobs.iter().map(async |job| self.workspace.runs(tree, &Step::all_of(job), Side::Head, 1).await),
         );
         let comparing = async {
-            let surveys = self.baselines(&jobs).await?;
-            try_join_all(surveys.iter().map(|survey| self.compare_job(survey, tree, &edits))).await
+            let surveys = self.baselines(&jobs, &idle).await?;
+            let mut all =
+                try_join_all(surveys.iter().map(|survey| self.compare_job(survey, tree, &edits))).await?;
+            all.push(Box::pin(self.compare_nearest(&surveys, tree, &edits)).await?);
+            Ok::<_, Failure>(all)
         };
         let mut checks = self.compare_setup(tree).await?;
         let (mut comparing, mut ahead) = (Box::pin(comparing), Box::pin(ahead));
@@ -147,7 +154,8 @@ impl Checks {
             }
         }
         let not_triggered = others.iter().flat_map(|job| &job.steps).map(Check::name).collect();
-        Ok(Comparison { checks, not_triggered, added, edits: edits.clone() })
+        let unreached = others.iter().filter(|job| is_idle(job)).flat_map(|job| job.steps.clone()).collect();
+        Ok(Comparison { checks, not_triggered, unreached, added, edits: edits.clone() })
     }
 
     /// Set-up is a check too, where the two trees do not share one.
@@ -183,7 +191,7 @@ impl Checks {
         Ok(head.steps.iter().filter_map(pair).collect())
     }
 
-    async fn compare_job(
+    pub(super) async fn compare_job(
         &self,
         survey: &Survey,
         tree: &str,

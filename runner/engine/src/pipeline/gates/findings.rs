@@ -91,6 +91,9 @@ impl Checks {
         let known = self.workspace.plan().not_checked.iter().filter(|(kind, _)| kind.gate() == gate);
         result.not_checked =
             own.iter().flat_map(|one| not_checked(one)).chain(known.map(|(_, one)| one.clone())).collect();
+        let unreached = comparison.unreached.iter().filter(|check| check.kind.gate() == gate);
+        let why = Untrusted::new("the change does not reach its project");
+        result.not_checked.extend(unreached.map(|check| check.not_checked(why.clone())));
         result.checks = own.iter().map(|one| one.evidence.clone()).collect();
         (result.flaky, result.not_triggered) = (flaky, comparison.not_triggered.clone());
         judged.problems = problems(&own);
@@ -113,10 +116,20 @@ impl Checks {
         let mut findings: Vec<_> = left_out.map(|message| Finding::judgment(Gate::Test, message)).collect();
         let tests: Vec<_> =
             comparison.checks.iter().filter(|one| one.evidence.kind == CommandKind::Test).collect();
+        let files = self.repo.files(&self.base_tree).await?;
+        let tested: Vec<_> =
+            comparison.edits.paths.iter().filter(|path| plan.parts.may_have_tests(path, &files)).collect();
+        // The tests of a project that the change does not reach say nothing of it.
+        let has_own_tests = plan
+            .jobs
+            .iter()
+            .flat_map(|job| &job.steps)
+            .any(|step| step.kind == CommandKind::Test && !comparison.unreached.contains(step));
         if tests.is_empty() {
             findings.push(match self.suite {
+                _ if tested.is_empty() => Finding::warning(Gate::Test, "no test suite was run: the changed files lie outside every project"),
                 Suite::Absent(why) => Finding::warning(Gate::Test, format!("no test suite was run: {why}")),
-                Suite::Known if plan.has_tests() => Finding::warning(Gate::Test, "no test suite was run: CI runs none for these files"),
+                Suite::Known if has_own_tests => Finding::warning(Gate::Test, "no test suite was run: CI runs none for these files"),
                 Suite::Known | Suite::Unrunnable => Finding::judgment(
                     Gate::Test,
                     "the project seems to have tests, but no way to run them was found; set `test` under [commands]",
@@ -127,7 +140,7 @@ impl Checks {
             one.evidence.base.iter().any(passes_a_test)
                 || one.evidence.head.iter().any(|run| run.end == CheckEnd::Passed && passes_a_test(run))
         };
-        for path in comparison.edits.paths.iter().filter(|_| is_clean) {
+        for path in tested.into_iter().filter(|_| is_clean) {
             let mut nearest: Vec<_> =
                 tests.iter().filter(|one| one.check.may_test(path, Ecosystem::of_file(path))).collect();
             let depth = nearest.iter().map(|one| one.check.dir.len()).max();

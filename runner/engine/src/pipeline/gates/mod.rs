@@ -5,6 +5,7 @@ mod edits;
 mod findings;
 mod guard;
 mod proof;
+mod slow;
 
 pub use findings::total;
 pub use guard::guard;
@@ -22,7 +23,7 @@ use self::edits::Edits;
 use super::Suite;
 use super::machine::Check;
 use crate::git::Repo;
-use crate::workspace::Workspace;
+use crate::workspace::{self, Workspace};
 
 const MAX_LOGGED_OUTPUT_BYTES: usize = 64_000;
 
@@ -36,6 +37,8 @@ pub struct Checks {
     skipped: Vec<Gate>,
     /// One job may hold both tests and lint, so both gates draw on one comparison.
     latest: Mutex<Option<Latest>>,
+    /// What the change in the latest tree reaches, with that tree.
+    reached: Mutex<(String, Vec<String>)>,
 }
 
 /// A tree, its claim, and what came of comparing it with the base.
@@ -66,6 +69,7 @@ impl Checks {
             suite,
             skipped,
             latest: Mutex::default(),
+            reached: Mutex::default(),
         }
     }
 
@@ -98,6 +102,24 @@ impl Checks {
         } else {
             fixes
         })
+    }
+
+    /// The paths whose projects a change calls for. There are none where the plan is not cut down to some.
+    pub async fn reach(&self, tree: &str) -> Result<Vec<String>, Failure> {
+        let parts = &self.workspace.plan().parts;
+        if parts.is_scoped && self.reached.lock().0 != tree {
+            let paths = workspace::reach(&self.repo, parts, &self.base_tree, tree).await?;
+            *self.reached.lock() = (tree.to_owned(), paths);
+        }
+        Ok(self.reached.lock().1.clone())
+    }
+
+    /// The folders of the projects that the change in `tree` does not reach.
+    async fn idle(&self, tree: &str) -> Result<Vec<String>, Failure> {
+        let (parts, paths) = (&self.workspace.plan().parts, self.reach(tree).await?);
+        let idle =
+            parts.projects.iter().filter(|it| parts.is_scoped && !paths.iter().any(|path| it.holds(path)));
+        Ok(idle.map(|project| project.dir.clone()).collect())
     }
 
     async fn comparison(&self, tree: &str, claim: Option<&Claim>) -> Result<Arc<Comparison>, Failure> {

@@ -109,11 +109,11 @@ async fn a_recipe_is_kept_only_when_its_replay_runs_tests() {
         ("true", "true", "files deleted"),
         ("true", "echo 1..1; echo ok 1", "files deleted"),
     ] {
-        let why = workspace.try_recipe(setup, test).await.unwrap().unwrap_err();
+        let why = workspace.try_recipe(setup, test, Side::Base).await.unwrap().unwrap_err();
         assert!(why.as_data().contains(complaint), "{why:?}");
         assert!(!workspace.plan().has_tests());
     }
-    workspace.try_recipe("touch ~/tool", test).await.unwrap().unwrap();
+    workspace.try_recipe("touch ~/tool", test, Side::Base).await.unwrap().unwrap();
 
     let mut later = rig.run().await;
     assert!(later.set_up().await.unwrap().cached);

@@ -1,0 +1,132 @@
+//! The tests nearest a change, for a suite that does not fit its time.
+
+use std::path::Path;
+
+use regex::regex;
+use runner_record::Untrusted;
+use runner_record::event::CommandKind;
+
+use super::files::{Folder, parent};
+use super::parts::{is_prose, stem};
+use super::scripts::syntax::Call;
+use super::{Check, Ecosystem};
+use crate::guardrails::{is_test_data, is_test_path};
+
+/// The rest of the suite was too slow, so the choice must stay small.
+const MAX_FILES: usize = 12;
+/// Stands for the chosen tests in a selector's script.
+const CHOSEN: &str = "RUNNER_NEAREST_TESTS";
+
+/// A runner's call, with room for some tests in place of all.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Selector {
+    pub(super) runner: String,
+    /// Where the runner starts, from the repository's root.
+    pub(super) dir: String,
+    pub(super) ecosystem: Option<Ecosystem>,
+    pub(super) shown: String,
+    pub(super) script: String,
+}
+
+/// The call of `runner`, which is word `at`, less the tests that it names. `None` if it cannot be told which to run.
+pub(super) fn opened(call: &Call, runner: &str, at: usize, folder: Folder) -> Option<String> {
+    let last = call.words.len().checked_sub(1)?;
+    // Where an option may swallow the words after it, the tests go first.
+    let place = match runner {
+        "pytest" | "py.test" | "unittest" | "jest" | "mocha" | "_mocha" => at,
+        "cargo test" | "manage.py test" => (at..=last).find(|at| call.words[*at] == "test")?,
+        "vitest" | "ava" | "tap" | "tape" | "bats" | "node --test" | "go test" => last,
+        _ => return None,
+    };
+    let takes_a_path = regex!(
+        r"^(-[cprC]|--(config|root\w*|dir|cov|ignore\S*|exclude|deselect|require|import|loader|file|\S*path|package))$"
+    );
+    let names_tests = |index: usize, word: &str| {
+        let path = word.trim_start_matches("./");
+        let is_path = word.contains('*')
+            || word.ends_with("...")
+            || path.is_empty()
+            || word == "."
+            || folder.has_folder(path)
+            || folder.has(path);
+        let is_subcommand = runner.contains(' ') && word == "test" && index == at + 1;
+        runner == "unittest"
+            || is_path
+                && !is_subcommand
+                && !word.starts_with('-')
+                && !takes_a_path.is_match(&call.words[index - 1])
+    };
+    Some(call.edited(|index, word| {
+        let is_dropped = index > at && names_tests(index, word);
+        let kept = if is_dropped { "" } else { &call.text[call.ranges[index].clone()] };
+        Some(if index == place { format!("{kept} {CHOSEN}").trim().to_owned() } else { kept.to_owned() })
+    }))
+}
+
+/// `check`, for those of `files` that are nearest the `changed` ones. `None` if there are none, or no way to pick them.
+pub fn nearest_tests(check: &Check, changed: &[String], files: &[String]) -> Option<Check> {
+    let selector = check.selector.as_ref()?;
+    let mut ranked: Vec<_> = (files.iter())
+        .filter_map(|file| Some((selector.argument(file)?, file)))
+        .filter_map(|(argument, file)| {
+            Some((changed.iter().filter_map(|path| distance(file, path)).min()?, argument))
+        })
+        .collect();
+    ranked.sort();
+    let mut arguments = Vec::new();
+    super::plan::add_new(&mut arguments, ranked.into_iter().take(MAX_FILES).map(|(_, it)| it).collect());
+    let chosen = Some(arguments.join(" ")).filter(|chosen| !chosen.is_empty())?;
+    Some(Check {
+        kind: CommandKind::Test,
+        shown: Untrusted::new(selector.shown.replace(CHOSEN, &chosen)),
+        script: selector.script.replace(CHOSEN, &chosen),
+        keeps_going: true,
+        is_runner: true,
+        parts: Vec::new(),
+        selector: None,
+        ..check.clone()
+    })
+}
+
+impl Selector {
+    /// What picks a file's tests, if it holds any for this runner. It needs no quoting at any depth.
+    fn argument(&self, file: &str) -> Option<String> {
+        let path = Path::new(file).strip_prefix(&self.dir).ok()?.to_str()?;
+        let is_own_kind = match self.runner.as_str() {
+            "bats" => path.ends_with(".bats"),
+            _ => self.ecosystem.is_some() && Ecosystem::of_file(path) == self.ecosystem,
+        };
+        if !is_own_kind
+            || !is_test_path(file)
+            || is_test_data(file)
+            || !regex!(r"^\w[\w./-]*$").is_match(path)
+            || path.ends_with(".py") && !regex!(r"^test|_tests?$").is_match(stem(path))
+        {
+            return None;
+        }
+        match self.runner.as_str() {
+            "go test" => path.ends_with("_test.go").then(|| format!("./{}", parent(path))),
+            "cargo test" => parent(path).ends_with("tests").then(|| format!("--test {}", stem(path))),
+            "manage.py test" => Some(path.trim_end_matches(".py").replace('/', ".")),
+            _ => Some(path.to_owned()),
+        }
+    }
+}
+
+/// The edited test itself, then one named like the source or like its folder, then one beside it.
+fn distance(test: &str, changed: &str) -> Option<u8> {
+    let plain = |name: &str| name.trim_matches('_').replace('-', "_").to_lowercase();
+    let subject = plain(&regex!(r"^tests?[-_]|[-_](tests?|spec)$").replace_all(stem(test), ""));
+    let source = plain(stem(changed));
+    let is_source = !is_test_path(changed) && !is_prose(changed);
+    [
+        test == changed,
+        is_source && subject == source,
+        is_source
+            && (subject.split('_').any(|word| word == source) || subject == plain(stem(parent(changed)))),
+        is_source && parent(test) == parent(changed),
+    ]
+    .into_iter()
+    .zip(0..)
+    .find_map(|(holds, rank)| holds.then_some(rank))
+}
