@@ -46,7 +46,7 @@ fn every_step_of_ci_runs_with_its_variables_and_one_that_cannot_is_named() {
             "bash api.sh",
             "git diff --exit-code",
         ];
-        let api = "source calc.sh\ntest \"$(double 4)\" = \"$WANT\"\n";
+        let api = "source calc.sh\ntest -z \"$GITHUB_ACTIONS\" || test \"$(double 4)\" = \"$WANT\"\n";
         project(
             &world,
             &[(".github/workflows/ci.yml", &workflow(&steps)), ("tests/any.sh", "ls\n"), ("api.sh", api)],
@@ -97,7 +97,7 @@ fn an_old_lint_failure_hides_no_later_linter() {
 fn a_missing_toolchain_is_named_as_the_cause() {
     let mut world = World::new();
     project(&world, &[(".runner.toml", "commands.test = 'no-such-go test ./...'")]);
-        let ran = attempt(&mut world, fix_and([]));
+    let ran = attempt(&mut world, fix_and([]));
     ran.ends("needs_human", "test_failed").says("no-such-go: command not found");
     assert!(!ran.stderr.contains("told apart"));
 }

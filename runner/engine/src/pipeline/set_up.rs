@@ -72,7 +72,7 @@ pub async fn set_up(workspace: &mut Workspace, agent: &Agent, site: &Site) -> Re
         Some(failed) => brief
             .quote("The command that failed", "command", &failed.command)
             .output("Its output", &failed.output),
-                // A person vouches for the command, so its first run need not hold up the model.
+        // A person vouches for the command, so its first run need not hold up the model.
         None if test_given => return Ok(found),
         None => {
             let Some(Trouble { step, seen, none_ran }) = trouble(workspace, site, side).await? else {

@@ -69,6 +69,7 @@ impl Workspace {
             let mut env = self.plan.check_env.clone();
             if check.source.as_data().starts_with(".github/") {
                 env.extend(GITHUB_FILES.map(|name| (name.to_owned(), format!("/tmp/{name}"))));
+                env.insert("GITHUB_ACTIONS".to_owned(), "true".to_owned());
             }
             for (name, value) in exported.iter().chain(&check.env) {
                 // Ours only make a runner report, so they go beside the project's own.

@@ -121,7 +121,7 @@ impl Workspace {
 }
 
 fn needs_parts(check: &Check, run: &CheckRun, side: Side) -> bool {
-    let lacks_names = run.tests.as_ref().is_some_and(|tests| tests.unnamed > 0);
+    let lacks_names = run.tests.as_ref().is_none_or(|tests| tests.unnamed > 0);
     !check.parts.is_empty()
         && match run.end {
             CheckEnd::Passed | CheckEnd::Failed => side == Side::Base && check.parts_name_more && lacks_names,

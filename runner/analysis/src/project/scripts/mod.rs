@@ -234,7 +234,9 @@ impl Resolver<'_> {
         let mut context = context.clone();
         if matches!(program.role, Role::Launcher | Role::Unknown) {
             program.role = Role::Unknown;
-            let operands = call.words.iter().skip(program.at).filter(|word| !word.starts_with('-')).take(3);
+            // `make check` runs tests, but `twine check` does not.
+            let is_name = |word: &&String| !word.starts_with('-') && *word != "check";
+            let operands = call.words.iter().skip(program.at).filter(is_name).take(3);
             context = operands.fold(context, |context, word| context.named(word));
         }
         let bails =
