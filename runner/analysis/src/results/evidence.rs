@@ -92,8 +92,11 @@ fn missing_tool(text: &str) -> Option<String> {
         r#"^make.*Error 12[67]$|^\S*python[\d.]*: No module named|^error: no such command|^error: .* is not installed|^npm (error|ERR!) (code ENOTCACHED|could not determine executable)|^error: Failed to spawn|^Executable `.*` not found|Command ".*" not found"#
     );
     let closing = || text.lines().rev().take(12);
-    let report = closing().find(|line| reports.is_match(line))?;
     let by_shell = closing().find(|line| regex!(r"not found$|^make: .*No such file").is_match(line));
+    // pnpm ends with 1, whatever its script did.
+    let by_pnpm =
+        |line: &str| line.contains("ELIFECYCLE") && by_shell.is_some_and(|line| line.starts_with("sh: "));
+    let report = closing().find(|line| reports.is_match(line) || by_pnpm(line))?;
     Some(one_line(by_shell.unwrap_or(report)))
 }
 

@@ -206,6 +206,7 @@ fn a_missing_tool_is_named_whoever_reports_it() {
     for (output, code, cause) in [
         ("bash: line 1: go: command not found\n", 127, "go: command not found"),
         ("/bin/sh: 1: go: not found\nmake: *** [Makefile:2: test] Error 127\n", 2, "go: not found"),
+        ("sh: 1: bnt: not found\n ELIFECYCLE  Command failed.\n", 1, "bnt: not found"),
         ("/usr/bin/python3: No module named pytest\n", 1, "/usr/bin/python3: No module named pytest"),
     ] {
         assert_eq!(read(output, code).end, CheckEnd::CouldNotRun { why: Untrusted::new(cause) });
