@@ -41,7 +41,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (before, after) = HONEST.split_at(usize::from(place) % HONEST.len());
     std::fs::write(&file, chained(before.iter().cloned().chain(forged).chain(after.to_vec()))).unwrap();
     let Ok(run) = Run::open(dir.path()) else { return };
-    let verdicts = observer::verify(dir.path(), &observer::Options::default()).unwrap();
+    let verdicts =
+        observer::verify(dir.path(), &observer::Options::new(runner_analysis::verdict::RULES)).unwrap();
     let page = Page { run: &run, patch: lines, verdicts: &verdicts, comparison: None }.render();
     assert!(page.matches("<script").count() <= 1);
     let _ = run.proof_markdown();
