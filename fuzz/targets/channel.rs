@@ -12,5 +12,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let failure = runtime.block_on(runner_sandbox::fuzzing::hear(bytes));
-    assert!(failure.code.starts_with("sandbox_"), "{failure:?}");
+    assert!(failure.code.to_string().starts_with("sandbox_"), "{failure:?}");
 });

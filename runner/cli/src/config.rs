@@ -7,8 +7,8 @@ use runner_analysis::project::CommandOverrides;
 use runner_engine::settings::{CommitSettings, RoundLimits};
 use runner_engine::workspace::Service;
 use runner_policy::{Size, input};
-use runner_record::Failure;
 use runner_record::event::{Budget, Role};
+use runner_record::{Failure, ReasonCode};
 use runner_remote::model::{ModelSettings, Prices};
 use runner_sandbox::Backend;
 use serde::{Deserialize, Deserializer};
@@ -77,12 +77,12 @@ impl Config {
             // Each file is checked alone, so that an error can name its line.
             let alone: Self = input::parse_toml(&text, &name)?;
             check_budget(alone.budget)
-                .map_err(|problem| Failure::input("bad_config", format!("{name}: {problem}")))?;
+                .map_err(|problem| Failure::input(ReasonCode::BadConfig, format!("{name}: {problem}")))?;
             key = alone.attestation.key.map(|key| beside(path, &key, host)).or(key);
             lay_over(&mut merged, input::parse_toml(&text, &name)?);
         }
         let config: Self =
-            merged.try_into().map_err(|error| Failure::input("bad_config", format!("{error}")))?;
+            merged.try_into().map_err(|error| Failure::input(ReasonCode::BadConfig, format!("{error}")))?;
         Ok(Self { attestation: Attestation { key }, ..config })
     }
 }

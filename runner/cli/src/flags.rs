@@ -6,7 +6,7 @@ use std::time::Duration;
 use runner_engine::git::Source;
 use runner_engine::job::Destination;
 use runner_engine::publish::{self, Intention, Wishes};
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode};
 use runner_remote::github::RepoRef;
 use runner_sandbox::Backend;
 
@@ -116,9 +116,8 @@ pub struct PublishFlags {
 impl PublishFlags {
     pub fn intention(&self, output: &OutputFlags) -> Result<Intention, Failure> {
         if !self.publish && self.how.watch_ci {
-            return Err(
-                Failure::input("bad_usage", "--watch-ci follows a pull request").hint("add --publish")
-            );
+            return Err(Failure::input(ReasonCode::BadUsage, "--watch-ci follows a pull request")
+                .hint("add --publish"));
         }
         match self.publish {
             true => self.how.wishes(output.yes, output.attended()).map(Intention::Publish),

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use runner_engine::workspace::Cache;
-use runner_record::{Failure, RunResult};
+use runner_record::{Failure, ReasonCode, RunResult};
 
 use commands::*;
 use host::Host;
@@ -111,7 +111,7 @@ fn main() -> ExitCode {
             Ok(exec::OWN_FAILURE)
         }
         Err(error) if json && error.use_stderr() => {
-            Err(Failure::input("bad_usage", error.to_string().trim().trim_start_matches("error: ")))
+            Err(Failure::input(ReasonCode::BadUsage, error.to_string().trim().trim_start_matches("error: ")))
         }
         Err(error) => error.exit(),
     };

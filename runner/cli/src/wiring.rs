@@ -10,8 +10,8 @@ use runner_engine::settings::Settings;
 use runner_engine::workspace::WorkspaceSettings;
 use runner_policy::Policy;
 use runner_record::attestation::SigningKey;
-use runner_record::event::{Job, Role, word};
-use runner_record::{Failure, Run};
+use runner_record::event::{Role, RunKind, word};
+use runner_record::{Failure, ReasonCode, Run};
 use runner_remote::model::{self, Model};
 
 use crate::config::Config;
@@ -37,7 +37,7 @@ pub fn settings(flags: &SandboxFlags, models: Models, host: &Host) -> Result<Set
     let (prompts, (models, fallback_model)) = match models {
         Models::None => (None, Default::default()),
         Models::Optional(flags) => match connect(flags, false, &config, &policy, host) {
-            Err(failure) if failure.code == "no_key" && flags.model.is_none() => {
+            Err(failure) if failure.code == ReasonCode::NoKey && flags.model.is_none() => {
                 terminal::note(format!("Going on with no model: {}", failure.message.for_terminal()));
                 (None, Default::default())
             }
@@ -47,8 +47,8 @@ pub fn settings(flags: &SandboxFlags, models: Models, host: &Host) -> Result<Set
         Models::Required(flags) => (flags.prompts.as_deref(), connect(flags, true, &config, &policy, host)?),
     };
     let named_backend = host.var("RUNNER_BACKEND").map(str::parse).transpose();
-    let named_backend =
-        named_backend.map_err(|why| Failure::input("bad_usage", format!("RUNNER_BACKEND: {why}")))?;
+    let named_backend = named_backend
+        .map_err(|why| Failure::input(ReasonCode::BadUsage, format!("RUNNER_BACKEND: {why}")))?;
     let sandbox = runner_sandbox::Settings {
         backend: flags.backend.or(named_backend).or(config.sandbox.backend).unwrap_or_default(),
         image: flags.image.clone().or(host.var("RUNNER_IMAGE").map(Into::into)).or(config.sandbox.image),
@@ -110,7 +110,7 @@ fn connect(
         let model = model::connect(spec.map(str::trim), &host.env, &config.provider)?;
         if !policy.models.allows_model(model.name()) {
             return Err(Failure::input(
-                "model_not_allowed",
+                ReasonCode::ModelNotAllowed,
                 format!("the policy does not allow the model {}", model.name()),
             )
             .hint("name one that is in its models.allowed, or add this one there"));
@@ -134,7 +134,7 @@ fn connect(
 
 /// What surrounds the work of every command that leaves a run folder.
 pub struct Recorded<'a> {
-    pub job: Job,
+    pub job: RunKind,
     pub parent: Option<&'a Run>,
     pub settings: Settings,
     pub output: &'a OutputFlags,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use runner_policy::input;
 use runner_record::event::{Role, word};
-use runner_record::{Failure, sha256};
+use runner_record::{Failure, ReasonCode, sha256};
 
 use crate::agent::Tuning;
 
@@ -34,8 +34,11 @@ impl Prompts {
             let present: Vec<_> = files.keys().copied().filter(|name| dir.join(name).exists()).collect();
             if present.is_empty() {
                 let names: Vec<_> = files.keys().copied().collect();
-                return Err(Failure::input("bad_prompts", format!("{} holds no prompt", dir.display()))
-                    .hint(format!("it must hold one or more of {}", names.join(", "))));
+                return Err(Failure::input(
+                    ReasonCode::BadPrompts,
+                    format!("{} holds no prompt", dir.display()),
+                )
+                .hint(format!("it must hold one or more of {}", names.join(", "))));
             }
             for name in present {
                 files.insert(name, input::read_text(&dir.join(name), MAX_FILE_BYTES)?);

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::Untrusted;
+use crate::{ReasonCode, Untrusted};
 
 /// Whose problem a failure is, which decides the exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,24 +26,23 @@ impl Blame {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub blame: Blame,
-    /// A stable snake_case word, reported as `reason_code`.
-    pub code: String,
+    pub code: ReasonCode,
     pub message: Untrusted,
     pub hint: Option<Untrusted>,
 }
 
 impl Failure {
-    pub fn input(code: &str, message: impl Into<String>) -> Self {
+    pub fn input(code: ReasonCode, message: impl Into<String>) -> Self {
         Self::new(Blame::Input, code, message.into())
     }
 
-    pub fn service(code: &str, message: impl Into<String>) -> Self {
+    pub fn service(code: ReasonCode, message: impl Into<String>) -> Self {
         Self::new(Blame::Service, code, message.into())
     }
 
     /// A file operation on the host failed; `doing` completes "could not …".
     pub fn io(doing: impl std::fmt::Display, error: std::io::Error) -> Self {
-        let failure = Self::service("io", format!("could not {doing}: {error}"));
+        let failure = Self::service(ReasonCode::Io, format!("could not {doing}: {error}"));
         match error.kind() {
             std::io::ErrorKind::StorageFull => failure.hint("free some disk space, then run again"),
             _ => failure,
@@ -56,7 +55,7 @@ impl Failure {
         self
     }
 
-    fn new(blame: Blame, code: &str, message: String) -> Self {
-        Self { blame, code: code.to_owned(), message: Untrusted::new(message), hint: None }
+    fn new(blame: Blame, code: ReasonCode, message: String) -> Self {
+        Self { blame, code, message: Untrusted::new(message), hint: None }
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::attestation::{Draft, SigningKey};
 use crate::event::{Event, VerdictRules};
 use crate::log::Log;
-use crate::{Failure, Run, RunResult, observer, report, sha256};
+use crate::{Failure, ReasonCode, Run, RunResult, observer, report, sha256};
 
 pub const EVENTS: &str = crate::log::FILE_NAME;
 pub const RESULT: &str = "result.json";
@@ -146,14 +146,17 @@ pub fn locate(id_or_path: &str, runs_root: &Path) -> Result<PathBuf, Failure> {
     match runs.as_slice() {
         [only] => Ok(only.clone()),
         [] if path.is_dir() => {
-            Err(Failure::input("no_such_run", format!("{name} is no run folder: it has no {EVENTS}"))
+            Err(Failure::input(ReasonCode::NoSuchRun, format!("{name} is no run folder: it has no {EVENTS}"))
                 .hint("`runner runs` lists the runs on this machine"))
         }
-        [] => Err(Failure::input("no_such_run", format!("there is no run or run folder named `{name}`"))
-            .hint("`runner runs` lists the runs on this machine")),
+        [] => Err(Failure::input(
+            ReasonCode::NoSuchRun,
+            format!("there is no run or run folder named `{name}`"),
+        )
+        .hint("`runner runs` lists the runs on this machine")),
         several => {
             let ids: Vec<_> = several.iter().take(5).map(id).collect();
-            Err(Failure::input("ambiguous_run", format!("{} runs match `{name}`", several.len()))
+            Err(Failure::input(ReasonCode::AmbiguousRun, format!("{} runs match `{name}`", several.len()))
                 .hint(format!("give more of the id: {}", ids.join(", "))))
         }
     }

@@ -1,9 +1,12 @@
 use runner_policy::InputError;
 
-use crate::{Failure, Untrusted};
+use crate::{Failure, ReasonCode, Untrusted};
 
 impl From<InputError> for Failure {
     fn from(error: InputError) -> Self {
-        Failure { hint: error.hint.map(Untrusted::new), ..Failure::input("bad_input", error.message) }
+        Failure {
+            hint: error.hint.map(Untrusted::new),
+            ..Failure::input(ReasonCode::BadInput, error.message)
+        }
     }
 }

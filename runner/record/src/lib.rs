@@ -7,15 +7,19 @@ mod diff;
 pub mod event;
 mod failure;
 pub mod folder;
+mod id;
 mod input_failure;
 pub mod log;
 pub mod observer;
+mod reason_code;
 pub mod report;
 pub mod run;
 pub mod text;
 
 pub use diff::changed_bytes;
 pub use failure::{Blame, Failure};
+pub use id::{CommitId, TreeId};
+pub use reason_code::ReasonCode;
 pub use run::{Run, RunResult};
 pub use text::Untrusted;
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
 use crate::folder::open_plain;
-use crate::{Failure, Untrusted, sha256};
+use crate::{Failure, ReasonCode, Untrusted, sha256};
 
 pub const FILE_NAME: &str = "events.jsonl";
 pub const MAX_LINE_BYTES: usize = 64 << 20;
@@ -178,12 +178,15 @@ impl Reader {
     pub fn open(run_dir: &Path) -> Result<Self, Failure> {
         let path = run_dir.join(FILE_NAME);
         let file = open_plain(&path).map_err(|error| {
-            Failure::input("no_such_run", format!("could not open {}: {error}", path.display()))
+            Failure::input(ReasonCode::NoSuchRun, format!("could not open {}: {error}", path.display()))
                 .hint("`runner runs` lists the runs on this machine")
         })?;
         if file.metadata().is_ok_and(|about| about.len() > MAX_FILE_BYTES) {
-            return Err(Failure::input("too_large", format!("{} passes the limit of 1 GiB", path.display()))
-                .hint("no run writes so much; check that it is the folder you meant"));
+            return Err(Failure::input(
+                ReasonCode::TooLarge,
+                format!("{} passes the limit of 1 GiB", path.display()),
+            )
+            .hint("no run writes so much; check that it is the folder you meant"));
         }
         let file = BufReader::new(file);
         Ok(Self { file, line: Vec::new(), bytes_read: 0, next_seq: 0, last_hash: String::new() })

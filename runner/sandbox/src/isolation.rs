@@ -2,8 +2,8 @@
 
 use runner_guest::protocol::Ready;
 use runner_policy::Policy;
-use runner_record::Failure;
 use runner_record::event::Isolation;
+use runner_record::{Failure, ReasonCode};
 
 use crate::Backend;
 
@@ -51,7 +51,7 @@ pub(crate) fn check_minimum(policy: &Policy, isolation: &Isolation) -> Result<()
     };
     let message =
         format!("the policy requires {layer}, which the {} backend did not get here", isolation.backend);
-    Err(Failure::service("isolation_too_weak", message)
+    Err(Failure::service(ReasonCode::IsolationTooWeak, message)
         .hint(format!("{how}; or take it out of isolation.minimum")))
 }
 

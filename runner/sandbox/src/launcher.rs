@@ -9,7 +9,7 @@ use runner_guest::protocol::{Boot, HOME, PROXY_PORT, RUN_DIR, Reply};
 use runner_policy::Stage;
 use runner_record::event::{Event, Isolation};
 use runner_record::log::Log;
-use runner_record::{Failure, sha256};
+use runner_record::{Failure, ReasonCode, sha256};
 
 use crate::backend::{Driver, Launched};
 use crate::channel::{self, Channel};
@@ -123,7 +123,10 @@ impl Launcher {
     pub(crate) async fn start_unlogged(&self, start: &Start) -> Result<Sandbox, Failure> {
         let Shared { settings, driver, backend, base_env, .. } = &*self.0;
         if start.from.as_ref().is_some_and(|snapshot| !snapshot.is_for(*backend)) {
-            return Err(Failure::input("snapshot_mismatch", "the snapshot was made on the other backend"));
+            return Err(Failure::input(
+                ReasonCode::SnapshotMismatch,
+                "the snapshot was made on the other backend",
+            ));
         }
         let gateway = self.0.egress.gateway(start.stage, start.learn);
         let proxy = gateway.guest_setup(PROXY_PORT, RUN_DIR)?;
@@ -186,7 +189,7 @@ impl Launcher {
         }
         check_minimum(&self.0.settings.policy, &isolation)?;
         let bash = ready.bash.ok_or_else(|| {
-            Failure::input("no_bash", "the sandbox has no bash on its PATH")
+            Failure::input(ReasonCode::NoBash, "the sandbox has no bash on its PATH")
                 .hint("use an image that has bash, or install it")
         })?;
         Ok((bash, isolation))
@@ -197,8 +200,11 @@ fn checked_workdir(workdir: &str) -> Result<String, Failure> {
     let path = Path::new(workdir);
     let is_plain = path.is_absolute() && path.components().all(|part| part != Component::ParentDir);
     if !is_plain || TAKEN.iter().any(|taken| path.starts_with(taken) || Path::new(taken).starts_with(path)) {
-        return Err(Failure::input("bad_workdir", format!("{workdir:?} cannot be the sandbox's workdir"))
-            .hint(format!("give an absolute path such as /testbed, apart from {}", TAKEN.join(", "))));
+        return Err(Failure::input(
+            ReasonCode::BadWorkdir,
+            format!("{workdir:?} cannot be the sandbox's workdir"),
+        )
+        .hint(format!("give an absolute path such as /testbed, apart from {}", TAKEN.join(", "))));
     }
     Ok(path.components().collect::<std::path::PathBuf>().display().to_string())
 }
@@ -211,7 +217,7 @@ mod tests {
     fn the_workdir_is_a_plain_folder_of_its_own() {
         assert_eq!(checked_workdir("/srv//app/").unwrap(), "/srv/app");
         for workdir in ["", "work", "/", "/home", "/tmp/x", "/proc", "/a/../etc"] {
-            assert_eq!(checked_workdir(workdir).unwrap_err().code, "bad_workdir", "{workdir}");
+            assert_eq!(checked_workdir(workdir).unwrap_err().code, ReasonCode::BadWorkdir, "{workdir}");
         }
     }
 }

@@ -25,7 +25,6 @@ mod snapshot;
 mod text_file;
 
 pub use change::{BadPath, Change, ChangeKind, ChangeSet, ChangedPath, RepoPath};
-pub use channel::SANDBOX_DIED;
 pub use command::{Command, Finished, Input, OutputStream, TIMED_OUT};
 pub use launcher::Launcher;
 pub use runner_guest::protocol::HOME;

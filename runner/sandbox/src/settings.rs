@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use runner_policy::{Policy, Stage};
+use runner_record::TreeId;
 
 use crate::Snapshot;
 
@@ -93,7 +94,7 @@ pub struct Start {
     /// A word for the log, such as `triage` or `base tests`.
     pub purpose: String,
     /// The git tree that the caller will put there, for the log.
-    pub tree: Option<String>,
+    pub tree: Option<TreeId>,
     pub from: Option<Snapshot>,
     /// Variables for commands. `$PATH` in a value stands for the backend's own search path.
     pub env: BTreeMap<String, String>,

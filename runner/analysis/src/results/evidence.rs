@@ -1,8 +1,8 @@
 //! One run of a check, as typed evidence for the verdict.
 
 use regex::regex;
-use runner_record::Untrusted;
 use runner_record::event::{CheckEnd, CheckRun, CommandKind, Refusal};
+use runner_record::{TreeId, Untrusted};
 
 use super::{diagnostics, parse_plain, plain};
 use crate::project::Check;
@@ -11,7 +11,7 @@ use crate::project::Check;
 #[derive(Debug, Clone, Default)]
 pub struct Exit<'a> {
     pub sandbox: u32,
-    pub tree: &'a str,
+    pub tree: TreeId,
     pub code: i32,
     pub timed_out: bool,
     pub refusals: &'a [Refusal],
@@ -71,7 +71,7 @@ pub fn check_run(check: &Check, exit: &Exit) -> CheckRun {
     };
     CheckRun {
         sandbox: Some(exit.sandbox),
-        tree: exit.tree.to_owned(),
+        tree: exit.tree.clone(),
         exit_code: exit.code,
         end,
         tests: results.evidence().filter(|_| is_test),

@@ -1,3 +1,4 @@
+use runner_record::TreeId;
 use runner_record::event::{TestEvidence, TestStatus};
 
 use super::*;
@@ -22,7 +23,7 @@ fn run(end: CheckEnd, tests: &str) -> CheckRun {
     let (exit_code, tests) = (i32::from(end != CheckEnd::Passed), (!tests.is_empty()).then_some(evidence));
     CheckRun {
         sandbox: None,
-        tree: String::new(),
+        tree: TreeId::default(),
         exit_code,
         end,
         tests,

@@ -9,7 +9,7 @@ use runner_policy::Policy;
 use runner_policy::review::{self, Effect};
 use runner_record::event::{Event, word};
 use runner_record::log::Log;
-use runner_record::{Failure, Run, Untrusted, folder};
+use runner_record::{Failure, ReasonCode, Run, Untrusted, folder};
 use runner_sandbox::audit::{self, Addition, Decision, Kind, Refused, Report, Status};
 use serde_json::json;
 
@@ -74,7 +74,8 @@ async fn probe(flags: &SandboxFlags, json: bool, host: &Host) -> Result<u8, Fail
         audit::run(images::settle(settings, &Plan::default(), &log).await?, log).await
     };
     let report = host.interruption()?.run_until_cancelled_owned(auditing).await;
-    let report = report.ok_or_else(|| Failure::service("interrupted", "the audit was interrupted"))??;
+    let report =
+        report.ok_or_else(|| Failure::service(ReasonCode::Interrupted, "the audit was interrupted"))??;
     if json {
         let Report { policy, isolation, probes } = &report;
         let (findings, untested) = (report.findings(), report.count(Status::Untested));

@@ -7,7 +7,7 @@ use runner_engine::git::{self, Source};
 use runner_engine::job::{self, Bug};
 use runner_engine::settings::Settings;
 use runner_engine::workspace::WorkspaceSettings;
-use runner_record::event::{Job, Role};
+use runner_record::event::{Role, RunKind};
 use runner_record::{Failure, sha256};
 use runner_remote::model::{Model, Replay};
 
@@ -50,8 +50,13 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         "The model's replies are recorded, so no model is called. The sandbox, git, tests and proof are real.\n",
     );
     let bug = Bug::Report { report: job::report_from_text(REPORT), source, commit: None };
-    let recorded =
-        Recorded { job: Job::Fix, parent: None, settings, output: &args.output, audit: args.sandbox.audit };
+    let recorded = Recorded {
+        job: RunKind::Fix,
+        parent: None,
+        settings,
+        output: &args.output,
+        audit: args.sandbox.audit,
+    };
     recorded.run(host, async |session| job::fix(bug, session).await).await
 }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use console::style;
-use runner_record::Failure;
 use runner_record::event::{Role, word};
 use runner_record::log::Log;
+use runner_record::{Failure, ReasonCode};
 use runner_remote::github::GitHub;
 use runner_remote::model::{Conversation, Model, ModelError};
 use runner_sandbox::doctor::{self, Check, Health};
@@ -85,7 +85,7 @@ fn git() -> Result<String, Failure> {
     let mut numbers = said.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok());
     match numbers.next().zip(numbers.next()) {
         Some(version) if version >= OLDEST_GIT => Ok(said),
-        _ => Err(Failure::service("no_git", format!("this git is too old: {said}"))),
+        _ => Err(Failure::service(ReasonCode::NoGit, format!("this git is too old: {said}"))),
     }
 }
 
@@ -161,7 +161,10 @@ async fn github(offline: bool, host: &Host) -> Check {
 /// The clients retry for minutes, which a person at a check-up should not wait for.
 async fn in_time<T>(server: &str, asking: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     tokio::time::timeout(PATIENCE, asking).await.unwrap_or_else(|_| {
-        Err(Failure::service("no_answer", format!("{server} gave no answer in {} s", PATIENCE.as_secs()))
-            .hint("check the network, HTTPS_PROXY and the server's address"))
+        Err(Failure::service(
+            ReasonCode::NoAnswer,
+            format!("{server} gave no answer in {} s", PATIENCE.as_secs()),
+        )
+        .hint("check the network, HTTPS_PROXY and the server's address"))
     })
 }

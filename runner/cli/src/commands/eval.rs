@@ -7,7 +7,7 @@ use runner_engine::prompts::Prompts;
 use runner_engine::settings::Settings;
 use runner_record::event::Event;
 use runner_record::text::inert_json;
-use runner_record::{Failure, Run, Untrusted};
+use runner_record::{Failure, ReasonCode, Run, Untrusted};
 use serde_json::json;
 
 use crate::flags::{ModelFlags, NeverAsks, SandboxFlags};
@@ -114,7 +114,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         }
         ([] | [_], true) => {}
         _ => {
-            return Err(Failure::input("bad_usage", "--compare needs two evals").hint(
+            return Err(Failure::input(ReasonCode::BadUsage, "--compare needs two evals").hint(
                 "write `runner eval CASES --compare BEFORE`, or `runner eval --compare BEFORE AFTER`",
             ));
         }
@@ -143,7 +143,10 @@ fn selected(path: &Path, only: &[String], host: &Host) -> Result<Vec<Listed>, Fa
     let mut cases = eval::read_cases(path, &host.cwd, &host.env)?;
     let ids = || cases.iter().map(|case| case.id.as_data());
     if let Some(unknown) = only.iter().find(|wanted| !ids().any(|id| id == *wanted)) {
-        return Err(Failure::input("bad_usage", runner_policy::input::unknown("case", unknown, ids())));
+        return Err(Failure::input(
+            ReasonCode::BadUsage,
+            runner_policy::input::unknown("case", unknown, ids()),
+        ));
     }
     cases.retain(|case| only.is_empty() || only.iter().any(|id| id == case.id.as_data()));
     Ok(cases)

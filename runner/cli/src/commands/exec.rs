@@ -12,9 +12,9 @@ use runner_engine::settings::Settings;
 use runner_engine::workspace::{self, Workspace};
 use runner_engine::{images, job};
 use runner_policy::Stage;
-use runner_record::Failure;
 use runner_record::event::Event;
 use runner_record::log::Log;
+use runner_record::{Failure, ReasonCode};
 use runner_sandbox::{Command, Input, Launcher, OutputStream, Sandbox};
 
 use crate::flags::{NeverAsks, RepoFlag, SandboxFlags};
@@ -162,7 +162,7 @@ async fn set_up(repo: &Repo, settings: &Settings, log: &Log) -> Result<(Sandbox,
             remedy.cause,
             output.as_data()
         );
-        return Err(Failure::service("setup_failed", message.trim_end()).hint(remedy.hint.as_data()));
+        return Err(Failure::service(ReasonCode::SetupFailed, message.trim_end()).hint(remedy.hint.as_data()));
     }
     Ok((workspace.open(&start.tree, Stage::Agent, "exec").await?, workspace))
 }

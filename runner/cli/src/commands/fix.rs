@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use runner_engine::git::{self, Source};
 use runner_engine::job::{self, Bug, Resumption};
 use runner_engine::publish::{self, Intention};
-use runner_record::event::Job;
-use runner_record::{Failure, Run, Untrusted, folder};
+use runner_record::event::RunKind;
+use runner_record::{Failure, ReasonCode, Run, Untrusted, folder};
 use runner_remote::github::{IssueRef, RepoRef};
 
 use crate::flags::{ModelFlags, OutputFlags, PublishFlags, RepoFlag, SandboxFlags};
@@ -55,7 +55,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let intention = args.publish.intention(&args.output)?;
     let intention = if args.publish_later { Intention::PublishLater } else { intention };
     let recorded = Recorded {
-        job: parent.as_ref().map_or(Job::Fix, |parent| parent.start().job),
+        job: parent.as_ref().map_or(RunKind::Fix, |parent| parent.start().job),
         parent: parent.as_ref(),
         settings: wiring::settings(&args.sandbox, Models::Required(&args.model), host)?,
         output: &args.output,
@@ -69,7 +69,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
                 let hint = args.hint.as_deref().map(Untrusted::new);
                 job::resume(Resumption { parent, parent_dir, source: args.repo.given(), hint }, session).await
             }
-            (None, None) => Err(Failure::input("bad_usage", "give an issue, or --resume").into()),
+            (None, None) => Err(Failure::input(ReasonCode::BadUsage, "give an issue, or --resume").into()),
         }
     };
     recorded.run(host, work).await

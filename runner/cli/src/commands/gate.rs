@@ -1,8 +1,8 @@
 //! `runner gate`
 
 use runner_engine::job::{self, GateRequest};
-use runner_record::Failure;
-use runner_record::event::{Gate, Job};
+use runner_record::event::{Gate, RunKind};
+use runner_record::{Failure, ReasonCode};
 
 use crate::flags::{ModelFlags, OutputFlags, PublishFlags, RepoFlag, SandboxFlags};
 use crate::host::Host;
@@ -48,12 +48,14 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let models = if reviews { Models::IfNamed(&args.model) } else { Models::Optional(&args.model) };
     let settings = wiring::settings(&args.sandbox, models, host)?;
     if reviews && !settings.has_model() {
-        return Err(Failure::input("no_key", "review needs a model, and none is named or has a key").hint(
-            format!(
-                "set {}, or run tests and lint alone with --skip review",
-                runner_remote::model::vendor_keys()
-            ),
-        ));
+        return Err(Failure::input(
+            ReasonCode::NoKey,
+            "review needs a model, and none is named or has a key",
+        )
+        .hint(format!(
+            "set {}, or run tests and lint alone with --skip review",
+            runner_remote::model::vendor_keys()
+        )));
     }
     let gate_of = |step: &Step| match step {
         Step::Review => Gate::Review,
@@ -63,8 +65,13 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let skipped = args.skip.iter().map(gate_of).collect();
     let request =
         GateRequest { source: args.repo.source(host), base: args.base, intent: args.intent, skipped };
-    let recorded =
-        Recorded { job: Job::Gate, parent: None, settings, output: &args.output, audit: args.sandbox.audit };
+    let recorded = Recorded {
+        job: RunKind::Gate,
+        parent: None,
+        settings,
+        output: &args.output,
+        audit: args.sandbox.audit,
+    };
     let work = async |session: &mut job::Session| {
         session.intention = intention;
         job::gate(request, session).await

@@ -10,7 +10,7 @@ use runner_engine::publish::Venue;
 use runner_record::event::Revision;
 use runner_record::log::Log;
 use runner_record::text::inert_json;
-use runner_record::{Failure, Untrusted, folder, sha256};
+use runner_record::{Failure, ReasonCode, Untrusted, folder, sha256};
 use runner_remote::github::IssueRef;
 
 use super::eval::{EffortFlags, amount, new_folder};
@@ -221,7 +221,7 @@ fn sources(args: &Args, host: &Host) -> Result<Sources, Failure> {
     let locate = |run: &String| match Path::new(run).is_dir() {
         true => Ok(PathBuf::from(run)),
         false if Path::new(run).is_file() && !Path::new(run).with_file_name(folder::EVENTS).exists() => {
-            Err(Failure::input("no_such_run", format!("{run} is a file, and no run"))
+            Err(Failure::input(ReasonCode::NoSuchRun, format!("{run} is a file, and no run"))
                 .hint("--cases names a file of cases"))
         }
         false => folder::locate(run, &host.runs_root()),

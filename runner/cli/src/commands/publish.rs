@@ -9,7 +9,7 @@ use runner_record::attestation::PublicKey;
 use runner_record::event::Outcome;
 use runner_record::log::Log;
 use runner_record::run::words;
-use runner_record::{Failure, Run, RunResult, Untrusted, folder, text};
+use runner_record::{Failure, ReasonCode, Run, RunResult, Untrusted, folder, text};
 use runner_remote::github::{GitHub, RepoRef};
 use serde::Serialize;
 
@@ -66,7 +66,8 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
 
     let delivery = host.interruption()?.run_until_cancelled(deliver(&args, &run, &dir, wishes, host)).await;
     let delivery = delivery.ok_or_else(|| {
-        Failure::service("interrupted", "publishing was interrupted").hint("the same command goes on with it")
+        Failure::service(ReasonCode::Interrupted, "publishing was interrupted")
+            .hint("the same command goes on with it")
     })??;
     if may_repair && delivery.ci_failure().is_some() {
         return repair(args, &dir, host).await;
@@ -139,20 +140,22 @@ async fn repair(args: Args, dir: &Path, host: &Host) -> Result<u8, Failure> {
 
 fn answer(run: &Run, dir: &Path, delivery: Delivery) -> Answer {
     let mut result = RunResult { run_dir: Some(dir.to_string_lossy().into()), ..run.result() };
-    let mut conclude = |outcome: Outcome, code: &str, reason: &Untrusted| {
+    let mut conclude = |outcome: Outcome, code: ReasonCode, reason: &Untrusted| {
         (result.outcome, result.exit_code) = (outcome, u8::from(!outcome.passed()));
-        (result.reason_code, result.reason, result.hint) = (code.into(), reason.clone(), None);
+        (result.reason_code, result.reason, result.hint) = (code, reason.clone(), None);
     };
     match delivery {
         Delivery::Withheld { code, reason } => {
-            conclude(Outcome::NeedsHuman, code, &reason);
-            Answer { result: RunResult { withheld: Some(code.into()), ..result }, ci: None }
+            conclude(Outcome::NeedsHuman, code.clone(), &reason);
+            Answer { result: RunResult { withheld: Some(code), ..result }, ci: None }
         }
         Delivery::Published { publication, ci } => {
             match (ci.as_ref().filter(|ci| ci.failure().is_some()), run.decision()) {
-                (Some(ci), _) => conclude(Outcome::NeedsHuman, "ci_failed", &ci.detail),
+                (Some(ci), _) => conclude(Outcome::NeedsHuman, ReasonCode::CiFailed, &ci.detail),
                 // The run itself may have ended in an error, when its own publishing failed.
-                (None, Some(decision)) => conclude(decision.outcome, &decision.reason_code, &decision.reason),
+                (None, Some(decision)) => {
+                    conclude(decision.outcome, decision.reason_code.clone(), &decision.reason)
+                }
                 (None, None) => {}
             }
             let withheld = publication.withheld();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use runner_engine::git::Source;
 use runner_record::report::{Comparison, Page};
 use runner_record::run::{State, words};
-use runner_record::{Failure, Run, Untrusted, attestation, folder, text};
+use runner_record::{Failure, ReasonCode, Run, Untrusted, attestation, folder, text};
 use serde_json::json;
 
 use crate::flags::{NeverAsks, SandboxFlags};
@@ -88,7 +88,7 @@ fn outside(out: PathBuf, dir: &Path) -> Result<PathBuf, Failure> {
     let mut sealed = folder::DIGESTED.into_iter().chain([folder::EVENTS, folder::ATTESTATION]);
     if parent.canonicalize().ok() == dir.canonicalize().ok() && sealed.any(|name| file.ends_with(name)) {
         let message = format!("{} is one of the run's sealed files", file.display());
-        return Err(Failure::input("bad_out", message).hint("give --out another name"));
+        return Err(Failure::input(ReasonCode::BadOut, message).hint("give --out another name"));
     }
     Ok(file)
 }
@@ -100,7 +100,7 @@ async fn compare(
     host: &Host,
 ) -> Result<Comparison, Failure> {
     let subject = run.subject().ok_or_else(|| {
-        Failure::input("nothing_to_compare", "that run ended before it had a repository")
+        Failure::input(ReasonCode::NothingToCompare, "that run ended before it had a repository")
             .hint("leave out --compare")
     })?;
     let source = source.unwrap_or_else(|| Source::parse(subject.repository.as_data()));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use console::style;
-use runner_record::event::{Job, word};
+use runner_record::event::{RunKind, word};
 use runner_record::run::{State, words};
 use runner_record::{Failure, Run, Untrusted, folder, text};
 use serde::Serialize;
@@ -36,7 +36,7 @@ struct Row {
     run_dir: Untrusted,
     /// The outcome, or `running`, `crashed` or `unreadable`.
     status: String,
-    job: Option<Job>,
+    job: Option<RunKind>,
     title: Option<Untrusted>,
     parent: Option<String>,
     started_ms: Option<u64>,

@@ -2,7 +2,7 @@
 
 use runner_engine::job::{self, Session};
 use runner_record::Failure;
-use runner_record::event::Job;
+use runner_record::event::RunKind;
 
 use crate::flags::{ModelFlags, OutputFlags, RepoFlag, SandboxFlags};
 use crate::host::Host;
@@ -32,8 +32,13 @@ pub struct Args {
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let settings = wiring::settings(&args.sandbox, Models::Optional(&args.model), host)?;
     let source = args.repo.source(host);
-    let recorded =
-        Recorded { job: Job::Test, parent: None, settings, output: &args.output, audit: args.sandbox.audit };
+    let recorded = Recorded {
+        job: RunKind::Test,
+        parent: None,
+        settings,
+        output: &args.output,
+        audit: args.sandbox.audit,
+    };
     recorded
         .run(host, async |session: &mut Session| job::test(&source, session, terminal::failing_output).await)
         .await

@@ -10,10 +10,10 @@ use runner_engine::job;
 use runner_engine::settings::Settings;
 use runner_policy::Policy;
 use runner_record::attestation::PublicKey;
-use runner_record::event::{Job, Outcome, word};
+use runner_record::event::{Outcome, RunKind, word};
 use runner_record::log::Log;
 use runner_record::observer::{self, Check, Options, Status, Verdict, Verdicts};
-use runner_record::{Failure, Run, folder, text};
+use runner_record::{Failure, ReasonCode, Run, folder, text};
 use runner_remote::github::{IssueRef, RepoRef};
 use serde_json::json;
 
@@ -83,7 +83,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     }
     let mut repeated = None;
     if let Some(run) = run.as_ref().filter(|_| !verdicts.failed()) {
-        let is_change = matches!(run.start().job, Job::Fix | Job::Gate);
+        let is_change = matches!(run.start().job, RunKind::Fix | RunKind::Gate);
         let reruns = args.rerun && is_change && run.decision().is_some_and(|it| it.outcome.passed());
         let named = || run.subject().filter(|_| reruns).map(|subject| subject.repository.as_data());
         if let Some(source) = args.repo.as_deref().or_else(named) {
@@ -115,7 +115,7 @@ pub async fn obtain(source: Source, settings: &Settings) -> Result<Repo, Failure
 
 /// Publishing goes where the log says, so whoever lends it a token should know where that is.
 fn fixes_issue(run: &Run, issue: &IssueRef) -> Verdict {
-    let subject = run.subject().filter(|subject| run.start().job == Job::Fix && subject.branch.is_none());
+    let subject = run.subject().filter(|subject| run.start().job == RunKind::Fix && subject.branch.is_none());
     let is_it = subject.and_then(|subject| subject.github.as_ref()).is_some_and(|hosted| {
         hosted.issue == Some(issue.number) && RepoRef::of(hosted).is_ok_and(|repo| repo.same_as(&issue.repo))
     });
@@ -140,7 +140,7 @@ async fn rerun(
     let (log, interruption) = (Log::unsaved(), host.interruption()?);
     let _progress = Progress::follow(&log);
     let ended = interruption.run_until_cancelled(job::rerun(run, dir, repo, settings, &log)).await;
-    ended.ok_or_else(|| Failure::service("interrupted", "the rerun was interrupted"))?
+    ended.ok_or_else(|| Failure::service(ReasonCode::Interrupted, "the rerun was interrupted"))?
 }
 
 fn show(verdicts: &Verdicts, outcome: Option<Outcome>, dir: &Path, json: bool, host: &Host) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use console::style;
-use runner_record::event::{Event, Job, NotChecked, Outcome, word};
+use runner_record::event::{Event, NotChecked, Outcome, RunKind, word};
 use runner_record::run::words;
 use runner_record::{Run, Untrusted, folder};
 
@@ -23,7 +23,7 @@ pub fn conclude(run: &Run, json: bool) -> u8 {
     let failed = run
         .gates()
         .find(|gate| !gate.passed)
-        .filter(|_| !result.outcome.passed() && run.start().job != Job::Test);
+        .filter(|_| !result.outcome.passed() && run.start().job != RunKind::Test);
     failed.and_then(|gate| gate.after.as_ref()).iter().for_each(|seen| failing_output(&seen.output));
     match run.failure() {
         Some(cause) => failure(cause),
@@ -91,7 +91,8 @@ fn next_steps(run: &Run) -> Vec<(&'static str, String)> {
     let quoted = |path: &str| shlex::try_quote(path).map_or_else(|_| path.into(), String::from);
     let file = |name| quoted(&Path::new(dir).join(name).to_string_lossy());
     let mut steps = vec![("Report", file(folder::REPORT))];
-    let Some(subject) = run.subject().filter(|_| matches!(run.start().job, Job::Fix | Job::Gate)) else {
+    let Some(subject) = run.subject().filter(|_| matches!(run.start().job, RunKind::Fix | RunKind::Gate))
+    else {
         return steps;
     };
     let outcome = run.decision().map(|decision| decision.outcome);
@@ -105,7 +106,7 @@ fn next_steps(run: &Run) -> Vec<(&'static str, String)> {
         run.events().find(|event| matches!(event, Event::BranchMade { .. }))
     {
         steps.push(("Take fixes", format!("{git} merge --ff-only {}", name.as_data())));
-    } else if passed && run.start().job == Job::Fix {
+    } else if passed && run.start().job == RunKind::Fix {
         steps.push(("Apply", format!("{git} apply {}", file(folder::PATCH))));
     }
     if let Some(publication) = run.publication() {

@@ -250,7 +250,7 @@ mod tests {
         let mut events: Vec<_> =
             (0..14).flat_map(|_| [run("make"), run("cd a\n./repro \\\n  -v\n")]).collect();
         let repeats = Some(Repeats { base_runs: 7, base_failures: 7, head_runs: 7, ..Repeats::default() });
-        let proof = GateResult { repeats, ..GateResult::new(Gate::Proof, "", Vec::new()) };
+        let proof = GateResult { repeats, ..GateResult::new(Gate::Proof, &Default::default(), Vec::new()) };
         events.extend([Event::GateChecked(Box::new(proof)), run("make")]);
         let proved = "  ✓ proof: fails 7 of 7 runs before the fix, passes 7 of 7 after";
         assert_eq!(shown(&events), ["  $ make", "  $ cd a ↵ ./repro -v", proved, "  $ make"]);

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use runner_record::event::{Event, ModelReply, word};
-use runner_record::{Failure, Untrusted};
-use runner_remote::model::{
-    Conversation, Ending, HISTORY_REFUSED, Model, ModelError, Reply, Tool, ToolResult, Turn,
-};
+use runner_record::{Failure, ReasonCode, Untrusted};
+use runner_remote::model::{Conversation, Ending, Model, ModelError, Reply, Tool, ToolResult, Turn};
 
 use super::journal::Journal;
 use super::{Agent, Stop, Task, Tuning};
@@ -112,7 +110,7 @@ impl<'a> Dialogue<'a> {
         if self.task.max_steps.is_some_and(|max| self.steps >= max) {
             let message =
                 format!("the {} role did not finish in {} model calls", word(self.task.role), self.steps);
-            return Err(Stop::Budget { code: "budget_phase_steps", message });
+            return Err(Stop::Budget { code: ReasonCode::BudgetPhaseSteps, message });
         }
         agent.admit_call()?;
         let started = Instant::now();
@@ -139,7 +137,7 @@ impl<'a> Dialogue<'a> {
 
     /// Old turns cannot be mended, since signatures cover them, but they can be left behind.
     fn may_start_over(&self, failure: &Failure) -> bool {
-        failure.code == HISTORY_REFUSED
+        failure.code == ReasonCode::ModelHistoryRefused
             && self.conversation.replies().next().is_some()
             && self.restarts < self.tuning.max_restarts
     }
@@ -178,7 +176,7 @@ impl<'a> Dialogue<'a> {
             );
             let hint =
                 "use a model with a larger context, raise the server's context size, or shorten the report";
-            return self.fall_back(Failure::service("prompt_too_large", message).hint(hint));
+            return self.fall_back(Failure::service(ReasonCode::PromptTooLarge, message).hint(hint));
         }
         self.tuning.halve_output();
         let known_room = self.fitted_size.saturating_sub(self.opening_size) / 2;
@@ -226,7 +224,7 @@ impl<'a> Dialogue<'a> {
         let words =
             Untrusted::new(format!("{} {}", reply.stop.as_data(), reply.text.as_data())).one_line(300);
         Failure::service(
-            "model_refused",
+            ReasonCode::ModelRefused,
             format!("{} declined to go on: {}", self.model.name(), words.as_data()),
         )
         .hint("read the report for what set it off, or try another --model")

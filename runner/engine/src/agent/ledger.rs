@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use runner_record::ReasonCode;
 use runner_record::event::{Budget, Usage};
 
 use super::Stop;
@@ -70,13 +71,13 @@ impl Ledger {
     pub fn check(&self) -> Result<(), Stop> {
         let Budget { steps, dollars, tokens, .. } = self.budget;
         if self.steps >= steps {
-            Err(spent("budget_steps", format!("{steps} model calls"), "steps"))
+            Err(spent(ReasonCode::BudgetSteps, format!("{steps} model calls"), "steps"))
         } else if self.dollars >= dollars || dollars.is_nan() {
             let assumption = ", counted at the dearest price for want of the model's own under [prices],";
             let amount = format!("${dollars:.2}{}", if self.assumed_a_price { assumption } else { "" });
-            Err(spent("budget_dollars", amount, "dollars"))
+            Err(spent(ReasonCode::BudgetDollars, amount, "dollars"))
         } else if self.unpriced_tokens >= tokens {
-            Err(spent("budget_tokens", format!("{tokens} tokens"), "tokens"))
+            Err(spent(ReasonCode::BudgetTokens, format!("{tokens} tokens"), "tokens"))
         } else if self.time_left().is_zero() {
             Err(self.out_of_time())
         } else {
@@ -85,11 +86,11 @@ impl Ledger {
     }
 
     pub fn out_of_time(&self) -> Stop {
-        spent("budget_minutes", format!("{} minutes", self.budget.minutes), "minutes")
+        spent(ReasonCode::BudgetMinutes, format!("{} minutes", self.budget.minutes), "minutes")
     }
 }
 
-fn spent(code: &'static str, amount: String, key: &str) -> Stop {
+fn spent(code: ReasonCode, amount: String, key: &str) -> Stop {
     Stop::Budget {
         code,
         message: format!("the budget of {amount} is spent; `{key}` under [budget] raises it"),

@@ -22,7 +22,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use runner_record::event::{Budget, Event, Role, word};
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use runner_remote::model::{Conversation, Model, Prices, Reply, Tool};
 use runner_sandbox::Sandbox;
 use serde::de::DeserializeOwned;
@@ -35,9 +35,6 @@ use perform::Performer;
 use saving::Saving;
 use step::PhaseInProgress;
 pub use tuning::Tuning;
-
-/// The reason code of a run that a [`SharedBudget`] cut short.
-pub const BUDGET_TOTAL: &str = "budget_total";
 
 /// A budget that this run has in common with others.
 pub trait SharedBudget: Send + Sync {
@@ -78,9 +75,9 @@ pub trait Submission: DeserializeOwned {
 #[derive(Debug)]
 pub enum Stop {
     /// `code` is `budget_steps`, `budget_dollars`, `budget_tokens`, `budget_minutes`, `budget_phase_steps`
-    /// or [`BUDGET_TOTAL`].
+    /// or [`ReasonCode::BudgetTotal`].
     Budget {
-        code: &'static str,
+        code: ReasonCode,
         message: String,
     },
     Stuck(String),
@@ -159,7 +156,10 @@ impl Agent {
     /// Counts a call before it is sent, so that runs side by side cannot each take the last one.
     fn admit_call(&self) -> Result<(), Stop> {
         if self.settings.shared_budget.as_ref().is_some_and(|shared| !shared.admit_call()) {
-            return Err(Stop::Budget { code: BUDGET_TOTAL, message: "the total budget is spent".into() });
+            return Err(Stop::Budget {
+                code: ReasonCode::BudgetTotal,
+                message: "the total budget is spent".into(),
+            });
         }
         Ok(())
     }
@@ -180,8 +180,9 @@ impl Agent {
     fn model_for(&self, role: Role) -> Result<Arc<dyn Model>, Failure> {
         let AgentSettings { models, fallback, .. } = &self.settings;
         let own = models.get(&role).or_else(|| models.get(&Role::Implement));
-        let own =
-            own.ok_or_else(|| Failure::input("no_model", format!("the {} role has no model", word(role))))?;
+        let own = own.ok_or_else(|| {
+            Failure::input(ReasonCode::NoModel, format!("the {} role has no model", word(role)))
+        })?;
         Ok(fallback.as_ref().filter(|_| self.retired.lock().contains(own.name())).unwrap_or(own).clone())
     }
 

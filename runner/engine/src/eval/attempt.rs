@@ -6,9 +6,9 @@ use std::process::Stdio;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use runner_record::event::{Job, Outcome, Role, Verdict};
+use runner_record::event::{Outcome, Role, RunKind, TriageVerdict};
 use runner_record::run::State;
-use runner_record::{Blame, Failure, Run, Untrusted, folder};
+use runner_record::{Blame, Failure, ReasonCode, Run, Untrusted, folder};
 use runner_remote::model::{Model, Replay};
 
 use super::folder::{ASCII_PATCH, Folder};
@@ -48,7 +48,8 @@ impl Eval<'_> {
     ) -> Option<Attempt> {
         let mut attempt = Attempt::new(listed, number);
         let working = async {
-            let case = listed.case.as_ref().map_err(|why| Failure::input("bad_case", why.as_data()))?;
+            let case =
+                listed.case.as_ref().map_err(|why| Failure::input(ReasonCode::BadCase, why.as_data()))?;
             let Some(repo) = self.meter.stop().run_until_cancelled(origins.take(&case.code)).await else {
                 return Ok(None);
             };
@@ -57,7 +58,8 @@ impl Eval<'_> {
             origins.give_back(&case.code, repo);
             graded
         };
-        let panicked = |_| Err(Failure::service("internal", "the engine panicked; please report this"));
+        let panicked =
+            |_| Err(Failure::service(ReasonCode::Internal, "the engine panicked; please report this"));
         (attempt.grade, attempt.detail) =
             match AssertUnwindSafe(working).catch_unwind().await.unwrap_or_else(panicked) {
                 Ok(graded) => graded?,
@@ -139,7 +141,7 @@ impl Eval<'_> {
     }
 
     async fn run_here(&self, bug: Bug, settings: Settings, dir: &Path) -> Result<Run, Failure> {
-        let mut session = self.meter.start(Job::Fix, Destination::At(dir.to_owned()), settings)?;
+        let mut session = self.meter.start(RunKind::Fix, Destination::At(dir.to_owned()), settings)?;
         let ended = Box::pin(job::fix(bug, &mut session)).await;
         session.close(ended).await
     }
@@ -170,7 +172,10 @@ impl Eval<'_> {
 
         std::fs::rename(run_dir(&out, &Untrusted::new(ID), 1), dir).map_err(|_| {
             let said = Untrusted::from_bytes(&output.stderr).clipped(2_000);
-            Failure::service("no_run", format!("{} made no run: {}", binary.display(), said.as_data()))
+            Failure::service(
+                ReasonCode::NoRun,
+                format!("{} made no run: {}", binary.display(), said.as_data()),
+            )
         })?;
         self.meter.charge_for_runs([dir.to_owned()]);
         Run::open(dir)
@@ -188,7 +193,9 @@ async fn refuse_visible_answers(case: &Case, id: &Untrusted, repo: &Repo) -> Res
         if bytes.is_some_and(|bytes| runner_policy::input::decode_lossy(&bytes).contains(&quoted)) {
             let message =
                 format!("the checkout holds this case in {path}, so the model could read what grades it");
-            return Err(Failure::input("bad_case", message).hint("keep CASES out of the code that it names"));
+            return Err(
+                Failure::input(ReasonCode::BadCase, message).hint("keep CASES out of the code that it names")
+            );
         }
     }
     Ok(())
@@ -202,7 +209,7 @@ fn is_whole(run: &Run) -> bool {
 
 /// A run that only ran out of budget has not declined anything.
 fn abstained(expect: Expect, run: &Run) -> bool {
-    let declined = run.triage().is_some_and(|(verdict, _)| verdict != Verdict::Bug);
+    let declined = run.triage().is_some_and(|(verdict, _)| verdict != TriageVerdict::Bug);
     run.result().outcome == Outcome::NoChange || (expect == Expect::NeedsHuman && declined)
 }
 
@@ -216,7 +223,8 @@ fn with_replies(
         Replies::Live => return Ok(settings),
         Replies::From(eval) => run_dir(eval, &attempt.instance_id, attempt.attempt),
         Replies::Recorded => case.recording.clone().ok_or_else(|| {
-            Failure::input("no_recording", "the case has no `recording`").hint("run it without --replay")
+            Failure::input(ReasonCode::NoRecording, "the case has no `recording`")
+                .hint("run it without --replay")
         })?,
     };
     let replay: Arc<dyn Model> = Arc::new(Replay::open(&recording)?);

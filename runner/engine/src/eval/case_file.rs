@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use runner_policy::input;
-use runner_record::{Failure, Untrusted, sha256};
+use runner_record::{Failure, ReasonCode, Untrusted, sha256};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -52,8 +52,9 @@ impl FromStr for Shard {
 
 /// Paths in a case are taken from the file's folder, else from `cwd`. Fails if no case at all can be run.
 pub fn read_cases(path: &Path, cwd: &Path, env: &BTreeMap<String, String>) -> Result<Vec<Listed>, Failure> {
-    let unusable =
-        |why: &str| Failure::input("bad_cases", format!("{}: {why}", path.display())).hint(FORMAT_HINT);
+    let unusable = |why: &str| {
+        Failure::input(ReasonCode::BadCases, format!("{}: {why}", path.display())).hint(FORMAT_HINT)
+    };
     let text = input::read_text(path, MAX_BYTES)?;
     let roots = [cwd.join(path.parent().unwrap_or(Path::new(""))), cwd.to_owned()];
     let github = env.get("GITHUB_SERVER_URL").filter(|url| !url.is_empty());

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use regex::regex;
 use runner_record::text::inert_json;
-use runner_record::{Failure, Untrusted, folder, sha256};
+use runner_record::{Failure, ReasonCode, Untrusted, folder, sha256};
 use serde_json::json;
 
 use super::{Attempt, Comparison, Listed, Report, Setup, page};
@@ -40,7 +40,7 @@ fn name(id: &Untrusted, attempt: u32) -> String {
 /// Reads an eval, given its folder or its report.
 pub fn open(path: &Path) -> Result<Report, Failure> {
     let unreadable = |why: String| {
-        Failure::input("bad_eval", format!("{} is no eval: {why}", path.display()))
+        Failure::input(ReasonCode::BadEval, format!("{} is no eval: {why}", path.display()))
             .hint(format!("give a folder that `runner eval --out` wrote, which holds {REPORT}"))
     };
     let file = if path.is_dir() { path.join(REPORT) } else { path.to_owned() };
@@ -63,7 +63,9 @@ pub fn merge(shards: &[PathBuf], out: &Path) -> Result<Report, Failure> {
         let other_cases = (first.cases_digest != shard.cases_digest).then(|| "cases".to_owned());
         if let Some(what) = first.setup.difference(&shard.setup).or(other_cases) {
             let message = format!("{} differs from {} in its {what}", dir.display(), shards[0].display());
-            return Err(Failure::input("other_eval", message).hint("--compare pairs evals that differ"));
+            return Err(
+                Failure::input(ReasonCode::OtherEval, message).hint("--compare pairs evals that differ")
+            );
         }
         first.repeat = first.repeat.max(shard.repeat);
         let dir = if dir.is_dir() { dir } else { dir.parent().unwrap_or(dir) };
@@ -72,7 +74,8 @@ pub fn merge(shards: &[PathBuf], out: &Path) -> Result<Report, Failure> {
             attempts.entry((attempt.instance_id.clone(), attempt.attempt)).or_insert((attempt, dir));
         }
     }
-    let mut merged = merged.ok_or_else(|| Failure::input("bad_usage", "there is nothing to merge"))?;
+    let mut merged =
+        merged.ok_or_else(|| Failure::input(ReasonCode::BadUsage, "there is nothing to merge"))?;
     let folder = Folder::claim(out)?;
     folder.check_fit(&merged.setup, attempts.keys().map(|(id, _)| id))?;
     for (attempt, shard) in attempts.into_values() {
@@ -126,7 +129,7 @@ pub(super) struct Folder {
 impl Folder {
     pub fn claim(path: &Path) -> Result<Self, Failure> {
         let unusable = |why: String| {
-            Failure::input("bad_out", format!("{} cannot hold the eval: {why}", path.display()))
+            Failure::input(ReasonCode::BadOut, format!("{} cannot hold the eval: {why}", path.display()))
                 .hint("give --out a new or empty folder")
         };
         let failed = |error: std::io::Error| unusable(error.to_string());
@@ -168,8 +171,11 @@ impl Folder {
             }
             (None, None) => return Ok(()),
         };
-        Err(Failure::input("other_eval", format!("{} holds an eval that {why}", self.path.display()))
-            .hint("give --out a new folder, or go on with the same settings and cases"))
+        Err(Failure::input(
+            ReasonCode::OtherEval,
+            format!("{} holds an eval that {why}", self.path.display()),
+        )
+        .hint("give --out a new folder, or go on with the same settings and cases"))
     }
 
     /// An earlier grade that still stands. An error is always tried again.

@@ -2,7 +2,7 @@
 
 use runner_policy::Stage;
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, TreeId, Untrusted};
 use runner_sandbox::{Command, Finished};
 
 use super::Case;
@@ -50,8 +50,11 @@ impl<'a> Grader<'a> {
                 self.workspace.setup_state_at(&tree).await?
         {
             let output = failed.output.clipped(KEPT_BYTES);
-            return Err(Failure::service("setup_failed", format!("set-up failed: {}", output.as_data()))
-                .hint("give the case an `image`, or set `setup` under [commands]"));
+            return Err(Failure::service(
+                ReasonCode::SetupFailed,
+                format!("set-up failed: {}", output.as_data()),
+            )
+            .hint("give the case an `image`, or set `setup` under [commands]"));
         }
         let mut failed = self.named_tests(&tree).await?;
         if let (None, Some(check)) = (&failed, &self.hidden.check) {
@@ -68,7 +71,7 @@ impl<'a> Grader<'a> {
     }
 
     /// Each file that the test patch touches is the case's own, whatever the patch did to it.
-    async fn tree_with_tests(&self, patch: &[u8]) -> Result<String, Failure> {
+    async fn tree_with_tests(&self, patch: &[u8]) -> Result<TreeId, Failure> {
         let (repo, base) = (self.workspace.repo(), &self.workspace.start().tree);
         let patched = repo.apply_patch(base, patch).await?;
         let Some(test_patch) = &self.hidden.test_patch else { return Ok(patched) };
@@ -80,7 +83,7 @@ impl<'a> Grader<'a> {
     }
 
     /// What is amiss, with the output that shows it.
-    async fn named_tests(&self, tree: &str) -> Result<Option<(String, Untrusted)>, Failure> {
+    async fn named_tests(&self, tree: &TreeId) -> Result<Option<(String, Untrusted)>, Failure> {
         let Hidden { fail_to_pass, pass_to_pass, test_patch, .. } = self.hidden;
         let names: Vec<_> = fail_to_pass.iter().chain(pass_to_pass).map(String::as_str).collect();
         if names.is_empty() {
@@ -111,7 +114,7 @@ impl<'a> Grader<'a> {
         Ok(outcomes.shortfall(fail_to_pass, pass_to_pass).map(|detail| (detail, output)))
     }
 
-    async fn run(&self, tree: &str, command: &str) -> Result<Finished, Failure> {
+    async fn run(&self, tree: &TreeId, command: &str) -> Result<Finished, Failure> {
         let mut sandbox = self.workspace.open(tree, Stage::Check, "grading").await?;
         // If the build fails, the command will say so in its own way.
         self.workspace.build(&mut sandbox, tree).await?;

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use runner_record::event::Job;
-use runner_record::{Failure, Run};
+use runner_record::event::RunKind;
+use runner_record::{Failure, ReasonCode, Run};
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::{BUDGET_TOTAL, SharedBudget};
+use crate::agent::SharedBudget;
 use crate::job::{Destination, Session};
 use crate::settings::Settings;
 
@@ -50,7 +50,7 @@ impl Meter {
         let unpriced = models.find(|model| model.is_local() && settings.prices.of(model.name()).is_none());
         if let (Some(model), Some(_), None) = (unpriced, caps.dollars, caps.calls) {
             let message = format!("the price of {} is unknown, so --max-dollars cannot hold", model.name());
-            return Err(Failure::input("unknown_price", message)
+            return Err(Failure::input(ReasonCode::UnknownPrice, message)
                 .hint("give it under [prices] in the configuration, or add --max-calls"));
         }
         let meter = Self {
@@ -90,7 +90,12 @@ impl Meter {
     }
 
     /// Starts a run on this budget. It ends at the first call that is refused, so no paid reply is lost.
-    pub fn start(&self, job: Job, destination: Destination, settings: Settings) -> Result<Session, Failure> {
+    pub fn start(
+        &self,
+        job: RunKind,
+        destination: Destination,
+        settings: Settings,
+    ) -> Result<Session, Failure> {
         let settings = Settings { shared_budget: Some(Arc::new(self.clone())), ..settings };
         let session = Session::start(job, None, destination, settings, self.interruption.clone())?;
         self.spent().runs.insert(session.id.clone());
@@ -144,5 +149,7 @@ impl SharedBudget for Meter {
 
 /// Such a run says nothing of the engine.
 pub fn was_stopped(run: &Run) -> bool {
-    run.decision().is_some_and(|decision| ["interrupted", BUDGET_TOTAL].contains(&&*decision.reason_code))
+    run.decision().is_some_and(|decision| {
+        matches!(decision.reason_code, ReasonCode::Interrupted | ReasonCode::BudgetTotal)
+    })
 }

@@ -131,7 +131,7 @@ fn failures(report: &Report) -> Option<Markup> {
                 summary { (grade(attempt)) b { (label(attempt)) } span.gist { (attempt.detail.one_line(200)) } }
                 div.inside {
                     p.prose { (attempt.detail) }
-                    p.note { "The run's reason code: " (Untrusted::new(&attempt.reason_code)) }
+                    p.note { "The run's reason code: " (Untrusted::new(attempt.reason_code.to_string())) }
                     @if !attempt.grader_output.is_empty() { pre tabindex="0" { (attempt.grader_output) } }
                 }
             }

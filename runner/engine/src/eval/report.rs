@@ -5,7 +5,7 @@ use std::path::Path;
 
 use runner_record::event::{AutoFix, Budget, Outcome, Role, word};
 use runner_record::run::words;
-use runner_record::{Run, Untrusted, sha256};
+use runner_record::{ReasonCode, Run, Untrusted, sha256};
 use serde::{Deserialize, Serialize};
 
 use super::{Comparison, Engine, Expect, Listed, Rate, Replies, Shard};
@@ -61,7 +61,7 @@ pub struct Attempt {
     pub expect: Expect,
     /// The engine's own verdict. Absent when there was no run.
     pub outcome: Option<Outcome>,
-    pub reason_code: String,
+    pub reason_code: ReasonCode,
     pub model_calls: u32,
     pub tokens: u64,
     pub dollars: Option<f64>,

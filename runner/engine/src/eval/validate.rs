@@ -1,7 +1,7 @@
 //! Checking a case itself, with no model: its grader must fail on the base and pass on its own patch.
 
 use futures_util::{Stream, StreamExt, stream};
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 
 use super::grade::Grader;
 use super::origin::Origins;
@@ -35,7 +35,7 @@ fn verdicts<'a>(
 }
 
 async fn one(listed: &Listed, settings: &Settings, origins: &Origins<'_>) -> Result<&'static str, Failure> {
-    let unsound = |why: &str| Failure::input("bad_case", why);
+    let unsound = |why: &str| Failure::input(ReasonCode::BadCase, why);
     let case = listed.case.as_ref().map_err(|why| unsound(why.as_data()))?;
     let repo = origins.take(&case.code).await?;
     let checking = async {

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::{fs, io};
 
-use runner_record::Failure;
 use runner_record::event::Revision;
+use runner_record::{CommitId, Failure, ReasonCode};
 
 use super::process::{failed, object_id};
 use super::read::missing_object;
@@ -51,7 +51,8 @@ impl Repo {
             // Refuses a tree that is too large or holds an unsafe path, before any of it is written.
             self.entries(&revision.tree).await?;
         }
-        let (commit, git_dir) = (object_id(&revision.commit)?, folder.join(".git"));
+        object_id(&revision.commit)?;
+        let (commit, git_dir) = (&revision.commit, folder.join(".git"));
         init(&git_dir, &self.store.object_format, SANDBOX_CONFIG, "").map_err(unwritable)?;
 
         let history = async {
@@ -67,10 +68,10 @@ impl Repo {
         let files = async {
             let git = self.git().in_work_tree(folder, &git_dir.join("index")).config("checkout.workers=0");
             let update: &[&str] = if with_files { &["--reset", "-u"] } else { &[] };
-            let git = git.args(["read-tree", "--no-sparse-checkout"]).args(update).arg(commit);
+            let git = git.args(["read-tree", "--no-sparse-checkout"]).args(update).arg(commit.as_str());
             git.attempt().await?.map_err(|why| match why {
                 why if why.contains("unable to read") => missing_object(&why),
-                why if why.contains("invalid path") => Failure::input("unsafe_path", why),
+                why if why.contains("invalid path") => Failure::input(ReasonCode::UnsafePath, why),
                 why => failed("read-tree", &why),
             })
         };
@@ -78,13 +79,13 @@ impl Repo {
     }
 
     /// Writes the objects, the refs and the cuts of `commit`'s history.
-    async fn pack_history(&self, commit: &str, git_dir: &Path) -> Result<(), Failure> {
+    async fn pack_history(&self, commit: &CommitId, git_dir: &Path) -> Result<(), Failure> {
         let (shallow, tags) = tokio::try_join!(self.shallow_ancestors(commit), self.tags_of(commit))?;
         if !shallow.is_empty() {
             fs::write(git_dir.join("shallow"), shallow).map_err(unwritable)?;
         }
         fs::write(git_dir.join("packed-refs"), format!("{commit} {BRANCH}\n{tags}")).map_err(unwritable)?;
-        let tips = tags.lines().filter_map(|line| line.split(' ').next()).chain([commit]);
+        let tips = tags.lines().filter_map(|line| line.split(' ').next()).chain([commit.as_str()]);
         self.pack(tips.map(|id| format!("{id}\n")).collect(), git_dir).await
     }
 
@@ -98,7 +99,7 @@ impl Repo {
     }
 
     /// The tags on `commit` and its ancestors, as lines of `packed-refs`.
-    async fn tags_of(&self, commit: &str) -> Result<String, Failure> {
+    async fn tags_of(&self, commit: &CommitId) -> Result<String, Failure> {
         let list = ["for-each-ref", "--format=%(objectname) %(refname)"];
         let merged = format!("--merged={commit}");
         let Origin::Local(local) = &self.store.origin else {
@@ -118,7 +119,7 @@ impl Repo {
     }
 
     /// Where `commit`'s history is cut off. Other branches' cuts would give away their commit ids.
-    async fn shallow_ancestors(&self, commit: &str) -> Result<String, Failure> {
+    async fn shallow_ancestors(&self, commit: &CommitId) -> Result<String, Failure> {
         let cuts = self.shallow_commits();
         if cuts.is_empty() {
             return Ok(cuts);

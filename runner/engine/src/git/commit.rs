@@ -1,7 +1,7 @@
 //! Making commits.
 
-use runner_record::Failure;
 use runner_record::event::Revision;
+use runner_record::{CommitId, Failure, ReasonCode, TreeId};
 
 use super::Repo;
 use super::local::Config;
@@ -48,8 +48,8 @@ impl Repo {
 
     pub async fn commit(
         &self,
-        parent: &str,
-        tree: &str,
+        parent: &CommitId,
+        tree: &TreeId,
         message: &str,
         identity: &Identity,
     ) -> Result<Revision, Failure> {
@@ -69,13 +69,13 @@ impl Repo {
         let git = git.args(["commit-tree", &sign, "-p", object_id(parent)?, object_id(tree)?]);
         let commit =
             git.input(with_trailers(message, &identity.trailers)).attempt().await?.map_err(|why| {
-                let failure = Failure::service("git", format!("could not make a commit: {why}"));
+                let failure = Failure::service(ReasonCode::Git, format!("could not make a commit: {why}"));
                 match identity.signing {
                     Some(_) => failure.hint("check that `git commit -S` works for you, or turn signing off"),
                     None => failure,
                 }
             })?;
-        Ok(Revision { commit: text(&commit), tree: tree.to_owned() })
+        Ok(Revision { commit: CommitId::new(text(&commit)), tree: tree.clone() })
     }
 }
 

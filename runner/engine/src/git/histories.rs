@@ -9,7 +9,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use runner_record::{Failure, sha256};
+use runner_record::{CommitId, Failure, sha256};
 use runner_sandbox::Scratch;
 
 use super::Repo;
@@ -36,7 +36,7 @@ pub(super) struct Place<'a> {
 
 impl Repo {
     /// `None` for a repository that was cloned for this run, which has cost far more already.
-    pub(super) async fn place_for_history(&self, commit: &str) -> Result<Option<Place<'_>>, Failure> {
+    pub(super) async fn place_for_history(&self, commit: &CommitId) -> Result<Option<Place<'_>>, Failure> {
         let (Some(histories), Some(local)) = (&self.histories, self.local()) else { return Ok(None) };
         let list = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"];
         let tags = if local.may_have_tags() {

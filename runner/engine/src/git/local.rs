@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use runner_record::Failure;
 use runner_record::event::Revision;
+use runner_record::{CommitId, Failure, ReasonCode, TreeId};
 
 use super::process::{Git, HostEnv, complaint, fields, text};
 use super::{Identity, Signing};
@@ -40,8 +40,11 @@ impl Local {
     /// The repository around `path` and its head, if it has one, from a single git process.
     pub async fn find(path: &Path, env: &HostEnv) -> Result<(Self, Option<Revision>), Failure> {
         let not_found = |why: String| {
-            Failure::input("no_repository", format!("{} is not a git repository: {why}", path.display()))
-                .hint("run this inside a clone, or name one with --repo PATH or --repo URL")
+            Failure::input(
+                ReasonCode::NoRepository,
+                format!("{} is not a git repository: {why}", path.display()),
+            )
+            .hint("run this inside a clone, or name one with --repo PATH or --repo URL")
         };
         let path = path.canonicalize().map_err(|error| not_found(error.to_string()))?;
         if !path.is_dir() {
@@ -64,7 +67,7 @@ impl Local {
         };
         let head = match rest {
             [commit, tree, ..] if output.status.success() => {
-                Some(Revision { commit: text(commit), tree: text(tree) })
+                Some(Revision { commit: CommitId::new(text(commit)), tree: TreeId::new(text(tree)) })
             }
             _ => None,
         };

@@ -37,8 +37,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use runner_record::Failure;
 use runner_record::event::Revision;
+use runner_record::{Failure, ReasonCode, TreeId};
 use runner_remote::github::GitAuth;
 use runner_sandbox::Scratch;
 
@@ -71,7 +71,7 @@ struct Store {
     env: HostEnv,
     origin: Origin,
     object_format: String,
-    listings: Mutex<HashMap<String, Arc<Vec<Entry>>>>,
+    listings: Mutex<HashMap<TreeId, Arc<Vec<Entry>>>>,
 }
 
 enum Origin {
@@ -167,6 +167,6 @@ impl Repo {
 }
 
 fn no_commits(repository: &str) -> Failure {
-    Failure::input("no_commits", format!("{repository} has no commits yet"))
+    Failure::input(ReasonCode::NoCommits, format!("{repository} has no commits yet"))
         .hint("commit your files first: git add -A && git commit -m 'First commit'")
 }

@@ -9,7 +9,7 @@ use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
 
 use runner_policy::Size;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use runner_remote::github::GitAuth;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
@@ -242,7 +242,7 @@ impl Git {
         max: Size,
     ) -> Result<Output, Failure> {
         let mut child = command.spawn().map_err(|error| {
-            Failure::service("no_git", format!("could not run git: {error}"))
+            Failure::service(ReasonCode::NoGit, format!("could not run git: {error}"))
                 .hint("install git 2.32 or later, and put it on PATH")
         })?;
         let stdin = child.stdin.take();
@@ -302,12 +302,12 @@ async fn read_up_to(pipe: &mut Option<impl AsyncRead + Unpin>, max: u64) -> std:
 }
 
 pub(super) fn too_large(why: String) -> Failure {
-    Failure::input("too_large", format!("the repository is too large to work on: {why}"))
+    Failure::input(ReasonCode::TooLarge, format!("the repository is too large to work on: {why}"))
         .hint("check where it came from: a small repository can be built to expand like this")
 }
 
 pub(super) fn failed(subcommand: &str, why: &str) -> Failure {
-    let failure = Failure::service("git", format!("git {subcommand} failed: {why}"));
+    let failure = Failure::service(ReasonCode::Git, format!("git {subcommand} failed: {why}"));
     if why.contains("No space left") { failure.hint("free some disk space, then run again") } else { failure }
 }
 
@@ -346,5 +346,5 @@ pub(super) fn object_id(id: &str) -> Result<&str, Failure> {
     if matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Ok(id);
     }
-    Err(Failure::input("bad_revision", format!("`{id}` is not a full git object id")))
+    Err(Failure::input(ReasonCode::BadRevision, format!("`{id}` is not a full git object id")))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use runner_policy::Size;
 use runner_record::event::{FileStat, Revision};
-use runner_record::{Failure, Untrusted};
+use runner_record::{CommitId, Failure, ReasonCode, TreeId, Untrusted};
 use runner_sandbox::{Change, ChangeSet, RepoPath};
 
 use super::Repo;
@@ -46,7 +46,7 @@ pub struct Entry {
 impl Repo {
     /// Anything that names a commit in the user's clone, or a commit that was made or fetched here.
     pub async fn resolve(&self, rev: &str) -> Result<Revision, Failure> {
-        if rev == self.head.commit {
+        if *rev == *self.head.commit {
             return Ok(self.head());
         }
         let in_clone = self.local().map(|local| local.git(&self.store.env));
@@ -58,54 +58,64 @@ impl Repo {
         if let Some(revision) = self.fetch_revision(rev).await? {
             return Ok(revision);
         }
-        Err(Failure::input("no_such_revision", format!("`{rev}` names no commit in {}", self.location()))
-            .hint("check the spelling; `git fetch` brings commits that a clone lacks"))
+        Err(Failure::input(
+            ReasonCode::NoSuchRevision,
+            format!("`{rev}` names no commit in {}", self.location()),
+        )
+        .hint("check the spelling; `git fetch` brings commits that a clone lacks"))
     }
 
-    pub async fn merge_base(&self, one: &str, other: &str) -> Result<Revision, Failure> {
+    pub async fn merge_base(&self, one: &CommitId, other: &CommitId) -> Result<Revision, Failure> {
         let found = self.git().args(["merge-base", object_id(one)?, object_id(other)?]).attempt().await?;
         let commit = found.map_err(|_| {
-            Failure::input("no_merge_base", format!("{one} and {other} have no common ancestor"))
+            Failure::input(ReasonCode::NoMergeBase, format!("{one} and {other} have no common ancestor"))
                 .hint("in a shallow clone, run `git fetch --unshallow` first")
         })?;
         self.resolve(&text(&commit)).await
     }
 
     /// Whether `commit` is `descendant` or one of its ancestors. An unknown commit is neither.
-    pub async fn is_ancestor(&self, commit: &str, descendant: &str) -> Result<bool, Failure> {
+    pub async fn is_ancestor(&self, commit: &CommitId, descendant: &CommitId) -> Result<bool, Failure> {
         let git =
             self.git().args(["merge-base", "--is-ancestor", object_id(commit)?, object_id(descendant)?]);
         Ok(git.attempt().await?.is_ok())
     }
 
     /// The messages of the commits after `base`, oldest first.
-    pub async fn messages(&self, base: &str, head: &str) -> Result<Vec<Untrusted>, Failure> {
+    pub async fn messages(&self, base: &CommitId, head: &CommitId) -> Result<Vec<Untrusted>, Failure> {
         let range = format!("{}..{}", object_id(base)?, object_id(head)?);
         let log = self.git().args(["log", "-z", "--reverse", "--format=%B", &range, "--"]).bytes().await?;
         Ok(fields(&log).map(|message| Untrusted::new(text(message))).collect())
     }
 
     /// The commits after `base` along first parents, oldest first, each with its subject.
-    pub async fn commits(&self, base: &str, head: &str) -> Result<Vec<(Revision, Untrusted)>, Failure> {
+    pub async fn commits(
+        &self,
+        base: &CommitId,
+        head: &CommitId,
+    ) -> Result<Vec<(Revision, Untrusted)>, Failure> {
         let range = format!("{}..{}", object_id(base)?, object_id(head)?);
         let log = ["log", "-z", "--reverse", "--first-parent", "--format=%H %T %s", &range, "--"];
         let commit = |field| {
             let line = String::from_utf8_lossy(field);
             let [commit, tree, subject] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
-            Some((Revision { commit: commit.to_owned(), tree: tree.to_owned() }, Untrusted::new(subject)))
+            Some((
+                Revision { commit: CommitId::new(commit), tree: TreeId::new(tree) },
+                Untrusted::new(subject),
+            ))
         };
         Ok(fields(&self.git().args(log).bytes().await?).filter_map(commit).collect())
     }
 
     /// The paths of a tree's files and links, as text.
-    pub async fn files(&self, tree: &str) -> Result<Vec<String>, Failure> {
+    pub async fn files(&self, tree: &TreeId) -> Result<Vec<String>, Failure> {
         let entries = self.entries(tree).await?;
         let files = entries.iter().filter(|entry| entry.mode != Mode::Submodule);
         Ok(files.map(|entry| text(entry.path.as_bytes())).collect())
     }
 
     /// Everything in a tree, sorted by path.
-    pub async fn entries(&self, tree: &str) -> Result<Arc<Vec<Entry>>, Failure> {
+    pub async fn entries(&self, tree: &TreeId) -> Result<Arc<Vec<Entry>>, Failure> {
         let listings = || self.store.listings.lock();
         if let Some(entries) = listings().get(tree) {
             return Ok(Arc::clone(entries));
@@ -139,14 +149,14 @@ impl Repo {
     }
 
     /// A file's bytes as git stores them, or a link's target.
-    pub async fn read(&self, tree: &str, path: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>, Failure> {
+    pub async fn read(&self, tree: &TreeId, path: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>, Failure> {
         Ok(self.read_many(tree, &[path.as_ref()]).await?.pop().flatten())
     }
 
     /// [`Repo::read`] for each path, from one git process.
     pub async fn read_many(
         &self,
-        tree: &str,
+        tree: &TreeId,
         paths: &[impl AsRef<[u8]>],
     ) -> Result<Vec<Option<Vec<u8>>>, Failure> {
         let entries = self.entries(tree).await?;
@@ -156,7 +166,7 @@ impl Repo {
     /// [`Repo::read_many`], with nothing for a file of more than `max_bytes`, which is not read.
     pub async fn read_within(
         &self,
-        tree: &str,
+        tree: &TreeId,
         paths: &[impl AsRef<[u8]>],
         max_bytes: usize,
     ) -> Result<Vec<Option<Vec<u8>>>, Failure> {
@@ -198,8 +208,8 @@ impl Repo {
     /// The paths that differ, each with what `to` holds there.
     pub(crate) async fn differences(
         &self,
-        from: &str,
-        to: &str,
+        from: &TreeId,
+        to: &TreeId,
     ) -> Result<Vec<(RepoPath, Option<Entry>)>, Failure> {
         if from == to {
             return Ok(Vec::new());
@@ -218,7 +228,7 @@ impl Repo {
     }
 
     /// What turns `from` into `to`, with bytes as git stores them. Submodules are left out.
-    pub async fn changes(&self, from: &str, to: &str) -> Result<ChangeSet, Failure> {
+    pub async fn changes(&self, from: &TreeId, to: &TreeId) -> Result<ChangeSet, Failure> {
         let mut differences = self.differences(from, to).await?;
         differences.retain(|(_, entry)| entry.as_ref().is_none_or(|entry| entry.mode != Mode::Submodule));
         let ids: Vec<_> =
@@ -236,12 +246,12 @@ impl Repo {
     }
 
     /// For `git apply`, binary files included.
-    pub async fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>, Failure> {
+    pub async fn patch(&self, from: &TreeId, to: &TreeId) -> Result<Vec<u8>, Failure> {
         self.diff(from, to, &["--patch", "--binary", "--full-index"]).await
     }
 
     /// [`Repo::patch`] with every file in git's binary form, which is ASCII whatever the file's encoding.
-    pub async fn ascii_patch(&self, from: &str, to: &str) -> Result<Vec<u8>, Failure> {
+    pub async fn ascii_patch(&self, from: &TreeId, to: &TreeId) -> Result<Vec<u8>, Failure> {
         let scratch = self.scratch()?;
         let attributes = scratch.path().join("attributes");
         std::fs::write(&attributes, "* -diff\n")
@@ -253,7 +263,7 @@ impl Repo {
         git.args(diff).args([object_id(from)?, object_id(to)?]).bytes().await
     }
 
-    pub async fn diffstat(&self, from: &str, to: &str) -> Result<Vec<FileStat>, Failure> {
+    pub async fn diffstat(&self, from: &TreeId, to: &TreeId) -> Result<Vec<FileStat>, Failure> {
         let output = self.diff(from, to, &["-z", "--numstat"]).await?;
         let stat = |field| {
             let line = String::from_utf8_lossy(field);
@@ -268,7 +278,7 @@ impl Repo {
     }
 
     /// Runs with no work tree, so that no `.gitattributes` can pass a text file off as binary.
-    async fn diff(&self, from: &str, to: &str, format: &[&str]) -> Result<Vec<u8>, Failure> {
+    async fn diff(&self, from: &TreeId, to: &TreeId, format: &[&str]) -> Result<Vec<u8>, Failure> {
         if from == to {
             return Ok(Vec::new());
         }
@@ -308,7 +318,7 @@ pub(super) async fn resolve_with(git: Git, rev: &str) -> Result<Option<Revision>
     let found = git.input(format!("{rev}^{{commit}}\n{rev}^{{tree}}\n")).attempt().await?.unwrap_or_default();
     Ok(match text(&found).split_once('\n') {
         Some((commit, tree)) if object_id(commit).is_ok() && object_id(tree).is_ok() => {
-            Some(Revision { commit: commit.to_owned(), tree: tree.to_owned() })
+            Some(Revision { commit: CommitId::new(commit), tree: TreeId::new(tree) })
         }
         _ => None,
     })
@@ -317,11 +327,17 @@ pub(super) async fn resolve_with(git: Git, rev: &str) -> Result<Option<Revision>
 fn tracked_path(path: &[u8]) -> Result<RepoPath, Failure> {
     RepoPath::new(path).map_err(|_| {
         let path = String::from_utf8_lossy(path);
-        Failure::input("unsafe_path", format!("the repository tracks a path that is unsafe to write: {path}"))
+        Failure::input(
+            ReasonCode::UnsafePath,
+            format!("the repository tracks a path that is unsafe to write: {path}"),
+        )
     })
 }
 
 pub(super) fn missing_object(what: &str) -> Failure {
-    Failure::input("missing_objects", format!("the repository lacks an object that its commit needs: {what}"))
-        .hint("in a partial or sparse clone, run `git sparse-checkout disable`, or give --repo the URL")
+    Failure::input(
+        ReasonCode::MissingObjects,
+        format!("the repository lacks an object that its commit needs: {what}"),
+    )
+    .hint("in a partial or sparse clone, run `git sparse-checkout disable`, or give --repo the URL")
 }

@@ -3,14 +3,14 @@
 use std::fmt::Write;
 
 use runner_analysis::text::{is_utf16, without_utf16};
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, TreeId, Untrusted};
 use runner_sandbox::{Change, ChangeSet};
 
 use super::Repo;
 
 impl Repo {
     /// Like [`Repo::patch`], with UTF-16 files as text, and `\xNN` for each byte of an unknown encoding.
-    pub async fn readable_patch(&self, from: &str, to: &str) -> Result<Untrusted, Failure> {
+    pub async fn readable_patch(&self, from: &TreeId, to: &TreeId) -> Result<Untrusted, Failure> {
         const BINARY: &[u8] = b"\nGIT binary patch\n";
         let (mut patch, mut text) = (self.patch(from, to).await?, String::new());
         if patch.windows(BINARY.len()).any(|window| window == BINARY) {
@@ -29,11 +29,11 @@ impl Repo {
     /// `tree`, with UTF-8 for each UTF-16 file that differs in `other`. `notes` gains a line for each.
     async fn in_utf8(
         &self,
-        tree: &str,
-        other: &str,
+        tree: &TreeId,
+        other: &TreeId,
         when: &str,
         notes: &mut String,
-    ) -> Result<String, Failure> {
+    ) -> Result<TreeId, Failure> {
         let mut converted = ChangeSet::default();
         for (path, change) in self.changes(other, tree).await?.0 {
             if let Change::File { bytes, executable } = change

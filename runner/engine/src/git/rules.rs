@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use runner_record::Failure;
+use runner_record::{Failure, TreeId};
 use runner_sandbox::{Change, ChangeSet, RepoPath};
 
 use super::process::{Git, complaint, failed, fields};
@@ -27,7 +27,7 @@ struct LineEndings {
 }
 
 impl Repo {
-    pub async fn rules(&self, tree: &str) -> Result<Rules, Failure> {
+    pub async fn rules(&self, tree: &TreeId) -> Result<Rules, Failure> {
         let entries = self.entries(tree).await?;
         let is_named =
             |path: &RepoPath, name: &[u8]| path.as_bytes().rsplit(|byte| *byte == b'/').next() == Some(name);
@@ -82,7 +82,7 @@ impl Rules {
     }
 
     /// Turns a work tree's bytes into what `git add` would store on top of `tree`.
-    pub async fn store(&self, tree: &str, changes: &mut ChangeSet) -> Result<(), Failure> {
+    pub async fn store(&self, tree: &TreeId, changes: &mut ChangeSet) -> Result<(), Failure> {
         let rules = self.line_endings(changes, has_crlf).await?;
         if rules.is_empty() {
             return Ok(());

@@ -1,6 +1,6 @@
 //! Finding the files of a tree that hold a word.
 
-use runner_record::Failure;
+use runner_record::{Failure, TreeId};
 
 use super::process::{fields, object_id};
 use super::{Mode, Repo};
@@ -8,7 +8,11 @@ use super::{Mode, Repo};
 impl Repo {
     /// The files that hold any of `words` as a whole word, in any case, and the links that lead through one.
     /// `None` if git could not read them all, as in a partial clone.
-    pub async fn files_naming(&self, tree: &str, words: &[String]) -> Result<Option<Vec<String>>, Failure> {
+    pub async fn files_naming(
+        &self,
+        tree: &TreeId,
+        words: &[String],
+    ) -> Result<Option<Vec<String>>, Failure> {
         let lines: Vec<_> = words.iter().flat_map(|word| word.lines()).filter(|it| !it.is_empty()).collect();
         if lines.is_empty() {
             return Ok(Some(Vec::new()));

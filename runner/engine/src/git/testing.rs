@@ -1,5 +1,6 @@
 //! Real repositories for tests.
 
+use runner_record::CommitId;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -33,11 +34,11 @@ impl Fixture {
         git(&self.root(), args)
     }
 
-    pub fn commit(&self, files: &[(&str, &str)]) -> String {
+    pub fn commit(&self, files: &[(&str, &str)]) -> CommitId {
         files.iter().for_each(|(name, text)| write(&self.root(), name, text));
         self.git(&["add", "--all"]);
         self.git(&["commit", "--quiet", "--allow-empty", "--message", "Change"]);
-        self.git(&["rev-parse", "HEAD"])
+        CommitId::new(self.git(&["rev-parse", "HEAD"]))
     }
 
     pub async fn repo(&self) -> Repo {

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
-use runner_record::Failure;
 use runner_record::event::Revision;
 use runner_record::folder::{self, BUNDLE_REF};
+use runner_record::{CommitId, Failure, ReasonCode};
 use runner_remote::github::GitAuth;
 
 use super::local::Local;
@@ -60,12 +60,12 @@ impl Repo {
         }
     }
 
-    pub async fn write_bundle(&self, base: &str, head: &str, path: &Path) -> Result<(), Failure> {
+    pub async fn write_bundle(&self, base: &CommitId, head: &CommitId, path: &Path) -> Result<(), Failure> {
         folder::write(path, &self.bundle(base, head).await?)
     }
 
     /// The commits after `base` up to `head`, under [`BUNDLE_REF`].
-    pub async fn bundle(&self, base: &str, head: &str) -> Result<Vec<u8>, Failure> {
+    pub async fn bundle(&self, base: &CommitId, head: &CommitId) -> Result<Vec<u8>, Failure> {
         // A repository of its own, so that concurrent bundles don't share the ref.
         let scratch = self.scratch()?;
         checkout::init(scratch.path(), &self.store.object_format, "bare = true\n", &self.shallow_commits())
@@ -83,12 +83,15 @@ impl Repo {
     /// Takes in a run's bundle, and gives its head. The repository must hold the bundle's base.
     pub async fn fetch_bundle(&self, path: &Path) -> Result<Revision, Failure> {
         let unusable = |why: &str| {
-            Failure::input("bad_bundle", format!("could not read the commits in {}: {why}", path.display()))
-                .hint("give --repo the repository that the run was made on, with its base commit fetched")
+            Failure::input(
+                ReasonCode::BadBundle,
+                format!("could not read the commits in {}: {why}", path.display()),
+            )
+            .hint("give --repo the repository that the run was made on, with its base commit fetched")
         };
         if path.metadata().is_ok_and(|about| about.len() > runner_record::folder::MAX_FILE_BYTES) {
             return Err(Failure::input(
-                "bad_bundle",
+                ReasonCode::BadBundle,
                 format!("{} passes the limit of 256 MiB", path.display()),
             )
             .hint("check that it is the run folder you meant"));
@@ -106,7 +109,7 @@ impl Repo {
     pub async fn push(
         &self,
         url: &str,
-        commit: &str,
+        commit: &CommitId,
         branch: &str,
         auth: Option<&GitAuth>,
     ) -> Result<(), Failure> {
@@ -123,7 +126,11 @@ impl Repo {
         let verdict =
             report.lines().find(|line| line.starts_with('!')).and_then(|line| line.rsplit('\t').next());
         let verdict = verdict.map(|verdict| format!("! {verdict}")).unwrap_or_default();
-        let code = if verdict.starts_with("! [rejected]") { "push_not_fast_forward" } else { "push_failed" };
+        let code = if verdict.starts_with("! [rejected]") {
+            ReasonCode::PushNotFastForward
+        } else {
+            ReasonCode::PushFailed
+        };
         let why = format!("{verdict}\n{}", complaint(&output));
         let why = auth.map_or(why.clone(), |auth| auth.scrub(&why));
         Err(Failure::service(
@@ -152,16 +159,24 @@ impl Repo {
 
     /// The one write to a user's repository: the commit's objects and a new branch. No hook runs, no file in
     /// the work tree changes, and an existing branch is never moved (code `branch_exists`).
-    pub async fn create_branch_in(&self, user_repo: &Path, commit: &str, name: &str) -> Result<(), Failure> {
+    pub async fn create_branch_in(
+        &self,
+        user_repo: &Path,
+        commit: &CommitId,
+        name: &str,
+    ) -> Result<(), Failure> {
         let env = &self.store.env;
         let (local, their_head) = Local::find(user_repo, env).await?;
         let branch = format!("refs/heads/{name}");
         if let Some(existing) = resolve_with(local.git(env), &branch).await? {
-            if existing.commit == commit {
+            if existing.commit == *commit {
                 return Ok(());
             }
-            return Err(Failure::input("branch_exists", format!("the branch {name} exists already"))
-                .hint("delete or rename it, then run again"));
+            return Err(Failure::input(
+                ReasonCode::BranchExists,
+                format!("the branch {name} exists already"),
+            )
+            .hint("delete or rename it, then run again"));
         }
         let mut wanted = format!("{}\n", object_id(commit)?);
         if let Some(head) = their_head
@@ -231,11 +246,11 @@ fn clone_failure(url: &str, why: &str, auth: Option<&GitAuth>) -> Failure {
         "could not read Username",
     ];
     if wrong_name.iter().any(|words| why.contains(words)) {
-        return Failure::input("no_repository", message).hint(
+        return Failure::input(ReasonCode::NoRepository, message).hint(
             "check the address and the branch; a private repository needs GH_TOKEN or a credential helper",
         );
     }
-    Failure::service("clone_failed", message)
+    Failure::service(ReasonCode::CloneFailed, message)
         .hint("check the network, or clone it yourself and use --repo PATH")
 }
 

@@ -8,8 +8,8 @@ use std::path::Path;
 use std::{fs, io};
 
 use runner_policy::Size;
-use runner_record::Failure;
 use runner_record::event::Revision;
+use runner_record::{Failure, ReasonCode};
 use runner_sandbox::{Change, ChangeSet, RepoPath};
 
 use super::local::Config;
@@ -107,8 +107,11 @@ impl Repo {
                 .ok()
                 .filter(|_| file.parent().is_some_and(|parent| is_plain_folder(root, parent)));
             room = room.checked_sub(about.as_ref().map_or(0, fs::Metadata::len)).ok_or_else(|| {
-                Failure::input("too_large", format!("the uncommitted files hold more than {MAX_UNCOMMITTED}"))
-                    .hint("list build products and data in .gitignore")
+                Failure::input(
+                    ReasonCode::TooLarge,
+                    format!("the uncommitted files hold more than {MAX_UNCOMMITTED}"),
+                )
+                .hint("list build products and data in .gitignore")
             })?;
             found.push((path, file, about));
         }

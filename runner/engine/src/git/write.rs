@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode, TreeId};
 use runner_sandbox::{Change, ChangeSet};
 
 use super::Repo;
@@ -11,9 +11,9 @@ use super::process::{complaint, failed, object_id, quote};
 impl Repo {
     /// `tree` with the changes laid over it, byte for byte. Bytes from a work tree go through
     /// [`Rules::store`](super::Rules::store) first.
-    pub async fn tree_with(&self, tree: &str, changes: &ChangeSet) -> Result<String, Failure> {
+    pub async fn tree_with(&self, tree: &TreeId, changes: &ChangeSet) -> Result<TreeId, Failure> {
         if changes.0.is_empty() {
-            return Ok(tree.to_owned());
+            return Ok(tree.clone());
         }
         // One process whose cost follows the change, not the tree. It writes a pack of its own, so it
         // touches no borrowed object, and the final reset leaves no ref for concurrent calls to race on.
@@ -39,13 +39,13 @@ impl Repo {
         let git = self.git().config("fastimport.unpackLimit=0").config("core.fsync=none");
         let answer = git.args(["fast-import", "--quiet", "--done"]).input(stream).line().await?;
         let id = answer.split_whitespace().nth(2).filter(|id| object_id(id).is_ok());
-        id.map(str::to_owned).ok_or_else(|| failed("fast-import", &format!("it answered `{answer}`")))
+        id.map(TreeId::new).ok_or_else(|| failed("fast-import", &format!("it answered `{answer}`")))
     }
 
     /// `tree` with a unified diff applied. A patch that does not apply gives the code `bad_patch`.
-    pub async fn apply_patch(&self, tree: &str, patch: &[u8]) -> Result<String, Failure> {
+    pub async fn apply_patch(&self, tree: &TreeId, patch: &[u8]) -> Result<TreeId, Failure> {
         if patch.trim_ascii().is_empty() {
-            return Ok(tree.to_owned());
+            return Ok(tree.clone());
         }
         let scratch = self.scratch()?;
         let git = || self.git().env("GIT_INDEX_FILE", scratch.path().join("index"));
@@ -59,9 +59,9 @@ impl Repo {
         if let Err(why) = apply().attempt().await?
             && apply().arg("--recount").attempt().await?.is_err()
         {
-            return Err(Failure::input("bad_patch", format!("the patch does not apply: {why}")));
+            return Err(Failure::input(ReasonCode::BadPatch, format!("the patch does not apply: {why}")));
         }
-        let patched = git().arg("write-tree").line().await?;
+        let patched = TreeId::new(git().arg("write-tree").line().await?);
         // The same checks as for a change set: safe paths, and no submodule added or moved.
         self.tree_with(tree, &self.changes(tree, &patched).await?).await
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use bollard::query_parameters::{BuildImageOptions, ListImagesOptions};
 use futures_util::StreamExt;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use runner_sandbox::docker::Engine;
 use serde::Serialize;
 
@@ -56,8 +56,9 @@ impl Images {
         let filters = Some(HashMap::from([("label".to_owned(), vec![RECIPES_LABEL.to_owned()])]));
         let images =
             self.engine.client().list_images(Some(ListImagesOptions { filters, ..Default::default() })).await;
-        let images =
-            images.map_err(|error| Failure::service("docker", format!("could not list images: {error}")))?;
+        let images = images.map_err(|error| {
+            Failure::service(ReasonCode::Docker, format!("could not list images: {error}"))
+        })?;
         let built = images.into_iter().filter_map(|image| {
             let recipes: Vec<_> = image.labels.get(RECIPES_LABEL)?.split(' ').map(str::to_owned).collect();
             let (base, digest) = (image.labels.get(BASE_LABEL)?.clone(), image.labels.get(DIGEST_LABEL)?);
@@ -158,7 +159,7 @@ impl Images {
                     other => other.to_string(),
                 };
                 let message = format!("the {} image could not be built: {why}\n{}", recipe.name, recent.as_data());
-                Failure::service("image_build", message.trim_end()).hint(
+                Failure::service(ReasonCode::ImageBuild, message.trim_end()).hint(
                     "the base must be a Debian or Ubuntu image that the engine has or can pull (RUNNER_BASE_IMAGE \
                      names one); or use any image with bash through --image; or --backend native",
                 )

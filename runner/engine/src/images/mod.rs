@@ -7,8 +7,8 @@ pub use build::{Built, Images, Progress};
 pub use recipe::Recipe;
 
 use runner_policy::Stage;
-use runner_record::Failure;
 use runner_record::log::Log;
+use runner_record::{Failure, ReasonCode};
 use runner_sandbox::{Backend, Command, Launcher, Settings, Start, native};
 
 use crate::mirrors::{Operator, conda};
@@ -34,8 +34,11 @@ pub async fn settle(mut settings: Settings, plan: &Plan, log: &Log) -> Result<Se
         return Ok(settings);
     }
     if settings.seed_from_image {
-        return Err(Failure::input("no_image", "seed_from_image needs the image that holds the checkout")
-            .hint("name it with --image"));
+        return Err(Failure::input(
+            ReasonCode::NoImage,
+            "seed_from_image needs the image that holds the checkout",
+        )
+        .hint("name it with --image"));
     }
     match image_for(&settings, plan, may_go_native, log).await {
         Ok(image) => {
@@ -87,7 +90,7 @@ async fn image_for(
     if may_go_native && !is_at_hand && native_serves(&recipes, wants, settings).await == Ok(true) {
         let on = pinned.map(|base| format!(" --base {base}")).unwrap_or_default();
         return Err(Failure::service(
-            "no_image",
+            ReasonCode::NoImage,
             format!("Docker has no image for this project; `runner image build {names}{on}` makes one"),
         ));
     }

@@ -1,6 +1,6 @@
 //! The Dockerfiles in `images/`, embedded.
 
-use runner_record::{Failure, sha256};
+use runner_record::{Failure, ReasonCode, sha256};
 
 use runner_analysis::project::Ecosystem;
 
@@ -43,7 +43,7 @@ impl Recipe {
         let known: Vec<_> = Self::all().iter().map(|recipe| recipe.name).collect();
         if let Some(name) = names.iter().map(AsRef::as_ref).find(|name| !known.contains(name)) {
             return Err(Failure::input(
-                "no_such_recipe",
+                ReasonCode::NoSuchRecipe,
                 runner_policy::input::unknown("recipe", name, known.iter().copied()),
             )
             .hint(format!("the recipes are {}", known.join(", "))));

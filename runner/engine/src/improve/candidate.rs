@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use runner_policy::Stage;
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted, folder};
+use runner_record::{Failure, TreeId, Untrusted, folder};
 use runner_sandbox::{Change, ChangeSet, Command, OutputStream, RepoPath, Scratch};
 
 use super::scope::PROMPTS;
@@ -44,7 +44,7 @@ impl Improve<'_> {
     /// Keeps what it needs in `dir`. The inner error says why the tree cannot run.
     pub(super) async fn candidate(
         &self,
-        tree: &str,
+        tree: &TreeId,
         dir: &Path,
     ) -> Result<Result<Candidate, Untrusted>, Failure> {
         let prompts_dir = dir.join("prompts");
@@ -63,7 +63,7 @@ impl Improve<'_> {
         Ok(built.map(|path| Candidate { settings, engine: Engine::Binary { path, flags } }))
     }
 
-    async fn prompts(&self, tree: &str, dir: &Path) -> Result<Result<Prompts, Untrusted>, Failure> {
+    async fn prompts(&self, tree: &TreeId, dir: &Path) -> Result<Result<Prompts, Untrusted>, Failure> {
         make_folder(dir)?;
         for name in PROMPTS {
             if let Some(bytes) = self.repo.read(tree, format!("{}/{name}", self.scope.prompts)).await? {
@@ -73,7 +73,7 @@ impl Improve<'_> {
         Ok(Prompts::load(Some(dir)).map_err(|failure| failure.message))
     }
 
-    async fn build(&self, tree: &str, path: PathBuf) -> Result<Result<PathBuf, Untrusted>, Failure> {
+    async fn build(&self, tree: &TreeId, path: PathBuf) -> Result<Result<PathBuf, Untrusted>, Failure> {
         let bench = self.bench(tree, &Log::unsaved()).await?;
         let start = &bench.workspace.start().tree;
         let mut sandbox = bench.workspace.open(start, Stage::Check, "engine build").await?;
@@ -108,7 +108,7 @@ impl Improve<'_> {
     }
 
     /// The history would give the cases away, so the files become a new repository of one commit.
-    pub(super) async fn bench(&self, tree: &str, log: &Log) -> Result<Bench, Failure> {
+    pub(super) async fn bench(&self, tree: &TreeId, log: &Log) -> Result<Bench, Failure> {
         let (scratch_root, env) = (&self.settings.sandbox.scratch_root, self.settings.host_env());
         let storage = Scratch::new(scratch_root)?;
         let files = storage.path().join("files");
@@ -130,7 +130,7 @@ impl Improve<'_> {
     }
 
     /// Deletes the shipped cases, the operator's, and any eval that was committed.
-    async fn concealment(&self, tree: &str) -> Result<ChangeSet, Failure> {
+    async fn concealment(&self, tree: &TreeId) -> Result<ChangeSet, Failure> {
         let root = self.repo.path().canonicalize().unwrap_or_default();
         let inside = |path: &Path| Some(path.canonicalize().ok()?.strip_prefix(&root).ok()?.to_owned());
         let files = self.repo.files(tree).await?;

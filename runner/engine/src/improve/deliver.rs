@@ -5,7 +5,7 @@ use std::path::Path;
 use runner_record::event::Revision;
 use runner_record::log::Log;
 use runner_record::run::words;
-use runner_record::{Failure, Untrusted, folder};
+use runner_record::{Failure, ReasonCode, Untrusted, folder};
 use serde::Serialize;
 
 use super::Scope;
@@ -24,7 +24,7 @@ pub async fn adopt(repo: &Repo, scope: &Scope, dir: &Path) -> Result<(Revision, 
     let bundle = dir.join(folder::BUNDLE);
     if !bundle.is_file() {
         return Err(Failure::input(
-            "nothing_accepted",
+            ReasonCode::NothingAccepted,
             format!("{} holds no accepted change", dir.display()),
         ));
     }
@@ -33,7 +33,10 @@ pub async fn adopt(repo: &Repo, scope: &Scope, dir: &Path) -> Result<(Revision, 
     let commits = repo.commits(&base.commit, &theirs.commit).await?;
     let messages = repo.messages(&base.commit, &theirs.commit).await?;
     let refused = |why: &str| {
-        Failure::input("refused_change", format!("the change in {} is refused: {why}", dir.display()))
+        Failure::input(
+            ReasonCode::RefusedChange,
+            format!("the change in {} is refused: {why}", dir.display()),
+        )
     };
     if commits.is_empty() || commits.len() != messages.len() {
         return Err(refused("it is merged already, or it is no plain line of commits"));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use runner_record::event::Job;
+use runner_record::event::RunKind;
 use runner_record::run::State;
 use runner_record::{Failure, Run, Untrusted, folder, sha256};
 use runner_remote::github::IssueRef;
@@ -63,7 +63,7 @@ impl Improve<'_> {
                 return Err(super::stopped());
             }
             let destination = Destination::Under(gathered.clone());
-            let mut session = self.meter.start(Job::Fix, destination, incumbent.settings.clone())?;
+            let mut session = self.meter.start(RunKind::Fix, destination, incumbent.settings.clone())?;
             (self.progress)(Progress::Run(&session.log));
             let ended =
                 Box::pin(job::fix(Bug::Issue { issue: issue.clone(), source: None }, &mut session)).await;
@@ -135,7 +135,7 @@ fn failed_runs<'a>(folders: impl Iterator<Item = &'a PathBuf>) -> Vec<Trace> {
         let (grade, result) =
             (grades.get(dir).copied().filter(|grade| grade.is_right().is_some()), run.result());
         let is_right = grade.and_then(eval::Grade::is_right).unwrap_or(result.outcome.passed());
-        let counts = matches!(run.start().job, Job::Fix | Job::Gate) && !eval::was_stopped(&run);
+        let counts = matches!(run.start().job, RunKind::Fix | RunKind::Gate) && !eval::was_stopped(&run);
         (counts && !is_right && ids.insert(run.start().run_id.clone())).then_some(Trace { run, grade })
     };
     dirs.iter().filter_map(failed).take(MAX_TRACES).collect()

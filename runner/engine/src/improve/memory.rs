@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use runner_policy::input;
-use runner_record::{Failure, Untrusted, folder, sha256};
+use runner_record::{Failure, ReasonCode, Untrusted, folder, sha256};
 use serde::{Deserialize, Serialize};
 
 use super::Objection;
@@ -39,7 +39,7 @@ impl Memory {
         let text = if path.exists() { input::read_text(path, MAX_BYTES)? } else { String::new() };
         let ideas = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<_, _>>();
         let ideas = ideas.map_err(|error| {
-            Failure::input("bad_memory", format!("{}: {error}", path.display()))
+            Failure::input(ReasonCode::BadMemory, format!("{}: {error}", path.display()))
                 .hint("delete that line, or give --memory another file")
         })?;
         Ok(Self { path: path.to_owned(), ideas })

@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 use runner_record::event::Revision;
 use runner_record::log::Log;
 use runner_record::text::inert_json;
-use runner_record::{Failure, folder};
+use runner_record::{Failure, ReasonCode, folder};
 use serde::Serialize;
 
 use crate::eval::{self, Meter};
@@ -117,7 +117,10 @@ impl Improve<'_> {
     async fn rounds(&self, report: &mut Report, memory: &mut Memory) -> Result<&'static str, Failure> {
         let incumbent = self.candidate(&self.repo.head().tree, &self.out.join("incumbent")).await?;
         let incumbent = incumbent.map_err(|why| {
-            Failure::input("bad_incumbent", format!("the engine's own head is unusable: {}", why.as_data()))
+            Failure::input(
+                ReasonCode::BadIncumbent,
+                format!("the engine's own head is unusable: {}", why.as_data()),
+            )
         })?;
         let mut standing = Standing {
             given: self.gather(&incumbent).await?,
@@ -129,7 +132,7 @@ impl Improve<'_> {
         let attempts = || standing.scores.iter().map(|score| &score.attempt);
         if let Some(first) = attempts().next().filter(|_| attempts().all(|it| it.grade.is_error())) {
             let message = format!("no case could be run: {}", first.detail.as_data());
-            return Err(Failure::service(&first.reason_code, message));
+            return Err(Failure::service(first.reason_code.clone(), message));
         }
         for number in 1..=self.max_rounds {
             if self.meter.stop().is_cancelled() {
@@ -175,7 +178,7 @@ const INTERRUPTED: &str = "it was interrupted";
 
 /// Unwinds to [`Improve::run`], which asks the meter why.
 fn stopped() -> Failure {
-    Failure::service("interrupted", INTERRUPTED)
+    Failure::service(ReasonCode::Interrupted, INTERRUPTED)
 }
 
 fn claim(out: &Path) -> Result<(), Failure> {
@@ -185,7 +188,7 @@ fn claim(out: &Path) -> Result<(), Failure> {
         Ok(_) => "it is not empty".to_owned(),
         Err(error) => error.to_string(),
     };
-    Err(Failure::input("bad_out", format!("{} cannot be used: {why}", out.display()))
+    Err(Failure::input(ReasonCode::BadOut, format!("{} cannot be used: {why}", out.display()))
         .hint("give --out a new or empty folder"))
 }
 

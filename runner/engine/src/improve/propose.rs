@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use runner_policy::Stage;
-use runner_record::event::{Decision, Event, Job, Outcome, Phase, Role};
-use runner_record::{Failure, Untrusted};
+use runner_record::event::{Decision, Event, Outcome, Phase, Role, RunKind};
+use runner_record::{Failure, ReasonCode, TreeId, Untrusted};
 use runner_sandbox::{ChangeSet, Sandbox};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -99,19 +99,19 @@ impl Improve<'_> {
     /// The conversation is a run of its own, in `dir`.
     pub(super) async fn propose(
         &self,
-        tree: &str,
+        tree: &TreeId,
         traces: &[Trace],
         memory: &Memory,
         dir: &Path,
     ) -> Result<(Proposal, ChangeSet), Failure> {
         // The built-in tuning, since the incumbent's may be the very fault.
         let settings = Settings { prompts: Prompts::load(None)?, ..self.settings.clone() };
-        let session = self.meter.start(Job::Improve, Destination::At(dir.to_owned()), settings)?;
+        let session = self.meter.start(RunKind::Improve, Destination::At(dir.to_owned()), settings)?;
         (self.progress)(Progress::Run(&session.log));
         match Box::pin(self.converse(tree, traces, memory, &session)).await {
             Ok((proposal, changes)) => {
                 let outcome = if changes.0.is_empty() { Outcome::NoChange } else { Outcome::NeedsHuman };
-                let (reason_code, reason) = ("proposed".into(), proposal.diagnosis.clone());
+                let (reason_code, reason) = (ReasonCode::Proposed, proposal.diagnosis.clone());
                 session.log.append(Event::Decided(Decision {
                     outcome,
                     reason_code,
@@ -126,14 +126,14 @@ impl Improve<'_> {
                 let run = session.close(Err(halt)).await?;
                 let result = run.result();
                 let stopped = format!("the model made no proposal: {}", result.reason.as_data());
-                Err(run.failure().cloned().unwrap_or_else(|| Failure::service(&result.reason_code, stopped)))
+                Err(run.failure().cloned().unwrap_or_else(|| Failure::service(result.reason_code, stopped)))
             }
         }
     }
 
     async fn converse(
         &self,
-        tree: &str,
+        tree: &TreeId,
         traces: &[Trace],
         memory: &Memory,
         session: &Session,
@@ -148,7 +148,7 @@ impl Improve<'_> {
                 let (path, text) = (format!("{TRANSCRIPTS}/{number}.txt"), trace.transcript(number));
                 let written = sandbox.write_file(&path, text.as_data().as_bytes()).await?;
                 written.map_err(|error| {
-                    Failure::service("sandbox", format!("could not write {path}: {error}"))
+                    Failure::service(ReasonCode::Sandbox, format!("could not write {path}: {error}"))
                 })?;
             }
             let prompt = self.brief(traces, memory, &workspace.repo().files(start).await?);

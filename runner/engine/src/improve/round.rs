@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use runner_record::event::{Revision, word};
-use runner_record::{Failure, Untrusted, folder};
+use runner_record::{CommitId, Failure, TreeId, Untrusted, folder};
 use runner_sandbox::ChangeSet;
 use serde::Serialize;
 
@@ -48,7 +48,7 @@ pub struct Round {
     pub proposal: Proposal,
     pub patch: Untrusted,
     pub trial: Option<Trial>,
-    pub commit: Option<String>,
+    pub commit: Option<CommitId>,
 }
 
 impl Improve<'_> {
@@ -94,7 +94,7 @@ impl Improve<'_> {
 
     async fn vet(
         &self,
-        base: &str,
+        base: &TreeId,
         changes: &ChangeSet,
         patch: &str,
         traces: &[Trace],
@@ -112,7 +112,7 @@ impl Improve<'_> {
     async fn decide(
         &self,
         round: &mut Round,
-        tree: &str,
+        tree: &TreeId,
         standing: &mut Standing,
         dir: &Path,
     ) -> Result<(Verdict, Vec<Objection>), Failure> {

@@ -1,6 +1,6 @@
 //! What a change may touch. These are lists of what is allowed, so that anything new is protected.
 
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, TreeId, Untrusted};
 use runner_sandbox::{Change, ChangeSet};
 
 use super::Objection;
@@ -40,12 +40,15 @@ impl Scope {
         let mut folders = nested.into_iter().chain(["prompts".to_owned()]);
         let prompts =
             folders.find(|folder| Entry::any_under(&entries, folder.as_bytes())).ok_or_else(|| {
-                Failure::input("no_prompts", format!("{} has no committed prompts/ folder", repo.location()))
+                Failure::input(
+                    ReasonCode::NoPrompts,
+                    format!("{} has no committed prompts/ folder", repo.location()),
+                )
                 .hint("give --repo a checkout of runner, or commit a copy of its prompts/ to any repository")
             })?;
         if source && Entry::find(&entries, b"Cargo.toml").is_none() {
             return Err(Failure::input(
-                "bad_usage",
+                ReasonCode::BadUsage,
                 "--run-source-patches needs a checkout of runner itself",
             ));
         }
@@ -67,7 +70,7 @@ impl Scope {
     pub(super) async fn vet(
         &self,
         repo: &Repo,
-        tree: &str,
+        tree: &TreeId,
         changes: &ChangeSet,
     ) -> Result<Option<Objection>, Failure> {
         for (path, change) in &changes.0 {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use runner_record::log::Log;
-use runner_record::{Failure, folder};
+use runner_record::{Failure, ReasonCode, folder};
 use runner_remote::github::{GitHub, RepoRef};
 use runner_sandbox::RepoPath;
 use zip::ZipArchive;
@@ -40,11 +40,10 @@ impl Improve<'_> {
 
         let waiting = tokio::time::timeout(workflow.patience, wait(&github, &repo.name, id));
         let gave_up = || {
-            Failure::service("workflow_unfinished", format!("workflow run {id} has not finished")).hint(
-                format!(
+            Failure::service(ReasonCode::WorkflowUnfinished, format!("workflow run {id} has not finished"))
+                .hint(format!(
                     "it goes on; later, give `runner improve` the folder that `gh run download {id}` fills"
-                ),
-            )
+                ))
         };
         self.meter.stop().run_until_cancelled(waiting).await.and_then(Result::ok).ok_or_else(gave_up)??;
 
@@ -53,7 +52,10 @@ impl Improve<'_> {
             files += unpack(&github.download(&repo.name, artifact).await?, &into.join(artifact.to_string()))?;
         }
         match files {
-            0 => Err(Failure::service("no_artifact", format!("workflow run {id} uploaded no run folder"))),
+            0 => Err(Failure::service(
+                ReasonCode::NoArtifact,
+                format!("workflow run {id} uploaded no run folder"),
+            )),
             _ => Ok(()),
         }
     }
@@ -70,7 +72,8 @@ async fn wait(github: &GitHub, repo: &RepoRef, id: u64) -> Result<(), Failure> {
 
 /// Takes the event logs and the evals' reports, as plain files, and says how many there were.
 fn unpack(archive: &[u8], into: &Path) -> Result<usize, Failure> {
-    let bad = || Failure::service("bad_artifact", "an artifact is damaged, or unpacks to more than 1 GiB");
+    let bad =
+        || Failure::service(ReasonCode::BadArtifact, "an artifact is damaged, or unpacks to more than 1 GiB");
     let (mut room, mut files) = (MAX_UNPACKED_BYTES, 0);
     let mut archive = ZipArchive::new(Cursor::new(archive)).map_err(|_| bad())?;
     let wanted = |name: &str| {

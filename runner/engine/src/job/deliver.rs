@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use runner_record::event::{Decision, Hosted, Job};
+use runner_record::ReasonCode;
+use runner_record::event::{Decision, Hosted, RunKind};
 use runner_remote::github::{GitHub, RepoRef};
 
 use super::Session;
@@ -14,7 +15,7 @@ use crate::publish::{self, Delivering, Draft, Intake, Intention, Publisher};
 /// `None` when it is not to be published. `known` is what an earlier run found.
 pub(super) async fn destination(
     session: &Session,
-    job: Job,
+    job: RunKind,
     repo: &Repo,
     known: Option<&Hosted>,
 ) -> Result<Option<(GitHub, Intake)>, Halt> {
@@ -61,9 +62,12 @@ pub(super) async fn deliver(
         // The decision stands, so that `runner publish` can take it from here.
         let Some(delivery) = session.interruption.run_until_cancelled(publisher.deliver(&confirm)).await
         else {
-            return Err(runner_record::Failure::service("interrupted", "publishing was interrupted")
-                .hint("`runner publish` goes on with it")
-                .into());
+            return Err(runner_record::Failure::service(
+                ReasonCode::Interrupted,
+                "publishing was interrupted",
+            )
+            .hint("`runner publish` goes on with it")
+            .into());
         };
         let delivery = delivery?;
         let Some(log_excerpt) = delivery.ci_failure() else { break };

@@ -1,7 +1,7 @@
 //! `runner fix`: from a bug report to a proved patch.
 
-use runner_record::Untrusted;
-use runner_record::event::{BugReport, Hosted, Job, Subject};
+use runner_record::event::{BugReport, Hosted, RunKind, Subject};
+use runner_record::{TreeId, Untrusted};
 use runner_remote::github::{GitHub, IssueRef};
 
 use super::Session;
@@ -29,7 +29,7 @@ pub async fn fix(bug: Bug, session: &mut Session) -> Result<(), Halt> {
         }
         Bug::Report { report, source, commit } => {
             let repo = obtain(&source, commit.as_deref(), session).await?;
-            let hosting = destination(session, Job::Fix, &repo, None).await?;
+            let hosting = destination(session, RunKind::Fix, &repo, None).await?;
             (repo, report, hosting)
         }
         Bug::Held { report, repo } => (session.hold(repo), report, None),
@@ -43,7 +43,7 @@ pub async fn fix(bug: Bug, session: &mut Session) -> Result<(), Halt> {
         ..Subject::new(Untrusted::new(repo.location()), report, repo.head())
     };
     let assignment =
-        Assignment { opening: Opening::Triage, ..Assignment::new(Job::Fix, &repo, subject, manners) };
+        Assignment { opening: Opening::Triage, ..Assignment::new(RunKind::Fix, &repo, subject, manners) };
     let decided = carry_out(assignment, session).await?;
     deliver(session, hosting.map(|(github, _)| github), &repo, decided).await
 }
@@ -70,7 +70,7 @@ async fn read_issue(issue: &IssueRef, session: &Session) -> Result<(GitHub, Inta
 
 pub(super) async fn read_manners(
     repo: &Repo,
-    tree: &str,
+    tree: &TreeId,
     hosted: Option<(&GitHub, &Hosted)>,
     session: &Session,
 ) -> Result<Manners, Halt> {

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use runner_record::event::{BugReport, Event, Gate, Job, Subject};
-use runner_record::{Failure, Run, Untrusted};
+use runner_record::event::{BugReport, Event, Gate, RunKind, Subject};
+use runner_record::{Failure, ReasonCode, Run, Untrusted};
 
 use super::deliver::{deliver, destination};
 use super::fix::read_manners;
@@ -24,7 +24,7 @@ pub struct GateRequest {
 pub async fn gate(request: GateRequest, session: &mut Session) -> Result<(), Halt> {
     let Source::Path(path) = &request.source else {
         return Err(Failure::input(
-            "bad_repository",
+            ReasonCode::BadRepository,
             "`gate` checks a branch in a clone of your own, not a URL",
         )
         .hint("run it inside the clone, or give --repo its path")
@@ -36,7 +36,7 @@ pub async fn gate(request: GateRequest, session: &mut Session) -> Result<(), Hal
         session.log.notice("uncommitted changes are not checked: `gate` works on a copy of your last commit");
     }
     let named_base = request.base.as_ref().or(checkout.default_base.as_ref()).ok_or_else(|| {
-        Failure::input("no_base", "the remote's default branch is not known")
+        Failure::input(ReasonCode::NoBase, "the remote's default branch is not known")
             .hint("name the base, as in --base main")
     })?;
     let head = repo.head();
@@ -52,7 +52,7 @@ pub async fn gate(request: GateRequest, session: &mut Session) -> Result<(), Hal
         None => intent_of(&repo.messages(&base.commit, &head.commit).await?),
     };
 
-    let hosting = destination(session, Job::Gate, &repo, None).await?;
+    let hosting = destination(session, RunKind::Gate, &repo, None).await?;
     let hosted = hosting.as_ref().map(|(github, intake)| (github, &intake.hosted));
     let manners = read_manners(&repo, &base.tree, hosted, session).await?;
     let default_branch = hosting.as_ref().map(|(_, intake)| intake.default_branch.as_str());
@@ -66,7 +66,7 @@ pub async fn gate(request: GateRequest, session: &mut Session) -> Result<(), Hal
         ..Subject::new(Untrusted::new(repo.location()), report, base)
     };
     let assignment =
-        Assignment { skipped: request.skipped, ..Assignment::new(Job::Gate, &repo, subject, manners) };
+        Assignment { skipped: request.skipped, ..Assignment::new(RunKind::Gate, &repo, subject, manners) };
     let worked = async {
         let decided = carry_out(assignment, session).await?;
         deliver(session, hosting.map(|(github, _)| github), &repo, decided).await

@@ -1,8 +1,8 @@
 //! `.runner.toml`: the little that a repository may say about how it is treated.
 
 use runner_policy::input;
-use runner_record::Failure;
 use runner_record::log::Log;
+use runner_record::{Failure, ReasonCode, TreeId};
 use serde::Deserialize;
 
 use crate::git::{Entry, Repo};
@@ -23,13 +23,13 @@ pub struct RepoFile {
 
 impl RepoFile {
     /// From the base, so that no change can alter the checks that judge it.
-    pub async fn read(repo: &Repo, base_tree: &str, log: &Log) -> Result<Self, Failure> {
+    pub async fn read(repo: &Repo, base_tree: &TreeId, log: &Log) -> Result<Self, Failure> {
         if Entry::find_blob(&repo.entries(base_tree).await?, NAME.as_bytes()).is_none() {
             return Ok(Self::default());
         }
         let bytes =
             repo.read_within(base_tree, &[NAME], MAX_BYTES).await?.pop().flatten().ok_or_else(|| {
-                Failure::input("bad_config", format!("the repository's {NAME} is larger than 1 MiB"))
+                Failure::input(ReasonCode::BadConfig, format!("the repository's {NAME} is larger than 1 MiB"))
             })?;
         let text = input::decode(&bytes).map_err(|error| error.at(NAME))?;
         // The operator may be unable to edit the file, so a key that it has no right to is no error.

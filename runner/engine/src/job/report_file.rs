@@ -4,14 +4,14 @@ use std::path::Path;
 
 use runner_policy::input;
 use runner_record::event::BugReport;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 
 const MAX_BYTES: u64 = 4 << 20;
 
 pub fn read_report(path: &Path) -> Result<BugReport, Failure> {
     let report = report_from_text(&input::read_text(path, MAX_BYTES)?);
     if report.title.is_empty() {
-        return Err(Failure::input("empty_report", format!("{} is empty", path.display()))
+        return Err(Failure::input(ReasonCode::EmptyReport, format!("{} is empty", path.display()))
             .hint("put the title on the first line, and what went wrong below it"));
     }
     Ok(report)

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use runner_record::event::{CommandKind, Gate, GateResult, Job, word};
+use runner_record::event::{CommandKind, Gate, GateResult, RunKind, word};
 use runner_record::log::Log;
 use runner_record::observer::{Check, Status, Verdict};
-use runner_record::{Failure, Run};
+use runner_record::{CommitId, Failure, Run};
 
 use super::repo_file::RepoFile;
 use super::resume::{saved_head, subject_of};
@@ -28,7 +28,8 @@ pub async fn rerun(
     let (job, subject) = (run.start().job, subject_of(run)?);
     let repo = repo.at(&subject.base.commit).await?;
     let (base, head) = (repo.head(), saved_head(&repo, subject, run_dir).await?);
-    let start = if job == Job::Gate { repo.resolve(&subject.authored().commit).await? } else { base.clone() };
+    let start =
+        if job == RunKind::Gate { repo.resolve(&subject.authored().commit).await? } else { base.clone() };
 
     let file = RepoFile::read(&repo, &base.tree, log).await?;
     let site = site(&file, &repo, &base, &start, &as_recorded(settings, run)?, log);
@@ -50,7 +51,7 @@ pub async fn rerun(
         vec![Gate::Lint],
     );
     let mut results = Vec::new();
-    if job == Job::Fix && run.waiver(Gate::Proof).is_none() {
+    if job == RunKind::Fix && run.waiver(Gate::Proof).is_none() {
         results.push(checks.proof(&head.tree, run.claim()).await?.result);
     }
     if run.waiver(Gate::Test).is_none() {
@@ -80,7 +81,7 @@ fn judge(run: &Run, results: &[GateResult]) -> Verdict {
 }
 
 /// Detection gives the same commands again. Only the set-up role's cannot be derived.
-fn recipe_of(run: &Run, commit: &str) -> Option<Recipe> {
+fn recipe_of(run: &Run, commit: &CommitId) -> Option<Recipe> {
     let of_kind = |kind| run.commands().iter().filter(move |choice| choice.kind == kind);
     let by_role = |kind| {
         let choice = of_kind(kind).find(|choice| choice.source.as_data().starts_with(BY_SETUP_ROLE))?;
@@ -91,7 +92,7 @@ fn recipe_of(run: &Run, commit: &str) -> Option<Recipe> {
     let setup = setup.or(test.as_ref().and(of_kind(CommandKind::Setup).next().is_none().then(String::new)));
     let kept = of_kind(CommandKind::Test).filter(|it| !it.source.as_data().starts_with(BY_SETUP_ROLE));
     let kept = kept.map(|choice| choice.command.clone()).collect();
-    (setup.is_some() || test.is_some()).then(|| Recipe { commit: commit.to_owned(), setup, test, kept })
+    (setup.is_some() || test.is_some()).then(|| Recipe { commit: commit.clone(), setup, test, kept })
 }
 
 fn as_recorded(mut settings: Settings, run: &Run) -> Result<Settings, Failure> {

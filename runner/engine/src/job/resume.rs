@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use runner_record::event::{Finding, Gate, Job, Revision, Subject, Verdict};
-use runner_record::{Failure, Run, Untrusted, folder};
+use runner_record::event::{Finding, Gate, Revision, RunKind, Subject, TriageVerdict};
+use runner_record::{Failure, ReasonCode, Run, Untrusted, folder};
 
 use super::Session;
 use super::deliver::{deliver, destination};
@@ -30,7 +30,7 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
     let repo = session.obtain(&source, Some(&earlier.base.commit)).await?;
     if repo.head() != earlier.base {
         let message = "the run's log names a base tree that its base commit does not have";
-        return Err(Failure::input("bad_run", message)
+        return Err(Failure::input(ReasonCode::BadRun, message)
             .hint("`runner verify` says what else is wrong with it")
             .into());
     }
@@ -40,16 +40,16 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
     let github = earlier.github.clone().or(hosting.as_ref().map(|(_, intake)| intake.hosted.clone()));
     let hosted = hosting.as_ref().map(|(github, _)| github).zip(github.as_ref());
     let manners = read_manners(&repo, &earlier.base.tree, hosted, session).await?;
-    let ban = earlier.ban.clone().or(manners.ban.clone().filter(|_| job == Job::Fix));
+    let ban = earlier.ban.clone().or(manners.ban.clone().filter(|_| job == RunKind::Fix));
     let subject = Subject {
         start: start.clone(),
         github,
         ban,
         cause: parent
             .triage()
-            .filter(|(verdict, _)| *verdict == Verdict::Bug)
+            .filter(|(verdict, _)| *verdict == TriageVerdict::Bug)
             .map(|(_, cause)| cause.clone()),
-        authored: (job == Job::Gate).then(|| earlier.authored().clone()),
+        authored: (job == RunKind::Gate).then(|| earlier.authored().clone()),
         repository: Untrusted::new(repo.location()),
         ..earlier.clone()
     };
@@ -64,8 +64,10 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
     // What the checks found under another configuration may be gone, and looking costs no fix round.
     let is_stale = is_reconfigured(parent, session) && blockers.iter().all(|it| it.gate != Gate::Review);
     let opening = match (publish::saved_ci_failure(parent_dir), parent.triage()) {
-        (_, Some((Verdict::Bug, reason))) if claim.is_none() => Opening::Implement { triage: reason.clone() },
-        _ if job == Job::Fix && claim.is_none() => Opening::Triage,
+        (_, Some((TriageVerdict::Bug, reason))) if claim.is_none() => {
+            Opening::Implement { triage: reason.clone() }
+        }
+        _ if job == RunKind::Fix && claim.is_none() => Opening::Triage,
         // A round that was cut short is finished first, even if it needs no more edits.
         (Some(log_excerpt), _) if unfinished.commits > 0 => Opening::Mend(vec![ci_finding(&log_excerpt)]),
         (Some(log_excerpt), _) => Opening::RepairCi(log_excerpt),
@@ -86,7 +88,7 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
         deliver(session, hosting.map(|(github, _)| github), &repo, decided).await
     };
     let worked = worked.await;
-    if job == Job::Gate { worked.and(hand_over(&repo, repo.path(), session).await) } else { worked }
+    if job == RunKind::Gate { worked.and(hand_over(&repo, repo.path(), session).await) } else { worked }
 }
 
 fn is_reconfigured(parent: &Run, session: &Session) -> bool {
@@ -97,9 +99,9 @@ fn is_reconfigured(parent: &Run, session: &Session) -> bool {
 
 /// Fails for a run that has no change to go on from.
 pub fn subject_of(run: &Run) -> Result<&Subject, Failure> {
-    run.subject().filter(|_| matches!(run.start().job, Job::Fix | Job::Gate)).ok_or_else(|| {
+    run.subject().filter(|_| matches!(run.start().job, RunKind::Fix | RunKind::Gate)).ok_or_else(|| {
         Failure::input(
-            "nothing_to_resume",
+            ReasonCode::NothingToResume,
             format!("the run {} never got as far as a change to work on", run.start().run_id),
         )
         .hint("start it again with `runner fix` or `runner gate`")

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use runner_analysis::verdict::RULES;
-use runner_record::event::{AutoFix, Event, Job, RunStart};
+use runner_record::event::{AutoFix, Event, RunKind, RunStart};
 use runner_record::folder::{self, SealOptions};
 use runner_record::log::Log;
-use runner_record::{FORMAT, Failure, Run};
+use runner_record::{FORMAT, Failure, ReasonCode, Run};
 use tokio_util::sync::CancellationToken;
 
 use crate::git::{Repo, Source};
@@ -36,7 +36,7 @@ pub struct Session {
 
 impl Session {
     pub fn start(
-        job: Job,
+        job: RunKind,
         parent: Option<&Run>,
         destination: Destination,
         settings: Settings,
@@ -114,7 +114,8 @@ impl Session {
             folder::seal(&dir, &log, &options)?;
             Run::open(&dir)
         };
-        let lost = |error| Failure::service("internal", format!("sealing the run folder failed: {error}"));
+        let lost =
+            |error| Failure::service(ReasonCode::Internal, format!("sealing the run folder failed: {error}"));
         tokio::task::spawn_blocking(seal).await.map_err(lost)?
     }
 }
@@ -127,7 +128,7 @@ pub fn new_id() -> String {
 /// Makes the folder, and refuses one where a run would overwrite something.
 fn claim_folder(dir: &Path) -> Result<PathBuf, Failure> {
     let unusable = |why: String| {
-        Failure::input("bad_out", format!("{} cannot be the run folder: {why}", dir.display()))
+        Failure::input(ReasonCode::BadOut, format!("{} cannot be the run folder: {why}", dir.display()))
             .hint("give --out a new or empty folder")
     };
     use folder::{ATTESTATION, BUNDLE, EVENTS, PATCH, REPORT, RESULT, SUBMODULE_PATCH, SUMMARY};

@@ -6,7 +6,7 @@ use runner_record::event::{
     TestStatus,
 };
 use runner_record::run::words;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 
 use super::{Session, prepare};
 use crate::git::{Mode, Source};
@@ -44,12 +44,12 @@ pub async fn test(source: &Source, session: &mut Session, show_output: fn(&Untru
 
 fn decided(
     result: GateResult,
-    code: &str,
+    code: ReasonCode,
     reason: String,
     hint: Option<Untrusted>,
 ) -> (GateResult, Decision) {
     let outcome = if result.passed { Outcome::Verified } else { Outcome::NeedsHuman };
-    let (reason_code, findings) = (code.to_owned(), result.findings.clone());
+    let (reason_code, findings) = (code, result.findings.clone());
     (result, Decision { outcome, reason_code, reason: Untrusted::new(reason), findings, hint })
 }
 
@@ -67,12 +67,16 @@ async fn check(
     let remedy = workspace.setup_remedy(tree).await;
     if let (Some(failed), Some(remedy)) = (state.failure.filter(|_| !state.installed), &remedy) {
         show_output(&failed.output);
-        return stopped("setup_failed", format!("set-up failed: {}", remedy.cause), remedy.hint.clone());
+        return stopped(
+            ReasonCode::SetupFailed,
+            format!("set-up failed: {}", remedy.cause),
+            remedy.hint.clone(),
+        );
     }
     let jobs: Vec<_> = workspace.plan().jobs.iter().filter(|job| job.has_tests()).collect();
     if jobs.is_empty() {
         return stopped(
-            "no_test_command",
+            ReasonCode::NoTestCommand,
             "no test command was found".into(),
             Untrusted::new("give `test` under [commands], or name a model with --model"),
         );
@@ -97,20 +101,20 @@ async fn check(
     };
     let (code, reason) = match (failed, passed) {
         (Some((_, seen)), _) if seen.run.end == CheckEnd::TimedOut => (
-            "tests_timed_out",
+            ReasonCode::TestsTimedOut,
             "the tests ran out of time; the policy key limits.seconds raises the limit".to_owned(),
         ),
         (Some(one), _) if counts.failed > Some(0) || counts.passed != Some(0) => {
-            ("tests_failed", format!("{}; {in_words}", why(one)))
+            (ReasonCode::TestsFailed, format!("{}; {in_words}", why(one)))
         }
-        (None, Some(_)) => ("tests_passed", format!("the tests ran and none failed: {in_words}")),
+        (None, Some(_)) => (ReasonCode::TestsPassed, format!("the tests ran and none failed: {in_words}")),
         _ if counts.failed > Some(0) => {
-            ("tests_failed", format!("{}; {in_words}", telling.map(why).unwrap_or_default()))
+            (ReasonCode::TestsFailed, format!("{}; {in_words}", telling.map(why).unwrap_or_default()))
         }
-        _ => ("no_tests_ran", format!("no test ran: {}", telling.map(why).unwrap_or_default())),
+        _ => (ReasonCode::NoTestsRan, format!("no test ran: {}", telling.map(why).unwrap_or_default())),
     };
     let mut findings = Vec::new();
-    if code != "tests_passed" {
+    if code != ReasonCode::TestsPassed {
         telling.iter().for_each(|(_, seen)| show_output(&seen.output));
         let cases = tests.iter().flat_map(|(_, seen)| &seen.run.tests).flat_map(|tests| &tests.cases);
         let named = cases.filter_map(|(name, statuses)| {

@@ -1,8 +1,8 @@
 //! What `fix`, `gate` and a resumed run share, once they know their subject.
 
-use runner_record::event::{AutoFix, Claim, Decision, Event, Gate, Job, Revision, Subject};
+use runner_record::event::{AutoFix, Claim, Decision, Event, Gate, Revision, RunKind, Subject};
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 
 use super::Session;
 use super::repo_file::RepoFile;
@@ -15,7 +15,7 @@ use crate::settings::Settings;
 use crate::workspace::Workspace;
 
 pub(super) struct Assignment {
-    pub job: Job,
+    pub job: RunKind,
     pub repo: Repo,
     pub subject: Subject,
     /// The subject's start holds an earlier run's commits, which may end in a checkpoint.
@@ -29,7 +29,7 @@ pub(super) struct Assignment {
 
 impl Assignment {
     /// Goes straight to the gates.
-    pub fn new(job: Job, repo: &Repo, subject: Subject, manners: Manners) -> Self {
+    pub fn new(job: RunKind, repo: &Repo, subject: Subject, manners: Manners) -> Self {
         let (repo, opening) = (repo.clone(), Opening::Gates);
         Self {
             job,
@@ -102,7 +102,8 @@ pub(super) async fn carry_out(
     let (base, start) = (subject.base.clone(), subject.start.clone());
 
     let file = RepoFile::read(&repo, &base.tree, log).await?;
-    let lower = if job == Job::Gate { file.auto_fix.over(AutoFix::default()) } else { AutoFix::default() };
+    let lower =
+        if job == RunKind::Gate { file.auto_fix.over(AutoFix::default()) } else { AutoFix::default() };
     let auto_fix = settings.auto_fix.over(lower);
     subject.auto_fix = (lower != AutoFix::default()).then_some(auto_fix);
     subject.files = if start == base { Vec::new() } else { repo.diffstat(&base.tree, &start.tree).await? };
@@ -110,14 +111,17 @@ pub(super) async fn carry_out(
 
     let identity = settings.commits.identity(repo.identity().await?);
     if identity.email == Identity::default().email && !matches!(session.intention, Intention::StayLocal) {
-        return Err(Failure::input("no_identity", "the commits would have no author to publish them under")
-            .hint("set git's user.name and user.email, or `name` and `email` under [commits]")
-            .into());
+        return Err(Failure::input(
+            ReasonCode::NoIdentity,
+            "the commits would have no author to publish them under",
+        )
+        .hint("set git's user.name and user.email, or `name` and `email` under [commits]")
+        .into());
     }
-    let origin = if job == Job::Gate { start.clone() } else { base.clone() };
+    let origin = if job == RunKind::Gate { start.clone() } else { base.clone() };
     let mut history = History::new(repo.clone(), log.clone(), &session.dir, identity, base.clone(), origin);
     if let Some(unfinished) = resumed {
-        history.adopt(&start, job == Job::Gate, unfinished).await?;
+        history.adopt(&start, job == RunKind::Gate, unfinished).await?;
     }
     // A run that has a subject can be resumed, so its commits must be in its folder by then.
     history.save().await?;

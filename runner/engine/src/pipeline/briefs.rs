@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use runner_record::Untrusted;
-use runner_record::event::{BugReport, Claim, FileStat, Finding, Job, word};
+use runner_record::event::{BugReport, Claim, FileStat, Finding, RunKind, word};
 use runner_record::run::words;
 
 use crate::workspace::SetupState;
@@ -38,10 +38,10 @@ impl Brief {
         self.quote(title, "command output", &output.clipped(MAX_OUTPUT_BYTES))
     }
 
-    pub fn report(self, job: Job, report: &BugReport) -> Self {
+    pub fn report(self, job: RunKind, report: &BugReport) -> Self {
         let (text, comments) = parts_of(report);
         let brief = match job {
-            Job::Gate => self.quote(
+            RunKind::Gate => self.quote(
                 "The author's intent, which is not to be changed",
                 "intent",
                 &text.clipped(MAX_REPORT_BYTES),

@@ -1,8 +1,8 @@
 //! Saving a conversation's edits as they are made, so that no way of stopping loses them.
 
-use runner_record::Failure;
 use runner_record::log::Log;
-use runner_sandbox::{SANDBOX_DIED, Sandbox};
+use runner_record::{Failure, ReasonCode};
+use runner_sandbox::Sandbox;
 
 use super::history::History;
 use crate::workspace::{Collected, Tracker, Workspace};
@@ -34,7 +34,7 @@ impl<'a> Checkpoints<'a> {
     pub async fn after_step(&mut self, sandbox: &mut Sandbox) -> Result<(), Failure> {
         match self.save_live(sandbox).await {
             Ok(()) => self.is_failing = false,
-            Err(failure) if failure.code == SANDBOX_DIED => return Err(failure),
+            Err(failure) if failure.code == ReasonCode::SandboxDied => return Err(failure),
             Err(_) if self.is_failing => {}
             Err(failure) => {
                 self.is_failing = true;

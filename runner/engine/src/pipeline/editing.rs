@@ -1,8 +1,8 @@
 //! All that changes the tree: the first implementation, fix rounds and the formatter.
 
 use runner_analysis::project::Check;
-use runner_record::event::{Claim, Event, Finding, Fixer, Gate, Job, Phase, Role, Step, word};
-use runner_record::{Failure, Untrusted, folder};
+use runner_record::event::{Claim, Event, Finding, Fixer, Gate, Phase, Role, RoundKind, RunKind, word};
+use runner_record::{Failure, ReasonCode, TreeId, Untrusted, folder};
 use runner_sandbox::Sandbox;
 
 use super::briefs::{Brief, joined};
@@ -78,7 +78,7 @@ impl Pipeline {
         let mut tree = self.history.head().tree.clone();
         let formatters = self.in_time(self.checks.formatters(&tree, self.claim.as_ref())).await?;
         if !formatters.is_empty() {
-            self.start_round(Step::Lint, Fixer::Formatter, None);
+            self.start_round(RoundKind::Lint, Fixer::Formatter, None);
             let formatting = self.checks.workspace.format(&self.history.base().tree, &tree, &formatters);
             tree = self.in_time(formatting).await?.unwrap_or(tree);
         }
@@ -94,9 +94,13 @@ impl Pipeline {
     }
 
     /// The claim with its `test_patch` formatted too, if `formatted` no longer holds the old one's lines.
-    async fn formatted_claim(&self, formatted: &str, formatters: &[Check]) -> Result<Option<Claim>, Failure> {
+    async fn formatted_claim(
+        &self,
+        formatted: &TreeId,
+        formatters: &[Check],
+    ) -> Result<Option<Claim>, Failure> {
         let (repo, base) = (&self.checks.repo, &self.history.base().tree);
-        let Some(claim) = self.claim.as_ref().filter(|_| formatted != self.history.head().tree) else {
+        let Some(claim) = self.claim.as_ref().filter(|_| *formatted != self.history.head().tree) else {
             return Ok(None);
         };
         if claim.test_patch.is_none() || gates::tests_alone(repo, base, formatted, claim).await?.is_ok() {
@@ -113,7 +117,7 @@ impl Pipeline {
         Ok(Some(Claim { test_patch, ..claim.clone() }))
     }
 
-    fn start_round(&mut self, step: Step, fixer: Fixer, round: Option<&Round>) {
+    fn start_round(&mut self, step: RoundKind, fixer: Fixer, round: Option<&Round>) {
         let by_person = round.is_some_and(|round| round.by_person);
         let instruction = round.and_then(|round| round.instruction.clone());
         self.context.log.append(Event::FixRoundStarted { step, fixer, by_person, instruction });
@@ -122,14 +126,14 @@ impl Pipeline {
     }
 
     /// Whether the machine took a round's result as its new head.
-    fn advance(&mut self, tree: &str, claim: Option<&Claim>) -> bool {
+    fn advance(&mut self, tree: &TreeId, claim: Option<&Claim>) -> bool {
         let (before, reviewed) = (self.machine.head().clone(), self.findings(Gate::Review));
         self.machine.apply(Input::Edited(candidate(tree, claim)));
         let moved = self.machine.head() != &before;
         if moved {
             self.claim_before_round = self.claim.clone();
         }
-        if moved && before.tree == tree {
+        if moved && before.tree == *tree {
             // A restated proof must not be a way to ask again until some review says yes.
             self.outside_findings.extend(reviewed.into_iter().filter(Finding::blocks));
         } else if moved {
@@ -226,9 +230,11 @@ impl Pipeline {
                 None => return Ok(Work { said, claim, collected }),
                 Some(halt) => (halt, Some(collected)),
             },
-            (Ok(_), None) => {
-                (Failure::service("internal", "a submission was taken without being examined").into(), None)
-            }
+            (Ok(_), None) => (
+                Failure::service(ReasonCode::Internal, "a submission was taken without being examined")
+                    .into(),
+                None,
+            ),
             (Err(halt), _) => (halt, None),
         };
         checkpoints.at_stop(&mut sandbox, collected).await;
@@ -259,7 +265,7 @@ impl Pipeline {
         let (base, head) = (&self.history.base().tree, &self.history.head().tree);
         let test_files: Vec<_> = claim.test_files.iter().map(|path| path.as_data().to_owned()).collect();
         let collected = self.checks.workspace.collect(sandbox, head, &test_files).await?;
-        if self.context.job == Job::Gate {
+        if self.context.job == RunKind::Gate {
             return Ok(Ok((None, collected)));
         }
         if &collected.tree != base && unusable(&collected).is_none() && said.not_mechanical.is_none() {
@@ -330,8 +336,8 @@ fn unusable(collected: &Collected) -> Option<Halt> {
             path.as_data(),
             folder::SUBMODULE_PATCH
         );
-        return Some(Halt::Short { code: "inside_submodule", reason });
+        return Some(Halt::Short { code: ReasonCode::InsideSubmodule, reason });
     }
     let reason = collected.too_large.clone()?;
-    Some(Halt::Short { code: "patch_too_large", reason })
+    Some(Halt::Short { code: ReasonCode::PatchTooLarge, reason })
 }

@@ -1,7 +1,7 @@
 //! The ways that a run stops before its pipeline has come to an end.
 
 use runner_record::event::{Decision, Finding, Outcome};
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::{Agent, Stop};
@@ -10,7 +10,7 @@ use crate::agent::{Agent, Stop};
 pub enum Halt {
     /// Nothing is broken, but a person must take it from here.
     Short {
-        code: &'static str,
+        code: ReasonCode,
         reason: String,
     },
     Failed(Failure),
@@ -23,7 +23,7 @@ impl Halt {
             Halt::Failed(failure) => Err(failure),
             Halt::Short { code, reason } => Ok(Decision {
                 outcome: Outcome::NeedsHuman,
-                reason_code: code.into(),
+                reason_code: code,
                 reason: Untrusted::new(reason),
                 findings,
                 hint: None,
@@ -42,8 +42,8 @@ impl From<Stop> for Halt {
     fn from(stop: Stop) -> Self {
         match stop {
             Stop::Budget { code, message } => Halt::Short { code, reason: message },
-            Stop::Stuck(reason) => Halt::Short { code: "stuck", reason },
-            Stop::Unreadable(reason) => Halt::Short { code: "unreadable_reply", reason },
+            Stop::Stuck(reason) => Halt::Short { code: ReasonCode::Stuck, reason },
+            Stop::Unreadable(reason) => Halt::Short { code: ReasonCode::UnreadableReply, reason },
             Stop::Failed(failure) => Halt::Failed(failure),
         }
     }
@@ -57,7 +57,7 @@ pub async fn unless_interrupted<T, E: Into<Halt>>(
     match interruption.run_until_cancelled(work).await {
         // Ctrl-C reaches our git processes too, and their death is no failure of its own.
         Some(result) if result.is_ok() || !interruption.is_cancelled() => result.map_err(Into::into),
-        _ => Err(Halt::Short { code: "interrupted", reason: "the run was interrupted".into() }),
+        _ => Err(Halt::Short { code: ReasonCode::Interrupted, reason: "the run was interrupted".into() }),
     }
 }
 
@@ -68,7 +68,7 @@ pub async fn in_time<T, E: Into<Halt>>(
     work: impl Future<Output = Result<T, E>>,
 ) -> Result<T, Halt> {
     let spent = |_| Halt::Short {
-        code: "budget_minutes",
+        code: ReasonCode::BudgetMinutes,
         reason: "the run's time is spent; budget.minutes raises it".into(),
     };
     tokio::time::timeout(agent.time_left(), unless_interrupted(interruption, work)).await.map_err(spent)?

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
-use runner_record::event::{Commit, Dropped, Event, FileStat, Revision, Step, word};
+use runner_record::event::{Commit, Dropped, Event, FileStat, Revision, RoundKind, word};
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted, folder};
+use runner_record::{Failure, TreeId, Untrusted, folder};
 
 use crate::git::{Identity, Repo};
 use crate::workspace::Collected;
@@ -16,7 +16,7 @@ pub const CHECKPOINT_BODY: &str = "The run stopped before this change was handed
 const ROUND_MARK: &str = "(runner auto-fix)";
 pub const FORMAT_SUBJECT: &str = "style: apply the project's formatter (runner auto-fix)";
 
-pub fn round_subject(step: Step) -> String {
+pub fn round_subject(step: RoundKind) -> String {
     format!("fix: {} findings {ROUND_MARK}", word(step))
 }
 
@@ -132,15 +132,15 @@ impl History {
         self.commits.iter().rev().skip(1).rev().map(|(revision, _)| revision)
     }
 
-    pub fn rounds_for(&self, step: Step) -> u32 {
+    pub fn rounds_for(&self, step: RoundKind) -> u32 {
         self.commits.iter().filter(|(_, subject)| subject.as_data() == round_subject(step)).count() as u32
     }
 
     /// The trees before and after each unbroken run of a model's fix rounds. Taken together, a round
     /// that undoes an earlier one leaves nothing to object to.
-    pub fn fix_stretches(&self) -> Vec<(&str, &str)> {
-        let mut stretches: Vec<(&str, &str)> = Vec::new();
-        let mut before = self.origin.tree.as_str();
+    pub fn fix_stretches(&self) -> Vec<(&TreeId, &TreeId)> {
+        let mut stretches: Vec<(&TreeId, &TreeId)> = Vec::new();
+        let mut before = &self.origin.tree;
         let mut open = false;
         for (revision, subject) in &self.commits {
             let by_round = author_of(subject) == Author::FixRound;
@@ -155,7 +155,12 @@ impl History {
     }
 
     /// Takes the place of any checkpoint. Makes no commit if `tree` is that of the last finished one.
-    pub async fn commit(&mut self, tree: &str, message: &str, dropped: Vec<Dropped>) -> Result<(), Failure> {
+    pub async fn commit(
+        &mut self,
+        tree: &TreeId,
+        message: &str,
+        dropped: Vec<Dropped>,
+    ) -> Result<(), Failure> {
         let commit = self.write(tree, message, &self.identity, dropped, b"").await?;
         self.record(commit);
         Ok(())
@@ -203,14 +208,14 @@ impl History {
     /// Commits `tree` on the last finished commit, and saves that. The log is not told.
     async fn write(
         &self,
-        tree: &str,
+        tree: &TreeId,
         message: &str,
         identity: &Identity,
         dropped: Vec<Dropped>,
         submodule_patch: &[u8],
     ) -> Result<Commit, Failure> {
         let revision = match self.finished() {
-            parent if parent.tree == tree => parent.clone(),
+            parent if parent.tree == *tree => parent.clone(),
             parent => self.repo.commit(&parent.commit, tree, message, identity).await?,
         };
         let files = self.save_up_to(&revision, submodule_patch).await?;

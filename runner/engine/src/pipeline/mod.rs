@@ -26,11 +26,11 @@ use std::time::Instant;
 
 use runner_policy::Policy;
 use runner_record::event::{
-    AutoFix, BugReport, Claim, Decision, Event, Finding, Gate, GateResult, Job, Phase, Step, Waiver,
+    AutoFix, BugReport, Claim, Decision, Event, Finding, Gate, GateResult, Phase, RoundKind, RunKind, Waiver,
     WaiverKind, word,
 };
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, TreeId, Untrusted};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -43,7 +43,7 @@ use machine::{Action, Candidate, Input, Machine, Round, Rules};
 
 /// What stays the same for a whole run.
 pub struct Context {
-    pub job: Job,
+    pub job: RunKind,
     pub site: Site,
     pub report: BugReport,
     pub manners: Manners,
@@ -111,7 +111,7 @@ impl Pipeline {
         };
         let head = candidate(&history.head().tree, claim.as_ref());
         // CI repair may span several runs, and one budget bounds them all.
-        let spent = AutoFix { ci: history.rounds_for(Step::Ci), ..AutoFix::NONE };
+        let spent = AutoFix { ci: history.rounds_for(RoundKind::Ci), ..AutoFix::NONE };
         let mut machine = Machine::new(rules, head, spent);
         let (mut said, mut outside_findings) = Default::default();
         match opening {
@@ -122,7 +122,8 @@ impl Pipeline {
                 said = triage;
             }
             Opening::Mend(findings) => {
-                let step = findings.first().map_or(Step::Review, |finding| machine::step_of(finding.gate));
+                let step =
+                    findings.first().map_or(RoundKind::Review, |finding| machine::step_of(finding.gate));
                 machine.open_with(Action::Fix(Round {
                     step,
                     gate: None,
@@ -229,7 +230,7 @@ impl Pipeline {
     async fn check(&mut self, gate: Gate) -> Result<Input, Halt> {
         self.enter(phase_of(gate));
         let (checks, history, claim) = (&self.checks, &self.history, self.claim.as_ref());
-        let tree = history.head().tree.as_str();
+        let tree = &history.head().tree;
         let judged: Judged = match gate {
             Gate::Guardrails => {
                 gates::guard(&checks.repo, history, self.context.job, claim, &self.context.policy).await?
@@ -340,9 +341,9 @@ fn phase_of(gate: Gate) -> Phase {
     if gate <= Gate::Review { Phase::Review } else { Phase::Validate }
 }
 
-fn candidate(tree: &str, claim: Option<&Claim>) -> Candidate {
+fn candidate(tree: &TreeId, claim: Option<&Claim>) -> Candidate {
     let proof = claim.map(|claim| (&claim.repro_command, &claim.test_files, &claim.test_patch));
-    Candidate { tree: tree.into(), proof: serde_json::json!(proof).to_string() }
+    Candidate { tree: tree.clone(), proof: serde_json::json!(proof).to_string() }
 }
 
 pub(crate) fn ci_finding(log_excerpt: &Untrusted) -> Finding {

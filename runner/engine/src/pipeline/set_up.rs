@@ -6,9 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use runner_analysis::guardrails::is_test_path;
 use runner_analysis::verdict::why_unfinished;
-use runner_record::event::{Event, Job, Phase, Role};
+use runner_record::event::{Event, Phase, Role, RunKind};
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use runner_sandbox::Sandbox;
 
 use super::briefs::{self, Brief, WHOLE_REPORT_PATH, joined};
@@ -62,7 +62,7 @@ pub async fn set_up(workspace: &mut Workspace, agent: &Agent, site: &Site) -> Re
 
     let mut brief = Brief::default();
     if let Some(report) = &settings.workspace.report {
-        brief = brief.report(if side == Side::Base { Job::Fix } else { Job::Gate }, report);
+        brief = brief.report(if side == Side::Base { RunKind::Fix } else { RunKind::Gate }, report);
     }
     brief = brief.choices("What was tried", plan).layout(&files);
     brief = match &state.failure {
@@ -117,7 +117,7 @@ pub async fn set_up(workspace: &mut Workspace, agent: &Agent, site: &Site) -> Re
         // That there are no tests is the model's claim, so a person still decides.
         Ok(_) => Ok(found),
         Err(
-            Stop::Budget { code: "budget_phase_steps", message: why }
+            Stop::Budget { code: ReasonCode::BudgetPhaseSteps, message: why }
             | Stop::Stuck(why)
             | Stop::Unreadable(why),
         ) => {

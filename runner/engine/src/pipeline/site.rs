@@ -3,7 +3,7 @@
 use runner_analysis::project::Plan;
 use runner_record::event::{BugReport, Phase, Revision};
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, TreeId, Untrusted};
 use runner_sandbox::Launcher;
 
 use super::gates::Checks;
@@ -16,7 +16,7 @@ use crate::workspace::{self, Workspace, reach, with_dependencies};
 pub struct Site {
     pub repo: Repo,
     /// The tree that the checks compare with. `runner test` has none.
-    pub base_tree: Option<String>,
+    pub base_tree: Option<TreeId>,
     pub start: Revision,
     pub settings: Settings,
     pub log: Log,
@@ -29,7 +29,7 @@ impl Site {
     }
 
     /// For the projects that the change up to `tree` reaches. With no change yet, for those that `report` names.
-    pub async fn open_for(&self, tree: &str, report: &BugReport) -> Result<Workspace, Failure> {
+    pub async fn open_for(&self, tree: &TreeId, report: &BugReport) -> Result<Workspace, Failure> {
         let usual = self.plan(None).await?;
         let parts = &usual.parts;
         let Some(base) = self.base_tree.as_ref().filter(|_| !parts.projects.is_empty()) else {

@@ -1,7 +1,7 @@
 //! The `submit_*` tools, one of which ends each conversation.
 
 use runner_record::Untrusted;
-use runner_record::event::{Finding, Gate, Severity, Verdict};
+use runner_record::event::{Finding, Gate, Severity, TriageVerdict};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ fn object(properties: Value, required: &[&str]) -> Value {
 
 #[derive(Deserialize)]
 pub struct Triage {
-    pub verdict: Verdict,
+    pub verdict: TriageVerdict,
     pub reason: Untrusted,
 }
 

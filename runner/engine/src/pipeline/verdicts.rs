@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use runner_record::Untrusted;
-use runner_record::event::{Decision, Finding, Gate, Outcome, word};
+use runner_record::event::{Decision, Finding, Gate, Outcome, TriageVerdict, word};
+use runner_record::{ReasonCode, Untrusted};
 
 use super::machine::{Ending, Pause, step_of};
 
@@ -14,28 +14,43 @@ pub fn decision(
     waived: &BTreeSet<Gate>,
     said: &Untrusted,
 ) -> Decision {
-    let (outcome, reason_code, reason): (_, String, String) = match ending {
+    let (outcome, reason_code, reason): (_, _, String) = match ending {
         Ending::Verified => {
-            (Outcome::Verified, "all_gates_passed".into(), "every gate passed on the final tree".into())
+            (Outcome::Verified, ReasonCode::AllGatesPassed, "every gate passed on the final tree".into())
         }
         Ending::Accepted => {
             let names = waived.iter().map(word).collect::<Vec<_>>().join(" and ");
             (
                 Outcome::Accepted,
-                "waived".into(),
+                ReasonCode::Waived,
                 format!("a person waived {names}, and every other gate passed on the final tree"),
             )
         }
-        Ending::NotABug(verdict) => (Outcome::NoChange, word(verdict), said.as_data().into()),
+        Ending::NotABug(verdict) => {
+            let code = match verdict {
+                TriageVerdict::Feature => ReasonCode::Feature,
+                TriageVerdict::Bug | TriageVerdict::Unclear => ReasonCode::Unclear,
+                TriageVerdict::AlreadyFixed => ReasonCode::AlreadyFixed,
+                TriageVerdict::Suspicious => ReasonCode::Suspicious,
+            };
+            (Outcome::NoChange, code, said.as_data().into())
+        }
         Ending::NothingChanged => {
             let reason = format!("nothing differs from the base. {}", said.as_data());
-            (Outcome::NoChange, "no_edit".into(), reason.trim_end().into())
+            (Outcome::NoChange, ReasonCode::NoEdit, reason.trim_end().into())
         }
         Ending::Unsettled { gate, pause } => {
-            (Outcome::NeedsHuman, format!("{}_failed", word(gate)), why(gate, pause))
+            let code = match gate {
+                Gate::Guardrails => ReasonCode::GuardrailsFailed,
+                Gate::Review => ReasonCode::ReviewFailed,
+                Gate::Proof => ReasonCode::ProofFailed,
+                Gate::Test => ReasonCode::TestFailed,
+                Gate::Lint => ReasonCode::LintFailed,
+            };
+            (Outcome::NeedsHuman, code, why(gate, pause))
         }
         Ending::CiRed(pause) => {
-            (Outcome::NeedsHuman, "ci_failed".into(), format!("CI is red, {}", because(pause, "ci")))
+            (Outcome::NeedsHuman, ReasonCode::CiFailed, format!("CI is red, {}", because(pause, "ci")))
         }
     };
     Decision { outcome, reason_code, reason: Untrusted::new(reason), findings, hint: None }

@@ -1,8 +1,8 @@
 //! Whether the token can publish, and to which repository it will push.
 
-use runner_record::Failure;
-use runner_record::event::Job;
+use runner_record::event::RunKind;
 use runner_record::log::Log;
+use runner_record::{Failure, ReasonCode};
 use runner_remote::github::{GitHub, RepoRef, Repository, Viewer};
 
 const TOKEN_HINT: &str =
@@ -18,12 +18,12 @@ impl Access {
     pub async fn check(
         github: &GitHub,
         upstream: &Repository,
-        job: Job,
+        job: RunKind,
         fork: Option<&RepoRef>,
     ) -> Result<Self, Failure> {
         if !github.has_token() {
             let message = format!("publishing to {} needs a token for that host", github.host());
-            return Err(Failure::input("no_github_token", message).hint(match github.host() {
+            return Err(Failure::input(ReasonCode::NoGithubToken, message).hint(match github.host() {
                 "github.com" => TOKEN_HINT.to_owned(),
                 _ => format!(
                     "{TOKEN_HINT}; a token in the environment goes only to the server in GITHUB_API_URL"
@@ -33,14 +33,12 @@ impl Access {
         let viewer = github.viewer().await?;
         require_scopes(&viewer, upstream)?;
         let destination = match fork {
-            Some(fork) => {
-                Some(github.repository(fork).await.map_err(|failure| match failure.code.as_str() {
-                    "no_such_repository" => {
-                        failure.hint("--fork names a fork that exists; without it, one is made")
-                    }
-                    _ => failure,
-                })?)
-            }
+            Some(fork) => Some(github.repository(fork).await.map_err(|failure| match failure.code {
+                ReasonCode::NoSuchRepository => {
+                    failure.hint("--fork names a fork that exists; without it, one is made")
+                }
+                _ => failure,
+            })?),
             None => pushes_upstream(&viewer, upstream, job).then(|| upstream.clone()),
         };
         match &destination {
@@ -51,13 +49,13 @@ impl Access {
                     ""
                 };
                 Err(Failure::input(
-                    "token_cannot_push",
+                    ReasonCode::TokenCannotPush,
                     format!("the token cannot push to {}{why}", repo.name),
                 )
                 .hint(TOKEN_HINT))
             }
             None if !upstream.allows_forks => Err(Failure::input(
-                "forking_disabled",
+                ReasonCode::ForkingDisabled,
                 format!("{} allows no forks, and the token cannot push to it", upstream.name),
             )
             .hint("ask for write access, or leave out --publish and send the patch another way")),
@@ -89,10 +87,10 @@ impl Access {
 
 /// A model's change goes through a fork even for a collaborator, since CI gives its secrets to branches
 /// of the repository itself. A person's own branch goes where they would push it.
-fn pushes_upstream(viewer: &Viewer, upstream: &Repository, job: Job) -> bool {
+fn pushes_upstream(viewer: &Viewer, upstream: &Repository, job: RunKind) -> bool {
     viewer.is(&upstream.name.owner)
         || viewer.is_app
-        || (upstream.permissions.push && (job == Job::Gate || !upstream.allows_forks))
+        || (upstream.permissions.push && (job == RunKind::Gate || !upstream.allows_forks))
 }
 
 fn require_scopes(viewer: &Viewer, upstream: &Repository) -> Result<(), Failure> {
@@ -101,6 +99,6 @@ fn require_scopes(viewer: &Viewer, upstream: &Repository) -> Result<(), Failure>
         return Ok(());
     }
     let held = if scopes.is_empty() { "none".to_owned() } else { scopes.join(", ") };
-    Err(Failure::input("token_scope", format!("the token lacks the `repo` scope; it has {held}"))
+    Err(Failure::input(ReasonCode::TokenScope, format!("the token lacks the `repo` scope; it has {held}"))
         .hint("add the scope in the token's settings, or run `gh auth refresh -s repo`"))
 }

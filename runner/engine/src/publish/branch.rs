@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use runner_record::event::{Job, Subject};
+use runner_record::event::{RunKind, Subject};
 use runner_record::log::Log;
-use runner_record::{Failure, sha256};
+use runner_record::{CommitId, Failure, ReasonCode, sha256};
 use runner_remote::github::{GitHub, Pull, RepoRef, Repository};
 use tokio::time::sleep;
 
@@ -31,7 +31,7 @@ impl Branch {
     }
 
     /// Never the branch that the pull request is to be merged into.
-    pub fn for_run(job: Job, subject: &Subject, reserved: [&str; 2]) -> Self {
+    pub fn for_run(job: RunKind, subject: &Subject, reserved: [&str; 2]) -> Self {
         let authors =
             subject.branch.as_ref().map(|name| name.as_data()).filter(|name| !reserved.contains(name));
         if let Some(name) = authors {
@@ -41,12 +41,12 @@ impl Branch {
             return Self::for_issue(number);
         }
         let report = [subject.report.title.as_data(), subject.report.body.as_data()].join("\n");
-        let kind = if job == Job::Gate { "gate" } else { "fix" };
+        let kind = if job == RunKind::Gate { "gate" } else { "fix" };
         Self { name: format!("runner/{kind}-{}", &sha256(report.as_bytes())[..8]), is_authors: false }
     }
 
     /// For when the usual name holds other commits and has no open pull request.
-    pub fn alternative(&self, commit: &str) -> Option<String> {
+    pub fn alternative(&self, commit: &CommitId) -> Option<String> {
         (!self.is_authors).then(|| format!("{}-{}", self.name, commit.get(..7).unwrap_or(commit)))
     }
 
@@ -57,7 +57,7 @@ impl Branch {
         upstream: &RepoRef,
         access: &Access,
         open: &[Pull],
-        commit: Option<&str>,
+        commit: Option<&CommitId>,
     ) -> Result<Option<Pull>, Failure> {
         if let Some(pull) = open.iter().find(|pull| self.is_ours(pull, access)) {
             return Ok(Some(pull.clone()));
@@ -67,7 +67,7 @@ impl Branch {
         // People reuse the names of their own branches, so there a closed one counts only for this commit.
         Ok(pulls
             .into_iter()
-            .filter(|pull| pull.is_open() || !self.is_authors || Some(pull.head.sha.as_str()) == commit)
+            .filter(|pull| pull.is_open() || !self.is_authors || Some(&pull.head.sha) == commit)
             .min_by_key(|pull| !pull.is_open()))
     }
 
@@ -122,7 +122,7 @@ pub(super) async fn ready_fork(
 pub(super) struct Push<'a> {
     pub github: &'a GitHub,
     pub repo: &'a Repo,
-    pub commit: &'a str,
+    pub commit: &'a CommitId,
     pub upstream: &'a Repository,
     pub to: &'a Repository,
     pub may_be_new: bool,
@@ -139,7 +139,7 @@ impl Push<'_> {
         loop {
             let failure = match self.repo.push(&self.to.clone_url, self.commit, branch, auth.as_ref()).await {
                 Ok(()) => return Ok(true),
-                Err(failure) if failure.code == "push_not_fast_forward" => return Ok(false),
+                Err(failure) if failure.code == ReasonCode::PushNotFastForward => return Ok(false),
                 Err(failure) => failure,
             };
             let why = failure.message.as_data();
@@ -177,7 +177,7 @@ impl Push<'_> {
             "the token lacks the `workflow` scope, and the push brings changes under .github/workflows that {} does not have: {why}",
             self.to.name
         );
-        Failure::input("token_scope", message)
+        Failure::input(ReasonCode::TokenScope, message)
             .hint("sync the fork on GitHub or run `gh auth refresh -s workflow`, then `runner publish RUN`")
     }
 }

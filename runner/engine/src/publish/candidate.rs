@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use runner_record::event::{Job, Publication, Revision, Subject};
-use runner_record::{Failure, Run, Untrusted, folder, observer};
+use runner_record::event::{Publication, Revision, RunKind, Subject};
+use runner_record::{CommitId, Failure, ReasonCode, Run, Untrusted, folder, observer};
 use runner_remote::github::{GitHub, IssueRef, Pull, RepoRef, Repository};
 
 use super::access::Access;
@@ -16,12 +16,12 @@ use crate::git::{Repo, Source};
 pub(super) struct Candidate {
     pub run: Run,
     pub subject: Subject,
-    pub commit: String,
+    pub commit: CommitId,
     pub upstream: Repository,
     pub access: Access,
     pub base_branch: String,
     /// Where the base branch is now.
-    pub base_tip: String,
+    pub base_tip: CommitId,
     pub repo: Repo,
     pub manners: Manners,
     pub branch: Branch,
@@ -37,13 +37,15 @@ impl Candidate {
         standards: &observer::Options,
         run: Run,
     ) -> Result<Self, Failure> {
-        let incomplete = || Failure::input("nothing_to_publish", "the run holds no commit to publish");
+        let incomplete =
+            || Failure::input(ReasonCode::NothingToPublish, "the run holds no commit to publish");
         let subject = run.subject().ok_or_else(incomplete)?.clone();
         let commit =
             run.head().filter(|head| head.tree != subject.base.tree).ok_or_else(incomplete)?.commit.clone();
         let named = subject.github.as_ref().map(RepoRef::of).transpose()?.or(job.upstream.clone());
         let named = named.ok_or_else(|| {
-            Failure::input("not_on_github", "the run names no GitHub repository").hint("give --repo its URL")
+            Failure::input(ReasonCode::NotOnGithub, "the run names no GitHub repository")
+                .hint("give --repo its URL")
         })?;
         let upstream = github.repository(&named).await?;
         let access = Access::check(github, &upstream, run.start().job, job.wishes.fork.as_ref()).await?;
@@ -60,13 +62,13 @@ impl Candidate {
                 "the run's base {} is not on {base_branch} of {}",
                 subject.base.commit, upstream.name
             );
-            return Err(Failure::input("base_not_upstream", message)
+            return Err(Failure::input(ReasonCode::BaseNotUpstream, message)
                 .hint("push the commits below it first, or run again from upstream's branch"));
         }
         observe(&job.run_dir, standards, Some(&repo)).await?;
         if repo.fetch_bundle(&job.run_dir.join(folder::BUNDLE)).await?.commit != commit {
             return Err(Failure::input(
-                "observer_refused",
+                ReasonCode::ObserverRefused,
                 "the run's bundle does not hold the commit that passed",
             ));
         }
@@ -75,7 +77,7 @@ impl Candidate {
         let branch = Branch::for_run(run.start().job, &subject, [&base_branch, &upstream.default_branch]);
         let commits = repo.commits(&subject.base.commit, &commit).await?;
         let is_model_written =
-            run.start().job != Job::Gate || commits.iter().any(|(_, subject)| is_model_round(subject));
+            run.start().job != RunKind::Gate || commits.iter().any(|(_, subject)| is_model_round(subject));
         Ok(Self {
             run,
             subject,
@@ -102,7 +104,7 @@ impl Candidate {
         Draft { action: Untrusted::new(action), title: body::title(self), body: body::body(self), cautions }
     }
 
-    pub fn published(&self, pull: Pull, commit: &str) -> (Pull, Publication) {
+    pub fn published(&self, pull: Pull, commit: &CommitId) -> (Pull, Publication) {
         let publication = Publication {
             url: pull.html_url.clone(),
             number: pull.number,
@@ -110,7 +112,7 @@ impl Candidate {
                 pull.head.repository().map(|name| name.to_string()).unwrap_or_default(),
             ),
             branch: Untrusted::new(&pull.head.branch),
-            commit: commit.to_owned(),
+            commit: commit.clone(),
             earlier: false,
         };
         (pull, publication)
@@ -135,8 +137,11 @@ async fn base_of(
         return Ok((repo.clone(), repo.head()));
     };
     let tip = repo.fetch_branch(&url, branch, auth.as_ref()).await?.ok_or_else(|| {
-        Failure::input("base_not_upstream", format!("{} has no branch {branch} to merge into", upstream.name))
-            .hint("run again from a branch that it has")
+        Failure::input(
+            ReasonCode::BaseNotUpstream,
+            format!("{} has no branch {branch} to merge into", upstream.name),
+        )
+        .hint("run again from a branch that it has")
     })?;
     Ok((repo, tip))
 }
@@ -150,5 +155,5 @@ pub(super) async fn observe(
     let options = observer::Options { repo: repo.map(|repo| repo.path().to_owned()), ..standards.clone() };
     let dir = run_dir.to_owned();
     let verdicts = tokio::task::spawn_blocking(move || observer::verify(&dir, &options)).await;
-    verdicts.map_err(|error| Failure::service("observer_refused", error.to_string()))??.require()
+    verdicts.map_err(|error| Failure::service(ReasonCode::ObserverRefused, error.to_string()))??.require()
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use runner_record::event::{BugReport, Comment, Hosted, Job};
+use runner_record::event::{BugReport, Comment, Hosted, RunKind};
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use runner_remote::github::{GitHub, Issue, IssueRef, Pull, RepoRef, Repository, Viewer};
 
 use super::Wishes;
@@ -42,7 +42,7 @@ pub async fn intake(
     log: &Log,
 ) -> Result<Intake, Failure> {
     let (moved_to, issue) = match github.issue(asked).await {
-        Err(failure) if failure.code == "no_such_issue" => {
+        Err(failure) if failure.code == ReasonCode::NoSuchIssue => {
             github.repository(&asked.repo).await?;
             return Err(failure);
         }
@@ -53,13 +53,13 @@ pub async fn intake(
     if !at.repo.same_as(&asked.repo) || at.number != asked.number {
         if matches!(intention, Intention::PublishLater) {
             // The later job checks the run against the name that it was given.
-            return Err(Failure::input("issue_moved", format!("{asked} has moved to {at}"))
+            return Err(Failure::input(ReasonCode::IssueMoved, format!("{asked} has moved to {at}"))
                 .hint("start again with the new name"));
         }
         log.notice(format!("{asked} has moved to {at}."));
     }
     let access = match intention {
-        Intention::Publish(wishes) => check_access(github, &upstream, Job::Fix, wishes, log).await?,
+        Intention::Publish(wishes) => check_access(github, &upstream, RunKind::Fix, wishes, log).await?,
         // Nothing is sent, so an unknown identity costs at most a needless notice.
         _ => {
             Access { viewer: github.viewer().await.unwrap_or_else(|_| Viewer::default()), destination: None }
@@ -111,7 +111,7 @@ pub async fn intake_repository(
     github: &GitHub,
     repo: &RepoRef,
     issue: Option<u64>,
-    job: Job,
+    job: RunKind,
     wishes: &Wishes,
     log: &Log,
 ) -> Result<Intake, Failure> {
@@ -132,7 +132,7 @@ pub async fn intake_repository(
 async fn check_access(
     github: &GitHub,
     upstream: &Repository,
-    job: Job,
+    job: RunKind,
     wishes: &Wishes,
     log: &Log,
 ) -> Result<Access, Failure> {
@@ -188,7 +188,7 @@ pub async fn locate(
             return Ok((github, guess));
         }
     }
-    Err(Failure::input("not_on_github", "the repository has no remote on GitHub to publish to")
+    Err(Failure::input(ReasonCode::NotOnGithub, "the repository has no remote on GitHub to publish to")
         .hint("add one with `git remote add origin URL`, or give --repo its URL"))
 }
 

@@ -27,7 +27,7 @@ pub use venue::Venue;
 
 use std::time::Duration;
 
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode};
 use runner_remote::github::RepoRef;
 
 /// How the operator wants a run published.
@@ -43,6 +43,6 @@ pub struct Wishes {
 
 /// Publishing was asked for, with nobody to confirm it.
 pub fn needs_yes() -> Failure {
-    Failure::input("needs_yes", "there is no terminal on which to ask before opening a pull request")
+    Failure::input(ReasonCode::NeedsYes, "there is no terminal on which to ask before opening a pull request")
         .hint("add --yes to publish unattended")
 }

@@ -1,6 +1,6 @@
 //! Reasons not to send a pull request.
 
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode};
 use runner_remote::github::{GitHub, Issue, IssueRef, Pull, Repository, Viewer};
 
 use super::Wishes;
@@ -8,7 +8,7 @@ use crate::pattern::ascii_regex;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Obstacle {
-    pub code: &'static str,
+    pub code: ReasonCode,
     /// Quotes names from the server.
     pub reason: String,
     /// GitHub would take the pull request, so a person who knows better may send it.
@@ -16,11 +16,11 @@ pub(super) struct Obstacle {
 }
 
 impl Obstacle {
-    fn firm(code: &'static str, reason: String) -> Self {
+    fn firm(code: ReasonCode, reason: String) -> Self {
         Self { code, reason, courtesy: false }
     }
 
-    fn courtesy(code: &'static str, reason: String) -> Self {
+    fn courtesy(code: ReasonCode, reason: String) -> Self {
         Self { code, reason, courtesy: true }
     }
 }
@@ -32,14 +32,15 @@ pub(super) fn require_none(obstacles: &[Obstacle], wishes: &Wishes) -> Result<()
     };
     let overrule =
         if obstacle.courtesy { "; on a terminal, without --yes, you can publish all the same" } else { "" };
-    Err(Failure::input(obstacle.code, format!("not publishing: {}", obstacle.reason))
+    Err(Failure::input(obstacle.code.clone(), format!("not publishing: {}", obstacle.reason))
         .hint(format!("a run without --publish gives a local patch{overrule}")))
 }
 
 /// Fails on what would stop any token. Who is assigned, and whose a pull request is, only the publisher can judge.
 pub(super) fn require_none_for_anybody(obstacles: &[Obstacle]) -> Result<(), Failure> {
-    let stops_anybody =
-        |it: &&Obstacle| matches!(it.code, "repository_archived" | "issue_closed" | "issue_locked");
+    let stops_anybody = |it: &&Obstacle| {
+        matches!(it.code, ReasonCode::RepositoryArchived | ReasonCode::IssueClosed | ReasonCode::IssueLocked)
+    };
     require_none(&obstacles.iter().filter(stops_anybody).cloned().collect::<Vec<_>>(), &Wishes::default())
 }
 
@@ -47,11 +48,14 @@ pub(super) fn of_repository(repo: &Repository, viewer: &Viewer) -> Vec<Obstacle>
     let name = &repo.name;
     let is_member = repo.permissions.push || viewer.is(&name.owner) || viewer.is_app;
     let obstacle = if repo.archived {
-        Obstacle::firm("repository_archived", format!("{name} is archived"))
+        Obstacle::firm(ReasonCode::RepositoryArchived, format!("{name} is archived"))
     } else if !repo.takes_pull_requests {
-        Obstacle::firm("pull_requests_off", format!("{name} has pull requests turned off"))
+        Obstacle::firm(ReasonCode::PullRequestsOff, format!("{name} has pull requests turned off"))
     } else if repo.collaborators_only && !is_member {
-        Obstacle::firm("pull_requests_off", format!("{name} takes pull requests only from collaborators"))
+        Obstacle::firm(
+            ReasonCode::PullRequestsOff,
+            format!("{name} takes pull requests only from collaborators"),
+        )
     } else {
         return Vec::new();
     };
@@ -61,17 +65,17 @@ pub(super) fn of_repository(repo: &Repository, viewer: &Viewer) -> Vec<Obstacle>
 pub(super) fn of_issue(at: &IssueRef, issue: &Issue, viewer: &Viewer) -> Vec<Obstacle> {
     let mut obstacles = Vec::new();
     if issue.state == "closed" {
-        obstacles.push(Obstacle::courtesy("issue_closed", format!("{at} is closed")));
+        obstacles.push(Obstacle::courtesy(ReasonCode::IssueClosed, format!("{at} is closed")));
     }
     if issue.locked {
-        obstacles.push(Obstacle::courtesy("issue_locked", format!("{at} is locked")));
+        obstacles.push(Obstacle::courtesy(ReasonCode::IssueLocked, format!("{at} is locked")));
     }
     let assignees: Vec<_> =
         issue.assignees.iter().chain(&issue.assignee).map(|user| user.login.as_data()).collect();
     if let Some(first) = assignees.first()
         && !assignees.iter().any(|login| viewer.is(login))
     {
-        obstacles.push(Obstacle::courtesy("issue_assigned", format!("{at} is assigned to {first}")));
+        obstacles.push(Obstacle::courtesy(ReasonCode::IssueAssigned, format!("{at} is assigned to {first}")));
     }
     obstacles
 }
@@ -100,7 +104,7 @@ pub(super) async fn rival(
     let (author, url) = found?;
     let author = if author.is_empty() { "someone" } else { author.as_data() };
     Some(Obstacle::courtesy(
-        "pull_request_exists",
+        ReasonCode::PullRequestExists,
         format!("{author} has an open pull request for {at}: {}", url.as_data()),
     ))
 }
@@ -108,7 +112,7 @@ pub(super) async fn rival(
 pub(super) fn turned_down(pull: &Pull) -> Obstacle {
     let fate = if pull.is_merged() { "merged" } else { "closed" };
     Obstacle::courtesy(
-        "pull_request_closed",
+        ReasonCode::PullRequestClosed,
         format!("an earlier pull request for this was {fate}: {}", pull.html_url.as_data()),
     )
 }

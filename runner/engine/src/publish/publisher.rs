@@ -7,9 +7,9 @@ use std::sync::Arc;
 use runner_analysis::verdict::RULES;
 use runner_policy::Policy;
 use runner_record::attestation::PublicKey;
-use runner_record::event::{Event, Job, Phase, Publication};
+use runner_record::event::{Event, Phase, Publication, RunKind};
 use runner_record::log::Log;
-use runner_record::{Failure, Run, Untrusted, observer};
+use runner_record::{CommitId, Failure, ReasonCode, Run, Untrusted, observer};
 use runner_remote::github::{GitHub, NewPull, Opened, Pull, RepoRef};
 
 use super::branch::{self, Push};
@@ -34,7 +34,7 @@ pub struct Delivering {
 pub enum Delivery {
     /// Nothing was sent: the run did not pass, the project refuses such work, or the person said no.
     Withheld {
-        code: &'static str,
+        code: ReasonCode,
         reason: Untrusted,
     },
     Published {
@@ -88,7 +88,7 @@ impl Publisher {
                 "Only a run that passed its gates is published. This one: {}",
                 run.result().reason.as_data()
             );
-            return Ok(self.withheld("not_passed", reason));
+            return Ok(self.withheld(ReasonCode::NotPassed, reason));
         }
         self.log.append(Event::PhaseStarted { phase: Phase::Publish });
         if let Some(ban) = run.subject().and_then(|subject| subject.ban.as_ref()) {
@@ -99,9 +99,10 @@ impl Publisher {
             return Ok(self.banned(ban));
         }
         let Some((pull, publication)) = self.publish(&candidate, confirm).await? else {
-            return Ok(
-                self.withheld("declined", "Nothing was sent. `runner publish RUN` can send it later.".into())
-            );
+            return Ok(self.withheld(
+                ReasonCode::Declined,
+                "Nothing was sent. `runner publish RUN` can send it later.".into(),
+            ));
         };
         self.log.append(Event::Published(publication.clone()));
         saved::save(&self.job.run_dir, &publication, None)?;
@@ -227,7 +228,7 @@ impl Publisher {
         }
         if !repo.is_ancestor(&tip, commit).await? {
             let is_second_try =
-                run.start().job == Job::Fix && run.start().parent.is_none() && !self.confirmed;
+                run.start().job == RunKind::Fix && run.start().parent.is_none() && !self.confirmed;
             return match is_second_try {
                 true => Ok(Some(self.earlier(candidate, pull, &tip))),
                 false => Err(other_commits(&to.name, &pull.head.branch)),
@@ -251,7 +252,7 @@ impl Publisher {
         self.confirmed
     }
 
-    fn earlier(&self, candidate: &Candidate, pull: Pull, tip: &str) -> (Pull, Publication) {
+    fn earlier(&self, candidate: &Candidate, pull: Pull, tip: &CommitId) -> (Pull, Publication) {
         self.log.notice(format!(
             "An earlier run's pull request is open and was left as it is: {}. This run's patch stays local.",
             pull.html_url.as_data()
@@ -263,19 +264,19 @@ impl Publisher {
     fn banned(&self, sentence: &Untrusted) -> Delivery {
         let reason =
             format!("The project refuses AI contributions, so the patch stays local: {}", sentence.as_data());
-        self.withheld("ai_contributions_refused", reason)
+        self.withheld(ReasonCode::AiContributionsRefused, reason)
     }
 
-    fn withheld(&self, code: &'static str, reason: String) -> Delivery {
+    fn withheld(&self, code: ReasonCode, reason: String) -> Delivery {
         self.log.notice(&reason);
-        self.log.append(Event::Withheld { code: code.into() });
+        self.log.append(Event::Withheld { code: code.clone() });
         Delivery::Withheld { code, reason: Untrusted::new(reason) }
     }
 }
 
 fn other_commits(repository: &RepoRef, branch: &str) -> Failure {
     Failure::input(
-        "branch_has_other_commits",
+        ReasonCode::BranchHasOtherCommits,
         format!("{branch} in {repository} has commits that this run does not, so nothing was pushed"),
     )
     .hint("take those commits into your branch and run `runner gate --publish` on it")

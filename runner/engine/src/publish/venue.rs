@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use runner_record::event::Job;
+use runner_record::event::RunKind;
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted};
+use runner_record::{CommitId, Failure, ReasonCode, Untrusted};
 use runner_remote::github::{GitHub, NewPull, Opened, Repository};
 
 use super::access::Access;
@@ -29,7 +29,7 @@ impl Venue {
     ) -> Result<Self, Failure> {
         let (github, name) = locate(&repo.location(), env, log).await?;
         let upstream = github.repository(&name).await?;
-        let access = Access::check(&github, &upstream, Job::Improve, wishes.fork.as_ref()).await?;
+        let access = Access::check(&github, &upstream, RunKind::Improve, wishes.fork.as_ref()).await?;
         let branch = &upstream.default_branch;
         let tip = repo.fetch_branch(&upstream.clone_url, branch, github.git_auth().as_ref()).await?;
         if !repo
@@ -38,7 +38,7 @@ impl Venue {
             .unwrap_or(false)
         {
             return Err(Failure::input(
-                "unpublished_base",
+                ReasonCode::UnpublishedBase,
                 format!("the checkout has commits that {branch} of {name} lacks"),
             )
             .hint("check out the default branch, or push those commits first"));
@@ -50,7 +50,7 @@ impl Venue {
     pub async fn open(
         &self,
         repo: &Repo,
-        commit: &str,
+        commit: &CommitId,
         branch: &str,
         (title, body): (&str, &str),
         log: &Log,
@@ -75,7 +75,7 @@ impl Venue {
         };
         if is_default || !(push.to_branch(branch).await? || is_pushed().await?) {
             return Err(Failure::input(
-                "branch_exists",
+                ReasonCode::BranchExists,
                 format!("{branch} of {} holds other commits", to.name),
             )
             .hint("delete that branch, then publish again"));

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use runner_policy::Size;
-use runner_record::Failure;
 use runner_record::log::Log;
+use runner_record::{CommitId, Failure, ReasonCode, TreeId};
 use runner_sandbox::{Sandbox, Snapshot};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -41,12 +41,12 @@ pub struct Cache {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CachedSetup {
     pub repository: String,
-    pub commit: String,
+    pub commit: CommitId,
     pub bytes: u64,
     #[serde(skip, default = "SystemTime::now")]
     pub last_used: SystemTime,
     key: String,
-    pub(super) tree: String,
+    pub(super) tree: TreeId,
     /// `tree` is the commit's own, and holds no uncommitted work.
     pub(super) committed: bool,
     residue: Residue,
@@ -65,13 +65,13 @@ impl CachedSetup {
     pub(super) fn new(
         key: &str,
         repository: String,
-        commit: &str,
-        tree: &str,
+        commit: &CommitId,
+        tree: &TreeId,
         committed: bool,
         residue: Residue,
         state: SetupState,
     ) -> Self {
-        let (key, commit, tree) = (key.to_owned(), commit.to_owned(), tree.to_owned());
+        let (key, commit, tree) = (key.to_owned(), commit.clone(), tree.clone());
         Self {
             repository,
             commit,
@@ -198,7 +198,7 @@ impl Cache {
         };
         tokio::task::spawn_blocking(account)
             .await
-            .map_err(|error| Failure::service("cache", error.to_string()))?;
+            .map_err(|error| Failure::service(ReasonCode::Cache, error.to_string()))?;
         Ok(prepared)
     }
 

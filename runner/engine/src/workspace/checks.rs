@@ -7,7 +7,7 @@ use runner_analysis::project::Check;
 use runner_analysis::results::{self, Exit, PARSED_BYTES, Transcript};
 use runner_policy::Stage;
 use runner_record::event::{CheckEnd, CheckRun, Observation};
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, TreeId, Untrusted};
 use runner_sandbox::{Change, ChangeSet, Command, Sandbox};
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +43,7 @@ impl Workspace {
     /// Runs a job's steps in order in one fresh sandbox, whichever of them fail. `sabotage` is applied first.
     pub(super) async fn run_job(
         &self,
-        tree: &str,
+        tree: &TreeId,
         steps: &[&Check],
         side: Side,
         sabotage: &ChangeSet,
@@ -60,7 +60,7 @@ impl Workspace {
     pub(super) async fn run_in(
         &self,
         sandbox: &mut Sandbox,
-        tree: &str,
+        tree: &TreeId,
         steps: &[&Check],
         side: Side,
     ) -> Result<Vec<Seen>, Failure> {
@@ -96,7 +96,7 @@ impl Workspace {
     async fn run_check(
         &self,
         sandbox: &mut Sandbox,
-        tree: &str,
+        tree: &TreeId,
         check: &Check,
         env: &BTreeMap<String, String>,
         lacks: Option<&str>,
@@ -120,8 +120,17 @@ impl Workspace {
             }
         }
         let (code, timed_out, refusals) = (finished.exit_code, finished.timed_out, &finished.refusals);
-        let exit =
-            Exit { sandbox: sandbox.id(), tree, code, timed_out, refusals, output, reports, cut, lacks };
+        let exit = Exit {
+            sandbox: sandbox.id(),
+            tree: tree.clone(),
+            code,
+            timed_out,
+            refusals,
+            output,
+            reports,
+            cut,
+            lacks,
+        };
         Ok(Seen { run: results::check_run(check, &exit), output: finished.output })
     }
 
@@ -133,7 +142,7 @@ impl Workspace {
     }
 
     /// Runs what the tests need built, and tells of the first step that fails.
-    pub async fn build(&self, sandbox: &mut Sandbox, tree: &str) -> Result<Option<Observation>, Failure> {
+    pub async fn build(&self, sandbox: &mut Sandbox, tree: &TreeId) -> Result<Option<Observation>, Failure> {
         let mut failure = None;
         for check in &self.plan.build {
             let finished =
@@ -148,10 +157,10 @@ impl Workspace {
     /// change none of those.
     pub async fn format(
         &self,
-        base: &str,
-        tree: &str,
+        base: &TreeId,
+        tree: &TreeId,
         formatters: &[Check],
-    ) -> Result<Option<String>, Failure> {
+    ) -> Result<Option<TreeId>, Failure> {
         let mut sandbox = self.open_for_check(tree, "format").await?;
         sandbox.mark().await?;
         for formatter in formatters {
@@ -174,7 +183,7 @@ impl Workspace {
     }
 
     /// As CI would have it: with `tree` committed, since checks ask git which files exist and whether any changed.
-    pub async fn open_for_check(&self, tree: &str, purpose: &str) -> Result<Sandbox, Failure> {
+    pub async fn open_for_check(&self, tree: &TreeId, purpose: &str) -> Result<Sandbox, Failure> {
         let mut sandbox = self.open_bare(tree, Stage::Check, purpose).await?;
         let committed = self.repo.resolve(&self.start.commit).await?.tree;
         let changed = self.repo.differences(&committed, tree).await?;
@@ -220,13 +229,13 @@ async fn exported_variables(sandbox: &mut Sandbox) -> Result<BTreeMap<String, St
 
 pub(super) fn observe(
     sandbox: &Sandbox,
-    tree: &str,
+    tree: &TreeId,
     script: &str,
     finished: &runner_sandbox::Finished,
 ) -> Observation {
     Observation {
         sandbox: sandbox.id(),
-        tree: tree.to_owned(),
+        tree: tree.clone(),
         command: Untrusted::new(script),
         exit_code: finished.exit_code,
         timed_out: finished.timed_out,

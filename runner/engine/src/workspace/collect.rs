@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use runner_policy::{Size, Stage};
 use runner_record::event::Dropped;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, TreeId, Untrusted};
 use runner_sandbox::{Change, ChangeKind, ChangeSet, ChangedPath, RepoPath, Sandbox};
 
 use super::Workspace;
@@ -45,7 +45,7 @@ const BY_SETUP: &str = "set-up changed it";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Collected {
-    pub tree: String,
+    pub tree: TreeId,
     pub dropped: Vec<Dropped>,
     /// Edits that belong to another repository, which no patch to this one can hold.
     pub inside_submodule: Vec<Untrusted>,
@@ -61,7 +61,7 @@ pub(super) struct Drops(BTreeMap<Vec<u8>, &'static str>);
 
 /// What a sandbox's changes are measured against.
 pub(super) struct Basis {
-    tree: String,
+    tree: TreeId,
     entries: Arc<Vec<Entry>>,
     prepared: Arc<Prepared>,
     /// Files as a fresh sandbox has them, where the tree does not say. Each is read once.
@@ -74,7 +74,7 @@ impl Workspace {
     pub async fn collect(
         &self,
         sandbox: &mut Sandbox,
-        from_tree: &str,
+        from_tree: &TreeId,
         keep_binaries: &[impl AsRef<str>],
     ) -> Result<Collected, Failure> {
         let mut basis = self.basis(from_tree).await?;
@@ -90,9 +90,9 @@ impl Workspace {
         Ok(collected)
     }
 
-    pub(super) async fn basis(&self, tree: &str) -> Result<Basis, Failure> {
+    pub(super) async fn basis(&self, tree: &TreeId) -> Result<Basis, Failure> {
         let (entries, prepared) = (self.repo.entries(tree).await?, self.prepared_for(tree).await?);
-        Ok(Basis { tree: tree.to_owned(), entries, prepared, originals: ChangeSet::default() })
+        Ok(Basis { tree: tree.clone(), entries, prepared, originals: ChangeSet::default() })
     }
 
     /// All the paths. Of a change that is far too large it gives the likeliest few, and the limit that is broken.
@@ -273,7 +273,7 @@ impl Workspace {
     }
 
     /// `files` is an upper bound, since a file may have been rewritten with the same bytes.
-    async fn excess(&self, from: &str, to: &str, files: usize) -> Result<Option<String>, Failure> {
+    async fn excess(&self, from: &TreeId, to: &TreeId, files: usize) -> Result<Option<String>, Failure> {
         let limits = &self.launcher.settings().policy.patch;
         if files > limits.max_files {
             let files = self.repo.differences(from, to).await?.len();

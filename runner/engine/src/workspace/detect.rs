@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use runner_analysis::project::{self, Files, Given, MAX_FILE_BYTES, Machine, Plan};
-use runner_record::{Failure, sha256};
+use runner_record::{Failure, TreeId, sha256};
 use runner_sandbox::Launcher;
 
 use super::setup::Prepared;
@@ -14,11 +14,11 @@ use crate::git::{Entry, Mode, Repo};
 const MAX_PASSES: usize = 6;
 
 /// The plan for `tree`: detected, under the repository's own commands, under the operator's.
-pub async fn plan(repo: &Repo, tree: &str, settings: &WorkspaceSettings) -> Result<Plan, Failure> {
+pub async fn plan(repo: &Repo, tree: &TreeId, settings: &WorkspaceSettings) -> Result<Plan, Failure> {
     detect(repo, tree, &settings.given(), &Machine::default()).await
 }
 
-async fn detect(repo: &Repo, tree: &str, given: &Given, machine: &Machine) -> Result<Plan, Failure> {
+async fn detect(repo: &Repo, tree: &TreeId, given: &Given, machine: &Machine) -> Result<Plan, Failure> {
     let (entries, paths) = (repo.entries(tree).await?, repo.files(tree).await?);
     let (mut wanted, mut files) = (project::wanted(&paths), Files::new(paths));
     let mut passes = 0;
@@ -44,7 +44,7 @@ async fn detect(repo: &Repo, tree: &str, given: &Given, machine: &Machine) -> Re
 pub(super) async fn first_plan(
     launcher: &Launcher,
     repo: &Repo,
-    tree: &str,
+    tree: &TreeId,
     settings: &WorkspaceSettings,
 ) -> Result<(Plan, Machine), Failure> {
     let machine = Machine { workdir: launcher.workdir().to_owned(), ..Machine::default() };
@@ -56,7 +56,7 @@ pub(super) async fn first_plan(
 pub(super) async fn plan_on(
     launcher: &Launcher,
     repo: &Repo,
-    tree: &str,
+    tree: &TreeId,
     given: &Given,
     machine: &Machine,
 ) -> Result<Plan, Failure> {
@@ -77,7 +77,7 @@ impl Workspace {
     /// that of the start's manifests.
     pub(super) async fn plan_to_repeat(
         &self,
-        tree: &str,
+        tree: &TreeId,
         first: &Prepared,
         digest: &str,
     ) -> Result<Option<Plan>, Failure> {
@@ -91,15 +91,15 @@ impl Workspace {
     }
 
     /// The jobs that `tree`'s own files call for, unless the plan was made from those.
-    pub async fn jobs_of(&self, tree: &str) -> Result<Option<Vec<project::Job>>, Failure> {
-        if tree == self.start.tree || self.plan != self.configured {
+    pub async fn jobs_of(&self, tree: &TreeId) -> Result<Option<Vec<project::Job>>, Failure> {
+        if *tree == self.start.tree || self.plan != self.configured {
             return Ok(None);
         }
         Ok(Some(plan_on(&self.launcher, &self.repo, tree, &self.settings.given(), &self.machine).await?.jobs))
     }
 
     /// Whether a set-up read a file in which `tree` differs from its own.
-    pub(super) async fn has_read(&self, prepared: &Prepared, tree: &str) -> Result<bool, Failure> {
+    pub(super) async fn has_read(&self, prepared: &Prepared, tree: &TreeId) -> Result<bool, Failure> {
         let (changed, entries) =
             (self.repo.differences(&prepared.tree, tree).await?, self.repo.entries(&prepared.tree).await?);
         Ok(!self.plan.setup.is_empty()
@@ -107,7 +107,7 @@ impl Workspace {
     }
 
     /// Whether `tree` has a new file, such as a first `requirements.txt`, that may call for another set-up.
-    async fn gains_a_manifest(&self, tree: &str) -> Result<bool, Failure> {
+    async fn gains_a_manifest(&self, tree: &TreeId) -> Result<bool, Failure> {
         let (before, after) = (self.repo.entries(&self.start.tree).await?, self.repo.entries(tree).await?);
         let mut added = after.iter().filter(|entry| Entry::find(&before, entry.path.as_bytes()).is_none());
         Ok(added.any(|entry| project::may_name_commands(&entry.path.lossy())))
@@ -115,7 +115,7 @@ impl Workspace {
 
     /// The plan with the set-up that `tree`'s own manifests call for, such as that of a first dependency.
     /// The other commands stay, so that no change chooses how it is tested.
-    async fn plan_to_set_up(&self, tree: &str) -> Result<Plan, Failure> {
+    async fn plan_to_set_up(&self, tree: &TreeId) -> Result<Plan, Failure> {
         let own = plan_on(&self.launcher, &self.repo, tree, &self.settings.given(), &self.machine).await?;
         let is_by_role = self.plan != self.configured;
         // Another ecosystem would need another image, and would open another registry.
@@ -128,7 +128,7 @@ impl Workspace {
 
 /// Changes when a file that set-up depends on does: a detected manifest, or a script or list that the
 /// set-up command names.
-pub(super) async fn manifest_digest(repo: &Repo, plan: &Plan, tree: &str) -> Result<String, Failure> {
+pub(super) async fn manifest_digest(repo: &Repo, plan: &Plan, tree: &TreeId) -> Result<String, Failure> {
     let installs = plan.setup.iter().filter(|step| step.need != project::Need::Prefetch);
     let separates = |c: char| c.is_whitespace() || "\"'`;&|()<>=".contains(c);
     let named = installs

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use runner_analysis::verdict::passes_a_test;
-use runner_record::Failure;
 use runner_record::event::{CheckEnd, TestStatus};
+use runner_record::{Failure, TreeId};
 
 use super::{Seen, Side, Step, Survey, Workspace};
 
@@ -38,7 +38,7 @@ impl Seen {
 
 impl Workspace {
     /// Runs the tests of `tree`, and judges each project's apart. The results are kept for the gates.
-    pub async fn trouble(&self, tree: &str, side: Side) -> Result<Option<Trouble>, Failure> {
+    pub async fn trouble(&self, tree: &TreeId, side: Side) -> Result<Option<Trouble>, Failure> {
         let mut jobs: Vec<_> = self.plan.jobs.iter().filter(|job| job.has_tests()).collect();
         if jobs.iter().any(|job| job.paths.is_broad()) {
             jobs.retain(|job| job.paths.is_broad());

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use runner_analysis::project::{Check, Need, Plan};
 use runner_analysis::results::{self, Exit};
-use runner_record::Failure;
 use runner_record::event::{Observation, Refusal};
+use runner_record::{Failure, TreeId};
 use runner_sandbox::{Change, ChangeKind, ChangeSet, Sandbox};
 
 use super::checks::observe;
@@ -22,7 +22,7 @@ impl Workspace {
         &self,
         plan: &Plan,
         sandbox: &mut Sandbox,
-        tree: &str,
+        tree: &TreeId,
     ) -> Result<SetupState, Failure> {
         let mut state = SetupState::nothing_to_do();
         for step in plan.setup.iter().filter(|step| step.need != Need::Prefetch) {
@@ -46,14 +46,14 @@ impl Workspace {
         &self,
         check: &Check,
         sandbox: &mut Sandbox,
-        tree: &str,
+        tree: &TreeId,
     ) -> Result<(Seen, Observation, Vec<Refusal>), Failure> {
         let finished = sandbox.run(self.command(&check.script, &check.env)).await?;
         let observation = observe(sandbox, tree, &check.script, &finished);
         let (code, timed_out, output) = (finished.exit_code, finished.timed_out, observation.output.clone());
         let exit = Exit {
             sandbox: sandbox.id(),
-            tree,
+            tree: tree.clone(),
             code,
             timed_out,
             refusals: &finished.refusals,
@@ -93,7 +93,7 @@ impl Workspace {
         &self,
         plan: &Plan,
         sandbox: &mut Sandbox,
-        tree: &str,
+        tree: &TreeId,
         state: &mut SetupState,
     ) -> Result<(), Failure> {
         if !state.installed || plan.load.is_empty() {

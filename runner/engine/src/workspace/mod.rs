@@ -39,9 +39,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use runner_policy::{Size, Stage};
-use runner_record::Failure;
 use runner_record::event::{BugReport, Revision};
 use runner_record::log::Log;
+use runner_record::{Failure, TreeId};
 use runner_sandbox::Launcher;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, Semaphore};
@@ -67,7 +67,7 @@ pub struct WorkspaceSettings {
     /// The cache's size cap; by default [`Cache::DEFAULT_CAP`].
     pub cache_size: Option<Size>,
     /// The tree whose ignore and line-ending rules hold, where that is not the start's.
-    pub rules_from: Option<String>,
+    pub rules_from: Option<TreeId>,
     /// The paths whose projects are set up. By default the usual ones are.
     pub wanted: Option<Vec<String>>,
     /// What the set-up role is shown.

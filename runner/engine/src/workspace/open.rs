@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use runner_policy::Stage;
-use runner_record::Failure;
 use runner_record::log::Log;
+use runner_record::{Failure, TreeId};
 use runner_sandbox::{Change, Command, Launcher, Sandbox, Scratch, Start};
 
 use super::residue::Residue;
@@ -15,7 +15,7 @@ use crate::git::{Repo, WorkTree};
 impl Workspace {
     /// A fresh sandbox at `tree`, with the dependencies installed and the services up. Set-up runs again
     /// first if `tree` differs in a file that it read.
-    pub async fn open(&self, tree: &str, stage: Stage, purpose: &str) -> Result<Sandbox, Failure> {
+    pub async fn open(&self, tree: &TreeId, stage: Stage, purpose: &str) -> Result<Sandbox, Failure> {
         let mut sandbox = self.open_bare(tree, stage, purpose).await?;
         self.start_services(&mut sandbox).await?;
         sandbox.mark().await?;
@@ -25,14 +25,14 @@ impl Workspace {
     /// With no services, and no mark to collect changes from.
     pub(super) async fn open_bare(
         &self,
-        tree: &str,
+        tree: &TreeId,
         stage: Stage,
         purpose: &str,
     ) -> Result<Sandbox, Failure> {
         let prepared = self.prepared_for(tree).await?;
         let (from, env) =
             (prepared.snapshot.clone().or(self.toolchains.snapshot()), self.env(&self.plan, stage));
-        let start = Start { tree: Some(tree.to_owned()), from, env, ..Start::new(stage, purpose) };
+        let start = Start { tree: Some(tree.clone()), from, env, ..Start::new(stage, purpose) };
         let mut sandbox = self.launcher.start(start).await?;
         if let (None, Some(checkout)) = (&prepared.snapshot, &prepared.scratch) {
             sandbox.copy_in(checkout.path()).await?;
@@ -73,8 +73,8 @@ impl Workspace {
     pub(super) async fn fill(
         &self,
         sandbox: &mut Sandbox,
-        committed: &str,
-        tree: &str,
+        committed: &TreeId,
+        tree: &TreeId,
     ) -> Result<(), Failure> {
         sandbox.copy_in(check_out(&self.repo.at(&self.start.commit).await?, &self.log).await?.path()).await?;
         self.move_to(sandbox, committed, tree, &Residue::default()).await
@@ -93,8 +93,8 @@ impl Workspace {
     pub(super) async fn move_to(
         &self,
         sandbox: &mut Sandbox,
-        from: &str,
-        to: &str,
+        from: &TreeId,
+        to: &TreeId,
         residue: &Residue,
     ) -> Result<(), Failure> {
         let mut changes = self.repo.changes(from, to).await?;

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use runner_analysis::project::{Parts, Project, is_code, is_prose, stem};
-use runner_record::Failure;
+use runner_record::{Failure, TreeId};
 
 use crate::git::{Entry, Repo};
 
@@ -12,7 +12,7 @@ use crate::git::{Entry, Repo};
 const MAX_WORDS: usize = 200;
 
 /// The paths that differ between two trees, and the folders of the projects that hold them or depend on them.
-pub async fn reach(repo: &Repo, parts: &Parts, base: &str, tree: &str) -> Result<Vec<String>, Failure> {
+pub async fn reach(repo: &Repo, parts: &Parts, base: &TreeId, tree: &TreeId) -> Result<Vec<String>, Failure> {
     let changed: Vec<_> = repo.differences(base, tree).await?.iter().map(|(path, _)| path.lossy()).collect();
     let old = repo.entries(base).await?;
     let mut search = Search { parts, reached: BTreeSet::new(), words: BTreeSet::new() };
@@ -71,7 +71,7 @@ impl Search<'_> {
 pub async fn with_dependencies(
     repo: &Repo,
     parts: &Parts,
-    tree: &str,
+    tree: &TreeId,
     mut paths: Vec<String>,
 ) -> Result<Vec<String>, Failure> {
     let is_in = |project: &Project, paths: &[String]| paths.iter().any(|path| project.holds(path));

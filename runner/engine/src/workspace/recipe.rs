@@ -3,7 +3,7 @@
 use std::mem;
 
 use runner_record::event::{CheckEnd, CommandKind, Event};
-use runner_record::{Failure, Untrusted, sha256};
+use runner_record::{CommitId, Failure, Untrusted, sha256};
 use runner_sandbox::{Change, ChangeSet};
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,7 @@ const OUTPUT_BYTES: usize = 8000;
 /// Holds for `commit` and its descendants, for as long as the manifests stay the same.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Recipe {
-    pub commit: String,
+    pub commit: CommitId,
     pub setup: Option<String>,
     pub test: Option<String>,
     /// The project's own test commands that work, and so stay.

@@ -7,8 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use parking_lot::Mutex;
 use runner_analysis::project::Check;
-use runner_record::Failure;
 use runner_record::event::CheckEnd;
+use runner_record::{Failure, TreeId};
 use runner_sandbox::Sandbox;
 
 use super::{Seen, Side, Workspace};
@@ -35,7 +35,7 @@ impl Workspace {
     /// Marks the steps that gave no answer because a host was refused. Their results stay as they were seen.
     pub(super) async fn explain_refusals(
         &self,
-        tree: &str,
+        tree: &TreeId,
         steps: &[&Check],
         side: Side,
         seen: &mut [Seen],
@@ -64,7 +64,7 @@ impl Workspace {
 
     async fn run_with_proxy(
         &self,
-        tree: &str,
+        tree: &TreeId,
         steps: &[&Check],
         side: Side,
     ) -> Result<Vec<CheckEnd>, Failure> {

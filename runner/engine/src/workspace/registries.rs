@@ -9,7 +9,7 @@ use std::time::Duration;
 use runner_policy::Stage;
 use runner_policy::network::HostPattern;
 use runner_record::log::Log;
-use runner_record::{Failure, sha256};
+use runner_record::{Failure, ReasonCode, sha256};
 use runner_sandbox::{Command, HOME, Launcher, Sandbox, Snapshot, Start};
 use tokio::sync::Mutex;
 
@@ -146,8 +146,9 @@ pub(super) async fn furnish(sandbox: &mut Sandbox, mirrors: &Mirrors) -> Result<
     });
     for (name, bytes) in texts.chain(programs).collect::<Vec<_>>() {
         let path = format!("{HOME}/{name}");
-        (sandbox.write_file(&path, &bytes).await?)
-            .map_err(|error| Failure::service("sandbox", format!("could not write {path}: {error}")))?;
+        (sandbox.write_file(&path, &bytes).await?).map_err(|error| {
+            Failure::service(ReasonCode::Sandbox, format!("could not write {path}: {error}"))
+        })?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use runner_analysis::results::{cause, could_not_start};
 use runner_policy::network::{HostPattern, Target, UrlPath};
 use runner_policy::{Method, Rule};
 use runner_record::event::Refusal;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, TreeId, Untrusted};
 use runner_sandbox::audit::{Addition, Refused};
 
 use super::{SetupState, Workspace};
@@ -24,9 +24,9 @@ pub struct Remedy {
 impl Workspace {
     /// For `tree`'s set-up, or the start's if it has had none: where that failed, or where an optional step was
     /// refused a dependency that the project pins.
-    pub async fn setup_remedy(&self, tree: &str) -> Option<Remedy> {
+    pub async fn setup_remedy(&self, tree: &TreeId) -> Option<Remedy> {
         let all = self.prepared.lock().await;
-        let prepared = all.get(tree).or(all.get(&self.start.tree))?;
+        let prepared = all.get(tree.as_str()).or(all.get(self.start.tree.as_str()))?;
         let state = &prepared.state;
         let rules = self.forge_rules(&prepared.tree, state).await.unwrap_or_default();
         let failed = state.failure.as_ref().filter(|_| !state.installed);
@@ -67,7 +67,7 @@ impl Workspace {
 
     /// The rules for each pinned dependency on a host that was refused. A refused tunnel shows no path, and no
     /// redirect that would have followed, so those come from the project's files.
-    async fn forge_rules(&self, tree: &str, state: &SetupState) -> Result<Vec<Rule>, Failure> {
+    async fn forge_rules(&self, tree: &TreeId, state: &SetupState) -> Result<Vec<Rule>, Failure> {
         let host = |refusal: &Refusal| match refusal {
             Refusal::Network { host, port, reason, .. } if !reason.ends_with(Refusal::NO_RULE) => {
                 Some(HostPattern::naming(&Target { host: host.as_data().parse().ok()?, port: *port }))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use runner_record::Failure;
+use runner_record::{Failure, TreeId};
 use runner_sandbox::{ChangeKind, ChangedPath};
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +25,7 @@ impl Residue {
         changed: &[ChangedPath],
         repo: &Repo,
         rules: &Rules,
-        tree: &str,
+        tree: &TreeId,
     ) -> Result<(), Failure> {
         let entries = repo.entries(tree).await?;
         let (tracked, mut untracked): (Vec<_>, Vec<_>) =

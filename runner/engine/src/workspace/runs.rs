@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use runner_analysis::project::Check;
 use runner_record::event::CheckEnd;
-use runner_record::{Failure, Untrusted, sha256};
+use runner_record::{Failure, TreeId, Untrusted, sha256};
 use runner_sandbox::ChangeSet;
 
 use super::cache::RESULTS;
@@ -35,7 +35,7 @@ pub enum Side {
 pub(super) struct Runs(parking_lot::Mutex<HashMap<String, Arc<tokio::sync::Mutex<Vec<JobRun>>>>>);
 
 impl Runs {
-    fn of(&self, tree: &str, steps: &[Step]) -> (String, Arc<tokio::sync::Mutex<Vec<JobRun>>>) {
+    fn of(&self, tree: &TreeId, steps: &[Step]) -> (String, Arc<tokio::sync::Mutex<Vec<JobRun>>>) {
         let steps: Vec<_> = steps
             .iter()
             .map(|step| (&step.check.script, &step.check.env, step.check.kind, step.is_skipped))
@@ -49,7 +49,7 @@ impl Workspace {
     /// All the runs of `steps` on `tree`, after making as many as it takes to have `at_least`.
     pub async fn runs(
         &self,
-        tree: &str,
+        tree: &TreeId,
         steps: &[Step],
         side: Side,
         at_least: usize,
@@ -89,7 +89,7 @@ impl Workspace {
     }
 
     /// Replaces results from an earlier run with a fresh one, and says whether there were any.
-    pub async fn renew(&self, tree: &str, steps: &[Step]) -> Result<bool, Failure> {
+    pub async fn renew(&self, tree: &TreeId, steps: &[Step]) -> Result<bool, Failure> {
         let (_, entry) = self.runs.of(tree, steps);
         let mut runs = entry.lock().await;
         let had_any = runs.iter().any(is_kept);
@@ -101,7 +101,7 @@ impl Workspace {
 
     async fn run_steps(
         &self,
-        tree: &str,
+        tree: &TreeId,
         steps: &[Step],
         side: Side,
         first: Option<&JobRun>,
@@ -113,7 +113,7 @@ impl Workspace {
         let checks: Vec<_> = (0..steps.len()).filter(|at| is_run(*at)).map(|at| &steps[at].check).collect();
         let mut seen = self.run_job(tree, &checks, side, &ChangeSet::default()).await?;
         // `runner test` has only the one tree.
-        if side == Side::Base || tree == self.start.tree {
+        if side == Side::Base || *tree == self.start.tree {
             self.explain_refusals(tree, &checks, side, &mut seen).await?;
         }
         let mut seen = seen.into_iter();

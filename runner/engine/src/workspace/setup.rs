@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use runner_policy::Stage;
 use runner_record::event::{Event, Observation, Refusal, SetupResult};
-use runner_record::{Failure, sha256};
+use runner_record::{Failure, TreeId, sha256};
 use runner_sandbox::{Command, Sandbox, Scratch, Snapshot, Start};
 use serde::{Deserialize, Serialize};
 
@@ -72,7 +72,7 @@ pub(super) struct Prepared {
     /// `None` when there was nothing to install, and `scratch` holds a plain checkout.
     pub snapshot: Option<Snapshot>,
     pub scratch: Option<Scratch>,
-    pub tree: String,
+    pub tree: TreeId,
     pub residue: Residue,
     pub state: SetupState,
 }
@@ -98,14 +98,14 @@ impl Workspace {
         self.setup_state_at(&self.start.tree).await
     }
 
-    pub async fn setup_state_at(&self, tree: &str) -> Result<SetupState, Failure> {
+    pub async fn setup_state_at(&self, tree: &TreeId) -> Result<SetupState, Failure> {
         Ok(self.prepared_for(tree).await?.state.clone())
     }
 
     /// The set-up that suits `tree`, made now if there is none yet.
-    pub(super) async fn prepared_for(&self, tree: &str) -> Result<Arc<Prepared>, Failure> {
+    pub(super) async fn prepared_for(&self, tree: &TreeId) -> Result<Arc<Prepared>, Failure> {
         let mut all = self.prepared.lock().await;
-        if let Some(prepared) = all.get(tree) {
+        if let Some(prepared) = all.get(tree.as_str()) {
             return Ok(Arc::clone(prepared));
         }
         let digest = manifest_digest(&self.repo, &self.plan, &self.start.tree).await?;
@@ -121,13 +121,13 @@ impl Workspace {
             Some(plan) => self.logged(Box::pin(self.prepare_again(&plan, tree, &first)).await?, tree, true),
             None => first,
         };
-        all.insert(tree.to_owned(), Arc::clone(&prepared));
+        all.insert(tree.to_string(), Arc::clone(&prepared));
         Ok(prepared)
     }
 
-    fn logged(&self, prepared: Prepared, tree: &str, repeated: bool) -> Arc<Prepared> {
+    fn logged(&self, prepared: Prepared, tree: &TreeId, repeated: bool) -> Arc<Prepared> {
         let SetupState { installed, tests_load, cached, .. } = prepared.state;
-        let (tree, toolchains) = (tree.to_owned(), self.toolchains_used(&prepared.state));
+        let (tree, toolchains) = (tree.clone(), self.toolchains_used(&prepared.state));
         self.log.append(Event::SetupFinished(SetupResult {
             tree,
             installed,
@@ -140,7 +140,7 @@ impl Workspace {
     }
 
     /// A model may have written the files that it reads, so what it installs is never cached.
-    async fn prepare_again(&self, plan: &Plan, tree: &str, first: &Prepared) -> Result<Prepared, Failure> {
+    async fn prepare_again(&self, plan: &Plan, tree: &TreeId, first: &Prepared) -> Result<Prepared, Failure> {
         self.log.notice("a file that set-up reads differs, so set-up runs again for this tree");
         let committed = self.repo.resolve(&self.start.commit).await?.tree;
         // A package manager installs the project anew when it is asked again, so its downloads can be kept. Any
@@ -163,7 +163,7 @@ impl Workspace {
     }
 
     /// Runs the installs again on top of `first`, less all that it built in the work tree.
-    async fn reinstall(&self, plan: &Plan, tree: &str, first: &Prepared) -> Result<Prepared, Failure> {
+    async fn reinstall(&self, plan: &Plan, tree: &TreeId, first: &Prepared) -> Result<Prepared, Failure> {
         let mut sandbox = self.open_to_install(plan, tree, first.snapshot.clone()).await?;
         let kept = ENVIRONMENTS.map(|name| format!("-e {name}")).join(" ");
         sandbox.run_unlogged(&Command::shell(format!("git clean -qfdx {kept}"))).await?;
@@ -180,13 +180,13 @@ impl Workspace {
     async fn open_to_install(
         &self,
         plan: &Plan,
-        tree: &str,
+        tree: &TreeId,
         from: Option<Snapshot>,
     ) -> Result<Sandbox, Failure> {
         if !plan.setup.is_empty() {
             self.registries.learn(&plan.registries).await?;
         }
-        let (tree, env) = (Some(tree.to_owned()), self.env(plan, Stage::Setup));
+        let (tree, env) = (Some(tree.clone()), self.env(plan, Stage::Setup));
         let from = from.or(self.toolchains.snapshot());
         self.launcher.start(Start { tree, from, env, ..Start::new(Stage::Setup, "set-up") }).await
     }
@@ -205,7 +205,7 @@ impl Workspace {
         self.reuse_or_install(&committed, tree).await
     }
 
-    async fn reuse_or_install(&self, committed: &str, tree: &str) -> Result<Prepared, Failure> {
+    async fn reuse_or_install(&self, committed: &TreeId, tree: &TreeId) -> Result<Prepared, Failure> {
         let plan = &self.plan;
         let Some(cache) = &self.cache else { return self.install(plan, committed, tree, None, None).await };
         let key = self.cache_key(plan, tree).await?;
@@ -218,7 +218,7 @@ impl Workspace {
             }
         };
         let entries = cache.setups_for(&key);
-        let same = entries.iter().filter(|entry| entry.commit == self.start.commit && entry.tree == tree);
+        let same = entries.iter().filter(|entry| entry.commit == self.start.commit && entry.tree == *tree);
         if let Some(prepared) = same.filter_map(|entry| cache.open(entry)).next() {
             return Ok(prepared);
         }
@@ -236,7 +236,7 @@ impl Workspace {
 
     /// An ancestor's set-up. No other commit's will do: its build products could show later work, or come
     /// from a branch that nobody has vetted. Nor will one that read a file which has changed since.
-    async fn warm_start(&self, entries: &[CachedSetup], tree: &str) -> Result<Option<Prepared>, Failure> {
+    async fn warm_start(&self, entries: &[CachedSetup], tree: &TreeId) -> Result<Option<Prepared>, Failure> {
         for entry in entries.iter().filter(|entry| entry.committed) {
             if !self.repo.is_ancestor(&entry.commit, &self.start.commit).await? {
                 continue;
@@ -254,8 +254,8 @@ impl Workspace {
     async fn install(
         &self,
         plan: &Plan,
-        committed: &str,
-        tree: &str,
+        committed: &TreeId,
+        tree: &TreeId,
         older: Option<&Prepared>,
         key: Option<&str>,
     ) -> Result<Prepared, Failure> {
@@ -318,23 +318,17 @@ impl Workspace {
     async fn keep_for_this_run(
         &self,
         sandbox: Sandbox,
-        tree: &str,
+        tree: &TreeId,
         residue: Residue,
         state: SetupState,
     ) -> Result<Prepared, Failure> {
         let scratch = self.repo.scratch()?;
         let snapshot = sandbox.snapshot(&scratch.path().join("snapshot")).await?;
-        Ok(Prepared {
-            snapshot: Some(snapshot),
-            scratch: Some(scratch),
-            tree: tree.to_owned(),
-            residue,
-            state,
-        })
+        Ok(Prepared { snapshot: Some(snapshot), scratch: Some(scratch), tree: tree.clone(), residue, state })
     }
 
     /// Everything but the commit that decides what set-up leaves behind.
-    pub(super) async fn cache_key(&self, plan: &Plan, tree: &str) -> Result<String, Failure> {
+    pub(super) async fn cache_key(&self, plan: &Plan, tree: &TreeId) -> Result<String, Failure> {
         let steps: Vec<_> = plan.setup.iter().map(|step| (&step.check.script, &step.check.env)).collect();
         let commands = (steps, plan.load.iter().map(|load| load.script()).collect::<Vec<_>>());
         let inputs = serde_json::json!([

@@ -4,7 +4,7 @@ use futures_util::future::try_join_all;
 use runner_analysis::project::{Check, Fallback, Job};
 use runner_analysis::verdict::{abridge, passes_a_test};
 use runner_record::event::{CheckEnd, CheckEvidence, CheckRun, CommandKind};
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, TreeId, Untrusted};
 
 use super::{Seen, Side, Step, Workspace};
 
@@ -63,14 +63,14 @@ impl Step {
 
 impl Workspace {
     /// Surveys `jobs` side by side, and then each fallback whose project has no passing test yet.
-    pub async fn survey_all(&self, tree: &str, jobs: &[&Job], side: Side) -> Result<Vec<Survey>, Failure> {
+    pub async fn survey_all(&self, tree: &TreeId, jobs: &[&Job], side: Side) -> Result<Vec<Survey>, Failure> {
         self.survey_but(tree, jobs, &[], side).await
     }
 
     /// The same, with no fallback for the projects in the `idle` folders.
     pub async fn survey_but(
         &self,
-        tree: &str,
+        tree: &TreeId,
         jobs: &[&Job],
         idle: &[String],
         side: Side,
@@ -85,7 +85,7 @@ impl Workspace {
     }
 
     /// On the base, it also splits what passes without naming its tests, since those are to be compared.
-    pub async fn survey(&self, tree: &str, job: &Job, side: Side) -> Result<Survey, Failure> {
+    pub async fn survey(&self, tree: &TreeId, job: &Job, side: Side) -> Result<Survey, Failure> {
         let first = async |steps: &[Step]| -> Result<Vec<Seen>, Failure> {
             Ok(self.runs(tree, steps, side, 1).await?.swap_remove(0).into_iter().flatten().collect())
         };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use runner_record::Failure;
+use runner_record::{Failure, TreeId};
 use runner_sandbox::{ChangedPath, RepoPath, Sandbox};
 
 use super::Workspace;
@@ -23,7 +23,7 @@ pub struct Tracker {
 
 impl Workspace {
     /// For a sandbox that [`Workspace::open`] gave at `from_tree`.
-    pub async fn track(&self, from_tree: &str) -> Result<Tracker, Failure> {
+    pub async fn track(&self, from_tree: &TreeId) -> Result<Tracker, Failure> {
         let (kept, cache_marks, pending) = Default::default();
         Ok(Tracker { basis: self.basis(from_tree).await?, kept, cache_marks, pending })
     }

@@ -12,7 +12,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use runner_policy::input;
 
-use crate::{Failure, sha256};
+use crate::{Failure, ReasonCode, sha256};
 
 const MAX_FILE_BYTES: u64 = 64 << 10;
 /// RFC 8410: the DER of a key is one of these, and then 32 bytes.
@@ -40,7 +40,7 @@ impl SigningKey {
     /// Writes a new key to `path`, for its owner alone, and the public half to `path` plus `.pub`,
     /// which it returns. It overwrites no key.
     pub fn generate(path: &Path) -> Result<PathBuf, Failure> {
-        let no_randomness = || Failure::service("io", "could not get random bytes for a key");
+        let no_randomness = || Failure::service(ReasonCode::Io, "could not get random bytes for a key");
         let mut seed = [0; 32];
         SystemRandom::new().fill(&mut seed).map_err(|_| no_randomness())?;
         let pair = Ed25519KeyPair::from_seed_unchecked(&seed).map_err(|_| no_randomness())?;
@@ -49,7 +49,7 @@ impl SigningKey {
             let written = options.write(true).open(path).and_then(|mut file| file.write_all(text.as_bytes()));
             written.map_err(|error| match error.kind() {
                 std::io::ErrorKind::AlreadyExists => {
-                    Failure::input("key_exists", format!("{} exists already", path.display()))
+                    Failure::input(ReasonCode::KeyExists, format!("{} exists already", path.display()))
                         .hint("keep using that key, or move it away first")
                 }
                 _ => Failure::io(format_args!("write {}", path.display()), error),
@@ -118,7 +118,7 @@ fn read(path: &Path) -> Result<String, Failure> {
 }
 
 fn bad_key(path: &Path, holds: &str) -> Failure {
-    Failure::input("bad_key", format!("the key file {} holds {holds}", path.display()))
+    Failure::input(ReasonCode::BadKey, format!("the key file {} holds {holds}", path.display()))
         .hint("`runner init --key` makes a key, and so does `openssl genpkey -algorithm ed25519`")
 }
 

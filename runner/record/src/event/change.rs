@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{CheckEvidence, NotChecked, Repeats};
-use crate::Untrusted;
+use crate::{CommitId, TreeId, Untrusted};
 
 /// `gate` runs have no proof.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ impl Gate {
 /// The budget that a fix round is charged to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Step {
+pub enum RoundKind {
     Review,
     Test,
     Lint,
@@ -97,8 +97,8 @@ pub struct Claim {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Commit {
-    pub commit: String,
-    pub tree: String,
+    pub commit: CommitId,
+    pub tree: TreeId,
     pub subject: Untrusted,
     /// The whole change, from the base to this commit.
     pub files: Vec<FileStat>,
@@ -123,7 +123,7 @@ pub struct FileStat {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct GateResult {
     pub gate: Gate,
-    pub tree: String,
+    pub tree: TreeId,
     pub passed: bool,
     pub findings: Vec<Finding>,
     /// The same command as `after`, on the base; for the proof, on the base plus the tests alone.
@@ -148,10 +148,10 @@ pub struct GateResult {
 
 impl GateResult {
     /// A gate passes when nothing blocks it.
-    pub fn new(gate: Gate, tree: &str, findings: Vec<Finding>) -> Self {
+    pub fn new(gate: Gate, tree: &TreeId, findings: Vec<Finding>) -> Self {
         let passed = !findings.iter().any(Finding::blocks);
         let (before, after, tests, flaky, checks, not_checked, not_triggered, repeats) = Default::default();
-        let tree = tree.to_owned();
+        let tree = tree.clone();
         Self {
             gate,
             tree,
@@ -173,7 +173,7 @@ impl GateResult {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
     pub sandbox: u32,
-    pub tree: String,
+    pub tree: TreeId,
     pub command: Untrusted,
     pub exit_code: i32,
     pub timed_out: bool,
@@ -195,7 +195,7 @@ pub struct TestCounts {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Waiver {
     pub gate: Gate,
-    pub tree: String,
+    pub tree: TreeId,
     pub kind: WaiverKind,
     pub findings: Vec<Finding>,
 }

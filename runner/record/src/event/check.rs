@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::CommandKind;
-use crate::Untrusted;
+use crate::{TreeId, Untrusted};
 
 /// A check that gave no answer here. It blocks nothing, and is named wherever the outcome is shown.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ pub struct CheckEvidence {
 pub struct CheckRun {
     /// Absent when the result was kept from an earlier run.
     pub sandbox: Option<u32>,
-    pub tree: String,
+    pub tree: TreeId,
     pub exit_code: i32,
     pub end: CheckEnd,
     /// Absent when no test runner's output was recognised.

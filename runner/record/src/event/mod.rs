@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use runner_policy::Stage;
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, Untrusted};
+use crate::{CommitId, Failure, ReasonCode, TreeId, Untrusted};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -46,7 +46,7 @@ pub enum Event {
         sandbox: u32,
         stage: Stage,
         purpose: String,
-        tree: Option<String>,
+        tree: Option<TreeId>,
         policy: String,
         isolation: Isolation,
     },
@@ -77,12 +77,12 @@ pub enum Event {
     },
 
     TriageDecided {
-        verdict: Verdict,
+        verdict: TriageVerdict,
         reason: Untrusted,
     },
     /// `by_person` rounds are granted at the prompt, and do not count against the budget.
     FixRoundStarted {
-        step: Step,
+        step: RoundKind,
         fixer: Fixer,
         by_person: bool,
         instruction: Option<Untrusted>,
@@ -92,15 +92,15 @@ pub enum Event {
     Committed(Commit),
     /// The head moves back to an earlier commit.
     RolledBack {
-        commit: String,
-        tree: String,
+        commit: CommitId,
+        tree: TreeId,
         reason: String,
     },
     /// The run was resumed from a checkpoint, and the head moves to the commit below that. What the
     /// checkpoint held is in the next commit. `files` is the change from the base to the new head.
     CheckpointUndone {
-        commit: String,
-        tree: String,
+        commit: CommitId,
+        tree: TreeId,
         files: Vec<FileStat>,
     },
     GateChecked(Box<GateResult>),
@@ -111,7 +111,7 @@ pub enum Event {
     /// `gate` put its fix commits on a new branch of the user's clone.
     BranchMade {
         name: Untrusted,
-        commit: String,
+        commit: CommitId,
         /// They change the author's tree, and were not published. Earlier releases did not say.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         unmerged: bool,
@@ -119,10 +119,10 @@ pub enum Event {
     Published(Publication),
     /// A run that was to be published was not, and a notice says why in words.
     Withheld {
-        code: String,
+        code: ReasonCode,
     },
     CiObserved {
-        commit: String,
+        commit: CommitId,
         state: CiState,
         detail: Untrusted,
     },

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileStat, Finding, Gate, Role, Step};
-use crate::Untrusted;
+use super::{FileStat, Finding, Gate, Role, RoundKind};
+use crate::{CommitId, ReasonCode, TreeId, Untrusted};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Job {
+pub enum RunKind {
     Fix,
     Gate,
     Test,
@@ -17,14 +17,14 @@ pub enum Job {
     Improve,
 }
 
-impl Job {
+impl RunKind {
     /// The gates that must pass, or be waived, on the final tree, in the order that they run.
     pub fn gates(self) -> &'static [Gate] {
         match self {
-            Job::Fix => &Gate::ALL,
-            Job::Gate => &[Gate::Guardrails, Gate::Test, Gate::Lint, Gate::Review],
-            Job::Test => &[Gate::Test],
-            Job::Exec | Job::Improve => &[],
+            RunKind::Fix => &Gate::ALL,
+            RunKind::Gate => &[Gate::Guardrails, Gate::Test, Gate::Lint, Gate::Review],
+            RunKind::Test => &[Gate::Test],
+            RunKind::Exec | RunKind::Improve => &[],
         }
     }
 }
@@ -34,7 +34,7 @@ pub struct RunStart {
     pub format: u32,
     pub run_id: String,
     pub run_dir: String,
-    pub job: Job,
+    pub job: RunKind,
     pub engine_version: String,
     /// The id of the run that this one goes on from.
     pub parent: Option<String>,
@@ -110,16 +110,16 @@ impl Default for AutoFix {
 impl AutoFix {
     pub const NONE: Self = Self { review: 0, test: 0, lint: 0, ci: 0 };
 
-    pub fn of(mut self, step: Step) -> u32 {
+    pub fn of(mut self, step: RoundKind) -> u32 {
         *self.of_mut(step)
     }
 
-    pub fn of_mut(&mut self, step: Step) -> &mut u32 {
+    pub fn of_mut(&mut self, step: RoundKind) -> &mut u32 {
         match step {
-            Step::Review => &mut self.review,
-            Step::Test => &mut self.test,
-            Step::Lint => &mut self.lint,
-            Step::Ci => &mut self.ci,
+            RoundKind::Review => &mut self.review,
+            RoundKind::Test => &mut self.test,
+            RoundKind::Lint => &mut self.lint,
+            RoundKind::Ci => &mut self.ci,
         }
     }
 }
@@ -202,8 +202,8 @@ pub struct Comment {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revision {
-    pub commit: String,
-    pub tree: String,
+    pub commit: CommitId,
+    pub tree: TreeId,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -223,7 +223,7 @@ pub enum Phase {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum TriageVerdict {
     Bug,
     Feature,
     Unclear,
@@ -251,7 +251,7 @@ impl Outcome {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
     pub outcome: Outcome,
-    pub reason_code: String,
+    pub reason_code: ReasonCode,
     pub reason: Untrusted,
     /// What is still open on the head.
     pub findings: Vec<Finding>,
@@ -267,7 +267,7 @@ pub struct Publication {
     /// `owner/name` of the repository that holds the branch.
     pub repository: Untrusted,
     pub branch: Untrusted,
-    pub commit: String,
+    pub commit: CommitId,
     /// An earlier run's pull request for the same issue was open, so nothing was pushed, and `commit`
     /// is that run's.
     #[serde(default)]
@@ -276,8 +276,8 @@ pub struct Publication {
 
 impl Publication {
     /// The result's `withheld`.
-    pub fn withheld(&self) -> Option<String> {
-        self.earlier.then(|| "earlier_pull_request".to_owned())
+    pub fn withheld(&self) -> Option<ReasonCode> {
+        self.earlier.then_some(ReasonCode::EarlierPullRequest)
     }
 }
 

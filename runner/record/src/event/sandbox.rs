@@ -5,7 +5,7 @@ use runner_policy::{Method, Network, Rule, Stage};
 use serde::{Deserialize, Serialize};
 
 use super::Gate;
-use crate::Untrusted;
+use crate::{TreeId, Untrusted};
 
 /// The isolation that a sandbox really obtained.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -170,7 +170,7 @@ impl CommandChoice {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SetupResult {
-    pub tree: String,
+    pub tree: TreeId,
     pub installed: bool,
     /// Unknown when the test runner has no way to load tests without running them.
     pub tests_load: Option<bool>,

@@ -16,7 +16,7 @@ pub(super) fn passed(
     endings: &Endings,
     rules: VerdictRules,
 ) -> Result<(), Doubt> {
-    let (name, is_test_run) = (word(result.gate), run.start().job == Job::Test);
+    let (name, is_test_run) = (word(result.gate), run.start().job == RunKind::Test);
     let base = run.subject().map(|subject| &subject.base.tree);
     for evidence in &result.checks {
         let check = quoted(&evidence.check);
@@ -100,9 +100,9 @@ fn ended_so(run: &CheckRun, ending: &Ending) -> bool {
 pub(super) fn all_ran(run: &Run, choices: &[CommandChoice]) -> Result<(), Doubt> {
     let is_waived = run.waiver(Gate::Test).or(run.waiver(Gate::Lint)).is_some();
     let is_owed = |choice: &&CommandChoice| match run.start().job {
-        Job::Fix | Job::Gate => choice.is_check() && !is_waived,
-        Job::Test => choice.is_check() && choice.kind == CommandKind::Test,
-        Job::Exec | Job::Improve => false,
+        RunKind::Fix | RunKind::Gate => choice.is_check() && !is_waived,
+        RunKind::Test => choice.is_check() && choice.kind == CommandKind::Test,
+        RunKind::Exec | RunKind::Improve => false,
     };
     match choices.iter().filter(is_owed).find(|choice| !run.accounts_for(choice)) {
         Some(choice) => fail(format!("the run passes without running {}", quoted(&choice.command))),
@@ -124,7 +124,7 @@ pub(super) fn passed_in_format_1(
     let kind = if result.gate == Gate::Test { CommandKind::Test } else { CommandKind::Lint };
     let chosen = choices.iter().rfind(|choice| choice.kind == kind).map(|choice| &choice.command);
     let Some(after) = &result.after else {
-        let has_none = chosen.is_none_or(|command| command.is_empty()) && run.start().job != Job::Test;
+        let has_none = chosen.is_none_or(|command| command.is_empty()) && run.start().job != RunKind::Test;
         return ensure(has_none, format!("the {name} gate passes without running the project's command"));
     };
     ensure(after.tree == result.tree, format!("the {name} gate's command ran on another tree"))?;

@@ -6,7 +6,7 @@ use runner_policy::Stage;
 
 use super::{Doubt, ensure, fail};
 use crate::event::*;
-use crate::{Run, Untrusted};
+use crate::{Run, TreeId, Untrusted};
 
 pub(super) struct Ending {
     pub command: Untrusted,
@@ -19,7 +19,7 @@ pub(super) struct Ending {
 
 pub(super) struct Sandbox {
     stage: Stage,
-    tree: Option<String>,
+    tree: Option<TreeId>,
     running: Option<(Untrusted, usize)>,
     pub endings: Vec<Ending>,
     /// A reproduction is model-written.
@@ -89,7 +89,7 @@ impl Endings {
 
     /// The sandbox that a gate cites, if it was of one of these stages and held that tree. Only a proof that
     /// repeats its runs may cite one in which a reproduction ran.
-    pub fn cited(&self, gate: Gate, id: u32, stages: &[Stage], tree: &str) -> Result<&Sandbox, Doubt> {
+    pub fn cited(&self, gate: Gate, id: u32, stages: &[Stage], tree: &TreeId) -> Result<&Sandbox, Doubt> {
         let name = word(gate);
         let Some(sandbox) = self.sandboxes.get(&id) else {
             return fail(format!("the {name} gate cites a sandbox that never started"));
@@ -116,7 +116,7 @@ impl Endings {
     }
 
     /// The runs of a command on a tree, in check sandboxes, that started after the latest gate result.
-    pub fn recent(&self, command: &Untrusted, tree: &str) -> Vec<&Ending> {
+    pub fn recent(&self, command: &Untrusted, tree: &TreeId) -> Vec<&Ending> {
         (self.sandboxes.values())
             .filter(|sandbox| sandbox.stage == Stage::Check && sandbox.tree.as_deref() == Some(tree))
             .flat_map(|sandbox| &sandbox.endings)

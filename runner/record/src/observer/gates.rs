@@ -6,7 +6,7 @@ use super::endings::Endings;
 use super::{Checked, Doubt, checks, each_entry, ensure, fail, proof};
 use crate::event::*;
 use crate::run::words::short;
-use crate::{Run, Untrusted};
+use crate::{Run, TreeId, Untrusted};
 
 struct Evidence {
     rules: VerdictRules,
@@ -37,7 +37,7 @@ pub(super) fn check(run: &Run, rules: VerdictRules) -> Checked {
 
 fn settled(run: &Run, outcome: Outcome, commands: &[CommandChoice]) -> Result<(), Doubt> {
     let job = run.start().job;
-    if matches!(job, Job::Fix | Job::Gate) {
+    if matches!(job, RunKind::Fix | RunKind::Gate) {
         let changed =
             run.subject().zip(run.head()).is_some_and(|(subject, head)| subject.base.tree != head.tree);
         ensure(changed, "the run passes with no change")?;
@@ -54,9 +54,9 @@ fn settled(run: &Run, outcome: Outcome, commands: &[CommandChoice]) -> Result<()
     if run.start().has_typed_evidence() { checks::all_ran(run, commands) } else { Ok(()) }
 }
 
-fn on_head(run: &Run, gate: Gate, tree: &str) -> Result<(), Doubt> {
+fn on_head(run: &Run, gate: Gate, tree: &TreeId) -> Result<(), Doubt> {
     match run.head() {
-        Some(head) if head.tree != tree => fail(format!(
+        Some(head) if head.tree != *tree => fail(format!(
             "the {} gate names the tree {}, but the head is {}",
             word(gate),
             short(tree),

@@ -25,7 +25,7 @@ use crate::attestation::PublicKey;
 use crate::event::{Event, VerdictRules};
 use crate::log::{self, Entry};
 use crate::run::words;
-use crate::{Failure, Run, folder};
+use crate::{Failure, ReasonCode, Run, folder};
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -95,7 +95,10 @@ impl Verdicts {
 /// later release wrote it. It blocks.
 pub fn verify(dir: &Path, options: &Options) -> Result<Verdicts, Failure> {
     if !dir.is_dir() {
-        return Err(Failure::input("no_such_run", format!("there is no run folder at {}", dir.display())));
+        return Err(Failure::input(
+            ReasonCode::NoSuchRun,
+            format!("there is no run folder at {}", dir.display()),
+        ));
     }
     let mut verdicts = Verdicts::default();
     let (run, last_hash) = match whole_log(dir, options.closed)? {
@@ -148,7 +151,7 @@ fn whole_log(dir: &Path, closed: bool) -> Result<Result<(Run, String), Doubt>, F
     }
     let run = match Run::from_entries(contents.entries) {
         Ok(run) => run,
-        Err(failure) if failure.code == "newer_format" => return Err(failure),
+        Err(failure) if failure.code == ReasonCode::NewerFormat => return Err(failure),
         Err(_) => {
             return Ok(fail(format!("{} is empty, or does not begin with a run's start", folder::EVENTS)));
         }

@@ -12,14 +12,14 @@ use crate::run::words;
 #[derive(Default)]
 struct Progress {
     phase: Option<Phase>,
-    verdict: Option<Verdict>,
+    verdict: Option<TriageVerdict>,
     /// The first implementation, or a fix round, may still make its one commit.
     may_commit: bool,
     gates_began: bool,
 }
 
 pub(super) fn phases(run: &Run) -> Checked {
-    let mut progress = Progress { may_commit: run.start().job == Job::Fix, ..Progress::default() };
+    let mut progress = Progress { may_commit: run.start().job == RunKind::Fix, ..Progress::default() };
     each_entry(run, |before, event| progress.step(before, event))?;
     ensure(
         run.decision().is_some() || run.failure().is_some(),
@@ -33,7 +33,7 @@ impl Progress {
         match event {
             Event::SubjectRead(subject) => {
                 ensure(before.subject().is_none(), "the run takes a second subject")?;
-                let is_fresh_fix = before.start().job == Job::Fix && before.start().parent.is_none();
+                let is_fresh_fix = before.start().job == RunKind::Fix && before.start().parent.is_none();
                 ensure(!is_fresh_fix || subject.start == subject.base, "a new fix does not start at its base")
             }
             Event::PhaseStarted { phase } => self.enter(before, *phase),
@@ -48,7 +48,7 @@ impl Progress {
                     "work goes on after the run stopped",
                 )?;
                 let has_cause = *by_person
-                    || *step == Step::Ci
+                    || *step == RoundKind::Ci
                     || before.start().parent.is_some()
                     || before.gates().any(|result| !result.passed);
                 ensure(has_cause, "a fix round starts though no gate failed")
@@ -83,12 +83,12 @@ impl Progress {
     fn enter(&mut self, before: &Run, phase: Phase) -> Result<(), Doubt> {
         let start = before.start();
         let triaged = match self.verdict {
-            Some(verdict) => verdict == Verdict::Bug,
-            None => start.job != Job::Fix || start.parent.is_some(),
+            Some(verdict) => verdict == TriageVerdict::Bug,
+            None => start.job != RunKind::Fix || start.parent.is_some(),
         };
         let legal = match phase {
             Phase::Setup => true,
-            Phase::Triage => start.job == Job::Fix && !self.gates_began && self.may_commit,
+            Phase::Triage => start.job == RunKind::Fix && !self.gates_began && self.may_commit,
             Phase::Implement | Phase::Review | Phase::Validate => triaged,
             Phase::Publish | Phase::Ci => super::claims_a_pass(before),
         };
@@ -102,7 +102,7 @@ impl Progress {
         let phase =
             if matches!(gate, Gate::Guardrails | Gate::Review) { Phase::Review } else { Phase::Validate };
         ensure(
-            job == Job::Test || self.phase == Some(phase),
+            job == RunKind::Test || self.phase == Some(phase),
             format!("the {name} gate runs outside its phase"),
         )?;
         let all_earlier = before.start().gate_order().into_iter().take_while(|earlier| *earlier != gate);
@@ -149,7 +149,7 @@ pub(super) fn budgets(run: &Run) -> Checked {
         }
         Ok(())
     })?;
-    for step in [Step::Review, Step::Test, Step::Lint, Step::Ci] {
+    for step in [RoundKind::Review, RoundKind::Test, RoundKind::Lint, RoundKind::Ci] {
         let (made, allowed) = (run.charged_rounds().of(step), run.auto_fix().of(step));
         ensure(
             made <= allowed,

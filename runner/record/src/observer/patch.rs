@@ -10,10 +10,10 @@ use std::path::Path;
 use super::git::{Git, Objects, is_object_id};
 use super::tree::{self, Leaves, Node, needs_base, split};
 use super::{Checked, Doubt, Options, ensure, fail, sealed};
-use crate::event::{Job, Revision, Subject};
+use crate::event::{Revision, RunKind, Subject};
 use crate::folder::{BUNDLE, BUNDLE_REF, PATCH};
 use crate::run::words::{count, short};
-use crate::{Run, diff};
+use crate::{Run, TreeId, diff};
 
 /// What the policy's patch rules judge. For `gate`, that leaves out the author's own change.
 #[derive(Default)]
@@ -38,7 +38,7 @@ pub(super) fn examine(dir: &Path, run: &Run, options: &Options) -> Examined {
             by_model,
         };
     };
-    let patch = if *head == subject.base || !matches!(run.start().job, Job::Fix | Job::Gate) {
+    let patch = if *head == subject.base || !matches!(run.start().job, RunKind::Fix | RunKind::Gate) {
         no_change(dir, run)
     } else {
         Change::read(dir, run, subject, head).and_then(|change| change.check(options, &mut by_model))
@@ -49,11 +49,11 @@ pub(super) fn examine(dir: &Path, run: &Run, options: &Options) -> Examined {
 fn no_change(dir: &Path, run: &Run) -> Checked {
     let holds = |name| dir.join(name).symlink_metadata().is_ok_and(|file| file.len() > 0);
     ensure(!holds(PATCH) && !holds(BUNDLE), "the folder holds a change, and the log records none")?;
-    ensure(run.files().is_empty() || run.start().job == Job::Test, "the log lists files, and no commit")?;
+    ensure(run.files().is_empty() || run.start().job == RunKind::Test, "the log lists files, and no commit")?;
     Ok("the run changed nothing".into())
 }
 
-fn base(base: &Revision, job: Job, options: &Options) -> Checked {
+fn base(base: &Revision, job: RunKind, options: &Options) -> Checked {
     let (commit, tree) = (short(&base.commit), short(&base.tree));
     let Some(repo) = &options.repo else {
         return Err(Doubt::Unknown(format!(
@@ -64,14 +64,16 @@ fn base(base: &Revision, job: Job, options: &Options) -> Checked {
     git.borrow_objects(repo)?;
     match read_commit(&mut git.objects()?, &base.commit)? {
         Some(found) if found.tree == base.tree => Ok(format!("the commit {commit} has the tree {tree}")),
-        _ if job == Job::Test => Err(Doubt::Unknown("the tests ran on files that were not committed".into())),
+        _ if job == RunKind::Test => {
+            Err(Doubt::Unknown("the tests ran on files that were not committed".into()))
+        }
         Some(_) => fail(format!("the base commit {commit} does not have the recorded tree {tree}")),
         None => fail(format!("the repository does not hold the base commit {commit}")),
     }
 }
 
 struct CommitObject {
-    tree: String,
+    tree: TreeId,
     parents: Vec<String>,
 }
 
@@ -81,7 +83,7 @@ fn read_commit(objects: &mut Objects, id: &str) -> Result<Option<CommitObject>, 
         let mut lines = text.split('\n');
         let tree = lines.next().and_then(|line| line.strip_prefix("tree ")).unwrap_or_default().to_owned();
         CommitObject {
-            tree,
+            tree: TreeId::new(tree),
             parents: lines.map_while(|line| line.strip_prefix("parent ")).map(str::to_owned).collect(),
         }
     }))
@@ -109,7 +111,7 @@ impl<'a> Change<'a> {
     fn check(&self, options: &Options, by_model: &mut ModelChange) -> Checked {
         let git = Git::scratch(&self.head.commit, &options.env)?;
         let paths = self.paths(&git)?;
-        if self.run.start().job == Job::Fix {
+        if self.run.start().job == RunKind::Fix {
             by_model.paths = paths.iter().map(|path| lossy(path)).collect();
             by_model.bytes = diff::changed_bytes(&self.patch);
         }
@@ -163,7 +165,7 @@ impl<'a> Change<'a> {
         let mut after = Leaves::new();
         for path in paths {
             let node = tree::leaf(objects, head, path)?;
-            if self.run.start().job == Job::Gate && self.subject.authored().tree != *head {
+            if self.run.start().job == RunKind::Gate && self.subject.authored().tree != *head {
                 // A folder that the bundle lacks is the base's, so the author left this path alone.
                 if tree::leaf(objects, &self.subject.authored().tree, path).ok().as_ref() != Some(&node) {
                     by_model.paths.insert(lossy(path));
@@ -173,7 +175,7 @@ impl<'a> Change<'a> {
         }
         let before = self.undo(git, &after)?.or_else(|why| fail(format!("{other_tree}: {why}")))?;
         let edits: Vec<_> = paths.iter().map(|path| (path.as_slice(), before.get(path))).collect();
-        ensure(tree::id_with(objects, head, &edits)? == *base, other_tree)?;
+        ensure(tree::id_with(objects, head, &edits)? == **base, other_tree)?;
         let commit = short(&self.head.commit);
         Ok(format!(
             "{PATCH} ({}) and the commit {commit} both give the tree {}",
@@ -196,7 +198,7 @@ impl<'a> Change<'a> {
             tips == [format!("{} {BUNDLE_REF}", self.head.commit)],
             format!("{BUNDLE} ends at another commit than the log"),
         )?;
-        let from_base = needs.iter().any(|line| line[1..].starts_with(&self.subject.base.commit));
+        let from_base = needs.iter().any(|line| line[1..].starts_with(self.subject.base.commit.as_str()));
         ensure(from_base, format!("{BUNDLE} does not start at the recorded base"))?;
         match git.run(&["index-pack", "--stdin", "--fix-thin"], pack)? {
             Ok(_) => Ok(true),

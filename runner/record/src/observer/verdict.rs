@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::event::word;
-use crate::{Failure, Untrusted};
+use crate::{Failure, ReasonCode, Untrusted};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -117,7 +117,7 @@ impl Verdicts {
         if lines.is_empty() {
             return Ok(());
         }
-        Err(Failure::input("observer_refused", format!("the run's evidence does not hold:{lines}")).hint(
+        Err(Failure::input(ReasonCode::ObserverRefused, format!("the run's evidence does not hold:{lines}")).hint(
             "`runner verify` shows every check; a folder that was altered must be made again by a new run",
         ))
     }

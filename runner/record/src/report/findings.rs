@@ -57,7 +57,7 @@ fn gate(run: &Run, result: &GateResult) -> Markup {
     }
 }
 
-pub fn round_title(number: usize, step: Step, fixer: Fixer, by_person: bool) -> String {
+pub fn round_title(number: usize, step: RoundKind, fixer: Fixer, by_person: bool) -> String {
     let how = match (fixer, by_person) {
         (Fixer::Formatter, _) => ", by the project's formatter",
         (Fixer::Model, true) => ", granted by a person",

@@ -29,7 +29,7 @@ pub fn first_screen(run: &Run) -> Markup {
         div.cards {
             @if is_urgent { (person(run, &result, tone)) }
             (not_checked(result.not_checked.as_deref().unwrap_or_default()))
-            @if run.start().job != Job::Test { (wrong(run)) (changed(run)) }
+            @if run.start().job != RunKind::Test { (wrong(run)) (changed(run)) }
             (proved(run))
             div.stack { (cost(run)) @if !is_urgent { (person(run, &result, "")) } }
         }
@@ -73,7 +73,7 @@ fn not_checked(all: &[NotChecked]) -> Markup {
 }
 
 fn wrong(run: &Run) -> Markup {
-    let is_gate = run.start().job == Job::Gate;
+    let is_gate = run.start().job == RunKind::Gate;
     html! {
         div.card {
             h2 { @if is_gate { "What was intended" } @else { "What was wrong" } }
@@ -81,7 +81,7 @@ fn wrong(run: &Run) -> Markup {
                 p.lead { (parts::inline(&subject.report.title.one_line(160))) }
                 @match run.triage() {
                     Some((verdict, reason)) => {
-                        @if verdict != Verdict::Bug { p { span.tag.warn { (word(verdict).replace('_', " ")) } } }
+                        @if verdict != TriageVerdict::Bug { p { span.tag.warn { (word(verdict).replace('_', " ")) } } }
                         (prose(reason))
                         details.more { summary { "The report" } (report(&subject.report)) }
                     }
@@ -187,9 +187,9 @@ fn person(run: &Run, result: &RunResult, tone: &str) -> Markup {
             @if open.len() > MAX_FINDINGS { p { a href="#findings" { "All " (count(open.len(), "finding")) } } }
             @if let Some(hint) = &result.hint { (prose(hint)) }
             @else { @match (result.outcome, run.start().job) {
-                (Outcome::Verified, Job::Test) => p { "Nothing." },
+                (Outcome::Verified, RunKind::Test) => p { "Nothing." },
                 (Outcome::Verified, _) if open.is_empty() => p { "No finding is open. Read the diff before you merge it." },
-                (Outcome::NeedsHuman, Job::Fix) => p {
+                (Outcome::NeedsHuman, RunKind::Fix) => p {
                     "To go on: " code { "runner fix --resume " (foreign(&run.start().run_id).one_line(80)) " --hint \"…\"" }
                 },
                 (Outcome::NoChange, _) => p { "Decide whether you agree that there is nothing to change." },

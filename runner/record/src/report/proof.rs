@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::parts::{self, mark, output};
 use crate::Run;
-use crate::event::{CheckEvidence, Gate, GateResult, Job, Observation};
+use crate::event::{CheckEvidence, Gate, GateResult, Observation, RunKind};
 use crate::run::words::{self, Standing};
 
 pub fn section(run: &Run) -> Option<Markup> {
@@ -29,10 +29,11 @@ fn gate(run: &Run, result: &GateResult) -> Markup {
     let (standing, why) = run.standing(result.gate);
     let (before, after) = match (result.gate, run.start().job) {
         (Gate::Proof, _) => ("Before: the base and the new tests", "After: with the fix"),
-        (_, Job::Test) => ("Before", "On the repository"),
+        (_, RunKind::Test) => ("Before", "On the repository"),
         _ => ("Before: the base", "After: with the change"),
     };
-    let is_open = result.gate == Gate::Proof || standing != Standing::Passed || run.start().job == Job::Test;
+    let is_open =
+        result.gate == Gate::Proof || standing != Standing::Passed || run.start().job == RunKind::Test;
     html! {
         details.box open[is_open] {
             summary { (mark(standing)) b { (words::gate(result.gate)) } span.quiet { (why) } }

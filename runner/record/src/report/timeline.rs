@@ -47,7 +47,9 @@ fn note(event: &Event) -> Option<Markup> {
         Event::Waived(waiver) => html! { (mark(Standing::Waived)) (words::gate(waiver.gate)) " waived" },
         Event::Published(published) => html! { "pull request #" (published.number) },
         Event::CiObserved { state, .. } => html! { "CI: " (ci(*state)) },
-        Event::Failed(failure) => html! { (mark(Standing::Failed)) (foreign(&failure.code).one_line(60)) },
+        Event::Failed(failure) => {
+            html! { (mark(Standing::Failed)) (foreign(&failure.code.to_string()).one_line(60)) }
+        }
         _ => return None,
     })
 }

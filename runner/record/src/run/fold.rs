@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Head, Judged, Round, Run, State};
-use crate::Untrusted;
 use crate::event::*;
 use crate::log::Entry;
+use crate::{CommitId, TreeId, Untrusted};
 
 impl Run {
     pub(super) fn blank(start: &RunStart) -> Self {
@@ -41,8 +41,8 @@ impl Run {
         Ok(())
     }
 
-    pub(super) fn judged(&self, gate: Gate, tree: &str) -> Judged {
-        (gate, tree.to_owned(), self.claim.as_ref().and_then(|claim| claim.repro_command.clone()))
+    pub(super) fn judged(&self, gate: Gate, tree: &TreeId) -> Judged {
+        (gate, tree.clone(), self.claim.as_ref().and_then(|claim| claim.repro_command.clone()))
     }
 
     fn take(&mut self, event: &Event) {
@@ -109,8 +109,8 @@ impl Run {
         });
     }
 
-    fn roll_back(&mut self, commit: &str, reason: &str) {
-        let Some(index) = self.heads.iter().rposition(|head| head.revision.commit == commit) else { return };
+    fn roll_back(&mut self, commit: &CommitId, reason: &str) {
+        let Some(index) = self.heads.iter().rposition(|head| head.revision.commit == *commit) else { return };
         self.heads.truncate(index + 1);
         self.claim = self.heads[index].claim.clone();
         self.decision = None;

@@ -52,7 +52,7 @@ impl Run {
     /// that got nowhere.
     pub fn proof_markdown(&self) -> String {
         let mut blocks = Vec::new();
-        if let Some((_, reason)) = self.triage().filter(|(verdict, _)| *verdict == Verdict::Bug) {
+        if let Some((_, reason)) = self.triage().filter(|(verdict, _)| *verdict == TriageVerdict::Bug) {
             blocks.extend(section("Cause", prose(reason)));
         }
         blocks.extend(self.fix_claim().and_then(|claim| section("Fix", prose(&claim.summary))));

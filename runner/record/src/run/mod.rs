@@ -17,7 +17,7 @@ use std::path::Path;
 
 use crate::event::*;
 use crate::log::{self, Entry};
-use crate::{FORMAT, Failure, Untrusted};
+use crate::{FORMAT, Failure, ReasonCode, TreeId, Untrusted};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum State {
@@ -31,7 +31,7 @@ pub enum State {
 /// One fix round.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Round {
-    pub step: Step,
+    pub step: RoundKind,
     pub fixer: Fixer,
     pub by_person: bool,
     pub instruction: Option<Untrusted>,
@@ -44,7 +44,7 @@ pub struct Round {
 }
 
 /// What a result or a waiver is bound to: a gate, a tree and the reproduction that was claimed for it.
-type Judged = (Gate, String, Option<Untrusted>);
+type Judged = (Gate, TreeId, Option<Untrusted>);
 
 /// A commit that has been the head.
 #[derive(Debug, Clone)]
@@ -87,14 +87,16 @@ impl Run {
     pub fn from_entries(entries: Vec<Entry>) -> Result<Self, Failure> {
         let Some(Event::RunStarted(start)) = entries.first().map(|entry| &entry.event) else {
             return Err(Failure::input(
-                "unreadable_run",
+                ReasonCode::UnreadableRun,
                 "the event log does not begin with the start of a run",
             )
             .hint("the run ended before it wrote anything, or its log was altered"));
         };
         if start.format > FORMAT {
             let message = format!("the run is in format {}, and this release reads {FORMAT}", start.format);
-            return Err(Failure::input("newer_format", message).hint("use a later release of runner"));
+            return Err(
+                Failure::input(ReasonCode::NewerFormat, message).hint("use a later release of runner")
+            );
         }
         let mut run = Self::blank(start);
         entries.into_iter().for_each(|entry| run.push(entry));
@@ -149,7 +151,7 @@ impl Run {
 
     /// The claim, where it describes the change. In `gate` the change is the author's.
     pub(crate) fn fix_claim(&self) -> Option<&Claim> {
-        self.claim().filter(|_| self.start.job != Job::Gate)
+        self.claim().filter(|_| self.start.job != RunKind::Gate)
     }
 
     /// One line that names the work: the fix, else the report, else the job.
@@ -233,12 +235,12 @@ impl Run {
     }
 
     /// This run's own, or the one that it took over.
-    pub fn triage(&self) -> Option<(Verdict, &Untrusted)> {
+    pub fn triage(&self) -> Option<(TriageVerdict, &Untrusted)> {
         let own = self.events().find_map(|event| match event {
             Event::TriageDecided { verdict, reason } => Some((*verdict, reason)),
             _ => None,
         });
-        own.or_else(|| Some((Verdict::Bug, self.subject()?.cause.as_ref()?)))
+        own.or_else(|| Some((TriageVerdict::Bug, self.subject()?.cause.as_ref()?)))
     }
 
     /// The commands that were last in force.

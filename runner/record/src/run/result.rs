@@ -6,13 +6,13 @@ use super::{Run, State};
 use crate::event::{
     AutoFix, Event, Finding, Gate, NotChecked, Outcome, TestCounts, Toolchain, Usage, Waiver,
 };
-use crate::{FORMAT, Failure, Untrusted};
+use crate::{FORMAT, Failure, ReasonCode, Untrusted};
 
 /// An unknown figure is `null`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunResult {
     pub outcome: Outcome,
-    pub reason_code: String,
+    pub reason_code: ReasonCode,
     pub reason: Untrusted,
     /// Absent when the command failed before it had a run folder.
     pub run_dir: Option<String>,
@@ -21,7 +21,7 @@ pub struct RunResult {
     pub pull_request: Option<Untrusted>,
     /// Why a change that was to be published was not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub withheld: Option<String>,
+    pub withheld: Option<ReasonCode>,
     pub files_changed: Vec<Untrusted>,
     pub findings: Vec<Finding>,
     pub waived: Vec<Waiver>,
@@ -149,7 +149,7 @@ impl Run {
         self.events().any(|event| matches!(event, Event::BranchMade { unmerged: true, .. }))
     }
 
-    fn withheld(&self) -> Option<String> {
+    fn withheld(&self) -> Option<ReasonCode> {
         let mut attempts = self.events().filter_map(|event| match event {
             Event::Withheld { code } => Some(Some(code.clone())),
             Event::Published(publication) => Some(publication.withheld()),
@@ -160,10 +160,10 @@ impl Run {
 
     fn unfinished(&self) -> Failure {
         match self.state {
-            State::Crashed => Failure::service("crashed", "the run ended without closing its log")
+            State::Crashed => Failure::service(ReasonCode::Crashed, "the run ended without closing its log")
                 .hint(format!("`runner logs {}` shows how far it got", self.start.run_id)),
             State::Running | State::Closed => {
-                Failure::service("unfinished", "the run has come to no decision")
+                Failure::service(ReasonCode::Unfinished, "the run has come to no decision")
             }
         }
     }

@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use runner_record::ReasonCode;
 use runner_record::attestation::{Envelope, PublicKey, SigningKey, signed_bytes};
 use runner_record::folder::{ATTESTATION, PATCH};
 use runner_record::observer::{Check, Options, Status};
@@ -50,7 +51,7 @@ fn the_statement_names_the_real_commit_and_what_made_it() {
     let predicate = &statement["predicate"];
     assert_eq!(predicate["log"]["lastHash"], runner_record::log::read(&dir).unwrap().last_hash);
     assert_eq!(predicate["issue"]["url"], "https://example.com/acme/stats/issues/12");
-    assert_eq!(predicate["base"]["commit"], sample.base.commit);
+    assert_eq!(predicate["base"]["commit"], sample.base.commit.as_str());
     assert_eq!(predicate["isolation"][0]["backend"], "native");
     assert_eq!(
         (&predicate["verdicts"][0]["check"], &predicate["verdicts"][0]["status"]),
@@ -94,10 +95,10 @@ fn a_key_is_private_and_is_never_overwritten() {
     let path = dir.path().join("key.pem");
     let public = SigningKey::generate(&path).unwrap();
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!(SigningKey::generate(&path).unwrap_err().code, "key_exists");
+    assert_eq!(SigningKey::generate(&path).unwrap_err().code, ReasonCode::KeyExists);
     assert_eq!(PublicKey::load(&public), PublicKey::load(&path));
-    assert_eq!(SigningKey::load(&public).unwrap_err().code, "bad_key");
-    assert_eq!(PublicKey::load(&dir.path().join("absent")).unwrap_err().code, "bad_key");
+    assert_eq!(SigningKey::load(&public).unwrap_err().code, ReasonCode::BadKey);
+    assert_eq!(PublicKey::load(&dir.path().join("absent")).unwrap_err().code, ReasonCode::BadKey);
 }
 
 #[test]

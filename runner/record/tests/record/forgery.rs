@@ -5,6 +5,7 @@ use std::sync::Arc;
 use runner_policy::{Method, Policy, Stage};
 use runner_record::event::*;
 use runner_record::observer::Options;
+use runner_record::{CommitId, TreeId};
 
 use crate::sample::{self, Sample, alone, assert_fails, failures, text};
 
@@ -64,7 +65,7 @@ fn a_pass_needs_every_gate_and_its_evidence() {
     assert_each_fails_in_every_format(
         "gates",
         &[
-            ("names the tree", |events| result(events, Gate::Test).tree = "a".repeat(40)),
+            ("names the tree", |events| result(events, Gate::Test).tree = TreeId::new("a".repeat(40))),
             ("gate did not pass", |events| remove!(events, Event::GateChecked(_))),
             ("lint gate did not pass", |events| result(events, Gate::Lint).passed = false),
             ("with a blocker", |events| {
@@ -157,7 +158,7 @@ fn phases_keep_their_order() {
             number: 1,
             repository,
             branch,
-            commit: "a".repeat(40),
+            commit: CommitId::new("a".repeat(40)),
             earlier: false,
         })
     }
@@ -166,7 +167,7 @@ fn phases_keep_their_order() {
         &[
             ("implement phase may not follow", |events| remove!(events, Event::TriageDecided { .. })),
             ("implement phase may not follow", |events| {
-                *last!(events, Event::TriageDecided { verdict, .. } => verdict) = Verdict::Suspicious;
+                *last!(events, Event::TriageDecided { verdict, .. } => verdict) = TriageVerdict::Suspicious;
             }),
             ("outside any fix round", |events| remove!(events, Event::FixRoundStarted { .. })),
             (
@@ -337,7 +338,7 @@ fn a_rule_that_was_never_used_counts_only_for_a_cached_set_up() {
 
 #[test]
 fn a_protected_path_passes_only_with_a_waiver_which_does_not_bind_the_reader() {
-    let mut sample = Sample::new(Job::Fix);
+    let mut sample = Sample::new(RunKind::Fix);
     sample.triage();
     sample.write(".github/workflows/ci.yml", "on: push\n");
     sample.implement(Role::Implement);
@@ -366,14 +367,14 @@ fn a_protected_path_passes_only_with_a_waiver_which_does_not_bind_the_reader() {
 #[test]
 fn in_gate_the_author_may_touch_a_protected_path_and_the_model_may_not() {
     for (models_file, is_allowed) in [("src/stats.py", true), (".github/workflows/ci.yml", false)] {
-        let mut sample = Sample::new(Job::Gate);
+        let mut sample = Sample::new(RunKind::Gate);
         sample.write(".github/workflows/ci.yml", "on: push\n");
         sample.head = sample.git_commit();
         let (start, files) = (sample.head.clone(), sample.files());
         (sample.subject().start, sample.subject().files) = (start, files);
         sample.set_up();
         sample.review(vec![Finding::mechanical(Gate::Review, "mend it")]);
-        sample.round(Step::Review);
+        sample.round(RoundKind::Review);
         sample.write(models_file, "mended\n");
         sample.implement(Role::Fix);
         sample.pass();

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use runner_record::event::{Event, Job};
+use runner_record::event::{Event, RunKind};
 use runner_record::folder::{self, EVENTS};
 use runner_record::log::{self, Log, MAX_LINE_BYTES, Reader};
-use runner_record::{Run, sha256};
+use runner_record::{ReasonCode, Run, sha256};
 
 use crate::sample::{Sample, write_log};
 
@@ -63,7 +63,7 @@ fn an_endless_line_is_refused_at_the_limit() {
     file.set_len(16 * MAX_LINE_BYTES as u64).unwrap();
     assert!(log::read(dir.path()).unwrap().damage.unwrap().contains("limit of 64 MiB"));
     file.set_len(100 * MAX_LINE_BYTES as u64).unwrap();
-    assert_eq!(log::read(dir.path()).err().unwrap().code, "too_large");
+    assert_eq!(log::read(dir.path()).err().unwrap().code, ReasonCode::TooLarge);
 }
 
 #[test]
@@ -74,11 +74,11 @@ fn a_later_releases_event_is_skipped_and_its_format_is_refused() {
         .unwrap();
     assert_eq!(log::read(dir.path()).unwrap().entries[0].event, Event::Unknown);
 
-    let mut sample = Sample::new(Job::Fix);
+    let mut sample = Sample::new(RunKind::Fix);
     sample.start().format = runner_record::FORMAT + 1;
     let dir = sample.folder();
     write_log(&dir, &sample.events);
-    assert_eq!(Run::open(&dir).unwrap_err().code, "newer_format");
+    assert_eq!(Run::open(&dir).unwrap_err().code, ReasonCode::NewerFormat);
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_run_is_found_by_folder_file_id_or_either_end_of_its_id() {
         Log::create(&root.path().join(id)).unwrap().notice("started");
         root.path().join(id)
     });
-    let locate = |name: &str| folder::locate(name, root.path()).map_err(|failure| failure.code);
+    let locate = |name: &str| folder::locate(name, root.path()).map_err(|failure| failure.code.to_string());
     for name in [old.to_str().unwrap(), old.join(EVENTS).to_str().unwrap(), "2026-01-ab", "2026-01", "ab"] {
         assert_eq!(locate(name), Ok(old.clone()), "{name}");
     }

@@ -24,7 +24,7 @@ fn verified(mut sample: Sample) -> Sample {
 #[test]
 fn the_folder_alone_proves_a_patch_of_every_kind_of_change() {
     for object_format in ["sha1", "sha256"] {
-        let sample = Sample::on(Job::Fix, object_format, |base| {
+        let sample = Sample::on(RunKind::Fix, object_format, |base| {
             for path in
                 ["gone/deep/file", "to-folder", "to-file/inner", "crlf", "a.b", "a/z", "binary", "script"]
             {
@@ -57,14 +57,14 @@ fn the_folder_alone_proves_a_patch_of_every_kind_of_change() {
 
 #[test]
 fn only_a_bundle_that_leans_on_the_base_needs_the_repository() {
-    let sample = Sample::new(Job::Fix);
+    let sample = Sample::new(RunKind::Fix);
     std::fs::rename(sample.repo().join("src/stats.py"), sample.repo().join("src/moved.py")).unwrap();
     let moved = verified(sample);
     let dir = moved.seal();
     assert_eq!((status(&dir, &alone()), status(&dir, &moved.options())), (Status::Unknown, Status::Pass));
 
     let long: String = (0..500).map(|line| format!("line {line}\n")).collect();
-    let sample = Sample::on(Job::Fix, "sha1", |base| base.write("long", &long));
+    let sample = Sample::on(RunKind::Fix, "sha1", |base| base.write("long", &long));
     sample.write("long", long + "more\n");
     let thin = verified(sample);
     let dir = thin.folder();
@@ -113,7 +113,7 @@ fn gates_that_name_another_tree_than_the_patch_gives_fail() {
 
 #[test]
 fn a_commit_that_the_log_does_not_record_fails() {
-    let sample = Sample::new(Job::Fix);
+    let sample = Sample::new(RunKind::Fix);
     sample.write("secret", "smuggled in history\n");
     sample.git_commit();
     std::fs::remove_file(sample.repo().join("secret")).unwrap();
@@ -124,9 +124,9 @@ fn a_commit_that_the_log_does_not_record_fails() {
 
 #[test]
 fn the_repository_must_hold_the_recorded_base() {
-    let mut sample = Sample::new(Job::Fix);
+    let mut sample = Sample::new(RunKind::Fix);
     sample.decide(Outcome::NoChange, Vec::new());
-    let other = Sample::on(Job::Fix, "sha1", |base| base.write("other", "other\n"));
+    let other = Sample::on(RunKind::Fix, "sha1", |base| base.write("other", "other\n"));
     assert_fails(&sample.seal(), &other.options(), "base", "does not hold the base commit");
 
     (sample.subject().base.tree, sample.subject().start.tree) =

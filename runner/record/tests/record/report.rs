@@ -6,7 +6,7 @@ use runner_policy::{Method, Stage};
 use runner_record::event::*;
 use runner_record::folder::{PATCH, REPORT};
 use runner_record::report::{Comparison, Page};
-use runner_record::{Failure, Run, attestation};
+use runner_record::{CommitId, Failure, ReasonCode, Run, attestation};
 use serde_json::{Value, json};
 
 use crate::browser::Browser;
@@ -166,9 +166,9 @@ fn hostile_text_in_every_field_stays_text() {
             private: false,
         }),
         Event::Published(Publication { url, number: 7, repository, branch, commit, earlier: false }),
-        Event::CiObserved { commit: String::new(), state: CiState::Ours, detail: text("a log") },
+        Event::CiObserved { commit: CommitId::default(), state: CiState::Ours, detail: text("a log") },
         Event::FixRoundStarted {
-            step: Step::Ci,
+            step: RoundKind::Ci,
             fixer: Fixer::Model,
             by_person: true,
             instruction: Some(text("try")),
@@ -190,7 +190,7 @@ fn hostile_text_in_every_field_stays_text() {
     lint.not_checked.push(NotChecked { check: text("mypy"), source: text("ci.yml"), why: text("no tool") });
     lint.not_triggered.push(text("make docs"));
     lint.checks[0].rewritten.push(text("test_old"));
-    sample.events.push(Event::Failed(Failure::service("github", "GitHub is down").hint("wait")));
+    sample.events.push(Event::Failed(Failure::service(ReasonCode::Github, "GitHub is down").hint("wait")));
     sample.subject().ban = Some(text("No AI."));
     sample.start().parent = Some("parent".into());
     let poisoned = sample.events.iter().map(|event| {
@@ -227,7 +227,7 @@ fn hostile_text_in_every_field_stays_text() {
 #[test]
 fn a_transcript_of_2000_events_is_folded_and_searchable() {
     let Some(mut browser) = Browser::start() else { return };
-    let mut sample = Sample::new(Job::Fix);
+    let mut sample = Sample::new(RunKind::Fix);
     sample.triage();
     sample.phase(Phase::Implement);
     sample.converse(Role::Implement, "submit_fix", 500);

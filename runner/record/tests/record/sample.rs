@@ -11,7 +11,7 @@ use runner_record::event::*;
 use runner_record::folder::{self, SealOptions};
 use runner_record::log::Log;
 use runner_record::observer::{self, Options, Verdicts};
-use runner_record::{FORMAT, Untrusted};
+use runner_record::{CommitId, FORMAT, ReasonCode, TreeId, Untrusted};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -41,12 +41,12 @@ pub struct Sample {
 
 impl Sample {
     /// A run that has read its subject, and done nothing else.
-    pub fn new(job: Job) -> Self {
+    pub fn new(job: RunKind) -> Self {
         Self::on(job, "sha1", |_| {})
     }
 
-    pub fn on(job: Job, object_format: &str, prepare_base: impl FnOnce(&Self)) -> Self {
-        let none = Revision { commit: String::new(), tree: String::new() };
+    pub fn on(job: RunKind, object_format: &str, prepare_base: impl FnOnce(&Self)) -> Self {
+        let none = Revision { commit: CommitId::default(), tree: TreeId::default() };
         let root = TempDir::new().unwrap();
         let mut sample = Self { root, events: Vec::new(), base: none.clone(), head: none, sandboxes: 0 };
         sample.write("src/stats.py", BUGGY);
@@ -90,14 +90,14 @@ impl Sample {
     }
 
     pub fn fixed_in(format: u32) -> Self {
-        let mut sample = Self::new(Job::Fix);
+        let mut sample = Self::new(RunKind::Fix);
         sample.start().format = format;
         sample.triage();
         sample.write("src/stats.py", BUGGY.replace("//", "* 1.0 //"));
         sample.implement(Role::Implement);
         let finding = Finding::mechanical(Gate::Review, "`//` still rounds down; use `/`.");
         sample.review(vec![finding.at("src/stats.py", Some(3))]);
-        sample.round(Step::Review);
+        sample.round(RoundKind::Review);
         sample.write("src/stats.py", FIXED);
         sample.write("tests/test_mean.py", "from src.stats import mean\n\nassert mean([1, 2]) == 1.5\n");
         sample.implement(Role::Fix);
@@ -107,7 +107,7 @@ impl Sample {
 
     /// A run of `runner test` that passed.
     pub fn tested() -> Self {
-        let mut sample = Self::new(Job::Test);
+        let mut sample = Self::new(RunKind::Test);
         sample.set_up();
         sample.tests();
         sample.decide(Outcome::Verified, Vec::new());
@@ -148,7 +148,7 @@ impl Sample {
         self.git(&["commit", "-q", "--allow-empty", "-m", "A change"]);
         let ids = String::from_utf8(self.git(&["rev-parse", "HEAD", "HEAD^{tree}"])).unwrap();
         let (commit, tree) = ids.trim().split_once('\n').unwrap();
-        Revision { commit: commit.into(), tree: tree.into() }
+        Revision { commit: CommitId::new(commit), tree: TreeId::new(tree) }
     }
 
     pub fn files(&self) -> Vec<FileStat> {
@@ -165,14 +165,14 @@ impl Sample {
         self.events.push(Event::PhaseStarted { phase });
     }
 
-    fn sandbox(&mut self, stage: Stage, tree: &str) -> u32 {
+    fn sandbox(&mut self, stage: Stage, tree: &TreeId) -> u32 {
         self.sandboxes += 1;
         let layers = runner_policy::Isolation::LAYERS.iter().map(|layer| layer.to_string()).collect();
         self.events.push(Event::SandboxStarted {
             sandbox: self.sandboxes,
             stage,
             purpose: stage.name().into(),
-            tree: Some(tree.into()),
+            tree: Some(tree.clone()),
             policy: Policy::default().digest(),
             isolation: Isolation { backend: "native".into(), layers, ..Isolation::default() },
         });
@@ -243,10 +243,10 @@ impl Sample {
         self.phase(Phase::Triage);
         self.converse(Role::Triage, "submit_triage", 1);
         let reason = text("`mean` divides with `//`, so every result is rounded down.");
-        self.events.push(Event::TriageDecided { verdict: Verdict::Bug, reason });
+        self.events.push(Event::TriageDecided { verdict: TriageVerdict::Bug, reason });
     }
 
-    pub fn round(&mut self, step: Step) {
+    pub fn round(&mut self, step: RoundKind) {
         self.events.push(Event::FixRoundStarted {
             step,
             fixer: Fixer::Model,
@@ -307,14 +307,14 @@ impl Sample {
     }
 
     /// Runs a command in a new sandbox.
-    fn observe(&mut self, tree: &str, command: &str, exit_code: i32, times: u32) -> Option<Observation> {
+    fn observe(&mut self, tree: &TreeId, command: &str, exit_code: i32, times: u32) -> Option<Observation> {
         let sandbox = self.sandbox(Stage::Check, tree);
         (0..times).for_each(|_| self.command(sandbox, command, exit_code, Vec::new()));
         let output =
             text(if exit_code == 0 { "Ran 1 test\n\nOK\n" } else { "AssertionError: 1 != 1.5\n\nFAILED\n" });
         Some(Observation {
             sandbox,
-            tree: tree.into(),
+            tree: tree.clone(),
             command: text(command),
             exit_code,
             timed_out: false,
@@ -330,7 +330,7 @@ impl Sample {
         command: &str,
         tests: Option<TestEvidence>,
     ) {
-        if self.is_typed() && self.start().job != Job::Test {
+        if self.is_typed() && self.start().job != RunKind::Test {
             result.before = self.observe(&self.base.tree.clone(), command, 0, 1);
         }
         result.after = self.observe(&result.tree, command, 0, 1);
@@ -374,7 +374,7 @@ impl Sample {
     fn validate(&mut self) {
         self.phase(Phase::Validate);
         let is_typed = self.is_typed();
-        if self.start().job == Job::Fix {
+        if self.start().job == RunKind::Fix {
             self.gate(Gate::Proof, Vec::new(), |sample, result| {
                 let runs = if is_typed { 7 } else { 1 };
                 result.before = sample.observe(&sample.base.tree.clone(), REPRO, 1, runs);
@@ -413,7 +413,7 @@ impl Sample {
         });
         self.events.push(Event::Decided(Decision {
             outcome,
-            reason_code: "scripted".into(),
+            reason_code: ReasonCode::Other("scripted".into()),
             reason,
             findings,
             hint: None,

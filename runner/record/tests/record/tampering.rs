@@ -87,7 +87,7 @@ fn an_edited_result_names_its_field() {
 
 #[test]
 fn new_files_are_welcome_but_not_under_a_sealed_name_or_as_a_link() {
-    let mut sample = Sample::new(runner_record::event::Job::Fix);
+    let mut sample = Sample::new(runner_record::event::RunKind::Fix);
     sample.decide(runner_record::event::Outcome::NoChange, Vec::new());
     let dir = sample.seal();
     std::fs::write(dir.join("publication.json"), "{}").unwrap();

@@ -5,7 +5,7 @@ use runner_record::folder::{REPORT, RESULT, SUMMARY};
 use runner_record::observer::{Options, Verdicts};
 use runner_record::report::Page;
 use runner_record::run::{State, words};
-use runner_record::{Failure, Run};
+use runner_record::{Failure, ReasonCode, Run};
 use serde_json::{Value, json};
 
 use crate::forgery::result;
@@ -118,7 +118,7 @@ fn the_commands_of_a_gate_that_was_skipped_or_never_reached_are_not_checked() {
             .map(|it| format!("{}: {}", it["check"].as_str().unwrap(), it["why"].as_str().unwrap()))
             .collect()
     };
-    let mut sample = Sample::new(Job::Fix);
+    let mut sample = Sample::new(RunKind::Fix);
     sample.triage();
     sample.decide(Outcome::NeedsHuman, Vec::new());
     assert_eq!(
@@ -164,9 +164,9 @@ fn files_that_did_not_load_are_not_failures() {
 
 #[test]
 fn a_run_that_failed_before_it_had_a_subject() {
-    let mut sample = Sample::new(Job::Fix);
+    let mut sample = Sample::new(RunKind::Fix);
     sample.events[1] =
-        Event::Failed(Failure::input("no_such_issue", "there is no such issue").hint("check it"));
+        Event::Failed(Failure::input(ReasonCode::NoSuchIssue, "there is no such issue").hint("check it"));
     let (result, summary) = sealed(&sample);
     let tests = json!({ "passed": null, "failed": null, "skipped": null, "preexisting": null });
     assert_fields(
@@ -201,7 +201,7 @@ fn a_run_that_died_after_its_decision_is_not_verified() {
     let run = Run::open(&dir).unwrap();
     let result = run.result();
     assert_eq!(
-        (run.state(), result.outcome, &*result.reason_code),
+        (run.state(), result.outcome, &*result.reason_code.to_string()),
         (State::Crashed, Outcome::Error, "crashed")
     );
     assert_eq!((result.exit_code(), run.head()), (3, Some(&sample.head)));
@@ -215,26 +215,26 @@ fn a_run_that_died_after_its_decision_is_not_verified() {
 fn a_failure_to_publish_is_an_error_and_leaves_the_decision_standing() {
     let mut sample = Sample::fixed();
     sample.phase(Phase::Publish);
-    sample.events.push(Event::Failed(Failure::service("github", "GitHub is down")));
+    sample.events.push(Event::Failed(Failure::service(ReasonCode::Github, "GitHub is down")));
     assert_fields(&sealed(&sample).0, json!({ "outcome": "error", "exit_code": 3 }));
     assert!(Run::open(&sample.seal()).unwrap().decision().unwrap().outcome.passed());
 }
 
 #[test]
 fn a_rollback_restores_the_earlier_head_with_its_claim_and_findings() {
-    let mut sample = Sample::new(Job::Fix);
+    let mut sample = Sample::new(RunKind::Fix);
     sample.triage();
     sample.write("src/stats.py", "first\n");
     sample.implement(Role::Implement);
     let (first, finding) = (sample.head.clone(), Finding::mechanical(Gate::Review, "not yet"));
     sample.review(vec![finding.clone()]);
-    sample.round(Step::Review);
+    sample.round(RoundKind::Review);
     sample.write("worse.py", "worse\n");
     sample.implement(Role::Fix);
     sample.git(&["reset", "-q", "--hard", &first.commit]);
     sample.head = first.clone();
     sample.events.push(Event::RolledBack { commit: first.commit, tree: first.tree, reason: "worse".into() });
-    sample.events.push(Event::Failed(Failure::service("model", "the model is down")));
+    sample.events.push(Event::Failed(Failure::service(ReasonCode::Model, "the model is down")));
 
     assert_fields(&sealed(&sample).0, json!({ "files_changed": ["src/stats.py"] }));
     let run = Run::open(&sample.seal()).unwrap();
@@ -246,7 +246,7 @@ fn a_rollback_restores_the_earlier_head_with_its_claim_and_findings() {
 #[test]
 fn a_new_reproduction_voids_the_passes_on_the_same_tree() {
     let mut sample = Sample::fixed();
-    sample.round(Step::Ci);
+    sample.round(RoundKind::Ci);
     sample.events.push(Event::FixSubmitted(Claim { repro_command: Some(text("true")), ..Claim::default() }));
     sample.decide(Outcome::Verified, Vec::new());
     assert_fails(&sample.seal(), &alone(), "gates", "did not pass on the final tree");

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use http::Method;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -214,7 +214,7 @@ impl GitHub {
         field: &str,
     ) -> Result<Result<Vec<T>, Failure>, Failure> {
         match self.list(path, Some(field), MAX_PAGES).await {
-            Err(failure) if failure.code != "github_forbidden" => Err(failure),
+            Err(failure) if failure.code != ReasonCode::GithubForbidden => Err(failure),
             listed => Ok(listed),
         }
     }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use http::{Method, header};
 use http_body_util::{BodyExt, Limited};
 use octocrab::{Octocrab, ReqwestClientConfig};
-use runner_record::Failure;
 use runner_record::log::Log;
+use runner_record::{Failure, ReasonCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -58,7 +58,10 @@ impl GitHub {
         let endpoint = Endpoint::find(env, host)?;
         let token = endpoint.token(env).await?;
         let broken = |error: &dyn std::error::Error| {
-            Failure::service("github_client", format!("could not make an HTTP client: {}", root_cause(error)))
+            Failure::service(
+                ReasonCode::GithubClient,
+                format!("could not make an HTTP client: {}", root_cause(error)),
+            )
         };
         let http = transport::client(&endpoint.api).timeout(REQUEST_TIMEOUT);
         let anonymous = http.build().map_err(|error| broken(&error))?;
@@ -122,7 +125,7 @@ impl GitHub {
             let page = field.map_or(&page, |field| &page[field]).as_array().into_iter().flatten();
             for item in page {
                 items.push(T::deserialize(item).map_err(|error| {
-                    Failure::service("github_unreadable", format!("could not {doing}: {error}"))
+                    Failure::service(ReasonCode::GithubUnreadable, format!("could not {doing}: {error}"))
                 })?);
             }
             let Some(next) = reply.next_page().and_then(|next| self.endpoint.api.join(next).ok()) else {
@@ -151,8 +154,11 @@ impl GitHub {
                 _ => break,
             }
         }
-        Err(Failure::service("github_redirect", "GitHub's API redirects to another host, or in a circle")
-            .hint("set GITHUB_API_URL to the API's present address"))
+        Err(Failure::service(
+            ReasonCode::GithubRedirect,
+            "GitHub's API redirects to another host, or in a circle",
+        )
+        .hint("set GITHUB_API_URL to the API's present address"))
     }
 
     /// Waits out rate limits and passing faults, for a bounded time.
@@ -190,7 +196,7 @@ impl GitHub {
     async fn send(&self, method: &Method, url: &str, body: Option<&Value>) -> Result<Reply, Failure> {
         let unreachable = |error: &dyn std::error::Error| {
             let message = format!("could not reach {}: {}", self.endpoint.api.authority(), root_cause(error));
-            Failure::service("github_unreachable", message)
+            Failure::service(ReasonCode::GithubUnreachable, message)
                 .hint("check the network, any proxy, and GITHUB_API_URL")
         };
         let mut request = http::Request::builder()
@@ -210,7 +216,7 @@ impl GitHub {
         if stated.is_some_and(|size: u64| size > MAX_REPLY_BYTES as u64) {
             let message =
                 format!("a reply from {} passes the limit of 32 MiB", self.endpoint.api.authority());
-            return Err(Failure::service("github_unreachable", message).hint("check GITHUB_API_URL"));
+            return Err(Failure::service(ReasonCode::GithubUnreachable, message).hint("check GITHUB_API_URL"));
         }
         let body =
             Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(|error| unreachable(&*error))?;
@@ -229,10 +235,12 @@ impl GitHub {
 
     fn rate_limited(&self, wait: Duration) -> Failure {
         let later = format!("try again in {} min", wait.as_secs().div_ceil(60).max(1));
-        Failure::service("github_rate_limited", "GitHub's rate limit is spent").hint(match self.token {
-            Some(_) => later,
-            None => format!("set GH_TOKEN, which raises the limit, or {later}"),
-        })
+        Failure::service(ReasonCode::GithubRateLimited, "GitHub's rate limit is spent").hint(
+            match self.token {
+                Some(_) => later,
+                None => format!("set GH_TOKEN, which raises the limit, or {later}"),
+            },
+        )
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Stdio;
 use std::time::Duration;
 
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode};
 use url::Url;
 
 use crate::Secret;
@@ -29,7 +29,7 @@ impl Endpoint {
             let endpoint = Self::at(api, true)?;
             return match named {
                 Some(host) if host != PUBLIC_HOST && endpoint.host() == PUBLIC_HOST => Err(Failure::input(
-                    "wrong_github_host",
+                    ReasonCode::WrongGithubHost,
                     format!("the repository is on {host}, but GITHUB_API_URL names {PUBLIC_HOST}"),
                 )
                 .hint(format!("set GITHUB_API_URL={}", api_of(host)))),
@@ -46,8 +46,11 @@ impl Endpoint {
             matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
         };
         let bad = || {
-            Failure::input("bad_github_url", "the address of GitHub's API is not a plain http or https URL")
-                .hint("set GITHUB_API_URL like https://github.example.com/api/v3, with no credentials in it")
+            Failure::input(
+                ReasonCode::BadGithubUrl,
+                "the address of GitHub's API is not a plain http or https URL",
+            )
+            .hint("set GITHUB_API_URL like https://github.example.com/api/v3, with no credentials in it")
         };
         let api = Url::parse(api).ok().filter(usable).ok_or_else(bad)?;
         let mut web = api.join("/").map_err(|_| bad())?;
@@ -88,7 +91,7 @@ impl Endpoint {
         };
         match token {
             Some(token) if !token.expose().bytes().all(|c| c.is_ascii_graphic()) => Err(Failure::input(
-                "bad_github_token",
+                ReasonCode::BadGithubToken,
                 "the GitHub token holds a space or an unusual character",
             )
             .hint("copy it into GH_TOKEN again")),
@@ -150,9 +153,9 @@ mod tests {
     #[test]
     fn an_address_that_cannot_be_meant_is_refused() {
         let find = |api, named| Endpoint::find(&env(&[("GITHUB_API_URL", api)]), named).unwrap_err().code;
-        assert_eq!(find("https://api.github.com", Some("git.example.com")), "wrong_github_host");
-        assert_eq!(find("git.example.com", None), "bad_github_url");
-        assert_eq!(find("https://me:secret@git.example.com", None), "bad_github_url");
+        assert_eq!(find("https://api.github.com", Some("git.example.com")), ReasonCode::WrongGithubHost);
+        assert_eq!(find("git.example.com", None), ReasonCode::BadGithubUrl);
+        assert_eq!(find("https://me:secret@git.example.com", None), ReasonCode::BadGithubUrl);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Issues and their comments.
 
 use http::Method;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -61,10 +61,10 @@ impl GitHub {
     pub async fn issue(&self, asked: &IssueRef) -> Result<(IssueRef, Issue), Failure> {
         let reply = self.get(&format!("/repos/{}/issues/{}", asked.repo, asked.number)).await?;
         let mut issue: Issue = match reply.status.as_u16() {
-            404 => return Err(self.not_found("no_such_issue", format!("issue {asked}"))),
+            404 => return Err(self.not_found(ReasonCode::NoSuchIssue, format!("issue {asked}"))),
             410 => {
                 return Err(Failure::input(
-                    "issue_deleted",
+                    ReasonCode::IssueDeleted,
                     format!("{asked} was deleted, or issues are turned off there"),
                 )
                 .hint("write the report in a text file, and give that with --repo"));
@@ -72,8 +72,11 @@ impl GitHub {
             _ => reply.parse(&format!("read {asked}"))?,
         };
         if issue.pull_request.is_some() {
-            return Err(Failure::input("not_an_issue", format!("{asked} is a pull request, not an issue"))
-                .hint("give the issue that it is about, or check its branch with `runner gate`"));
+            return Err(Failure::input(
+                ReasonCode::NotAnIssue,
+                format!("{asked} is a pull request, not an issue"),
+            )
+            .hint("give the issue that it is about, or check its branch with `runner gate`"));
         }
         issue.title = Untrusted::new(self.scrub(issue.title.as_data()));
         issue.body = Untrusted::new(self.scrub(issue.body.as_data()));

@@ -1,7 +1,7 @@
 //! Pull requests.
 
 use http::Method;
-use runner_record::{Failure, Untrusted};
+use runner_record::{CommitId, Failure, Untrusted};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -30,7 +30,7 @@ pub struct Pull {
 pub struct Head {
     #[serde(rename = "ref")]
     pub branch: String,
-    pub sha: String,
+    pub sha: CommitId,
     label: String,
     repo: HeadRepository,
 }

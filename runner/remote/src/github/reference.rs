@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use runner_record::Failure;
 use runner_record::event::Hosted;
+use runner_record::{Failure, ReasonCode};
 use url::Url;
 
 const MAX_REFERENCE_BYTES: usize = 2048;
@@ -28,8 +28,11 @@ impl RepoRef {
         split(text)
             .and_then(|(host, path)| Self::from_path(host, &path).filter(|_| path.len() == 2))
             .ok_or_else(|| {
-                Failure::input("bad_repository", format!("{} names no GitHub repository", quoted(text)))
-                    .hint("give OWNER/REPO, or the repository's URL")
+                Failure::input(
+                    ReasonCode::BadRepository,
+                    format!("{} names no GitHub repository", quoted(text)),
+                )
+                .hint("give OWNER/REPO, or the repository's URL")
             })
     }
 
@@ -65,14 +68,14 @@ impl IssueRef {
         if let Some(number) = number(text.strip_prefix('#').unwrap_or(text)) {
             return here.map(|repo| Self { repo: repo.clone(), number }).ok_or_else(|| {
                 Failure::input(
-                    "bad_issue",
+                    ReasonCode::BadIssue,
                     format!("there is no GitHub repository here to look for issue {number} in"),
                 )
                 .hint(format!("run this inside a clone, or give OWNER/REPO#{number} or the issue's URL"))
             });
         }
         Self::from_url(text).or_else(|| Self::from_short_form(text)).ok_or_else(|| {
-            Failure::input("bad_issue", format!("{} is neither an issue nor a file", quoted(text)))
+            Failure::input(ReasonCode::BadIssue, format!("{} is neither an issue nor a file", quoted(text)))
                 .hint("give an issue's URL, OWNER/REPO#NUMBER, or a text file whose first line is the title")
         })
     }
@@ -210,7 +213,7 @@ mod tests {
             "https://github.com/acme/widget/discussions/3",
             "https://github.com/acme/widget/issues/99999999999999999999",
         ] {
-            assert_eq!(IssueRef::parse(text, None).unwrap_err().code, "bad_issue", "{text}");
+            assert_eq!(IssueRef::parse(text, None).unwrap_err().code, ReasonCode::BadIssue, "{text}");
         }
         assert!(RepoRef::parse("/srv/widget").is_err());
         let failure = RepoRef::parse("https://me:secret@example.com/").unwrap_err();

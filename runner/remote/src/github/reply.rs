@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http::{HeaderMap, StatusCode};
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -26,7 +26,7 @@ impl Reply {
         let parsed = serde_json::from_slice(&self.body).map(without_nulls).and_then(serde_json::from_value);
         parsed.map_err(|error| {
             Failure::service(
-                "github_unreadable",
+                ReasonCode::GithubUnreadable,
                 format!("could not {doing}: GitHub's reply is unreadable: {error}"),
             )
             .hint("check that GITHUB_API_URL names the API; on Enterprise Server it ends in /api/v3")
@@ -41,14 +41,16 @@ impl Reply {
         let message =
             format!("could not {doing}: GitHub answered {}: {}", self.status.as_u16(), self.complaint());
         match self.status.as_u16() {
-            401 => Failure::input("bad_github_token", message)
+            401 => Failure::input(ReasonCode::BadGithubToken, message)
                 .hint("put a current token in GH_TOKEN, or run `gh auth login`"),
-            403 if self.header("x-github-sso").is_some() => Failure::input("github_forbidden", message)
-                .hint("authorize the token for the organization's single sign-on"),
-            403 => Failure::service("github_forbidden", message)
+            403 if self.header("x-github-sso").is_some() => {
+                Failure::input(ReasonCode::GithubForbidden, message)
+                    .hint("authorize the token for the organization's single sign-on")
+            }
+            403 => Failure::service(ReasonCode::GithubForbidden, message)
                 .hint("work across forks needs a classic or OAuth token with the `repo` scope"),
-            500.. => Failure::service("github_unavailable", message).hint("try again later"),
-            _ => Failure::service("github_refused", message),
+            500.. => Failure::service(ReasonCode::GithubUnavailable, message).hint("try again later"),
+            _ => Failure::service(ReasonCode::GithubRefused, message),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Repositories, forks, and who the token stands for.
 
 use http::Method;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -76,7 +76,7 @@ impl GitHub {
     pub async fn repository(&self, repo: &RepoRef) -> Result<Repository, Failure> {
         self.find_repository(repo)
             .await?
-            .ok_or_else(|| self.not_found("no_such_repository", format!("repository {repo}")))
+            .ok_or_else(|| self.not_found(ReasonCode::NoSuchRepository, format!("repository {repo}")))
     }
 
     pub async fn find_repository(&self, repo: &RepoRef) -> Result<Option<Repository>, Failure> {
@@ -114,7 +114,7 @@ impl GitHub {
         Ok(Viewer { login, scopes, is_app: reply.status == 403, is_fine_grained })
     }
 
-    pub(super) fn not_found(&self, code: &str, what: String) -> Failure {
+    pub(super) fn not_found(&self, code: ReasonCode, what: String) -> Failure {
         Failure::input(code, format!("{} has no {what} that you can read", self.host())).hint(
             match self.token {
                 Some(_) => "check the spelling, and that the token can read the repository",
@@ -126,7 +126,10 @@ impl GitHub {
     fn repository_in(&self, reply: &Reply, doing: &str) -> Result<Repository, Failure> {
         let json: RepositoryJson = reply.parse(doing)?;
         let unusable = |what| {
-            Failure::service("github_unreadable", format!("could not {doing}: its {what} is unusable"))
+            Failure::service(
+                ReasonCode::GithubUnreadable,
+                format!("could not {doing}: its {what} is unusable"),
+            )
         };
         let (owner, name) =
             json.full_name.split_once('/').unwrap_or((json.owner.login.as_data(), &json.name));

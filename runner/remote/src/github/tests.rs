@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use runner_fakes::github::{self as fake, Ci, FakeGitHub, Response, TOKEN};
+use runner_record::ReasonCode;
 use runner_record::log::Log;
 use serde_json::json;
 
@@ -81,7 +82,7 @@ async fn a_moved_issue_is_followed_and_a_missing_one_is_named() {
     assert_eq!(github.issue(&issue("old/name#1")).await.unwrap().0.to_string(), "acme/widget#7");
     for (number, code) in [(2, "issue_deleted"), (3, "not_an_issue"), (4, "no_such_issue")] {
         let failure = github.issue(&issue(&format!("acme/widget#{number}"))).await.unwrap_err();
-        assert_eq!((failure.code.as_str(), failure.blame.exit_code()), (code, 2));
+        assert_eq!((failure.code.to_string().as_str(), failure.blame.exit_code()), (code, 2));
     }
 }
 
@@ -93,7 +94,7 @@ async fn the_token_follows_no_redirect_or_link_to_another_host() {
     let link = format!("<{elsewhere}?page=2>; rel=\"next\"");
     server.world().interrupt("/comments", 1, Response::json(200, json!([])).header("link", link));
     let github = client(&server, TOKEN).await;
-    assert_eq!(github.issue(&issue("acme/widget#7")).await.unwrap_err().code, "github_redirect");
+    assert_eq!(github.issue(&issue("acme/widget#7")).await.unwrap_err().code, ReasonCode::GithubRedirect);
     github.comments(&widget(), 7).await.unwrap();
     assert_eq!((server.world().requests.len(), other.world().requests.len()), (3, 0));
 }
@@ -105,7 +106,7 @@ async fn the_token_is_taken_out_of_what_the_server_says() {
     let (_, found) = client(&server, TOKEN).await.issue(&issue("acme/widget#7")).await.unwrap();
     assert_eq!(found.body.as_data(), "I ran it with [redacted]");
     let failure = client(&server, "an-expired-token").await.repository(&widget()).await.unwrap_err();
-    assert_eq!(failure.code, "bad_github_token");
+    assert_eq!(failure.code, ReasonCode::BadGithubToken);
     assert!(failure.message.as_data().ends_with("Bearer [redacted]"), "{failure:?}");
 }
 
@@ -128,7 +129,7 @@ async fn rate_limits_and_passing_faults_are_waited_out_for_a_bounded_time() {
     server.world().interrupt("GET", 1, spent(u64::MAX));
     server.world().interrupt("GET", u32::MAX, secondary);
     for requests in [6, 11] {
-        assert_eq!(github.repository(&widget()).await.unwrap_err().code, "github_rate_limited");
+        assert_eq!(github.repository(&widget()).await.unwrap_err().code, ReasonCode::GithubRateLimited);
         assert_eq!(server.world().requests.len(), requests);
     }
 }
@@ -220,7 +221,7 @@ async fn a_source_that_refuses_ends_the_watch_only_when_the_others_show_nothing(
     refuse("/actions/runs");
     assert_eq!(github.checks(&widget(), &sha).await.unwrap()[0].state, CheckState::Failed);
     refuse("/check-runs");
-    assert_eq!(github.checks(&widget(), &sha).await.unwrap_err().code, "github_forbidden");
+    assert_eq!(github.checks(&widget(), &sha).await.unwrap_err().code, ReasonCode::GithubForbidden);
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use http::Method;
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -37,13 +37,13 @@ impl GitHub {
         let body = json!({ "ref": branch, "inputs": inputs, "return_run_details": true });
         let reply = self.write(Method::POST, &path, body, Repeat::Never).await?;
         if reply.status == 404 {
-            return Err(self.not_found("no_such_workflow", format!("workflow {file} in {repo}")));
+            return Err(self.not_found(ReasonCode::NoSuchWorkflow, format!("workflow {file} in {repo}")));
         }
         let started: Fields =
             if reply.status == 204 { Fields::default() } else { reply.parse(&format!("start {file}"))? };
         started.workflow_run_id.ok_or_else(|| {
             Failure::service(
-                "no_workflow_run_id",
+                ReasonCode::NoWorkflowRunId,
                 format!("{file} was started, but this server does not say as which run"),
             )
             .hint("when it ends, give `runner improve` the folder that `gh run download` fills")
@@ -66,7 +66,7 @@ impl GitHub {
     /// The ZIP archive is on a storage host, behind a signed link. The token does not go there.
     pub async fn download(&self, repo: &RepoRef, artifact: u64) -> Result<Vec<u8>, Failure> {
         let failed = |why: &str| {
-            Failure::service("no_artifact", format!("could not download artifact {artifact}: {why}"))
+            Failure::service(ReasonCode::NoArtifact, format!("could not download artifact {artifact}: {why}"))
         };
         let url = self.endpoint.url(&format!("/repos/{repo}/actions/artifacts/{artifact}/zip"));
         let reply = self.persist(&Method::GET, &url, None, Repeat::Harmless).await?;

@@ -8,13 +8,13 @@ use async_trait::async_trait;
 use http::HeaderValue;
 use parking_lot::{Mutex, MutexGuard};
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use serde_json::Value;
 
 use super::endpoint::Endpoint;
 use super::fault::{Fault, Kind};
 use super::wire::{Ask, Extra, Wire};
-use super::{Conversation, HISTORY_REFUSED, Model, ModelError, ModelSettings, Reply, bill, body};
+use super::{Conversation, Model, ModelError, ModelSettings, Reply, bill, body};
 use crate::Secret;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -185,19 +185,26 @@ impl Client {
         let later = "try again later with --resume, or configure a fallback model";
         let (code, hint) = match fault.kind {
             Kind::Overflow => return ModelError::Overflow(fault.brief()),
-            Kind::Key => ("model_key_refused", format!("check {keys}, and that the key may use this model")),
-            Kind::Quota => {
-                ("model_quota", "add credit or raise the account's limit, or use another --model".into())
+            Kind::Key => {
+                (ReasonCode::ModelKeyRefused, format!("check {keys}, and that the key may use this model"))
             }
-            Kind::NotFound => ("model_not_found", format!("check the model's name, and {base}")),
+            Kind::Quota => (
+                ReasonCode::ModelQuota,
+                "add credit or raise the account's limit, or use another --model".into(),
+            ),
+            Kind::NotFound => (ReasonCode::ModelNotFound, format!("check the model's name, and {base}")),
             Kind::Rejected => {
-                ("model_rejected", "check that the model takes tools, and the settings named".into())
+                (ReasonCode::ModelRejected, "check that the model takes tools, and the settings named".into())
             }
-            Kind::History => (HISTORY_REFUSED, later.into()),
-            Kind::RateLimit => ("model_rate_limited", later.into()),
-            Kind::Unavailable => ("model_unavailable", later.into()),
-            Kind::Unreachable => ("model_unreachable", format!("check the network, the server, and {base}")),
-            Kind::Unreadable => ("model_unreadable", format!("check that {base} points at the API itself")),
+            Kind::History => (ReasonCode::ModelHistoryRefused, later.into()),
+            Kind::RateLimit => (ReasonCode::ModelRateLimited, later.into()),
+            Kind::Unavailable => (ReasonCode::ModelUnavailable, later.into()),
+            Kind::Unreachable => {
+                (ReasonCode::ModelUnreachable, format!("check the network, the server, and {base}"))
+            }
+            Kind::Unreadable => {
+                (ReasonCode::ModelUnreadable, format!("check that {base} points at the API itself"))
+            }
         };
         let mut message = format!("{} at {}: {}", self.name, self.endpoint.origin(), fault.brief().as_data());
         if retries > 0 {

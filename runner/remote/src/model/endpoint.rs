@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use runner_policy::input::nearest;
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode};
 use url::Url;
 
 use super::ModelSettings;
@@ -36,7 +36,7 @@ impl Endpoint {
             http = http.tls_certs_only([]);
         }
         let http = http.build().map_err(|error| {
-            Failure::service("no_tls", format!("could not set up HTTPS: {error}"))
+            Failure::service(ReasonCode::NoTls, format!("could not set up HTTPS: {error}"))
                 .hint("install the system's CA certificates, or set SSL_CERT_FILE")
         })?;
         Ok(Self { provider, model: model.to_owned(), key, base, http })
@@ -78,14 +78,14 @@ fn split(spec: &str) -> Result<(&'static Provider, &str), Failure> {
             .map(|name| format!("did you mean `{name}`? "))
             .unwrap_or_default();
         return Err(Failure::input(
-            "unknown_provider",
+            ReasonCode::UnknownProvider,
             format!("the model `{spec}` names no known provider"),
         )
         .hint(format!("{guess}write PROVIDER/NAME, where PROVIDER is one of {}", names.join(", "))));
     };
     match (model, &provider.vendor) {
         ("", Some(vendor)) => Ok((provider, vendor.default_model)),
-        ("", None) => Err(Failure::input("no_model", format!("`{spec}` names no model"))
+        ("", None) => Err(Failure::input(ReasonCode::NoModel, format!("`{spec}` names no model"))
             .hint(format!("write {name}/NAME, with the name that the server knows"))),
         _ => Ok((provider, model)),
     }
@@ -99,9 +99,9 @@ fn base_url(provider: &Provider, env: &BTreeMap<String, String>) -> Result<Url, 
             .hint(format!("give the server's base URL, as in {variable}=http://localhost:8080/v1"))
     };
     let text = given.or(provider.vendor.as_ref().map(|vendor| vendor.base_url));
-    let url = Url::parse(text.ok_or_else(|| bad("no_base_url", "is not set"))?).ok();
+    let url = Url::parse(text.ok_or_else(|| bad(ReasonCode::NoBaseUrl, "is not set"))?).ok();
     url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| bad("bad_base_url", "is not an http or https URL"))
+        .ok_or_else(|| bad(ReasonCode::BadBaseUrl, "is not an http or https URL"))
 }
 
 fn key(provider: &Provider, base: &Url, env: &BTreeMap<String, String>) -> Result<Option<Secret>, Failure> {
@@ -109,12 +109,13 @@ fn key(provider: &Provider, base: &Url, env: &BTreeMap<String, String>) -> Resul
     let variables: Vec<_> = own.into_iter().chain(provider.key_variables.iter().copied()).collect();
     let names = variables.join(" or ");
     match Secret::from_env(env, &variables) {
-        None if provider.vendor.is_some() => {
-            Err(Failure::input("no_key", format!("there is no key for the {} provider", provider.name))
-                .hint(format!("set {names}")))
-        }
+        None if provider.vendor.is_some() => Err(Failure::input(
+            ReasonCode::NoKey,
+            format!("there is no key for the {} provider", provider.name),
+        )
+        .hint(format!("set {names}"))),
         Some(key) if !key.expose().bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) => {
-            Err(Failure::input("bad_key", format!("{names} holds a character that no key has"))
+            Err(Failure::input(ReasonCode::BadKey, format!("{names} holds a character that no key has"))
                 .hint("copy the key again, on one line"))
         }
         key => Ok(key),
@@ -163,17 +164,17 @@ mod tests {
     #[test]
     fn bad_input_names_its_cure() {
         let table: [(&str, &[_], _, _); 7] = [
-            ("antropic/m", &[], "unknown_provider", "did you mean `anthropic`"),
-            ("gpt-5.5", &[], "unknown_provider", "PROVIDER/NAME"),
-            ("gemini/m", &[("GEMINI_API_KEY", " ")], "no_key", "GOOGLE_API_KEY or GEMINI_API_KEY"),
-            ("openai/m", &[("OPENAI_API_KEY", "a\nb")], "bad_key", "one line"),
-            ("compatible", &[], "no_model", "compatible/NAME"),
-            ("compatible/m", &[], "no_base_url", "OPENAI_BASE_URL="),
-            ("compatible/m", &[("OPENAI_BASE_URL", "localhost:8080")], "bad_base_url", "http://"),
+            ("antropic/m", &[], ReasonCode::UnknownProvider, "did you mean `anthropic`"),
+            ("gpt-5.5", &[], ReasonCode::UnknownProvider, "PROVIDER/NAME"),
+            ("gemini/m", &[("GEMINI_API_KEY", " ")], ReasonCode::NoKey, "GOOGLE_API_KEY or GEMINI_API_KEY"),
+            ("openai/m", &[("OPENAI_API_KEY", "a\nb")], ReasonCode::BadKey, "one line"),
+            ("compatible", &[], ReasonCode::NoModel, "compatible/NAME"),
+            ("compatible/m", &[], ReasonCode::NoBaseUrl, "OPENAI_BASE_URL="),
+            ("compatible/m", &[("OPENAI_BASE_URL", "localhost:8080")], ReasonCode::BadBaseUrl, "http://"),
         ];
         for (spec, env, code, hint) in table {
             let failure = endpoint(spec, env).err().unwrap();
-            assert_eq!((failure.code.as_str(), failure.blame.exit_code()), (code, 2));
+            assert_eq!((failure.code, failure.blame.exit_code()), (code, 2));
             assert!(failure.hint.unwrap().as_data().contains(hint), "{spec}");
         }
     }

@@ -19,17 +19,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use runner_record::Failure;
 use runner_record::log::Log;
+use runner_record::{Failure, ReasonCode};
 
 use crate::Secret;
 pub use conversation::{Conversation, Ending, Reply, Tool, ToolResult, Turn};
 pub use prices::{Price, Prices};
 pub use replay::Replay;
 pub use settings::ModelSettings;
-
-/// The code of a failure that a new conversation is free of: the server will not take an earlier turn back.
-pub const HISTORY_REFUSED: &str = "model_history_refused";
 
 #[async_trait]
 pub trait Model: Send + Sync {
@@ -77,13 +74,12 @@ pub fn connect(
     settings: &ModelSettings,
 ) -> Result<Arc<dyn Model>, Failure> {
     let spec = spec.map(str::to_owned).or_else(|| default_spec(env)).ok_or_else(|| {
-        Failure::input("no_key", "no model is named, and no vendor's key is in the environment").hint(
-            format!(
+        Failure::input(ReasonCode::NoKey, "no model is named, and no vendor's key is in the environment")
+            .hint(format!(
                 "set {}; for a server of your own, set OPENAI_BASE_URL and pass --model compatible/NAME. \
              `runner demo` needs no key",
                 vendor_keys()
-            ),
-        )
+            ))
     })?;
     if let Some(path) = spec.strip_prefix("replay/") {
         return Ok(Arc::new(Replay::open(path.as_ref())?));

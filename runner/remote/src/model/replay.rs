@@ -6,7 +6,7 @@ use std::path::Path;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use runner_record::event::{CallRecord, Event, Role, word};
-use runner_record::{Failure, Untrusted, log};
+use runner_record::{Failure, ReasonCode, Untrusted, log};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -61,7 +61,7 @@ impl Replay {
         let mut replies = VecDeque::new();
         for line in serde_json::Deserializer::from_str(&lines.join("\n")).into_iter::<Line>() {
             let line = line.map_err(|error| {
-                Failure::input("bad_recording", format!("{name}: {error}")).hint(
+                Failure::input(ReasonCode::BadRecording, format!("{name}: {error}")).hint(
                     r#"a reply looks like {"role": "triage", "name": "shell_run", "arguments": {"command": "ls"}}"#,
                 )
             })?;
@@ -89,7 +89,7 @@ impl Replay {
 
     fn new(source: &str, replies: VecDeque<(Option<Role>, Reply)>) -> Result<Self, Failure> {
         if replies.is_empty() {
-            return Err(Failure::input("bad_recording", format!("{source} holds no model replies")));
+            return Err(Failure::input(ReasonCode::BadRecording, format!("{source} holds no model replies")));
         }
         // The name goes into pull requests, where a path of the operator's has no place.
         let name = Path::new(source).file_name().unwrap_or_default().to_string_lossy();
@@ -130,7 +130,7 @@ impl Model for Replay {
             let message =
                 format!("the recording has no more replies for the {} role", word(conversation.role));
             let hint = "this run took another course than the recorded one; compare their logs";
-            ModelError::Failed(Failure::service("recording_exhausted", message).hint(hint))
+            ModelError::Failed(Failure::service(ReasonCode::RecordingExhausted, message).hint(hint))
         })
     }
 }

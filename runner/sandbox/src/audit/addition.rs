@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use runner_policy::network::{Denial, HostPattern, Target, UrlPath};
 use runner_policy::review::risk_of;
 use runner_policy::{Method, Policy, Rule, Size, Stage};
-use runner_record::Untrusted;
 use runner_record::event::{Event, FileStat, Refusal};
+use runner_record::{ReasonCode, Untrusted};
 use serde::Serialize;
 
 const REASON: &str = "say why this is needed";
@@ -28,7 +28,7 @@ impl Refused {
             let refusals = match event {
                 Event::CommandFinished(end) => end.refusals.clone(),
                 Event::Committed(commit) => patch_refusals(&commit.files, policy),
-                Event::Decided(decision) if decision.reason_code == "patch_too_large" => {
+                Event::Decided(decision) if decision.reason_code == ReasonCode::PatchTooLarge => {
                     patch_limits_named(decision.reason.as_data(), policy)
                 }
                 _ => continue,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use runner_policy::Stage;
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode};
 
 use super::verdict::Seen;
 use crate::{Change, ChangeSet, Command, Finished, GUEST, Launcher, RepoPath, Sandbox, Start};
@@ -31,7 +31,8 @@ impl Bench {
     }
 
     pub async fn put(&mut self, name: &str, change: Change) -> Result<RepoPath, Failure> {
-        let path = RepoPath::new(name).map_err(|error| Failure::service("audit", error.to_string()))?;
+        let path =
+            RepoPath::new(name).map_err(|error| Failure::service(ReasonCode::Audit, error.to_string()))?;
         self.sandbox.apply(&ChangeSet([(path.clone(), change)].into())).await?;
         Ok(path)
     }

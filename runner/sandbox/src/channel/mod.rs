@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use runner_guest::protocol::{self, Boot, Bytes, CHUNK, FromGuest, Reply, Request, ToGuest};
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -22,8 +22,6 @@ use tunnels::Tunnels;
 use crate::backend::LastWords;
 use crate::egress::Gateway;
 
-/// The code of a failure after which nothing more can be had from the sandbox.
-pub const SANDBOX_DIED: &str = "sandbox_died";
 /// Any message but the reply to a request that asked for more.
 const SMALL_FRAME: usize = CHUNK + 1024;
 const QUEUE: usize = 32;
@@ -158,7 +156,7 @@ impl Channel {
             words if words.is_empty() => "the sandbox ended unexpectedly".to_owned(),
             words => format!("the sandbox ended unexpectedly: {words}"),
         };
-        Failure::service(SANDBOX_DIED, message)
+        Failure::service(ReasonCode::SandboxDied, message)
             .hint("it was killed, or ran out of memory (limits.memory), or its engine stopped; `runner doctor` checks the machine")
     }
 }
@@ -176,11 +174,14 @@ pub(crate) fn silent() -> Failure {
 }
 
 pub(crate) fn broken(why: impl std::fmt::Display) -> Failure {
-    Failure::service("sandbox_broken", format!("the sandbox's guest cannot be trusted further: {why}"))
+    Failure::service(
+        ReasonCode::SandboxBroken,
+        format!("the sandbox's guest cannot be trusted further: {why}"),
+    )
 }
 
 fn failed(why: String) -> Failure {
-    let failure = Failure::service("sandbox_failed", format!("the sandbox {why:.2000}"));
+    let failure = Failure::service(ReasonCode::SandboxFailed, format!("the sandbox {why:.2000}"));
     if why.contains("No space left") { failure.hint("free some disk space, then run again") } else { failure }
 }
 

@@ -1,6 +1,7 @@
 //! A guest that lies.
 
 use runner_guest::protocol::{MAX_TUNNELS, TunnelEvent};
+use runner_record::ReasonCode;
 
 use super::scripted::hearing;
 use super::*;
@@ -12,13 +13,13 @@ fn frames(messages: impl IntoIterator<Item = FromGuest>) -> Vec<u8> {
 #[tokio::test]
 async fn a_reply_may_be_only_as_large_as_was_asked_for() {
     let large = || frames([FromGuest::Reply(0, Ok(Reply::File(vec![0; 1 << 20].into())))]);
-    assert_eq!(hearing(large()).reply().await.unwrap_err().code, "sandbox_broken");
-    assert_eq!(hearing(vec![0xFF; 4]).reply().await.unwrap_err().code, "sandbox_broken");
+    assert_eq!(hearing(large()).reply().await.unwrap_err().code, ReasonCode::SandboxBroken);
+    assert_eq!(hearing(vec![0xFF; 4]).reply().await.unwrap_err().code, ReasonCode::SandboxBroken);
 
     let mut channel = hearing([large(), large()].concat());
     channel.allow_reply_of(1 << 20);
     assert!(matches!(channel.reply().await, Ok(Reply::File(_))));
-    assert_eq!(channel.reply().await.unwrap_err().code, "sandbox_broken");
+    assert_eq!(channel.reply().await.unwrap_err().code, ReasonCode::SandboxBroken);
 }
 
 #[tokio::test]
@@ -30,7 +31,7 @@ async fn a_guest_cannot_make_the_host_hold_endless_connections_or_data() {
         frames([open(0)].into_iter().chain(std::iter::repeat_with(data).take(1000))),
         frames([open(0), FromGuest::Tunnel(0, TunnelEvent::Taken)]),
     ] {
-        assert_eq!(hearing(flood).reply().await.unwrap_err().code, "sandbox_broken");
+        assert_eq!(hearing(flood).reply().await.unwrap_err().code, ReasonCode::SandboxBroken);
     }
 }
 
@@ -51,6 +52,6 @@ async fn damaged_frames_are_failures_and_never_panics() {
                 break failure;
             }
         };
-        assert!(failure.code.starts_with("sandbox_"), "{failure:?}");
+        assert!(failure.code.to_string().starts_with("sandbox_"), "{failure:?}");
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bollard::{API_DEFAULT_VERSION, Docker};
-use runner_record::{Failure, sha256};
+use runner_record::{Failure, ReasonCode, sha256};
 
 /// How long an engine may take over one request. Committing a large image is the slowest.
 const REQUEST_SECONDS: u64 = 900;
@@ -32,7 +32,7 @@ impl Engine {
             };
         }
         Err(first_failure.unwrap_or_else(|| {
-            Failure::service("no_engine", "no Docker or Podman socket was found").hint(
+            Failure::service(ReasonCode::NoEngine, "no Docker or Podman socket was found").hint(
                 "start Docker, or Podman's socket (`systemctl --user start podman.socket`), \
                  or set DOCKER_HOST, or use `--backend native`",
             )
@@ -46,7 +46,7 @@ impl Engine {
             } else {
                 "start the engine, or correct DOCKER_HOST or `docker context use`, or use `--backend native`"
             };
-            Failure::service("no_engine", format!("the engine at {address} does not answer: {why}"))
+            Failure::service(ReasonCode::NoEngine, format!("the engine at {address} does not answer: {why}"))
                 .hint(hint)
         };
         let client = match address.split_once("://") {
@@ -56,7 +56,7 @@ impl Engine {
             }
             _ => {
                 return Err(Failure::input(
-                    "no_engine",
+                    ReasonCode::NoEngine,
                     format!("the engine address {address} is not supported"),
                 )
                 .hint("use unix://PATH or tcp://HOST:PORT; `ssh -L` can forward a remote socket"));
@@ -127,7 +127,7 @@ fn context_address(env: &Env) -> Result<Option<String>, Failure> {
     let Some(name) = name.filter(|name| !name.is_empty() && name != "default") else { return Ok(None) };
     let meta = config.join("contexts/meta").join(sha256(name.as_bytes())).join("meta.json");
     json_text(&meta, "/Endpoints/docker/Host").map(Some).ok_or_else(|| {
-        Failure::input("no_engine", format!("the Docker context {name:?} names no engine"))
+        Failure::input(ReasonCode::NoEngine, format!("the Docker context {name:?} names no engine"))
             .hint("`docker context ls` lists the contexts")
     })
 }
@@ -156,7 +156,7 @@ mod tests {
         assert!(addresses(&env).unwrap().contains(&format!("unix://{dir}/podman/podman.sock")));
 
         write(".docker/config.json", r#"{"currentContext": "colima"}"#);
-        assert_eq!(addresses(&env).unwrap_err().code, "no_engine");
+        assert_eq!(addresses(&env).unwrap_err().code, ReasonCode::NoEngine);
         let meta = format!(".docker/contexts/meta/{}/meta.json", sha256(b"colima"));
         write(&meta, r#"{"Endpoints": {"docker": {"Host": "unix:///colima.sock"}}}"#);
         assert_eq!(addresses(&env).unwrap(), ["unix:///colima.sock"]);

@@ -16,7 +16,7 @@ use bollard::query_parameters::{
 use futures_util::{StreamExt, TryStreamExt};
 use runner_guest::protocol::{HOME, USER_ID};
 use runner_record::log::Log;
-use runner_record::{Failure, sha256};
+use runner_record::{Failure, ReasonCode, sha256};
 use tar::{EntryType, Header};
 use tokio_util::io::ReaderStream;
 
@@ -99,7 +99,7 @@ impl Image {
         let (work, home) = (existing(workdir).await?, existing(HOME).await?);
         if settings.seed_from_image && work.is_none() {
             return Err(Failure::input(
-                "nothing_to_seed",
+                ReasonCode::NothingToSeed,
                 format!("the image {} has no {workdir}", self.name),
             )
             .hint("set [sandbox] workdir to the folder of the image's checkout, or remove seed_from_image"));
@@ -136,7 +136,7 @@ impl Image {
 async fn inspect_or_pull(engine: &Engine, name: &str, log: &Log) -> Result<ImageInspect, Failure> {
     let unavailable = |error: bollard::errors::Error| {
         Failure::input(
-            "no_image",
+            ReasonCode::NoImage,
             format!("the image {name} is not at hand, and cannot be pulled: {}", engine::explain(&error)),
         )
         .hint("check its name; pull a private image with `docker pull` first; `runner image` builds ours")

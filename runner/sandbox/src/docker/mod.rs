@@ -13,9 +13,9 @@ use futures_util::future::BoxFuture;
 use image::Image;
 pub use owner::containers;
 use runner_guest::protocol::Boot;
-use runner_record::Failure;
 use runner_record::event::Isolation;
 use runner_record::log::Log;
+use runner_record::{Failure, ReasonCode};
 
 use crate::backend::{Driver, Launched, SYSTEM_PATH};
 use crate::{Settings, Snapshot};
@@ -32,7 +32,7 @@ pub(crate) async fn driver(
     log: &Log,
 ) -> Result<Box<dyn Driver>, Failure> {
     let name = settings.image.as_deref().ok_or_else(|| {
-        Failure::input("no_image", "the Docker backend needs an image")
+        Failure::input(ReasonCode::NoImage, "the Docker backend needs an image")
             .hint("pass `--image NAME`; `runner image` builds one")
     })?;
     let engine = Engine::connect(&settings.host_env).await?;
@@ -79,7 +79,7 @@ impl Driver for Docker {
 fn failed(doing: &str) -> impl Fn(bollard::errors::Error) -> Failure {
     move |error| {
         Failure::service(
-            "engine_failed",
+            ReasonCode::EngineFailed,
             format!("the engine could not {doing}: {}", engine::explain(&error)),
         )
         .hint("`runner doctor` checks the engine")

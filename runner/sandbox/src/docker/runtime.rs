@@ -1,7 +1,7 @@
 //! The OCI runtime that the operator chose.
 
 use runner_guest::protocol::{Limits, MAX_PROCESSES};
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode};
 
 use super::{Engine, failed};
 
@@ -22,10 +22,13 @@ pub(super) async fn confirm(engine: &Engine, container: &str, wanted: &str) -> R
     if default == wanted {
         return Ok(());
     }
-    Err(Failure::input("no_runtime", format!("the engine would use the runtime {default}, not {wanted}"))
-        .hint(format!(
-            "Podman uses only its default: set `runtime = \"{wanted}\"` under [engine] in containers.conf"
-        )))
+    Err(Failure::input(
+        ReasonCode::NoRuntime,
+        format!("the engine would use the runtime {default}, not {wanted}"),
+    )
+    .hint(format!(
+        "Podman uses only its default: set `runtime = \"{wanted}\"` under [engine] in containers.conf"
+    )))
 }
 
 /// The limits of the container's cgroup. Under gVisor it holds the whole guest kernel, which dies at a limit.

@@ -3,7 +3,7 @@
 use runner_policy::{Size, Stage};
 use runner_record::event::Isolation;
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use serde::Serialize;
 
 use crate::docker::Engine;
@@ -112,15 +112,20 @@ async fn engine(settings: &Settings) -> Result<String, Failure> {
     let engine = Engine::connect(&settings.host_env).await?;
     let (version, info) =
         tokio::try_join!(engine.client().version(), engine.client().info()).map_err(|error| {
-            Failure::service("no_engine", format!("the engine at {} failed: {error}", engine.address()))
+            Failure::service(
+                ReasonCode::NoEngine,
+                format!("the engine at {} failed: {error}", engine.address()),
+            )
         })?;
     let runtimes = info.runtimes.unwrap_or_default();
     if let Some(runtime) = settings.runtime.as_ref().filter(|runtime| !runtimes.contains_key(*runtime)) {
         let mut known: Vec<_> = runtimes.into_keys().collect();
         known.sort();
-        return Err(Failure::input("no_runtime", format!("the engine has no runtime named {runtime}")).hint(
-            format!("install and register it, or set [sandbox] runtime to one of {}", known.join(", ")),
-        ));
+        return Err(Failure::input(
+            ReasonCode::NoRuntime,
+            format!("the engine has no runtime named {runtime}"),
+        )
+        .hint(format!("install and register it, or set [sandbox] runtime to one of {}", known.join(", "))));
     }
     let is_podman = version.components.iter().flatten().any(|part| part.name.contains("Podman"));
     let is_rootless = info.security_options.iter().flatten().any(|option| option.contains("rootless"));
@@ -140,8 +145,11 @@ async fn try_sandbox(settings: &Settings) -> Result<Isolation, Failure> {
     sandbox.close().await;
     if finished.exit_code != 0 {
         let said = finished.output.one_line(300);
-        return Err(Failure::service("sandbox", format!("`true` failed in a sandbox: {}", said.as_data()))
-            .hint("check that the image has bash, and that [sandbox] shell_init succeeds"));
+        return Err(Failure::service(
+            ReasonCode::Sandbox,
+            format!("`true` failed in a sandbox: {}", said.as_data()),
+        )
+        .hint("check that the image has bash, and that [sandbox] shell_init succeeds"));
     }
     Ok(isolation)
 }

@@ -9,7 +9,7 @@ use rcgen::{
     KeyUsagePurpose,
 };
 use runner_policy::network::Host;
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode};
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 
@@ -74,5 +74,8 @@ impl Authority {
 }
 
 fn failed(error: impl std::fmt::Display) -> Failure {
-    Failure::service("proxy", format!("could not make a certificate for the sandbox's proxy: {error}"))
+    Failure::service(
+        ReasonCode::Proxy,
+        format!("could not make a certificate for the sandbox's proxy: {error}"),
+    )
 }

@@ -31,7 +31,7 @@ use runner_policy::network::Area;
 use runner_policy::{Policy, Stage};
 use runner_record::event::{Event, Reached};
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 
 use registries::Registries;
 use trust::Trust;
@@ -82,7 +82,7 @@ impl Egress {
         let credential = authorization.map(|value| {
             request::credential(value).ok_or_else(|| {
                 let problem = format!("the credential for {} is not one line of text", area.host);
-                Failure::input("bad_credential", problem)
+                Failure::input(ReasonCode::BadCredential, problem)
             })
         });
         let credential = credential.transpose()?;

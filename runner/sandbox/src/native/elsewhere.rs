@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use runner_record::Failure;
 use runner_record::event::Isolation;
+use runner_record::{Failure, ReasonCode};
 
 use crate::backend::Driver;
 use crate::{Scratch, Settings};
@@ -12,7 +12,7 @@ use crate::{Scratch, Settings};
 pub const EXISTS: bool = false;
 
 fn unavailable() -> Failure {
-    Failure::input("no_native_backend", "the native backend needs Linux")
+    Failure::input(ReasonCode::NoNativeBackend, "the native backend needs Linux")
         .hint("start Docker or Podman, and use `--backend docker`")
 }
 

@@ -11,9 +11,9 @@ use std::path::Path;
 
 use runner_guest::protocol::NO_NAMESPACES;
 use runner_policy::Stage;
-use runner_record::Failure;
 use runner_record::event::Isolation;
 use runner_record::log::Log;
+use runner_record::{Failure, ReasonCode};
 
 use crate::backend::Driver;
 use crate::{Backend, Launcher, Scratch, Settings, Start};
@@ -51,8 +51,11 @@ pub(crate) fn driver(settings: &Settings, workdir: &str) -> Result<Box<dyn Drive
     let needs_docker =
         [("runtime", settings.runtime.is_some()), ("seed_from_image", settings.seed_from_image)];
     if let Some((key, _)) = needs_docker.iter().find(|(_, is_set)| *is_set) {
-        return Err(Failure::input("needs_docker", format!("[sandbox] {key} needs the Docker backend"))
-            .hint("pass `--backend docker` with `--image`, or remove the key"));
+        return Err(Failure::input(
+            ReasonCode::NeedsDocker,
+            format!("[sandbox] {key} needs the Docker backend"),
+        )
+        .hint("pass `--backend docker` with `--image`, or remove the key"));
     }
     Ok(Box::new(launch::Native::new(settings, workdir)?))
 }
@@ -81,7 +84,7 @@ fn explain_with(failure: Failure, setting: impl Fn(&str) -> Option<String>) -> F
         "the native backend needs user namespaces and a whole /proc, which most containers withhold",
         |switch| switch.2,
     );
-    Failure::service("no_user_namespaces", message).hint(format!("{cure}; or use `--backend docker`"))
+    Failure::service(ReasonCode::NoUserNamespaces, message).hint(format!("{cure}; or use `--backend docker`"))
 }
 
 #[cfg(test)]
@@ -93,10 +96,10 @@ mod tests {
         let ubuntu = |setting: &str| setting.contains("apparmor").then(|| "1\n".to_owned());
         for step in [NO_NAMESPACES, "could not bring loopback up"] {
             let failure = explain_with(
-                Failure::service("sandbox_failed", format!("the sandbox {step}: EPERM")),
+                Failure::service(ReasonCode::SandboxFailed, format!("the sandbox {step}: EPERM")),
                 ubuntu,
             );
-            assert_eq!(failure.code, "no_user_namespaces");
+            assert_eq!(failure.code, ReasonCode::NoUserNamespaces);
             assert!(
                 failure
                     .hint
@@ -105,7 +108,7 @@ mod tests {
                     .contains("sysctl kernel.apparmor_restrict_unprivileged_userns=0")
             );
         }
-        let unrelated = Failure::service("sandbox_died", "the sandbox ended unexpectedly");
+        let unrelated = Failure::service(ReasonCode::SandboxDied, "the sandbox ended unexpectedly");
         assert_eq!(explain_with(unrelated.clone(), ubuntu), unrelated);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use runner_guest::protocol::{Bytes, Changed, MAX_FILE, Node, Reply, Request};
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode};
 
 use super::{FileError, Sandbox};
 use crate::channel;
@@ -125,9 +125,10 @@ impl Sandbox {
                 Reply::Problem(problem) => {
                     return Err(match FileError::from_guest(problem, room) {
                         FileError::TooLarge { .. } => too_large(path),
-                        error => {
-                            Failure::service("sandbox_failed", format!("could not read {path:?}: {error}"))
-                        }
+                        error => Failure::service(
+                            ReasonCode::SandboxFailed,
+                            format!("could not read {path:?}: {error}"),
+                        ),
                     });
                 }
                 _ => return Err(channel::out_of_turn()),
@@ -144,7 +145,7 @@ impl Sandbox {
 
 fn too_large(path: &RepoPath) -> Failure {
     Failure::input(
-        "change_too_large",
+        ReasonCode::ChangeTooLarge,
         format!("with {path:?} the change is larger than {} MiB", MAX_FILE >> 20),
     )
 }

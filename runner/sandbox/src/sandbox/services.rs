@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use runner_guest::protocol::{Reply, Request};
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 
 use super::Sandbox;
 use crate::{Command, channel};
@@ -37,7 +37,7 @@ impl Sandbox {
             log: format!("/tmp/service-{}.log", self.services.started.len() + 1),
         };
         if let Err(why) = self.bring_up(&service).await? {
-            return Err(Failure::input("service_failed", why)
+            return Err(Failure::input(ReasonCode::ServiceFailed, why)
                 .hint("check its `command` and `ready` under [[services]]"));
         }
         self.services.started.push(service);

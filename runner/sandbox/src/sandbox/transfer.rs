@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use runner_guest::archive::Packer;
 use runner_guest::protocol::{Bytes, CHUNK, HOME, Reply, Request, ToGuest};
 use runner_policy::Stage;
-use runner_record::Failure;
+use runner_record::{Failure, ReasonCode};
 use tokio::sync::mpsc;
 
 use super::{FileError, Sandbox};
@@ -176,7 +176,10 @@ impl Sandbox {
                 (Heard::Reply(Reply::Settled(time)), _) => return Ok(time),
                 (Heard::Output { bytes, .. }, Some(file)) => {
                     room = room.checked_sub(bytes.len().max(1) as u64).ok_or_else(|| {
-                        Failure::input("snapshot_too_large", "set-up left more than limits.disk allows")
+                        Failure::input(
+                            ReasonCode::SnapshotTooLarge,
+                            "set-up left more than limits.disk allows",
+                        )
                     })?;
                     file.write_all(&bytes).map_err(failed)?;
                 }

@@ -1,5 +1,6 @@
 use std::os::unix::fs::symlink;
 
+use runner_record::ReasonCode;
 use runner_sandbox::FileError;
 
 use crate::rig::{Rig, Shorthand};
@@ -99,7 +100,7 @@ async fn copying_in_keeps_modes_times_and_links_and_follows_no_link() {
         sandbox.copy_in(&rig.path("tree")).await.unwrap();
         assert_eq!(sandbox.ok("readlink link; cat other; test ! -e link/canary").await, "../outside\nother");
 
-        assert_eq!(sandbox.copy_in(&rig.path("missing")).await.unwrap_err().code, "io");
+        assert_eq!(sandbox.copy_in(&rig.path("missing")).await.unwrap_err().code, ReasonCode::Io);
         sandbox.ok("echo changed >other").await;
         assert_eq!(std::fs::read_to_string(rig.path("tree/other")).unwrap(), "other");
         sandbox.close().await;

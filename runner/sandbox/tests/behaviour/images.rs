@@ -4,6 +4,7 @@ use bollard::models::{ContainerConfig, ContainerCreateBody, HostConfig};
 use bollard::query_parameters::{CommitContainerOptionsBuilder, RemoveImageOptions};
 use futures_util::StreamExt;
 use runner_policy::Stage;
+use runner_record::ReasonCode;
 use runner_record::log::Log;
 use runner_sandbox::docker::Engine;
 use runner_sandbox::{Launcher, Start};
@@ -93,8 +94,11 @@ async fn what_the_engine_cannot_do_is_a_clear_failure() {
     rig.settings.seed_from_image = true;
     assert_eq!(
         Launcher::new(rig.settings.clone(), Log::unsaved()).await.err().unwrap().code,
-        "nothing_to_seed"
+        ReasonCode::NothingToSeed
     );
     rig.settings.backend = runner_sandbox::Backend::Native;
-    assert_eq!(Launcher::new(rig.settings.clone(), Log::unsaved()).await.err().unwrap().code, "needs_docker");
+    assert_eq!(
+        Launcher::new(rig.settings.clone(), Log::unsaved()).await.err().unwrap().code,
+        ReasonCode::NeedsDocker
+    );
 }

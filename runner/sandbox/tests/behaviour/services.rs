@@ -1,3 +1,4 @@
+use runner_record::ReasonCode;
 use runner_sandbox::Command;
 
 use crate::rig::{OTHER_PROCESSES, Rig, Shorthand, eventually, skip};
@@ -67,7 +68,7 @@ async fn a_service_that_fails_says_why() {
             let mut sandbox = rig.start().await;
             let failure = sandbox.start_service(command, Some("false")).await.unwrap_err();
             assert!(
-                failure.code == "service_failed" && failure.message.as_data().contains(expected),
+                failure.code == ReasonCode::ServiceFailed && failure.message.as_data().contains(expected),
                 "{failure:?}"
             );
             sandbox.close().await;

@@ -99,10 +99,10 @@ impl Trial {
     /// The kind of stop, or its code.
     async fn stop(&mut self) -> String {
         match self.run().await.unwrap_err() {
-            Stop::Budget { code, .. } => code.into(),
+            Stop::Budget { code, .. } => code.to_string(),
             Stop::Stuck(_) => "stuck".into(),
             Stop::Unreadable(_) => "unreadable".into(),
-            Stop::Failed(failure) => failure.code,
+            Stop::Failed(failure) => failure.code.to_string(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! A repository can make the host run nothing, and a sandbox learns nothing that it should not.
 
+use runner_record::{CommitId, TreeId};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
@@ -107,7 +108,7 @@ async fn a_patch_cannot_add_a_submodule_or_write_into_git() {
     for path in [".git/hooks/x", "../x"] {
         assert_eq!(code(repo.apply_patch(&tree, new(path, "100755", "x").as_bytes()).await), "bad_patch");
     }
-    assert_eq!(code(repo.patch("--output=x", &tree).await), "bad_revision");
+    assert_eq!(code(repo.patch(&TreeId::new("--output=x"), &tree).await), "bad_revision");
 }
 
 #[tokio::test]
@@ -186,7 +187,7 @@ async fn a_submodule_never_borrows_the_operators_logins() {
             let source = Source::Url { url: format!("{server}/{name}"), branch: None, auth: None };
             Repo::obtain(&source, &fixture.beside("scratch"), &env).await.unwrap()
         };
-        assert_eq!(clone("private").await.head().commit, commit, "the operator can read it");
+        assert_eq!(clone("private").await.head().commit, CommitId::new(&commit), "the operator can read it");
         let repo = clone("app").await;
         let folder = repo.scratch().unwrap();
         assert_eq!(repo.check_out(&repo.head(), folder.path()).await.unwrap(), ["private"], "{login}");
@@ -216,7 +217,11 @@ async fn a_submodule_reaches_no_other_owners_repository_on_a_private_server() {
         let source = Source::Url { url: format!("{server}/{name}"), branch: None, auth: None };
         Repo::obtain(&source, &fixture.beside("scratch"), &env()).await.unwrap()
     };
-    assert_eq!(clone("acme/moved").await.head().commit, commit, "the operator's own URL may redirect");
+    assert_eq!(
+        clone("acme/moved").await.head().commit,
+        CommitId::new(&commit),
+        "the operator's own URL may redirect"
+    );
     let repo = clone("acme/app").await;
     let folder = repo.scratch().unwrap();
     assert_eq!(repo.check_out(&repo.head(), folder.path()).await.unwrap(), ["other", "redirected"]);
@@ -230,7 +235,7 @@ async fn a_kept_history_serves_only_the_commit_and_tags_that_it_was_made_from() 
     let later = fixture.commit(&[("a", "the answer\n")]);
     let kept = fixture.beside("histories");
     // Gives the tags, the objects, and the pack's inode, which only a history that was used again shares.
-    let look = async |commit: &str, name: &str, max_bytes| {
+    let look = async |commit: &CommitId, name: &str, max_bytes| {
         let repo = fixture.repo().await.keeping(Some(Histories { dir: kept.clone(), max_bytes }));
         let (repo, inside) = (repo.at(commit).await.unwrap(), fixture.beside(name));
         std::fs::create_dir(&inside).unwrap();
@@ -242,14 +247,17 @@ async fn a_kept_history_serves_only_the_commit_and_tags_that_it_was_made_from() 
     };
     let made = look(&later, "made", u64::MAX).await;
     assert_eq!(look(&later, "again", u64::MAX).await, made);
-    assert!(made.1.contains(&later) && !look(&first, "earlier", u64::MAX).await.1.contains(&later));
+    assert!(
+        made.1.contains(later.as_str())
+            && !look(&CommitId::new(&first), "earlier", u64::MAX).await.1.contains(later.as_str())
+    );
 
     fixture.git(&["tag", "v1", &first]);
-    assert_eq!(look(&first, "tagged", u64::MAX).await.0, "v1");
+    assert_eq!(look(&CommitId::new(&first), "tagged", u64::MAX).await.0, "v1");
     let entries: Vec<_> = std::fs::read_dir(&kept).unwrap().flatten().collect();
     assert_eq!(entries.len(), 1);
     std::fs::remove_dir_all(entries[0].path().join("objects")).unwrap();
-    assert_eq!(look(&first, "half removed", 1).await.0, "v1");
+    assert_eq!(look(&CommitId::new(&first), "half removed", 1).await.0, "v1");
     assert_eq!(std::fs::read_dir(&kept).unwrap().count(), 0, "it is past the cap");
 }
 
@@ -274,7 +282,7 @@ async fn a_small_repository_that_expands_hugely_is_refused_before_it_is_written(
         let source =
             Source::Url { url: format!("file://{}", fixture.root().display()), branch: None, auth: None };
         let repo = Repo::obtain(&source, &fixture.beside("scratch"), &env()).await.unwrap();
-        assert_eq!(code(repo.entries(&tree).await), "too_large");
+        assert_eq!(code(repo.entries(&TreeId::new(&tree)).await), "too_large");
         // Only the tree with no files is checked out, so that a lost limit fills no disk.
         if leaf == "empty" {
             let folder = repo.scratch().unwrap();

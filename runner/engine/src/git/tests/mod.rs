@@ -34,5 +34,5 @@ async fn checked_out(fixture: &Fixture, repo: &Repo) -> PathBuf {
 }
 
 fn code<T>(result: Result<T, Failure>) -> String {
-    result.err().expect("it should have failed").code
+    result.err().expect("it should have failed").code.to_string()
 }

@@ -1,6 +1,7 @@
 //! Repositories as people really have them.
 
 use super::*;
+use runner_record::{CommitId, TreeId};
 
 #[tokio::test]
 async fn linked_worktrees_subfolders_detached_heads_and_bare_clones_all_work() {
@@ -11,8 +12,8 @@ async fn linked_worktrees_subfolders_detached_heads_and_bare_clones_all_work() {
     fixture.git(&["clone", "--bare", ".", "../bare: \"x\".git"]);
     for (path, commit, subfolder) in [
         ("repo/lib/deep", &second, Some("lib/deep")),
-        ("linked: \"x\"", &first, None),
-        ("linked: \"x\"/lib", &first, Some("lib")),
+        ("linked: \"x\"", &CommitId::new(&first), None),
+        ("linked: \"x\"/lib", &CommitId::new(&first), Some("lib")),
         ("bare: \"x\".git", &second, None),
     ] {
         let repo = fixture.repo_at(&fixture.beside(path)).await;
@@ -126,7 +127,7 @@ async fn uncommitted_work_gives_the_tree_that_git_add_would() {
     std::os::unix::fs::symlink("../outside", root.join("was")).unwrap();
     let now = fixture.repo().await.with_uncommitted().await.unwrap();
     fixture.git(&["add", "--all"]);
-    assert_eq!(now.tree, fixture.git(&["write-tree"]));
+    assert_eq!(now.tree, TreeId::new(fixture.git(&["write-tree"])));
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! Clones, pushes, branches and signed commits.
 
 use super::*;
+use runner_record::CommitId;
 
 #[tokio::test]
 async fn a_clone_starts_at_the_named_branch_and_fetches_other_commits_on_demand() {
@@ -11,7 +12,7 @@ async fn a_clone_starts_at_the_named_branch_and_fetches_other_commits_on_demand(
     let url = format!("file://{}", fixture.root().display());
     let source = Source::Url { url, branch: Some("release/2+x".into()), auth: None };
     let repo = Repo::obtain(&source, &fixture.beside("scratch"), &env()).await.unwrap();
-    assert_eq!(repo.head().commit, fixture.git(&["rev-parse", "v1"]));
+    assert_eq!(repo.head().commit, CommitId::new(fixture.git(&["rev-parse", "v1"])));
     assert_eq!(git(&checked_out(&fixture, &repo).await, &["describe", "--tags"]), "v1");
     assert_eq!(repo.at(&later).await.unwrap().head().commit, later);
     assert_eq!(repo.merge_base(&later, &repo.head().commit).await.unwrap(), repo.head());

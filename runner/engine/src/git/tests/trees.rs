@@ -1,5 +1,6 @@
 //! Change sets, patches and line endings, checked against git's own results.
 
+use runner_record::TreeId;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -57,7 +58,7 @@ async fn line_endings_are_stored_and_checked_out_as_git_does_it() {
     rules.store(&base, &mut changes).await.unwrap();
     let tree = repo.tree_with(&base, &changes).await.unwrap();
     fixture.commit(&files.iter().map(|(name, text)| (name.as_str(), *text)).collect::<Vec<_>>());
-    assert_eq!(tree, fixture.git(&["rev-parse", "HEAD^{tree}"]));
+    assert_eq!(tree, TreeId::new(fixture.git(&["rev-parse", "HEAD^{tree}"])));
 
     let inside = checked_out(&fixture, &fixture.repo().await).await;
     rules.check_out(&mut changes).await.unwrap();

@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 use runner_analysis::project::{Check, Job};
 use runner_analysis::verdict::{self, Judgment, Verdict};
 use runner_record::event::{CheckEnd, CheckEvidence, CheckRun, CommandKind, Gate};
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, TreeId, Untrusted};
 
 use super::Checks;
 use super::edits::Edits;
@@ -109,7 +109,7 @@ impl Checks {
         Ok(runs)
     }
 
-    pub(super) async fn compare(&self, tree: &str, edits: Edits) -> Result<Comparison, Failure> {
+    pub(super) async fn compare(&self, tree: &TreeId, edits: Edits) -> Result<Comparison, Failure> {
         let idle = self.idle(tree).await?;
         let is_idle = |job: &Job| self.workspace.plan().parts.is_within(job, &idle);
         let (jobs, others): (Vec<_>, Vec<_>) =
@@ -159,7 +159,7 @@ impl Checks {
     }
 
     /// Set-up is a check too, where the two trees do not share one.
-    pub(super) async fn compare_setup(&self, tree: &str) -> Result<Vec<Compared>, Failure> {
+    pub(super) async fn compare_setup(&self, tree: &TreeId) -> Result<Vec<Compared>, Failure> {
         let (base, head) = (
             self.workspace.setup_state_at(&self.base_tree).await?,
             self.workspace.setup_state_at(tree).await?,
@@ -194,7 +194,7 @@ impl Checks {
     pub(super) async fn compare_job(
         &self,
         survey: &Survey,
-        tree: &str,
+        tree: &TreeId,
         edits: &Edits,
     ) -> Result<Vec<Compared>, Failure> {
         let names_tests = |origin: &Untrusted| {
@@ -231,7 +231,7 @@ impl Checks {
     async fn compare_old_version(
         &self,
         survey: &Survey,
-        tree: &str,
+        tree: &TreeId,
         edits: &Edits,
     ) -> Result<Vec<Compared>, Failure> {
         let mut old_version = self
@@ -264,7 +264,7 @@ impl Checks {
     async fn compare_steps(
         &self,
         steps: &[Step],
-        tree: &str,
+        tree: &TreeId,
         edits: &Edits,
     ) -> Result<Vec<Compared>, Failure> {
         let mut base = self.base_runs(steps).await?;

@@ -6,7 +6,7 @@ use runner_analysis::guardrails::{self, FileEdit, TestEdits, is_test_path};
 use runner_analysis::project::{Check, Job};
 use runner_analysis::verdict;
 use runner_record::event::{CheckEvidence, Claim, TestStatus};
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, TreeId, Untrusted};
 
 use super::Checks;
 use super::proof::{is_listed, tests_alone};
@@ -18,13 +18,13 @@ pub(super) struct Edits {
     pub paths: Vec<String>,
     /// Those in which test or lint settings differ.
     pub settings: Vec<String>,
-    tree: String,
+    tree: TreeId,
     claim: Option<Claim>,
     tests: Arc<TestEdits>,
 }
 
 impl Edits {
-    pub async fn read(checks: &Checks, tree: &str, claim: Option<&Claim>) -> Result<Self, Failure> {
+    pub async fn read(checks: &Checks, tree: &TreeId, claim: Option<&Claim>) -> Result<Self, Failure> {
         let (repo, base) = (&checks.repo, &checks.base_tree);
         let differences = repo.differences(base, tree).await?;
         let paths: Vec<_> = differences.iter().map(|(path, _)| path.as_bytes()).collect();
@@ -44,7 +44,7 @@ impl Edits {
                 .filter(|file| guardrails::alters_settings(file))
                 .map(|file| file.path.clone())
                 .collect(),
-            tree: tree.to_owned(),
+            tree: tree.clone(),
             claim: claim.cloned(),
             tests: Arc::new(TestEdits::new(&files)),
         })
@@ -63,10 +63,10 @@ impl Edits {
     pub async fn with_base_scripts(
         &self,
         checks: &Checks,
-        tree: &str,
+        tree: &TreeId,
         job: &Job,
         and_tests: bool,
-    ) -> Result<String, Failure> {
+    ) -> Result<TreeId, Failure> {
         let mut undone = checks.repo.changes(tree, &checks.base_tree).await?;
         undone.0.retain(|path, _| {
             let path = path.lossy();

@@ -5,10 +5,10 @@ use std::path::Path;
 use runner_analysis::project::Ecosystem;
 use runner_analysis::verdict::{Gap, Regression, Verdict, passes_a_test, why_unfinished};
 use runner_record::event::{
-    CheckEnd, CheckRun, CommandKind, Finding, Gate, Job, NotChecked, TestCounts, TestStatus,
+    CheckEnd, CheckRun, CommandKind, Finding, Gate, NotChecked, RunKind, TestCounts, TestStatus,
 };
 use runner_record::run::words::count;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, TreeId, Untrusted};
 
 use super::compare::{Compared, Comparison};
 use super::{Checks, Judged, some_of};
@@ -22,7 +22,7 @@ impl Checks {
     pub(super) async fn judge(
         &self,
         gate: Gate,
-        tree: &str,
+        tree: &TreeId,
         comparison: &Comparison,
         after_rounds: bool,
     ) -> Result<Judged, Failure> {
@@ -61,7 +61,7 @@ impl Checks {
                 _ => format!("the base has {} too: {}", count(old.len(), "failure"), some_of(&old)),
             };
             // A fix need not mend what was broken before it, but an author should know what they build on.
-            let is_authors = self.job == Job::Gate && !findings.iter().any(Finding::blocks);
+            let is_authors = self.job == RunKind::Gate && !findings.iter().any(Finding::blocks);
             findings.push(if is_authors {
                 Finding::judgment(gate, message)
             } else {
@@ -103,7 +103,7 @@ impl Checks {
     /// Where the changed code has tests, some of them must pass: on the base, or else all of one check on the head.
     async fn untested(
         &self,
-        tree: &str,
+        tree: &TreeId,
         comparison: &Comparison,
         is_clean: bool,
     ) -> Result<Vec<Finding>, Failure> {

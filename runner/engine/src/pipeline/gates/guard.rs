@@ -2,9 +2,9 @@
 //! accepted on one tree is put to them again on the next.
 
 use runner_policy::Policy;
-use runner_record::Failure;
-use runner_record::event::{Claim, Finding, Gate, Job, Revision};
+use runner_record::event::{Claim, Finding, Gate, Revision, RunKind};
 use runner_record::run::words::short;
+use runner_record::{Failure, TreeId};
 use runner_sandbox::{Change, ChangeSet, RepoPath};
 
 use super::Judged;
@@ -19,11 +19,11 @@ const MAX_LINK_BYTES: usize = 4096;
 pub async fn guard(
     repo: &Repo,
     history: &History,
-    job: Job,
+    job: RunKind,
     claim: Option<&Claim>,
     policy: &Policy,
 ) -> Result<Judged, Failure> {
-    let (origin, head) = (history.origin().tree.as_str(), history.head().tree.as_str());
+    let (origin, head) = (&history.origin().tree, &history.head().tree);
     let differences = repo.differences(origin, head).await?;
     let changed: Vec<_> = differences.iter().map(|(path, _)| path).collect();
     let paths: Vec<_> = changed.iter().map(|path| path.as_bytes()).collect();
@@ -35,7 +35,7 @@ pub async fn guard(
         let edits = read_edits(repo, &paths, (origin, &originals), old, new).await?;
         for finding in guardrails::check(&Inspection { edits: &edits, author, policy }) {
             // `gate` has no first implementation to make allowances for.
-            if (finding.blocks() || job != Job::Gate) && !findings.contains(&finding) {
+            if (finding.blocks() || job != RunKind::Gate) && !findings.contains(&finding) {
                 findings.push(finding);
             }
         }
@@ -60,9 +60,9 @@ pub async fn guard(
 async fn read_edits(
     repo: &Repo,
     paths: &[&[u8]],
-    (origin, originals): (&str, &[Option<Vec<u8>>]),
-    old: &str,
-    new: &str,
+    (origin, originals): (&TreeId, &[Option<Vec<u8>>]),
+    old: &TreeId,
+    new: &TreeId,
 ) -> Result<Vec<FileEdit>, Failure> {
     let olds = if old == origin { originals.to_vec() } else { repo.read_many(old, paths).await? };
     let versions = originals.iter().cloned().zip(olds).zip(repo.read_many(new, paths).await?);
@@ -71,7 +71,7 @@ async fn read_edits(
 }
 
 /// The originals are taken as git would store them now, since a `text` attribute makes it flip line ends itself.
-async fn damage(repo: &Repo, origin: &str, head: &str) -> Result<Vec<Finding>, Failure> {
+async fn damage(repo: &Repo, origin: &TreeId, head: &TreeId) -> Result<Vec<Finding>, Failure> {
     let (mut originals, changes) = (repo.changes(head, origin).await?, repo.changes(origin, head).await?);
     let found = |originals: &ChangeSet| -> Vec<Finding> {
         let of_file = |(path, original): (&RepoPath, &Change)| match (original, changes.0.get(path)) {
@@ -91,7 +91,7 @@ async fn damage(repo: &Repo, origin: &str, head: &str) -> Result<Vec<Finding>, F
     Ok(findings)
 }
 
-async fn links(repo: &Repo, tree: &str) -> Result<Links, Failure> {
+async fn links(repo: &Repo, tree: &TreeId) -> Result<Links, Failure> {
     let entries = repo.entries(tree).await?;
     let paths: Vec<_> =
         entries.iter().filter(|it| it.mode == Mode::Link).map(|it| it.path.as_bytes()).collect();

@@ -15,8 +15,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use runner_analysis::project;
-use runner_record::event::{BugReport, Claim, CommandKind, Finding, Gate, GateResult, Job, Observation};
-use runner_record::{Failure, Untrusted};
+use runner_record::event::{BugReport, Claim, CommandKind, Finding, Gate, GateResult, Observation, RunKind};
+use runner_record::{Failure, TreeId, Untrusted};
 
 use self::compare::Comparison;
 use self::edits::Edits;
@@ -30,19 +30,19 @@ const MAX_LOGGED_OUTPUT_BYTES: usize = 64_000;
 pub struct Checks {
     pub repo: Repo,
     pub workspace: Workspace,
-    job: Job,
-    base_tree: String,
+    job: RunKind,
+    base_tree: TreeId,
     report: BugReport,
     suite: Suite,
     skipped: Vec<Gate>,
     /// One job may hold both tests and lint, so both gates draw on one comparison.
     latest: Mutex<Option<Latest>>,
     /// What the change in the latest tree reaches, with that tree.
-    reached: Mutex<(String, Vec<String>)>,
+    reached: Mutex<(TreeId, Vec<String>)>,
 }
 
 /// A tree, its claim, and what came of comparing it with the base.
-type Latest = (String, Option<Claim>, Arc<Comparison>);
+type Latest = (TreeId, Option<Claim>, Arc<Comparison>);
 
 /// A gate's result, with a count of its problems where two trees can be compared by one.
 pub struct Judged {
@@ -53,8 +53,8 @@ pub struct Judged {
 impl Checks {
     pub fn new(
         workspace: Workspace,
-        job: Job,
-        base_tree: &str,
+        job: RunKind,
+        base_tree: &TreeId,
         report: BugReport,
         suite: Suite,
         skipped: Vec<Gate>,
@@ -64,7 +64,7 @@ impl Checks {
             repo,
             workspace,
             job,
-            base_tree: base_tree.into(),
+            base_tree: base_tree.clone(),
             report,
             suite,
             skipped,
@@ -77,7 +77,7 @@ impl Checks {
     pub async fn check(
         &self,
         gate: Gate,
-        tree: &str,
+        tree: &TreeId,
         claim: Option<&Claim>,
         after_rounds: bool,
     ) -> Result<Judged, Failure> {
@@ -87,7 +87,7 @@ impl Checks {
     /// What may mend the lint problems of `tree`: the failing linters' own fixes, or else the project's formatters.
     pub async fn formatters(
         &self,
-        tree: &str,
+        tree: &TreeId,
         claim: Option<&Claim>,
     ) -> Result<Vec<project::Check>, Failure> {
         let comparison = self.comparison(tree, claim).await?;
@@ -105,37 +105,37 @@ impl Checks {
     }
 
     /// The paths whose projects a change calls for. There are none where the plan is not cut down to some.
-    pub async fn reach(&self, tree: &str) -> Result<Vec<String>, Failure> {
+    pub async fn reach(&self, tree: &TreeId) -> Result<Vec<String>, Failure> {
         let parts = &self.workspace.plan().parts;
-        if parts.is_scoped && self.reached.lock().0 != tree {
+        if parts.is_scoped && self.reached.lock().0 != *tree {
             let paths = workspace::reach(&self.repo, parts, &self.base_tree, tree).await?;
-            *self.reached.lock() = (tree.to_owned(), paths);
+            *self.reached.lock() = (tree.clone(), paths);
         }
         Ok(self.reached.lock().1.clone())
     }
 
     /// The folders of the projects that the change in `tree` does not reach.
-    async fn idle(&self, tree: &str) -> Result<Vec<String>, Failure> {
+    async fn idle(&self, tree: &TreeId) -> Result<Vec<String>, Failure> {
         let (parts, paths) = (&self.workspace.plan().parts, self.reach(tree).await?);
         let idle =
             parts.projects.iter().filter(|it| parts.is_scoped && !paths.iter().any(|path| it.holds(path)));
         Ok(idle.map(|project| project.dir.clone()).collect())
     }
 
-    async fn comparison(&self, tree: &str, claim: Option<&Claim>) -> Result<Arc<Comparison>, Failure> {
+    async fn comparison(&self, tree: &TreeId, claim: Option<&Claim>) -> Result<Arc<Comparison>, Failure> {
         let known =
             self.latest.lock().clone().filter(|(own, claimed, _)| own == tree && claimed.as_ref() == claim);
         if let Some((.., comparison)) = known {
             return Ok(comparison);
         }
         let comparison = Arc::new(self.compare(tree, Edits::read(self, tree, claim).await?).await?);
-        *self.latest.lock() = Some((tree.to_owned(), claim.cloned(), comparison.clone()));
+        *self.latest.lock() = Some((tree.clone(), claim.cloned(), comparison.clone()));
         Ok(comparison)
     }
 }
 
 impl Judged {
-    pub fn new(gate: Gate, tree: &str, findings: Vec<Finding>) -> Self {
+    pub fn new(gate: Gate, tree: &TreeId, findings: Vec<Finding>) -> Self {
         Self { result: GateResult::new(gate, tree, findings), problems: None }
     }
 

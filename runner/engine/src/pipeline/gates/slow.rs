@@ -1,8 +1,8 @@
 //! A suite that does not fit its time: the tests nearest the change run in its place, on both trees.
 
 use runner_analysis::project::{Check, Job, nearest_tests};
-use runner_record::Failure;
 use runner_record::event::{CheckEnd, CommandKind};
+use runner_record::{Failure, TreeId};
 
 use super::Checks;
 use super::compare::Compared;
@@ -14,7 +14,7 @@ impl Checks {
     pub(super) async fn compare_nearest(
         &self,
         surveys: &[Survey],
-        tree: &str,
+        tree: &TreeId,
         edits: &Edits,
     ) -> Result<Vec<Compared>, Failure> {
         let (mut compared, mut done) = (Vec::new(), Vec::new());

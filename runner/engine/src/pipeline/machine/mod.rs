@@ -3,13 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use runner_record::Untrusted;
-use runner_record::event::{AutoFix, Gate, Step, Verdict};
+use runner_record::event::{AutoFix, Gate, RoundKind, TriageVerdict};
+use runner_record::{TreeId, Untrusted};
 
 /// What gates judge. Results belong to one candidate, so any edit voids them all.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Candidate {
-    pub tree: String,
+    pub tree: TreeId,
     /// Identifies the reproduction, which review and the proof judge along with the tree.
     pub proof: String,
 }
@@ -19,7 +19,7 @@ pub struct Rules {
     pub gates: Vec<Gate>,
     pub skipped: Vec<Gate>,
     pub budget: AutoFix,
-    pub base_tree: String,
+    pub base_tree: TreeId,
     pub has_model: bool,
 }
 
@@ -43,7 +43,7 @@ pub enum Action {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Round {
-    pub step: Step,
+    pub step: RoundKind,
     /// The local gate that failed. CI and a parent run bring findings of their own.
     pub gate: Option<Gate>,
     pub by_person: bool,
@@ -65,7 +65,7 @@ pub enum Pause {
 pub enum Ending {
     Verified,
     Accepted,
-    NotABug(Verdict),
+    NotABug(TriageVerdict),
     NothingChanged,
     Unsettled { gate: Gate, pause: Pause },
     CiRed(Pause),
@@ -73,7 +73,7 @@ pub enum Ending {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Input {
-    Triaged(Verdict),
+    Triaged(TriageVerdict),
     Edited(Candidate),
     /// The fixer says that the cause is not mechanical.
     Declined,
@@ -165,7 +165,7 @@ impl Machine {
     /// An input that does not answer the current action changes nothing.
     pub fn apply(&mut self, input: Input) {
         self.due = match (self.next(), input) {
-            (Action::Triage, Input::Triaged(Verdict::Bug)) => Some(Action::Implement),
+            (Action::Triage, Input::Triaged(TriageVerdict::Bug)) => Some(Action::Implement),
             (Action::Triage, Input::Triaged(verdict)) => Some(Action::End(Ending::NotABug(verdict))),
             (Action::Implement, Input::Edited(candidate)) => {
                 self.seen.insert(candidate.clone(), Standing::default());
@@ -190,7 +190,7 @@ impl Machine {
             (Action::Fix(round), Input::Edited(candidate)) => {
                 self.charge(&round);
                 // CI saw the tree, and a new reproduction cannot change what it saw.
-                let is_idle = round.step == Step::Ci && candidate.tree == self.head.tree;
+                let is_idle = round.step == RoundKind::Ci && candidate.tree == self.head.tree;
                 let moved = !is_idle && self.advance(candidate);
                 if round.gate.is_none_or(|gate| gate == Gate::Review) {
                     // Going back would hide what CI, review or the person asked for behind the old passes.
@@ -226,9 +226,11 @@ impl Machine {
 
     /// A repair of CI, if the budget has room for one.
     pub fn ci_round(&self) -> Action {
-        match self.out_of_rounds(Step::Ci) {
+        match self.out_of_rounds(RoundKind::Ci) {
             Some(pause) => Action::End(Ending::CiRed(pause)),
-            None => Action::Fix(Round { step: Step::Ci, gate: None, by_person: false, instruction: None }),
+            None => {
+                Action::Fix(Round { step: RoundKind::Ci, gate: None, by_person: false, instruction: None })
+            }
         }
     }
 
@@ -248,7 +250,7 @@ impl Machine {
         }
     }
 
-    fn out_of_rounds(&self, step: Step) -> Option<Pause> {
+    fn out_of_rounds(&self, step: RoundKind) -> Option<Pause> {
         let allowed = self.rules.budget.of(step);
         if allowed == 0 {
             return Some(Pause::AutomationOff);
@@ -284,7 +286,7 @@ impl Machine {
                 None
             }
             // No local gate can see what CI saw, so passing them again would settle nothing.
-            None if round.step == Step::Ci => Some(Action::End(Ending::CiRed(pause))),
+            None if round.step == RoundKind::Ci => Some(Action::End(Ending::CiRed(pause))),
             None => None,
         }
     }
@@ -315,11 +317,11 @@ impl Machine {
 }
 
 /// The budget that pays for mending a gate.
-pub fn step_of(gate: Gate) -> Step {
+pub fn step_of(gate: Gate) -> RoundKind {
     match gate {
-        Gate::Guardrails | Gate::Review => Step::Review,
-        Gate::Proof | Gate::Test => Step::Test,
-        Gate::Lint => Step::Lint,
+        Gate::Guardrails | Gate::Review => RoundKind::Review,
+        Gate::Proof | Gate::Test => RoundKind::Test,
+        Gate::Lint => RoundKind::Lint,
     }
 }
 

@@ -1,4 +1,5 @@
 use super::*;
+use runner_record::TreeId;
 
 const ALL_GATES: [Gate; 5] = [Gate::Guardrails, Gate::Review, Gate::Proof, Gate::Test, Gate::Lint];
 
@@ -7,7 +8,7 @@ fn rules() -> Rules {
         gates: ALL_GATES.to_vec(),
         skipped: Vec::new(),
         budget: AutoFix::default(),
-        base_tree: "base".into(),
+        base_tree: TreeId::new("base"),
         has_model: true,
     }
 }
@@ -15,13 +16,13 @@ fn rules() -> Rules {
 /// `a` is a tree, and `a/2` the same tree with another reproduction.
 fn candidate(name: &str) -> Candidate {
     let (tree, proof) = name.split_once('/').unwrap_or((name, ""));
-    Candidate { tree: tree.into(), proof: proof.into() }
+    Candidate { tree: TreeId::new(tree), proof: proof.into() }
 }
 
 fn input(word: &str) -> Input {
     match word {
-        "bug" => Input::Triaged(Verdict::Bug),
-        "feature" => Input::Triaged(Verdict::Feature),
+        "bug" => Input::Triaged(TriageVerdict::Bug),
+        "feature" => Input::Triaged(TriageVerdict::Feature),
         "ok" => Input::Checked(Check::Passed),
         "judge" => Input::Checked(Check::Judgment),
         "fail" => Input::Checked(Check::Mechanical { problems: None }),
@@ -56,11 +57,12 @@ fn ask(gate: Gate, pause: Pause) -> Action {
 #[test]
 fn every_transition() {
     use Gate::*;
-    let ci_round = Action::Fix(Round { step: Step::Ci, gate: None, by_person: false, instruction: None });
+    let ci_round =
+        Action::Fix(Round { step: RoundKind::Ci, gate: None, by_person: false, instruction: None });
     let table = [
         ("", Action::Triage),
         ("ok", Action::Triage),
-        ("feature", Action::End(Ending::NotABug(Verdict::Feature))),
+        ("feature", Action::End(Ending::NotABug(TriageVerdict::Feature))),
         ("bug", Action::Implement),
         ("bug =base", Action::End(Ending::NothingChanged)),
         ("bug =a", Action::Check(Guardrails)),

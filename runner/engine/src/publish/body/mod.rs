@@ -2,7 +2,7 @@
 
 mod template;
 
-use runner_record::event::Job;
+use runner_record::event::RunKind;
 use runner_record::run::NOT_CHECKED_HEADING;
 use runner_record::{Run, Untrusted};
 use runner_remote::github::{MAX_BODY_CHARS, MAX_TITLE_CHARS};
@@ -14,7 +14,7 @@ use crate::pattern::ascii_regex;
 pub(super) fn title(candidate: &Candidate) -> String {
     let title = candidate.run.title();
     match candidate.run.start().job {
-        Job::Gate => inert_title(&title),
+        RunKind::Gate => inert_title(&title),
         _ => inert_title(&Untrusted::new(candidate.manners.subject_line(&title))),
     }
 }
@@ -31,7 +31,7 @@ pub(super) fn body(candidate: &Candidate) -> String {
     let link = candidate.issue().map(|issue| format!("Fixes #{}.", issue.number));
     let disclosure = disclosure(candidate);
     let mut evidence = markdown::sections(&evidence(&candidate.run));
-    if candidate.run.start().job == Job::Gate {
+    if candidate.run.start().job == RunKind::Gate {
         let report = &candidate.subject.report;
         let intent = Untrusted::new([report.title.as_data(), report.body.as_data()].join("\n\n").trim());
         evidence.insert(0, Section { heading: "Intent".into(), text: intent.clipped(6000).for_markdown() });
@@ -67,11 +67,11 @@ pub(super) fn disclosure(candidate: &Candidate) -> String {
     let models: Vec<_> = run.models_used().into_iter().take(8).map(code).collect();
     let with = if models.is_empty() { String::new() } else { format!(" with {}", models.join(", ")) };
     let part = match (run.start().job, candidate.is_model_written) {
-        (Job::Gate, false) if models.is_empty() => {
+        (RunKind::Gate, false) if models.is_empty() => {
             return format!("{tool} checked this branch. No AI model took part.");
         }
-        (Job::Gate, false) => "checked this branch and added no code to it",
-        (Job::Gate, true) => "checked this branch and wrote the commits marked \"runner auto-fix\"",
+        (RunKind::Gate, false) => "checked this branch and added no code to it",
+        (RunKind::Gate, true) => "checked this branch and wrote the commits marked \"runner auto-fix\"",
         _ => "wrote this change and this description. It does not answer reviews",
     };
     let recorded = if run.start().replayed { " The model's replies came from a recording." } else { "" };

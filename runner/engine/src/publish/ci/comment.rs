@@ -11,7 +11,7 @@ const MARKER: &str = "<!-- runner:status -->";
 
 pub(super) async fn update(watch: &Watch<'_>, verdict: Option<&CiVerdict>) -> Result<(), Failure> {
     let Watch { github, candidate, pull, .. } = watch;
-    let is_described = pull.body.as_data().contains(&candidate.commit);
+    let is_described = pull.body.as_data().contains(candidate.commit.as_str());
     if is_described && verdict.is_none() {
         return Ok(());
     }

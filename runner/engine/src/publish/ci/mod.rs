@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use runner_record::event::{CiState, Event, Phase};
 use runner_record::log::Log;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, Untrusted};
 use runner_remote::github::{Check, CheckState, GitHub, Pull};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
@@ -86,8 +86,8 @@ impl Watch<'_> {
         let Candidate { upstream, commit, repo, .. } = self.candidate;
         let started = Instant::now();
         let on_base = self.base_checks().await;
-        let has_workflows =
-            repo.files(commit).await?.iter().any(|path| path.starts_with(".github/workflows/"));
+        let files = repo.files(&repo.resolve(commit).await?.tree).await?;
+        let has_workflows = files.iter().any(|path| path.starts_with(".github/workflows/"));
         let start_wait =
             if has_workflows || !on_base.is_empty() { START_WAIT } else { START_WAIT_WITHOUT_SIGNS };
         let (mut pause, mut previous, mut reruns) = (FIRST_POLL, None, 0);
@@ -98,7 +98,10 @@ impl Watch<'_> {
             let mut checks = match looked {
                 Err(failure)
                     if !is_late
-                        && matches!(failure.code.as_str(), "github_unavailable" | "github_unreachable") =>
+                        && matches!(
+                            failure.code,
+                            ReasonCode::GithubUnavailable | ReasonCode::GithubUnreachable
+                        ) =>
                 {
                     sleep(pause).await;
                     continue;

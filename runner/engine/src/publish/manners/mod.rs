@@ -3,7 +3,7 @@
 mod ban;
 
 use runner_record::event::Hosted;
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, TreeId, Untrusted};
 use runner_remote::github::{GitHub, RepoRef};
 
 use super::markdown;
@@ -49,14 +49,18 @@ struct Document {
 
 impl Manners {
     /// Reads `tree`, and the owner's `.github` repository if there is one to be had.
-    pub async fn read(repo: &Repo, tree: &str, hosted: Option<(&GitHub, &Hosted)>) -> Result<Self, Failure> {
+    pub async fn read(
+        repo: &Repo,
+        tree: &TreeId,
+        hosted: Option<(&GitHub, &Hosted)>,
+    ) -> Result<Self, Failure> {
         let name = hosted.map(|(_, hosted)| RepoRef::of(hosted)).transpose()?;
         Self::of_upstream(repo, tree, hosted.map(|(github, _)| github).zip(name.as_ref())).await
     }
 
     pub(super) async fn of_upstream(
         repo: &Repo,
-        tree: &str,
+        tree: &TreeId,
         hosted: Option<(&GitHub, &RepoRef)>,
     ) -> Result<Self, Failure> {
         let mut documents = documents(repo, tree, "").await?;
@@ -163,7 +167,7 @@ impl Kind {
     }
 }
 
-async fn documents(repo: &Repo, tree: &str, prefix: &str) -> Result<Vec<Document>, Failure> {
+async fn documents(repo: &Repo, tree: &TreeId, prefix: &str) -> Result<Vec<Document>, Failure> {
     let files = repo.files(tree).await?.into_iter().filter(|path| path.matches('/').count() <= 2);
     let mut wanted: Vec<_> = files.filter_map(|path| Some((Kind::of(&path)?, path))).collect();
     wanted.sort();

@@ -5,6 +5,7 @@ mod collecting;
 mod freshness;
 
 use runner_policy::Policy;
+use runner_record::TreeId;
 use runner_record::event::Event;
 use runner_sandbox::{Backend, Command, Sandbox, Settings};
 
@@ -81,7 +82,7 @@ async fn shell(sandbox: &mut Sandbox, script: &str) -> String {
 }
 
 /// What `script` prints in a fresh sandbox at `tree`.
-async fn seen_at(workspace: &Workspace, tree: &str, script: &str) -> String {
+async fn seen_at(workspace: &Workspace, tree: &TreeId, script: &str) -> String {
     let mut sandbox = workspace.open(tree, Stage::Check, "look").await.unwrap();
     let output = shell(&mut sandbox, script).await;
     sandbox.close().await;
@@ -89,13 +90,13 @@ async fn seen_at(workspace: &Workspace, tree: &str, script: &str) -> String {
 }
 
 /// The first run of the project's first test command.
-async fn tested(workspace: &Workspace, tree: &str) -> Seen {
+async fn tested(workspace: &Workspace, tree: &TreeId) -> Seen {
     let survey = workspace.survey(tree, &workspace.plan.jobs[0], Side::Head).await.unwrap();
     survey.tests().next().unwrap().1.clone()
 }
 
 /// What is collected after `script` has run at `tree`.
-async fn edit(workspace: &Workspace, tree: &str, script: &str) -> Collected {
+async fn edit(workspace: &Workspace, tree: &TreeId, script: &str) -> Collected {
     let mut sandbox = workspace.open(tree, Stage::Agent, "edit").await.unwrap();
     shell(&mut sandbox, script).await;
     let collected = workspace.collect(&mut sandbox, tree, NO_BINARIES).await.unwrap();

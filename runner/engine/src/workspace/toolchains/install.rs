@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use runner_analysis::project::Tool;
 use runner_analysis::results::cause;
 use runner_policy::Stage;
-use runner_record::{Failure, sha256};
+use runner_record::{CommitId, Failure, TreeId, sha256};
 use runner_sandbox::{Backend, Command, HOME, Sandbox, Scratch, Snapshot, Start};
 use serde::Serialize;
 
@@ -136,7 +136,15 @@ impl Workspace {
             let key = if met == best { &as_asked } else { &otherwise };
             let _turn = if met == best { None } else { cache.take_turn(key, &self.log).await.ok() };
             let name = format!("conda: {}", specs(&best));
-            let entry = CachedSetup::new(key, name, "", "", false, Residue::default(), state);
+            let entry = CachedSetup::new(
+                key,
+                name,
+                &CommitId::default(),
+                &TreeId::default(),
+                false,
+                Residue::default(),
+                state,
+            );
             return Ok(Ok(Installed::of(cache.keep(entry, sandbox).await?)));
         }
         let scratch = self.repo.scratch()?;

@@ -1,5 +1,6 @@
 //! What every provider must do. The fake fails a test that breaks its vendor's rules.
 
+use runner_record::ReasonCode;
 use std::time::{Duration, Instant};
 
 use fake::{Error, KEY, call_verbatim, error, say, shell};
@@ -138,17 +139,17 @@ async fn the_servers_wait_is_obeyed() {
 async fn waiting_is_bounded_and_final_errors_are_not_retried() {
     on_every_wire(async |wire| {
         let table = [
-            (Error::Status(429), "model_rate_limited", 7),
-            (Error::RetryAfter(86_400), "model_rate_limited", 1),
-            (Error::Quota, "model_quota", 1),
-            (Error::BadKey, "model_key_refused", 1),
-            (Error::Status(404), "model_not_found", 1),
-            (Error::Status(400), "model_rejected", 1),
+            (Error::Status(429), ReasonCode::ModelRateLimited, 7),
+            (Error::RetryAfter(86_400), ReasonCode::ModelRateLimited, 1),
+            (Error::Quota, ReasonCode::ModelQuota, 1),
+            (Error::BadKey, ReasonCode::ModelKeyRefused, 1),
+            (Error::Status(404), ReasonCode::ModelNotFound, 1),
+            (Error::Status(400), ReasonCode::ModelRejected, 1),
         ];
         for (sent, code, attempts) in table {
             let talk = Talk::new(wire, move |_: &fake::Request| error(sent));
             let failure = talk.failure().await;
-            assert_eq!((failure.code.as_str(), talk.server.requests().len()), (code, attempts), "{wire:?}");
+            assert_eq!((failure.code, talk.server.requests().len()), (code, attempts), "{wire:?}");
             assert!(failure.hint.is_some() && failure.blame.exit_code() == 3);
         }
     })

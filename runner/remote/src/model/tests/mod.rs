@@ -7,6 +7,7 @@ mod streams;
 use std::sync::{Arc, Mutex};
 
 use runner_fakes::model::{self as fake, FakeModel, Respond, Wire};
+use runner_record::ReasonCode;
 use runner_record::event::{Event, Role};
 use serde_json::json;
 
@@ -89,5 +90,8 @@ fn the_key_at_hand_picks_the_default_model() {
     assert_eq!(pick(&["OPENAI_API_KEY"]).unwrap(), "openai/gpt-6.2-sol");
     assert!(pick(&["OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN"]).unwrap().starts_with("anthropic/"));
     assert_eq!(pick(&["GITHUB_TOKEN"]), None);
-    assert_eq!(connect(None, &BTreeMap::new(), &ModelSettings::default()).err().unwrap().code, "no_key");
+    assert_eq!(
+        connect(None, &BTreeMap::new(), &ModelSettings::default()).err().unwrap().code,
+        ReasonCode::NoKey
+    );
 }

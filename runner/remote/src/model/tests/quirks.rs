@@ -1,6 +1,7 @@
 //! Servers that stray from the contract, and corners of single vendors.
 
 use fake::{raw, say};
+use runner_record::ReasonCode;
 use serde_json::Value;
 
 use super::wire::{Ask, PROVIDERS};
@@ -104,9 +105,9 @@ async fn final_errors_inside_a_200_are_not_retried() {
     assert!(matches!(talk.error().await, ModelError::Overflow(_)));
 
     let talk = Talk::new(Wire::Compatible, vec![raw(200, r#"{"error":{"code":402,"message":"no credit"}}"#)]);
-    assert_eq!(talk.failure().await.code, "model_quota");
+    assert_eq!(talk.failure().await.code, ReasonCode::ModelQuota);
     let talk = Talk::new(Wire::Compatible, vec![raw(200, "<html>Sign in</html>")]);
-    assert_eq!(talk.failure().await.code, "model_unreadable");
+    assert_eq!(talk.failure().await.code, ReasonCode::ModelUnreadable);
     let mut talk =
         Talk::new(Wire::Gemini, vec![raw(200, r#"data: {"promptFeedback":{"blockReason":"OTHER"}}"#)]);
     assert_eq!(talk.step().await.ending, Ending::Refused);

@@ -1,5 +1,5 @@
-use runner_record::Untrusted;
 use runner_record::event::ModelReply;
+use runner_record::{ReasonCode, Untrusted};
 
 use super::*;
 
@@ -21,7 +21,9 @@ async fn each_role_gets_its_own_replies_in_order() {
     assert_eq!(calls(&next(&replay, Role::Triage).await.unwrap()), [("shell_run", r#"{"command":"ls"}"#)]);
     assert_eq!(calls(&next(&replay, Role::Triage).await.unwrap()), [("a", "{"), ("b", "{}")]);
     let exhausted = next(&replay, Role::Triage).await;
-    assert!(matches!(exhausted, Err(ModelError::Failed(failure)) if failure.code == "recording_exhausted"));
+    assert!(
+        matches!(exhausted, Err(ModelError::Failed(failure)) if failure.code == ReasonCode::RecordingExhausted)
+    );
     assert_eq!(next(&replay, Role::Review).await.unwrap().text.as_data(), "Fine.");
 }
 

@@ -11,7 +11,7 @@ use runner_analysis::verdict::proof::{self, Next};
 use runner_analysis::verdict::{Verdict, material};
 use runner_analysis::{guardrails, project, results};
 use runner_record::event::{Claim, Finding, Gate, Observation, Repeats};
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, ReasonCode, TreeId, Untrusted};
 use runner_sandbox::{Change, ChangeSet, Command};
 
 use self::needs::Proved;
@@ -27,7 +27,7 @@ struct Attempt {
 }
 
 impl Checks {
-    pub async fn proof(&self, tree: &str, claim: Option<&Claim>) -> Result<Judged, Failure> {
+    pub async fn proof(&self, tree: &TreeId, claim: Option<&Claim>) -> Result<Judged, Failure> {
         let unproved =
             |why: &str| Judged::new(Gate::Proof, tree, vec![Finding::mechanical(Gate::Proof, why)]);
         let Some((claim, command)) = claim.and_then(|claim| Some((claim, claim.repro_command.as_ref()?)))
@@ -35,7 +35,7 @@ impl Checks {
             return Ok(unproved("there is no repro_command"));
         };
         let unfixed = match tests_alone(&self.repo, &self.base_tree, tree, claim).await? {
-            Ok(unfixed) if unfixed != tree => unfixed,
+            Ok(unfixed) if unfixed != *tree => unfixed,
             Ok(_) if self.mends_a_test(tree).await? => self.base_tree.clone(),
             Ok(_) => {
                 return Ok(unproved(
@@ -115,7 +115,7 @@ impl Checks {
         &self,
         end: Next,
         repeats: &Repeats,
-        tree: &str,
+        tree: &TreeId,
         after: Option<&Attempt>,
     ) -> Result<Vec<Finding>, Failure> {
         let Repeats { base_runs, base_failures, head_runs, .. } = repeats;
@@ -147,7 +147,7 @@ impl Checks {
     }
 
     /// Whether the change is all tests because a test is what was reported.
-    async fn mends_a_test(&self, tree: &str) -> Result<bool, Failure> {
+    async fn mends_a_test(&self, tree: &TreeId) -> Result<bool, Failure> {
         let paths: Vec<_> = self
             .repo
             .differences(&self.base_tree, tree)
@@ -161,14 +161,14 @@ impl Checks {
 
     /// The command is a model's, so its sandbox serves nothing else. Each run gets a fresh one, since what one run
     /// leaves behind could decide the next.
-    async fn reproduce(&self, tree: &str, command: &Untrusted, purpose: &str) -> Result<Attempt, Failure> {
+    async fn reproduce(&self, tree: &TreeId, command: &Untrusted, purpose: &str) -> Result<Attempt, Failure> {
         let mut sandbox = self.workspace.open_for_check(tree, purpose).await?;
         let failed_build = self.workspace.build(&mut sandbox, tree).await?;
         let finished = sandbox.run(Command::shell(command.as_data()).output_logged_elsewhere()).await?;
         let (exit_code, timed_out, output) = (finished.exit_code, finished.timed_out, finished.output);
         let seen = Observation {
             sandbox: sandbox.id(),
-            tree: tree.into(),
+            tree: tree.clone(),
             command: command.clone(),
             exit_code,
             timed_out,
@@ -180,7 +180,7 @@ impl Checks {
     }
 
     /// The files of `to` that `from` lacks.
-    async fn new_files(&self, from: &str, to: &str) -> Result<Vec<String>, Failure> {
+    async fn new_files(&self, from: &TreeId, to: &TreeId) -> Result<Vec<String>, Failure> {
         let undone = self.repo.changes(to, from).await?;
         Ok(undone
             .0
@@ -235,17 +235,17 @@ pub(super) fn is_listed(claim: &Claim, path: &str) -> bool {
 /// The tree of the base plus the claim's tests, or why the claim gives none.
 pub async fn tests_alone(
     repo: &Repo,
-    base: &str,
-    head: &str,
+    base: &TreeId,
+    head: &TreeId,
     claim: &Claim,
-) -> Result<Result<String, String>, Failure> {
+) -> Result<Result<TreeId, String>, Failure> {
     let whole = repo.changes(base, head).await?;
     let listed = whole.0.iter().filter(|(path, _)| is_listed(claim, &path.lossy()));
     let mut tests = ChangeSet(listed.map(|(path, change)| (path.clone(), change.clone())).collect());
 
     if let Some(patch) = &claim.test_patch {
         let patched = match repo.apply_patch(base, patch.as_data().as_bytes()).await {
-            Err(failure) if failure.code == "bad_patch" => {
+            Err(failure) if failure.code == ReasonCode::BadPatch => {
                 return Ok(Err(format!(
                     "test_patch does not apply to the original code: {}",
                     failure.message.as_data()
@@ -331,7 +331,7 @@ mod tests {
             let (command, output) = (Untrusted::new("make test"), Untrusted::new(output));
             let before = Observation {
                 sandbox: 1,
-                tree: String::new(),
+                tree: TreeId::default(),
                 command,
                 exit_code: 1,
                 timed_out: false,
@@ -347,7 +347,7 @@ mod tests {
         let why = |command: &str, exit_code, timed_out| {
             let (command, output) = (Untrusted::new(command), Untrusted::default());
             let before =
-                Observation { sandbox: 1, tree: String::new(), command, exit_code, timed_out, output };
+                Observation { sandbox: 1, tree: TreeId::default(), command, exit_code, timed_out, output };
             no_reproduction(&before, &["tests/test_new.py".into()], false).unwrap_or_default()
         };
         assert_eq!(why("python3 tests/test_old.py", 1, false), "");

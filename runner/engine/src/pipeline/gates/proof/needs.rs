@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use runner_analysis::verdict::material::{self, Setting};
 use runner_analysis::verdict::proof::runs_to_clear;
 use runner_record::event::{Claim, Finding, Gate, Repeats};
-use runner_record::{Failure, Untrusted};
+use runner_record::{Failure, TreeId, Untrusted};
 use runner_sandbox::{Change, ChangeSet};
 
 use super::super::{Checks, some_of};
@@ -16,8 +16,8 @@ const TIME_FOR_REVERTS: Duration = Duration::from_secs(30);
 
 /// A reproduction that was seen to fail on `unfixed` and to pass on `fixed`.
 pub(super) struct Proved<'a> {
-    pub unfixed: &'a str,
-    pub fixed: &'a str,
+    pub unfixed: &'a TreeId,
+    pub fixed: &'a TreeId,
     pub claim: &'a Claim,
     pub command: &'a Untrusted,
     pub repeats: Repeats,
@@ -30,7 +30,7 @@ impl Checks {
         let paths: Vec<_> = material.0.keys().map(|path| path.lossy()).collect();
         if !paths.is_empty() {
             let without_source = self.repo.tree_with(proved.unfixed, &material).await?;
-            let is_enough = without_source == proved.fixed || self.passes(&without_source, proved).await?;
+            let is_enough = without_source == *proved.fixed || self.passes(&without_source, proved).await?;
             if is_enough && !(is_old && material::is_about_a_test(&self.report, &paths)) {
                 let message = format!(
                     "the reproduction needs only tests and their data, and no fix: {}. List such files in test_files, \
@@ -58,7 +58,7 @@ impl Checks {
         Ok(findings)
     }
 
-    async fn passes(&self, tree: &str, proved: &Proved<'_>) -> Result<bool, Failure> {
+    async fn passes(&self, tree: &TreeId, proved: &Proved<'_>) -> Result<bool, Failure> {
         for _ in 0..runs_to_clear(&proved.repeats) {
             if self.reproduce(tree, proved.command, "reproduction with a part left out").await?.seen.exit_code
                 != 0
