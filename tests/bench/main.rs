@@ -1,5 +1,5 @@
 //! The benchmark: `cargo bench -p runner [-- GROUP…]`. Each figure is set against a peer in the same run, and
-//! docs/benchmarks.md says what each row measures.
+//! docs/results.md says what each row measures.
 #![allow(clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr, reason = "a program of its own")]
 
 mod commands;
