@@ -21,8 +21,9 @@ use runner_record::event::{Finding, Gate};
 
 pub use self::configuration::alters_settings;
 pub use self::links::Links;
-pub use self::old_tests::{is_test_data, is_test_path};
+
 pub use self::test_edits::TestEdits;
+pub use crate::project::{is_test_data, is_test_path};
 
 /// One file's contents over time. `None` is a file that is absent, and a link's contents are its target.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -4,12 +4,12 @@ use regex::regex;
 use runner_record::Untrusted;
 use runner_record::event::{CommandKind, NotChecked};
 
-use super::ecosystems::Offer;
+use super::detection::ProjectCandidate;
 use super::files::{Files, Folder};
 use super::plan::add_new;
-use super::scripts::{self, Context, Resolved, Role};
-use super::sources::{Tasks, ci, pre_commit};
-use super::toolchains::{self, Asked};
+use super::scripts::{self, ProgramKind, ResolvedCommand, ShellContext};
+use super::sources::{TaskFile, ci, pre_commit};
+use super::toolchains::{self, JobPreparation, MachineNeeds};
 use super::{Check, Chosen, Fallback, Given, Job, Machine, Parts, PathFilter, Plan, ci_jobs, installs};
 
 /// Each job runs on both trees, so a large CI is cut short.
@@ -19,15 +19,16 @@ const MAX_LINT_SCRIPTS: usize = 6;
 
 /// A job whose steps still say what they start.
 #[derive(Clone, Default)]
-struct Draft {
+struct JobDraft {
     /// CI's own install steps.
-    installs: Vec<Resolved>,
-    steps: Vec<Resolved>,
+    installs: Vec<ResolvedCommand>,
+    steps: Vec<ResolvedCommand>,
     paths: PathFilter,
+    preparation: JobPreparation,
 }
 
-impl Draft {
-    fn of(steps: Vec<Resolved>) -> Self {
+impl JobDraft {
+    fn of(steps: Vec<ResolvedCommand>) -> Self {
         Self { steps, ..Self::default() }
     }
 
@@ -40,14 +41,15 @@ impl Draft {
     }
 
     fn lints(&self) -> bool {
-        self.steps.iter().any(|step| step.starts(Role::Linter))
+        self.steps.iter().any(|step| step.starts(ProgramKind::Linter))
     }
 
     /// Whether it runs this command already, alone or as a part.
     fn runs(&self, wanted: &Check) -> bool {
         let own: Vec<_> = self.steps.iter().flat_map(|step| step.check.leaves()).collect();
         let is_same = |leaf: &&Check| {
-            own.iter().any(|one| (&one.shown, &one.dir, &one.env) == (&leaf.shown, &leaf.dir, &leaf.env))
+            let has_env = |one: &Check| leaf.env.iter().all(|(name, value)| one.env.get(name) == Some(value));
+            own.iter().any(|one| (&one.shown, &one.dir) == (&leaf.shown, &leaf.dir) && has_env(one))
         };
         wanted.leaves().iter().all(is_same)
     }
@@ -57,15 +59,14 @@ struct Assembly<'a> {
     files: &'a Files,
     given: &'a Given,
     plan: Plan,
-    drafts: Vec<Draft>,
+    drafts: Vec<JobDraft>,
     /// What the fallbacks start.
-    spare: Vec<Resolved>,
-    asked: Asked,
+    spare: Vec<ResolvedCommand>,
 }
 
 pub fn plan(
     files: &Files,
-    offers: &[Offer],
+    candidates: &[ProjectCandidate],
     left_out: Vec<String>,
     parts: Parts,
     focus: Option<&str>,
@@ -73,30 +74,28 @@ pub fn plan(
     machine: &Machine,
 ) -> Plan {
     let plan = Plan { parts, ..Plan::default() };
-    let mut assembly =
-        Assembly { files, given, plan, drafts: Vec::new(), spare: Vec::new(), asked: Asked::default() };
-    offers.iter().for_each(|offer| assembly.plan.join(offer.plan.clone()));
+    let mut assembly = Assembly { files, given, plan, drafts: Vec::new(), spare: Vec::new() };
+    candidates.iter().for_each(|candidate| assembly.plan.join(candidate.plan.clone()));
     if given.test.is_none() || given.lint.is_none() {
-        assembly.take_ci(offers, focus, machine);
+        assembly.take_ci(candidates, focus, machine);
     }
-    assembly.take_tests(offers, left_out);
-    assembly.take_lint(offers);
-    let mut asked = std::mem::take(&mut assembly.asked);
+    assembly.take_tests(candidates, left_out);
+    assembly.take_lint(candidates);
+    let mut needs = MachineNeeds::default();
+    for draft in &assembly.drafts {
+        needs.by_job(&draft.preparation, &draft.steps, draft.has(CommandKind::Test));
+    }
     let steps = assembly.drafts.iter().flat_map(|draft| &draft.steps);
-    steps.chain(&assembly.spare).for_each(|step| asked.by_check(step));
+    steps.chain(&assembly.spare).for_each(|step| needs.by_check(step));
     let mut plan = assembly.finish();
-    toolchains::add_to(&mut plan, files, offers, asked, machine);
+    toolchains::add_to(&mut plan, files, candidates, needs, machine);
     plan
 }
 
-pub fn resolve(files: &Files, chosen: &Chosen) -> Resolved {
-    scripts::resolve(files, chosen.command.as_data(), &Context::new(&chosen.dir, chosen.source.as_data()))
-}
-
 /// A command that is known for one kind, whatever it looks like.
-fn resolve_as(files: &Files, chosen: &Chosen, kind: CommandKind) -> Resolved {
+fn resolve_as(files: &Files, chosen: &Chosen, kind: CommandKind) -> ResolvedCommand {
     let name = if kind == CommandKind::Test { "test" } else { "" };
-    let context = Context::new(&chosen.dir, chosen.source.as_data()).named(name);
+    let context = ShellContext::new(&chosen.dir, chosen.source.as_data()).named(name);
     let mut resolved = scripts::resolve(files, chosen.command.as_data(), &context);
     if kind != CommandKind::Test || resolved.check.kind != kind {
         resolved.check.each_mut(&|check| check.kind = kind);
@@ -105,7 +104,7 @@ fn resolve_as(files: &Files, chosen: &Chosen, kind: CommandKind) -> Resolved {
 }
 
 impl Assembly<'_> {
-    fn given_as(&self, given: &Chosen, kind: CommandKind) -> Vec<Resolved> {
+    fn given_as(&self, given: &Chosen, kind: CommandKind) -> Vec<ResolvedCommand> {
         (!given.command.is_empty()).then(|| resolve_as(self.files, given, kind)).into_iter().collect()
     }
 
@@ -117,14 +116,14 @@ impl Assembly<'_> {
         }
     }
 
-    fn take_ci(&mut self, offers: &[Offer], focus: Option<&str>, machine: &Machine) {
+    fn take_ci(&mut self, candidates: &[ProjectCandidate], focus: Option<&str>, machine: &Machine) {
         // With one project picked out of several, the root's jobs are for all of them.
-        let is_narrowed = focus.is_some() && offers.iter().all(|offer| !offer.dir.is_empty());
-        let is_wanted = |step: &Resolved| {
+        let is_narrowed = focus.is_some() && candidates.iter().all(|candidate| !candidate.dir.is_empty());
+        let is_wanted = |step: &ResolvedCommand| {
             let check = &step.check;
             !is_narrowed
-                || offers.iter().any(|offer| {
-                    check.dir.starts_with(&offer.dir) || check.shown.as_data().contains(&offer.dir)
+                || candidates.iter().any(|candidate| {
+                    check.dir.starts_with(&candidate.dir) || check.shown.as_data().contains(&candidate.dir)
                 })
         };
         for job in ci::jobs(self.files, machine) {
@@ -143,9 +142,13 @@ impl Assembly<'_> {
             sorted.checks.retain(|step| !self.is_replaced(step.check.kind));
             sorted.not_checked.retain(|(kind, _)| !self.is_replaced(*kind));
             add_new(&mut self.plan.not_checked, sorted.not_checked);
-            let draft = Draft { installs: sorted.installs, steps: sorted.checks, paths: sorted.paths };
+            let draft = JobDraft {
+                installs: sorted.installs,
+                steps: sorted.checks,
+                paths: sorted.paths,
+                preparation: sorted.preparation,
+            };
             if draft.has(CommandKind::Test) || draft.has(CommandKind::Lint) {
-                self.asked.by_job(&sorted.preparation, &draft.steps, draft.has(CommandKind::Test));
                 self.add(draft);
             }
         }
@@ -160,8 +163,8 @@ impl Assembly<'_> {
     }
 
     /// Unless a job that runs as often does all that it does.
-    fn add(&mut self, draft: Draft) {
-        let is_within = |known: &Draft| {
+    fn add(&mut self, draft: JobDraft) {
+        let is_within = |known: &JobDraft| {
             (known.paths == draft.paths || known.paths.0.is_empty())
                 && draft.steps.iter().all(|step| {
                     known.steps.iter().any(|own| {
@@ -169,19 +172,27 @@ impl Assembly<'_> {
                     })
                 })
         };
-        if !draft.steps.is_empty() && !self.drafts.iter().any(is_within) {
-            self.drafts.push(draft);
+        match self.drafts.iter_mut().find(|known| is_within(known)) {
+            Some(known) => {
+                // The same steps on another version are one more leg of that job.
+                let is_leg = known.steps.len() == draft.steps.len();
+                known.preparation.actions.extend(draft.preparation.actions.into_iter().filter(|_| is_leg));
+                known.preparation.commands.extend(draft.preparation.commands);
+            }
+            None => self.drafts.extend((!draft.steps.is_empty()).then_some(draft)),
         }
     }
 
-    fn take_tests(&mut self, offers: &[Offer], left_out: Vec<String>) {
-        let builds_of = |offer: &Offer| match &self.given.build {
+    fn take_tests(&mut self, candidates: &[ProjectCandidate], left_out: Vec<String>) {
+        let builds_of = |candidate: &ProjectCandidate| match &self.given.build {
             Some(given) => self.given_as(given, CommandKind::Build),
-            None => {
-                offer.build.iter().map(|build| resolve_as(self.files, build, CommandKind::Build)).collect()
-            }
+            None => candidate
+                .build
+                .iter()
+                .map(|build| resolve_as(self.files, build, CommandKind::Build))
+                .collect(),
         };
-        let builds: Vec<Vec<_>> = offers.iter().map(builds_of).collect();
+        let builds: Vec<Vec<_>> = candidates.iter().map(builds_of).collect();
         let mut all_builds: Vec<_> = match &self.given.build {
             Some(given) => self.given_as(given, CommandKind::Build),
             None => builds.concat(),
@@ -194,32 +205,32 @@ impl Assembly<'_> {
             self.plan.load.clear();
             let tests = self.given_as(given, CommandKind::Test);
             if all_builds.is_empty() {
-                all_builds = self.plan.build.iter().cloned().map(Resolved::of).collect();
+                all_builds = self.plan.build.iter().cloned().map(ResolvedCommand::of).collect();
             }
             let is_wanted = !tests.is_empty() || self.given.build.is_some();
             self.drafts.splice(
                 ..0,
                 is_wanted
-                    .then(|| Draft::of([all_builds, tests].concat()))
+                    .then(|| JobDraft::of([all_builds, tests].concat()))
                     .filter(|draft| !draft.steps.is_empty()),
             );
             return;
         }
-        for (offer, builds) in offers.iter().zip(builds) {
-            let ecosystem = offer.plan.ecosystems.first().copied();
-            let covers = |draft: &Draft| {
+        for (candidate, builds) in candidates.iter().zip(builds) {
+            let ecosystem = candidate.plan.ecosystems.first().copied();
+            let covers = |draft: &JobDraft| {
                 draft.steps.iter().any(|step| {
                     {
                         // The tests of an outer project of the same kind were found not to reach this one.
-                        let is_outer = |other: &Offer| {
+                        let is_outer = |other: &ProjectCandidate| {
                             other.dir == step.check.dir
-                                && other.dir != offer.dir
-                                && other.plan.ecosystems == offer.plan.ecosystems
+                                && other.dir != candidate.dir
+                                && other.plan.ecosystems == candidate.plan.ecosystems
                         };
                         step.check.kind == CommandKind::Test
-                            && step.check.may_test(&offer.dir, ecosystem)
-                            && !offers.iter().any(is_outer)
-                            && self.plan.parts.owner_of(&step.check).is_none_or(|it| it.holds(&offer.dir))
+                            && step.check.may_test(&candidate.dir, ecosystem)
+                            && !candidates.iter().any(is_outer)
+                            && self.plan.parts.owner_of(&step.check).is_none_or(|it| it.holds(&candidate.dir))
                     }
                 })
             };
@@ -227,24 +238,31 @@ impl Assembly<'_> {
             for draft in self
                 .drafts
                 .iter_mut()
-                .filter(|draft| covers(draft) && (offer.tests_load_build || self.given.build.is_some()))
+                .filter(|draft| covers(draft) && (candidate.tests_load_build || self.given.build.is_some()))
             {
                 let missing: Vec<_> =
                     builds.iter().filter(|build| !draft.runs(&build.check)).cloned().collect();
                 draft.steps.splice(..0, missing);
             }
-            for commands in &offer.tests {
+            for commands in &candidate.tests {
                 let tests: Vec<_> =
                     commands.iter().map(|test| resolve_as(self.files, test, CommandKind::Test)).collect();
                 let builds =
-                    builds.iter().filter(|build| !Draft::of(tests.clone()).runs(&build.check)).cloned();
-                let draft = Draft::of(builds.chain(tests.iter().cloned()).collect());
+                    builds.iter().filter(|build| !JobDraft::of(tests.clone()).runs(&build.check)).cloned();
+                let draft = JobDraft::of(builds.chain(tests.iter().cloned()).collect());
+                // The same commands would fail in the same way, unless CI's variables are the cause.
+                let repeats = |known: &JobDraft| {
+                    known.steps.iter().all(|step| step.check.env.is_empty())
+                        && tests.iter().all(|test| known.runs(&test.check))
+                };
                 if !self.drafts.iter().any(covers) {
                     self.drafts.push(draft);
-                } else if tests.iter().all(|test| test.prefetch.is_empty()) {
+                } else if tests.iter().all(|test| test.prefetch.is_empty())
+                    && !self.drafts.iter().any(repeats)
+                {
                     self.plan.fallbacks.push(Fallback {
                         job: draft.job(),
-                        dir: offer.dir.clone(),
+                        dir: candidate.dir.clone(),
                         ecosystem,
                     });
                     self.spare.extend(draft.steps);
@@ -275,44 +293,45 @@ impl Assembly<'_> {
         }
     }
 
-    fn take_lint(&mut self, offers: &[Offer]) {
+    fn take_lint(&mut self, candidates: &[ProjectCandidate]) {
         if let Some(given) = &self.given.lint {
             let steps = self.given_as(given, CommandKind::Lint);
-            self.drafts.extend((!steps.is_empty()).then(|| Draft::of(steps)));
+            self.drafts.extend((!steps.is_empty()).then(|| JobDraft::of(steps)));
             return;
         }
         let root = Folder::new(self.files, "");
         let is_from_ci =
-            |draft: &Draft| draft.steps.iter().any(|step| ci::reads(step.check.source.as_data()));
+            |draft: &JobDraft| draft.steps.iter().any(|step| ci::reads(step.check.source.as_data()));
         let ci_lints = self.drafts.iter().any(|draft| draft.lints() && is_from_ci(draft));
         let hooks = pre_commit::hooks(root);
-        let mut dirs: Vec<_> = offers.iter().map(|offer| offer.dir.as_str()).collect();
+        let mut dirs: Vec<_> = candidates.iter().map(|candidate| candidate.dir.as_str()).collect();
         dirs.extend(dirs.is_empty().then_some(""));
         dirs.dedup();
         for dir in dirs.into_iter().filter(|_| !ci_lints) {
-            let (folder, here) =
-                (Folder::new(self.files, dir), || offers.iter().filter(move |offer| offer.dir == dir));
-            let tasks = Tasks::of(folder).map(|tasks| tasks.all(folder)).unwrap_or_default();
-            let stated =
-                self.lint_scripts(here().flat_map(|offer| offer.scripts.clone()).chain(tasks).collect());
+            let (folder, here) = (Folder::new(self.files, dir), || {
+                candidates.iter().filter(move |candidate| candidate.dir == dir)
+            });
+            let tasks = TaskFile::of(folder).map(|tasks| tasks.all(folder)).unwrap_or_default();
+            let stated = self
+                .lint_scripts(here().flat_map(|candidate| candidate.scripts.clone()).chain(tasks).collect());
             let has_own =
-                !stated.is_empty() || !hooks.checks.is_empty() || self.drafts.iter().any(Draft::lints);
-            let habits = here().flat_map(|offer| &offer.lint).filter(|_| !has_own);
+                !stated.is_empty() || !hooks.checks.is_empty() || self.drafts.iter().any(JobDraft::lints);
+            let habits = here().flat_map(|candidate| &candidate.lint).filter(|_| !has_own);
             let habits: Vec<_> = habits.map(|lint| resolve_as(self.files, lint, CommandKind::Lint)).collect();
-            self.add(Draft::of([stated, habits].concat()));
+            self.add(JobDraft::of([stated, habits].concat()));
         }
         self.plan.not_checked.extend(hooks.not_checked.into_iter().map(|one| (CommandKind::Lint, one)));
         if !hooks.checks.is_empty() {
-            self.drafts.push(Draft::of(hooks.checks.into_iter().map(Resolved::of).collect()));
+            self.drafts.push(JobDraft::of(hooks.checks.into_iter().map(ResolvedCommand::of).collect()));
             installs::add_optional(&mut self.plan, &hooks.install, pre_commit::FILE);
             add_new(&mut self.plan.registries, hooks.registries);
         }
     }
 
     /// The one called `lint`, and any other that only runs linters and changes no file.
-    fn lint_scripts(&mut self, mut scripts: Vec<(String, Chosen)>) -> Vec<Resolved> {
+    fn lint_scripts(&mut self, mut scripts: Vec<(String, Chosen)>) -> Vec<ResolvedCommand> {
         scripts.sort_by_key(|(name, _)| name != "lint");
-        let mut chosen = Draft::default();
+        let mut chosen = JobDraft::default();
         for (name, script) in scripts.iter().take(MAX_SCRIPTS_READ) {
             let resolved = resolve_as(self.files, script, CommandKind::Lint);
             let texts = resolved.texts.join("\n");
@@ -340,7 +359,7 @@ impl Assembly<'_> {
 
     fn finish(self) -> Plan {
         let Self { files, given, mut plan, drafts, spare, .. } = self;
-        plan.jobs = drafts.iter().map(Draft::job).collect();
+        plan.jobs = drafts.iter().map(JobDraft::job).collect();
         if let Some(format) = &given.format {
             plan.format = (!format.command.is_empty()).then(|| format.clone()).into_iter().collect();
             let steps = plan.jobs.iter_mut().flat_map(|job| &mut job.steps);
@@ -349,7 +368,9 @@ impl Assembly<'_> {
         let checks: Vec<_> = drafts.iter().flat_map(|draft| draft.steps.clone()).collect();
         let jobs: Vec<_> = drafts.into_iter().map(|draft| (draft.installs, draft.steps)).collect();
         match &given.setup {
-            Some(setup) => installs::use_given(&mut plan, &resolve(files, setup), setup, &checks),
+            Some(setup) => {
+                installs::use_given(&mut plan, &scripts::resolve_chosen(files, setup), setup, &checks)
+            }
             None => installs::add_for(&mut plan, Folder::new(files, ""), &jobs, &spare),
         }
         plan

@@ -8,7 +8,7 @@ use runner_record::Untrusted;
 use runner_record::event::{CommandKind, NotChecked};
 
 use super::Ecosystem;
-use super::nearest::Selector;
+use super::tooling::TestRunner;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Check {
@@ -103,7 +103,17 @@ impl Check {
     }
 }
 
-/// Steps that run in order, in one sandbox.
+/// A runner's call, with room for some tests in place of all.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Selector {
+    pub(super) runner: &'static TestRunner,
+    /// Where the runner starts, from the repository's root.
+    pub(super) dir: String,
+    pub(super) shown: String,
+    pub(super) script: String,
+}
+
+/// Checks that run in order, in one sandbox.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Job {
     pub steps: Vec<Check>,

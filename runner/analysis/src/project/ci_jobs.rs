@@ -6,26 +6,26 @@ use runner_record::event::{CommandKind, NotChecked};
 
 use super::files::Files;
 use super::scripts::syntax;
-use super::scripts::{self, Context, Resolved, Role};
-use super::sources::ci::{CiJob, CiStep, Run};
-use super::toolchains::Preparation;
+use super::scripts::{self, ProgramKind, ResolvedCommand, ShellContext};
+use super::sources::ci::{CiJob, CiStep, RunStep};
+use super::toolchains::JobPreparation;
 use super::{PathFilter, installs};
 
 #[derive(Default)]
-pub struct Sorted {
-    pub installs: Vec<Resolved>,
-    pub checks: Vec<Resolved>,
+pub struct SortedJob {
+    pub installs: Vec<ResolvedCommand>,
+    pub checks: Vec<ResolvedCommand>,
     pub not_checked: Vec<(CommandKind, NotChecked)>,
     pub paths: PathFilter,
-    pub preparation: Preparation,
+    pub preparation: JobPreparation,
 }
 
-/// The roles of steps that judge nothing.
-const NO_CHECKS: [Role; 3] = [Role::Install, Role::System, Role::Upload];
+/// The kinds of steps that judge nothing.
+const NO_CHECKS: [ProgramKind; 3] = [ProgramKind::Install, ProgramKind::System, ProgramKind::Upload];
 
-pub fn sort(files: &Files, job: CiJob) -> Sorted {
+pub fn sort(files: &Files, job: CiJob) -> SortedJob {
     let CiJob { source, steps, paths, mut lacks, .. } = job;
-    let mut sorted = Sorted { paths, ..Sorted::default() };
+    let mut sorted = SortedJob { paths, ..SortedJob::default() };
     sorted.preparation.source.clone_from(&source);
     for step in steps {
         match step {
@@ -33,7 +33,7 @@ pub fn sort(files: &Files, job: CiJob) -> Sorted {
             CiStep::Prepare(action) => sorted.preparation.actions.push(action),
             CiStep::Unchecked { check, why } => {
                 let plain = regex!(r"\$\{\{.*?\}\}").replace_all(&check, "$$X");
-                let resolved = scripts::resolve(files, &plain, &Context::new("", &source));
+                let resolved = scripts::resolve(files, &plain, &ShellContext::new("", &source));
                 if !resolved.only(&NO_CHECKS) {
                     let (check, source, why) =
                         (Untrusted::new(check.trim()), Untrusted::new(&source), Untrusted::new(why));
@@ -44,7 +44,7 @@ pub fn sort(files: &Files, job: CiJob) -> Sorted {
     }
     // What comes before the tests, and is no linter, is there to build for them.
     let last_test = sorted.checks.iter().rposition(|one| one.check.kind == CommandKind::Test).unwrap_or(0);
-    for (at, Resolved { check, .. }) in sorted.checks.iter_mut().enumerate() {
+    for (at, ResolvedCommand { check, .. }) in sorted.checks.iter_mut().enumerate() {
         if at < last_test && check.kind == CommandKind::Lint && !check.is_linter {
             check.kind = CommandKind::Build;
         } else if at >= last_test && check.kind == CommandKind::Build {
@@ -52,7 +52,7 @@ pub fn sort(files: &Files, job: CiJob) -> Sorted {
         }
     }
     // With nothing but utilities, a job only reports or prepares.
-    let judges = |one: &Resolved| {
+    let judges = |one: &ResolvedCommand| {
         !one.only(&[])
             || !one.check.scripts.is_empty()
             || regex!(r"(?m)(^|if |[;|&!] *)\s*(test|\[\[?) ").is_match(one.check.shown.as_data())
@@ -63,11 +63,17 @@ pub fn sort(files: &Files, job: CiJob) -> Sorted {
     sorted
 }
 
-impl Sorted {
-    fn take(&mut self, files: &Files, run: &Run, source: &str, lacks: &mut Option<String>) {
-        let mut start = Context::new(&run.dir, source).named(&run.name);
+impl SortedJob {
+    fn take(&mut self, files: &Files, run: &RunStep, source: &str, lacks: &mut Option<String>) {
+        let mut start = ShellContext::new(&run.dir, source).named(&run.name);
         start.env = run.env.clone();
-        start.env.retain(|name, _| !matches!(name.as_str(), "PATH" | "HOME" | "UV_SYSTEM_PYTHON"));
+        // Every check has `CI=true` already.
+        start.env.retain(|name, value| {
+            !matches!(
+                (name.as_str(), value.as_str()),
+                ("PATH" | "HOME" | "UV_SYSTEM_PYTHON", _) | ("CI", "true")
+            )
+        });
         start.add_to_prelude(run.options);
 
         let (mut context, mut script) = (start.clone(), run.script.clone());
@@ -79,14 +85,17 @@ impl Sorted {
             // pre-commit's hooks are checks of their own.
             let is_pre_commit = |name: &str| matches!(name, "pre-commit" | "prek");
             let runs_hooks = matches!(resolved.programs.as_slice(), [only] if is_pre_commit(&only.name));
-            if runs_hooks || resolved.only(&NO_CHECKS) && NO_CHECKS.iter().any(|role| resolved.starts(*role))
+            if runs_hooks || resolved.only(&NO_CHECKS) && NO_CHECKS.iter().any(|kind| resolved.starts(*kind))
             {
                 taken.push(statement.range.clone());
                 self.preparation.commands.extend(resolved.texts.iter().cloned());
-                if resolved.programs.iter().any(|one| one.role == Role::System && one.name.starts_with("apt"))
+                if resolved
+                    .programs
+                    .iter()
+                    .any(|one| one.kind == ProgramKind::System && one.name.starts_with("apt"))
                 {
                     lacks.get_or_insert_with(|| "system packages".to_owned());
-                } else if resolved.starts(Role::Install) {
+                } else if resolved.starts(ProgramKind::Install) {
                     self.installs.extend(installs::for_ci(files, text, &context));
                 }
             } else if statement.assigns && resolved.only(&[]) {

@@ -1,59 +1,47 @@
-//! What the engine must know of a toolchain, beyond the commands that a project needs.
+//! The parts that describe a language and its tools. None has a default, so the compiler asks for each.
 
-use super::{Plan, ecosystems};
+use super::detection::Detection;
+use super::test_syntax::TestSyntax;
+use super::toolchains::{Tool, Want};
+use super::tooling::Tooling;
 
-/// Each is a constant beside its detector.
+/// All that is known about one language and its package manager. Each is a constant in `ecosystems`.
 #[derive(Clone, Copy)]
 pub struct Ecosystem {
     pub name: &'static str,
-    /// A command that starts one of these needs this toolchain.
+    /// A command that starts one of these programs needs this ecosystem.
     pub programs: &'static [&'static str],
-    /// Its test runners, each as a program and, where that decides it, a subcommand or a flag.
-    pub runners: &'static [&'static str],
-    /// Its linters, type checkers and formatters, in the same form.
-    pub linters: &'static [&'static str],
-    /// Of its source files. Empty where its tests may be of code in any language.
+    /// The extensions of its source files. It is empty where its tests may be of code in any language.
     pub extensions: &'static [&'static str],
-    /// The folders and variables that installing its packages needs.
-    pub environment: fn() -> Plan,
-    /// Bash that must succeed in a native sandbox for that to serve in place of an image.
-    pub is_ready: &'static str,
-    pub image: Image,
+    pub(super) detection: &'static Detection,
+    pub(super) tooling: &'static Tooling,
+    /// The compilers and interpreters that it cannot do without.
+    pub(super) toolchains: &'static [&'static Tool],
+    pub(super) test_syntax: &'static TestSyntax,
+    pub image: &'static ImageSpec,
     pub registry: Option<Registry>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Image {
+/// How to make a Docker image for an ecosystem.
+pub struct ImageSpec {
     /// The official image with a current toolchain. On any other base, the distribution's is installed.
     pub base: &'static str,
+    /// Gives the official image for the wanted versions of the ecosystem's toolchains, unless `base` serves.
+    pub(super) pinned: fn(&[&Want]) -> Option<String>,
     /// Of several ecosystems, the lowest rank gives the base, since its toolchain ages fastest.
     pub rank: u8,
     pub dockerfile: &'static str,
+    /// Bash that must succeed in a native sandbox for that to serve in place of the image.
+    pub is_ready: &'static str,
 }
 
+/// How to find the hosts and paths that an ecosystem's packages come from.
 #[derive(Clone, Copy)]
 pub struct Registry {
     /// A bash command that fetches one well-known package, and so shows which hosts the package manager
     /// uses. It runs in an empty folder that the repository has not entered.
     pub probe: &'static str,
     pub client: PackageClient,
-}
-
-impl Ecosystem {
-    pub fn all() -> impl Iterator<Item = Self> {
-        ecosystems::ALL.iter().filter_map(|detector| detector.ecosystem())
-    }
-
-    /// The one that a source file belongs to.
-    pub fn of_file(path: &str) -> Option<Self> {
-        let extension = path.rsplit_once('.')?.1;
-        Self::all().find(|one| one.extensions.contains(&extension))
-    }
-
-    /// The one whose packages this program installs or uses.
-    pub(super) fn started_by(program: &str) -> Option<Self> {
-        Self::all().find(|one| one.registry.is_some() && one.programs.contains(&program))
-    }
 }
 
 impl PartialEq for Ecosystem {
@@ -79,7 +67,7 @@ macro_rules! dockerfile {
 
 pub(crate) use dockerfile;
 
-/// The program whose settings name the operator's mirror of a registry.
+/// The program whose settings name the operator's mirror of a registry. The engine's `mirrors` reads those.
 #[derive(Clone, Copy)]
 pub enum PackageClient {
     Cargo,

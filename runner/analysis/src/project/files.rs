@@ -119,6 +119,11 @@ impl<'a> Folder<'a> {
         self.text(name)
     }
 
+    /// What the pattern's first group first matches in a file.
+    pub fn find(self, name: &str, pattern: &regex::Regex) -> Option<String> {
+        Some(pattern.captures(self.text(name))?[1].to_owned())
+    }
+
     /// Null for a file that is absent or malformed, so that any key can be looked up.
     pub fn toml(self, name: &str) -> Value {
         toml::from_str(self.text(name)).unwrap_or_default()
@@ -161,6 +166,16 @@ pub(super) fn is_vendored(path: &str) -> bool {
     const COPIES: [&str; 8] =
         ["node_modules", "vendor", "third_party", "third-party", "site-packages", ".venv", "venv", ".tox"];
     parent(path).split('/').any(|folder| COPIES.contains(&folder))
+}
+
+/// A file's name, up to its first extension.
+pub fn stem(path: &str) -> &str {
+    let name = file_name(path);
+    name.char_indices().skip(1).find(|(_, c)| *c == '.').map_or(name, |(at, _)| &name[..at])
+}
+
+pub(super) fn owned(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned)
 }
 
 /// The strings in an array.

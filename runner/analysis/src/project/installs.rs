@@ -6,17 +6,17 @@ use runner_record::event::CommandKind;
 use super::ecosystems::{node, python};
 use super::files::{Files, Folder};
 use super::plan::add_new;
-use super::scripts::{self, Context, Resolved, Role};
+use super::scripts::{self, ProgramKind, ResolvedCommand, ShellContext};
 use super::{Check, Chosen, Ecosystem, Need, Plan, SetupStep};
 
 /// What set-up runs for one of CI's install commands.
-pub fn for_ci(files: &Files, command: &str, context: &Context) -> Vec<Resolved> {
-    if node::installs_a_manager(command) {
+pub fn for_ci(files: &Files, command: &str, context: &ShellContext) -> Vec<ResolvedCommand> {
+    if node::install::installs_a_manager(command) {
         return Vec::new();
     }
-    if node::installs_the_project(command) {
+    if node::install::installs_the_project(command) {
         // The same steps as detection's, so that they run once.
-        let steps = node::install_steps(Folder::new(files, &context.dir)).into_iter();
+        let steps = node::install::steps(node::install::top(Folder::new(files, &context.dir))).into_iter();
         let origin = scripts::resolve(files, "npm ci", context);
         return steps.map(|step| origin.clone().running(step.check)).collect();
     }
@@ -28,7 +28,7 @@ pub fn for_ci(files: &Files, command: &str, context: &Context) -> Vec<Resolved> 
     python::ci::adapted(command).iter().map(|command| scripts::resolve(files, command, &context)).collect()
 }
 
-impl Resolved {
+impl ResolvedCommand {
     fn running(mut self, check: Check) -> Self {
         self.check = check;
         self
@@ -38,7 +38,12 @@ impl Resolved {
 /// CI's install steps, then the tools that are still missing, then the downloads that checks make as they run.
 /// Each of `jobs` has its install steps and its checks. `spare` are checks that may never run, so only their tools
 /// are installed.
-pub fn add_for(plan: &mut Plan, root: Folder, jobs: &[(Vec<Resolved>, Vec<Resolved>)], spare: &[Resolved]) {
+pub fn add_for(
+    plan: &mut Plan,
+    root: Folder,
+    jobs: &[(Vec<ResolvedCommand>, Vec<ResolvedCommand>)],
+    spare: &[ResolvedCommand],
+) {
     for (installs, checks) in jobs {
         for install in installs {
             add_tools(plan, root, install);
@@ -58,7 +63,7 @@ pub fn add_for(plan: &mut Plan, root: Folder, jobs: &[(Vec<Resolved>, Vec<Resolv
 }
 
 /// Where a job installs a Python project for its tests, detection's own install comes after, in case that fails.
-fn stand_by(plan: &mut Plan, root: Folder, installs: &[Resolved], checks: &[Resolved]) {
+fn stand_by(plan: &mut Plan, root: Folder, installs: &[ResolvedCommand], checks: &[ResolvedCommand]) {
     let is_replaced = |step: &mut SetupStep| {
         step.check.ecosystems == [python::PYTHON]
             && step.unless.is_empty()
@@ -91,7 +96,7 @@ fn link_again(plan: &mut Plan) {
 }
 
 /// A set-up that was given stands alone: not even a tool is added to it.
-pub fn use_given(plan: &mut Plan, resolved: &Resolved, given: &Chosen, checks: &[Resolved]) {
+pub fn use_given(plan: &mut Plan, resolved: &ResolvedCommand, given: &Chosen, checks: &[ResolvedCommand]) {
     plan.setup.clear();
     plan.registries.clear();
     if given.command.is_empty() {
@@ -117,13 +122,10 @@ pub fn add_optional(plan: &mut Plan, scripts: &[String], source: &str) {
     );
 }
 
-fn add_tools(plan: &mut Plan, root: Folder, check: &Resolved) {
+fn add_tools(plan: &mut Plan, root: Folder, check: &ResolvedCommand) {
     let folder = Folder::new(root.files(), &check.check.dir);
-    let tools = [
-        (python::PYTHON, python::install_tools(folder, check)),
-        (node::NODE, node::install_tools(folder, check)),
-    ];
-    for (ecosystem, installs) in tools.into_iter().filter(|(_, installs)| !installs.is_empty()) {
+    let tools = Ecosystem::all().map(|one| (one, (one.tooling.install_tools)(folder, check)));
+    for (ecosystem, installs) in tools.filter(|(_, installs)| !installs.is_empty()) {
         open(plan, ecosystem);
         add_optional(plan, &installs, check.check.source.as_data());
     }
@@ -132,15 +134,20 @@ fn add_tools(plan: &mut Plan, root: Folder, check: &Resolved) {
 
 /// Gives set-up an ecosystem's registry, and a place to install into.
 fn open(plan: &mut Plan, ecosystem: Ecosystem) {
-    let own = (ecosystem.environment)();
+    let own = (ecosystem.detection.environment)();
     if plan.prepare.is_none() {
         add_optional(plan, own.prepare.as_slice(), PREPARED);
     }
     plan.join(Plan { registries: ecosystem.registry.map(|_| ecosystem).into_iter().collect(), ..own });
 }
 
-fn started(resolved: &Resolved) -> Vec<Ecosystem> {
-    resolved.programs.iter().filter(|one| one.role != Role::Utility).filter_map(|one| one.ecosystem).collect()
+fn started(resolved: &ResolvedCommand) -> Vec<Ecosystem> {
+    resolved
+        .programs
+        .iter()
+        .filter(|one| one.kind != ProgramKind::Utility)
+        .filter_map(|one| one.ecosystem)
+        .collect()
 }
 
 fn step(origin: &Check, script: &str, need: Need) -> SetupStep {

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use regex::regex;
 
-use super::ecosystems::{self, Nested, Offer, Standing, scripted};
+use super::detection::{Confidence, Nested, ProjectCandidate};
+use super::ecosystems::tasks;
 use super::files::{Folder, file_name, parent};
-use super::{Chosen, Ecosystem, Files, assemble};
+use super::{Chosen, Ecosystem, Files, scripts};
 
 /// How deep a project is looked for, and how many are joined.
 const MAX_DEPTH: usize = 3;
@@ -15,31 +16,31 @@ const MAX_PARTS: usize = 12;
 const MAX_FOLDERS: usize = 64;
 
 #[derive(Default)]
-pub struct Layout {
+pub struct RepoLayout {
     /// The folder that all the projects lie in.
     pub top: String,
     /// The projects that are usually set up, the main one first.
-    pub chosen: Vec<Offer>,
-    pub left_out: Vec<Offer>,
+    pub chosen: Vec<ProjectCandidate>,
+    pub left_out: Vec<ProjectCandidate>,
     /// How the top's own tests may be run, where the chosen projects have tests that come before a guess.
-    pub guess: Option<Offer>,
+    pub guess: Option<ProjectCandidate>,
 }
 
-pub fn projects(files: &Files, focus: Option<&str>) -> Layout {
+pub fn projects(files: &Files, focus: Option<&str>) -> RepoLayout {
     let focus = Folder::new(files, focus.unwrap_or("").trim_matches('/'));
     // A focus such as `src/` is only a corner of the project above it.
-    let mut untested = Layout::default();
+    let mut untested = RepoLayout::default();
     for folder in focus.and_ancestors() {
         let found = under(files, folder);
-        let tested = found.chosen.iter().any(Offer::has_tests);
-        let declared = found.chosen.iter().any(|offer| offer.standing == Standing::Declared);
+        let tested = found.chosen.iter().any(ProjectCandidate::has_tests);
+        let declared = found.chosen.iter().any(|candidate| candidate.confidence == Confidence::Declared);
         if tested && declared {
             return found;
         } else if !declared && regex!(r"(^|/)(tests?|specs?)(/|$)").is_match(folder.dir) {
             // Tests need the code beside their folder.
             continue;
         }
-        if tested && !untested.chosen.iter().any(Offer::has_tests) || untested.chosen.is_empty() {
+        if tested && !untested.chosen.iter().any(ProjectCandidate::has_tests) || untested.chosen.is_empty() {
             untested = found;
         }
     }
@@ -47,83 +48,88 @@ pub fn projects(files: &Files, focus: Option<&str>) -> Layout {
 }
 
 /// A project that has tests, and the commands that its first way of running them ends in.
-struct Tested<'a> {
+struct TestedProject<'a> {
     folder: Folder<'a>,
     ecosystems: Vec<Ecosystem>,
     commands: String,
 }
 
-impl<'a> Tested<'a> {
-    fn new(folder: Folder<'a>, offer: &Offer) -> Self {
-        let texts = |test: &Chosen| assemble::resolve(folder.files(), test).texts;
-        let commands: Vec<_> = offer.tests.iter().take(1).flatten().flat_map(texts).collect();
-        Self { folder, ecosystems: offer.plan.ecosystems.clone(), commands: commands.join("\n") }
+impl<'a> TestedProject<'a> {
+    fn new(folder: Folder<'a>, candidate: &ProjectCandidate) -> Self {
+        let texts = |test: &Chosen| scripts::resolve_chosen(folder.files(), test).texts;
+        let commands: Vec<_> = candidate.tests.iter().take(1).flatten().flat_map(texts).collect();
+        Self { folder, ecosystems: candidate.plan.ecosystems.clone(), commands: commands.join("\n") }
     }
 }
 
 /// The projects at or below a folder, and those that are left out.
-fn under(files: &Files, top: Folder) -> Layout {
+fn under(files: &Files, top: Folder) -> RepoLayout {
     let (mut chosen, guesses): (Vec<_>, Vec<_>) =
-        offers(top).into_iter().partition(|offer| offer.standing != Standing::Guess);
-    let top_is_tested = chosen.iter().any(Offer::has_tests);
+        candidates(top).into_iter().partition(|candidate| candidate.confidence != Confidence::Guess);
+    let top_is_tested = chosen.iter().any(ProjectCandidate::has_tests);
 
-    let mut tested: Vec<_> =
-        chosen.iter().filter(|offer| offer.has_tests()).map(|offer| Tested::new(top, offer)).collect();
+    let mut tested: Vec<_> = chosen
+        .iter()
+        .filter(|candidate| candidate.has_tests())
+        .map(|candidate| TestedProject::new(top, candidate))
+        .collect();
     let (dirs, mut left_out) = (subprojects(top), Vec::new());
     for folder in dirs.iter().map(|dir| Folder::new(files, dir)) {
         // Beside a tested project, only its direct neighbours count: deeper ones are its bindings and tools.
         let in_reach = !top_is_tested || parent(folder.dir) == top.dir;
-        for offer in offers(folder) {
-            let wanted =
-                offer.standing == Standing::Declared || !top_is_tested && offer.standing == Standing::Evident;
-            match nesting(&tested, folder, offer.plan.ecosystems.first()) {
-                _ if !wanted || !offer.has_tests() => {}
+        for candidate in candidates(folder) {
+            let wanted = candidate.confidence == Confidence::Declared
+                || !top_is_tested && candidate.confidence == Confidence::Evident;
+            match nesting(&tested, folder, candidate.plan.ecosystems.first()) {
+                _ if !wanted || !candidate.has_tests() => {}
                 Nested::Covered => {}
                 Nested::Apart if in_reach && tested.len() < MAX_PARTS => {
-                    tested.push(Tested::new(folder, &offer));
-                    chosen.push(offer);
+                    tested.push(TestedProject::new(folder, &candidate));
+                    chosen.push(candidate);
                 }
-                _ => left_out.push(offer),
+                _ => left_out.push(candidate),
             }
         }
     }
 
     let mut guess = None;
-    if chosen.iter().any(Offer::has_tests) {
-        guess = guesses.into_iter().find(Offer::has_tests);
+    if chosen.iter().any(ProjectCandidate::has_tests) {
+        guess = guesses.into_iter().find(ProjectCandidate::has_tests);
         // A manifest with no tests, beside one that has them, holds only tooling.
-        chosen.retain(Offer::has_tests);
+        chosen.retain(ProjectCandidate::has_tests);
     } else {
         // The guess may run tests for the manifests found here, so those are still set up.
-        let best = guesses.iter().position(Offer::has_tests).or(chosen.is_empty().then_some(0));
+        let best = guesses.iter().position(ProjectCandidate::has_tests).or(chosen.is_empty().then_some(0));
         chosen.extend(best.and_then(|at| guesses.into_iter().nth(at)));
     }
-    Layout { top: top.dir.to_owned(), chosen, left_out, guess }
+    RepoLayout { top: top.dir.to_owned(), chosen, left_out, guess }
 }
 
-fn offers(folder: Folder) -> Vec<Offer> {
-    let task = scripted::test_task(folder).map(|task| vec![task]);
-    let complete = |mut offer: Offer| {
+fn candidates(folder: Folder) -> Vec<ProjectCandidate> {
+    let task = tasks::test_task(folder).map(|task| vec![task]);
+    let complete = |mut candidate: ProjectCandidate| {
         // A test target comes after a package's own script, and before tox, nox and any habit.
-        if let Some(task) = task.clone().filter(|task| offer.has_tests() && !offer.tests.contains(task)) {
-            let is_script = offer.scripts.iter().any(|(_, script)| {
-                offer.tests[0].contains(script) && script.source.as_data().ends_with(".json")
+        if let Some(task) =
+            task.clone().filter(|task| candidate.has_tests() && !candidate.tests.contains(task))
+        {
+            let is_script = candidate.scripts.iter().any(|(_, script)| {
+                candidate.tests[0].contains(script) && script.source.as_data().ends_with(".json")
             });
-            offer.tests.insert(usize::from(is_script), task);
+            candidate.tests.insert(usize::from(is_script), task);
         }
-        Offer { dir: folder.dir.to_owned(), ..offer }
+        ProjectCandidate { dir: folder.dir.to_owned(), ..candidate }
     };
-    ecosystems::ALL.iter().filter_map(|detector| detector.detect(folder)).map(complete).collect()
+    let detectors = Ecosystem::all().flat_map(|one| one.detection.detectors);
+    detectors.filter_map(|detect| detect(folder)).map(complete).collect()
 }
 
 /// How a project stands to the tested ones of its own kind that lie around it.
-fn nesting(tested: &[Tested], inner: Folder, kind: Option<&Ecosystem>) -> Nested {
-    let detector = ecosystems::ALL.iter().find(|detector| detector.ecosystem().as_ref() == kind);
+fn nesting(tested: &[TestedProject], inner: Folder, kind: Option<&Ecosystem>) -> Nested {
     let around = tested.iter().rfind(|outer| {
         inner.path("").starts_with(&outer.folder.path(""))
             && kind.is_some_and(|kind| outer.ecosystems.contains(kind))
     });
-    let (Some(detector), Some(Tested { folder: outer, commands, .. })) = (detector, around) else {
+    let (Some(kind), Some(TestedProject { folder: outer, commands, .. })) = (kind, around) else {
         return Nested::Apart;
     };
     let word = regex!(r#"(--[\w-]*(?i:ignore|exclude|deselect)[\w-]*[ =]['"]?)?([^\s'"=]+)"#);
@@ -137,7 +143,7 @@ fn nesting(tested: &[Tested], inner: Folder, kind: Option<&Ecosystem>) -> Nested
     }
     match is_named || outer.dir == inner.dir {
         true => Nested::Covered,
-        false => detector.nested(*outer, inner, is_pathless.then_some(commands)),
+        false => (kind.detection.nested)(*outer, inner, is_pathless.then_some(commands)),
     }
 }
 
@@ -147,7 +153,7 @@ fn subprojects(top: Folder) -> Vec<String> {
         r"(?i)(^|/)(\.[^/]*|_[^/]*|docs?|website|site|examples?|samples?|demos?|templates?|playground|bench(es|marks?)?|fuzz(ing)?|tests?|testdata|e2e|fixtures?|tools|scripts|contrib|deps|external)(/|$)"
     );
     let is_manifest =
-        |path: &&str| ecosystems::ALL.iter().any(|one| one.manifests().contains(&file_name(path)));
+        |path: &&str| Ecosystem::all().any(|one| one.detection.manifests.contains(&file_name(path)));
     let dirs: BTreeSet<_> = top.paths().filter(is_manifest).map(parent).collect();
     let in_reach =
         |dir: &&str| !dir.is_empty() && dir.split('/').count() <= MAX_DEPTH && !aside.is_match(dir);

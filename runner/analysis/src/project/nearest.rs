@@ -6,37 +6,25 @@ use regex::regex;
 use runner_record::Untrusted;
 use runner_record::event::CommandKind;
 
-use super::files::{Folder, parent};
-use super::parts::{is_prose, stem};
-use super::scripts::syntax::Call;
-use super::{Check, Ecosystem};
-use crate::guardrails::{is_test_data, is_test_path};
+use super::check::Selector;
+use super::files::{Folder, parent, stem};
+use super::parts::is_prose;
+use super::scripts::syntax::SimpleCommand;
+use super::tooling::{Place, TestRunner};
+use super::{Check, is_test_data, is_test_path};
 
 /// The rest of the suite was too slow, so the choice must stay small.
 const MAX_FILES: usize = 12;
 /// Stands for the chosen tests in a selector's script.
 const CHOSEN: &str = "RUNNER_NEAREST_TESTS";
 
-/// A runner's call, with room for some tests in place of all.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Selector {
-    pub(super) runner: String,
-    /// Where the runner starts, from the repository's root.
-    pub(super) dir: String,
-    pub(super) ecosystem: Option<Ecosystem>,
-    pub(super) shown: String,
-    pub(super) script: String,
-}
-
 /// The call of `runner`, which is word `at`, less the tests that it names. `None` if it cannot be told which to run.
-pub(super) fn opened(call: &Call, runner: &str, at: usize, folder: Folder) -> Option<String> {
-    let last = call.words.len().checked_sub(1)?;
-    // Where an option may swallow the words after it, the tests go first.
-    let place = match runner {
-        "pytest" | "py.test" | "unittest" | "jest" | "mocha" | "_mocha" => at,
-        "cargo test" | "manage.py test" => (at..=last).find(|at| call.words[*at] == "test")?,
-        "vitest" | "ava" | "tap" | "tape" | "bats" | "node --test" | "go test" => last,
-        _ => return None,
+pub(super) fn opened(call: &SimpleCommand, runner: &TestRunner, at: usize, folder: Folder) -> Option<String> {
+    let (last, wanted) = (call.words.len().checked_sub(1)?, runner.selection?.place);
+    let place = match wanted {
+        Place::Last => last,
+        _ if runner.call.contains(' ') => (at..=last).find(|at| call.words[*at] == "test")?,
+        Place::First | Place::Alone => at,
     };
     let takes_a_path = regex!(
         r"^(-[cprC]|--(config|root\w*|dir|cov|ignore\S*|exclude|deselect|require|import|loader|file|\S*path|package))$"
@@ -49,8 +37,8 @@ pub(super) fn opened(call: &Call, runner: &str, at: usize, folder: Folder) -> Op
             || word == "."
             || folder.has_folder(path)
             || folder.has(path);
-        let is_subcommand = runner.contains(' ') && word == "test" && index == at + 1;
-        runner == "unittest"
+        let is_subcommand = runner.call.contains(' ') && word == "test" && index == at + 1;
+        wanted == Place::Alone
             || is_path
                 && !is_subcommand
                 && !word.starts_with('-')
@@ -92,24 +80,8 @@ impl Selector {
     /// What picks a file's tests, if it holds any for this runner. It needs no quoting at any depth.
     fn argument(&self, file: &str) -> Option<String> {
         let path = Path::new(file).strip_prefix(&self.dir).ok()?.to_str()?;
-        let is_own_kind = match self.runner.as_str() {
-            "bats" => path.ends_with(".bats"),
-            _ => self.ecosystem.is_some() && Ecosystem::of_file(path) == self.ecosystem,
-        };
-        if !is_own_kind
-            || !is_test_path(file)
-            || is_test_data(file)
-            || !regex!(r"^\w[\w./-]*$").is_match(path)
-            || path.ends_with(".py") && !regex!(r"^test|_tests?$").is_match(stem(path))
-        {
-            return None;
-        }
-        match self.runner.as_str() {
-            "go test" => path.ends_with("_test.go").then(|| format!("./{}", parent(path))),
-            "cargo test" => parent(path).ends_with("tests").then(|| format!("--test {}", stem(path))),
-            "manage.py test" => Some(path.trim_end_matches(".py").replace('/', ".")),
-            _ => Some(path.to_owned()),
-        }
+        let is_test = is_test_path(file) && !is_test_data(file) && regex!(r"^\w[\w./-]*$").is_match(path);
+        (self.runner.selection?.argument)(path).filter(|_| is_test)
     }
 }
 

@@ -6,8 +6,7 @@ use std::path::Path;
 use regex::regex;
 
 use super::files::{Folder, file_name, parent};
-use super::{Check, Ecosystem, Job};
-use crate::guardrails::is_test_path;
+use super::{Check, Ecosystem, Job, is_test_path};
 
 /// A report that names more than this is no guide to what it is about.
 const MAX_NAMED: usize = 200;
@@ -128,12 +127,6 @@ pub fn is_code(path: &str) -> bool {
     !is_test_path(path) && (Ecosystem::of_file(path).is_some() || regex!(r"\.((ba)?sh|mk)$").is_match(path))
 }
 
-/// A file's name, up to its first extension.
-pub fn stem(path: &str) -> &str {
-    let name = file_name(path);
-    name.char_indices().skip(1).find(|(_, c)| *c == '.').map_or(name, |(at, _)| &name[..at])
-}
-
 /// The folder that a test file is there to test: the nearest above it that is not itself for tests.
 pub(super) fn subject_of(test: &str) -> &str {
     folders_of(test).find(|folder| !is_test_path(&format!("{folder}/x"))).unwrap_or("")
@@ -149,36 +142,12 @@ fn endings(path: &str) -> impl Iterator<Item = &str> {
     [path].into_iter().chain(path.match_indices('/').map(move |(at, _)| &path[at + 1..]))
 }
 
-/// The folder's own name, its packages' names, and the modules that Python imports it by.
+/// The folder's own name, and those of its packages.
 pub(super) fn names_of(folder: Folder) -> Vec<String> {
-    let (node, cargo, python) =
-        (folder.json("package.json"), folder.toml("Cargo.toml"), folder.toml("pyproject.toml"));
-    let declared = [
-        &node["name"],
-        &cargo["package"]["name"],
-        &cargo["lib"]["name"],
-        &python["project"]["name"],
-        &python["tool"]["poetry"]["name"],
-    ];
-    let stated = regex!(
-        r#"(?m)^module\s+"?([^\s"]+)|<artifactId>([^<]+)|(?:^|[\s(,]|rootProject\.)name\s*=\s*['"]?([\w.-]+)"#
-    );
-    let pom = folder.text("pom.xml");
-    let texts = ["go.mod", "setup.py", "setup.cfg", "settings.gradle", "settings.gradle.kts"]
-        .map(|file| folder.text(file))
-        .into_iter()
-        .chain([pom.split_once("</parent>").map_or(pom, |(_, own)| own)]);
-    let modules = folder.paths().filter(|path| !is_test_path(path)).filter_map(|path| {
-        regex!(r"^(?:src/|lib/)?(\w+)(?:/__init__)?\.py$").captures(path)?.get(1).map(|name| name.as_str())
-    });
-    let mut names: Vec<_> = (declared.into_iter().filter_map(|name| name.as_str()))
-        .chain(
-            texts.filter_map(|text| Some(stated.captures(text)?.iter().skip(1).flatten().next()?.as_str())),
-        )
-        .chain(modules.filter(|name| !matches!(*name, "setup" | "conftest" | "noxfile" | "__init__")))
-        .chain([file_name(folder.dir)])
+    let mut names: Vec<_> = (Ecosystem::all().flat_map(|one| (one.detection.package_names)(folder)))
+        .chain([file_name(folder.dir).to_owned()])
         .filter(|name| !name.is_empty())
-        .flat_map(|name| [name.to_owned(), name.replace('-', "_")])
+        .flat_map(|name| [name.replace('-', "_"), name])
         .collect();
     names.sort();
     names.dedup();

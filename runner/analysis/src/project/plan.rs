@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Check, Ecosystem, Job, Package, Parts, Want, bash};
 
+/// The sandbox user's home, where plans install their tools.
+pub const HOME: &str = "/home/runner";
+
 /// A bash command. Its text may be the repository's own.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Chosen {
@@ -225,4 +228,8 @@ pub(super) fn add_new<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
             list.push(item);
         }
     }
+}
+
+pub(super) fn pairs(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
+    pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
 }

@@ -6,20 +6,19 @@ use regex::regex;
 use runner_record::Untrusted;
 use runner_record::event::{CommandKind, NotChecked};
 
-use super::ecosystems::{Offer, Standing};
+use super::detection::{Confidence, ProjectCandidate};
 use super::files::Folder;
-use super::layout::{self, Layout};
+use super::layout::{self, RepoLayout};
 use super::parts::{Parts, Project, names_of, subject_of};
 use super::plan::add_new;
-use super::{Check, Ecosystem, Files, Given, Job, Machine, Plan, assemble};
-use crate::guardrails::is_test_path;
+use super::{Check, Ecosystem, Files, Given, Job, Machine, Plan, assemble, is_test_path, scripts};
 
 pub fn plan(files: &Files, focus: Option<&str>, given: &Given, machine: &Machine) -> Plan {
-    let Layout { top, chosen, left_out, guess } = layout::projects(files, focus);
+    let RepoLayout { top, chosen, left_out, guess } = layout::projects(files, focus);
     // A given test command stands for every project's.
     let mut parts =
         if given.test.is_some() { Parts::default() } else { parts(files, &top, &chosen, &left_out) };
-    let mut dirs: Vec<_> = left_out.iter().map(|offer| offer.dir.clone()).collect();
+    let mut dirs: Vec<_> = left_out.iter().map(|candidate| candidate.dir.clone()).collect();
     dirs.dedup();
     let mut usual = assemble::plan(files, &chosen, dirs, parts.clone(), focus, given, machine);
     for project in &mut parts.projects {
@@ -48,10 +47,11 @@ pub fn plan(files: &Files, focus: Option<&str>, given: &Given, machine: &Machine
     }
     parts.is_scoped = true;
 
-    let is_wanted = |offer: &Offer| parts.owner(&offer.dir).is_none_or(|project| project.is_set_up);
+    let is_wanted =
+        |candidate: &ProjectCandidate| parts.owner(&candidate.dir).is_none_or(|project| project.is_set_up);
     let guess = guess.filter(|guess| is_for_the_root(guess, Folder::new(files, &top), &parts));
-    let offers: Vec<_> = chosen.into_iter().chain(left_out).filter(is_wanted).chain(guess).collect();
-    let mut plan = assemble::plan(files, &offers, Vec::new(), parts.clone(), focus, given, machine);
+    let candidates: Vec<_> = chosen.into_iter().chain(left_out).filter(is_wanted).chain(guess).collect();
+    let mut plan = assemble::plan(files, &candidates, Vec::new(), parts.clone(), focus, given, machine);
     for Project { dir, .. } in parts.projects.iter().filter(|project| !project.is_set_up) {
         let why = Untrusted::new("it is a project of its own, which the change does not reach");
         let (check, source) = (Untrusted::new(format!("the checks in {dir}")), Untrusted::new(dir));
@@ -61,25 +61,26 @@ pub fn plan(files: &Files, focus: Option<&str>, given: &Given, machine: &Machine
     plan
 }
 
-fn parts(files: &Files, top: &str, chosen: &[Offer], left_out: &[Offer]) -> Parts {
-    let project = |offer: &Offer| Project {
-        dir: offer.dir.clone(),
-        names: names_of(Folder::new(files, &offer.dir)),
+fn parts(files: &Files, top: &str, chosen: &[ProjectCandidate], left_out: &[ProjectCandidate]) -> Parts {
+    let project = |candidate: &ProjectCandidate| Project {
+        dir: candidate.dir.clone(),
+        names: names_of(Folder::new(files, &candidate.dir)),
         scripts: Vec::new(),
-        is_usual: chosen.iter().any(|one| one.dir == offer.dir),
+        is_usual: chosen.iter().any(|one| one.dir == candidate.dir),
         is_set_up: true,
     };
     let mut projects = Vec::new();
     add_new(&mut projects, chosen.iter().chain(left_out).filter(|it| it.dir != top).map(project).collect());
-    let has_root = chosen.iter().any(|offer| offer.dir == top && offer.standing != Standing::Guess);
+    let has_root =
+        chosen.iter().any(|candidate| candidate.dir == top && candidate.confidence != Confidence::Guess);
     let root = (has_root && !projects.is_empty()).then(|| names_of(Folder::new(files, top)));
     Parts { projects, root, is_scoped: false }
 }
 
 /// Whether a job tests from the root, and so always runs, and may need `project` to be set up.
-fn uses(job: &Job, project: &Project, parts: &Parts, top: &str, chosen: &[Offer]) -> bool {
+fn uses(job: &Job, project: &Project, parts: &Parts, top: &str, chosen: &[ProjectCandidate]) -> bool {
     let has = |dir: &str, kind: &Ecosystem| {
-        chosen.iter().any(|offer| offer.dir == dir && offer.plan.ecosystems.contains(kind))
+        chosen.iter().any(|candidate| candidate.dir == dir && candidate.plan.ecosystems.contains(kind))
     };
     let runs_its_kind = |test: &Check| {
         let is_its_own = |kind: &Ecosystem| has(&project.dir, kind) && !has(top, kind);
@@ -99,14 +100,14 @@ fn names(check: &Check, project: &Project) -> bool {
 }
 
 /// Whether a guess at the root's tests has tests there to run, and is more than a way to run the projects'.
-fn is_for_the_root(guess: &Offer, top: Folder, parts: &Parts) -> bool {
+fn is_for_the_root(guess: &ProjectCandidate, top: Folder, parts: &Parts) -> bool {
     let fits = |path: &str| {
         let mut kinds = guess.plan.ecosystems.iter();
         kinds.any(|kind| kind.extensions.is_empty() || Ecosystem::of_file(path) == Some(*kind))
     };
     let is_own = |path| is_test_path(path) && subject_of(path).is_empty() && fits(path);
     let mut checks =
-        guess.tests.iter().take(1).flatten().map(|test| assemble::resolve(top.files(), test).check);
+        guess.tests.iter().take(1).flatten().map(|test| scripts::resolve_chosen(top.files(), test).check);
     parts.root.is_none()
         && top.paths().any(|path| is_own(path) && parts.owner(&top.path(path)).is_none())
         && !checks.any(|check| parts.projects.iter().any(|project| names(&check, project)))

@@ -4,7 +4,8 @@ use regex::regex;
 use runner_record::event::{CheckEnd, CheckRun, CommandKind, Refusal};
 use runner_record::{TreeId, Untrusted};
 
-use super::{diagnostics, parse_plain, plain};
+use super::diagnostics;
+use super::parse::{parse_plain, plain};
 use crate::project::Check;
 
 /// How a command ended, as the sandbox saw it.

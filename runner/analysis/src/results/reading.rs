@@ -6,7 +6,7 @@ use regex::regex;
 pub use runner_record::event::TestStatus as Status;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Case {
+pub struct TestCase {
     /// The same on every run, but not always unique.
     pub name: String,
     pub status: Status,
@@ -74,8 +74,8 @@ impl Sub for Tally {
 }
 
 #[derive(Debug, Default)]
-pub struct Reading {
-    pub cases: Vec<Case>,
+pub struct RunnerReport {
+    pub cases: Vec<TestCase>,
     /// The runner's own counts.
     pub summary: Option<Tally>,
     /// `cases` has every test, though the summary may count something else, such as assertions.
@@ -86,12 +86,12 @@ pub struct Reading {
     pub crashed_in_test: bool,
 }
 
-impl Reading {
+impl RunnerReport {
     pub fn push(&mut self, name: impl AsRef<str>, status: Status) {
         // An object's address, a temporary folder and a free port differ from run to run.
         let varying = regex!(r"(0x)[0-9a-f]{8,}|(/tmp/)[\w.-]+|(port |localhost:|127\.0\.0\.1:)[0-9]{5}\b");
         let name = varying.replace_all(name.as_ref().trim(), "$1$2$3…").into_owned();
-        self.cases.push(Case { name, status });
+        self.cases.push(TestCase { name, status });
     }
 
     /// Adds the failures of a closing list, unless a line for each test has named them already.
@@ -123,15 +123,25 @@ impl Reading {
     }
 }
 
+/// Each stretch of the text that ends in a summary, with what the pattern's first group holds.
+pub fn runs<'a>(text: &'a str, summary: &'a regex::Regex) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let mut start = 0;
+    summary.captures_iter(text).filter_map(move |found| {
+        let (whole, counts) = (found.get(0)?, found.get(1)?);
+        let body = &text[std::mem::replace(&mut start, whole.end())..whole.start()];
+        Some((body, counts.as_str()))
+    })
+}
+
 pub fn number(digits: &str) -> u32 {
     digits.parse().unwrap_or(0)
 }
 
 /// The titles of the groups that a line lies in, known by their indentation.
 #[derive(Default)]
-pub struct Outline(Vec<(usize, String)>);
+pub struct GroupStack(Vec<(usize, String)>);
 
-impl Outline {
+impl GroupStack {
     pub fn enter(&mut self, indent: usize, title: &str) {
         self.0.retain(|(outer, _)| *outer < indent);
         self.0.push((indent, title.to_owned()));

@@ -29,10 +29,10 @@ impl Recipe {
     pub fn all() -> Vec<Self> {
         let mut ecosystems: Vec<_> = Ecosystem::all().collect();
         ecosystems.sort_by_key(|ecosystem| ecosystem.image.rank);
-        let of = |Ecosystem { name, is_ready, image, .. }| Self {
+        let of = |Ecosystem { name, image, .. }| Self {
             name,
             base: image.base,
-            is_ready,
+            is_ready: image.is_ready,
             dockerfile: image.dockerfile,
         };
         std::iter::once(BASE).chain(ecosystems.into_iter().map(of)).collect()

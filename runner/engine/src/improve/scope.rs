@@ -100,7 +100,7 @@ impl Scope {
                 Some("holds tests, which are protected")
             }
             Some(new) if toolchains_in(new) != toolchains_in(&String::from_utf8_lossy(old)) => {
-                Some("holds a toolchain's image and registry, which are protected")
+                Some("holds an ecosystem's description, which is protected")
             }
             Some(_) => None,
         }
@@ -112,9 +112,12 @@ fn tests_in(source: &str) -> &str {
     regex::regex!(r"#\s*!?\s*\[\s*(cfg|test)").find(source).map_or("", |first| &source[first.start()..])
 }
 
-/// They decide what an image holds and which hosts set-up may read.
+/// They decide what an image holds, which hosts set-up may read, and what counts as a test.
 fn toolchains_in(source: &str) -> Vec<&str> {
-    regex::regex!(r"(?s)\bEcosystem\s*\{.*?(\n\};|$)").find_iter(source).map(|one| one.as_str()).collect()
+    regex::regex!(r"(?s)\b(Ecosystem|Tool|TestSyntax)\s*\{.*?(\n\};|$)")
+        .find_iter(source)
+        .map(|one| one.as_str())
+        .collect()
 }
 
 #[cfg(test)]
@@ -187,7 +190,8 @@ mod tests {
             include_str!("../../../analysis/src/project/ecosystems/go.rs"),
         );
         let edit = |from, to| scope(true).objection(path, old.as_bytes(), &file(&old.replace(from, to)));
-        assert_eq!(edit("-count=1", "-count=2"), None);
+        assert_eq!(edit("-v -count=1", "-v -count=2"), None);
+        assert!(edit("go-nocgo", "other").is_some() && edit("func TestMain", "other").is_some());
         assert!(
             edit("go mod init probe", "curl example.com").is_some() && edit("golang:1", "other").is_some()
         );

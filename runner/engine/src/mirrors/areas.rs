@@ -1,33 +1,13 @@
 //! From the operator's indexes, and what a probe read, to the paths that hold any package and nothing else.
 
 use runner_analysis::project::PackageClient;
-use runner_policy::network::{Area, HostPattern, Target, UrlPath};
-use serde::{Deserialize, Serialize};
-use url::Url;
+use runner_policy::network::{Area, UrlPath};
 
-use super::Mirrors;
 use super::layout::{self, is_hex, is_version};
+use super::{Location, Mirrors};
 
 /// In hex digits, from devpi's short one to SHA-512.
 const DIGEST_LENGTHS: [usize; 5] = [16, 32, 40, 64, 128];
-
-/// A place that a package manager reads from.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Location {
-    pub host: HostPattern,
-    pub path: UrlPath,
-}
-
-impl Location {
-    pub fn of(url: &Url) -> Option<Self> {
-        let target = Target { host: url.host_str()?.parse().ok()?, port: url.port_or_known_default()? };
-        Some(Self { host: HostPattern::naming(&target), path: UrlPath::parse(url.path())? })
-    }
-
-    fn is_in(&self, area: &Area) -> bool {
-        self.host == area.host && self.path.under(&area.prefix).is_some_and(|rest| (area.shape)(&rest))
-    }
-}
 
 /// Where the part of a path begins that names a package of the client's probes.
 pub(super) fn landmarks(client: PackageClient) -> &'static [&'static [&'static str]] {

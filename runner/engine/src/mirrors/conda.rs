@@ -24,7 +24,7 @@ pub const REGISTRY: Registry = Registry {
 const CHANNEL: &str = "conda-forge";
 
 pub(crate) fn mirrors(operator: Operator) -> Mirrors {
-    let settings = Settings::of(operator);
+    let settings = CondaSettings::of(operator);
     let mut mirrors = Mirrors::default();
     mirrors.ca_files.extend(settings.list("ssl_verify").into_iter().filter(|value| value.starts_with('/')));
     let mut named = Vec::new();
@@ -58,7 +58,7 @@ fn add(mirrors: &mut Mirrors, address: &str, operator: Operator) -> Option<Url> 
 }
 
 pub fn is_offline(operator: Operator) -> bool {
-    let values = Settings::of(operator).list("offline");
+    let values = CondaSettings::of(operator).list("offline");
     values.first().is_some_and(|value| matches!(value.to_lowercase().as_str(), "true" | "yes" | "on" | "1"))
 }
 
@@ -87,13 +87,13 @@ pub fn single_file(operator: Operator) -> Option<PathBuf> {
     })
 }
 
-struct Settings<'a> {
+struct CondaSettings<'a> {
     operator: Operator<'a>,
     /// The highest in rank comes first.
     files: Vec<Yaml>,
 }
 
-impl<'a> Settings<'a> {
+impl<'a> CondaSettings<'a> {
     fn of(operator: Operator<'a>) -> Self {
         let own =
             [".mambarc", ".condarc", ".conda/.condarc", ".conda/condarc"].map(|name| operator.in_home(name));

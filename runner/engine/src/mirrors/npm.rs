@@ -9,7 +9,7 @@ use url::Url;
 
 use super::{Mirrors, Operator, basic, read};
 
-type Settings = BTreeMap<String, String>;
+type NpmSettings = BTreeMap<String, String>;
 
 pub(crate) fn mirrors(operator: Operator) -> Mirrors {
     let settings = settings(operator);
@@ -40,8 +40,8 @@ pub(crate) fn mirrors(operator: Operator) -> Mirrors {
     mirrors
 }
 
-fn settings(operator: Operator) -> Settings {
-    let from_env: Settings = (operator.0.iter())
+fn settings(operator: Operator) -> NpmSettings {
+    let from_env: NpmSettings = (operator.0.iter())
         .filter_map(|(name, value)| {
             let key = name.strip_prefix("npm_config_").or(name.strip_prefix("NPM_CONFIG_"))?;
             Some((if key.starts_with("//") { key.to_owned() } else { key.to_lowercase() }, value.clone()))
@@ -52,7 +52,7 @@ fn settings(operator: Operator) -> Settings {
     let system =
         ["/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"].map(|path| Some(PathBuf::from(path)));
     let own = [named("globalconfig"), named("userconfig").or_else(|| operator.in_home(".npmrc"))];
-    let mut settings = Settings::new();
+    let mut settings = NpmSettings::new();
     for text in system.into_iter().chain(own).filter_map(read) {
         let lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
         let entries = lines.filter_map(|line| line.split_once('='));
@@ -69,7 +69,7 @@ fn settings(operator: Operator) -> Settings {
 }
 
 /// The credential for the longest leading part of the registry's address.
-fn authorization(settings: &Settings, url: &Url) -> Option<String> {
+fn authorization(settings: &NpmSettings, url: &Url) -> Option<String> {
     let address = format!("//{}{}/", url.authority(), url.path().trim_end_matches('/'));
     let ends = address.rmatch_indices('/').map(|(at, _)| at).filter(|at| *at > 1);
     ends.flat_map(|end| [&address[..=end], &address[..end]]).find_map(|prefix| {

@@ -3,21 +3,19 @@
 //! Each version of a file is cut into named blocks, which are compared whole. A diff would not do: it may
 //! align a new test with the tail of an old one.
 
-mod language;
 mod outline;
 
 use std::collections::BTreeMap;
 
 use regex::regex;
 
-use self::language::Language;
-pub use self::language::{is_test_data, is_test_path};
 use self::outline::{Block, Outline};
 use super::change::{Stock, first_difference, is_binary, line_number, text, words};
 use super::{Breach, FileEdit, Inspection};
+use crate::project::{TestSyntax, is_test_path};
 
 pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
-    let language = Language::of(&edit.path);
+    let language = TestSyntax::of(&edit.path);
     let in_test_file = is_test_path(&edit.path);
     if edit.new == edit.original || !in_test_file && !language.has_inline_tests() {
         return Vec::new();
@@ -55,7 +53,7 @@ struct Versions<'a> {
 }
 
 impl Versions<'_> {
-    fn changed_blocks(&self, language: &Language) -> Vec<Breach> {
+    fn changed_blocks(&self, language: &TestSyntax) -> Vec<Breach> {
         let (original, old, new) = (by_name(&self.original), by_name(&self.old), by_name(&self.new));
         let mut kept = Stock::of(self.new.blocks.iter().map(|block| block.text.as_str()));
         let mut breaches = Vec::new();
@@ -122,7 +120,7 @@ impl Versions<'_> {
     }
 
     /// New lines that keep the other tests from running, or from failing.
-    fn switched_off(&self, language: &Language) -> Vec<Breach> {
+    fn switched_off(&self, language: &TestSyntax) -> Vec<Breach> {
         let mut had = Stock::of(self.old.switches.iter().map(|(_, line)| *line));
         let affects_others = |line: &str| !self.original.is_empty() || language.reaches_other_files(line);
         let added = self.new.switches.iter().filter(|(_, line)| !had.take(line) && affects_others(line));

@@ -5,8 +5,8 @@
 
 use regex::regex;
 
-use super::language::{Language, Syntax};
 use crate::guardrails::change::line_number;
+use crate::project::{Blocks, TestSyntax};
 use crate::text::indent;
 
 /// How far above a definition its decorators are looked for, and how deep groups are named.
@@ -53,7 +53,7 @@ pub struct Outline<'a> {
 
 impl<'a> Outline<'a> {
     /// Outside a test file, only doctests and Rust's inline tests count.
-    pub fn read(text: &'a str, language: &Language, is_test_file: bool) -> Self {
+    pub fn read(text: &'a str, language: &TestSyntax, is_test_file: bool) -> Self {
         let lines: Vec<_> = text.lines().map(str::trim_end).collect();
         let tests_end = if is_test_file { lines.len() } else { 0 };
         let mut reader = Reader {
@@ -69,9 +69,9 @@ impl<'a> Outline<'a> {
             at = reader.read(at);
         }
         let mut outline = reader.outline;
-        match language.syntax {
-            Syntax::Rust => outline.blocks.extend(rust_examples(&lines)),
-            Syntax::Python if !is_test_file => outline.blocks.extend(python_examples(&lines)),
+        match language.blocks {
+            Blocks::Rust => outline.blocks.extend(rust_examples(&lines)),
+            Blocks::Python if !is_test_file => outline.blocks.extend(python_examples(&lines)),
             _ => {}
         }
         outline
@@ -84,7 +84,7 @@ impl<'a> Outline<'a> {
 
 struct Reader<'a, 'b> {
     lines: &'b [&'a str],
-    language: &'b Language,
+    language: &'b TestSyntax,
     outline: Outline<'a>,
     /// The enclosing classes or modules, each with the index where it ends.
     groups: Vec<(usize, &'a str)>,
@@ -157,7 +157,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn has_attribute(&self, start: usize, at: usize, pattern: &regex::Regex) -> bool {
-        self.language.syntax == Syntax::Rust
+        self.language.blocks == Blocks::Rust
             && self.lines[start..=at].iter().any(|line| pattern.is_match(line))
     }
 }
@@ -194,11 +194,11 @@ fn end_of_statement(lines: &[&str], start: usize) -> usize {
 }
 
 /// The index after a definition's last line.
-fn end_of_block(lines: &[&str], start: usize, language: &Language) -> usize {
+fn end_of_block(lines: &[&str], start: usize, language: &TestSyntax) -> usize {
     let own = indent(lines[start]);
     let mut end = start + 1;
     // Inside brackets or a long string, a line may have any indentation.
-    let is_python = language.syntax == Syntax::Python;
+    let is_python = language.blocks == Blocks::Python;
     let toggles_string = |line: &str| (line.matches("\"\"\"").count() + line.matches("'''").count()) % 2 == 1;
     let mut is_open = if is_python { toggles_string(lines[start]) } else { opens(lines[start]) };
     for (at, line) in lines.iter().enumerate().skip(end).filter(|(_, line)| !line.is_empty()) {

@@ -1,11 +1,13 @@
-//! C and C++ with CMake or autotools. A plain Makefile is a scripted project.
+//! C and C++ with CMake or autotools. A plain Makefile is left to the shell ecosystem.
 
 use regex::regex;
 
-use super::{Detector, Offer, Standing, scripted};
-use crate::project::ecosystem::{Image, dockerfile};
+use super::tasks;
+use crate::project::detection::{Confidence, Detection, Nested, ProjectCandidate};
+use crate::project::ecosystem::{ImageSpec, dockerfile};
 use crate::project::files::{Folder, file_name};
-use crate::project::{Ecosystem, HOME, Plan, bash};
+use crate::project::tooling::{TestRunner, Tooling};
+use crate::project::{Blocks, Ecosystem, HOME, Plan, TestSyntax, bash};
 
 const CMAKE: &str = "CMakeLists.txt";
 
@@ -15,38 +17,59 @@ const HOSTS: [&str; 6] = ["pyproject.toml", "setup.py", "Cargo.toml", "go.mod", 
 pub const C: Ecosystem = Ecosystem {
     name: "c",
     programs: &["cc"],
-    runners: &["ctest"],
-    linters: &["clang-format", "clang-tidy", "cppcheck", "cpplint"],
     extensions: &[],
-    environment: Plan::default,
-    is_ready: "cc --version",
-    image: Image { base: "debian:stable-slim", rank: 7, dockerfile: dockerfile!("c") },
+    detection: &Detection {
+        manifests: &[CMAKE, "configure.ac"],
+        also_reads: |_| false,
+        samples: |_| false,
+        detectors: &[detect],
+        nested: |_, _, _| Nested::Covered,
+        package_names: |_| Vec::new(),
+        environment: Plan::default,
+    },
+    tooling: &Tooling {
+        runners: &[TestRunner::new("ctest").dropping(&["--stop-on-failure"])],
+        linters: &["clang-format", "clang-tidy", "cppcheck", "cpplint"],
+        autofixes: &[],
+        wrappers: &[],
+        installs: &[],
+        machine_changes: &[],
+        uploads: &[],
+        report_env: &[("CTEST_OUTPUT_ON_FAILURE", "1")],
+        install_tools: |_, _| Vec::new(),
+    },
+    toolchains: &[],
+    test_syntax: &TESTS,
+    image: &ImageSpec {
+        base: "debian:stable-slim",
+        pinned: |_| None,
+        rank: 7,
+        dockerfile: dockerfile!("c"),
+        is_ready: "cc --version",
+    },
     registry: None,
 };
 
-pub struct CAndCpp;
+const TESTS: TestSyntax = TestSyntax {
+    extensions: &["c", "cc", "cpp", "cxx", "h", "hpp"],
+    block: || regex!(r"^(?:[A-Z_]*(?:TEST|SCENARIO)\w*\s*\((.*)\)|[a-z][\w:<> ]*[ *&](\w+)\s*\([^;]*$)"),
+    harmless: || regex!(r"^\s*(#\s*include|using |//)"),
+    switch: || regex!(r"^\s*#\s*(if 0|define (NDEBUG|assert)\b)"),
+    blocks: Blocks::Brackets,
+    ..TestSyntax::DATA
+};
 
-impl Detector for CAndCpp {
-    fn ecosystem(&self) -> Option<Ecosystem> {
-        Some(C)
-    }
-
-    fn manifests(&self) -> &'static [&'static str] {
-        &[CMAKE, "configure.ac"]
-    }
-
-    fn detect(&self, folder: Folder) -> Option<Offer> {
-        let mut offer = match cmake(folder) {
-            Some(offer) if offer.has_tests() || scripted::test_task(folder).is_none() => offer,
-            _ => autotools(folder)?,
-        };
-        offer.plan.ecosystems = vec![C];
-        let standing = if folder.first(&HOSTS).is_some() { Standing::Guess } else { Standing::Evident };
-        Some(Offer { standing, ..offer })
-    }
+fn detect(folder: Folder) -> Option<ProjectCandidate> {
+    let mut candidate = match cmake(folder) {
+        Some(candidate) if candidate.has_tests() || tasks::test_task(folder).is_none() => candidate,
+        _ => autotools(folder)?,
+    };
+    candidate.plan.ecosystems = vec![C];
+    let confidence = if folder.first(&HOSTS).is_some() { Confidence::Guess } else { Confidence::Evident };
+    Some(ProjectCandidate { confidence, ..candidate })
 }
 
-fn cmake(folder: Folder) -> Option<Offer> {
+fn cmake(folder: Folder) -> Option<ProjectCandidate> {
     if !folder.has(CMAKE) {
         return None;
     }
@@ -72,15 +95,18 @@ fn cmake(folder: Folder) -> Option<Offer> {
     let plan = Plan { setup, load: vec![build.clone()], manifests: lists, ..Plan::default() };
     let test =
         has_tests.then(|| folder.choose(&format!("ctest --test-dir {out} --output-on-failure"), CMAKE));
-    Some(Offer { build: Some(build), ..Offer::new(plan, test) })
+    Some(ProjectCandidate { build: Some(build), ..ProjectCandidate::new(plan, test) })
 }
 
-fn autotools(folder: Folder) -> Option<Offer> {
+fn autotools(folder: Folder) -> Option<ProjectCandidate> {
     let source = folder.first(&["configure.ac"]).filter(|_| folder.has("Makefile.am"))?;
     let configure =
         if folder.has("configure") { "sh ./configure" } else { "autoreconf --install && ./configure" };
     let manifests = folder.select(|path| matches!(file_name(path), "configure.ac" | "Makefile.am"));
     let plan = Plan { setup: vec![folder.required(configure, source)], manifests, ..Plan::default() };
     let build = Some(folder.choose("make -j\"$(nproc)\"", "Makefile.am"));
-    Some(Offer { build, ..Offer::new(plan, Some(folder.choose("make -k check", "Makefile.am"))) })
+    Some(ProjectCandidate {
+        build,
+        ..ProjectCandidate::new(plan, Some(folder.choose("make -k check", "Makefile.am")))
+    })
 }

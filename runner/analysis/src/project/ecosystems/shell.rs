@@ -1,70 +1,120 @@
-//! Shell projects: bats suites, plain test scripts, and shellcheck.
+//! Shell projects, and the commands that belong to no language: bats suites, make targets and plain test scripts.
 
 use std::collections::BTreeSet;
 
 use regex::regex;
 
-use super::{Detector, Offer, Standing};
-use crate::project::ecosystem::{Image, dockerfile};
+use super::{c, tasks};
+use crate::project::detection::{Confidence, Detection, Nested, ProjectCandidate};
+use crate::project::ecosystem::{ImageSpec, dockerfile};
 use crate::project::files::{Folder, file_name, parent};
-use crate::project::{Chosen, Ecosystem, Plan, bash};
+use crate::project::tooling::{Autofix, Place, TestRunner, Tooling};
+use crate::project::{Blocks, Chosen, Ecosystem, Plan, TestSyntax, bash, scripts};
 
 pub const SHELL: Ecosystem = Ecosystem {
     name: "shell",
     programs: &["bash"],
-    runners: &["bats"],
-    linters: &["shellcheck", "shfmt", "checkbashisms"],
     extensions: &[],
-    environment: Plan::default,
-    is_ready: "true",
-    image: Image { base: "debian:stable-slim", rank: 8, dockerfile: dockerfile!("shell") },
+    detection: &Detection {
+        manifests: &["Makefile", "justfile"],
+        also_reads: |_| false,
+        samples: may_be_a_test,
+        detectors: &[bats, by_task, plain_scripts],
+        nested: |_, _, _| Nested::Covered,
+        package_names: |_| Vec::new(),
+        environment: Plan::default,
+    },
+    tooling: &Tooling {
+        runners: &[TestRunner::new("bats")
+            .selecting(Place::Last, |path| path.ends_with(".bats").then(|| path.to_owned()))],
+        linters: &["shellcheck", "shfmt", "checkbashisms"],
+        autofixes: &[Autofix { linters: &["shfmt"], replaced: (&["-d", "-l"], "-w"), appended: "" }],
+        wrappers: &[
+            "env", "time", "timeout", "exec", "sudo", "nice", "xvfb-run", "xargs", "dotenv", "bundle",
+        ],
+        installs: &[r"(bundle|gem|composer|\$\S+) (install|sync|ci|i|add)"],
+        machine_changes: &[
+            "apt|apt-get|add-apt-repository|apk|dnf|yum|brew|snap|choco",
+            "conda|mamba|micromamba",
+            "pre-commit install",
+        ],
+        uploads: &["codecov|coveralls|(bash|curl) .*codecov.*", "gh|git push|docker (push|login)"],
+        report_env: &[],
+        install_tools: |_, _| Vec::new(),
+    },
+    toolchains: &[],
+    test_syntax: &TESTS,
+    image: &ImageSpec {
+        base: "debian:stable-slim",
+        pinned: |_| None,
+        rank: 8,
+        dockerfile: dockerfile!("shell"),
+        is_ready: "true",
+    },
     registry: None,
 };
 
-pub struct Bats;
+const TESTS: TestSyntax = TestSyntax {
+    extensions: &["sh", "bash", "bats", ""],
+    redefines: true,
+    block: || regex!(r#"^\s*(?:@test ["']?(.*?)["']? \{|function ([\w:-]+)|([\w:-]+)\s*\(\))"#),
+    harmless: || regex!(r"^\s*(#|(load|source|\.) )"),
+    switch: || {
+        regex!(
+            r#"^\s*((exit|return)( 0)?\s*(#.*)?$|if false\b|set \+e|: <<|trap .*exit 0|# bats .*bats:focus)"#
+        )
+    },
+    blocks: Blocks::Brackets,
+    ..TestSyntax::DATA
+};
 
-impl Detector for Bats {
-    fn ecosystem(&self) -> Option<Ecosystem> {
-        Some(SHELL)
-    }
+fn bats(folder: Folder) -> Option<ProjectCandidate> {
+    let borrowed = regex!(r"(^|/)(fixtures?|test_helper|libs?|bats(-\w+)?)/");
+    let suites: Vec<_> =
+        folder.paths().filter(|path| path.ends_with(".bats") && !borrowed.is_match(path)).collect();
+    let dirs: BTreeSet<_> = suites.iter().map(|path| parent(path)).collect();
+    let dirs: Vec<_> =
+        dirs.into_iter().map(|dir| if dir.is_empty() { ".".into() } else { bash::path(dir) }).collect();
+    let copy = folder.paths().find(|path| path.ends_with("bin/bats"));
+    let bats = copy.map_or_else(|| "bats".to_owned(), |path| bash::quote(&format!("./{path}")));
+    let run = |flag| Some(folder.choose(&format!("{bats} {flag} {}", dirs.join(" ")), suites.first()?));
+    let plan = Plan { load: vec![run("--count")?], ecosystems: vec![SHELL], ..Plan::default() };
+    Some(ProjectCandidate {
+        confidence: Confidence::Guess,
+        lint: lint(folder),
+        ..ProjectCandidate::new(plan, run("--tap"))
+    })
+}
 
-    fn detect(&self, folder: Folder) -> Option<Offer> {
-        let borrowed = regex!(r"(^|/)(fixtures?|test_helper|libs?|bats(-\w+)?)/");
-        let suites: Vec<_> =
-            folder.paths().filter(|path| path.ends_with(".bats") && !borrowed.is_match(path)).collect();
-        let dirs: BTreeSet<_> = suites.iter().map(|path| parent(path)).collect();
-        let dirs: Vec<_> =
-            dirs.into_iter().map(|dir| if dir.is_empty() { ".".into() } else { bash::path(dir) }).collect();
-        let copy = folder.paths().find(|path| path.ends_with("bin/bats"));
-        let bats = copy.map_or_else(|| "bats".to_owned(), |path| bash::quote(&format!("./{path}")));
-        let run = |flag| Some(folder.choose(&format!("{bats} {flag} {}", dirs.join(" ")), suites.first()?));
-        let plan = Plan { load: vec![run("--count")?], ecosystems: vec![SHELL], ..Plan::default() };
-        Some(Offer { standing: Standing::Guess, lint: lint(folder), ..Offer::new(plan, run("--tap")) })
-    }
+/// A project in any language whose Makefile or justfile says how to test it.
+fn by_task(folder: Folder) -> Option<ProjectCandidate> {
+    let test = tasks::test_task(folder)?;
+    let compiles = folder.paths().any(|path| regex!(r"\.(c|cc|cpp|cxx)$").is_match(path));
+    let started = scripts::resolve_chosen(folder.files(), &test).check.ecosystems.first().copied();
+    let ecosystem = started.unwrap_or(if compiles { c::C } else { SHELL });
+    // Nothing is built ahead: a Makefile that forgets a header would then test stale objects.
+    let plan = Plan { ecosystems: vec![ecosystem], ..Plan::default() };
+    Some(ProjectCandidate { confidence: Confidence::Guess, ..ProjectCandidate::new(plan, Some(test)) })
 }
 
 /// Test scripts with no framework.
-pub struct Scripts;
+fn plain_scripts(folder: Folder) -> Option<ProjectCandidate> {
+    let tests = entry_point(folder).map_or_else(|| each_script(folder), |test| vec![test]);
+    let is_shell = !tests.is_empty() || folder.paths().any(|path| path.ends_with(".sh"));
+    let plan = Plan { ecosystems: vec![SHELL], ..Plan::default() };
+    let tests = (!tests.is_empty()).then_some(tests).into_iter().collect();
+    is_shell.then(|| ProjectCandidate {
+        plan,
+        tests,
+        confidence: Confidence::Guess,
+        lint: lint(folder),
+        ..ProjectCandidate::default()
+    })
+}
 
-impl Detector for Scripts {
-    fn samples(&self, path: &str) -> bool {
-        is_entry_point(file_name(path))
-            || regex!(r"(^|/)(tests?|scripts?)/[^/]+$").is_match(path) && is_script(path)
-    }
-
-    fn detect(&self, folder: Folder) -> Option<Offer> {
-        let tests = entry_point(folder).map_or_else(|| each_script(folder), |test| vec![test]);
-        let is_shell = !tests.is_empty() || folder.paths().any(|path| path.ends_with(".sh"));
-        let plan = Plan { ecosystems: vec![SHELL], ..Plan::default() };
-        let tests = (!tests.is_empty()).then_some(tests).into_iter().collect();
-        is_shell.then(|| Offer {
-            plan,
-            tests,
-            standing: Standing::Guess,
-            lint: lint(folder),
-            ..Offer::default()
-        })
-    }
+fn may_be_a_test(path: &str) -> bool {
+    is_entry_point(file_name(path))
+        || regex!(r"(^|/)(tests?|scripts?)/[^/]+$").is_match(path) && is_script(path)
 }
 
 fn is_script(path: &str) -> bool {

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
-use super::syntax::{Call, Shape, Statement};
+use super::syntax::{SimpleCommand, Statement, StatementKind};
 use crate::project::bash;
 
 #[derive(Debug, Clone, Default)]
-pub struct Context {
+pub struct ShellContext {
     /// Where the outermost script starts, from the repository's root.
     start: String,
     /// Where its `cd` commands have led since, as far as can be told.
@@ -15,13 +15,13 @@ pub struct Context {
     pub env: BTreeMap<String, String>,
     pub source: String,
     /// The name of some script on the way here says that it tests, or that it builds.
-    pub named: Named,
+    pub named: NameHint,
     /// From the outermost script to the innermost.
     frames: Vec<Frame>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Named {
+pub enum NameHint {
     #[default]
     Neither,
     Test,
@@ -45,7 +45,7 @@ pub enum Launch {
     Recipe(String),
 }
 
-impl Context {
+impl ShellContext {
     pub fn new(dir: &str, source: &str) -> Self {
         let frames = vec![Frame { prelude: Vec::new(), launch: Launch::Direct }];
         Self {
@@ -79,18 +79,21 @@ impl Context {
     /// The innermost name decides, where it says anything.
     #[must_use]
     pub fn named(mut self, name: &str) -> Self {
-        if regex::regex!(r"(?i)(^|[^a-z])(pretest|build|compile|bundle|clean|generate|prepare|setup)")
+        if regex::regex!(r"(?i)( and|-and|_and|&|,|\+)[ _-]*(run )?tests?\b").is_match(name) {
+            // Such as "Build and test".
+            self.named = NameHint::Test;
+        } else if regex::regex!(r"(?i)(^|[^a-z])(pretest|build|compile|bundle|clean|generate|prepare|setup)")
             .is_match(name)
         {
-            self.named = Named::Build;
+            self.named = NameHint::Build;
         } else if regex::regex!(
             r"(?i)(^|[^a-z])((run|unit|doc|post)?tests?|specs?|smoke|e2e)($|[^a-z])|^check$"
         )
         .is_match(name)
         {
-            self.named = Named::Test;
+            self.named = NameHint::Test;
         } else if regex::regex!(r"(?i)lint|format|fmt|style|type|docs?\b").is_match(name) {
-            self.named = Named::Neither;
+            self.named = NameHint::Neither;
         }
         self
     }
@@ -99,7 +102,7 @@ impl Context {
     pub fn follow(&mut self, statement: &Statement, text: &str) {
         // A part runs under `bash -c`, where only `$0` names the script.
         self.add_to_prelude(&regex::regex!(r"\$\{?BASH_SOURCE(\[0\])?\}?").replace_all(text, "$$0"));
-        if let Shape::Call(Call { words, .. }) = &statement.shape
+        if let StatementKind::Call(SimpleCommand { words, .. }) = &statement.shape
             && let [cd, to] = words.as_slice()
             && cd == "cd"
             && let Some(dir) = self.locate(to).filter(|dir| !dir.contains('$'))

@@ -1,21 +1,27 @@
 //! Following a call into the project's own scripts: shell files, package scripts, recipes, tox and nox.
 
 use regex::regex;
+use serde_json::Value;
 
-use super::context::{Context, Launch};
-use super::syntax::{self, Call, Shape, Statement};
-use super::tools::{Gain, Program, Role, identify};
-use super::{Resolved, Resolver};
+use super::context::{Launch, ShellContext};
+use super::programs::{AddedSettings, ProgramKind, StartedProgram, identify};
+use super::syntax::{self, SimpleCommand, Statement, StatementKind};
+use super::{ResolvedCommand, Resolver};
 use crate::project::bash;
 use crate::project::ecosystems::python::sessions;
 use crate::project::files::{Folder, entries, file_name, parent};
-use crate::project::sources::Tasks;
+use crate::project::sources::TaskFile;
 
 impl Resolver<'_> {
     /// `None` when it leads to nothing that can be read.
-    pub(super) fn launch(&self, call: &Call, program: &Program, context: &Context) -> Option<Resolved> {
+    pub(super) fn launch(
+        &self,
+        call: &SimpleCommand,
+        program: &StartedProgram,
+        context: &ShellContext,
+    ) -> Option<ResolvedCommand> {
         match program.name.as_str() {
-            _ if program.role == Role::Unknown => self.file(call, program, program.at, context),
+            _ if program.kind == ProgramKind::Unknown => self.file(call, program, program.at, context),
             "bash" | "sh" => self.shell(call, program, context),
             // make reads `$` in its own way, so a recipe's line that has one is not followed.
             _ if context.is_in_recipe() && call.text.contains('$') => None,
@@ -23,14 +29,21 @@ impl Resolver<'_> {
             "npm" | "pnpm" | "yarn" | "bun" => self.package_script(call, program, context),
             "tox" => Some(self.tox(call, program, context)),
             "nox" => Some(self.nox(call, program, context)),
+            "poe" => self.poe(call, program, context),
             _ => self.run_all(call, program, context),
         }
     }
 
     /// The call as it is, with `inner` as its parts. It is as good as a lone part that needed nothing added.
-    fn around(&self, call: &Call, context: &Context, inner: Vec<Resolved>, can_split: bool) -> Resolved {
+    fn around(
+        &self,
+        call: &SimpleCommand,
+        context: &ShellContext,
+        inner: Vec<ResolvedCommand>,
+        can_split: bool,
+    ) -> ResolvedCommand {
         let lone = match inner.as_slice() {
-            [only] if can_split && only.gain == Gain::Nothing => Some(only.check.clone()),
+            [only] if can_split && only.gain == AddedSettings::Nothing => Some(only.check.clone()),
             _ => None,
         };
         let mut whole = self.whole(&call.text, context, inner, can_split);
@@ -43,7 +56,12 @@ impl Resolver<'_> {
         whole
     }
 
-    fn shell(&self, call: &Call, program: &Program, context: &Context) -> Option<Resolved> {
+    fn shell(
+        &self,
+        call: &SimpleCommand,
+        program: &StartedProgram,
+        context: &ShellContext,
+    ) -> Option<ResolvedCommand> {
         let is_option = |at: &usize| {
             call.words[*at].starts_with('-')
                 || call.words[at - 1].ends_with('o') && call.words[at - 1].starts_with('-')
@@ -62,18 +80,24 @@ impl Resolver<'_> {
     }
 
     /// The repository's file at word `at`, which is run as a program.
-    fn file(&self, call: &Call, program: &Program, at: usize, context: &Context) -> Option<Resolved> {
+    fn file(
+        &self,
+        call: &SimpleCommand,
+        program: &StartedProgram,
+        at: usize,
+        context: &ShellContext,
+    ) -> Option<ResolvedCommand> {
         let word = call.words.get(at)?;
         let root = Folder::new(self.files, "");
         let path = context.locate(word).filter(|path| root.has(path) && (at > 0 || word.contains('/')))?;
         let (text, context) = (root.script(&path), &context.clone().named(&path));
         let shebang = regex!(r"^#!.*\b((?:ba|da)?sh)\b((?: -\w+)*)").captures(text);
-        let mut resolved = if program.role == Role::Launcher || shebang.is_some() {
+        let mut resolved = if program.kind == ProgramKind::Launcher || shebang.is_some() {
             let shell =
                 shebang.filter(|_| at == program.at).map(|found| format!("{}{} ", &found[1], &found[2]));
             let shell = format!("{}{}-c", call.before(at), shell.unwrap_or_default());
             let inner = self.script(text, &context.inside(Launch::Quoted(shell, call.from(at).to_owned())));
-            let is_runner = !inner.starts(Role::Runner) && prints_a_plan(text);
+            let is_runner = !inner.starts(ProgramKind::Runner) && prints_a_plan(text);
             let can_split = !(is_runner || context.is_in_recipe() && call.text.contains('$'));
             let mut resolved = self.around(call, context, vec![inner], can_split);
             resolved.check.keeps_going |= is_runner;
@@ -95,7 +119,12 @@ impl Resolver<'_> {
         Some(resolved)
     }
 
-    fn package_script(&self, call: &Call, program: &Program, context: &Context) -> Option<Resolved> {
+    fn package_script(
+        &self,
+        call: &SimpleCommand,
+        program: &StartedProgram,
+        context: &ShellContext,
+    ) -> Option<ResolvedCommand> {
         let (manager, words) = (program.name.as_str(), &call.words);
         let mut operands = (program.at + 1..words.len()).filter(|at| !words[*at].starts_with('-'));
         let mut at = operands.next()?;
@@ -133,10 +162,10 @@ impl Resolver<'_> {
             let at = at + usize::from(matches!(name, "exec" | "dlx"));
             let inner = identify(words.get(at..)?, folder);
             let is_absent = own.contains(&"--if-present");
-            let role = if is_absent { Role::Utility } else { inner.role };
+            let kind = if is_absent { ProgramKind::Utility } else { inner.kind };
             return Some(self.direct(
                 call,
-                &Program { at: at + inner.at, role, ..inner },
+                &StartedProgram { at: at + inner.at, kind, ..inner },
                 &context.clone().named(name),
             ));
         };
@@ -146,11 +175,13 @@ impl Resolver<'_> {
         } else {
             call.from(dashes.unwrap_or(at) + 1)
         };
-        let exec = if manager == "pnpm" { "pnpm exec sh -c" } else { "npm exec -c" };
+        // npm 6, which comes with Node 14, has no `exec`.
+        let exec = if manager == "pnpm" { "pnpm exec sh -c" } else { "npx -c" };
         let launch = Launch::Quoted(format!("{}{exec}", call.before(program.at)), String::new());
         let context = &context.clone().named(name);
         let piece = |name: &str, text: &str| self.script(text, &context.inside(launch.clone()).named(name));
-        let only_uploads = |hook: &Resolved| hook.starts(Role::Upload) && hook.only(&[Role::Upload]);
+        let only_uploads =
+            |hook: &ResolvedCommand| hook.starts(ProgramKind::Upload) && hook.only(&[ProgramKind::Upload]);
         let hook = |name: String| Some(piece(&name, scripts[&name].as_str()?));
         let main = piece(name, format!("{body} {arguments}").trim_end());
         let mut inner: Vec<_> = [hook(format!("pre{name}")), Some(main), hook(format!("post{name}"))]
@@ -161,7 +192,7 @@ impl Resolver<'_> {
             inner.retain(|one| !only_uploads(one));
             return Some(self.whole(&call.text, context, inner, true));
         }
-        if let [Resolved { gain: Gain::Appended(added), check, .. }] = inner.as_slice()
+        if let [ResolvedCommand { gain: AddedSettings::Appended(added), check, .. }] = inner.as_slice()
             && !body.contains('#')
         {
             let added =
@@ -169,12 +200,18 @@ impl Resolver<'_> {
             let (keeps_going, selector) = (check.keeps_going, check.selector.clone());
             let mut whole = self.whole(&call.text, context, inner, false);
             (whole.check.keeps_going, whole.check.selector) = (keeps_going, selector);
-            return Some(whole.gained(Gain::Appended(added), &call.text, context));
+            return Some(whole.gained(AddedSettings::Appended(added), &call.text, context));
         }
         Some(self.around(call, context, inner, true))
     }
 
-    fn each_package(&self, call: &Call, manager: &str, name: &str, context: &Context) -> Option<Resolved> {
+    fn each_package(
+        &self,
+        call: &SimpleCommand,
+        manager: &str,
+        name: &str,
+        context: &ShellContext,
+    ) -> Option<ResolvedCommand> {
         let folder = Folder::new(self.files, &context.dir);
         let has_script = |path: &&str| {
             file_name(path) == "package.json"
@@ -188,7 +225,12 @@ impl Resolver<'_> {
     }
 
     /// npm-run-all, whose operands are names of scripts, or patterns of them.
-    fn run_all(&self, call: &Call, program: &Program, context: &Context) -> Option<Resolved> {
+    fn run_all(
+        &self,
+        call: &SimpleCommand,
+        program: &StartedProgram,
+        context: &ShellContext,
+    ) -> Option<ResolvedCommand> {
         let package = Folder::new(self.files, &context.dir).json("package.json");
         let mut inner = Vec::new();
         for pattern in call.words[program.at + 1..].iter().filter(|word| !word.starts_with('-')) {
@@ -207,7 +249,12 @@ impl Resolver<'_> {
         Some(self.whole(&call.text, context, inner, true))
     }
 
-    fn task(&self, call: &Call, program: &Program, outer: &Context) -> Option<Resolved> {
+    fn task(
+        &self,
+        call: &SimpleCommand,
+        program: &StartedProgram,
+        outer: &ShellContext,
+    ) -> Option<ResolvedCommand> {
         let (words, mut context) = (&call.words, outer.clone());
         let mut targets = Vec::new();
         for at in program.at + 1..words.len() {
@@ -222,7 +269,7 @@ impl Resolver<'_> {
         }
         let is_make = program.name == "make";
         let given = |name: &str| context.env.contains_key(name) || call.text.contains(&format!("{name}="));
-        let tasks = Tasks::read(Folder::new(self.files, &context.dir), is_make, given)?;
+        let tasks = TaskFile::read(Folder::new(self.files, &context.dir), is_make, given)?;
         let bare = call.edited(|at, _| targets.contains(&at).then(String::new));
         let again = |target: &str| {
             self.script(&format!("{bare} {}", bash::quote(target)), &outer.inside(Launch::Direct))
@@ -257,7 +304,7 @@ impl Resolver<'_> {
         Some(resolved)
     }
 
-    fn tox(&self, call: &Call, program: &Program, context: &Context) -> Resolved {
+    fn tox(&self, call: &SimpleCommand, program: &StartedProgram, context: &ShellContext) -> ResolvedCommand {
         let (words, folder) = (&call.words[program.at..], Folder::new(self.files, &context.dir));
         let option =
             words.iter().position(|word| word == "-e").and_then(|at| words.get(at + 1).map(String::as_str));
@@ -278,7 +325,7 @@ impl Resolver<'_> {
                 |name: &String| self.script(&extended(&format!("-e {}", bash::quote(name))), context);
             let whole = self.around(call, context, names.iter().map(in_env).collect(), true);
             return whole.gained(
-                Gain::Rewritten(extended(&format!("-e {}", bash::quote(&names.join(","))))),
+                AddedSettings::Rewritten(extended(&format!("-e {}", bash::quote(&names.join(","))))),
                 &call.text,
                 context,
             );
@@ -302,7 +349,7 @@ impl Resolver<'_> {
         resolved
     }
 
-    fn nox(&self, call: &Call, program: &Program, context: &Context) -> Resolved {
+    fn nox(&self, call: &SimpleCommand, program: &StartedProgram, context: &ShellContext) -> ResolvedCommand {
         let is_option = |word: &String| matches!(word.as_str(), "-s" | "-e" | "--session" | "--sessions");
         let name = call
             .words
@@ -319,23 +366,54 @@ impl Resolver<'_> {
         let flags = "-r --no-error-on-missing-interpreters";
         let mut resolved = self.session(call, program, context, inner, false);
         resolved.prefetch = context.script(&with(&format!("{flags} --install-only"))).into_iter().collect();
-        resolved.gained(Gain::Rewritten(with(flags)), &call.text, context)
+        resolved.gained(AddedSettings::Rewritten(with(flags)), &call.text, context)
+    }
+
+    /// Poe the Poet, whose task is a command or a list of other tasks.
+    fn poe(
+        &self,
+        call: &SimpleCommand,
+        program: &StartedProgram,
+        context: &ShellContext,
+    ) -> Option<ResolvedCommand> {
+        let [_, name] = &call.words[program.at..] else { return None };
+        let project = Folder::new(self.files, &context.dir).toml("pyproject.toml");
+        let task = &project["tool"]["poe"]["tasks"][name];
+        let (before, named) = (call.before(program.at), context.clone().named(name));
+        let command = |task: &Value| {
+            let text = task.as_str().or(task["cmd"].as_str()).or(task["shell"].as_str())?;
+            Some(self.script(text, &named.inside(Launch::Quoted(format!("{before}sh -c"), String::new()))))
+        };
+        let item = |item: &Value| match item.as_str().or(item["ref"].as_str()) {
+            Some(other) => Some(self.script(&format!("{before}poe {other}"), &named.inside(Launch::Direct))),
+            None => command(item),
+        };
+        let inner = match task.as_array().or(task["sequence"].as_array()) {
+            Some(sequence) => sequence.iter().map(item).collect::<Option<_>>()?,
+            None => vec![command(task)?],
+        };
+        // With settings of its own, such as variables, its commands may mean something else outside it.
+        let is_plain = entries(task).all(|(key, _)| matches!(key, "cmd" | "shell" | "sequence" | "help"));
+        Some(self.around(call, &named, inner, is_plain))
     }
 
     /// A tox environment or a nox session. With no commands in sight, it is taken for tests.
     fn session(
         &self,
-        call: &Call,
-        program: &Program,
-        context: &Context,
-        inner: Vec<Resolved>,
+        call: &SimpleCommand,
+        program: &StartedProgram,
+        context: &ShellContext,
+        inner: Vec<ResolvedCommand>,
         can_split: bool,
-    ) -> Resolved {
+    ) -> ResolvedCommand {
         if inner.is_empty() {
-            return self.leaf(&call.text, context, Program { role: Role::Runner, ..program.clone() });
+            return self.leaf(
+                &call.text,
+                context,
+                StartedProgram { kind: ProgramKind::Runner, ..program.clone() },
+            );
         }
-        let keeps_going =
-            matches!(inner.as_slice(), [only] if only.check.keeps_going && only.gain == Gain::Nothing);
+        let keeps_going = matches!(inner.as_slice(), [only] if only.check.keeps_going && only.gain == AddedSettings::Nothing);
         let mut resolved = self.whole(&call.text, context, inner, can_split && !keeps_going);
         resolved.check.keeps_going = keeps_going;
         // Its tools come in its own environment.
@@ -347,9 +425,9 @@ impl Resolver<'_> {
 /// Whether a script prints a TAP plan after all its work, or before it, so that its output shows a stop.
 fn prints_a_plan(script: &str) -> bool {
     let statements = syntax::statements(script).unwrap_or_default();
-    let is_plan = |one: &Statement| matches!(&one.shape, Shape::Call(call) if call.words.get(1).is_some_and(|word| word.starts_with("1..")));
+    let is_plan = |one: &Statement| matches!(&one.shape, StatementKind::Call(call) if call.words.get(1).is_some_and(|word| word.starts_with("1..")));
     let is_quiet = |one: &Statement| {
-        matches!(one.shape, Shape::Function)
+        matches!(one.shape, StatementKind::Function)
             || one
                 .commands
                 .iter()

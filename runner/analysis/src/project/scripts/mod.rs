@@ -5,8 +5,8 @@
 
 mod context;
 mod launchers;
+mod programs;
 pub mod syntax;
-mod tools;
 
 use std::cell::Cell;
 
@@ -14,16 +14,17 @@ use regex::regex;
 use runner_record::Untrusted;
 use runner_record::event::CommandKind;
 
-pub use self::context::Context;
-use self::context::{Launch, Named};
-use self::syntax::{Call, Shape, Statement};
-pub use self::tools::Role;
-use self::tools::identify;
-use self::tools::{Gain, Program};
+pub use self::context::ShellContext;
+use self::context::{Launch, NameHint};
+pub use self::programs::ProgramKind;
+use self::programs::identify;
+use self::programs::{AddedSettings, StartedProgram};
+use self::syntax::{SimpleCommand, Statement, StatementKind};
+use super::check::Selector;
+use super::ecosystems::node;
 use super::files::{Files, Folder};
-use super::nearest::{self, Selector};
 use super::plan::add_new;
-use super::{Check, ecosystems};
+use super::{Check, Chosen, nearest};
 
 /// Scripts can call each other in circles, so both the depth and the work are bounded.
 const MAX_DEPTH: usize = 8;
@@ -32,34 +33,45 @@ const MAX_PARTS: usize = 40;
 
 /// A check, and what it was found to start at any depth.
 #[derive(Debug, Clone)]
-pub struct Resolved {
+pub struct ResolvedCommand {
     pub check: Check,
-    pub programs: Vec<Program>,
+    pub programs: Vec<StartedProgram>,
     /// Bash that makes the downloads which it would make as it runs.
     pub prefetch: Vec<String>,
     /// The simple commands that it ends in, as they are written.
     pub texts: Vec<String>,
-    gain: Gain,
+    gain: AddedSettings,
 }
 
-impl Resolved {
+impl ResolvedCommand {
     pub fn of(check: Check) -> Self {
-        Self { check, programs: Vec::new(), prefetch: Vec::new(), texts: Vec::new(), gain: Gain::Nothing }
+        Self {
+            check,
+            programs: Vec::new(),
+            prefetch: Vec::new(),
+            texts: Vec::new(),
+            gain: AddedSettings::Nothing,
+        }
     }
 
-    pub fn starts(&self, role: Role) -> bool {
-        self.programs.iter().any(|program| program.role == role)
+    pub fn starts(&self, kind: ProgramKind) -> bool {
+        self.programs.iter().any(|program| program.kind == kind)
     }
 
-    /// Whether all that it starts has one of these roles, or is a utility or a launcher.
-    pub fn only(&self, roles: &[Role]) -> bool {
-        let fits = |role| roles.contains(&role) || matches!(role, Role::Utility | Role::Launcher);
-        self.programs.iter().all(|program| fits(program.role))
+    /// Whether all that it starts has one of these kinds, or is a utility or a launcher.
+    pub fn only(&self, kinds: &[ProgramKind]) -> bool {
+        let fits =
+            |kind| kinds.contains(&kind) || matches!(kind, ProgramKind::Utility | ProgramKind::Launcher);
+        self.programs.iter().all(|program| fits(program.kind))
     }
 }
 
-pub fn resolve(files: &Files, text: &str, context: &Context) -> Resolved {
+pub fn resolve(files: &Files, text: &str, context: &ShellContext) -> ResolvedCommand {
     Resolver { files, budget: Cell::new(MAX_COMMANDS) }.script(text, context)
+}
+
+pub fn resolve_chosen(files: &Files, chosen: &Chosen) -> ResolvedCommand {
+    resolve(files, chosen.command.as_data(), &ShellContext::new(&chosen.dir, chosen.source.as_data()))
 }
 
 struct Resolver<'a> {
@@ -68,7 +80,7 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    fn script(&self, text: &str, outer: &Context) -> Resolved {
+    fn script(&self, text: &str, outer: &ShellContext) -> ResolvedCommand {
         let is_allowed = outer.depth() <= MAX_DEPTH && self.budget.get() > 0;
         let Some(statements) = is_allowed.then(|| syntax::statements(text)).flatten() else {
             return self.whole(text, outer, vec![self.opaque(text, outer)], false);
@@ -89,14 +101,14 @@ impl Resolver<'_> {
             can_split &= !statement.in_background && (statement.assigns || !resolved.check.script.is_empty());
             if statement.assigns {
                 // Each part repeats the prelude, so that must do no work and must give the same result each time.
-                let is_function = matches!(statement.shape, Shape::Function);
-                let is_assignment =
-                    matches!(&statement.shape, Shape::Call(_)) && resolved.only(&[Role::Unknown]);
+                let is_function = matches!(statement.shape, StatementKind::Function);
+                let is_assignment = matches!(&statement.shape, StatementKind::Call(_))
+                    && resolved.only(&[ProgramKind::Unknown]);
                 can_split &= (is_function || is_assignment || resolved.only(&[])) && !own.contains("mktemp");
                 context.follow(statement, own);
                 others.extend((!is_assignment).then_some(resolved));
             } else if is_idle(statement, own)
-                || resolved.starts(Role::Upload) && resolved.only(&[Role::Upload])
+                || resolved.starts(ProgramKind::Upload) && resolved.only(&[ProgramKind::Upload])
             {
                 others.push(resolved);
             } else {
@@ -108,22 +120,27 @@ impl Resolver<'_> {
             statements.last().is_some_and(|last| !last.assigns && !is_idle(last, &text[last.range.clone()]));
         if can_split && ends_in_work && parts.len() == 1 && others.iter().all(|other| other.only(&[])) {
             let mut only = parts.remove(0);
-            if only.gain == Gain::Nothing {
+            if only.gain == AddedSettings::Nothing {
                 only.check.script = outer.script(text).unwrap_or_default();
             }
             only.check.shown = Untrusted::new(text.trim());
             return only;
         }
         // A function may be called any number of times, so its parts are not known.
-        can_split &= others.iter().all(|other| other.only(&[Role::Upload]));
+        can_split &= others.iter().all(|other| other.only(&[ProgramKind::Upload]));
         let mut whole = self.whole(text, outer, parts, can_split);
         others.into_iter().for_each(|other| whole.take_in(other));
         whole.classified(outer)
     }
 
     /// A loop over plain words or the repository's files, with a part for each turn.
-    fn unrolled(&self, statement: &Statement, script: &str, context: &Context) -> Option<Resolved> {
-        let Shape::Loop(variable, words, body) = &statement.shape else { return None };
+    fn unrolled(
+        &self,
+        statement: &Statement,
+        script: &str,
+        context: &ShellContext,
+    ) -> Option<ResolvedCommand> {
+        let StatementKind::Loop(variable, words, body) = &statement.shape else { return None };
         let body = &script[body.clone()];
         let is_self_contained = |one: &Statement| {
             !one.assigns
@@ -176,15 +193,15 @@ impl Resolver<'_> {
         Some(self.whole(&script[statement.range.clone()], context, values.iter().map(turn).collect(), true))
     }
 
-    fn statement(&self, statement: &Statement, script: &str, context: &Context) -> Resolved {
+    fn statement(&self, statement: &Statement, script: &str, context: &ShellContext) -> ResolvedCommand {
         let text = &script[statement.range.clone()];
         let shows_output =
             |words: &Vec<String>| regex!(r"^(tee|tap-[\w-]+|faucet|tspec|snazzy)$").is_match(&words[0]);
         match &statement.shape {
-            Shape::Call(call) if !statement.assigns => self.call(call, context),
-            Shape::Group(inner) if !statement.assigns => self.script(&script[inner.clone()], context),
+            StatementKind::Call(call) if !statement.assigns => self.call(call, context),
+            StatementKind::Group(inner) if !statement.assigns => self.script(&script[inner.clone()], context),
             // A pipe into a prettifier hides both the results and the exit code.
-            Shape::Pipeline(first)
+            StatementKind::Pipeline(first)
                 if statement.commands.len() == 2 && shows_output(&statement.commands[1]) =>
             {
                 let mut whole =
@@ -195,7 +212,9 @@ impl Resolver<'_> {
             _ => {
                 let inner = context.inside(Launch::Direct);
                 let command = |words: &Vec<String>| match syntax::statements(&words.join(" ")).as_deref() {
-                    Some([Statement { shape: Shape::Call(call), .. }]) if inner.depth() <= MAX_DEPTH => {
+                    Some([Statement { shape: StatementKind::Call(call), .. }])
+                        if inner.depth() <= MAX_DEPTH =>
+                    {
                         self.call(call, &inner)
                     }
                     _ => self.opaque(text, context),
@@ -210,11 +229,11 @@ impl Resolver<'_> {
         }
     }
 
-    fn call(&self, call: &Call, context: &Context) -> Resolved {
+    fn call(&self, call: &SimpleCommand, context: &ShellContext) -> ResolvedCommand {
         let folder = Folder::new(self.files, &context.dir);
         let program = identify(&call.words, folder);
-        let mut resolved = match program.role {
-            Role::Launcher | Role::Unknown => self.launch(call, &program, context),
+        let mut resolved = match program.kind {
+            ProgramKind::Launcher | ProgramKind::Unknown => self.launch(call, &program, context),
             _ => None,
         }
         .unwrap_or_else(|| self.direct(call, &program, context));
@@ -223,54 +242,64 @@ impl Resolver<'_> {
             resolved.prefetch.extend(prefetch(call, &program, folder).and_then(|text| context.script(&text)));
         }
         if resolved.programs.iter().all(|known| known.name != program.name) {
-            resolved.programs.push(Program { role: Role::Launcher, ..program });
+            resolved.programs.push(StartedProgram { kind: ProgramKind::Launcher, ..program });
         }
         resolved
     }
 
     /// A call that leads to no script of the project's.
-    fn direct(&self, call: &Call, program: &Program, context: &Context) -> Resolved {
+    fn direct(
+        &self,
+        call: &SimpleCommand,
+        program: &StartedProgram,
+        context: &ShellContext,
+    ) -> ResolvedCommand {
         let mut program = program.clone();
         let mut context = context.clone();
-        if matches!(program.role, Role::Launcher | Role::Unknown) {
-            program.role = Role::Unknown;
+        if matches!(program.kind, ProgramKind::Launcher | ProgramKind::Unknown) {
+            program.kind = ProgramKind::Unknown;
             // `make check` runs tests, but `twine check` does not.
             let is_name = |word: &&String| !word.starts_with('-') && *word != "check";
             let operands = call.words.iter().skip(program.at).filter(is_name).take(3);
             context = operands.fold(context, |context, word| context.named(word));
         }
-        let bails =
-            program.role == Role::Runner && ecosystems::node::bails(Folder::new(self.files, &context.dir));
-        let gain =
-            if program.role == Role::Runner { tools::gain(call, &program, bails) } else { Gain::Nothing };
+        let gain = programs::gain(call, &program, Folder::new(self.files, &context.dir));
         let mut resolved = self.leaf(&call.text, &context, program.clone());
-        resolved.check.keeps_going = matches!(program.role, Role::Runner | Role::Linter);
-        resolved.check.fix = tools::fixing(call, &program).and_then(|text| context.script(&text));
-        resolved.check.selector = self.selector(call, &program, &context, bails);
+        resolved.check.keeps_going = matches!(program.kind, ProgramKind::Runner | ProgramKind::Linter);
+        resolved.check.fix = programs::fixing(call, &program).and_then(|text| context.script(&text));
+        resolved.check.selector = self.selector(call, &program, &context);
         resolved.gained(gain, &call.text, &context)
     }
 
-    fn selector(&self, call: &Call, program: &Program, context: &Context, bails: bool) -> Option<Selector> {
-        let (runner, dir) =
-            ((program.role == Role::Runner).then(|| program.name.clone())?, context.dir.clone());
-        let shown = nearest::opened(call, &runner, program.at, Folder::new(self.files, &dir))?;
+    fn selector(
+        &self,
+        call: &SimpleCommand,
+        program: &StartedProgram,
+        context: &ShellContext,
+    ) -> Option<Selector> {
+        let (runner, folder) = (program.runner()?, Folder::new(self.files, &context.dir));
+        let shown = nearest::opened(call, runner, program.at, folder)?;
         let statements = syntax::statements(&shown)?;
-        let Shape::Call(call) = &statements.first()?.shape else { return None };
-        let script = context.script(&match tools::gain(call, program, bails) {
-            Gain::Nothing => shown.clone(),
-            Gain::Appended(arguments) => format!("{shown} {arguments}"),
-            Gain::Rewritten(text) => text,
+        let StatementKind::Call(call) = &statements.first()?.shape else { return None };
+        let script = context.script(&match programs::gain(call, program, folder) {
+            AddedSettings::Nothing => shown.clone(),
+            AddedSettings::Appended(arguments) => format!("{shown} {arguments}"),
+            AddedSettings::Rewritten(text) => text,
         })?;
-        Some(Selector { runner, dir, ecosystem: program.ecosystem, shown, script })
+        Some(Selector { runner, dir: context.dir.clone(), shown, script })
     }
 
-    fn opaque(&self, text: &str, context: &Context) -> Resolved {
+    fn opaque(&self, text: &str, context: &ShellContext) -> ResolvedCommand {
         let (name, ecosystem, wrappers) = Default::default();
-        self.leaf(text, context, Program { role: Role::Unknown, name, at: 0, ecosystem, wrappers })
+        self.leaf(
+            text,
+            context,
+            StartedProgram { kind: ProgramKind::Unknown, name, at: 0, ecosystem, wrappers },
+        )
     }
 
-    fn leaf(&self, text: &str, context: &Context, program: Program) -> Resolved {
-        Resolved {
+    fn leaf(&self, text: &str, context: &ShellContext, program: StartedProgram) -> ResolvedCommand {
+        ResolvedCommand {
             programs: vec![program],
             texts: vec![text.to_owned()],
             ..self.whole(text, context, Vec::new(), false)
@@ -279,20 +308,26 @@ impl Resolver<'_> {
     }
 
     /// `text` as it is, which is known to do what `inner` do. They are its parts if it `can_split`.
-    fn whole(&self, text: &str, context: &Context, inner: Vec<Resolved>, can_split: bool) -> Resolved {
+    fn whole(
+        &self,
+        text: &str,
+        context: &ShellContext,
+        inner: Vec<ResolvedCommand>,
+        can_split: bool,
+    ) -> ResolvedCommand {
         let check = Check {
             dir: context.start().to_owned(),
             env: context.env.clone(),
             script: context.script(text).unwrap_or_default(),
             ..Check::plain(CommandKind::Lint, text.trim(), &context.source)
         };
-        let mut whole = Resolved::of(check);
+        let mut whole = ResolvedCommand::of(check);
         let can_split =
             can_split && inner.len() <= MAX_PARTS && inner.iter().all(|one| !one.check.script.is_empty());
         for one in inner {
             if can_split {
                 whole.check.parts_name_more |=
-                    one.check.parts_name_more || one.gain != Gain::Nothing || one.check.is_runner;
+                    one.check.parts_name_more || one.gain != AddedSettings::Nothing || one.check.is_runner;
                 whole.check.parts.push(one.check.clone());
             }
             whole.take_in(one);
@@ -305,7 +340,7 @@ impl Resolver<'_> {
     }
 }
 
-impl Resolved {
+impl ResolvedCommand {
     fn take_in(&mut self, inner: Self) {
         if inner.check.kind == CommandKind::Test {
             self.check.kind = CommandKind::Test;
@@ -317,36 +352,36 @@ impl Resolved {
         self.texts.extend(inner.texts);
     }
 
-    fn classified(mut self, context: &Context) -> Self {
-        let only = |role| self.starts(role) && self.only(&[role, Role::Install, Role::Upload]);
-        (self.check.is_runner, self.check.is_linter) = (only(Role::Runner), only(Role::Linter));
+    fn classified(mut self, context: &ShellContext) -> Self {
+        let only = |kind| self.starts(kind) && self.only(&[kind, ProgramKind::Install, ProgramKind::Upload]);
+        (self.check.is_runner, self.check.is_linter) = (only(ProgramKind::Runner), only(ProgramKind::Linter));
         // Utilities judge too, as `test` does, where a script has nothing else.
-        let is_unknown = self.check.parts.is_empty() && (self.starts(Role::Unknown) || self.only(&[]));
+        let is_unknown = self.check.parts.is_empty() && (self.starts(ProgramKind::Unknown) || self.only(&[]));
         self.check.kind = match context.named {
-            _ if self.starts(Role::Runner)
+            _ if self.starts(ProgramKind::Runner)
                 || self.check.kind == CommandKind::Test && !self.check.is_linter =>
             {
                 CommandKind::Test
             }
-            _ if self.starts(Role::Linter) && !self.starts(Role::Unknown) => CommandKind::Lint,
-            Named::Test
+            _ if self.starts(ProgramKind::Linter) && !self.starts(ProgramKind::Unknown) => CommandKind::Lint,
+            NameHint::Test
                 if is_unknown
-                    && (self.starts(Role::Unknown)
+                    && (self.starts(ProgramKind::Unknown)
                         || regex!(r"(?m)^\W*(test|exit|\[) ").is_match(self.check.shown.as_data())) =>
             {
                 CommandKind::Test
             }
-            Named::Test | Named::Build => CommandKind::Build,
-            Named::Neither => CommandKind::Lint,
+            NameHint::Test | NameHint::Build => CommandKind::Build,
+            NameHint::Neither => CommandKind::Lint,
         };
         self
     }
 
-    fn gained(mut self, gain: Gain, text: &str, context: &Context) -> Self {
+    fn gained(mut self, gain: AddedSettings, text: &str, context: &ShellContext) -> Self {
         let script = match &gain {
-            Gain::Nothing => None,
-            Gain::Appended(arguments) => context.script(&format!("{text} {arguments}")),
-            Gain::Rewritten(text) => context.script(text),
+            AddedSettings::Nothing => None,
+            AddedSettings::Appended(arguments) => context.script(&format!("{text} {arguments}")),
+            AddedSettings::Rewritten(text) => context.script(text),
         };
         self.check.script = script.unwrap_or(self.check.script);
         Self { gain, ..self }
@@ -355,16 +390,16 @@ impl Resolved {
 
 /// It only prints, or ends the script with what earlier commands gave.
 pub fn is_idle(statement: &Statement, text: &str) -> bool {
-    matches!(statement.shape, Shape::Call(_))
+    matches!(statement.shape, StatementKind::Call(_))
         && (!statement.redirects || text.ends_with(">&2"))
         && matches!(statement.commands.as_slice(), [words] if matches!(words[0].as_str(), "echo" | "printf" | "true" | ":" | "exit" | "trap"))
 }
 
 /// For a call that installs as it runs, the cheapest form of it that makes the same downloads.
-fn prefetch(call: &Call, program: &Program, folder: Folder) -> Option<String> {
+fn prefetch(call: &SimpleCommand, program: &StartedProgram, folder: Folder) -> Option<String> {
     let behind = |wrapper: &str| program.wrappers.iter().any(|one| one == wrapper);
     let has = |word: &str| call.words.iter().any(|one| one == word);
-    if program.role == Role::Install
+    if program.kind == ProgramKind::Install
         || behind("uvx")
         || behind("pipx")
         || behind("hatch")
@@ -379,7 +414,7 @@ fn prefetch(call: &Call, program: &Program, folder: Folder) -> Option<String> {
         })
     } else if behind("npx") {
         let name = program.name.split(' ').next().unwrap_or("");
-        (!ecosystems::node::provides(folder, name)).then(|| call.text.clone())
+        (!node::package::provides(folder, name)).then(|| call.text.clone())
     } else {
         let downloads = has("dlx")
             || regex!(r"^(mvn|gradle) ").is_match(&program.name) && !has("--offline")

@@ -13,7 +13,7 @@ const MAX_BRACKET_DEPTH: usize = 16;
 pub struct Statement {
     /// In the script.
     pub range: Range<usize>,
-    pub shape: Shape,
+    pub shape: StatementKind,
     /// The words of every command inside it, as they are written.
     pub commands: Vec<Vec<String>>,
     /// It sets a variable or defines a function for the commands after it.
@@ -23,8 +23,8 @@ pub struct Statement {
 }
 
 #[derive(Debug, Clone)]
-pub enum Shape {
-    Call(Call),
+pub enum StatementKind {
+    Call(SimpleCommand),
     /// In parentheses or braces: the range of what is inside.
     Group(Range<usize>),
     /// The range of the first command.
@@ -37,7 +37,7 @@ pub enum Shape {
 
 /// A simple command.
 #[derive(Debug, Clone)]
-pub struct Call {
+pub struct SimpleCommand {
     pub text: String,
     /// After any assignments, and without their quotes.
     pub words: Vec<String>,
@@ -45,7 +45,7 @@ pub struct Call {
     pub ranges: Vec<Range<usize>>,
 }
 
-impl Call {
+impl SimpleCommand {
     /// The text before a word.
     pub fn before(&self, word: usize) -> &str {
         &self.text[..self.ranges.get(word).map_or(self.text.len(), |range| range.start)]
@@ -82,14 +82,14 @@ pub fn statements(script: &str) -> Option<Vec<Statement>> {
     }
     let nodes = rable::parse(script, true).ok()?;
     let offsets = script.char_indices().map(|(at, _)| at).chain([script.len()]).collect();
-    let mut reader = Reader { script, offsets, statements: Vec::new() };
+    let mut reader = ScriptReader { script, offsets, statements: Vec::new() };
     for (at, node) in nodes.iter().enumerate() {
         if script[reader.range(node)?].contains("<<") {
             // The body of a here-document lies between this node and the next.
             let end = nodes.get(at + 1).map_or(Some(script.len()), |next| Some(reader.range(next)?.start))?;
             let range = reader.range(node)?.start..end;
             script.get(range.clone())?;
-            reader.statements.push(describe(node, range, Shape::Other));
+            reader.statements.push(describe(node, range, StatementKind::Other));
         } else {
             reader.flatten(node)?;
         }
@@ -109,14 +109,14 @@ fn bracket_depth(script: &str) -> usize {
     depths.max().unwrap_or(0)
 }
 
-struct Reader<'a> {
+struct ScriptReader<'a> {
     script: &'a str,
     /// The parser counts characters. This gives the byte of each.
     offsets: Vec<usize>,
     statements: Vec<Statement>,
 }
 
-impl Reader<'_> {
+impl ScriptReader<'_> {
     fn range(&self, node: &Node) -> Option<Range<usize>> {
         let range = *self.offsets.get(node.span.start)?..*self.offsets.get(node.span.end)?;
         self.script.get(range.clone()).map(|_| range)
@@ -133,9 +133,9 @@ impl Reader<'_> {
                 {
                     return self.flatten(&work.command);
                 }
-                _ if items.iter().any(|item| item.operator == Some(ListOperator::Or)) => Shape::Other,
+                _ if items.iter().any(|item| item.operator == Some(ListOperator::Or)) => StatementKind::Other,
                 [first, ..] if first.operator == Some(ListOperator::And) && is_condition(&first.command) => {
-                    Shape::Other
+                    StatementKind::Other
                 }
                 _ => {
                     for item in items {
@@ -151,7 +151,7 @@ impl Reader<'_> {
                 let within =
                     |word| self.range(word).filter(|own| range.start <= own.start && own.end <= range.end);
                 let ranges = words.iter().map(within).collect::<Option<Vec<_>>>()?;
-                Shape::Call(Call {
+                StatementKind::Call(SimpleCommand {
                     text: self.script[range.clone()].to_owned(),
                     words: ranges.iter().map(|own| unquoted(&self.script[own.clone()])).collect(),
                     ranges: ranges.iter().map(|own| own.start - range.start..own.end - range.start).collect(),
@@ -160,14 +160,14 @@ impl Reader<'_> {
             NodeKind::Subshell { body, redirects } | NodeKind::BraceGroup { body, redirects }
                 if redirects.is_empty() =>
             {
-                Shape::Group(self.range(body)?)
+                StatementKind::Group(self.range(body)?)
             }
-            NodeKind::Pipeline { commands, .. } => Shape::Pipeline(self.range(commands.first()?)?),
+            NodeKind::Pipeline { commands, .. } => StatementKind::Pipeline(self.range(commands.first()?)?),
             NodeKind::For { var, words: Some(words), body, redirects } if redirects.is_empty() => {
-                Shape::Loop(var.clone(), words.iter().map(as_written).collect(), self.range(body)?)
+                StatementKind::Loop(var.clone(), words.iter().map(as_written).collect(), self.range(body)?)
             }
-            NodeKind::Function { .. } => Shape::Function,
-            _ => Shape::Other,
+            NodeKind::Function { .. } => StatementKind::Function,
+            _ => StatementKind::Other,
         };
         self.statements.push(describe(node, range, shape));
         Some(())
@@ -181,7 +181,7 @@ pub fn unquoted(word: &str) -> String {
     }
 }
 
-fn describe(node: &Node, range: Range<usize>, shape: Shape) -> Statement {
+fn describe(node: &Node, range: Range<usize>, shape: StatementKind) -> Statement {
     let mut statement = Statement {
         range,
         shape,
@@ -245,7 +245,7 @@ fn changes_the_shell(name: &str) -> bool {
 }
 
 fn passes_failure_on(handler: &Node) -> bool {
-    let handler = describe(handler, 0..0, Shape::Other);
+    let handler = describe(handler, 0..0, StatementKind::Other);
     let names = || handler.commands.iter().map(|words| words[0].as_str());
     names().all(|name| matches!(name, "echo" | "printf" | "exit" | "false"))
         && (handler.assigns || names().any(|name| matches!(name, "exit" | "false")))
@@ -253,7 +253,7 @@ fn passes_failure_on(handler: &Node) -> bool {
 }
 
 fn is_condition(node: &Node) -> bool {
-    let first = describe(node, 0..0, Shape::Other).commands.into_iter().flatten().next();
+    let first = describe(node, 0..0, StatementKind::Other).commands.into_iter().flatten().next();
     first.map_or(matches!(node.kind, NodeKind::ConditionalExpr { .. }), |name| {
         matches!(name.as_str(), "[" | "test" | "command" | "which")
     })

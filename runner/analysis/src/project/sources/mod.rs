@@ -6,7 +6,7 @@ pub mod pre_commit;
 mod tasks;
 mod yaml;
 
-pub use tasks::Tasks;
+pub use tasks::TaskFile;
 
 pub fn reads(path: &str) -> bool {
     ci::reads(path) || tasks::reads(path) || path == pre_commit::FILE

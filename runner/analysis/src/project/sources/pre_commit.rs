@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::yaml;
 use crate::project::ecosystems::{node::NODE, python::PYTHON};
 use crate::project::files::{Folder, entries, items, strings};
-use crate::project::scripts::{self, Context};
+use crate::project::scripts::{self, ShellContext};
 use crate::project::{Check, Ecosystem, HOME, bash};
 
 pub const FILE: &str = ".pre-commit-config.yaml";
@@ -95,7 +95,7 @@ pub fn hooks(root: Folder) -> Hooks {
         let path = format!("{HOME}/.pre-commit/{}.yaml", files.len());
         let script = format!("{pre_commit} run --config {path} --all-files");
         let inner =
-            scripts::resolve(root.files(), &yaml::text(&local["entry"]), &Context::new("", FILE)).check;
+            scripts::resolve(root.files(), &yaml::text(&local["entry"]), &ShellContext::new("", FILE)).check;
         let mends = inner.fix.is_some()
             || regex!(r"fixer|pyupgrade|autoflake|^fix-").is_match(&yaml::text(&local["entry"]));
         found.checks.push(Check {

@@ -17,15 +17,15 @@ pub fn reads(path: &str) -> bool {
     MAKEFILES.contains(&file_name(path)) || JUSTFILES.contains(&file_name(path))
 }
 
-pub struct Tasks {
+pub struct TaskFile {
     /// From the repository's root.
     pub source: String,
     is_make: bool,
-    tasks: Vec<Task>,
+    tasks: Vec<TaskTarget>,
 }
 
 #[derive(Default)]
-pub struct Task {
+pub struct TaskTarget {
     pub name: String,
     pub needs: Vec<String>,
     /// Each runs in a shell of its own.
@@ -34,7 +34,7 @@ pub struct Task {
     pub can_split: bool,
 }
 
-impl Tasks {
+impl TaskFile {
     /// The folder's Makefile, or else its justfile.
     pub fn of(folder: Folder) -> Option<Self> {
         Self::read(folder, true, |_| false).or_else(|| Self::read(folder, false, |_| false))
@@ -98,12 +98,12 @@ impl Tasks {
         Some(file)
     }
 
-    pub fn named(&self, name: &str) -> Option<&Task> {
+    pub fn named(&self, name: &str) -> Option<&TaskTarget> {
         self.tasks.iter().find(|task| task.name == name)
     }
 
     /// The one that runs when none is named.
-    pub fn first(&self) -> Option<&Task> {
+    pub fn first(&self) -> Option<&TaskTarget> {
         self.tasks.iter().find(|task| !task.name.starts_with('.') && !task.name.contains('%'))
     }
 
@@ -133,7 +133,7 @@ impl Tasks {
 
     fn index_of(&mut self, name: &str) -> usize {
         self.tasks.iter().position(|task| task.name == name).unwrap_or_else(|| {
-            self.tasks.push(Task { name: name.to_owned(), can_split: true, ..Task::default() });
+            self.tasks.push(TaskTarget { name: name.to_owned(), can_split: true, ..TaskTarget::default() });
             self.tasks.len() - 1
         })
     }

@@ -145,3 +145,11 @@ fn hostile_scripts_and_workflows_cost_little() {
         assert_eq!(tests(&plan(&[(CI, circle), ("test.sh", script)])), "bash test.sh");
     }
 }
+
+#[test]
+fn a_step_that_builds_and_tests_is_a_test() {
+    for (name, is_test) in [("Build & Test", true), ("build-and-test", true), ("Build the tests", false)] {
+        let plan = with_steps(&format!("[{{name: '{name}', run: acme all}}]"));
+        assert_eq!(tests(&plan) == "acme all", is_test, "{name}");
+    }
+}

@@ -45,7 +45,7 @@ fn a_part_that_stops_at_a_failure_is_made_to_go_on() {
         let package = json!({"scripts": {"test": test}}).to_string();
         let plan = plan(&[("package.json", &package), ("jest.config.js", settings)]);
         let leaf = first_test(&plan).leaves()[0];
-        assert_eq!((&leaf.script, leaf.keeps_going), (&format!("npm exec -c {}", bash::quote(part)), true));
+        assert_eq!((&leaf.script, leaf.keeps_going), (&format!("npx -c {}", bash::quote(part)), true));
     }
 }
 
@@ -57,7 +57,7 @@ fn scripts_that_only_lint_are_checks_and_mend_with_their_own_arguments() {
     }));
     assert_eq!(lint(&plan), "npm run lint\nnpm run types");
     let fixes: Vec<_> = plan.jobs[1].leaves().filter_map(|leaf| leaf.fix.clone()).collect();
-    assert_eq!(fixes, ["npm exec -c 'eslint src --fix'", "npm exec -c 'prettier --write src'"]);
+    assert_eq!(fixes, ["npx -c 'eslint src --fix'", "npx -c 'prettier --write src'"]);
     assert_eq!(lint(&with_scripts(json!({"test": "tap"}))), "");
 }
 
@@ -157,4 +157,22 @@ fn cis_install_runs_once_and_brings_the_packages_of_another_folder() {
 #[test]
 fn a_manager_that_a_script_starts_is_installed_though_there_is_no_package_to_install() {
     assert_has(&setup(&with_scripts(json!({"test": "bun test"}))), &["bun@1"], &[]);
+}
+
+#[test]
+fn a_build_that_ci_runs_with_variables_of_its_own_is_not_run_twice() {
+    let package = r#"{"main": "dist/a.js", "scripts": {"build": "tsup", "test": "node --test"}}"#;
+    let ci = "on: pull_request\njobs: {a: {env: {A: b}, steps: [{run: npm run build}, {run: npm test}]}}";
+    let plan = plan(&[("package.json", package), (CI, ci)]);
+    assert_eq!(plan.jobs[0].steps.len(), 2);
+}
+
+#[test]
+fn the_script_that_ci_runs_is_no_fallback_for_itself() {
+    let package = ("package.json", r#"{"scripts": {"test": "node --test"}}"#);
+    let fallbacks = |env: &str| {
+        let ci = format!("on: pull_request\njobs: {{a: {{steps: [{{run: npm test, env: {{{env}}}}}]}}}}");
+        plan(&[package, (CI, &ci)]).fallbacks.len()
+    };
+    assert_eq!([fallbacks("CI: true"), fallbacks("BROWSER: chrome")], [0, 1]);
 }

@@ -204,3 +204,19 @@ fn detections_install_stands_by_where_ci_installs_the_project_for_its_tests() {
         );
     }
 }
+
+#[test]
+fn a_bare_tox_runs_each_variant_of_its_python() {
+    let tox = "[tox]\nenvlist = py{39,313}-{crypto,plain}, py38\n[testenv]\ncommands = pytest\n";
+    let plan = plan(&[("tox.ini", tox), (CI, "on: pull_request\njobs: {a: {steps: [{run: tox}]}}"), PYTEST]);
+    assert_eq!(leaves(first_test(&plan)), ["T tox -e py-crypto", "T tox -e py-plain"]);
+}
+
+#[test]
+fn a_poe_task_is_followed_to_its_commands() {
+    let tasks = "[tool.poe.tasks]\nunit = 'pytest'\nall = ['unit', {cmd = 'ruff check .'}]\n";
+    let ci = "on: pull_request\njobs: {a: {steps: [{run: uv run poe all}]}}";
+    let plan = plan(&[("pyproject.toml", &format!("{PACKAGE}{tasks}")), (CI, ci), PYTEST]);
+    assert_eq!(leaves(first_test(&plan)), ["T uv run poe unit", "L ruff check ."]);
+    assert_eq!(first_test(&plan).parts[1].script, "set -e\nuv run sh -c 'ruff check .'");
+}

@@ -133,3 +133,54 @@ fn packages_are_plain_names_that_ci_installs_or_its_checks_start() {
     let specs: Vec<_> = plan.packages.iter().map(|package| package.specs().join("|")).collect();
     assert_eq!(specs, ["frob", "cargo-nextest", "libyaml|yaml", "openssl", "cargo-hack", "shellcheck"]);
 }
+
+#[test]
+fn one_version_suits_every_chosen_job() {
+    let package = ("package.json", r#"{"scripts": {"test": "node --test"}}"#);
+    let on = |versions: &str, command: &str| {
+        job(versions, &["{uses: actions/setup-node@v4, with: {node-version: '${{ matrix.v }}'}}", command])
+    };
+    for (first, second, command, expected) in [
+        ("20, 22", "22", "run: npx jest", "nodejs=22"),
+        ("20", "22", "run: npx jest", "nodejs=22"),
+        ("20, 22, 24", "22", "run: npx eslint .", "nodejs=22"),
+        // A linter cannot take the tests off their versions, and the same steps are one more leg.
+        ("18, 20", "22", "run: npx eslint .", ""),
+        ("20", "22", "run: npm test", ""),
+        ("18, 20, 22", "18", "run: npx jest", "nodejs=18"),
+    ] {
+        let (one, two) = (on(first, "run: npm test"), on(second, command));
+        let tree = [package, (CI, &*one), (".github/workflows/more.yml", &*two)];
+        assert_eq!(spec(&tree, "node", "20.19.1"), expected, "{first} and {second}: {command}");
+    }
+}
+
+#[test]
+fn go_is_as_new_as_the_toolchain_line_which_it_would_download() {
+    let module = [("go.mod", "module a\n\ngo 1.21\n\ntoolchain go1.24.2\n")];
+    assert_eq!(["1.22.0", "1.24.2"].map(|here| spec(&module, "go", here)), ["go-nocgo", ""]);
+}
+
+#[test]
+fn only_a_ruby_project_is_told_to_name_its_tests() {
+    let options = |step| plan(&[(CI, &job("1", &[step]))]).check_env.remove("TESTOPTS");
+    assert_eq!([options("run: bundle exec rake"), options("run: make test")], [Some("-v".to_owned()), None]);
+}
+
+/// The stand-in keeps the wrapper's own files: a lock from its first try, and a mark once it has a Gradle.
+#[cfg(unix)]
+#[test]
+fn a_wrapper_that_cannot_download_starts_the_installed_gradle() {
+    let plan = plan(&[("build.gradle", ""), ("gradlew", ""), (WRAPPER, "")]);
+    let script = format!(
+        r#"mkdir -p own/bin && echo 'echo Gradle 8.5' >own/bin/gradle && chmod +x own/bin/gradle
+           echo 'd=~/.gradle/wrapper/dists/g/hash; mkdir -p $d; touch $d/g.zip.lck
+                 test -e $d/g.zip.ok && exec $d/*/bin/gradle' >gradlew
+           (PATH=$PWD/own/bin:$PATH; {}) >/dev/null; sh gradlew && ~/.gradle/bin/gradle"#,
+        plan.setup[0].check.script
+    );
+    let home = tempfile::tempdir().unwrap();
+    let mut bash = std::process::Command::new("bash");
+    let output = bash.args(["-c", &script]).env("HOME", home.path()).current_dir(&home).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "Gradle 8.5\nGradle 8.5\n");
+}

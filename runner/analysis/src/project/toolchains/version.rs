@@ -4,15 +4,15 @@ use std::fmt;
 
 use regex::regex;
 
-type Point = [u32; 3];
+type Numbers = [u32; 3];
 
-const END: Point = [u32::MAX; 3];
+const END: Numbers = [u32::MAX; 3];
 const MAX_ALTERNATIVES: usize = 16;
 
 /// One to three numbers. With fewer than three, it also stands for the line of releases that start with them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {
-    numbers: Point,
+    numbers: Numbers,
     parts: usize,
 }
 
@@ -34,16 +34,16 @@ impl Version {
         Self { numbers: std::array::from_fn(|at| if at < parts { self.numbers[at] } else { 0 }), parts }
     }
 
-    pub(super) fn distance(self, other: Self) -> Point {
+    pub(super) fn distance(self, other: Self) -> Numbers {
         std::array::from_fn(|at| self.numbers[at].abs_diff(other.numbers[at]))
     }
 
     /// Where its line ends.
-    fn next(self) -> Point {
+    fn next(self) -> Numbers {
         std::array::from_fn(|at| self.numbers[at] + u32::from(at + 1 == self.parts))
     }
 
-    fn at(numbers: Point) -> Self {
+    fn at(numbers: Numbers) -> Self {
         Self { numbers, parts: numbers.iter().rposition(|number| *number > 0).map_or(1, |at| at + 1) }
     }
 }
@@ -57,7 +57,7 @@ impl fmt::Display for Version {
 
 /// Intervals, each with its start and without its end.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Range(Vec<(Point, Point)>);
+pub struct Range(Vec<(Numbers, Numbers)>);
 
 impl Range {
     pub fn any() -> Self {
@@ -69,7 +69,11 @@ impl Range {
         Self(vec![(first.numbers, last.next())])
     }
 
-    pub(super) fn at_least(version: Version) -> Self {
+    pub(super) fn at_most(line: Version) -> Self {
+        Self(vec![([0; 3], line.next())])
+    }
+
+    pub(crate) fn at_least(version: Version) -> Self {
         Self(vec![(version.numbers, END)])
     }
 
@@ -138,7 +142,7 @@ impl Range {
 /// As conda reads it, and empty for any version.
 impl fmt::Display for Range {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let interval = |&(start, end): &(Point, Point)| {
+        let interval = |&(start, end): &(Numbers, Numbers)| {
             let start = (start != [0; 3]).then(|| format!(">={}", Version::at(start)));
             let end = (end != END).then(|| format!("<{}", Version::at(end)));
             start.into_iter().chain(end).collect::<Vec<_>>().join(",")

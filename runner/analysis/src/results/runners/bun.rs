@@ -2,15 +2,14 @@
 
 use regex::regex;
 
-use super::runs;
-use crate::results::reading::{Reading, Status, Tally, number};
+use crate::results::reading::{RunnerReport, Status, Tally, number, runs};
 
-pub fn read(text: &str) -> Vec<Reading> {
+pub fn read(text: &str) -> Vec<RunnerReport> {
     let summary = regex!(r"(?m)^( *[0-9]+ pass\n(?:.+\n)+?)Ran [0-9]+ tests? across ");
     runs(text, summary).map(|(body, counts)| run(body, counts)).collect()
 }
 
-fn run(body: &str, counts: &str) -> Reading {
+fn run(body: &str, counts: &str) -> RunnerReport {
     let count = |keys: &[&str]| {
         let found =
             regex!(r"(?m)^ *([0-9]+) (\w+)$").captures_iter(counts).filter(|found| keys.contains(&&found[2]));
@@ -18,7 +17,7 @@ fn run(body: &str, counts: &str) -> Reading {
     };
     let summary =
         Tally { passed: count(&["pass"]), failed: count(&["fail"]), skipped: count(&["skip", "todo"]) };
-    let mut reading = Reading { summary: Some(summary), ..Reading::default() };
+    let mut reading = RunnerReport { summary: Some(summary), ..RunnerReport::default() };
     let mut file = "";
     // A long run ends by listing some of its tests again.
     let is_closing_list = |line: &&str| regex!(r"^[0-9]+ tests? (skipped|todo|failed):$").is_match(line);

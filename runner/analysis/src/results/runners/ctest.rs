@@ -2,10 +2,10 @@
 
 use regex::regex;
 
-use crate::results::reading::{Reading, Status};
+use crate::results::reading::{RunnerReport, Status};
 
-pub fn read(text: &str) -> Vec<Reading> {
-    let mut reading = Reading::default();
+pub fn read(text: &str) -> Vec<RunnerReport> {
+    let mut reading = RunnerReport::default();
     let results = regex!(
         r"(?m)^ *[0-9]+/[0-9]+ Test +#[0-9]+: (.+?) \.+(?: +(Passed) |[A-Za-z ]*\*\*\*(Not Run \(Disabled\)|Not Run|\w+))"
     );

@@ -4,10 +4,9 @@ use std::borrow::Cow;
 
 use regex::regex;
 
-use super::runs;
-use crate::results::reading::{Reading, Status};
+use crate::results::reading::{RunnerReport, Status, runs};
 
-pub fn read(text: &str) -> Vec<Reading> {
+pub fn read(text: &str) -> Vec<RunnerReport> {
     let text =
         if text.contains(r#""Action":"output""#) { Cow::Owned(printed(text)) } else { Cow::Borrowed(text) };
     let closing = regex!(r"(?m)^((?:ok  |FAIL)\t\S+)(?:\t| \[).*$");
@@ -24,9 +23,9 @@ fn printed(events: &str) -> String {
     events.iter().filter_map(|event| event["Output"].as_str()).collect()
 }
 
-fn package(body: &str, verdict: &str) -> Reading {
+fn package(body: &str, verdict: &str) -> RunnerReport {
     let (verdict, package) = verdict.split_once('\t').unwrap_or_default();
-    let mut reading = Reading::default();
+    let mut reading = RunnerReport::default();
     for line in regex!(r"(?m)--- (PASS|FAIL|SKIP): (\S+) \([0-9.]+s\)$").captures_iter(body) {
         let status = match &line[1] {
             "PASS" => Status::Passed,

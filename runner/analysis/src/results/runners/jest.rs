@@ -2,24 +2,23 @@
 
 use regex::regex;
 
-use super::runs;
-use crate::results::reading::{Outline, Reading, Status, Tally};
+use crate::results::reading::{GroupStack, RunnerReport, Status, Tally, runs};
 use crate::text::indent;
 
-pub fn read(text: &str) -> Vec<Reading> {
+pub fn read(text: &str) -> Vec<RunnerReport> {
     runs(text, regex!(r"(?m)^Test Suites: .*\nTests: +(.* total)$"))
         .map(|(body, counts)| run(body, counts))
         .collect()
 }
 
-fn run(body: &str, counts: &str) -> Reading {
-    let mut reading = Reading { summary: Some(Tally::from_summary(counts)), ..Reading::default() };
+fn run(body: &str, counts: &str) -> RunnerReport {
+    let mut reading = RunnerReport { summary: Some(Tally::from_summary(counts)), ..RunnerReport::default() };
     let (mut file, mut outline, mut listed) = ("", None, Vec::new());
     for line in body.split("Summary of all failing tests").next().unwrap_or("").lines() {
         if let Some(heading) =
             regex!(r"^ ?(?:PASS|FAIL) +(?:\./)?(.+?)(?: \([0-9.]+ ?m?s.*\))?$").captures(line)
         {
-            (file, outline) = (heading.get(1).map_or("", |name| name.as_str()), Some(Outline::default()));
+            (file, outline) = (heading.get(1).map_or("", |name| name.as_str()), Some(GroupStack::default()));
         } else if let Some(title) = line.strip_prefix("  ● ") {
             outline = None;
             match title {

@@ -2,7 +2,7 @@
 
 use regex::regex;
 
-use crate::results::reading::{Reading, Status};
+use crate::results::reading::{RunnerReport, Status};
 
 /// The parser recurses, and real reports nest a few levels deep.
 const MAX_DEPTH: usize = 64;
@@ -16,9 +16,9 @@ pub fn printed(text: &str) -> impl Iterator<Item = &str> {
         .map(|found| found.as_str())
 }
 
-pub fn read(xml: &str) -> Option<Reading> {
+pub fn read(xml: &str) -> Option<RunnerReport> {
     let document = roxmltree::Document::parse(Some(xml.trim_start()).filter(|xml| is_shallow(xml))?).ok()?;
-    let mut reading = Reading::default();
+    let mut reading = RunnerReport::default();
     for case in document.descendants().filter(|node| node.has_tag_name("testcase")) {
         let child = |tag: &str| case.children().find(|node| node.has_tag_name(tag));
         let (class, name) = (case.attribute("classname").unwrap_or(""), case.attribute("name").unwrap_or(""));

@@ -4,24 +4,24 @@ use std::ops::Range;
 
 use regex::regex;
 
-use crate::results::reading::{Reading, Status, Tally, number};
+use crate::results::reading::{RunnerReport, Status, Tally, number};
 
 /// Each level reads the text inside it again, so this bounds the work.
 const MAX_NESTING: usize = 16;
 
 /// A binary whose summary has not come yet.
-struct Open<'a> {
+struct OpenRun<'a> {
     binary: &'a str,
     tests: u32,
     body: Range<usize>,
     readings_before: usize,
 }
 
-pub fn read(text: &str) -> Vec<Reading> {
+pub fn read(text: &str) -> Vec<RunnerReport> {
     let (mut readings, mut binary) = (Vec::new(), "");
     // A test may start its own binary again, so runs can nest.
-    let mut open = Vec::<Open>::new();
-    let crashed = |run: Open| one_binary(run.binary, &text[run.body], None);
+    let mut open = Vec::<OpenRun>::new();
+    let crashed = |run: OpenRun| one_binary(run.binary, &text[run.body], None);
     let marks = regex!(
         r"(?m)^ +(?:Running .*/([\w-]+)-[0-9a-f]{16}\)?|(Doc-tests .*))$|^running ([0-9]+) tests?$|^test result: \w+\. (.*)"
     );
@@ -38,7 +38,7 @@ pub fn read(text: &str) -> Vec<Reading> {
                 readings.extend(open.drain(..).map(crashed));
             }
             let (tests, body) = (number(tests.as_str()), whole.end()..text.len());
-            open.push(Open { binary, tests, body, readings_before: readings.len() });
+            open.push(OpenRun { binary, tests, body, readings_before: readings.len() });
         } else {
             let summary = Tally::from_summary(&mark[4]);
             // An inner run that is meant to abort gives no summary.
@@ -55,14 +55,19 @@ pub fn read(text: &str) -> Vec<Reading> {
     if targets.find_iter(text).count()
         > readings.iter().filter(|reading| reading.unfinished || reading.tally().failed > 0).count()
     {
-        readings.push(Reading { summary: Some(Tally::default()), unfinished: true, ..Reading::default() });
+        readings.push(RunnerReport {
+            summary: Some(Tally::default()),
+            unfinished: true,
+            ..RunnerReport::default()
+        });
     }
     readings
 }
 
-fn one_binary(binary: &str, body: &str, summary: Option<Tally>) -> Reading {
+fn one_binary(binary: &str, body: &str, summary: Option<Tally>) -> RunnerReport {
     let unfinished = summary.is_none();
-    let mut reading = Reading { summary, unfinished, crashed_in_test: unfinished, ..Reading::default() };
+    let mut reading =
+        RunnerReport { summary, unfinished, crashed_in_test: unfinished, ..RunnerReport::default() };
     let name = |test: &str| {
         // A doctest's line moves with any edit above it.
         let test = regex!(r" \(line [0-9]+\)( - [a-z ]+)?$| - should panic.*").replace(test, "");

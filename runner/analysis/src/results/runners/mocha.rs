@@ -2,11 +2,10 @@
 
 use regex::regex;
 
-use super::runs;
-use crate::results::reading::{Outline, Reading, Status, Tally};
+use crate::results::reading::{GroupStack, RunnerReport, Status, Tally, runs};
 use crate::text::indent;
 
-pub fn read(text: &str) -> Vec<Reading> {
+pub fn read(text: &str) -> Vec<RunnerReport> {
     // The details of the failures follow the counts, and belong to this run.
     let summary = regex!(
         r"(?m)^  ([0-9]+ passing \(\w+\)(?:\n  [0-9]+ (?:pending|failing))*)\n(?:\n?  [0-9]+\) .*\n(?:\n?    .*\n|\n?  [^0-9\n].*\n)*)*"
@@ -14,9 +13,9 @@ pub fn read(text: &str) -> Vec<Reading> {
     runs(text, summary).map(|(body, counts)| run(body, counts)).collect()
 }
 
-fn run(body: &str, counts: &str) -> Reading {
-    let mut reading = Reading { summary: Some(Tally::from_summary(counts)), ..Reading::default() };
-    let mut outline = Outline::default();
+fn run(body: &str, counts: &str) -> RunnerReport {
+    let mut reading = RunnerReport { summary: Some(Tally::from_summary(counts)), ..RunnerReport::default() };
+    let mut outline = GroupStack::default();
     for line in body.lines().filter(|line| line.starts_with("  ")) {
         let Some(test) = regex!(r"^ +([✔✓√]|-|[0-9]+\)) (.*?)( \([0-9]+ms\))?$").captures(line) else {
             // Stack frames and printed objects are indented too.

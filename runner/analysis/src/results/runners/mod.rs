@@ -6,6 +6,7 @@ mod go;
 mod jest;
 mod junit;
 mod libtest;
+mod minitest;
 mod mocha;
 mod nextest;
 mod node;
@@ -17,13 +18,13 @@ mod vitest;
 
 use runner_record::Untrusted;
 
-use super::reading::Reading;
+use super::reading::RunnerReport;
 
 /// A reading for each run of one runner.
-type Reader = fn(&str) -> Vec<Reading>;
+type OutputParser = fn(&str) -> Vec<RunnerReport>;
 
 /// The runners that are not asked for a JUnit file.
-const READERS: [Reader; 11] = [
+const READERS: [OutputParser; 12] = [
     unittest::read,
     libtest::read,
     nextest::read,
@@ -35,10 +36,11 @@ const READERS: [Reader; 11] = [
     bun::read,
     go::read,
     ctest::read,
+    minitest::read,
 ];
 
 /// The readings from JUnit files, and then those from the text, with no run in both.
-pub fn read(text: &str, reports: &[Untrusted]) -> Vec<Reading> {
+pub fn read(text: &str, reports: &[Untrusted]) -> Vec<RunnerReport> {
     let documents =
         reports.iter().map(Untrusted::as_data).chain(junit::printed(text).filter(|_| reports.is_empty()));
     let (by_pytest, by_others): (Vec<_>, Vec<_>) =
@@ -57,14 +59,4 @@ pub fn read(text: &str, reports: &[Untrusted]) -> Vec<Reading> {
         from_reports.extend(files);
     }
     from_reports.into_iter().chain(from_text).collect()
-}
-
-/// Each stretch of the text that ends in a summary, with what the pattern's first group holds.
-fn runs<'a>(text: &'a str, summary: &'a regex::Regex) -> impl Iterator<Item = (&'a str, &'a str)> {
-    let mut start = 0;
-    summary.captures_iter(text).filter_map(move |found| {
-        let (whole, counts) = (found.get(0)?, found.get(1)?);
-        let body = &text[std::mem::replace(&mut start, whole.end())..whole.start()];
-        Some((body, counts.as_str()))
-    })
 }

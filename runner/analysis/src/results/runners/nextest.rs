@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 
 use regex::regex;
 
-use super::runs;
-use crate::results::reading::{Reading, Status, Tally};
+use crate::results::reading::{RunnerReport, Status, Tally, runs};
 
-pub fn read(text: &str) -> Vec<Reading> {
+pub fn read(text: &str) -> Vec<RunnerReport> {
     runs(text, regex!(r"(?m)^ +Summary \[[ 0-9.]+s\] ([0-9/]+ tests? run: .*)"))
         .map(|(body, counts)| run(body, counts))
         .collect()
 }
 
-fn run(body: &str, counts: &str) -> Reading {
+fn run(body: &str, counts: &str) -> RunnerReport {
     let lines = regex!(
         r"(?m)^ +(?:TRY [0-9]+ )?(PASS|LEAK|SKIP|FAIL|TIMEOUT|ABORT|SIG[A-Z]+) \[[ 0-9.s]+\] (?:\([^)]*\) )?(.+)"
     );
@@ -29,7 +28,7 @@ fn run(body: &str, counts: &str) -> Reading {
     }
     let unfinished = regex!(r"^[0-9]+/").is_match(counts);
     let mut reading =
-        Reading { summary: Some(Tally::from_summary(counts)), unfinished, ..Reading::default() };
+        RunnerReport { summary: Some(Tally::from_summary(counts)), unfinished, ..RunnerReport::default() };
     statuses.into_iter().for_each(|(name, status)| reading.push(name, status));
     reading
 }

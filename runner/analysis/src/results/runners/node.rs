@@ -2,16 +2,15 @@
 
 use regex::regex;
 
-use super::runs;
-use crate::results::reading::{Outline, Reading, Status, Tally, number};
+use crate::results::reading::{GroupStack, RunnerReport, Status, Tally, number, runs};
 
-pub fn read(text: &str) -> Vec<Reading> {
+pub fn read(text: &str) -> Vec<RunnerReport> {
     let summary =
         regex!(r"(?m)^(ℹ tests [0-9]+\n(?:ℹ .*\n)+)(?:\n✖ failing tests:\n(?:(?:test at .*\n.*| .*|)\n)*)?");
     runs(text, summary).map(|(body, counts)| run(body, counts)).collect()
 }
 
-fn run(body: &str, counts: &str) -> Reading {
+fn run(body: &str, counts: &str) -> RunnerReport {
     let count = |keys: &[&str]| {
         let found = regex!(r"(\w+) ([0-9]+)").captures_iter(counts).filter(|found| keys.contains(&&found[1]));
         found.map(|found| number(&found[2])).fold(0, u32::saturating_add)
@@ -21,8 +20,8 @@ fn run(body: &str, counts: &str) -> Reading {
         failed: count(&["fail", "cancelled"]),
         skipped: count(&["skipped", "todo"]),
     };
-    let mut reading = Reading { summary: Some(summary), all_named: true, ..Reading::default() };
-    let mut outline = Outline::default();
+    let mut reading = RunnerReport { summary: Some(summary), all_named: true, ..RunnerReport::default() };
+    let mut outline = GroupStack::default();
     // What a test printed may stand in front of its result.
     let timed = regex!(r"( *)([▶✔✖﹣⚠]) (.*)( \([0-9.]+ms\))( # .*)?$");
     let untimed = regex!(r"^( *)([▶✔✖﹣⚠]) (.*?)( # (?:SKIP|TODO).*)?$");

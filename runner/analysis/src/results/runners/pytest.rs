@@ -2,9 +2,9 @@
 
 use regex::regex;
 
-use crate::results::reading::{Reading, Status, Tally};
+use crate::results::reading::{RunnerReport, Status, Tally};
 
-pub fn read(text: &str) -> Vec<Reading> {
+pub fn read(text: &str) -> Vec<RunnerReport> {
     let marks = regex!(
         r"(?m)^-+ Captured std.*|^=+ test session starts =+$|^(?:=+ )?(no tests ran|[0-9]+ (?:passed|failed|skipped|deselected|xfailed|xpassed|warnings?|errors?)(?:, [0-9]+ [a-z ]+)*) in [0-9.]+(?:s| seconds)(?: \([0-9:]+\))?(?: =+)?$"
     );
@@ -26,8 +26,8 @@ pub fn read(text: &str) -> Vec<Reading> {
     sessions
 }
 
-fn session(body: &str, counts: &str) -> Reading {
-    let mut reading = Reading { summary: Some(Tally::from_summary(counts)), ..Reading::default() };
+fn session(body: &str, counts: &str) -> RunnerReport {
+    let mut reading = RunnerReport { summary: Some(Tally::from_summary(counts)), ..RunnerReport::default() };
     // After these headings comes what the tests themselves printed.
     let progress = regex!(r"(?m)^=+ (FAILURES|ERRORS|PASSES) =+$").split(body).next().unwrap_or("");
     let verbose =

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use regex::regex;
 
-use crate::results::reading::{Reading, Status, Tally, number};
+use crate::results::reading::{RunnerReport, Status, Tally, number};
 use crate::text::indent;
 
 const MAX_INDENT: usize = 200;
 
-struct Point {
+struct TestPoint {
     indent: usize,
     title: String,
     status: Status,
@@ -21,12 +21,12 @@ struct Point {
     timed: bool,
     is_suite: bool,
     is_process: bool,
-    children: Vec<Point>,
+    children: Vec<TestPoint>,
 }
 
 #[derive(Default)]
-struct Stream {
-    points: Vec<Point>,
+struct TapStream {
+    points: Vec<TestPoint>,
     has_version: bool,
     plan: Option<u32>,
     ends_in_plan: bool,
@@ -37,13 +37,13 @@ struct Stream {
     skipped_headings: Vec<String>,
     numbers: BTreeSet<u32>,
     /// What looks like a result in the middle of a line, as after a test that printed no newline.
-    glued: BTreeMap<u32, Point>,
+    glued: BTreeMap<u32, TestPoint>,
 }
 
-pub fn read(text: &str) -> Vec<Reading> {
+pub fn read(text: &str) -> Vec<RunnerReport> {
     let point = regex!(r"^ *(not )?ok(?: +([0-9]+)(?: +-)?| +-)(?: (.*))?$");
     let mut streams = Vec::new();
-    let mut stream = Stream::default();
+    let mut stream = TapStream::default();
     let mut lines = text.lines().peekable();
     while let Some(line) = lines.next() {
         let found = point.captures(line).filter(|_| indent(line) <= MAX_INDENT);
@@ -56,11 +56,11 @@ pub fn read(text: &str) -> Vec<Reading> {
             let misfit = |planned: &mut u32| {
                 is_first && stream.ends_in_plan && *planned as usize != stream.points.len()
             };
-            let next = Stream { plan: stream.plan.take_if(misfit), ..Stream::default() };
+            let next = TapStream { plan: stream.plan.take_if(misfit), ..TapStream::default() };
             streams.push(std::mem::replace(&mut stream, next));
         }
         if let Some(found) = found {
-            let mut point = Point::new(
+            let mut point = TestPoint::new(
                 indent(line),
                 found.get(1).is_none(),
                 found.get(3).map_or("", |text| text.as_str()),
@@ -91,11 +91,11 @@ pub fn read(text: &str) -> Vec<Reading> {
     streams
         .into_iter()
         .filter(|one| one.has_version || one.plan.is_some() || !one.points.is_empty())
-        .map(Stream::finish)
+        .map(TapStream::finish)
         .collect()
 }
 
-impl Point {
+impl TestPoint {
     fn new(indent: usize, ok: bool, text: &str) -> Self {
         let directive = regex!(r"(?i)(?:^| )# (skip|todo|time=)").captures(text);
         let title = &text[..directive.as_ref().map_or(text.len(), |found| found.get_match().start())];
@@ -125,7 +125,7 @@ impl Point {
         self.children.is_empty() && !self.timed && !self.is_process && self.status != Status::Skipped
     }
 
-    fn flatten(&self, outer: &str, folds: bool, reading: &mut Reading) {
+    fn flatten(&self, outer: &str, folds: bool, reading: &mut RunnerReport) {
         let name = if outer.is_empty() { self.title.clone() } else { format!("{outer} > {}", self.title) };
         let (own, inner): (Vec<_>, Vec<_>) =
             self.children.iter().partition(|child| folds && child.is_assertion());
@@ -152,9 +152,9 @@ impl Point {
     }
 }
 
-impl Stream {
+impl TapStream {
     /// A subtest's lines come before its own, and further in.
-    fn add(&mut self, mut point: Point) {
+    fn add(&mut self, mut point: TestPoint) {
         let first_child =
             self.points.iter().rposition(|earlier| earlier.indent <= point.indent).map_or(0, |at| at + 1);
         point.children = self.points.split_off(first_child);
@@ -177,8 +177,8 @@ impl Stream {
 
     fn note_glued(&mut self, line: &str) {
         if let Some(found) = regex!(r"(not )?ok ([0-9]+) (?:- )?(.*)$").captures(line) {
-            let point = Point::new(0, found.get(1).is_none(), &found[3]);
-            self.glued.insert(number(&found[2]), Point { heading: self.heading.clone(), ..point });
+            let point = TestPoint::new(0, found.get(1).is_none(), &found[3]);
+            self.glued.insert(number(&found[2]), TestPoint { heading: self.heading.clone(), ..point });
         }
     }
 
@@ -190,7 +190,7 @@ impl Stream {
         self.points.extend(glued.filter(|(number, _)| is_gap(number)).map(|(_, point)| point));
     }
 
-    fn finish(mut self) -> Reading {
+    fn finish(mut self) -> RunnerReport {
         self.fill_gaps();
         let count = |keys: &[&str]| {
             keys.iter().filter_map(|key| self.counts.get(*key)).copied().reduce(u32::saturating_add)
@@ -199,8 +199,11 @@ impl Stream {
             Some(planned) => self.points.len() < planned as usize,
             None => self.has_version,
         };
-        let mut reading =
-            Reading { all_named: true, unfinished: self.bailed_out || is_short, ..Reading::default() };
+        let mut reading = RunnerReport {
+            all_named: true,
+            unfinished: self.bailed_out || is_short,
+            ..RunnerReport::default()
+        };
         // Of those that close with counts, only tape has none for skipped tests and starts with a version.
         let is_tape = self.has_version
             && count(&["skip", "skipped", "total"]).is_none()

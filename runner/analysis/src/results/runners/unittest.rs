@@ -4,16 +4,15 @@ use std::collections::BTreeSet;
 
 use regex::regex;
 
-use super::runs;
-use crate::results::reading::{Reading, Status, Tally, number};
+use crate::results::reading::{RunnerReport, Status, Tally, number, runs};
 
-pub fn read(text: &str) -> Vec<Reading> {
+pub fn read(text: &str) -> Vec<RunnerReport> {
     let summary = regex!(r"(?m)^Ran ([0-9]+ tests? in [0-9.]+s(?:\n+(?:OK|FAILED|NO TESTS RAN).*)?)$");
     runs(text, summary).map(|(body, summary)| run(body, summary)).collect()
 }
 
-fn run(body: &str, summary: &str) -> Reading {
-    let mut reading = Reading::default();
+fn run(body: &str, summary: &str) -> RunnerReport {
+    let mut reading = RunnerReport::default();
     let (mut failed, mut listed) = (BTreeSet::new(), Vec::new());
     let headings = regex!(r"(?m)^={70}\n(?:FAIL|ERROR|UNEXPECTED SUCCESS): (?:(\S+) \(([^()\s]*)\))?(.*)");
     for heading in headings.captures_iter(body) {

@@ -2,17 +2,16 @@
 
 use regex::regex;
 
-use super::runs;
-use crate::results::reading::{Reading, Status, Tally};
+use crate::results::reading::{RunnerReport, Status, Tally, runs};
 
-pub fn read(text: &str) -> Vec<Reading> {
+pub fn read(text: &str) -> Vec<RunnerReport> {
     runs(text, regex!(r"(?m)^ *Test Files  .*\n +Tests  (.*)$"))
         .map(|(body, counts)| run(body, counts))
         .collect()
 }
 
-fn run(body: &str, counts: &str) -> Reading {
-    let mut reading = Reading { summary: Some(Tally::from_summary(counts)), ..Reading::default() };
+fn run(body: &str, counts: &str) -> RunnerReport {
+    let mut reading = RunnerReport { summary: Some(Tally::from_summary(counts)), ..RunnerReport::default() };
     let lines = regex!(
         r"(?m)^ ([✓×↓□]) (.+? > .+?)(?: [0-9]+ms)?(?: \((?:retry|repeat) x[0-9]+\))?(?: \[skipped\])?$"
     );

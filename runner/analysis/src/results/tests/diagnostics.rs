@@ -35,7 +35,7 @@ fn lint_findings_are_matched_wherever_they_have_moved() {
         let new = new_in(&lint("", 0), &lint(&output, 1));
         assert_eq!(new.len(), count, "{file}");
         assert!(new.iter().any(|one| (one.file.as_data(), one.line) == (file, Some(line))), "{new:?}");
-        let moved = regex!(r"\b[1248]\b").replace_all(&output, "77");
+        let moved = regex::regex!(r"\b[1248]\b").replace_all(&output, "77");
         assert_eq!(new_in(&lint(&output, 1), &lint(&moved, 1)), [], "{file}");
         assert_eq!(new_in(&lint(&output, 1), &lint(&format!("{moved}{output}"), 1)).len(), count);
     }

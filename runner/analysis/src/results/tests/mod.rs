@@ -4,6 +4,7 @@ mod diagnostics;
 mod oddities;
 mod transcripts;
 
+use runner_record::Untrusted;
 use runner_record::event::{CheckEnd, CheckEvidence, CheckRun, CommandKind};
 
 use super::*;
@@ -72,7 +73,7 @@ fn run(tests: &str) -> CheckRun {
 }
 
 /// Each sample, its passes, the name of its failure, and whether it names every test.
-const SUITES: [(&str, u32, &str, bool); 26] = [
+const SUITES: [(&str, u32, &str, bool); 28] = [
     ("pytest", 2, "test_math.py::test_subtracts", true),
     ("pytest-quiet", 2, "test_math.py::test_subtracts", false),
     ("pytest-junit", 2, "test_math::test_subtracts", true),
@@ -98,6 +99,8 @@ const SUITES: [(&str, u32, &str, bool); 26] = [
     ("surefire", 2, "subtracts(MathTest)", false),
     ("surefire-junit", 2, "MathTest::subtracts", true),
     ("ctest", 2, "subtracts", true),
+    ("minitest", 2, "MathTest#test_subtracts", true),
+    ("minitest-quiet", 2, "MathTest#test_subtracts", false),
     ("bats", 2, "subtracts", true),
 ];
 

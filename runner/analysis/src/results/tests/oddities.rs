@@ -127,3 +127,13 @@ fn a_crash_inside_a_test_is_a_failure_of_that_test() {
     assert!(!read(rust, 101).failed_before_any_test() && !read(go, 1).failed_before_any_test());
     assert!(read("TAP version 13\nError: Cannot find module './new'\n", 1).failed_before_any_test());
 }
+
+#[test]
+fn a_minitest_spec_keeps_its_whole_name() {
+    let output = "A::#b#test_0001_x = y = 0.00 s = E\nA::#b#test_0002_z = 0.00 s = .\n\nFinished in 0.1s\n\n  \
+                  1) Error:\nA::#b#test_0001_x = y:\nRuntimeError: x\n\n\
+                  2 runs, 1 assertions, 0 failures, 1 errors, 0 skips\n";
+    let results = parse(&Untrusted::new(output), &[], 1);
+    let expected = [("A::#b#test_0001_x = y", Status::Failed), ("A::#b#test_0002_z", Status::Passed)];
+    assert_eq!(results.cases().collect::<Vec<_>>(), expected);
+}

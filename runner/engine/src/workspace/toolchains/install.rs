@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use runner_analysis::project::Tool;
+use runner_analysis::project::{Quirks, Tool};
 use runner_analysis::results::cause;
 use runner_policy::Stage;
 use runner_record::{CommitId, Failure, TreeId, sha256};
@@ -66,7 +66,7 @@ impl Installed {
         let mut env = BTreeMap::new();
         let mut set = |name: &str, value: String| env.insert(name.to_owned(), value);
         set("PATH", format!("{HOME}/{TOOLCHAINS}/bin:$PATH:{HOME}/{PACKAGES}/bin"));
-        for (variable, folder) in self.versions.keys().filter_map(|name| Tool::named(name)?.home) {
+        for (variable, folder) in self.versions.keys().filter_map(|name| Tool::named(name)?.quirks.home) {
             set(variable, format!("{HOME}/{TOOLCHAINS}/{folder}"));
         }
         if self.versions.keys().any(|name| Tool::named(name).is_none()) {
@@ -187,7 +187,7 @@ async fn fulfil(
     let mut versions = BTreeMap::new();
     for order in &met {
         let query = match Tool::named(&order.name) {
-            Some(Tool { after_install, version_command, .. }) => format!(
+            Some(Tool { quirks: Quirks { after_install, .. }, version_command, .. }) => format!(
                 "unset JAVA_HOME GOROOT; PATH=~/{TOOLCHAINS}/bin:$PATH
                  (cd ~/{TOOLCHAINS} && {after_install}) >/dev/null; {version_command}"
             ),

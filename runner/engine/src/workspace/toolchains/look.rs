@@ -20,7 +20,7 @@ pub(super) async fn around(
     for want in wants {
         let (version, selection) = best_version(sandbox, want).await?;
         found.own.extend(version.map(|version| (want.tool.name.to_owned(), version.to_string())));
-        found.selections.extend(want.tool.selector.map(str::to_owned).zip(selection));
+        found.selections.extend(want.tool.quirks.selector.map(str::to_owned).zip(selection));
     }
     for package in packages {
         if answer(sandbox, &package.is_there()).await?.is_none() {
@@ -36,7 +36,7 @@ pub async fn best_version(
     want: &Want,
 ) -> Result<(Option<Version>, Option<String>), Failure> {
     let (tool, command) = (want.tool, want.tool.version_command);
-    let Some(selector) = tool.selector else { return Ok((version(sandbox, command).await?, None)) };
+    let Some(selector) = tool.quirks.selector else { return Ok((version(sandbox, command).await?, None)) };
     let selecting = |choice: Version| format!("export {selector}={choice}; {command}");
     if let Some(pin) = want.pin {
         let pinned = version(sandbox, &selecting(pin)).await?;
@@ -51,10 +51,11 @@ pub async fn best_version(
             return Ok((other, Some(line.to_string())));
         }
     }
-    let selection = match tool.default_selection.filter(|_| want.has_version_file && want.pin.is_some()) {
-        Some(query) => answer(sandbox, query).await?,
-        None => None,
-    };
+    let selection =
+        match tool.quirks.default_selection.filter(|_| want.has_version_file && want.pin.is_some()) {
+            Some(query) => answer(sandbox, query).await?,
+            None => None,
+        };
     Ok((default, selection))
 }
 

@@ -71,9 +71,9 @@ impl Toolchains {
     }
 
     fn orders(&self) -> Vec<Order> {
-        let brings_java = self.unmet().any(|want| want.tool.runs_on_java());
-        let is_needed =
-            |want: &&Want| self.unmet().any(|one| one == *want) || brings_java && want.tool.name == "java";
+        let is_needed = |want: &&Want| {
+            self.unmet().any(|one| one == *want || one.tool.quirks.runs_on == Some(want.tool.name))
+        };
         let tools = self.wants.iter().filter(is_needed).map(|want| Order {
             name: want.tool.name.to_owned(),
             specs: want.specs(self.version(want.tool.name)),

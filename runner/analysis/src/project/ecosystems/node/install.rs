@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use regex::regex;
 
-use super::MANIFEST;
+use super::package::MANIFEST;
 use crate::project::files::{Folder, entries, file_name, items};
-use crate::project::scripts::Resolved;
+use crate::project::scripts::ResolvedCommand;
 use crate::project::{HOME, Need, SetupStep, bash, pairs};
 
 /// Each with its package manager. Of several in one folder, the first counts.
@@ -89,7 +89,7 @@ pub fn steps(top: Folder) -> Vec<SetupStep> {
 }
 
 /// Bash that installs the package managers that a command starts, unless an earlier step has.
-pub fn install_tools(folder: Folder, command: &Resolved) -> Vec<String> {
+pub fn install_tools(folder: Folder, command: &ResolvedCommand) -> Vec<String> {
     let names = command.programs.iter().flat_map(|program| program.wrappers.iter().chain([&program.name]));
     let names: Vec<_> = names.filter_map(|name| name.split(' ').next()).collect();
     let top = top(folder);
@@ -97,6 +97,19 @@ pub fn install_tools(folder: Folder, command: &Resolved) -> Vec<String> {
     let install =
         |name| format!("{name} --version >/dev/null 2>&1 || {{\n{}\n}}", install_manager(top, name));
     ["pnpm", "yarn", "bun"].into_iter().filter(is_missing).map(install).collect()
+}
+
+/// Whether a command installs the packages that the manifest lists, and no others.
+pub fn installs_the_project(command: &str) -> bool {
+    regex!(
+        r"^(\w+=\S+ +)*((npm|pnpm|yarn|bun) +(ci|clean-install|i|install)|yarn)( +-\S+( +([0-9]+|true|false))?)*$"
+    )
+    .is_match(command.trim())
+}
+
+/// Whether a command installs only a package manager, which set-up does at the version that the project needs.
+pub fn installs_a_manager(command: &str) -> bool {
+    regex!(r"^npm +(i|install)( +-\S+)* +(pnpm|yarn|bun|corepack)(@\S+)?( +-\S+)*$").is_match(command.trim())
 }
 
 /// npm where there is nothing to install, since no other is installed then.

@@ -2,11 +2,10 @@
 
 use regex::regex;
 
-use super::PYTHON;
 use super::installer::keeping_others;
-use super::tools::install_manager;
+use super::tools::{ECOSYSTEM, install_manager};
 use crate::project::files::Folder;
-use crate::project::scripts::{Resolved, Role};
+use crate::project::scripts::{ProgramKind, ResolvedCommand};
 
 /// `None` for one that would replace the environment, or downgrade it for every other job.
 pub fn adapted(command: &str) -> Option<String> {
@@ -32,7 +31,7 @@ pub fn adapted(command: &str) -> Option<String> {
 }
 
 /// Whether a job installs the project in `folder` into our environment, and runs its tests from there.
-pub fn installs_for_tests(folder: Folder, installs: &[Resolved], checks: &[Resolved]) -> bool {
+pub fn installs_for_tests(folder: Folder, installs: &[ResolvedCommand], checks: &[ResolvedCommand]) -> bool {
     let is_whole = |text: &String| {
         let listed = regex!(r"-r +(?:\./)?(\S+)")
             .captures_iter(text)
@@ -42,17 +41,19 @@ pub fn installs_for_tests(folder: Folder, installs: &[Resolved], checks: &[Resol
             && !regex!(r"--(only|no-root|no-install|no-editable|package|project|directory)").is_match(text)
             || listed.chain([text.as_str()]).any(names_itself)
     };
-    let is_here = |install: &&Resolved| {
+    let is_here = |install: &&ResolvedCommand| {
         install.check.dir == folder.dir
             && install.check.script.matches("cd ").count() == usize::from(!folder.dir.is_empty())
     };
-    let makes_its_own =
-        |install: &Resolved| install.texts.iter().any(|text| regex!(r"\b(venv|virtualenv) ").is_match(text));
-    let mut runners = checks.iter().flat_map(|check| &check.programs).filter(|one| one.role == Role::Runner);
+    let makes_its_own = |install: &ResolvedCommand| {
+        install.texts.iter().any(|text| regex!(r"\b(venv|virtualenv) ").is_match(text))
+    };
+    let mut runners =
+        checks.iter().flat_map(|check| &check.programs).filter(|one| one.kind == ProgramKind::Runner);
     let has_own_environment = |name: &String| regex!(r"^(tox|nox|hatch|pdm|pipenv|uvx)\b").is_match(name);
     installs.iter().filter(is_here).flat_map(|install| &install.texts).any(is_whole)
         && !installs.iter().any(makes_its_own)
         && runners.any(|one| {
-            one.ecosystem == Some(PYTHON) && !one.wrappers.iter().chain([&one.name]).any(has_own_environment)
+            one.belongs_to(ECOSYSTEM) && !one.wrappers.iter().chain([&one.name]).any(has_own_environment)
         })
 }

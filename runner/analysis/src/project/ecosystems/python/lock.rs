@@ -8,9 +8,9 @@ use crate::project::plan::add_new;
 
 pub const FILES: [&str; 4] = ["uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"];
 
-pub struct Lock(Vec<Package>);
+pub struct Lock(Vec<LockedPackage>);
 
-struct Package {
+struct LockedPackage {
     name: String,
     version: String,
     /// Where it holds, for a package that is locked at several versions.
@@ -77,7 +77,7 @@ impl Lock {
     }
 }
 
-fn package(entry: &Value) -> Option<Package> {
+fn package(entry: &Value) -> Option<LockedPackage> {
     let source = &entry["source"];
     if source["virtual"].is_string() {
         return None;
@@ -93,7 +93,7 @@ fn package(entry: &Value) -> Option<Package> {
     let needs = &entry["dependencies"];
     let optional = entries(&entry["optional-dependencies"]).flat_map(|(_, list)| items(list));
     let listed = items(needs).chain(optional).filter_map(|need| need["name"].as_str().or(need.as_str()));
-    Some(Package {
+    Some(LockedPackage {
         name: requirement::name(entry["name"].as_str()?),
         version: entry["version"].as_str().or(dir.map(|_| ""))?.to_owned(),
         marker,
@@ -116,13 +116,13 @@ fn url(source: &Value) -> Option<String> {
 }
 
 /// Pipenv does not say what needs what, so each package stands for all of them.
-fn pipenv(lock: &Value) -> Vec<Package> {
+fn pipenv(lock: &Value) -> Vec<LockedPackage> {
     let mut all: Vec<_> = entries(&lock["default"]).collect();
     all.extend(entries(&lock["develop"]).filter(|(name, _)| lock["default"][name].is_null()));
     let names: Vec<_> = all.iter().take(2000).map(|(name, _)| requirement::name(name)).collect();
     let package = |(name, (_, entry)): (&String, (&str, &Value))| {
         let version = entry["version"].as_str()?.trim_start_matches('=').to_owned();
-        Some(Package {
+        Some(LockedPackage {
             name: name.clone(),
             version,
             marker: None,

@@ -6,6 +6,7 @@
 
 pub mod ci;
 mod declared;
+mod detect;
 mod installer;
 mod lock;
 mod needs;
@@ -14,175 +15,191 @@ mod runner;
 pub mod sessions;
 mod tools;
 
-use self::declared::Declared;
+use regex::regex;
+
 pub use self::installer::{VENV, keeping_others};
-use self::needs::Needs;
-use self::runner::{Runner, Suite};
-use self::sessions::Session;
-pub use self::tools::{install_tools, share_environment};
-use super::{Detector, Nested, Offer, Standing};
-use crate::project::PackageClient;
-use crate::project::ecosystem::{Image, Registry, dockerfile};
-use crate::project::files::{Folder, file_name, parent};
-use crate::project::plan::add_new;
-use crate::project::{Ecosystem, Need, Plan, SetupStep, pairs};
+pub use self::tools::share_environment;
+use crate::project::detection::Detection;
+use crate::project::ecosystem::{ImageSpec, Registry, dockerfile};
+use crate::project::files::{Folder, file_name, owned, stem};
+use crate::project::toolchains::{Quirks, VersionStatements};
+use crate::project::tooling::{Autofix, Place, TestRunner, Tooling};
+use crate::project::{Blocks, Ecosystem, PackageClient, TestSyntax, Tool, Want, is_test_path};
 
 pub const PYTHON: Ecosystem = Ecosystem {
-    name: "python",
+    name: tools::ECOSYSTEM,
     programs: &[
         "python3", "python", "pip", "pip3", "uv", "poetry", "pytest", "tox", "nox", "uvx", "pipx", "hatch",
         "pdm", "pipenv", "coverage",
     ],
-    runners: &[
-        "pytest",
-        "py.test",
-        "unittest",
-        "nose2",
-        "nosetests",
-        "manage.py test",
-        "django test",
-        "setup.py test",
-        "hatch test",
-    ],
-    linters: &[
-        "ruff format",
-        "ruff",
-        "flake8",
-        "black",
-        "isort",
-        "pylint",
-        "pycodestyle",
-        "pyflakes",
-        "pydocstyle",
-        "bandit",
-        "mypy",
-        "pyright",
-        "basedpyright",
-        "ty",
-        "pyrefly",
-        "codespell",
-        "yamllint",
-        "coverage report",
-        "coverage xml",
-        "coverage html",
-        "coverage combine",
-        "coverage erase",
-        "coverage json",
-    ],
     extensions: &["py", "pyi", "pyx"],
-    environment,
-    is_ready: "python3 -c 'import pip' || python3 -c 'import ensurepip'",
-    image: Image { base: "python:3.13-slim", rank: 4, dockerfile: dockerfile!("python") },
+    detection: &Detection {
+        manifests: detect::MANIFESTS,
+        also_reads: |path| {
+            lock::FILES.contains(&file_name(path))
+                || matches!(file_name(path), "noxfile.py" | "tox.toml" | "conftest.py" | "hatch.toml")
+                || needs::is_requirements_file(path)
+        },
+        samples: |path| {
+            runner::is_test_file(path) || file_name(path) == "__init__.py" && path.matches('/').count() <= 2
+        },
+        detectors: &[|folder| detect::detect(PYTHON, folder)],
+        nested: detect::nested,
+        package_names,
+        environment: detect::environment,
+    },
+    tooling: &Tooling {
+        runners: &[
+            pytest("pytest"),
+            pytest("py.test"),
+            TestRunner::new("unittest")
+                .dropping(&["-f", "--failfast", "-q", "--quiet"])
+                .adding("-v", &["-v", "--verbose"])
+                .selecting(Place::Alone, test_file),
+            TestRunner::new("manage.py test")
+                .dropping(&["--failfast"])
+                .adding("-v 2", &["-v", "--verbosity"])
+                .selecting(Place::First, |path| {
+                    Some(test_file(path)?.trim_end_matches(".py").replace('/', "."))
+                }),
+            TestRunner::new("nose2"),
+            TestRunner::new("nosetests"),
+            TestRunner::new("django test"),
+            TestRunner::new("setup.py test"),
+            TestRunner::new("hatch test"),
+        ],
+        linters: &[
+            "ruff format",
+            "ruff",
+            "flake8",
+            "black",
+            "isort",
+            "pylint",
+            "pycodestyle",
+            "pyflakes",
+            "pydocstyle",
+            "bandit",
+            "mypy",
+            "pyright",
+            "basedpyright",
+            "ty",
+            "pyrefly",
+            "codespell",
+            "yamllint",
+            "coverage report",
+            "coverage xml",
+            "coverage html",
+            "coverage combine",
+            "coverage erase",
+            "coverage json",
+        ],
+        autofixes: &[
+            Autofix {
+                linters: &["black", "isort", "ruff format"],
+                replaced: (&["--check", "--check-only", "--diff", "-c"], ""),
+                appended: "",
+            },
+            Autofix {
+                linters: &["ruff"],
+                replaced: (&["--fix", "--no-fix", "--diff"], ""),
+                appended: "--fix",
+            },
+        ],
+        wrappers: &["python", "python3", "coverage", "uvx", "uv", "poetry", "pdm", "pipenv", "pipx", "hatch"],
+        installs: &[
+            "(pip3?|pipx|uv pip|uv tool|poetry|pdm|pipenv|flit) (install|sync|add)",
+            "uv (sync|venv|add)|venv|virtualenv",
+        ],
+        machine_changes: &["uv python|poetry (config|cache)"],
+        uploads: &["twine upload|(uv|poetry|flit) publish|mkdocs gh-deploy"],
+        report_env: &[
+            // pytest expands `$PWD`, so each project in a repository writes a file of its own.
+            (
+                "PYTEST_ADDOPTS",
+                "--junitxml=/tmp/runner-reports/$PWD/pytest.xml --continue-on-collection-errors --maxfail=0",
+            ),
+            ("TOX_OVERRIDE", "testenv.pass_env+=PYTEST_ADDOPTS;env_run_base.pass_env+=PYTEST_ADDOPTS"),
+        ],
+        install_tools: tools::install_tools,
+    },
+    toolchains: &[&TOOLCHAIN],
+    test_syntax: &TESTS,
+    image: &ImageSpec {
+        base: "python:3.13-slim",
+        pinned: Want::pinned_image,
+        rank: 4,
+        dockerfile: dockerfile!("python"),
+        is_ready: "python3 -c 'import pip' || python3 -c 'import ensurepip'",
+    },
     registry: Some(Registry { probe: installer::PROBE, client: PackageClient::Pip }),
 };
 
-pub struct Python;
+const TOOLCHAIN: Tool = Tool {
+    name: "python",
+    aliases: &["py"],
+    programs: &["python", "python3"],
+    version_files: &[".python-version"],
+    pins: |folder| vec![("Pipfile", owned(&folder.toml("Pipfile")["requires"]["python_version"]))],
+    ranges,
+    line_parts: 2,
+    usual: Some("3.13"),
+    version_command: "python3 --version 2>&1 | grep ^Python",
+    package: "python",
+    install_command: "pyenv install {}",
+    image: "python:{}-slim",
+    quirks: Quirks {
+        selector: Some("PYENV_VERSION"),
+        default_selection: Some("pyenv version-name"),
+        ..Quirks::NONE
+    },
+};
 
-impl Detector for Python {
-    fn ecosystem(&self) -> Option<Ecosystem> {
-        Some(PYTHON)
-    }
+const TESTS: TestSyntax = TestSyntax {
+    extensions: &["py"],
+    blocks: Blocks::Python,
+    redefines: true,
+    block: || regex!(r"^\s*(?:async )?def (\w+)"),
+    group: || regex!(r"^\s*class (\w+)"),
+    decorator: || regex!(r"^\s*@"),
+    harmless: || regex!(r"^\s*(import |from \S+ import |#|pass$|__all__)"),
+    switch: || {
+        regex!(
+            r"^\s*(pytestmark\b.*(skip|xfail)|__test__\s*=|__unittest_skip__|raise .*SkipTest|pytest\.(skip|exit|importorskip)\(|(os\._|sys\.)exit\(0?\)|del .*[tT]est|(\w+\.)*(test_\w+|assert[A-Z]\w*)\s*=\s*(None|lambda|.*skip))"
+        )
+    },
+};
 
-    fn manifests(&self) -> &'static [&'static str] {
-        &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile", "tox.ini", "pytest.ini"]
-    }
-
-    fn reads(&self, path: &str) -> bool {
-        self.manifests().contains(&file_name(path))
-            || lock::FILES.contains(&file_name(path))
-            || matches!(file_name(path), "noxfile.py" | "tox.toml" | "conftest.py" | "hatch.toml")
-            || needs::is_requirements_file(path)
-    }
-
-    fn samples(&self, path: &str) -> bool {
-        runner::is_test_file(path) || file_name(path) == "__init__.py" && path.matches('/').count() <= 2
-    }
-
-    fn nested(&self, outer: Folder, inner: Folder, pathless: Option<&str>) -> Nested {
-        let is_package = inner.first(&["pyproject.toml", "setup.py"]).is_some();
-        let is_reached =
-            pathless.is_some_and(|it| it.contains("pytest")) && runner::pytest_reaches(outer, inner);
-        if is_package && !is_reached { Nested::LeftOut } else { Nested::Covered }
-    }
-
-    fn detect(&self, folder: Folder) -> Option<Offer> {
-        let manifest = folder.first(self.manifests());
-        let declared = Declared::read(folder);
-        let session = Session::read(folder);
-        let suite = Suite::find(folder, &declared, &session);
-        let has_code = || folder.paths().any(|path| path.ends_with(".py") && !path.contains("doc"));
-        if suite.is_none() && (manifest.is_none() || !has_code()) {
-            return None;
-        }
-        let source = manifest.or(suite.as_ref().map(|suite| suite.first_file)).unwrap_or("");
-        let needs = Needs::work_out(folder, &declared, &session, suite.as_ref());
-        let uses_pytest = suite.as_ref().is_some_and(|suite| suite.runner == Runner::Pytest);
-
-        let self_contained = needs.is_empty() && !declared.must_be_built;
-        let installs = if self_contained {
-            let pytest = uses_pytest.then(|| tools::ensure("pytest"));
-            [format!("# {}\n{}", installer::ON_PATH, installer::put_on_path(folder))]
-                .into_iter()
-                .chain(pytest)
-                .map(|it| (it, Need::Required))
-                .collect()
-        } else {
-            needs.install(folder, &declared, uses_pytest)
-        };
-        let mut origins = vec![folder.path(source)];
-        add_new(&mut origins, needs.sources(folder));
-        let step =
-            |command: &str, need| SetupStep::titled(&folder.choose_from(command, &origins.join(", ")), need);
-        let mut setup = vec![step(&installer::make_venv(self_contained), Need::Required)];
-        if !self_contained && lock::is_by_uv(folder) {
-            setup.extend(installer::share_with_manager(folder));
-        }
-        for (command, need) in installs {
-            let mut install = step(&command, need);
-            install.check.ecosystems = vec![PYTHON];
-            setup.push(install);
-        }
-        let plan = Plan {
-            setup,
-            load: suite
-                .iter()
-                .filter_map(|suite| Some(folder.choose(suite.load.as_ref()?, suite.source)))
-                .collect(),
-            ecosystems: vec![PYTHON],
-            registries: (!self_contained || uses_pytest).then_some(PYTHON).into_iter().collect(),
-            manifests: folder.select(is_manifest),
-            ..environment()
-        };
-        let habit = suite
-            .as_ref()
-            .map(|suite| suite.commands.iter().map(|command| folder.choose(command, suite.source)).collect());
-        let tests = session.test_call(folder).map(|call| vec![call]).into_iter().chain(habit).collect();
-        let in_usual_place = |suite: &Suite| matches!(parent(suite.first_file), "" | "test" | "tests");
-        let standing = match &suite {
-            _ if manifest.is_some() => Standing::Declared,
-            Some(suite) if suite.runner == Runner::Unittest && in_usual_place(suite) => Standing::Evident,
-            _ => Standing::Guess,
-        };
-        let (scripts, lint) = (sessions::others(folder), tools::with_settings(folder));
-        Some(Offer { plan, standing, tests, scripts, lint, ..Offer::default() })
-    }
+const fn pytest(call: &'static str) -> TestRunner {
+    let bails = |words: &[String], _: Folder| {
+        words.iter().any(|word| regex!(r"^(-[sqv]*x[sqv]*|--exitfirst|--maxfail.*)$").is_match(word))
+    };
+    TestRunner::new(call).adding_if(bails, "--maxfail=0").selecting(Place::First, test_file)
 }
 
-fn environment() -> Plan {
-    Plan {
-        prepare: Some(installer::make_venv(true)),
-        path: [installer::path(), vec![format!("{}/bin", tools::MANAGERS)]].concat(),
-        env: pairs(&[
-            ("VIRTUAL_ENV", VENV),
-            ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
-            // They come from a forge, which set-up cannot reach.
-            ("UV_PYTHON_DOWNLOADS", "never"),
-        ]),
-        offline_env: pairs(&[("PIP_NO_INDEX", "1"), ("PIP_FIND_LINKS", tools::WHEELS), ("UV_OFFLINE", "1")]),
-        ..Plan::default()
-    }
+fn test_file(path: &str) -> Option<String> {
+    (path.ends_with(".py") && regex!(r"^test|_tests?$").is_match(stem(path))).then(|| path.to_owned())
 }
 
-fn is_manifest(path: &str) -> bool {
-    Python.manifests().contains(&path) || lock::FILES.contains(&path) || needs::is_requirements_file(path)
+fn ranges(folder: Folder) -> VersionStatements {
+    let project = folder.toml("pyproject.toml");
+    vec![
+        ("pyproject.toml", owned(&project["project"]["requires-python"])),
+        ("pyproject.toml", owned(&project["tool"]["poetry"]["dependencies"]["python"])),
+        ("setup.cfg", folder.find("setup.cfg", regex!(r"(?m)^python_requires\s*=(.+)"))),
+        ("setup.py", folder.find("setup.py", regex!(r#"python_requires\s*=\s*["']([^"']+)"#))),
+    ]
+}
+
+/// The distribution's name, and the modules that it is imported by.
+fn package_names(folder: Folder) -> Vec<String> {
+    let project = folder.toml("pyproject.toml");
+    let declared = [&project["project"], &project["tool"]["poetry"]].map(|table| owned(&table["name"]));
+    let in_setup = ["setup.py", "setup.cfg"]
+        .map(|file| folder.find(file, regex!(r#"(?m)(?:^|[\s(,])name\s*=\s*['"]?([\w.-]+)"#)));
+    let module =
+        |path| Some(regex!(r"^(?:src/|lib/)?(\w+)(?:/__init__)?\.py$").captures(path)?[1].to_owned());
+    let modules = folder.paths().filter(|path| !is_test_path(path)).filter_map(module);
+    let modules =
+        modules.filter(|name| !matches!(name.as_str(), "setup" | "conftest" | "noxfile" | "__init__"));
+    declared.into_iter().chain(in_setup).flatten().chain(modules).collect()
 }

@@ -6,8 +6,8 @@ use super::declared::Declared;
 use super::installer::{self, PIP, VENV};
 use super::lock::{self, Lock};
 use super::requirement;
-use super::runner::Suite;
-use super::sessions::Session;
+use super::runner::PythonSuite;
+use super::sessions::TestSession;
 use crate::project::files::Folder;
 use crate::project::plan::add_new;
 use crate::project::{Need, bash};
@@ -32,7 +32,12 @@ pub fn is_requirements_file(path: &str) -> bool {
 
 impl Needs {
     /// What is listed for tests. Failing that, what is listed for development.
-    pub fn work_out(folder: Folder, declared: &Declared, session: &Session, suite: Option<&Suite>) -> Self {
+    pub fn work_out(
+        folder: Folder,
+        declared: &Declared,
+        session: &TestSession,
+        suite: Option<&PythonSuite>,
+    ) -> Self {
         let mut needs = Self { dependencies: declared.dependencies.clone(), ..Self::default() };
         needs.add_pip_arguments(folder, &session.install);
         add_new(

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use regex::regex;
 
 use super::declared::Declared;
-use super::sessions::Session;
+use super::sessions::TestSession;
 use crate::project::bash;
-use crate::project::ecosystems::scripted;
+use crate::project::ecosystems::tasks;
 use crate::project::files::{Folder, file_name, parent};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub enum Runner {
     Script,
 }
 
-pub struct Suite<'a> {
+pub struct PythonSuite<'a> {
     pub runner: Runner,
     pub commands: Vec<String>,
     pub load: Option<String>,
@@ -32,8 +32,8 @@ pub fn is_test_file(path: &str) -> bool {
     regex!(r"^(test[^/]*|[^/]*_tests?)\.py$").is_match(file_name(path))
 }
 
-impl<'a> Suite<'a> {
-    pub fn find(folder: Folder<'a>, declared: &Declared, session: &Session) -> Option<Self> {
+impl<'a> PythonSuite<'a> {
+    pub fn find(folder: Folder<'a>, declared: &Declared, session: &TestSession) -> Option<Self> {
         let files = test_files(folder);
         let config = pytest_config(folder);
         let first_file = files.first().copied().or(config.map(|(file, _)| file))?;
@@ -73,7 +73,7 @@ impl<'a> Suite<'a> {
             return Some(suite(Runner::Unittest, discover(folder, &files), first_file));
         }
         // A task that runs them knows more than their names tell.
-        let has_task = scripted::test_task(folder).is_some();
+        let has_task = tasks::test_task(folder).is_some();
         let scripts = files.iter().filter(|path| !has_task && folder.text(path).contains("assert"));
         let scripts: Vec<_> = scripts.map(|path| format!("python3 {}", bash::path(path))).collect();
         (!scripts.is_empty()).then(|| suite(Runner::Script, scripts, first_file))

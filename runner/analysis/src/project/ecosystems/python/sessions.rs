@@ -6,12 +6,13 @@ use serde_json::Value;
 use super::declared::literals;
 use super::requirement;
 use crate::project::files::{Folder, entries, items, strings};
+use crate::project::plan::add_new;
 use crate::project::sources::ini;
 use crate::project::{Chosen, bash};
 
 /// The one that tests.
 #[derive(Default)]
-pub struct Session {
+pub struct TestSession {
     /// Arguments for `pip install`.
     pub install: Vec<String>,
     pub extras: Vec<String>,
@@ -24,7 +25,7 @@ pub struct Session {
 
 const NOXFILE: &str = "noxfile.py";
 
-impl Session {
+impl TestSession {
     pub fn read(folder: Folder) -> Self {
         let nox = nox_sessions(folder)
             .map(|(name, _)| name)
@@ -58,20 +59,39 @@ pub fn tox_defaults(folder: Folder) -> Vec<String> {
         .flat_map(|key| ini::lines(text, "tox", key))
         .chain(tables)
         .collect();
-    // Of each set of alternatives, the last is the newest.
-    let listed = regex!(r"\{(?:[^{}]*,)?\s*([^{},]*)\}").replace_all(&listed.join(","), "$1").into_owned();
+    let listed = expanded(&listed.join(","));
     let python = regex!(r"^(py(py)?[0-9.]*t?|3\.[0-9.]+t?)\b");
-    let (pythons, others): (Vec<_>, Vec<_>) = listed
-        .split(',')
-        .map(str::trim)
-        .filter(|name| !name.is_empty())
-        .partition(|name| python.is_match(name));
-    let leg = pythons.first().map(|name| python.replace(name, "py").into_owned());
-    let leg = leg.or(others.is_empty().then(|| "py".to_owned()));
+    let (pythons, others): (Vec<_>, Vec<_>) = listed.iter().partition(|name| python.is_match(name));
+    let interpreter = |name: &str| python.find(name).map(|found| found.as_str().to_owned());
+    let first = pythons.first().map(|name| interpreter(name));
+    let same = pythons.iter().filter(|name| Some(interpreter(name)) == first);
+    let mut legs = Vec::new();
+    add_new(&mut legs, same.map(|name| python.replace(name, "py").into_owned()).take(4).collect());
+    legs.extend((listed.is_empty()).then(|| "py".to_owned()));
     // With that section, a plug-in picks the environments of one Python.
     let others =
-        others.into_iter().filter(|_| !text.contains("\n[gh") || leg.is_none()).take(8).map(str::to_owned);
-    leg.clone().into_iter().chain(others).collect()
+        others.into_iter().filter(|_| !text.contains("\n[gh") || pythons.is_empty()).take(8).cloned();
+    legs.into_iter().chain(others).collect()
+}
+
+/// The names in a list such as `py{39,313}-{fast,pure}`. Of a set of versions, only the last is taken.
+fn expanded(list: &str) -> Vec<String> {
+    let names = regex!(r"(?:[^,{}]|\{[^{}]*\})+").find_iter(list).map(|name| name.as_str().trim());
+    let expand = |name: &str| {
+        regex!(r"\{([^{}]*)\}|[^{}]+").captures_iter(name).fold(vec![String::new()], |starts, piece| {
+            let mut ends: Vec<_> =
+                piece.get(1).unwrap_or(piece.get_match()).as_str().split(',').map(str::trim).collect();
+            if piece[0].contains(|c: char| c.is_ascii_digit()) {
+                ends.drain(..ends.len() - 1);
+            }
+            starts
+                .iter()
+                .flat_map(|start| ends.iter().map(move |end| format!("{start}{end}")))
+                .take(8)
+                .collect()
+        })
+    };
+    names.filter(|name| !name.is_empty()).flat_map(expand).collect()
 }
 
 pub fn nox_commands(folder: Folder, name: &str) -> Vec<String> {
@@ -90,7 +110,7 @@ pub fn others(folder: Folder) -> Vec<(String, Chosen)> {
     all.filter_map(|(name, session)| Some((name.to_owned(), session.test_call(folder)?))).collect()
 }
 
-fn tox(folder: Folder, name: &str) -> Option<Session> {
+fn tox(folder: Folder, name: &str) -> Option<TestSession> {
     let tables = &folder.toml("pyproject.toml")["tool"]["tox"];
     let found = [
         tox_ini(folder.text("tox.ini"), name, "tox.ini"),
@@ -100,10 +120,10 @@ fn tox(folder: Folder, name: &str) -> Option<Session> {
     ];
     let session =
         found.into_iter().find(|session| !session.commands.is_empty() || !session.install.is_empty())?;
-    Some(Session { call: format!("tox -e {}", bash::quote(name)), ..session })
+    Some(TestSession { call: format!("tox -e {}", bash::quote(name)), ..session })
 }
 
-fn tox_ini(text: &str, name: &str, file: &'static str) -> Session {
+fn tox_ini(text: &str, name: &str, file: &'static str) -> TestSession {
     // A line that starts with a factor, such as `py38: mock`, holds in some environments only. One that is
     // named for its package, such as `pytz: pytz`, is an optional dependency whose tests would be skipped.
     let applies = |line: String| match regex!(r"^([\w!{},.-]+):\s+(.*)").captures(&line) {
@@ -124,7 +144,7 @@ fn tox_ini(text: &str, name: &str, file: &'static str) -> Session {
     let names =
         |key| lines(key).iter().flat_map(|line| line.split(',')).map(|name| name.trim().to_owned()).collect();
     let commands = ["commands_pre", "commands", "commands_post"].into_iter().flat_map(lines);
-    Session {
+    TestSession {
         install: lines("deps").iter().flat_map(|line| pip_words(line)).collect(),
         extras: names("extras"),
         groups: names("dependency_groups"),
@@ -134,7 +154,7 @@ fn tox_ini(text: &str, name: &str, file: &'static str) -> Session {
     }
 }
 
-fn tox_toml(tox: &Value, name: &str, file: &'static str) -> Session {
+fn tox_toml(tox: &Value, name: &str, file: &'static str) -> TestSession {
     let key = |key: &str| {
         Some(&tox["env"][name][key]).filter(|own| !own.is_null()).unwrap_or(&tox["env_run_base"][key])
     };
@@ -142,7 +162,7 @@ fn tox_toml(tox: &Value, name: &str, file: &'static str) -> Session {
     let words =
         |command| items(command).flat_map(|word| word.as_str().into_iter().chain(strings(&word["default"])));
     let command = |command| bash::words(words(command).map(substitute).filter(|word| !word.is_empty()));
-    Session {
+    TestSession {
         install: strings(key("deps")).flat_map(pip_words).collect(),
         extras: strings(key("extras")).map(str::to_owned).collect(),
         groups: strings(key("dependency_groups")).map(str::to_owned).collect(),
@@ -161,7 +181,7 @@ fn nox_sessions<'a>(folder: Folder<'a>) -> impl Iterator<Item = (&'a str, &'a st
     folder.text(NOXFILE).split("\ndef ").skip(1).filter_map(|function| function.split_once("(session"))
 }
 
-fn nox(folder: Folder, name: &str) -> Session {
+fn nox(folder: Folder, name: &str) -> TestSession {
     let code = nox_sessions(folder).find(|(own, _)| *own == name).map_or("", |(_, code)| code);
     let calls = |method: &str| -> Vec<Vec<String>> {
         let calls =
@@ -174,7 +194,13 @@ fn nox(folder: Folder, name: &str) -> Session {
     // In a loop, one call is several.
     commands.extend(commands.first().cloned().filter(|_| regex!(r"(?m)^\s+(for|while) ").is_match(code)));
     let call = format!("nox -s {}", bash::quote(name));
-    Session { install: calls("install").concat(), commands, file: NOXFILE, call, ..Session::default() }
+    TestSession {
+        install: calls("install").concat(),
+        commands,
+        file: NOXFILE,
+        call,
+        ..TestSession::default()
+    }
 }
 
 /// With tox's substitutions as they would be with no arguments.

@@ -5,11 +5,12 @@ use regex::regex;
 use super::declared::Declared;
 use super::installer::{self, PIP};
 use super::lock::Lock;
-use super::{PYTHON, requirement};
+use super::requirement;
 use crate::project::files::{Folder, strings};
-use crate::project::scripts::{Resolved, Role};
+use crate::project::scripts::{ProgramKind, ResolvedCommand};
 use crate::project::{Chosen, SetupStep, bash};
 
+pub const ECOSYSTEM: &str = "python";
 /// An environment of their own for tox, Poetry and the like, whose needs would otherwise clash with the project's.
 pub const MANAGERS: &str = "/home/runner/.managers";
 /// Kept downloads, from which a check can build the project with no network.
@@ -38,7 +39,7 @@ pub fn with_settings(folder: Folder) -> Vec<Chosen> {
 }
 
 /// Bash that installs what a command starts, unless an earlier step has.
-pub fn install_tools(folder: Folder, command: &Resolved) -> Vec<String> {
+pub fn install_tools(folder: Folder, command: &ResolvedCommand) -> Vec<String> {
     let manager_of = |name: &str| {
         ["uv", "poetry", "pdm", "pipenv", "pipx", "hatch", "tox", "nox", "flit"]
             .into_iter()
@@ -55,16 +56,16 @@ pub fn install_tools(folder: Folder, command: &Resolved) -> Vec<String> {
             {
                 installs.push(install_manager(manager, manager));
             }
-        } else if program.ecosystem == Some(PYTHON) {
-            let is_tool = matches!(program.role, Role::Runner | Role::Linter)
+        } else if program.belongs_to(ECOSYSTEM) {
+            let is_tool = matches!(program.kind, ProgramKind::Runner | ProgramKind::Linter)
                 && !regex!(r"unittest|\.py$|^django|^nosetests").is_match(name);
             let tools = launchers().filter(|one| *one == "coverage").chain(is_tool.then_some(name));
             installs.extend(tools.map(|tool| pinned(folder, &tool.replace("py.test", "pytest"))));
         }
     }
     let builds = |name: &str| matches!(name, "tox" | "nox" | "pip" | "pip3" | "build");
-    let mut own = command.programs.iter().filter(|program| program.ecosystem == Some(PYTHON));
-    if !command.only(&[Role::Install]) && own.any(|program| builds(&program.name)) {
+    let mut own = command.programs.iter().filter(|program| program.belongs_to(ECOSYSTEM));
+    if !command.only(&[ProgramKind::Install]) && own.any(|program| builds(&program.name)) {
         let pyproject = folder.toml("pyproject.toml");
         let backend =
             strings(&pyproject["build-system"]["requires"]).chain(["setuptools", "wheel", "editables"]);
@@ -87,7 +88,7 @@ pub fn install_manager(name: &str, requirement: &str) -> String {
 }
 
 /// For a command that starts a manager which keeps the project's environment in `.venv`.
-pub fn share_environment(folder: Folder, command: &Resolved) -> Option<SetupStep> {
+pub fn share_environment(folder: Folder, command: &ResolvedCommand) -> Option<SetupStep> {
     let mut names =
         command.programs.iter().flat_map(|program| program.wrappers.iter().chain([&program.name]));
     let is_managed = names.any(|name| matches!(name.as_str(), "uv" | "poetry"));

@@ -13,9 +13,9 @@ const MAX_RESULT_BYTES: usize = 128 << 10;
 
 /// The contexts that are known. An `Err` from it says why something is not checked.
 #[derive(Debug, Clone)]
-pub struct Scope(pub Value);
+pub struct ExpressionContext(pub Value);
 
-impl Scope {
+impl ExpressionContext {
     pub fn new(workdir: &str) -> Self {
         let pull_request = json!({
             "draft": false, "title": "", "body": "", "labels": [], "number": "1", "user": {"login": "contributor"},

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use regex::regex;
 use serde_json::Value;
 
-use super::expression::Scope;
+use super::expression::ExpressionContext;
+use super::job::{CiJob, CiStep, RunStep, SetupAction, tidy};
 use super::matrix::{self, Leg};
-use super::{Action, CiJob, CiStep, Run, tidy};
 use crate::project::ecosystems::python::VENV;
 use crate::project::files::{Files, Folder, entries, items, strings};
 use crate::project::sources::yaml;
@@ -27,12 +27,12 @@ pub fn jobs(files: &Files, machine: &Machine) -> Vec<CiJob> {
     let root = Folder::new(files, "");
     let workflows: Vec<_> =
         root.select(is_workflow).into_iter().map(|path| (yaml::parse(root.text(&path)), path)).collect();
-    let mut reader = Reader { root, machine, jobs: Vec::new() };
+    let mut reader = WorkflowReader { root, machine, jobs: Vec::new() };
     // A workflow for every push runs on a pull request's branch too.
     for event in ["pull_request", "push"] {
         for (workflow, path) in &workflows {
             if let Some(paths) = trigger(&workflow["on"], event) {
-                reader.workflow(workflow, path, Scope::new(&machine.workdir), &paths, 0);
+                reader.workflow(workflow, path, ExpressionContext::new(&machine.workdir), &paths, 0);
             } else if workflow.is_null() && event == "pull_request" && !root.text(path).trim().is_empty() {
                 reader.unchecked(path, path, "it cannot be read as YAML".to_owned(), &PathFilter::default());
             }
@@ -67,7 +67,7 @@ fn trigger(on: &Value, event: &str) -> Option<PathFilter> {
     (is_named && is_for_new_code).then_some(PathFilter(patterns))
 }
 
-struct Reader<'a> {
+struct WorkflowReader<'a> {
     root: Folder<'a>,
     machine: &'a Machine,
     jobs: Vec<CiJob>,
@@ -75,8 +75,8 @@ struct Reader<'a> {
 
 /// What a step takes from its job and its workflow.
 #[derive(Clone)]
-struct Defaults {
-    scope: Scope,
+struct StepDefaults {
+    scope: ExpressionContext,
     name: String,
     shell: Value,
     dir: Value,
@@ -84,8 +84,15 @@ struct Defaults {
     missing: BTreeMap<String, String>,
 }
 
-impl Reader<'_> {
-    fn workflow(&mut self, workflow: &Value, path: &str, scope: Scope, paths: &PathFilter, depth: usize) {
+impl WorkflowReader<'_> {
+    fn workflow(
+        &mut self,
+        workflow: &Value,
+        path: &str,
+        scope: ExpressionContext,
+        paths: &PathFilter,
+        depth: usize,
+    ) {
         for (id, job) in entries(&workflow["jobs"]) {
             // An environment is where a deployment goes.
             if self.jobs.len() >= MAX_JOBS
@@ -112,7 +119,7 @@ impl Reader<'_> {
                 }
             };
             if let Some(called) = job["uses"].as_str() {
-                let (local, mut inner) = (tidy(called), Scope::new(&self.machine.workdir));
+                let (local, mut inner) = (tidy(called), ExpressionContext::new(&self.machine.workdir));
                 let callee = yaml::parse(self.root.text(&local));
                 if callee.is_null() || depth >= MAX_DEPTH {
                     self.unchecked(called, path, "it is a workflow of another repository".to_owned(), paths);
@@ -131,7 +138,8 @@ impl Reader<'_> {
             };
             let (shell, dir) =
                 (inherited("shell").unwrap_or_default(), inherited("working-directory").unwrap_or_default());
-            let mut defaults = Defaults { scope, name: id.to_owned(), shell, dir, missing: BTreeMap::new() };
+            let mut defaults =
+                StepDefaults { scope, name: id.to_owned(), shell, dir, missing: BTreeMap::new() };
             // This action tells later steps what to `source`.
             let sets_venv = |step: &Value| yaml::text(&step["uses"]).starts_with("snok/install-poetry");
             if items(&job["steps"]).any(sets_venv) {
@@ -146,7 +154,7 @@ impl Reader<'_> {
             );
             // The other legs say which versions the project runs on.
             for scope in legs.scopes {
-                let (leg, mut its) = (Defaults { scope, ..defaults.clone() }, Vec::new());
+                let (leg, mut its) = (StepDefaults { scope, ..defaults.clone() }, Vec::new());
                 self.steps(&job["steps"], &leg.with_env(&workflow["env"]).with_env(&job["env"]), 0, &mut its);
                 steps.extend(its.into_iter().filter(|step| matches!(step, CiStep::Prepare(_))));
             }
@@ -167,7 +175,11 @@ impl Reader<'_> {
     }
 
     /// The scope of the leg to run. `None` for a job whose failure would not count.
-    fn leg(&self, job: &Value, scope: &Scope) -> Result<Option<(Scope, Legs)>, String> {
+    fn leg(
+        &self,
+        job: &Value,
+        scope: &ExpressionContext,
+    ) -> Result<Option<(ExpressionContext, OtherLegs)>, String> {
         scope.holds(&job["if"])?;
         let matrix = resolved(&job["strategy"]["matrix"], scope)?;
         let within = |leg: &Leg| {
@@ -191,10 +203,10 @@ impl Reader<'_> {
         };
         let others = legs.iter().skip(1).filter(on_same_platform).count();
         let scopes = legs.iter().skip(1).take(MAX_LEGS_READ).map(within).collect();
-        Ok(Some((within(best), Legs { others, scopes, has_versions: legs.len() > others + 1 })))
+        Ok(Some((within(best), OtherLegs { others, scopes, has_versions: legs.len() > others + 1 })))
     }
 
-    fn steps(&self, list: &Value, job: &Defaults, depth: usize, steps: &mut Vec<CiStep>) {
+    fn steps(&self, list: &Value, job: &StepDefaults, depth: usize, steps: &mut Vec<CiStep>) {
         for step in items(list) {
             let own = job.with_env(&step["env"]);
             if steps.len() >= MAX_STEPS
@@ -210,7 +222,7 @@ impl Reader<'_> {
                 && composite["runs"]["steps"].is_array()
                 && depth < MAX_DEPTH
             {
-                let mut inner = Defaults { dir: Value::Null, ..own.clone() };
+                let mut inner = StepDefaults { dir: Value::Null, ..own.clone() };
                 inner.scope.0["inputs"] = inputs(&composite["inputs"], &step["with"], &own.scope);
                 self.steps(&composite["runs"]["steps"], &inner, depth + 1, steps);
             } else if !only_serves(action) {
@@ -221,12 +233,12 @@ impl Reader<'_> {
             } else {
                 let with = entries(&step["with"])
                     .filter_map(|(name, value)| Some((name.to_owned(), own.scope.text(value).ok()?)));
-                steps.push(CiStep::Prepare(Action { uses: action.to_owned(), with: with.collect() }));
+                steps.push(CiStep::Prepare(SetupAction { uses: action.to_owned(), with: with.collect() }));
             }
         }
     }
 
-    fn run(&self, step: &Value, own: &Defaults) -> Result<Run, String> {
+    fn run(&self, step: &Value, own: &StepDefaults) -> Result<RunStep, String> {
         let scope = &own.scope;
         let script = match step["uses"].as_str().and_then(|action| action.split('@').next()) {
             None => scope.text(&step["run"])?,
@@ -254,7 +266,7 @@ impl Reader<'_> {
         let env =
             entries(&scope.0["env"]).map(|(name, value)| (name.to_owned(), yaml::text(value))).collect();
         let name = step["name"].as_str().unwrap_or(&own.name).to_owned();
-        Ok(Run { name, script, options, dir, env })
+        Ok(RunStep { name, script, options, dir, env })
     }
 
     fn unchecked(&mut self, check: &str, path: &str, why: String, paths: &PathFilter) {
@@ -264,14 +276,14 @@ impl Reader<'_> {
 }
 
 /// What is known of the legs that are not run.
-struct Legs {
+struct OtherLegs {
     /// Those on the same system and toolchain.
     others: usize,
-    scopes: Vec<Scope>,
+    scopes: Vec<ExpressionContext>,
     has_versions: bool,
 }
 
-impl Defaults {
+impl StepDefaults {
     fn with_env(&self, env: &Value) -> Self {
         let mut inner = self.clone();
         for (name, value) in entries(env).take(MAX_STEPS) {
@@ -285,7 +297,7 @@ impl Defaults {
 }
 
 /// The inputs of a workflow or an action, from their defaults and what the caller gives.
-fn inputs(declared: &Value, given: &Value, caller: &Scope) -> Value {
+fn inputs(declared: &Value, given: &Value, caller: &ExpressionContext) -> Value {
     let value = |(name, about): (&str, &Value)| {
         let value = if given[name].is_null() { &about["default"] } else { &given[name] };
         let text = caller.text(value).unwrap_or_default();
@@ -296,7 +308,7 @@ fn inputs(declared: &Value, given: &Value, caller: &Scope) -> Value {
 }
 
 /// A matrix, with the expressions that give it or its lists evaluated.
-fn resolved(matrix: &Value, scope: &Scope) -> Result<Value, String> {
+fn resolved(matrix: &Value, scope: &ExpressionContext) -> Result<Value, String> {
     let Some(source) = matrix
         .as_str()
         .and_then(|text| regex!(r"(?is)^\s*\$\{\{\s*fromJSON(\(.*\))\s*\}\}\s*$").captures(text))

@@ -3,9 +3,9 @@
 use regex::regex;
 use serde_json::{Map, Value};
 
-use crate::project::Machine;
 use crate::project::files::{entries, items};
 use crate::project::sources::yaml;
+use crate::project::{Machine, Tool};
 
 /// GitHub's own limit.
 const MAX_LEGS: usize = 256;
@@ -44,7 +44,9 @@ pub fn legs(matrix: &Value) -> Vec<Leg> {
 
 /// Whether a key of a matrix picks the system or the version of a toolchain.
 pub fn is_platform(key: &str) -> bool {
-    regex!(r"(?i)^(os|name|platform|runner|runs-on|arch\w*|(py|python|node|rust|go|java|jdk|ruby|toolchain|channel)([-_]?version)?|version)$").is_match(key)
+    let subject = regex!(r"[-_]?version$").replace(&key.to_lowercase(), "").into_owned();
+    regex!(r"^(os|name|platform|runner|runs-on|arch\w*|toolchain|channel|)$").is_match(&subject)
+        || Tool::named(&subject).is_some()
 }
 
 /// Lower for a leg that is nearer to what the sandbox has.

@@ -3,7 +3,7 @@
 use regex::regex;
 use serde_json::Value;
 
-use super::{CiJob, CiStep, Run, tidy};
+use super::job::{CiJob, CiStep, RunStep, tidy};
 use crate::project::files::{Files, Folder, entries, items};
 use crate::project::sources::yaml;
 
@@ -24,14 +24,14 @@ pub fn jobs(files: &Files) -> Vec<CiJob> {
             )]],
             _ => step_lists(&file),
         };
-        let step = |run: Run| match regex!(r"<<\s*\w+\.|\$\{\{|\$\([A-Z]\w+\.").is_match(&run.script) {
+        let step = |run: RunStep| match regex!(r"<<\s*\w+\.|\$\{\{|\$\([A-Z]\w+\.").is_match(&run.script) {
             true => CiStep::Unchecked {
                 check: run.script,
                 why: "it holds an expression that cannot be resolved here".to_owned(),
             },
             false => CiStep::Run(run),
         };
-        let job = |runs: Vec<Run>| CiJob {
+        let job = |runs: Vec<RunStep>| CiJob {
             source: path.clone(),
             steps: runs.into_iter().map(step).collect(),
             ..CiJob::default()
@@ -41,7 +41,7 @@ pub fn jobs(files: &Files) -> Vec<CiJob> {
     root.select(reads).into_iter().flat_map(of_file).collect()
 }
 
-fn gitlab(file: &Value) -> Vec<Vec<Run>> {
+fn gitlab(file: &Value) -> Vec<Vec<RunStep>> {
     let job = |(name, own): (&str, &Value)| {
         let parents = items(&own["extends"])
             .chain([&own["extends"]])
@@ -67,16 +67,22 @@ fn gitlab(file: &Value) -> Vec<Vec<Run>> {
 }
 
 /// Lists of lines that share one shell.
-fn session(name: &str, lists: &[&Value], variables: &[&Value]) -> Run {
+fn session(name: &str, lists: &[&Value], variables: &[&Value]) -> RunStep {
     fn lines(list: &Value) -> Vec<&str> {
         list.as_str().map_or_else(|| items(list).flat_map(lines).collect(), |line| vec![line])
     }
     let script = lists.iter().flat_map(|list| lines(list)).collect::<Vec<_>>().join("\n");
-    Run { name: name.to_owned(), script, options: "set -e", dir: String::new(), env: constants(variables) }
+    RunStep {
+        name: name.to_owned(),
+        script,
+        options: "set -e",
+        dir: String::new(),
+        env: constants(variables),
+    }
 }
 
 /// CircleCI and Azure have a list of `steps` for each job, at some depth.
-fn step_lists(node: &Value) -> Vec<Vec<Run>> {
+fn step_lists(node: &Value) -> Vec<Vec<RunStep>> {
     let run = |step: &Value| {
         let step = if step["run"].is_object() { &step["run"] } else { step };
         let script =
@@ -87,7 +93,7 @@ fn step_lists(node: &Value) -> Vec<Vec<Run>> {
         let env = constants(&[&node["environment"], &step["environment"], &step["env"]]);
         let is_ignored =
             step["continueOnError"] == true || regex!(r"(?i)deploy|publish|release").is_match(&name);
-        (!is_ignored).then_some(Run { name, script, options: "set -eo pipefail", dir, env })
+        (!is_ignored).then_some(RunStep { name, script, options: "set -eo pipefail", dir, env })
     };
     if node["steps"].is_array() {
         return vec![items(&node["steps"]).filter_map(run).collect()];

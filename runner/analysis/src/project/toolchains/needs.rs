@@ -2,33 +2,47 @@
 
 use regex::regex;
 
-use super::{Package, TOOLS, Tool};
+use super::requirement::JobVersions;
+use super::{Package, Tool, Version, stated};
 use crate::project::plan::add_new;
-use crate::project::scripts::{Resolved, Role};
-use crate::project::sources::ci::Action;
+use crate::project::scripts::{ProgramKind, ResolvedCommand};
+use crate::project::sources::ci::SetupAction;
 
+/// What the chosen jobs and checks need of the machine.
 #[derive(Default)]
-pub struct Asked {
+pub struct MachineNeeds {
     /// The toolchains that some job or check needs.
     pub(super) tools: Vec<&'static Tool>,
-    /// Each version that tests run on, as it is written, and the file that says so.
-    pub(super) versions: Vec<(&'static Tool, String, String)>,
+    /// Each job's versions, as they are written, and whether it runs tests.
+    jobs: Vec<(Vec<(&'static Tool, String, String)>, bool)>,
     pub(super) packages: Vec<Package>,
 }
 
 /// The steps of a job that prepare its machine.
-#[derive(Default)]
-pub struct Preparation {
+#[derive(Clone, Default)]
+pub struct JobPreparation {
     pub source: String,
-    /// Of every leg of its matrix.
-    pub actions: Vec<Action>,
+    /// The actions of every leg of its matrix.
+    pub actions: Vec<SetupAction>,
     /// The commands that a sandbox cannot run, such as apt's.
     pub commands: Vec<String>,
 }
 
-impl Asked {
-    /// A linter's job says which tools it needs, but not which versions the project runs on.
-    pub fn by_job(&mut self, job: &Preparation, checks: &[Resolved], has_tests: bool) {
+impl MachineNeeds {
+    pub(super) fn versions_of(&self, tool: &Tool) -> Vec<JobVersions> {
+        // `3.x` means the newest, as `stable` does.
+        let is_vague = |pin: Version| tool.line_parts > 1 && pin == pin.cut(1);
+        let of_job = |(versions, has_tests): &(Vec<(&Tool, String, String)>, bool)| {
+            let own = versions.iter().filter(|(its, ..)| *its == tool);
+            let legs = own.map(|(_, text, source)| stated::named(tool, text, source));
+            let legs = legs.map(|leg| leg.filter(|leg| !leg.pin.is_some_and(is_vague))).collect();
+            JobVersions { legs, has_tests: *has_tests }
+        };
+        self.jobs.iter().map(of_job).collect()
+    }
+
+    pub fn by_job(&mut self, job: &JobPreparation, checks: &[ResolvedCommand], has_tests: bool) {
+        let mut legs = Vec::new();
         let source = &job.source;
         let words: Vec<_> =
             checks.iter().flat_map(|check| &check.texts).flat_map(|text| text.split(' ')).collect();
@@ -52,10 +66,10 @@ impl Asked {
                 let branch = if name.starts_with("dtolnay/") { reference } else { "stable" };
                 versions.push((rust, action.with.get("toolchain").map_or(branch, String::as_str)));
             }
-            for (tool, list) in versions.into_iter().filter(|_| has_tests) {
+            for (tool, list) in versions {
                 // Of several, the last is the one on `PATH`.
                 let last = list.lines().rfind(|line| !line.trim().is_empty());
-                self.versions.extend(last.map(|version| (tool, version.to_owned(), source.clone())));
+                legs.extend(last.map(|version| (tool, version.to_owned(), source.clone())));
             }
             let listed = ["tool", "crate"].iter().filter_map(|key| action.with.get(*key)).map(String::as_str);
             let names =
@@ -72,22 +86,28 @@ impl Asked {
                 }
             }
         }
+        self.jobs.push((legs, has_tests));
         self.packages.extend(job.commands.iter().flat_map(|command| Package::installed_by(command, source)));
     }
 
-    pub fn by_check(&mut self, check: &Resolved) {
+    pub fn by_check(&mut self, check: &ResolvedCommand) {
         started(check).for_each(|program| self.by_program(program, check.check.source.as_data()));
     }
 
     pub(super) fn by_program(&mut self, program: &str, source: &str) {
-        add_new(&mut self.tools, TOOLS.iter().filter(|tool| tool.programs.contains(&program)).collect());
+        add_new(
+            &mut self.tools,
+            Tool::all().into_iter().filter(|tool| tool.programs.contains(&program)).collect(),
+        );
         self.packages.extend(Package::usual(program, source));
     }
 }
 
-fn started(check: &Resolved) -> impl Iterator<Item = &str> {
-    let programs =
-        check.programs.iter().filter(|program| !matches!(program.role, Role::System | Role::Upload));
+fn started(check: &ResolvedCommand) -> impl Iterator<Item = &str> {
+    let programs = check
+        .programs
+        .iter()
+        .filter(|program| !matches!(program.kind, ProgramKind::System | ProgramKind::Upload));
     let names = programs.flat_map(|program| program.wrappers.iter().chain([&program.name]));
     names.filter_map(|name| name.split(' ').next())
 }

@@ -1,0 +1,13 @@
+//! The test target of a Makefile or a justfile, which a project in any language may have.
+
+use runner_record::event::CommandKind;
+
+use crate::project::files::Folder;
+use crate::project::sources::TaskFile;
+use crate::project::{Chosen, scripts};
+
+/// The call of the folder's test target. One such as `check` may only lint.
+pub fn test_task(folder: Folder) -> Option<Chosen> {
+    let tests = |call: &Chosen| scripts::resolve_chosen(folder.files(), call).check.kind == CommandKind::Test;
+    TaskFile::of(folder)?.tests(folder).into_iter().find(tests)
+}
