@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use runner_record::log::{self, Entry};
-use runner_record::report::Page;
+use runner_report::Page;
 use runner_record::{Run, observer, sha256};
 
 static HONEST: LazyLock<Vec<Entry>> = LazyLock::new(|| {

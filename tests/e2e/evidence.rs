@@ -42,8 +42,18 @@ fn forge(world: &World, log_of: &str, change_of: &str, edit: impl Fn(String) -> 
             forged.append(serde_json::from_str(&edit(serde_json::to_string(&entry.event).unwrap())).unwrap());
         }
     }
-    folder::seal(&dir, &forged, &SealOptions { rules: RULES, key: None, repo: None, env: world.env.clone() })
-        .unwrap();
+    folder::seal(
+        &dir,
+        &forged,
+        &SealOptions {
+            rules: RULES,
+            key: None,
+            repo: None,
+            env: world.env.clone(),
+            render_report: runner_report::render,
+        },
+    )
+    .unwrap();
 }
 
 #[test]

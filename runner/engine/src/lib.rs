@@ -1,10 +1,8 @@
 //! The pipeline: agent loop, gates, project set-up and host git.
 
 pub mod agent;
-pub mod eval;
 pub mod git;
 pub mod images;
-pub mod improve;
 pub mod job;
 mod mirrors;
 mod pattern;

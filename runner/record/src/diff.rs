@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct FileDiff<'a> {
+pub struct FileDiff<'a> {
     pub path: String,
     /// Header lines worth showing, such as `new file mode 100644`.
     pub notes: Vec<&'a str>,
@@ -11,7 +11,7 @@ pub(crate) struct FileDiff<'a> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
     Hunk,
     Same,
     Added,
@@ -19,7 +19,7 @@ pub(crate) enum Kind {
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Line<'a> {
+pub struct Line<'a> {
     pub kind: Kind,
     pub old: Option<u64>,
     pub new: Option<u64>,
@@ -32,7 +32,7 @@ impl FileDiff<'_> {
     }
 }
 
-pub(crate) fn parse(patch: &str) -> Vec<FileDiff<'_>> {
+pub fn parse(patch: &str) -> Vec<FileDiff<'_>> {
     const NOTES: [&str; 6] =
         ["new file", "deleted file", "old mode", "new mode", "rename from", "GIT binary"];
     let mut files = Vec::<FileDiff>::new();

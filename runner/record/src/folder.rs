@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::attestation::{Draft, SigningKey};
 use crate::event::{Event, VerdictRules};
 use crate::log::Log;
-use crate::{Failure, ReasonCode, Run, RunResult, observer, report, sha256};
+use crate::{Failure, ReasonCode, Run, RunResult, observer, sha256};
 
 pub const EVENTS: &str = crate::log::FILE_NAME;
 pub const RESULT: &str = "result.json";
@@ -36,6 +36,8 @@ pub struct SealOptions {
     pub repo: Option<PathBuf>,
     /// Only `PATH` is used, to find git.
     pub env: BTreeMap<String, String>,
+    /// Makes `report.html` from the run, its patch and what the observer found.
+    pub render_report: fn(&Run, &[u8], &observer::Verdicts) -> String,
 }
 
 /// Closes the log, and writes the files that come from it. It blocks.
@@ -56,10 +58,9 @@ pub fn seal(dir: &Path, log: &Log, options: &SealOptions) -> Result<RunResult, F
     let verdicts = observer::examine(dir, &run, &checking);
     let result = run.result();
     let patch = read(dir, PATCH).unwrap_or_default();
-    let page = report::Page { run: &run, patch: &patch, verdicts: &verdicts, comparison: None };
     write(&dir.join(RESULT), result.to_json().as_bytes())?;
     write(&dir.join(SUMMARY), run.summary_markdown().as_bytes())?;
-    write(&dir.join(REPORT), page.render().as_bytes())?;
+    write(&dir.join(REPORT), (options.render_report)(&run, &patch, &verdicts).as_bytes())?;
 
     let mut files = BTreeMap::new();
     for name in DIGESTED.into_iter().filter(|name| dir.join(name).exists()) {

@@ -1,9 +1,9 @@
-//! The evidence of a run: event log, report, observer and attestation.
+//! The evidence of a run: event log, result, observer and attestation.
 //!
 //! This crate knows the formats and nothing of the engine that fills them.
 
 pub mod attestation;
-mod diff;
+pub mod diff;
 pub mod event;
 mod failure;
 pub mod folder;
@@ -12,7 +12,6 @@ mod input_failure;
 pub mod log;
 pub mod observer;
 mod reason_code;
-pub mod report;
 pub mod run;
 pub mod text;
 

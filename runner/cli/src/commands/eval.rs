@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use runner_engine::eval::{self, Caps, Comparison, Engine, Eval, Listed, Meter, Replies, Report, Shard};
 use runner_engine::prompts::Prompts;
 use runner_engine::settings::Settings;
+use runner_eval::{self as eval, Caps, Comparison, Engine, Eval, Listed, Meter, Replies, Report, Shard};
 use runner_record::event::Event;
 use runner_record::text::inert_json;
 use runner_record::{Failure, ReasonCode, Run, Untrusted};

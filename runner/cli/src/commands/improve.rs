@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use runner_engine::eval::{self, Meter};
 use runner_engine::git::Repo;
-use runner_engine::improve::{self, Bar, Improve, Report, Scope, Sources, Verdict, Workflow};
 use runner_engine::publish::Venue;
+use runner_eval::improve::{self, Bar, Improve, Report, Scope, Sources, Verdict, Workflow};
+use runner_eval::{self as eval, Meter};
 use runner_record::event::Revision;
 use runner_record::log::Log;
 use runner_record::text::inert_json;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use runner_engine::git::Source;
-use runner_record::report::{Comparison, Page};
 use runner_record::run::{State, words};
 use runner_record::{Failure, ReasonCode, Run, Untrusted, attestation, folder, text};
+use runner_report::{Comparison, Page};
 use serde_json::json;
 
 use crate::flags::{NeverAsks, SandboxFlags};

@@ -1,7 +1,7 @@
 //! What `runner improve` shows as it goes.
 
-use runner_engine::eval;
-use runner_engine::improve::{Delivered, Progress, Round};
+use runner_eval as eval;
+use runner_eval::improve::{Delivered, Progress, Round};
 use runner_record::event::word;
 
 use super::{indented, note, scores};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str, style};
 use indicatif::{ProgressBar, ProgressStyle};
-use runner_engine::eval::{Attempt, Comparison, Progress, Report};
+use runner_eval::{Attempt, Comparison, Progress, Report};
 use runner_record::Untrusted;
 use runner_record::event::word;
 use runner_record::run::words;

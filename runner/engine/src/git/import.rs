@@ -10,7 +10,7 @@ use super::process::{Git, HostEnv};
 
 /// A bare repository in `under`. It is named for its commit, since the folder's own name might tell the
 /// model what is expected.
-pub(crate) async fn import_folder(
+pub async fn import_folder(
     folder: &Path,
     under: &Path,
     env: &BTreeMap<String, String>,

@@ -26,7 +26,7 @@ mod write;
 pub use commit::{Identity, Signing};
 pub use histories::Histories;
 pub use import::import_files;
-pub(crate) use import::import_folder;
+pub use import::import_folder;
 pub use local::{Checkout, inspect};
 pub use read::{Entry, Mode};
 pub use rules::Rules;

@@ -110,6 +110,7 @@ impl Session {
                 key: settings.signing_key,
                 repo: objects,
                 env: settings.sandbox.host_env,
+                render_report: runner_report::render,
             };
             folder::seal(&dir, &log, &options)?;
             Run::open(&dir)

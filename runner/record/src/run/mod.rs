@@ -150,7 +150,7 @@ impl Run {
     }
 
     /// The claim, where it describes the change. In `gate` the change is the author's.
-    pub(crate) fn fix_claim(&self) -> Option<&Claim> {
+    pub fn fix_claim(&self) -> Option<&Claim> {
         self.claim().filter(|_| self.start.job != RunKind::Gate)
     }
 

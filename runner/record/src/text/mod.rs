@@ -70,7 +70,8 @@ impl Untrusted {
 
     /// Escaped for an element's content or a quoted attribute.
     pub fn for_html(&self) -> String {
-        maud::html! { (self.visible()) }.into_string().replace('\'', "&#39;")
+        let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
+        entities.iter().fold(self.visible(), |text, (plain, entity)| text.replace(*plain, entity))
     }
 
     /// A fenced block that the text cannot close. It must start a line.

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use runner_policy::{Method, Stage};
 use runner_record::event::*;
 use runner_record::folder::{PATCH, REPORT};
-use runner_record::report::{Comparison, Page};
 use runner_record::{CommitId, Failure, ReasonCode, Run, attestation};
+use runner_report::{Comparison, Page};
 use serde_json::{Value, json};
 
 use crate::browser::Browser;

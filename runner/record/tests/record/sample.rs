@@ -468,8 +468,12 @@ pub fn write_log(dir: &Path, events: &[Event]) -> Log {
 
 /// Whatever the events say, the chain and the digests come out valid, as a forger's would.
 pub fn seal(dir: &Path, events: &[Event], key: Option<SigningKey>) {
-    folder::seal(dir, &write_log(dir, events), &SealOptions { rules: RULES, key, repo: None, env: env() })
-        .unwrap();
+    folder::seal(
+        dir,
+        &write_log(dir, events),
+        &SealOptions { rules: RULES, key, repo: None, env: env(), render_report: runner_report::render },
+    )
+    .unwrap();
 }
 
 /// For a reader who has only the folder.

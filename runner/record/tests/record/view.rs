@@ -3,9 +3,9 @@
 use runner_record::event::*;
 use runner_record::folder::{REPORT, RESULT, SUMMARY};
 use runner_record::observer::{Options, Verdicts};
-use runner_record::report::Page;
 use runner_record::run::{State, words};
 use runner_record::{Failure, ReasonCode, Run};
+use runner_report::Page;
 use serde_json::{Value, json};
 
 use crate::forgery::result;

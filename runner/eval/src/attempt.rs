@@ -1,0 +1,235 @@
+//! One attempt at one case: a run, and then its grade.
+
+use std::panic::AssertUnwindSafe;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use runner_engine::git::Repo;
+use runner_engine::job::{self, Bug, Destination};
+use runner_engine::settings::Settings;
+use runner_record::event::{Outcome, Role, RunKind, TriageVerdict};
+use runner_record::run::State;
+use runner_record::{Blame, Failure, ReasonCode, Run, Untrusted, folder};
+use runner_remote::model::{Model, Replay};
+
+use crate::folder::{ASCII_PATCH, Folder};
+use crate::grade::Grader;
+use crate::origin::Origins;
+use crate::{Attempt, Case, Eval, Expect, Grade, Listed, run_dir, was_stopped};
+
+/// What makes the runs. Grading is always this process's own work.
+pub enum Engine {
+    Ours(Replies),
+    /// Another build of `runner`, and the flags for its `eval`. It is given nothing that grades a case.
+    Binary {
+        path: PathBuf,
+        flags: Vec<String>,
+    },
+}
+
+pub enum Replies {
+    Live,
+    /// Each case's own `recording`.
+    Recorded,
+    /// The runs of an earlier eval.
+    From(PathBuf),
+}
+
+impl Eval<'_> {
+    /// `None` when the eval was stopped first. Such a run says nothing of the engine, so it has no grade.
+    pub(crate) async fn attempt(
+        &self,
+        listed: &Listed,
+        number: u32,
+        folder: &Folder,
+        origins: &Origins<'_>,
+    ) -> Option<Attempt> {
+        let mut attempt = Attempt::new(listed, number);
+        let working = async {
+            let case =
+                listed.case.as_ref().map_err(|why| Failure::input(ReasonCode::BadCase, why.as_data()))?;
+            let Some(repo) = self.meter.stop().run_until_cancelled(origins.take(&case.code)).await else {
+                return Ok(None);
+            };
+            let repo = repo?;
+            let graded = self.run_and_grade(case, &repo, folder, &mut attempt).await;
+            origins.give_back(&case.code, repo);
+            graded
+        };
+        let panicked =
+            |_| Err(Failure::service(ReasonCode::Internal, "the engine panicked; please report this"));
+        (attempt.grade, attempt.detail) =
+            match AssertUnwindSafe(working).catch_unwind().await.unwrap_or_else(panicked) {
+                Ok(graded) => graded?,
+                // Ctrl-C kills our git processes too.
+                Err(_) if self.meter.interruption().is_cancelled() => return None,
+                Err(Failure { blame, code, message, hint }) => {
+                    let hint = hint.map(|hint| format!(" ({})", hint.as_data())).unwrap_or_default();
+                    let is_the_case = blame == Blame::Input && attempt.model_calls == 0;
+                    attempt.reason_code = code;
+                    let grade = if is_the_case { Grade::BadCase } else { Grade::Infrastructure };
+                    (grade, Untrusted::new(format!("{}{hint}", message.as_data())))
+                }
+            };
+        attempt.resolved = attempt.grade.resolved();
+        Some(attempt)
+    }
+
+    async fn run_and_grade(
+        &self,
+        case: &Case,
+        repo: &Repo,
+        folder: &Folder,
+        attempt: &mut Attempt,
+    ) -> Result<Option<(Grade, Untrusted)>, Failure> {
+        refuse_visible_answers(case, &attempt.instance_id, repo).await?;
+        let settings = case.settings(self.settings);
+        let dir = run_dir(folder.path(), &attempt.instance_id, attempt.attempt);
+        let report = case.report();
+        let is_this_case = |run: &Run| {
+            run.subject().is_some_and(|subject| subject.base == repo.head() && subject.report == report)
+        };
+        // A run that ended before a kill needs only its grade.
+        let run = match Run::open(&dir).ok().filter(|run| is_whole(run) && is_this_case(run)) {
+            Some(run) => run,
+            None => {
+                folder.set_aside(&dir)?;
+                match self.engine {
+                    Engine::Ours(replies) => {
+                        let settings = with_replies(settings.clone(), replies, case, attempt)?;
+                        let bug = Bug::Held { report, repo: repo.clone() };
+                        self.run_here(bug, settings, &dir).await?
+                    }
+                    Engine::Binary { path, flags } => {
+                        self.run_elsewhere(path, flags, case, repo, &dir).await?
+                    }
+                }
+            }
+        };
+        let patch = folder::read(&dir, folder::PATCH).unwrap_or_default();
+        attempt.record(&run, &dir, &patch);
+        if attempt.lossy_prediction {
+            let base = repo.head().tree;
+            let ascii = repo.ascii_patch(&base, &repo.apply_patch(&base, &patch).await?).await?;
+            folder::write(&dir.join(ASCII_PATCH), &ascii)?;
+            attempt.lossy_prediction = false;
+        }
+        if let Some(failure) = run.failure() {
+            return Err(failure.clone());
+        }
+        if !is_whole(&run) {
+            return Ok(None);
+        }
+        let graded = match case.expect {
+            Expect::Fix if !case.is_gradable() => {
+                (Grade::Ungraded, "the case has nothing to grade by".into())
+            }
+            Expect::Fix if patch.is_empty() => (Grade::Unresolved, "there is no patch".into()),
+            Expect::Fix => {
+                let grading = async { Grader::open(case, repo, &settings).await?.grade(&patch).await };
+                let graded = self.meter.interruption().run_until_cancelled(grading).await;
+                let Some(marked) = graded.transpose()? else { return Ok(None) };
+                attempt.grader_output = marked.output;
+                (if marked.passed { Grade::Resolved } else { Grade::Unresolved }, marked.detail)
+            }
+            expect if patch.is_empty() && abstained(expect, &run) => (Grade::RightAbstention, String::new()),
+            _ => (Grade::FailedToAbstain, "the run should have declined the report".into()),
+        };
+        Ok(Some((graded.0, Untrusted::new(graded.1))))
+    }
+
+    async fn run_here(&self, bug: Bug, settings: Settings, dir: &Path) -> Result<Run, Failure> {
+        let mut session = self.meter.start(RunKind::Fix, Destination::At(dir.to_owned()), settings)?;
+        let ended = Box::pin(job::fix(bug, &mut session)).await;
+        session.close(ended).await
+    }
+
+    async fn run_elsewhere(
+        &self,
+        binary: &Path,
+        flags: &[String],
+        case: &Case,
+        repo: &Repo,
+        dir: &Path,
+    ) -> Result<Run, Failure> {
+        const ID: &str = "case";
+        let failed = |error| Failure::io(format_args!("run {}", binary.display()), error);
+        let runs = dir.parent().unwrap_or(dir);
+        let scratch =
+            std::fs::create_dir_all(runs).and_then(|()| tempfile::tempdir_in(runs)).map_err(failed)?;
+        let (cases, out) = (scratch.path().join("case.json"), scratch.path().join("out"));
+        folder::write(&cases, case.blind(ID, repo.path(), &repo.head().commit).to_string().as_bytes())?;
+
+        let mut command = tokio::process::Command::new(binary);
+        command.arg("eval").arg(&cases).arg("--out").arg(&out).args(flags);
+        let left = self.meter.left();
+        command.args(left.dollars.map(|dollars| format!("--max-dollars={dollars}")));
+        command.args(left.calls.map(|calls| format!("--max-calls={calls}")));
+        command.env_clear().envs(self.settings.host_env()).stdin(Stdio::null());
+        let output = command.output().await.map_err(failed)?;
+
+        std::fs::rename(run_dir(&out, &Untrusted::new(ID), 1), dir).map_err(|_| {
+            let said = Untrusted::from_bytes(&output.stderr).clipped(2_000);
+            Failure::service(
+                ReasonCode::NoRun,
+                format!("{} made no run: {}", binary.display(), said.as_data()),
+            )
+        })?;
+        self.meter.charge_for_runs([dir.to_owned()]);
+        Run::open(dir)
+    }
+}
+
+/// The model could read what grades it, if the checkout held the case itself.
+async fn refuse_visible_answers(case: &Case, id: &Untrusted, repo: &Repo) -> Result<(), Failure> {
+    let Some(name) = case.listed_in.as_deref() else { return Ok(()) };
+    let tree = repo.head().tree;
+    let mut paths = repo.files(&tree).await?;
+    paths.retain(|path| Path::new(path).file_name() == Some(name));
+    let quoted = serde_json::json!(id.as_data()).to_string();
+    for (path, bytes) in paths.iter().zip(repo.read_many(&tree, &paths).await?) {
+        if bytes.is_some_and(|bytes| runner_policy::input::decode_lossy(&bytes).contains(&quoted)) {
+            let message =
+                format!("the checkout holds this case in {path}, so the model could read what grades it");
+            return Err(
+                Failure::input(ReasonCode::BadCase, message).hint("keep CASES out of the code that it names")
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Whether a run came to a decision of its own.
+fn is_whole(run: &Run) -> bool {
+    let decided = run.decision().is_some() && !was_stopped(run);
+    decided && run.state() == State::Closed && run.failure().is_none()
+}
+
+/// A run that only ran out of budget has not declined anything.
+fn abstained(expect: Expect, run: &Run) -> bool {
+    let declined = run.triage().is_some_and(|(verdict, _)| verdict != TriageVerdict::Bug);
+    run.result().outcome == Outcome::NoChange || (expect == Expect::NeedsHuman && declined)
+}
+
+fn with_replies(
+    mut settings: Settings,
+    replies: &Replies,
+    case: &Case,
+    attempt: &Attempt,
+) -> Result<Settings, Failure> {
+    let recording = match replies {
+        Replies::Live => return Ok(settings),
+        Replies::From(eval) => run_dir(eval, &attempt.instance_id, attempt.attempt),
+        Replies::Recorded => case.recording.clone().ok_or_else(|| {
+            Failure::input(ReasonCode::NoRecording, "the case has no `recording`")
+                .hint("run it without --replay")
+        })?,
+    };
+    let replay: Arc<dyn Model> = Arc::new(Replay::open(&recording)?);
+    let roles = [Role::Setup, Role::Triage, Role::Implement, Role::Review, Role::Fix];
+    settings.models = roles.map(|role| (role, replay.clone())).into();
+    settings.fallback_model = None;
+    Ok(settings)
+}

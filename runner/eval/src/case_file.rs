@@ -1,0 +1,222 @@
+//! Reading CASES: JSON Lines or a JSON list. A bad case spoils only itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use runner_policy::input;
+use runner_record::{Failure, ReasonCode, Untrusted, sha256};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::case::{Case, Fields};
+
+const MAX_BYTES: u64 = 1 << 30;
+const FORMAT_HINT: &str = "CASES is JSON Lines or a JSON list; each case has instance_id, repo, base_commit and \
+                           problem_statement";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Listed {
+    /// Unique in its file. A case with no usable id of its own is named after its line.
+    pub id: Untrusted,
+    /// Whether `id` is the case's own.
+    pub named: bool,
+    /// Changes when the case does, and not when its file moves or is saved another way.
+    pub digest: String,
+    /// What is wrong with it, if it cannot be run.
+    pub case: Result<Case, Untrusted>,
+}
+
+/// One of several equal parts of a set, counted from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: usize,
+    pub of: usize,
+}
+
+impl Shard {
+    pub(crate) fn holds(self, position: usize) -> bool {
+        position.checked_rem(self.of).is_some_and(|rest| rest + 1 == self.index)
+    }
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once('/').and_then(|(i, n)| i.trim().parse().ok().zip(n.trim().parse().ok()));
+        let shard = parts.map(|(index, of)| Self { index, of });
+        shard.filter(|shard| (1..=shard.of).contains(&shard.index)).ok_or("write I/N, with I from 1 to N")
+    }
+}
+
+/// Paths in a case are taken from the file's folder, else from `cwd`. Fails if no case at all can be run.
+pub fn read_cases(path: &Path, cwd: &Path, env: &BTreeMap<String, String>) -> Result<Vec<Listed>, Failure> {
+    let unusable = |why: &str| {
+        Failure::input(ReasonCode::BadCases, format!("{}: {why}", path.display())).hint(FORMAT_HINT)
+    };
+    let text = input::read_text(path, MAX_BYTES)?;
+    let roots = [cwd.join(path.parent().unwrap_or(Path::new(""))), cwd.to_owned()];
+    let github = env.get("GITHUB_SERVER_URL").filter(|url| !url.is_empty());
+    let github = github.map_or("https://github.com", |url| url.trim_end_matches('/'));
+    let mut cases = parse(&text, &roots, github).map_err(|why| unusable(&why))?;
+    for case in cases.iter_mut().flat_map(|listed| &mut listed.case) {
+        case.listed_in = path.file_name().map(Into::into);
+    }
+    match cases
+        .iter()
+        .map(|listed| listed.case.as_ref())
+        .find(Result::is_ok)
+        .or(cases.first().map(|first| first.case.as_ref()))
+    {
+        Some(Ok(_)) => Ok(cases),
+        Some(Err(why)) => Err(unusable(why.as_data())),
+        None => Err(unusable("it holds no case")),
+    }
+}
+
+fn parse(text: &str, roots: &[PathBuf], github: &str) -> Result<Vec<Listed>, String> {
+    let (mut seen, mut cases) = (BTreeSet::new(), Vec::new());
+    let (mut line, mut counted) = (1, 0);
+    for (offset, raw) in split(text)? {
+        line += text[counted..offset].matches('\n').count();
+        counted = offset;
+        let fields = raw.and_then(|raw| {
+            serde_json::from_str::<Fields>(raw.get()).map_err(|_| "it is not a JSON object".to_owned())
+        });
+        let id = fields.as_ref().map_err(String::clone).and_then(Fields::id).and_then(|id| {
+            if seen.insert(id.clone()) { Ok(id) } else { Err(format!("an earlier case is `{id:.200}` too")) }
+        });
+        let case =
+            id.clone().and_then(|_| Case::read(fields.as_ref().map_err(String::clone)?, roots, github));
+        cases.push(Listed {
+            named: id.is_ok(),
+            id: Untrusted::new(id.unwrap_or_else(|_| format!("(case {}, line {line})", cases.len() + 1))),
+            digest: case.as_ref().map(digest).unwrap_or_default(),
+            case: case.map_err(|why| Untrusted::new(format!("line {line}: {why}"))),
+        });
+    }
+    Ok(cases)
+}
+
+/// Leaves out where the files are, since shards may run on machines that keep them in different places.
+fn digest(case: &Case) -> String {
+    let mut fields = serde_json::json!(case);
+    fields["recording"].take();
+    fields["code"] = fields["code"]["Repository"]["commit"].take();
+    sha256(fields.to_string().as_bytes())
+}
+
+type Found<'a> = (usize, Result<&'a RawValue, String>);
+
+/// Each value with its offset. After a broken one, reading goes on at the next line that starts an object.
+fn split(text: &str) -> Result<Vec<Found<'_>>, String> {
+    // Files that were joined with `cat` have byte-order marks in the middle.
+    let is_padding = |c: char| c.is_whitespace() || c == ',' || c == '\u{FEFF}';
+    let mut found = Vec::new();
+    let mut rest = text.trim_start_matches(is_padding);
+    if rest.starts_with('[') {
+        let list: Vec<&RawValue> =
+            serde_json::from_str(text).map_err(|error| format!("the JSON list is broken: {error}"))?;
+        let offset = |raw: &RawValue| raw.get().as_ptr().addr() - text.as_ptr().addr();
+        return Ok(list.into_iter().map(|raw| (offset(raw), Ok(raw))).collect());
+    }
+    while !rest.is_empty() {
+        let offset = text.len() - rest.len();
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>();
+        let length = match values.next() {
+            // A comment, or a Markdown fence that was pasted too.
+            _ if rest.starts_with(['#', '/', '`']) => rest.find('\n'),
+            Some(Ok(raw)) if rest.starts_with('{') => {
+                found.push((offset, Ok(raw)));
+                Some(values.byte_offset())
+            }
+            broken => {
+                let why = match broken {
+                    Some(Err(error)) if error.is_eof() => "it is cut short".to_owned(),
+                    Some(Err(error)) => format!("it is not JSON: {error} of the case"),
+                    _ => "it is not a whole JSON object".to_owned(),
+                };
+                found.push((offset, Err(why)));
+                rest.find("\n{")
+            }
+        };
+        rest = length.map_or("", |length| rest[length..].trim_start_matches(is_padding));
+    }
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::super::case::Code;
+    use super::*;
+
+    fn instance(id: &str) -> Value {
+        json!({
+            "instance_id": id, "repo": "acme/widget", "base_commit": "abc", "problem_statement": "a\r\nb",
+            "FAIL_TO_PASS": "[\"t.py::a[x y]\"]", "PASS_TO_PASS": ["t.py::b"], "test_patch": "+x\r\n",
+            "image": null, "patch": "", "version": 1.5, "hints_text": {"any": ["shape"]},
+        })
+    }
+
+    fn read(text: &str) -> Vec<Listed> {
+        parse(&input::decode(text.as_bytes()).unwrap(), &[], "https://example.com").unwrap()
+    }
+
+    #[test]
+    fn every_usual_layout_gives_the_same_cases() {
+        let (one, two) = (instance("one"), instance("two"));
+        let plain = read(&format!("{one}\n{two}\n"));
+        let case = plain[0].case.as_ref().unwrap();
+        let location = "https://example.com/acme/widget.git".into();
+        assert_eq!(case.code, Code::Repository { location, commit: "abc".into() });
+        assert_eq!(case.hidden.fail_to_pass, ["t.py::a[x y]"]);
+        assert_eq!(case.hidden.test_patch.as_deref(), Some("+x\r\n"));
+        for text in [
+            format!("\u{FEFF}{one}\r\n\r\n\u{FEFF}{two}"),
+            format!("# two bugs\n{one:#}\n{two:#}\n"),
+            format!("\u{FEFF} {:#}\r\n", json!([one, two])),
+        ] {
+            assert_eq!(read(&text), plain, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_list_may_be_pythons() {
+        let mut case = instance("one");
+        case["FAIL_TO_PASS"] = json!(r#"['t.py::a', "it's, b", 'c\'d']"#);
+        let cases = read(&case.to_string());
+        assert_eq!(cases[0].case.as_ref().unwrap().hidden.fail_to_pass, ["t.py::a", "it's, b", "c'd"]);
+    }
+
+    #[test]
+    fn a_bad_case_names_its_line_and_spoils_no_other() {
+        let (mut typo, mut names) = (instance("typo"), instance("names"));
+        typo["expect"] = json!("nochange");
+        names["FAIL_TO_PASS"] = json!("[t.py::a]");
+        let (one, two) = (instance("one"), instance("two"));
+        let cases =
+            read(&format!("{one}\n{{\"instance_id\": \"cut\n{typo}\n{one}\n7\n{names}\n{two}\n{{\"a\":"));
+        let said = |listed: &Listed| listed.case.as_ref().err().map_or("", Untrusted::as_data).to_owned();
+        let expected = [
+            "",
+            r"line 2: it is not JSON: control character (\u0000-\u001F) found while parsing a string at line 1 column 20 of the case",
+            r#"line 3: `expect` must be "fix", "no_change" or "needs_human""#,
+            "line 4: an earlier case is `one` too",
+            "line 5: it is not a whole JSON object",
+            "line 6: `FAIL_TO_PASS` must be a list of test names, or such a list encoded as a string",
+            "",
+            "line 8: it is cut short",
+        ];
+        assert_eq!(cases.iter().map(said).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn shards_part_a_set_with_nothing_left_over() {
+        let shards: Vec<Shard> = ["1/3", "2/3", "3/3"].iter().map(|text| text.parse().unwrap()).collect();
+        assert!((0..20).all(|position| shards.iter().filter(|shard| shard.holds(position)).count() == 1));
+        assert!(["0/3", "4/3", "1/0", "3", "-1/2"].iter().all(|text| text.parse::<Shard>().is_err()));
+    }
+}

@@ -1,0 +1,266 @@
+//! An eval's folder: its runs, a score for each, the predictions and the report.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use regex::regex;
+use runner_record::text::inert_json;
+use runner_record::{Failure, ReasonCode, Untrusted, folder, sha256};
+use serde_json::json;
+
+use crate::{Attempt, Comparison, Listed, Report, Setup, page};
+
+pub const REPORT: &str = "eval.json";
+pub const PAGE: &str = "report.html";
+pub const PREDICTIONS: &str = "predictions.jsonl";
+/// In the folder of a run whose patch is not UTF-8, which JSON cannot hold: the same change in git's binary form.
+pub(crate) const ASCII_PATCH: &str = "prediction.patch";
+pub(crate) const RUNS: &str = "runs";
+/// Apart from the runs, which `improve` shows to a model, since a score may quote a hidden test.
+const SCORES: &str = "scores";
+const ABANDONED: &str = "abandoned";
+
+/// Where an attempt's run is in the eval's folder.
+pub fn run_dir(eval: &Path, id: &Untrusted, attempt: u32) -> PathBuf {
+    eval.join(RUNS).join(name(id, attempt))
+}
+
+/// The id itself where that is a safe file name.
+fn name(id: &Untrusted, attempt: u32) -> String {
+    let id = id.as_data();
+    let mut name = format!("{:.100}", regex!(r"^[.-]|[^A-Za-z0-9._-]").replace_all(id, "_"));
+    if name != id || name.is_empty() {
+        name += &format!("+{}", &sha256(id.as_bytes())[..12]);
+    }
+    if attempt == 1 { name } else { format!("{name}~{attempt}") }
+}
+
+/// Reads an eval, given its folder or its report.
+pub fn open(path: &Path) -> Result<Report, Failure> {
+    let unreadable = |why: String| {
+        Failure::input(ReasonCode::BadEval, format!("{} is no eval: {why}", path.display()))
+            .hint(format!("give a folder that `runner eval --out` wrote, which holds {REPORT}"))
+    };
+    let file = if path.is_dir() { path.join(REPORT) } else { path.to_owned() };
+    let text = runner_policy::input::read_text(&file, 1 << 30).map_err(|error| unreadable(error.message))?;
+    let report: Report = serde_json::from_str(&text).map_err(|error| unreadable(error.to_string()))?;
+    match report.format > Report::FORMAT {
+        true => Err(unreadable("a later release of runner wrote it".into())),
+        false => Ok(report),
+    }
+}
+
+/// Joins the shards of one eval in `out`. The attempts of a shard that is missing count as not run.
+pub fn merge(shards: &[PathBuf], out: &Path) -> Result<Report, Failure> {
+    let mut merged: Option<Report> = None;
+    let mut attempts = BTreeMap::new();
+    for dir in shards {
+        let mut shard = open(dir)?;
+        let own = std::mem::take(&mut shard.attempts);
+        let first = merged.get_or_insert_with(|| Report { shard: None, comparison: None, ..shard.clone() });
+        let other_cases = (first.cases_digest != shard.cases_digest).then(|| "cases".to_owned());
+        if let Some(what) = first.setup.difference(&shard.setup).or(other_cases) {
+            let message = format!("{} differs from {} in its {what}", dir.display(), shards[0].display());
+            return Err(
+                Failure::input(ReasonCode::OtherEval, message).hint("--compare pairs evals that differ")
+            );
+        }
+        first.repeat = first.repeat.max(shard.repeat);
+        let dir = if dir.is_dir() { dir } else { dir.parent().unwrap_or(dir) };
+        for attempt in own {
+            // Where shards overlap the first counts, and never the better one.
+            attempts.entry((attempt.instance_id.clone(), attempt.attempt)).or_insert((attempt, dir));
+        }
+    }
+    let mut merged =
+        merged.ok_or_else(|| Failure::input(ReasonCode::BadUsage, "there is nothing to merge"))?;
+    let folder = Folder::claim(out)?;
+    folder.check_fit(&merged.setup, attempts.keys().map(|(id, _)| id))?;
+    for (attempt, shard) in attempts.into_values() {
+        let [from, to] =
+            [shard, &folder.path].map(|eval| run_dir(eval, &attempt.instance_id, attempt.attempt));
+        copy_run(&from, &to)?;
+        folder.keep(&attempt)?;
+        merged.attempts.push(attempt);
+    }
+    folder.publish(&mut merged)?;
+    Ok(merged)
+}
+
+fn copy_run(from: &Path, to: &Path) -> Result<(), Failure> {
+    for name in folder::DIGESTED.into_iter().chain([folder::EVENTS, folder::ATTESTATION, ASCII_PATCH]) {
+        match folder::read(from, name) {
+            Ok(bytes) => write(&to.join(name), &bytes)?,
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+            Err(error) => return Err(Failure::io(format_args!("read {}", from.join(name).display()), error)),
+        }
+    }
+    Ok(())
+}
+
+fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    let parent = path.parent().unwrap_or(path);
+    fs::create_dir_all(parent)
+        .map_err(|error| Failure::io(format_args!("make {}", parent.display()), error))?;
+    folder::write(path, bytes)
+}
+
+impl Report {
+    /// Pairs this eval with an earlier one, and puts the comparison in its folder's report and page.
+    pub fn compare_with(&mut self, earlier: &Report, dir: &Path) -> Result<(), Failure> {
+        self.comparison = Some(Comparison::of(&earlier.attempts, &self.attempts));
+        self.write(dir)
+    }
+
+    fn write(&self, dir: &Path) -> Result<(), Failure> {
+        write(&dir.join(REPORT), inert_json(self).as_bytes())?;
+        write(&dir.join(PAGE), page::render(self).as_bytes())
+    }
+}
+
+/// The folder of an eval that is under way, locked against any other.
+pub(crate) struct Folder {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Folder {
+    pub fn claim(path: &Path) -> Result<Self, Failure> {
+        let unusable = |why: String| {
+            Failure::input(ReasonCode::BadOut, format!("{} cannot hold the eval: {why}", path.display()))
+                .hint("give --out a new or empty folder")
+        };
+        let failed = |error: std::io::Error| unusable(error.to_string());
+        let is_taken = |name: &&str| path.join(name).exists() && !path.join(REPORT).exists();
+        if let Some(name) = [PREDICTIONS, PAGE, RUNS].into_iter().find(is_taken) {
+            return Err(unusable(format!("it holds {name} already")));
+        }
+        let lock = fs::create_dir_all(path).and_then(|()| File::open(path)).map_err(failed)?;
+        if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+            return Err(unusable("another eval is at work in it".into()));
+        }
+        Ok(Self { path: std::path::absolute(path).map_err(failed)?, _lock: lock })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn repositories(&self) -> PathBuf {
+        self.path.join("repositories")
+    }
+
+    /// Refuses to mix attempts that were made under different settings, or to drop graded ones from the report.
+    pub fn check_fit<'a>(
+        &self,
+        setup: &Setup,
+        ids: impl Iterator<Item = &'a Untrusted>,
+    ) -> Result<(), Failure> {
+        if !self.path.join(REPORT).exists() {
+            return Ok(());
+        }
+        let earlier = open(&self.path)?;
+        let ids: BTreeSet<_> = ids.collect();
+        let is_dropped = |it: &&Attempt| !it.grade.is_error() && !ids.contains(&it.instance_id);
+        let why = match (earlier.setup.difference(setup), earlier.attempts.iter().find(is_dropped)) {
+            (Some(what), _) => format!("differs in its {what}"),
+            (None, Some(dropped)) => {
+                format!("has other cases too, such as {}", dropped.instance_id.as_data())
+            }
+            (None, None) => return Ok(()),
+        };
+        Err(Failure::input(
+            ReasonCode::OtherEval,
+            format!("{} holds an eval that {why}", self.path.display()),
+        )
+        .hint("give --out a new folder, or go on with the same settings and cases"))
+    }
+
+    /// An earlier grade that still stands. An error is always tried again.
+    pub fn score(&self, case: &Listed, number: u32) -> Option<Attempt> {
+        let bytes =
+            folder::read(&self.path.join(SCORES), &format!("{}.json", name(&case.id, number))).ok()?;
+        let kept: Attempt = serde_json::from_slice(&bytes).ok()?;
+        (kept.instance_id == case.id && kept.case_digest == case.digest && !kept.grade.is_error())
+            .then_some(kept)
+    }
+
+    pub fn keep(&self, attempt: &Attempt) -> Result<(), Failure> {
+        let file = format!("{}.json", name(&attempt.instance_id, attempt.attempt));
+        write(&self.path.join(SCORES).join(file), inert_json(attempt).as_bytes())
+    }
+
+    /// Makes room for a new run, and keeps what was there.
+    pub fn set_aside(&self, run: &Path) -> Result<(), Failure> {
+        let Some(name) = run.file_name().filter(|_| run.exists()) else { return Ok(()) };
+        let abandoned = self.path.join(ABANDONED);
+        let place = abandoned.join(format!("{}@{}", name.display(), jiff::Timestamp::now().as_millisecond()));
+        let moved = fs::create_dir_all(&abandoned).and_then(|()| fs::rename(run, place));
+        moved.map_err(|error| Failure::io(format_args!("set {} aside", run.display()), error))
+    }
+
+    /// Those that were abandoned too, since they were paid for.
+    pub fn all_runs(&self) -> impl Iterator<Item = PathBuf> {
+        [RUNS, ABANDONED].into_iter().flat_map(|name| folder::list(&self.path.join(name)))
+    }
+
+    /// Writes the report, the page and the predictions.
+    pub fn publish(&self, report: &mut Report) -> Result<(), Failure> {
+        report.settle();
+        report.write(&self.path)?;
+        let mut files = BTreeMap::from([(1, String::new())]);
+        for attempt in report.attempts.iter().filter(|attempt| attempt.named) {
+            let run = run_dir(&self.path, &attempt.instance_id, attempt.attempt);
+            let read = || folder::read(&run, ASCII_PATCH).or_else(|_| folder::read(&run, folder::PATCH));
+            let patch = attempt.run_dir.as_ref().and_then(|_| read().ok());
+            let line = prediction(&attempt.instance_id, &report.setup.model, &patch.unwrap_or_default());
+            *files.entry(attempt.attempt).or_default() += &line;
+        }
+        files.into_iter().try_for_each(|(number, lines)| {
+            let name = if number == 1 { PREDICTIONS.into() } else { format!("predictions-{number}.jsonl") };
+            write(&self.path.join(name), lines.as_bytes())
+        })
+    }
+}
+
+/// One line, in ASCII, since SWE-bench's loader reads it in the locale's encoding.
+fn prediction(id: &Untrusted, model: &str, patch: &[u8]) -> String {
+    let patch = String::from_utf8_lossy(patch);
+    let json = json!({"instance_id": id, "model_name_or_path": model, "model_patch": patch}).to_string();
+    let mut line = String::with_capacity(json.len() + 1);
+    for unit in json.encode_utf16() {
+        match u8::try_from(unit).ok().filter(u8::is_ascii) {
+            Some(byte) => line.push(byte.into()),
+            None => drop(write!(line, "\\u{unit:04x}")),
+        }
+    }
+    line + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_id_gets_a_folder_of_its_own_inside_the_eval() {
+        let long = "é".repeat(300);
+        let ids = ["a", "a~2", "a/b", "a_b", "..", "../x", "-rf", &long, &format!("{long}x")];
+        let names: std::collections::BTreeSet<_> =
+            ids.iter().flat_map(|&id| [1, 2].map(|attempt| name(&Untrusted::new(id), attempt))).collect();
+        assert_eq!(names.len(), 2 * ids.len());
+        assert!(
+            names.iter().all(|name| name.len() < 200 && !name.contains('/') && !name.starts_with(['.', '-']))
+        );
+        assert_eq!(name(&Untrusted::new("django__django-11099"), 1), "django__django-11099");
+    }
+
+    #[test]
+    fn a_prediction_is_one_ascii_line_that_keeps_every_character() {
+        let patch = "-a\r\n+é\u{2028}😀\r\n";
+        let line = prediction(&Untrusted::new("x"), "m", patch.as_bytes());
+        assert!(line.is_ascii() && line.lines().count() == 1);
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&line).unwrap()["model_patch"], patch);
+    }
+}

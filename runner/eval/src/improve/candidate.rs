@@ -1,0 +1,168 @@
+//! A tree of the engine, made ready to run: its prompts, and with source patches its own binary.
+
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use runner_analysis::project::{CommandOverrides, Plan};
+use runner_engine::git::{Repo, Source};
+use runner_engine::job::open_workspace;
+use runner_engine::prompts::Prompts;
+use runner_engine::settings::Settings;
+use runner_engine::workspace::{Workspace, WorkspaceSettings};
+use runner_policy::Stage;
+use runner_record::log::Log;
+use runner_record::{Failure, TreeId, Untrusted, folder};
+use runner_sandbox::{Change, ChangeSet, Command, OutputStream, RepoPath, Scratch};
+
+use super::scope::PROMPTS;
+use super::{Improve, make_folder, stopped};
+use crate::{Engine, Replies};
+
+const BUILD: &str = "cargo build --offline --bin runner";
+/// No sandbox can start inside a sandbox. Those that start one are the integration tests and the workspace's.
+const TEST: &str = "cargo test --offline --workspace --lib --bins -- --skip workspace::tests::";
+const BINARY: &str = r#""${CARGO_TARGET_DIR:-target}/debug/runner""#;
+const MAX_BINARY_BYTES: u64 = 1 << 30;
+
+pub(super) struct Candidate {
+    pub settings: Settings,
+    pub engine: Engine,
+}
+
+/// The engine's files with no case and no history, from which sandboxes start.
+pub(super) struct Bench {
+    pub workspace: Workspace,
+    _storage: Scratch,
+}
+
+impl Improve<'_> {
+    fn builds(&self) -> bool {
+        self.scope.source && !self.dry_run
+    }
+
+    /// Keeps what it needs in `dir`. The inner error says why the tree cannot run.
+    pub(super) async fn candidate(
+        &self,
+        tree: &TreeId,
+        dir: &Path,
+    ) -> Result<Result<Candidate, Untrusted>, Failure> {
+        let prompts_dir = dir.join("prompts");
+        let prompts = match self.prompts(tree, &prompts_dir).await? {
+            Ok(prompts) => prompts,
+            Err(why) => return Ok(Err(why)),
+        };
+        let settings = Settings { prompts, ..self.settings.clone() };
+        if !self.builds() {
+            return Ok(Ok(Candidate { settings, engine: Engine::Ours(Replies::Live) }));
+        }
+        self.say("Building and testing the engine in a sandbox.");
+        let building = Box::pin(self.build(tree, dir.join("runner")));
+        let built = self.meter.interruption().run_until_cancelled(building).await.ok_or_else(stopped)??;
+        let flags = [&self.flags[..], &[format!("--prompts={}", prompts_dir.display())]].concat();
+        Ok(built.map(|path| Candidate { settings, engine: Engine::Binary { path, flags } }))
+    }
+
+    async fn prompts(&self, tree: &TreeId, dir: &Path) -> Result<Result<Prompts, Untrusted>, Failure> {
+        make_folder(dir)?;
+        for name in PROMPTS {
+            if let Some(bytes) = self.repo.read(tree, format!("{}/{name}", self.scope.prompts)).await? {
+                folder::write(&dir.join(name), &bytes)?;
+            }
+        }
+        Ok(Prompts::load(Some(dir)).map_err(|failure| failure.message))
+    }
+
+    async fn build(&self, tree: &TreeId, path: PathBuf) -> Result<Result<PathBuf, Untrusted>, Failure> {
+        let bench = self.bench(tree, &Log::unsaved()).await?;
+        let start = &bench.workspace.start().tree;
+        let mut sandbox = bench.workspace.open(start, Stage::Check, "engine build").await?;
+        for command in [BUILD, TEST] {
+            let finished = sandbox.run(Command::shell(command)).await?;
+            if finished.exit_code != 0 {
+                let refusals =
+                    finished.refusals.iter().map(|refusal| format!("\n{}", refusal.explain().as_data()));
+                let (output, refusals) = (finished.output.clipped(4_000), refusals.collect::<String>());
+                return Ok(Err(Untrusted::new(format!(
+                    "`{command}` failed:\n{}{refusals}",
+                    output.as_data()
+                ))));
+            }
+        }
+        let mut options = std::fs::File::options();
+        let file = options.write(true).create_new(true).mode(0o700).open(&path);
+        let mut file = file.map_err(|error| Failure::io(format_args!("write {}", path.display()), error))?;
+        let mut room = MAX_BINARY_BYTES;
+        let keep = |stream: OutputStream, bytes: &[u8]| {
+            room = room.checked_sub(bytes.len() as u64).ok_or(std::io::ErrorKind::FileTooLarge)?;
+            if stream == OutputStream::Stdout { file.write_all(bytes) } else { Ok(()) }
+        };
+        let copy = Command::shell(format!("cat {BINARY}")).output_logged_elsewhere();
+        let copied = sandbox.run_streaming(copy, None, keep).await?;
+        sandbox.close().await;
+        Ok(if copied.exit_code == 0 {
+            Ok(path)
+        } else {
+            Err(Untrusted::new("the build left no binary to copy"))
+        })
+    }
+
+    /// The history would give the cases away, so the files become a new repository of one commit.
+    pub(super) async fn bench(&self, tree: &TreeId, log: &Log) -> Result<Bench, Failure> {
+        let (scratch_root, env) = (&self.settings.sandbox.scratch_root, self.settings.host_env());
+        let storage = Scratch::new(scratch_root)?;
+        let files = storage.path().join("files");
+        make_folder(&files)?;
+        let visible = self.repo.tree_with(tree, &self.concealment(tree).await?).await?;
+        let revision =
+            self.repo.commit(&self.repo.head().commit, &visible, "Bench", &Default::default()).await?;
+        self.repo.check_out(&revision, &files).await?;
+        std::fs::remove_dir_all(files.join(".git"))
+            .map_err(|error| Failure::io("remove the history", error))?;
+        let source = Source::Path(runner_engine::git::import_folder(&files, storage.path(), env).await?);
+        let repo = Repo::obtain(&source, scratch_root, env).await?;
+
+        let start = repo.head();
+        let mut workspace =
+            open_workspace(&repo, &start, &start, &self.bench_settings(log).await?, log).await?;
+        workspace.set_up().await?;
+        Ok(Bench { workspace, _storage: storage })
+    }
+
+    /// Deletes the shipped cases, the operator's, and any eval that was committed.
+    async fn concealment(&self, tree: &TreeId) -> Result<ChangeSet, Failure> {
+        let root = self.repo.path().canonicalize().unwrap_or_default();
+        let inside = |path: &Path| Some(path.canonicalize().ok()?.strip_prefix(&root).ok()?.to_owned());
+        let files = self.repo.files(tree).await?;
+        let evals =
+            files.iter().map(Path::new).filter(|path| path.ends_with(crate::REPORT)).filter_map(Path::parent);
+        let mut secrets: Vec<_> =
+            self.sources.secrets().filter_map(inside).chain(evals.map(Into::into)).collect();
+        secrets.retain(|secret| !Path::new(&self.scope.prompts).starts_with(secret));
+        secrets.push("cases".into());
+        let hidden =
+            files.iter().filter(|path| secrets.iter().any(|secret| Path::new(path).starts_with(secret)));
+        Ok(ChangeSet(
+            hidden.filter_map(|path| Some((RepoPath::new(path.as_str()).ok()?, Change::Deleted))).collect(),
+        ))
+    }
+
+    /// The operator's commands, services and prepared image are for the cases, and not for the engine.
+    async fn bench_settings(&self, log: &Log) -> Result<Settings, Failure> {
+        let mut settings = self.settings.clone();
+        let sandbox = &mut settings.sandbox;
+        if std::mem::take(&mut sandbox.seed_from_image) {
+            sandbox.image = None;
+        }
+        (sandbox.workdir, sandbox.shell_init) = (None, None);
+        let none = || Some(String::new());
+        let setup = if self.builds() { None } else { none() };
+        let commands = CommandOverrides { setup, build: none(), test: none(), lint: none(), format: none() };
+        settings.workspace = WorkspaceSettings { commands, ..WorkspaceSettings::default() };
+        if !self.builds() {
+            // Editing prompts takes no toolchain.
+            settings.sandbox = runner_engine::images::settle(settings.sandbox, &Plan::default(), log).await?;
+        }
+        Ok(settings)
+    }
+}

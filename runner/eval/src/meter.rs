@@ -1,0 +1,154 @@
+//! A budget that many runs share.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use runner_engine::agent::SharedBudget;
+use runner_engine::job::{Destination, Session};
+use runner_engine::settings::Settings;
+use runner_record::event::RunKind;
+use runner_record::{Failure, ReasonCode, Run};
+use tokio_util::sync::CancellationToken;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Caps {
+    pub dollars: Option<f64>,
+    pub calls: Option<u32>,
+}
+
+#[derive(Default)]
+struct Spent {
+    dollars: f64,
+    calls: u32,
+    /// The runs that are counted already.
+    runs: BTreeSet<String>,
+}
+
+impl Spent {
+    fn reaches(&self, caps: Caps) -> bool {
+        caps.dollars.is_some_and(|cap| self.dollars >= cap) || caps.calls.is_some_and(|cap| self.calls >= cap)
+    }
+}
+
+/// No call starts once a cap is reached. A call's price comes with its reply, so the dollars may be passed
+/// by one call for each job.
+#[derive(Clone)]
+pub struct Meter {
+    caps: Caps,
+    spent: Arc<Mutex<Spent>>,
+    stop: CancellationToken,
+    interruption: CancellationToken,
+}
+
+impl Meter {
+    /// Refuses a cap in dollars that might never be reached, since a local model with no price is charged none.
+    pub fn new(caps: Caps, settings: &Settings, interruption: &CancellationToken) -> Result<Self, Failure> {
+        let mut models = settings.models.values().chain(&settings.fallback_model);
+        let unpriced = models.find(|model| model.is_local() && settings.prices.of(model.name()).is_none());
+        if let (Some(model), Some(_), None) = (unpriced, caps.dollars, caps.calls) {
+            let message = format!("the price of {} is unknown, so --max-dollars cannot hold", model.name());
+            return Err(Failure::input(ReasonCode::UnknownPrice, message)
+                .hint("give it under [prices] in the configuration, or add --max-calls"));
+        }
+        let meter = Self {
+            caps,
+            spent: Arc::default(),
+            stop: interruption.child_token(),
+            interruption: interruption.clone(),
+        };
+        meter.charge(0, 0.0);
+        Ok(meter)
+    }
+
+    /// Cancelled by a spent budget or an interruption, when no new run should start.
+    pub fn stop(&self) -> &CancellationToken {
+        &self.stop
+    }
+
+    /// Cancelled by an interruption alone, for work that costs nothing.
+    pub fn interruption(&self) -> &CancellationToken {
+        &self.interruption
+    }
+
+    pub(crate) fn is_capped(&self) -> bool {
+        self.caps.dollars.is_some() || self.caps.calls.is_some()
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.spent().reaches(self.caps)
+    }
+
+    pub fn left(&self) -> Caps {
+        let spent = self.spent();
+        Caps {
+            dollars: self.caps.dollars.map(|cap| (cap - spent.dollars).max(0.0)),
+            calls: self.caps.calls.map(|cap| cap.saturating_sub(spent.calls)),
+        }
+    }
+
+    /// Starts a run on this budget. It ends at the first call that is refused, so no paid reply is lost.
+    pub fn start(
+        &self,
+        job: RunKind,
+        destination: Destination,
+        settings: Settings,
+    ) -> Result<Session, Failure> {
+        let settings = Settings { shared_budget: Some(Arc::new(self.clone())), ..settings };
+        let session = Session::start(job, None, destination, settings, self.interruption.clone())?;
+        self.spent().runs.insert(session.id.clone());
+        Ok(session)
+    }
+
+    /// Counts runs that another process made.
+    pub(crate) fn charge_for_runs(&self, dirs: impl IntoIterator<Item = PathBuf>) {
+        if !self.is_capped() {
+            return;
+        }
+        for run in dirs.into_iter().filter_map(|dir| Run::open(&dir).ok()) {
+            if self.spent().runs.insert(run.start().run_id.clone()) {
+                let spending = run.spending();
+                self.charge(spending.model_calls, spending.budgeted_dollars);
+            }
+        }
+    }
+
+    fn charge(&self, calls: u32, dollars: f64) {
+        let mut spent = self.spent();
+        spent.calls = spent.calls.saturating_add(calls);
+        spent.dollars += dollars;
+        self.stop_if_reached(&spent);
+    }
+
+    fn stop_if_reached(&self, spent: &Spent) {
+        if spent.reaches(self.caps) {
+            self.stop.cancel();
+        }
+    }
+
+    fn spent(&self) -> MutexGuard<'_, Spent> {
+        self.spent.lock()
+    }
+}
+
+impl SharedBudget for Meter {
+    fn admit_call(&self) -> bool {
+        let mut spent = self.spent();
+        let is_admitted = !spent.reaches(self.caps);
+        spent.calls = spent.calls.saturating_add(is_admitted.into());
+        self.stop_if_reached(&spent);
+        is_admitted
+    }
+
+    fn pay(&self, dollars: f64) {
+        self.charge(0, dollars);
+    }
+}
+
+/// Such a run says nothing of the engine.
+pub fn was_stopped(run: &Run) -> bool {
+    run.decision().is_some_and(|decision| {
+        matches!(decision.reason_code, ReasonCode::Interrupted | ReasonCode::BudgetTotal)
+    })
+}
