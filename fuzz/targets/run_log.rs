@@ -4,20 +4,20 @@
 
 use std::sync::LazyLock;
 
-use runner_record::log::{self, Entry};
-use runner_report::Page;
+use runner_record::log::{self, LogEntry};
 use runner_record::{Run, observer, sha256};
+use runner_report::Page;
 
-static HONEST: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+static HONEST: LazyLock<Vec<LogEntry>> = LazyLock::new(|| {
     let lines = include_str!("../../tests/fixtures/run-v1/events.jsonl").lines();
     let is_brief = |line: &&str| !line.contains(r#""type":"command_"#) && !line.contains(r#""type":"tool_"#);
     lines.filter(is_brief).map(|line| serde_json::from_str(line).unwrap()).collect()
 });
 
-fn chained(entries: impl Iterator<Item = Entry>) -> String {
+fn chained(entries: impl Iterator<Item = LogEntry>) -> String {
     let (mut text, mut hash) = (String::new(), String::new());
     for (entry, seq) in entries.zip(0..) {
-        let mut line = serde_json::to_string(&Entry { seq, ..entry }).unwrap();
+        let mut line = serde_json::to_string(&LogEntry { seq, ..entry }).unwrap();
         line.pop();
         hash = sha256(format!("{hash}{line}").as_bytes());
         text += &format!("{line},\"hash\":\"{hash}\"}}\n");
@@ -34,7 +34,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert!(raw.damage.is_some() || raw.entries.len() == lines.split_inclusive(|&b| b == b'\n').count());
 
     let forged = lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
-    let forged: Vec<Entry> = forged.collect();
+    let forged: Vec<LogEntry> = forged.collect();
     if forged.is_empty() {
         return;
     }

@@ -10,7 +10,7 @@ use runner_engine::git::Repo;
 use runner_engine::job::{self, Bug, Destination};
 use runner_engine::settings::Settings;
 use runner_record::event::{Outcome, Role, RunKind, TriageVerdict};
-use runner_record::run::State;
+use runner_record::run::RunState;
 use runner_record::{Blame, Failure, ReasonCode, Run, Untrusted, folder};
 use runner_remote::model::{Model, Replay};
 
@@ -204,7 +204,7 @@ async fn refuse_visible_answers(case: &Case, id: &Untrusted, repo: &Repo) -> Res
 /// Whether a run came to a decision of its own.
 fn is_whole(run: &Run) -> bool {
     let decided = run.decision().is_some() && !was_stopped(run);
-    decided && run.state() == State::Closed && run.failure().is_none()
+    decided && run.state() == RunState::Closed && run.failure().is_none()
 }
 
 /// A run that only ran out of budget has not declined anything.

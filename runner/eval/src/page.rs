@@ -132,7 +132,7 @@ fn failures(report: &Report) -> Option<Markup> {
                 summary { (grade(attempt)) b { (label(attempt)) } span.gist { (escaped(&attempt.detail.one_line(200))) } }
                 div.inside {
                     p.prose { (escaped(&attempt.detail)) }
-                    p.note { "The run's reason code: " (Untrusted::new(attempt.reason_code.to_string())) }
+                    p.note { "The run's reason code: " (foreign(&attempt.reason_code.to_string())) }
                     @if !attempt.grader_output.is_empty() { pre tabindex="0" { (escaped(&attempt.grader_output)) } }
                 }
             }

@@ -37,7 +37,7 @@ pub struct SealOptions {
     /// Only `PATH` is used, to find git.
     pub env: BTreeMap<String, String>,
     /// Makes `report.html` from the run, its patch and what the observer found.
-    pub render_report: fn(&Run, &[u8], &observer::Verdicts) -> String,
+    pub render_report: fn(&Run, &[u8], &observer::RuleResults) -> String,
 }
 
 /// Closes the log, and writes the files that come from it. It blocks.

@@ -23,7 +23,7 @@ const TOO_LARGE: &str = "it passes the limit of 64 MiB for an event, or 1 GiB fo
 const HASH_FIELD: &str = ",\"hash\":\"";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct LogEntry {
     pub seq: u64,
     /// Milliseconds since the Unix epoch.
     pub time_ms: u64,
@@ -31,7 +31,7 @@ pub struct Entry {
     pub event: Event,
 }
 
-type Watcher = Box<dyn FnMut(&Entry) + Send>;
+type Watcher = Box<dyn FnMut(&LogEntry) + Send>;
 
 /// A handle on the log being written. Clones share it.
 #[derive(Clone)]
@@ -75,7 +75,7 @@ impl Log {
     }
 
     /// Calls `watcher` with every later entry. It must not use the log.
-    pub fn watch(&self, watcher: impl FnMut(&Entry) + Send + 'static) {
+    pub fn watch(&self, watcher: impl FnMut(&LogEntry) + Send + 'static) {
         self.writer().watchers.push(Box::new(watcher));
     }
 
@@ -83,7 +83,7 @@ impl Log {
     pub fn append(&self, event: Event) {
         let mut writer = self.writer();
         let time_ms = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as u64);
-        let entry = Entry { seq: writer.next_seq, time_ms, event };
+        let entry = LogEntry { seq: writer.next_seq, time_ms, event };
         writer.next_seq += 1;
         if writer.broken.is_none() {
             writer.broken = writer.write(&entry).err().map(|error| Failure::io("write the event log", error));
@@ -110,7 +110,7 @@ impl Log {
 }
 
 impl Writer {
-    fn write(&mut self, entry: &Entry) -> std::io::Result<()> {
+    fn write(&mut self, entry: &LogEntry) -> std::io::Result<()> {
         let Some(file) = &mut self.file else { return Ok(()) };
         let mut line = serde_json::to_string(entry)?;
         line.pop();
@@ -138,7 +138,7 @@ fn chain(previous_hash: &str, line_before_hash: &str) -> String {
 /// As much of a log as is whole.
 #[derive(Debug, Default)]
 pub struct Contents {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<LogEntry>,
     pub last_hash: String,
     /// Why reading stopped before the end of the file.
     pub damage: Option<String>,
@@ -146,7 +146,7 @@ pub struct Contents {
 
 /// Reads up to the first line that is cut, altered or out of place, so a crashed run still opens.
 pub fn read(run_dir: &Path) -> Result<Contents, Failure> {
-    let mut reader = Reader::open(run_dir)?;
+    let mut reader = LogReader::open(run_dir)?;
     let mut contents = Contents::default();
     loop {
         match reader.next_entry() {
@@ -166,7 +166,7 @@ pub fn read(run_dir: &Path) -> Result<Contents, Failure> {
 }
 
 /// Reads a log, one that is still growing too, and checks the chain as it goes.
-pub struct Reader {
+pub struct LogReader {
     file: BufReader<File>,
     line: Vec<u8>,
     bytes_read: u64,
@@ -174,7 +174,7 @@ pub struct Reader {
     last_hash: String,
 }
 
-impl Reader {
+impl LogReader {
     pub fn open(run_dir: &Path) -> Result<Self, Failure> {
         let path = run_dir.join(FILE_NAME);
         let file = open_plain(&path).map_err(|error| {
@@ -193,7 +193,7 @@ impl Reader {
     }
 
     /// `None` when there is no further whole line yet. An error says what is wrong with the line.
-    pub fn next_entry(&mut self) -> Result<Option<Entry>, String> {
+    pub fn next_entry(&mut self) -> Result<Option<LogEntry>, String> {
         let room = (MAX_LINE_BYTES + 1).saturating_sub(self.line.len());
         let read = self.file.by_ref().take(room as u64).read_until(b'\n', &mut self.line);
         self.bytes_read += read.map_err(|error| self.at_line(error))? as u64;
@@ -213,14 +213,14 @@ impl Reader {
         !self.line.is_empty()
     }
 
-    fn parse(&self, line: &[u8]) -> Result<(Entry, String), String> {
+    fn parse(&self, line: &[u8]) -> Result<(LogEntry, String), String> {
         let line = str::from_utf8(line).map_err(|_| "it is not UTF-8")?;
         let (body, rest) = line.rsplit_once(HASH_FIELD).ok_or("it has no hash")?;
         let hash = chain(&self.last_hash, body);
         if rest.strip_suffix("\"}") != Some(&hash) {
             return Err("its hash does not follow from its text and the lines before it".into());
         }
-        let entry: Entry = serde_json::from_str(line).map_err(|error| error.to_string())?;
+        let entry: LogEntry = serde_json::from_str(line).map_err(|error| error.to_string())?;
         if entry.seq != self.next_seq {
             return Err("it is out of sequence".into());
         }
@@ -240,5 +240,5 @@ pub fn is_being_written(run_dir: &Path) -> bool {
 
 /// When the run started, in milliseconds since the Unix epoch.
 pub fn started_ms(run_dir: &Path) -> Option<u64> {
-    Some(Reader::open(run_dir).ok()?.next_entry().ok()??.time_ms)
+    Some(LogReader::open(run_dir).ok()?.next_entry().ok()??.time_ms)
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 use runner_record::event::{Event, word};
-use runner_record::observer::{Status, Verdicts};
+use runner_record::observer::{RuleResults, RuleStatus};
 use runner_record::run::Spending;
-use runner_record::run::words::{self, Standing, count, thousands};
+use runner_record::run::words::{self, GateStatus, count, thousands};
 use runner_record::{Run, Untrusted};
 
 use crate::parts::{bar, escaped, foreign, mark};
@@ -91,7 +91,7 @@ pub fn cost(run: &Run) -> Option<Markup> {
     })
 }
 
-pub fn evidence(run: &Run, verdicts: &Verdicts) -> Markup {
+pub fn evidence(run: &Run, verdicts: &RuleResults) -> Markup {
     let start = run.start();
     let row = |name: &str, value: &str| html! { dt { (name) } dd { code { (foreign(value)) } } };
     html! {
@@ -102,12 +102,12 @@ pub fn evidence(run: &Run, verdicts: &Verdicts) -> Markup {
         @if verdicts.iter().next().is_some() {
             ul.card.checks {
                 @for verdict in verdicts.iter() {
-                    @let standing = match verdict.status {
-                        Status::Pass => Standing::Passed,
-                        Status::Fail => Standing::Failed,
-                        Status::Unknown => Standing::NotRun,
+                    @let status = match verdict.status {
+                        RuleStatus::Pass => GateStatus::Passed,
+                        RuleStatus::Fail => GateStatus::Failed,
+                        RuleStatus::Unknown => GateStatus::NotRun,
                     };
-                    li { (mark(standing)) b { (word(verdict.check)) } span { (escaped(&verdict.detail)) } }
+                    li { (mark(status)) b { (word(verdict.check)) } span { (escaped(&verdict.detail)) } }
                 }
             }
         }

@@ -15,7 +15,7 @@ pub use frame::frame;
 pub use parts::{escaped, foreign};
 
 use maud::html;
-use runner_record::observer::Verdicts;
+use runner_record::observer::RuleResults;
 use runner_record::run::words;
 use runner_record::{Run, Untrusted};
 
@@ -29,12 +29,12 @@ pub struct Page<'a> {
     pub run: &'a Run,
     pub patch: &'a [u8],
     /// What the observer found when the folder was sealed.
-    pub verdicts: &'a Verdicts,
+    pub verdicts: &'a RuleResults,
     pub comparison: Option<&'a Comparison>,
 }
 
 /// The report that is sealed into a run's folder.
-pub fn render(run: &Run, patch: &[u8], verdicts: &Verdicts) -> String {
+pub fn render(run: &Run, patch: &[u8], verdicts: &RuleResults) -> String {
     Page { run, patch, verdicts, comparison: None }.render()
 }
 

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use runner_record::event::*;
-use runner_record::run::words::{self, Standing, count, short, thousands};
+use runner_record::run::words::{self, GateStatus, count, short, thousands};
 use runner_record::{Run, RunResult, Untrusted};
 
 use crate::parts::{self, escaped, link, mark, prose};
@@ -131,13 +131,13 @@ fn proved(run: &Run) -> Markup {
             h2 { "How it was proved" }
             ul.checks {
                 @for gate in run.start().gates() {
-                    @let (standing, why) = run.standing(gate);
+                    @let (status, why) = run.gate_status(gate);
                     @let failures = run.events().filter(|event| matches!(event, Event::GateChecked(it) if it.gate == gate && !it.passed)).count();
                     li {
-                        (mark(standing)) b { (words::gate(gate)) }
+                        (mark(status)) b { (words::gate(gate)) }
                         span {
                             (why)
-                            @if standing == Standing::Passed && failures > 0 {
+                            @if status == GateStatus::Passed && failures > 0 {
                                 "; it " a href="#findings" { "sent the change back " (if failures == 1 { "once".into() } else { count(failures, "time") }) }
                             }
                         }
@@ -180,7 +180,7 @@ fn person(run: &Run, result: &RunResult, tone: &str) -> Markup {
         div.card.callout[!tone.is_empty()] data-tone=(tone) {
             h2 { "What needs a person" }
             @for waiver in &result.waived {
-                p { b { (words::gate(waiver.gate)) ": " } (run.standing(waiver.gate).1) "." }
+                p { b { (words::gate(waiver.gate)) ": " } (run.gate_status(waiver.gate).1) "." }
             }
             @if let Some(ban) = ban { p { b { "This project refuses AI contributions, so the patch stays local:" } } (prose(ban)) }
             ul.findings { @for finding in open.iter().take(MAX_FINDINGS) { (parts::finding(finding)) } }

@@ -3,7 +3,7 @@
 use maud::{Markup, PreEscaped, html};
 use runner_record::Untrusted;
 use runner_record::event::{Finding, NotChecked, Severity, word};
-use runner_record::run::words::{self, Standing};
+use runner_record::run::words::{self, GateStatus};
 
 /// Foreign text as HTML that stays text.
 pub fn escaped(text: &Untrusted) -> Markup {
@@ -15,28 +15,28 @@ pub fn foreign(text: &str) -> Markup {
     escaped(&Untrusted::new(text))
 }
 
-/// The style that colours a standing.
-pub fn tone(standing: Standing) -> &'static str {
-    match standing {
-        Standing::Passed => "good",
-        Standing::Failed => "bad",
-        Standing::Waived => "warn",
-        Standing::NotRun => "quiet",
+/// The style that colours a status.
+pub fn tone(status: GateStatus) -> &'static str {
+    match status {
+        GateStatus::Passed => "good",
+        GateStatus::Failed => "bad",
+        GateStatus::Waived => "warn",
+        GateStatus::NotRun => "quiet",
     }
 }
 
-pub fn mark(standing: Standing) -> Markup {
-    let label = match standing {
-        Standing::Passed => "passed",
-        Standing::Failed => "failed",
-        Standing::Waived => "waived",
-        Standing::NotRun => "not checked",
+pub fn mark(status: GateStatus) -> Markup {
+    let label = match status {
+        GateStatus::Passed => "passed",
+        GateStatus::Failed => "failed",
+        GateStatus::Waived => "waived",
+        GateStatus::NotRun => "not checked",
     };
-    html! { span.mark.(tone(standing)) role="img" aria-label=(label) { (standing.mark()) } }
+    html! { span.mark.(tone(status)) role="img" aria-label=(label) { (status.mark()) } }
 }
 
-pub fn passed(passed: bool) -> Standing {
-    if passed { Standing::Passed } else { Standing::Failed }
+pub fn passed(passed: bool) -> GateStatus {
+    if passed { GateStatus::Passed } else { GateStatus::Failed }
 }
 
 /// Text with its `code spans` set as code.
@@ -98,7 +98,7 @@ pub fn finding(finding: &Finding) -> Markup {
 pub fn not_checked(it: &NotChecked, max_chars: usize) -> Markup {
     html! {
         li.finding {
-            (mark(Standing::NotRun))
+            (mark(GateStatus::NotRun))
             span {
                 code { (escaped(&words::command(&it.check, max_chars))) }
                 span.quiet { " from " (escaped(&it.source.one_line(max_chars))) ": " }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use runner_record::Run;
 use runner_record::event::{CheckEvidence, Gate, GateResult, Observation, RunKind};
-use runner_record::run::words::{self, Standing};
+use runner_record::run::words::{self, GateStatus};
 
 use crate::parts::{self, escaped, mark, output};
 
@@ -26,17 +26,17 @@ pub fn section(run: &Run) -> Option<Markup> {
 }
 
 fn gate(run: &Run, result: &GateResult) -> Markup {
-    let (standing, why) = run.standing(result.gate);
+    let (status, why) = run.gate_status(result.gate);
     let (before, after) = match (result.gate, run.start().job) {
         (Gate::Proof, _) => ("Before: the base and the new tests", "After: with the fix"),
         (_, RunKind::Test) => ("Before", "On the repository"),
         _ => ("Before: the base", "After: with the change"),
     };
     let is_open =
-        result.gate == Gate::Proof || standing != Standing::Passed || run.start().job == RunKind::Test;
+        result.gate == Gate::Proof || status != GateStatus::Passed || run.start().job == RunKind::Test;
     html! {
         details.box open[is_open] {
-            summary { (mark(standing)) b { (words::gate(result.gate)) } span.quiet { (why) } }
+            summary { (mark(status)) b { (words::gate(result.gate)) } span.quiet { (why) } }
             div.inside {
                 @if !result.checks.is_empty() { ul.plain { @for evidence in &result.checks { (check(result, evidence)) } } }
                 @for command in &result.not_triggered {
@@ -56,10 +56,10 @@ fn gate(run: &Run, result: &GateResult) -> Markup {
 }
 
 fn check(result: &GateResult, evidence: &CheckEvidence) -> Markup {
-    let (standing, why) = words::check(result, evidence);
+    let (status, why) = words::check(result, evidence);
     html! {
         li.finding {
-            (mark(standing))
+            (mark(status))
             div {
                 code { (escaped(&words::command(&evidence.check, 200))) }
                 span.quiet { " from " (escaped(&evidence.source.one_line(120))) ": " } (why)

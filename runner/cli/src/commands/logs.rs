@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use runner_record::event::{Event, word};
-use runner_record::log::{self, Entry, Reader};
+use runner_record::log::{self, LogEntry, LogReader};
 use runner_record::run::words;
 use runner_record::{Failure, Untrusted, folder, text};
 use serde_json::json;
@@ -35,7 +35,7 @@ pub struct Args {
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let dir = folder::locate(&args.run, &host.runs_root())?;
-    let mut reader = Reader::open(&dir)?;
+    let mut reader = LogReader::open(&dir)?;
     let (mut started_ms, mut kept) = (None, Vec::new());
     // Asked before reading, so that the last lines of a run that has just ended are not missed.
     let mut is_alive = log::is_being_written(&dir);
@@ -72,7 +72,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     Ok(0)
 }
 
-fn show(entry: &Entry, elapsed_ms: u64, full: bool) {
+fn show(entry: &LogEntry, elapsed_ms: u64, full: bool) {
     let (lines, bodies) = describe(&entry.event);
     for line in lines {
         // In a stranger's log, even the engine's own words are foreign.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use runner_engine::git::Source;
-use runner_record::run::{State, words};
+use runner_record::run::{RunState, words};
 use runner_record::{Failure, ReasonCode, Run, Untrusted, attestation, folder, text};
 use runner_report::{Comparison, Page};
 use serde_json::json;
@@ -55,7 +55,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let page =
         Page { run: &run, patch: &patch, verdicts: &verdicts, comparison: comparison.as_ref() }.render();
     let is_in = |name| folder::read(&dir, name).is_ok_and(|bytes| bytes == page.as_bytes());
-    let is_free = |name| run.state() != State::Running && dir.join(name).symlink_metadata().is_err();
+    let is_free = |name| run.state() != RunState::Running && dir.join(name).symlink_metadata().is_err();
     let path = match args.out {
         Some(out) => outside(out, &dir)?,
         None if comparison.is_some() => dir.join("report-compared.html"),
@@ -65,7 +65,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     if path != dir.join(folder::REPORT) || !is_in(folder::REPORT) {
         folder::write(&path, page.as_bytes())?;
     }
-    if run.state() == State::Crashed && path == dir.join(folder::REPORT) {
+    if run.state() == RunState::Crashed && path == dir.join(folder::REPORT) {
         for (name, text) in
             [(folder::RESULT, run.result().to_json()), (folder::SUMMARY, run.summary_markdown())]
         {

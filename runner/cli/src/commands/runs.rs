@@ -4,7 +4,7 @@ use std::path::Path;
 
 use console::style;
 use runner_record::event::{RunKind, word};
-use runner_record::run::{State, words};
+use runner_record::run::{RunState, words};
 use runner_record::{Failure, Run, Untrusted, folder, text};
 use serde::Serialize;
 use serde_json::json;
@@ -68,9 +68,9 @@ fn row(dir: &Path) -> Row {
     let result = run.result();
     Row {
         status: match run.state() {
-            State::Running => "running".into(),
-            State::Crashed => "crashed".into(),
-            State::Closed => word(result.outcome),
+            RunState::Running => "running".into(),
+            RunState::Crashed => "crashed".into(),
+            RunState::Closed => word(result.outcome),
         },
         job: Some(run.start().job),
         title: Some(run.title()),

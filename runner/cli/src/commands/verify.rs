@@ -12,7 +12,7 @@ use runner_policy::Policy;
 use runner_record::attestation::PublicKey;
 use runner_record::event::{Outcome, RunKind, word};
 use runner_record::log::Log;
-use runner_record::observer::{self, Check, Options, Status, Verdict, Verdicts};
+use runner_record::observer::{self, ObserverRule, Options, RuleResult, RuleResults, RuleStatus};
 use runner_record::{Failure, ReasonCode, Run, folder, text};
 use runner_remote::github::{IssueRef, RepoRef};
 use serde_json::json;
@@ -100,7 +100,11 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         Some(verdict) => verdicts.set(verdict),
         None if args.rerun => {
             let why = if verdicts.failed() { "another check failed" } else { "the run has no passed change" };
-            verdicts.set(Verdict::new(Check::Rerun, Status::Unknown, format!("not made, since {why}")));
+            verdicts.set(RuleResult::new(
+                ObserverRule::Rerun,
+                RuleStatus::Unknown,
+                format!("not made, since {why}"),
+            ));
         }
         None => {}
     }
@@ -114,17 +118,17 @@ pub async fn obtain(source: Source, settings: &Settings) -> Result<Repo, Failure
 }
 
 /// Publishing goes where the log says, so whoever lends it a token should know where that is.
-fn fixes_issue(run: &Run, issue: &IssueRef) -> Verdict {
+fn fixes_issue(run: &Run, issue: &IssueRef) -> RuleResult {
     let subject = run.subject().filter(|subject| run.start().job == RunKind::Fix && subject.branch.is_none());
     let is_it = subject.and_then(|subject| subject.github.as_ref()).is_some_and(|hosted| {
         hosted.issue == Some(issue.number) && RepoRef::of(hosted).is_ok_and(|repo| repo.same_as(&issue.repo))
     });
     let name = format!("{}#{}", issue.repo, issue.number);
     match is_it {
-        true => Verdict::new(Check::Issue, Status::Pass, format!("the run is for {name}")),
-        false => Verdict::new(
-            Check::Issue,
-            Status::Fail,
+        true => RuleResult::new(ObserverRule::Issue, RuleStatus::Pass, format!("the run is for {name}")),
+        false => RuleResult::new(
+            ObserverRule::Issue,
+            RuleStatus::Fail,
             format!("the run is no fix for {name}; has the issue moved?"),
         ),
     }
@@ -136,14 +140,14 @@ async fn rerun(
     repo: &Repo,
     settings: Settings,
     host: &Host,
-) -> Result<Verdict, Failure> {
+) -> Result<RuleResult, Failure> {
     let (log, interruption) = (Log::unsaved(), host.interruption()?);
     let _progress = Progress::follow(&log);
     let ended = interruption.run_until_cancelled(job::rerun(run, dir, repo, settings, &log)).await;
     ended.ok_or_else(|| Failure::service(ReasonCode::Interrupted, "the rerun was interrupted"))?
 }
 
-fn show(verdicts: &Verdicts, outcome: Option<Outcome>, dir: &Path, json: bool, host: &Host) {
+fn show(verdicts: &RuleResults, outcome: Option<Outcome>, dir: &Path, json: bool, host: &Host) {
     let failed: Vec<_> = verdicts.failures().map(|verdict| word(verdict.check)).collect();
     let conclusion = match outcome {
         Some(outcome) if failed.is_empty() => {
@@ -151,7 +155,7 @@ fn show(verdicts: &Verdicts, outcome: Option<Outcome>, dir: &Path, json: bool, h
         }
         _ => format!("The evidence does not hold. Failed: {}.", failed.join(", ")),
     };
-    let item = |it: &Verdict| {
+    let item = |it: &RuleResult| {
         format!("- **{}** {}: {}\n", word(it.status), word(it.check), it.detail.one_line(500).for_markdown())
     };
     terminal::step_summary(
@@ -167,9 +171,9 @@ fn show(verdicts: &Verdicts, outcome: Option<Outcome>, dir: &Path, json: bool, h
     for verdict in verdicts.iter() {
         let status = style(format!("{:8}", word(verdict.status)));
         let status = match verdict.status {
-            Status::Pass => status.green(),
-            Status::Fail => status.red().bold(),
-            Status::Unknown => status.dim(),
+            RuleStatus::Pass => status.green(),
+            RuleStatus::Fail => status.red().bold(),
+            RuleStatus::Unknown => status.dim(),
         };
         terminal::out(format!(
             "{status} {:12} {}",

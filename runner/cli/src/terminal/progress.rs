@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use console::style;
 use runner_record::Untrusted;
 use runner_record::event::{Event, Fixer, Phase, word};
-use runner_record::log::{Entry, Log};
+use runner_record::log::{Log, LogEntry};
 use runner_record::run::words;
 
 use super::{live, note};
@@ -103,7 +103,7 @@ impl Display {
         self.running.values().next_back().cloned().unwrap_or_else(|| self.between.to_owned())
     }
 
-    fn show(&mut self, entry: &Entry) {
+    fn show(&mut self, entry: &LogEntry) {
         let elapsed = self.started.elapsed();
         let clock = live::clock(elapsed);
         for line in self.new_lines(&entry.event) {

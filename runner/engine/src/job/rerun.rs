@@ -4,7 +4,7 @@ use std::path::Path;
 
 use runner_record::event::{CommandKind, Gate, GateResult, RunKind, word};
 use runner_record::log::Log;
-use runner_record::observer::{Check, Status, Verdict};
+use runner_record::observer::{ObserverRule, RuleResult, RuleStatus};
 use runner_record::{CommitId, Failure, Run};
 
 use super::repo_file::RepoFile;
@@ -24,7 +24,7 @@ pub async fn rerun(
     repo: &Repo,
     settings: Settings,
     log: &Log,
-) -> Result<Verdict, Failure> {
+) -> Result<RuleResult, Failure> {
     let (job, subject) = (run.start().job, subject_of(run)?);
     let repo = repo.at(&subject.base.commit).await?;
     let (base, head) = (repo.head(), saved_head(&repo, subject, run_dir).await?);
@@ -60,23 +60,26 @@ pub async fn rerun(
     Ok(judge(run, &results))
 }
 
-fn judge(run: &Run, results: &[GateResult]) -> Verdict {
-    let verdict = |status, detail: String| Verdict::new(Check::Rerun, status, detail);
+fn judge(run: &Run, results: &[GateResult]) -> RuleResult {
+    let verdict = |status, detail: String| RuleResult::new(ObserverRule::Rerun, status, detail);
     if let Some(again) = results.iter().find(|again| !again.passed) {
         let why = again.findings.iter().find(|it| it.blocks()).map(|it| it.message.one_line(300));
         return verdict(
-            Status::Fail,
+            RuleStatus::Fail,
             format!("{} fails now: {}", word(again.gate), why.unwrap_or_default().as_data()),
         );
     }
     let ran = |result: &GateResult| result.after.is_some();
     if let Some(again) = results.iter().find(|again| !ran(again) && run.gate(again.gate).is_some_and(ran)) {
-        return verdict(Status::Fail, format!("{} ran a command then, and finds none now", word(again.gate)));
+        return verdict(
+            RuleStatus::Fail,
+            format!("{} ran a command then, and finds none now", word(again.gate)),
+        );
     }
     let names: Vec<_> = results.iter().filter(|again| ran(again)).map(|again| word(again.gate)).collect();
     match names.is_empty() {
-        true => verdict(Status::Unknown, "the run has no command to repeat".into()),
-        false => verdict(Status::Pass, format!("passed again in fresh sandboxes: {}", names.join(", "))),
+        true => verdict(RuleStatus::Unknown, "the run has no command to repeat".into()),
+        false => verdict(RuleStatus::Pass, format!("passed again in fresh sandboxes: {}", names.join(", "))),
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use runner_engine::job::{self, Bug, Destination};
 use runner_record::event::RunKind;
-use runner_record::run::State;
+use runner_record::run::RunState;
 use runner_record::{Failure, Run, Untrusted, folder, sha256};
 use runner_remote::github::IssueRef;
 
@@ -131,7 +131,7 @@ fn failed_runs<'a>(folders: impl Iterator<Item = &'a PathBuf>) -> Vec<Trace> {
     let mut ids = BTreeSet::new();
     let failed = |dir: &PathBuf| {
         let run =
-            Run::open(dir).ok().filter(|run| run.state() == State::Closed && run.subject().is_some())?;
+            Run::open(dir).ok().filter(|run| run.state() == RunState::Closed && run.subject().is_some())?;
         let (grade, result) =
             (grades.get(dir).copied().filter(|grade| grade.is_right().is_some()), run.result());
         let is_right = grade.and_then(crate::Grade::is_right).unwrap_or(result.outcome.passed());

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::event::Subject;
-use crate::observer::Verdicts;
+use crate::observer::RuleResults;
 use crate::{Run, folder, sha256};
 
 pub const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
@@ -31,7 +31,7 @@ impl<'a> Draft<'a> {
     pub fn new(
         run: &Run,
         files: &BTreeMap<String, String>,
-        verdicts: &Verdicts,
+        verdicts: &RuleResults,
         key: Option<&'a SigningKey>,
     ) -> Self {
         let (start, subject) = (run.start(), run.subject());
@@ -103,7 +103,7 @@ fn issue(subject: &Subject) -> Value {
 }
 
 /// The verdicts that a folder's attestation records, unchecked.
-pub fn recorded_verdicts(dir: &std::path::Path) -> Option<Verdicts> {
+pub fn recorded_verdicts(dir: &std::path::Path) -> Option<RuleResults> {
     let envelope = Envelope::parse(&folder::read(dir, folder::ATTESTATION).ok()?).ok()?;
     let statement: Value = serde_json::from_slice(&envelope.payload()?).ok()?;
     serde_json::from_value(statement.pointer("/predicate/verdicts")?.clone()).ok()

@@ -13,7 +13,7 @@ mod sealed;
 mod tree;
 mod verdict;
 
-pub use verdict::{Check, Status, Verdict, Verdicts};
+pub use verdict::{ObserverRule, RuleResult, RuleResults, RuleStatus};
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ use runner_policy::Policy;
 
 use crate::attestation::PublicKey;
 use crate::event::{Event, VerdictRules};
-use crate::log::{self, Entry};
+use crate::log::{self, LogEntry};
 use crate::run::words;
 use crate::{Failure, ReasonCode, Run, folder};
 
@@ -70,7 +70,7 @@ fn ensure(holds: bool, otherwise: impl Into<String>) -> Result<(), Doubt> {
 
 /// Holds each entry against a rule, and names the line of the first that breaks it.
 fn each_entry(run: &Run, mut rule: impl FnMut(&Run, &Event) -> Result<(), Doubt>) -> Result<(), Doubt> {
-    run.replay(|before, entry: &Entry| match rule(before, &entry.event) {
+    run.replay(|before, entry: &LogEntry| match rule(before, &entry.event) {
         Err(Doubt::Fail(why)) => fail(format!("{}, line {}: {why}", folder::EVENTS, entry.seq + 1)),
         other => other,
     })
@@ -81,63 +81,68 @@ fn claims_a_pass(run: &Run) -> bool {
     run.decision().is_some_and(|decision| decision.outcome.passed())
 }
 
-impl Verdicts {
-    fn note(&mut self, check: Check, checked: Checked) {
+impl RuleResults {
+    fn note(&mut self, check: ObserverRule, checked: Checked) {
         self.set(match checked {
-            Ok(detail) => Verdict::new(check, Status::Pass, detail),
-            Err(Doubt::Fail(why)) => Verdict::new(check, Status::Fail, why),
-            Err(Doubt::Unknown(why)) => Verdict::new(check, Status::Unknown, why),
+            Ok(detail) => RuleResult::new(check, RuleStatus::Pass, detail),
+            Err(Doubt::Fail(why)) => RuleResult::new(check, RuleStatus::Fail, why),
+            Err(Doubt::Unknown(why)) => RuleResult::new(check, RuleStatus::Unknown, why),
         });
     }
 }
 
 /// Makes every check but the rerun, which needs sandboxes. Fails only when there is no such folder, or a
 /// later release wrote it. It blocks.
-pub fn verify(dir: &Path, options: &Options) -> Result<Verdicts, Failure> {
+pub fn verify(dir: &Path, options: &Options) -> Result<RuleResults, Failure> {
     if !dir.is_dir() {
         return Err(Failure::input(
             ReasonCode::NoSuchRun,
             format!("there is no run folder at {}", dir.display()),
         ));
     }
-    let mut verdicts = Verdicts::default();
+    let mut verdicts = RuleResults::default();
     let (run, last_hash) = match whole_log(dir, options.closed)? {
         Ok(whole) => whole,
         Err(doubt) => {
-            for check in Check::ALL {
+            for check in ObserverRule::ALL {
                 verdicts.note(check, Err(Doubt::Unknown("needs a whole log".into())));
             }
-            verdicts.note(Check::Chain, Err(doubt));
+            verdicts.note(ObserverRule::Chain, Err(doubt));
             return Ok(verdicts);
         }
     };
     verdicts = examine(dir, &run, options);
     if options.closed {
         let events = words::count(run.entries().len(), "event");
-        verdicts.note(Check::Chain, Ok(format!("{events}, whole and closed; the last hash is {last_hash}")));
-        verdicts.note(Check::Files, sealed::files(dir, &run));
-        verdicts.note(Check::Result, sealed::result(dir, &run));
-        verdicts.note(Check::Attestation, sealed::attestation(dir, &run, &last_hash));
-        verdicts.note(Check::Signature, sealed::signature(dir, options.key.as_ref()));
-        verdicts
-            .note(Check::Rerun, Err(Doubt::Unknown("not asked for; --rerun runs the checks again".into())));
+        verdicts.note(
+            ObserverRule::Chain,
+            Ok(format!("{events}, whole and closed; the last hash is {last_hash}")),
+        );
+        verdicts.note(ObserverRule::Files, sealed::files(dir, &run));
+        verdicts.note(ObserverRule::Result, sealed::result(dir, &run));
+        verdicts.note(ObserverRule::Attestation, sealed::attestation(dir, &run, &last_hash));
+        verdicts.note(ObserverRule::Signature, sealed::signature(dir, options.key.as_ref()));
+        verdicts.note(
+            ObserverRule::Rerun,
+            Err(Doubt::Unknown("not asked for; --rerun runs the checks again".into())),
+        );
     }
     Ok(verdicts)
 }
 
 /// The checks that can be made before a folder is sealed.
-pub(crate) fn examine(dir: &Path, run: &Run, options: &Options) -> Verdicts {
-    let mut verdicts = Verdicts::default();
+pub(crate) fn examine(dir: &Path, run: &Run, options: &Options) -> RuleResults {
+    let mut verdicts = RuleResults::default();
     let change = patch::examine(dir, run, options);
-    verdicts.note(Check::Phases, order::phases(run));
-    verdicts.note(Check::Budgets, order::budgets(run));
-    verdicts.note(Check::Gates, gates::check(run, options.rules));
-    verdicts.note(Check::Tools, calls::tools(run));
-    verdicts.note(Check::Sandboxes, calls::sandboxes(run));
-    verdicts.note(Check::Tokens, calls::tokens(run));
-    verdicts.note(Check::Policy, policy::check(run, &change.by_model, options.policy.as_deref()));
-    verdicts.note(Check::Patch, change.patch);
-    verdicts.note(Check::Base, change.base);
+    verdicts.note(ObserverRule::Phases, order::phases(run));
+    verdicts.note(ObserverRule::Budgets, order::budgets(run));
+    verdicts.note(ObserverRule::Gates, gates::check(run, options.rules));
+    verdicts.note(ObserverRule::Tools, calls::tools(run));
+    verdicts.note(ObserverRule::Sandboxes, calls::sandboxes(run));
+    verdicts.note(ObserverRule::Tokens, calls::tokens(run));
+    verdicts.note(ObserverRule::Policy, policy::check(run, &change.by_model, options.policy.as_deref()));
+    verdicts.note(ObserverRule::Patch, change.patch);
+    verdicts.note(ObserverRule::Base, change.base);
     verdicts
 }
 

@@ -7,7 +7,7 @@ use crate::{Failure, ReasonCode, Untrusted};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Check {
+pub enum ObserverRule {
     /// The log's hash chain is whole and closed.
     Chain,
     /// Each sealed file has the digest that the log gives.
@@ -34,10 +34,10 @@ pub enum Check {
     Issue,
 }
 
-impl Check {
+impl ObserverRule {
     /// The checks that every sealed folder gets.
     pub const ALL: [Self; 15] = {
-        use Check::*;
+        use ObserverRule::*;
         [
             Chain,
             Files,
@@ -60,48 +60,48 @@ impl Check {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum RuleStatus {
     Pass,
     Fail,
     Unknown,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Verdict {
-    pub check: Check,
-    pub status: Status,
+pub struct RuleResult {
+    pub check: ObserverRule,
+    pub status: RuleStatus,
     pub detail: Untrusted,
 }
 
-impl Verdict {
-    pub fn new(check: Check, status: Status, detail: impl Into<String>) -> Self {
+impl RuleResult {
+    pub fn new(check: ObserverRule, status: RuleStatus, detail: impl Into<String>) -> Self {
         Self { check, status, detail: Untrusted::new(detail) }
     }
 }
 
-/// One verdict for each check that was made, in the order of [`Check`].
+/// One verdict for each check that was made, in the order of [`ObserverRule`].
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Verdicts(Vec<Verdict>);
+pub struct RuleResults(Vec<RuleResult>);
 
-impl Verdicts {
-    pub fn iter(&self) -> impl Iterator<Item = &Verdict> {
+impl RuleResults {
+    pub fn iter(&self) -> impl Iterator<Item = &RuleResult> {
         self.0.iter()
     }
 
-    pub fn get(&self, check: Check) -> Option<&Verdict> {
+    pub fn get(&self, check: ObserverRule) -> Option<&RuleResult> {
         self.iter().find(|verdict| verdict.check == check)
     }
 
     /// Adds a verdict, in place of any earlier one of the same check.
-    pub fn set(&mut self, verdict: Verdict) {
+    pub fn set(&mut self, verdict: RuleResult) {
         self.0.retain(|earlier| earlier.check != verdict.check);
         self.0.push(verdict);
         self.0.sort_by_key(|verdict| verdict.check);
     }
 
-    pub fn failures(&self) -> impl Iterator<Item = &Verdict> {
-        self.iter().filter(|verdict| verdict.status == Status::Fail)
+    pub fn failures(&self) -> impl Iterator<Item = &RuleResult> {
+        self.iter().filter(|verdict| verdict.status == RuleStatus::Fail)
     }
 
     pub fn failed(&self) -> bool {

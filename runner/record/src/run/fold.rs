@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Head, Judged, Round, Run, State};
+use super::{FixRound, Head, Judged, Run, RunState};
 use crate::event::*;
-use crate::log::Entry;
+use crate::log::LogEntry;
 use crate::{CommitId, TreeId, Untrusted};
 
 impl Run {
@@ -12,7 +12,7 @@ impl Run {
         Self {
             entries: Vec::new(),
             start: start.clone(),
-            state: State::Running,
+            state: RunState::Running,
             subject: None,
             heads: Vec::new(),
             claim: None,
@@ -26,13 +26,13 @@ impl Run {
     }
 
     /// Takes the next entry into the view.
-    pub fn push(&mut self, entry: Entry) {
+    pub fn push(&mut self, entry: LogEntry) {
         self.take(&entry.event);
         self.entries.push(entry);
     }
 
     /// Shows `visit` each entry, with the state of the run just before it. That state keeps no entries.
-    pub(crate) fn replay<E>(&self, mut visit: impl FnMut(&Run, &Entry) -> Result<(), E>) -> Result<(), E> {
+    pub(crate) fn replay<E>(&self, mut visit: impl FnMut(&Run, &LogEntry) -> Result<(), E>) -> Result<(), E> {
         let mut before = Self::blank(&self.start);
         for entry in &self.entries {
             visit(&before, entry)?;
@@ -57,7 +57,7 @@ impl Run {
                 if let Some(head) = self.heads.last_mut() {
                     head.claim = self.claim.clone();
                 }
-                self.rounds.push(Round {
+                self.rounds.push(FixRound {
                     step: *step,
                     fixer: *fixer,
                     by_person: *by_person,
@@ -91,7 +91,7 @@ impl Run {
             Event::Decided(decision) => self.decision = Some(decision.clone()),
             Event::Published(publication) => self.publication = Some(publication.clone()),
             Event::Failed(failure) => self.failure = Some(failure.clone()),
-            Event::RunClosed { .. } => self.state = State::Closed,
+            Event::RunClosed { .. } => self.state = RunState::Closed,
             _ => {}
         }
     }

@@ -100,14 +100,14 @@ impl Run {
 
     fn gates_markdown(&self) -> String {
         let lines = self.start.gates().map(|gate| {
-            let ((standing, why), result) = (self.standing(gate), self.gate(gate));
+            let ((status, why), result) = (self.gate_status(gate), self.gate(gate));
             let ran = result
                 .filter(|it| it.checks.is_empty())
                 .and_then(|it| it.after.as_ref().or(it.before.as_ref()));
             let command =
                 ran.map(|seen| format!(" ({})", code(&seen.command.verbatim()))).unwrap_or_default();
             let checks = result.map(checks).unwrap_or_default();
-            format!("{} **{}**{command}: {why}{checks}", standing.mark(), words::gate(gate))
+            format!("{} **{}**{command}: {why}{checks}", status.mark(), words::gate(gate))
         });
         let mut blocks = vec![list(lines)];
         if let Some(tests) = self.gate(Gate::Test).filter(|result| result.passed_unchecked())
@@ -169,8 +169,8 @@ fn script(text: &Untrusted) -> String {
 /// Each check on a line below its gate's.
 fn checks(result: &GateResult) -> String {
     let lines = list(result.checks.iter().map(|evidence| {
-        let (standing, why) = words::check(result, evidence);
-        format!("{} {}: {why}", standing.mark(), script(&evidence.check))
+        let (status, why) = words::check(result, evidence);
+        format!("{} {}: {why}", status.mark(), script(&evidence.check))
     }));
     lines.lines().map(|line| format!("\n  {line}")).collect()
 }

@@ -5,7 +5,7 @@ mod fold;
 mod markdown;
 mod result;
 mod spending;
-mod standing;
+mod status;
 pub mod words;
 
 pub use markdown::NOT_CHECKED_HEADING;
@@ -16,11 +16,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::event::*;
-use crate::log::{self, Entry};
+use crate::log::{self, LogEntry};
 use crate::{FORMAT, Failure, ReasonCode, TreeId, Untrusted};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub enum RunState {
     /// The log may still grow.
     Running,
     Closed,
@@ -30,7 +30,7 @@ pub enum State {
 
 /// One fix round.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Round {
+pub struct FixRound {
     pub step: RoundKind,
     pub fixer: Fixer,
     pub by_person: bool,
@@ -57,16 +57,16 @@ struct Head {
 
 #[derive(Debug, Clone)]
 pub struct Run {
-    entries: Vec<Entry>,
+    entries: Vec<LogEntry>,
     start: RunStart,
-    state: State,
+    state: RunState,
     subject: Option<Subject>,
     /// From where the run started to its head, less what was rolled back.
     heads: Vec<Head>,
     claim: Option<Claim>,
     gates: BTreeMap<Judged, GateResult>,
     waivers: BTreeMap<Judged, Waiver>,
-    rounds: Vec<Round>,
+    rounds: Vec<FixRound>,
     decision: Option<Decision>,
     failure: Option<Failure>,
     publication: Option<Publication>,
@@ -78,13 +78,13 @@ impl Run {
         let alive = log::is_being_written(dir);
         let contents = log::read(dir)?;
         let mut run = Self::from_entries(contents.entries)?;
-        if run.state == State::Running && !alive {
-            run.state = State::Crashed;
+        if run.state == RunState::Running && !alive {
+            run.state = RunState::Crashed;
         }
         Ok(run)
     }
 
-    pub fn from_entries(entries: Vec<Entry>) -> Result<Self, Failure> {
+    pub fn from_entries(entries: Vec<LogEntry>) -> Result<Self, Failure> {
         let Some(Event::RunStarted(start)) = entries.first().map(|entry| &entry.event) else {
             return Err(Failure::input(
                 ReasonCode::UnreadableRun,
@@ -103,7 +103,7 @@ impl Run {
         Ok(run)
     }
 
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[LogEntry] {
         &self.entries
     }
 
@@ -115,7 +115,7 @@ impl Run {
         &self.start
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> RunState {
         self.state
     }
 
@@ -195,7 +195,7 @@ impl Run {
         standing.flat_map(|result| result.findings.clone()).collect()
     }
 
-    pub fn rounds(&self) -> &[Round] {
+    pub fn rounds(&self) -> &[FixRound] {
         &self.rounds
     }
 
@@ -209,7 +209,7 @@ impl Run {
         self.count_rounds(|round| round.fixer == Fixer::Model && !round.by_person)
     }
 
-    fn count_rounds(&self, counts: impl Fn(&Round) -> bool) -> AutoFix {
+    fn count_rounds(&self, counts: impl Fn(&FixRound) -> bool) -> AutoFix {
         let mut total = AutoFix::NONE;
         self.rounds.iter().filter(|round| counts(round)).for_each(|round| *total.of_mut(round.step) += 1);
         total

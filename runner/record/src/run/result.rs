@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Run, State};
+use super::{Run, RunState};
 use crate::event::{
     AutoFix, Event, Finding, Gate, NotChecked, Outcome, TestCounts, Toolchain, Usage, Waiver,
 };
@@ -106,7 +106,9 @@ impl Run {
             format: self.start.format,
             ..RunResult::from(&self.failure.clone().unwrap_or_else(|| self.unfinished()))
         };
-        if let (Some(decision), None, false) = (&self.decision, &self.failure, self.state == State::Crashed) {
+        if let (Some(decision), None, false) =
+            (&self.decision, &self.failure, self.state == RunState::Crashed)
+        {
             result.outcome = decision.outcome;
             result.reason_code = decision.reason_code.clone();
             result.reason = decision.reason.clone();
@@ -160,9 +162,11 @@ impl Run {
 
     fn unfinished(&self) -> Failure {
         match self.state {
-            State::Crashed => Failure::service(ReasonCode::Crashed, "the run ended without closing its log")
-                .hint(format!("`runner logs {}` shows how far it got", self.start.run_id)),
-            State::Running | State::Closed => {
+            RunState::Crashed => {
+                Failure::service(ReasonCode::Crashed, "the run ended without closing its log")
+                    .hint(format!("`runner logs {}` shows how far it got", self.start.run_id))
+            }
+            RunState::Running | RunState::Closed => {
                 Failure::service(ReasonCode::Unfinished, "the run has come to no decision")
             }
         }

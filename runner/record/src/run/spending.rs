@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Run;
 use crate::event::{Event, Phase, Usage};
-use crate::log::Entry;
+use crate::log::LogEntry;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Spending {
@@ -33,7 +33,7 @@ impl Default for Spending {
 }
 
 impl Spending {
-    fn add(&mut self, entries: &[Entry], duration_ms: u64) {
+    fn add(&mut self, entries: &[LogEntry], duration_ms: u64) {
         self.duration_ms = self.duration_ms.saturating_add(duration_ms);
         for entry in entries {
             match &entry.event {

@@ -7,7 +7,7 @@ use std::process::Command;
 use runner_record::ReasonCode;
 use runner_record::attestation::{Envelope, PublicKey, SigningKey, signed_bytes};
 use runner_record::folder::{ATTESTATION, PATCH};
-use runner_record::observer::{Check, Options, Status};
+use runner_record::observer::{ObserverRule, Options, RuleStatus};
 use serde_json::{Value, json};
 
 use crate::available;
@@ -65,8 +65,8 @@ fn only_the_trusted_key_passes_the_signature_check() {
     let sample = Sample::fixed();
     let ((key, _), (other, _)) = (new_key(&sample, "key"), new_key(&sample, "other"));
     let dir = signed(&sample, &key);
-    assert_eq!(verify(&dir, &trusting(&key)).get(Check::Signature).unwrap().status, Status::Pass);
-    assert_eq!(verify(&dir, &alone()).get(Check::Signature).unwrap().status, Status::Unknown);
+    assert_eq!(verify(&dir, &trusting(&key)).get(ObserverRule::Signature).unwrap().status, RuleStatus::Pass);
+    assert_eq!(verify(&dir, &alone()).get(ObserverRule::Signature).unwrap().status, RuleStatus::Unknown);
     assert_fails(&dir, &trusting(&other), "signature", "did not sign");
     assert_fails(&sample.seal(), &trusting(&key), "signature", "unsigned");
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use runner_record::event::{Event, RunKind};
 use runner_record::folder::{self, EVENTS};
-use runner_record::log::{self, Log, MAX_LINE_BYTES, Reader};
+use runner_record::log::{self, Log, LogReader, MAX_LINE_BYTES};
 use runner_record::{ReasonCode, Run, sha256};
 
 use crate::sample::{Sample, write_log};
@@ -49,7 +49,7 @@ fn a_reader_waits_for_the_rest_of_a_line() {
     Log::create(source.path()).unwrap().notice("one");
     let line = std::fs::read(source.path().join(EVENTS)).unwrap();
     let mut file = std::fs::File::create(copy.path().join(EVENTS)).unwrap();
-    let mut reader = Reader::open(copy.path()).unwrap();
+    let mut reader = LogReader::open(copy.path()).unwrap();
     file.write_all(&line[..20]).unwrap();
     assert_eq!((reader.next_entry(), reader.is_mid_line()), (Ok(None), true));
     file.write_all(&line[20..]).unwrap();

@@ -5,13 +5,13 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use runner_record::event::*;
 use runner_record::folder::{BUNDLE, PATCH};
-use runner_record::observer::{Check, Options, Status};
+use runner_record::observer::{ObserverRule, Options, RuleStatus};
 
 use crate::sample::{self, Sample, alone, assert_fails, failures, verify};
 
-fn status(dir: &std::path::Path, options: &Options) -> Status {
+fn status(dir: &std::path::Path, options: &Options) -> RuleStatus {
     assert_eq!(failures(dir, options), "");
-    verify(dir, options).get(Check::Patch).unwrap().status
+    verify(dir, options).get(ObserverRule::Patch).unwrap().status
 }
 
 fn verified(mut sample: Sample) -> Sample {
@@ -51,7 +51,7 @@ fn the_folder_alone_proves_a_patch_of_every_kind_of_change() {
         std::fs::set_permissions(at("script"), std::fs::Permissions::from_mode(0o755)).unwrap();
         symlink("../outside", at("link")).unwrap();
         let sample = verified(sample);
-        assert_eq!(status(&sample.seal(), &alone()), Status::Pass);
+        assert_eq!(status(&sample.seal(), &alone()), RuleStatus::Pass);
     }
 }
 
@@ -61,7 +61,10 @@ fn only_a_bundle_that_leans_on_the_base_needs_the_repository() {
     std::fs::rename(sample.repo().join("src/stats.py"), sample.repo().join("src/moved.py")).unwrap();
     let moved = verified(sample);
     let dir = moved.seal();
-    assert_eq!((status(&dir, &alone()), status(&dir, &moved.options())), (Status::Unknown, Status::Pass));
+    assert_eq!(
+        (status(&dir, &alone()), status(&dir, &moved.options())),
+        (RuleStatus::Unknown, RuleStatus::Pass)
+    );
 
     let long: String = (0..500).map(|line| format!("line {line}\n")).collect();
     let sample = Sample::on(RunKind::Fix, "sha1", |base| base.write("long", &long));
@@ -70,7 +73,10 @@ fn only_a_bundle_that_leans_on_the_base_needs_the_repository() {
     let dir = thin.folder();
     thin.git(&["bundle", "create", "-q", dir.join(BUNDLE).to_str().unwrap(), "runner~..runner"]);
     sample::seal(&dir, &thin.events, None);
-    assert_eq!((status(&dir, &alone()), status(&dir, &thin.options())), (Status::Unknown, Status::Pass));
+    assert_eq!(
+        (status(&dir, &alone()), status(&dir, &thin.options())),
+        (RuleStatus::Unknown, RuleStatus::Pass)
+    );
 }
 
 #[test]

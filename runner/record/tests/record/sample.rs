@@ -10,7 +10,7 @@ use runner_record::attestation::SigningKey;
 use runner_record::event::*;
 use runner_record::folder::{self, SealOptions};
 use runner_record::log::Log;
-use runner_record::observer::{self, Options, Verdicts};
+use runner_record::observer::{self, Options, RuleResults};
 use runner_record::{CommitId, FORMAT, ReasonCode, TreeId, Untrusted};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -481,7 +481,7 @@ pub fn alone() -> Options {
     Options { env: env(), ..Options::new(RULES) }
 }
 
-pub fn verify(dir: &Path, options: &Options) -> Verdicts {
+pub fn verify(dir: &Path, options: &Options) -> RuleResults {
     observer::verify(dir, options).unwrap()
 }
 

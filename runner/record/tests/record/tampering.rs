@@ -2,7 +2,7 @@
 
 use runner_record::attestation::SigningKey;
 use runner_record::folder::*;
-use runner_record::observer::{Check, Status};
+use runner_record::observer::{ObserverRule, RuleStatus};
 
 use crate::sample::{self, Sample, alone, assert_fails, failures, verify};
 
@@ -12,12 +12,12 @@ fn a_good_folder_leaves_unknown_only_what_was_not_given() {
     let dir = sample.seal();
     let not_passed = |options| {
         let verdicts = verify(&dir, &options);
-        assert_eq!(verdicts.iter().map(|verdict| verdict.check).collect::<Vec<_>>(), Check::ALL);
+        assert_eq!(verdicts.iter().map(|verdict| verdict.check).collect::<Vec<_>>(), ObserverRule::ALL);
         assert_eq!(verdicts.require(), Ok(()));
-        verdicts.iter().filter(|it| it.status != Status::Pass).map(|it| it.check).collect::<Vec<_>>()
+        verdicts.iter().filter(|it| it.status != RuleStatus::Pass).map(|it| it.check).collect::<Vec<_>>()
     };
-    assert_eq!(not_passed(alone()), [Check::Base, Check::Signature, Check::Rerun]);
-    assert_eq!(not_passed(sample.options()), [Check::Signature, Check::Rerun]);
+    assert_eq!(not_passed(alone()), [ObserverRule::Base, ObserverRule::Signature, ObserverRule::Rerun]);
+    assert_eq!(not_passed(sample.options()), [ObserverRule::Signature, ObserverRule::Rerun]);
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use runner_record::event::*;
 use runner_record::folder::{REPORT, RESULT, SUMMARY};
-use runner_record::observer::{Options, Verdicts};
-use runner_record::run::{State, words};
+use runner_record::observer::{Options, RuleResults};
+use runner_record::run::{RunState, words};
 use runner_record::{Failure, ReasonCode, Run};
 use runner_report::Page;
 use serde_json::{Value, json};
@@ -194,7 +194,7 @@ fn a_run_that_died_after_its_decision_is_not_verified() {
     let sample = Sample::fixed();
     let dir = sample.folder();
     let log = write_log(&dir, &sample.events);
-    assert_eq!(Run::open(&dir).unwrap().state(), State::Running);
+    assert_eq!(Run::open(&dir).unwrap().state(), RunState::Running);
     assert_eq!(failures(&dir, &Options { closed: false, ..alone() }), "");
     drop(log);
 
@@ -202,11 +202,11 @@ fn a_run_that_died_after_its_decision_is_not_verified() {
     let result = run.result();
     assert_eq!(
         (run.state(), result.outcome, &*result.reason_code.to_string()),
-        (State::Crashed, Outcome::Error, "crashed")
+        (RunState::Crashed, Outcome::Error, "crashed")
     );
     assert_eq!((result.exit_code(), run.head()), (3, Some(&sample.head)));
     assert!(run.summary_markdown().starts_with("# Error"));
-    let page = Page { run: &run, patch: b"", verdicts: &Verdicts::default(), comparison: None };
+    let page = Page { run: &run, patch: b"", verdicts: &RuleResults::default(), comparison: None };
     assert!(page.render().contains("without closing its log"));
     assert_fails(&dir, &alone(), "chain", "not closed");
 }

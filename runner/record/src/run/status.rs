@@ -5,38 +5,38 @@ use super::words::{count, exit, tests};
 use crate::event::*;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum GateStatus {
     Passed,
     Failed,
     Waived,
     NotRun,
 }
 
-impl Standing {
+impl GateStatus {
     pub fn mark(self) -> char {
         match self {
-            Standing::Passed => '✓',
-            Standing::Failed => '✗',
-            Standing::Waived => '!',
-            Standing::NotRun => '–',
+            GateStatus::Passed => '✓',
+            GateStatus::Failed => '✗',
+            GateStatus::Waived => '!',
+            GateStatus::NotRun => '–',
         }
     }
 }
 
 impl Run {
     /// How a gate stands on the head.
-    pub fn standing(&self, gate: Gate) -> (Standing, String) {
+    pub fn gate_status(&self, gate: Gate) -> (GateStatus, String) {
         let result = self.gate(gate);
         match (self.waiver(gate).map(|waiver| waiver.kind), result) {
-            (Some(WaiverKind::Skip), _) => (Standing::Waived, "skipped by a person".into()),
+            (Some(WaiverKind::Skip), _) => (GateStatus::Waived, "skipped by a person".into()),
             (Some(WaiverKind::Accept), _) => {
                 let seen = result.map(|result| format!("{}; ", describe(result))).unwrap_or_default();
-                (Standing::Waived, format!("{seen}accepted by a person"))
+                (GateStatus::Waived, format!("{seen}accepted by a person"))
             }
-            (None, None) => (Standing::NotRun, "not run".into()),
-            (None, Some(result)) if !result.passed => (Standing::Failed, describe(result)),
-            (None, Some(result)) if result.passed_unchecked() => (Standing::NotRun, describe(result)),
-            (None, Some(result)) => (Standing::Passed, describe(result)),
+            (None, None) => (GateStatus::NotRun, "not run".into()),
+            (None, Some(result)) if !result.passed => (GateStatus::Failed, describe(result)),
+            (None, Some(result)) if result.passed_unchecked() => (GateStatus::NotRun, describe(result)),
+            (None, Some(result)) => (GateStatus::Passed, describe(result)),
         }
     }
 }
@@ -108,17 +108,17 @@ fn checks(result: &GateResult) -> String {
 }
 
 /// What one of a gate's checks did on the head.
-pub fn check(result: &GateResult, evidence: &CheckEvidence) -> (Standing, String) {
+pub fn check(result: &GateResult, evidence: &CheckEvidence) -> (GateStatus, String) {
     let Some(run) = evidence.head.iter().rfind(|run| run.end != CheckEnd::Passed).or(evidence.head.last())
     else {
-        return (Standing::NotRun, "not run".into());
+        return (GateStatus::NotRun, "not run".into());
     };
     let is_green = all_pass(&evidence.head);
-    let standing = match result.names_as_not_checked(evidence) {
-        _ if is_green => Standing::Passed,
-        true => Standing::NotRun,
-        false if result.passed && evidence.finished() => Standing::Passed,
-        false => Standing::Failed,
+    let status = match result.names_as_not_checked(evidence) {
+        _ if is_green => GateStatus::Passed,
+        true => GateStatus::NotRun,
+        false if result.passed && evidence.finished() => GateStatus::Passed,
+        false => GateStatus::Failed,
     };
     let mut text = match run.end {
         CheckEnd::Passed => "passes",
@@ -144,7 +144,7 @@ pub fn check(result: &GateResult, evidence: &CheckEvidence) -> (Standing, String
             "; it does not pass on the base either"
         };
     }
-    (standing, text)
+    (status, text)
 }
 
 fn all_pass(runs: &[CheckRun]) -> bool {
