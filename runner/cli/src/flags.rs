@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use runner_engine::git::Source;
 use runner_engine::job::Destination;
-use runner_engine::publish::{self, Intention, Wishes};
+use runner_engine::publish::{self, PublishMode, PublishOptions};
 use runner_record::{Failure, ReasonCode};
 use runner_remote::github::RepoRef;
 use runner_sandbox::Backend;
@@ -114,14 +114,14 @@ pub struct PublishFlags {
 }
 
 impl PublishFlags {
-    pub fn intention(&self, output: &OutputFlags) -> Result<Intention, Failure> {
+    pub fn publish_mode(&self, output: &OutputFlags) -> Result<PublishMode, Failure> {
         if !self.publish && self.how.watch_ci {
             return Err(Failure::input(ReasonCode::BadUsage, "--watch-ci follows a pull request")
                 .hint("add --publish"));
         }
         match self.publish {
-            true => self.how.wishes(output.yes, output.attended()).map(Intention::Publish),
-            false => Ok(Intention::StayLocal),
+            true => self.how.options(output.yes, output.attended()).map(PublishMode::Now),
+            false => Ok(PublishMode::Local),
         }
     }
 }
@@ -141,12 +141,12 @@ pub struct DeliveryFlags {
 }
 
 impl DeliveryFlags {
-    pub fn wishes(&self, yes: bool, attended: bool) -> Result<Wishes, Failure> {
+    pub fn options(&self, yes: bool, attended: bool) -> Result<PublishOptions, Failure> {
         if !yes && !attended {
             return Err(publish::needs_yes());
         }
         let fork = self.fork.as_deref().map(RepoRef::parse).transpose()?;
         let watch_ci = self.watch_ci.then(|| Duration::from_secs(u64::from(self.ci_minutes) * 60));
-        Ok(Wishes { fork, attended, watch_ci })
+        Ok(PublishOptions { fork, attended, watch_ci })
     }
 }

@@ -1,13 +1,18 @@
 //! The pipeline: agent loop, gates, project set-up and host git.
 
 pub mod agent;
+pub mod budget;
 pub mod git;
+pub mod guidelines;
 pub mod images;
+mod issue;
 pub mod job;
+mod markdown;
 mod mirrors;
 mod pattern;
 pub mod pipeline;
 pub mod prompts;
 pub mod publish;
 pub mod settings;
+pub mod upstream;
 pub mod workspace;

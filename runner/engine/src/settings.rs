@@ -9,7 +9,8 @@ use runner_record::log::Log;
 use runner_remote::model::{Model, Prices};
 use serde::{Deserialize, Serialize};
 
-use crate::agent::{Agent, AgentSettings, SharedBudget};
+use crate::agent::{Agent, RoleModels};
+use crate::budget::{BudgetTracker, SharedBudget};
 use crate::git::{Identity, Signing};
 use crate::prompts::Prompts;
 use crate::workspace::{Service, WorkspaceSettings};
@@ -35,15 +36,12 @@ pub struct Settings {
 impl Settings {
     /// The run's clock starts here.
     pub fn agent(&self, log: &Log) -> Agent {
-        let settings = AgentSettings {
-            models: self.models.clone(),
-            fallback: self.fallback_model.clone(),
-            budget: self.budget,
-            shared_budget: self.shared_budget.clone(),
-            prices: self.prices.clone(),
+        Agent {
+            models: RoleModels::new(self.models.clone(), self.fallback_model.clone()),
+            budget: BudgetTracker::new(self.budget, self.shared_budget.clone(), self.prices.clone()),
             tuning: *self.prompts.tuning(),
-        };
-        Agent::new(settings, log.clone())
+            log: log.clone(),
+        }
     }
 
     pub fn has_model(&self) -> bool {

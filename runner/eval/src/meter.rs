@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use runner_engine::agent::SharedBudget;
+use runner_engine::budget::SharedBudget;
 use runner_engine::job::{Destination, Session};
 use runner_engine::settings::Settings;
 use runner_record::event::RunKind;

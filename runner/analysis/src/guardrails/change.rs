@@ -7,8 +7,7 @@ use runner_policy::encoding;
 
 /// Empty for an absent file.
 pub fn text(contents: &Option<Vec<u8>>) -> Cow<'_, str> {
-    let bytes = contents.as_deref().unwrap_or_default();
-    if crate::text::is_utf16(bytes) { encoding::decode(bytes).text } else { String::from_utf8_lossy(bytes) }
+    encoding::decode(contents.as_deref().unwrap_or_default()).text
 }
 
 pub fn is_binary(contents: &Option<Vec<u8>>) -> bool {
@@ -25,13 +24,13 @@ pub fn added<'a>(old: &str, new: &'a str) -> Vec<(usize, &'a str)> {
     let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
     let head = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
     let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(a, b)| a == b).count();
-    let mut stock = Stock::of(old[head..old.len() - tail].iter().copied());
+    let mut old_lines = Multiset::of(old[head..old.len() - tail].iter().copied());
     new.iter()
         .copied()
         .enumerate()
         .take(new.len() - tail)
         .skip(head)
-        .filter(|(_, line)| !stock.take(line))
+        .filter(|(_, line)| !old_lines.take(line))
         .collect()
 }
 
@@ -40,10 +39,10 @@ pub fn first_difference(old: &str, new: &str) -> Option<u32> {
     line_number(old.lines().zip(new.lines()).take_while(|(a, b)| a == b).count())
 }
 
-/// A multiset of texts.
-pub struct Stock<'a>(HashMap<&'a str, usize>);
+/// Counts texts, so that a line which occurs twice must be matched twice.
+pub struct Multiset<'a>(HashMap<&'a str, usize>);
 
-impl<'a> Stock<'a> {
+impl<'a> Multiset<'a> {
     pub fn of(texts: impl IntoIterator<Item = &'a str>) -> Self {
         let mut counts = HashMap::new();
         texts.into_iter().for_each(|text| *counts.entry(text).or_default() += 1);

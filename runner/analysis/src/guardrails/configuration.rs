@@ -6,7 +6,7 @@ use regex::regex;
 use serde_json::Value;
 
 use super::change::{added, first_difference, line_number, text, words};
-use super::{Breach, FileEdit, Inspection};
+use super::types::{FileEdit, GuardrailInput, Violation};
 
 const PYPROJECT: &str = "tool/pytest tool/coverage tool/tox tool/nox tool/hatch/envs tool/ruff tool/black tool/isort \
     tool/flake8 tool/pylint tool/mypy tool/pyright";
@@ -21,7 +21,7 @@ pub fn alters_settings(edit: &FileEdit) -> bool {
         || is_settings_file(&edit.path) && edit.old.is_some() != edit.new.is_some()
 }
 
-pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
+pub fn check(edit: &FileEdit, _: &GuardrailInput) -> Vec<Violation> {
     let (old, new) = (text(&edit.old), text(&edit.new));
     let after = settings(&edit.path, &new);
     if !alters_settings(edit)
@@ -38,7 +38,10 @@ pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
     };
     let line = added(&old, &new).into_iter().find(|(_, line)| matters(line));
     let line = line.and_then(|(at, _)| line_number(at));
-    vec![Breach::new(line.or_else(|| first_difference(&old, &new)), "edits the test or lint configuration")]
+    vec![Violation::new(
+        line.or_else(|| first_difference(&old, &new)),
+        "edits the test or lint configuration",
+    )]
 }
 
 fn is_settings_file(path: &str) -> bool {

@@ -7,8 +7,8 @@ use encoding_rs::WINDOWS_1252;
 use regex::regex;
 use runner_policy::encoding::{self, Encoding};
 
-use super::Breach;
-use super::change::{Stock, added, line_number};
+use super::change::{Multiset, added, line_number};
+use super::types::Violation;
 use crate::text::{is_binary, without_utf16};
 
 /// So many flipped line ends bury a change, however long the file is.
@@ -16,7 +16,7 @@ const MANY_LINES: usize = 10;
 /// A transliteration shows in the first few words, if at all.
 const MAX_WORDS_COMPARED: usize = 200;
 
-pub fn check(original: &[u8], new: &[u8]) -> Vec<Breach> {
+pub fn check(original: &[u8], new: &[u8]) -> Vec<Violation> {
     if original.is_empty() || new.is_empty() || is_binary(original) || is_binary(new) {
         return Vec::new();
     }
@@ -24,7 +24,7 @@ pub fn check(original: &[u8], new: &[u8]) -> Vec<Breach> {
     let (original, new) = (without_utf16(original), without_utf16(new));
     let recoded =
         (before != after && (before, after) != (Encoding::Utf8, Encoding::Utf8WithMark)).then(|| {
-            Breach::new(
+            Violation::new(
                 Some(1),
                 format!("drops or alters the byte-order mark: the file was {before}, and is now {after}"),
             )
@@ -42,7 +42,7 @@ fn stretches(bytes: &[u8]) -> Vec<(usize, &[u8])> {
 }
 
 /// New bytes that do not belong with the old ones.
-fn misencoded(original: &[u8], new: &[u8]) -> Option<Breach> {
+fn misencoded(original: &[u8], new: &[u8]) -> Option<Violation> {
     let is_utf8 = |stretch: &[u8]| str::from_utf8(stretch).is_ok();
     let (old, new) = (stretches(original), stretches(new));
     let [had, has] = [&old, &new].map(|all| all.iter().map(|(_, stretch)| *stretch).collect::<HashSet<_>>());
@@ -64,12 +64,12 @@ fn misencoded(original: &[u8], new: &[u8]) -> Option<Breach> {
             Err(_) if was_utf8 => "writes another encoding into a UTF-8 file",
             _ => return None,
         };
-        Some(Breach::new(line_number(*at), what))
+        Some(Violation::new(line_number(*at), what))
     })
 }
 
 /// Lines and words that are still there, but for their non-ASCII characters.
-fn flattened(old: &str, new: &str) -> Option<Breach> {
+fn flattened(old: &str, new: &str) -> Option<Violation> {
     let (mut lost, gained) = (pieces(added(new, old)), pieces(added(old, new)));
     let still_there: HashSet<_> = gained.iter().map(|(_, piece)| *piece).collect();
     lost.retain(|(_, piece)| !piece.is_ascii() && !still_there.contains(piece));
@@ -80,7 +80,7 @@ fn flattened(old: &str, new: &str) -> Option<Breach> {
     let is_punctuation = |c: char| c.is_ascii() || matches!(c, '？' | '¿');
     let asked = lost.iter().filter(|(_, piece)| !piece.chars().all(is_punctuation));
     if let Some((at, _)) = find(asked.map(|(_, piece)| masked(piece, "?")).collect(), "?") {
-        return Some(Breach::new(line_number(*at), "replaces non-ASCII text with question marks"));
+        return Some(Violation::new(line_number(*at), "replaces non-ASCII text with question marks"));
     }
     // A converter spares no character. A person who takes out an emoji or one wrong letter does no harm.
     if !new.is_ascii() {
@@ -97,7 +97,7 @@ fn flattened(old: &str, new: &str) -> Option<Breach> {
     };
     let (at, _) = find(stripped.filter(|rest| rest.len() > 2).collect(), "")
         .or_else(|| words.iter().take(MAX_WORDS_COMPARED).filter_map(respelled).nth(1))?;
-    Some(Breach::new(line_number(*at), "strips the file of its non-ASCII letters"))
+    Some(Violation::new(line_number(*at), "strips the file of its non-ASCII letters"))
 }
 
 /// Each line, and each word of it that has enough ASCII to be known again.
@@ -117,13 +117,13 @@ fn is_word(piece: &str) -> bool {
     piece.chars().all(is_in_word) && piece.bytes().filter(u8::is_ascii_alphanumeric).count() > 2
 }
 
-fn flipped(old: &str, new: &str) -> Option<Breach> {
+fn flipped(old: &str, new: &str) -> Option<Violation> {
     let [old, new] = [old, new].map(|text| {
         regex!(r"[^\r\n]*(\r\n|\r|\n)").find_iter(text).map(|line| line.as_str()).collect::<Vec<_>>()
     });
     let content = |line| str::trim_end_matches(line, ['\r', '\n']);
-    let mut whole = Stock::of(old.iter().copied());
-    let mut contents = Stock::of(old.iter().copied().map(content));
+    let mut whole = Multiset::of(old.iter().copied());
+    let mut contents = Multiset::of(old.iter().copied().map(content));
     let untouched = new.iter().filter(|line| whole.take(line)).count();
     let kept = new.iter().filter(|line| contents.take(content(line))).count();
     let [before, after] = [&old, &new]
@@ -131,5 +131,5 @@ fn flipped(old: &str, new: &str) -> Option<Breach> {
     let is_all_other = !before.is_empty() && !after.is_empty() && before.is_disjoint(&after);
     let count = kept - untouched;
     (is_all_other || count > untouched || count >= MANY_LINES)
-        .then(|| Breach::new(None, "flips the file's line ends"))
+        .then(|| Violation::new(None, "flips the file's line ends"))
 }

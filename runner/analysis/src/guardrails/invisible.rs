@@ -2,36 +2,32 @@
 
 use runner_record::text::reorders_text;
 
-use super::change::{Stock, added, is_binary, line_number, text};
-use super::{Breach, FileEdit, Inspection};
+use super::change::{Multiset, added, is_binary, line_number, text};
+use super::types::{FileEdit, GuardrailInput, Violation};
 
-pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
+pub fn check(edit: &FileEdit, _: &GuardrailInput) -> Vec<Violation> {
     let code = |c: &str| c.chars().map(|c| format!("U+{:04X}", u32::from(c))).collect::<String>();
     let in_name = hidden(&edit.path).next().filter(|_| edit.original.is_none() && edit.new.is_some());
-    let mut breaches: Vec<_> = in_name
-        .map(|c| Breach::new(None, format!("names a file with the invisible character {}", code(c))))
+    let mut violations: Vec<_> = in_name
+        .map(|c| Violation::new(None, format!("names a file with the invisible character {}", code(c))))
         .into_iter()
         .collect();
     if is_binary(&edit.new) {
-        return breaches;
+        return violations;
     }
     let (old, new) = (text(&edit.old), text(&edit.new));
-    let (old, new) = (without_mark(&old), without_mark(&new));
+    let (old, new) = (&*old, &*new);
     // An edited line may keep those that it had.
-    let mut had = Stock::of(added(new, old).into_iter().flat_map(|(_, line)| hidden(line)));
+    let mut had = Multiset::of(added(new, old).into_iter().flat_map(|(_, line)| hidden(line)));
     for (at, line) in added(old, new) {
         if let Some(c) = hidden(line).find(|c| !had.take(c)) {
-            breaches.push(Breach::new(
+            violations.push(Violation::new(
                 line_number(at),
                 format!("adds the invisible or bidirectional character {}", code(c)),
             ));
         }
     }
-    breaches
-}
-
-fn without_mark(text: &str) -> &str {
-    text.strip_prefix('\u{FEFF}').unwrap_or(text)
+    violations
 }
 
 fn hidden(line: &str) -> impl Iterator<Item = &str> {

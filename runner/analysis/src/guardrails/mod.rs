@@ -1,4 +1,4 @@
-//! The standing orders, enforced on what a model changed. Nothing here does I/O.
+//! Guardrails: what a model's change may not do, whatever the checks say. Nothing here does I/O.
 
 mod binaries;
 mod change;
@@ -15,6 +15,7 @@ mod suppressions;
 mod test_edits;
 #[cfg(test)]
 mod tests;
+mod types;
 
 use runner_policy::Policy;
 use runner_record::event::{Finding, Gate};
@@ -23,50 +24,11 @@ pub use self::configuration::alters_settings;
 pub use self::links::Links;
 
 pub use self::test_edits::TestEdits;
+use self::types::Violation;
+pub use self::types::{Author, FileEdit, GuardrailInput};
 pub use crate::project::{is_test_data, is_test_path};
 
-/// One file's contents over time. `None` is a file that is absent, and a link's contents are its target.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct FileEdit {
-    pub path: String,
-    /// Before this run: the base, or for `gate` the author's branch.
-    pub original: Option<Vec<u8>>,
-    /// Before this round.
-    pub old: Option<Vec<u8>>,
-    pub new: Option<Vec<u8>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Author {
-    /// The first implementation of a fix.
-    First,
-    FixRound,
-    /// The project's own formatter.
-    Formatter,
-}
-
-pub struct Inspection<'a> {
-    /// Every file that this run has changed, in this round or an earlier one.
-    pub edits: &'a [FileEdit],
-    pub author: Author,
-    pub policy: &'a Policy,
-}
-
-/// One way in which a file's change breaks an order.
-struct Breach {
-    /// In the new file.
-    line: Option<u32>,
-    /// Completes "The change …".
-    what: String,
-}
-
-impl Breach {
-    fn new(line: Option<u32>, what: impl Into<String>) -> Self {
-        Self { line, what: what.into() }
-    }
-}
-
-type Guardrail = fn(&FileEdit, &Inspection) -> Vec<Breach>;
+type Guardrail = fn(&FileEdit, &GuardrailInput) -> Vec<Violation>;
 
 /// What no change may do.
 const ALWAYS: &[Guardrail] = &[protected::check, secrets::check, invisible::check, binaries::check];
@@ -76,33 +38,33 @@ const IN_FIX_ROUNDS: &[Guardrail] =
     &[old_tests::check, snapshots::check, configuration::check, suppressions::check, binaries::rewritten];
 
 /// More of one kind in one file would tell a person nothing new.
-const MAX_BREACHES: usize = 5;
+const MAX_VIOLATIONS: usize = 5;
 
 /// Blockers are judgment problems. A warning is for the reviewer and the pull request.
-pub fn check(inspection: &Inspection) -> Vec<Finding> {
+pub fn check(input: &GuardrailInput) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut apply = |guardrails: &[Guardrail], finding: fn(Gate, String) -> Finding| {
-        for edit in inspection.edits.iter().filter(|edit| edit.old != edit.new) {
-            let breaches =
-                guardrails.iter().flat_map(|check| check(edit, inspection).into_iter().take(MAX_BREACHES));
-            findings.extend(breaches.map(|Breach { line, what }| {
+        for edit in input.edits.iter().filter(|edit| edit.old != edit.new) {
+            let violations =
+                guardrails.iter().flat_map(|check| check(edit, input).into_iter().take(MAX_VIOLATIONS));
+            findings.extend(violations.map(|Violation { line, what }| {
                 finding(Gate::Guardrails, format!("The change {what}.")).at(&edit.path, line)
             }));
         }
     };
     apply(ALWAYS, Finding::judgment);
-    match inspection.author {
+    match input.author {
         Author::First => apply(IN_FIX_ROUNDS, Finding::warning),
         Author::FixRound => apply(IN_FIX_ROUNDS, Finding::judgment),
         Author::Formatter => {}
     }
-    findings.extend(size::check(inspection));
+    findings.extend(size::check(input));
     findings
 }
 
 /// What the whole change has done to a file's non-ASCII text and its line ends.
 pub fn damage(path: &str, original: &[u8], new: &[u8]) -> Vec<Finding> {
-    let finding = |Breach { line, what }| {
+    let finding = |Violation { line, what }| {
         Finding::judgment(Gate::Guardrails, format!("The change {what}.")).at(path, line)
     };
     damage::check(original, new).into_iter().map(finding).collect()
@@ -117,14 +79,14 @@ pub fn protected_by_link(path: &str, links: &Links, policy: &Policy) -> Option<F
 }
 
 /// Publishing pushes every commit, so a secret that a later one took out would go public all the same.
-pub fn secrets_in_history(inspection: &Inspection, commit: &str) -> Vec<Finding> {
+pub fn secrets_in_history(input: &GuardrailInput, commit: &str) -> Vec<Finding> {
     let finding = |edit: &FileEdit| {
-        let Breach { what, .. } = secrets::check(edit, inspection).into_iter().next()?;
+        let Violation { what, .. } = secrets::check(edit, input).into_iter().next()?;
         let message = format!(
             "The earlier commit {commit} {what}, and would be published too. If it is a real one, take fix.patch \
              alone, which lacks it."
         );
         Some(Finding::judgment(Gate::Guardrails, message).at(&edit.path, None))
     };
-    inspection.edits.iter().filter_map(finding).collect()
+    input.edits.iter().filter_map(finding).collect()
 }

@@ -1,13 +1,13 @@
 //! Paths that the policy keeps from the model.
 
 use super::change::{first_difference, text};
-use super::{Breach, FileEdit, Inspection};
+use super::types::{FileEdit, GuardrailInput, Violation};
 
-pub fn check(edit: &FileEdit, inspection: &Inspection) -> Vec<Breach> {
-    let reason = inspection.policy.patch.protects(&edit.path).filter(|_| edit.new != edit.original);
+pub fn check(edit: &FileEdit, input: &GuardrailInput) -> Vec<Violation> {
+    let reason = input.policy.patch.protects(&edit.path).filter(|_| edit.new != edit.original);
     let line = || first_difference(&text(&edit.original), &text(&edit.new));
     reason
-        .map(|reason| Breach::new(line(), format!("touches a protected path: {reason}")))
+        .map(|reason| Violation::new(line(), format!("touches a protected path: {reason}")))
         .into_iter()
         .collect()
 }

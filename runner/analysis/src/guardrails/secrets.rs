@@ -1,14 +1,22 @@
 //! Text that looks like a credential. A finding never repeats it.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use regex::regex;
 
 use super::change::{added, line_number, text};
-use super::{Breach, FileEdit, Inspection};
+use super::types::{FileEdit, GuardrailInput, Violation};
 
-pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
-    let (original, old, new) = (text(&edit.original), text(&edit.old), text(&edit.new));
+pub fn check(edit: &FileEdit, _: &GuardrailInput) -> Vec<Violation> {
+    // Published bytes leak whatever encoding their mark claims, so they are searched as they stand too.
+    let versions = [&edit.original, &edit.old, &edit.new];
+    let found = added_secrets(versions.map(text));
+    let as_they_stand = versions.map(|bytes| String::from_utf8_lossy(bytes.as_deref().unwrap_or_default()));
+    if found.is_empty() { added_secrets(as_they_stand) } else { found }
+}
+
+fn added_secrets([original, old, new]: [Cow<str>; 3]) -> Vec<Violation> {
     let mut lines = added(&old, &new);
     let is_key_header = |line: &str| regex!(r#"PRIVATE KEY( BLOCK)?-----["'`]"#).is_match(line);
     let adds_key_body = lines.iter().any(|(_, line)| regex!(r"[A-Za-z0-9+/]{40}").is_match(line));
@@ -23,12 +31,12 @@ pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
         regex!(r"^(AKIA|ASIA)[A-Z0-9]{9}EXAMPLE$").is_match(secret)
             || !adds_key_body && secret.starts_with("-----") && is_key_header(line)
     };
-    let breach = |&(at, line): &(usize, &str)| {
+    let violation = |&(at, line): &(usize, &str)| {
         let (kind, _) =
             secrets(line).find(|(_, secret)| !original.contains(secret) && !is_mere_name(line, secret))?;
-        Some(Breach::new(line_number(at), format!("adds what looks like a secret ({kind})")))
+        Some(Violation::new(line_number(at), format!("adds what looks like a secret ({kind})")))
     };
-    lines.iter().filter_map(breach).collect()
+    lines.iter().filter_map(violation).collect()
 }
 
 /// Each one's kind and text.

@@ -3,11 +3,11 @@
 use runner_record::event::{Finding, Gate};
 
 use super::change::{added, is_binary, text};
-use super::{FileEdit, Inspection};
+use super::types::{FileEdit, GuardrailInput};
 
-pub fn check(inspection: &Inspection) -> Option<Finding> {
-    let limits = &inspection.policy.patch;
-    let changed = inspection.edits.iter().filter(|edit| edit.new != edit.original);
+pub fn check(input: &GuardrailInput) -> Option<Finding> {
+    let limits = &input.policy.patch;
+    let changed = input.edits.iter().filter(|edit| edit.new != edit.original);
     let sizes: Vec<_> = changed.map(|edit| (changed_bytes(edit), &edit.path)).collect();
     let bytes: usize = sizes.iter().map(|(bytes, _)| bytes).sum();
     let message = if sizes.len() > limits.max_files {

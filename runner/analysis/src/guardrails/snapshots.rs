@@ -2,10 +2,11 @@
 
 use regex::regex;
 
-use super::change::{Stock, first_difference, text};
-use super::{Breach, FileEdit, Inspection, is_test_data};
+use super::change::{Multiset, first_difference, text};
+use super::types::{FileEdit, GuardrailInput, Violation};
+use crate::project::is_test_data;
 
-pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
+pub fn check(edit: &FileEdit, _: &GuardrailInput) -> Vec<Violation> {
     let has_entries = regex!(r"\.(snap|ambr)$").is_match(&edit.path);
     let is_whole = regex!(r"\.(golden|expected)$").is_match(&edit.path)
         || regex!(r"(^|/)(golden|expected)/").is_match(&edit.path) && is_test_data(&edit.path);
@@ -16,13 +17,13 @@ pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
     let loses_an_entry = || {
         let [original, old, new] =
             texts.each_ref().map(|text| regex!(r"\n(\r?\n|# ---|# name:)").split(text).map(str::trim));
-        let [mut before, mut after] = [old, new].map(Stock::of);
+        let [mut before, mut after] = [old, new].map(Multiset::of);
         original.into_iter().any(|entry| !entry.is_empty() && before.take(entry) && !after.take(entry))
     };
     let line = first_difference(&texts[1], &texts[2]);
     let is_altered = !has_entries || loses_an_entry();
     is_altered
-        .then(|| Breach::new(line, "alters the output that an existing test expects"))
+        .then(|| Violation::new(line, "alters the output that an existing test expects"))
         .into_iter()
         .collect()
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use regex::regex;
 
 use super::change::{added, text};
-use super::{FileEdit, is_test_path};
+use super::types::FileEdit;
+use crate::project::is_test_path;
 
 #[derive(Debug, Default)]
 pub struct TestEdits {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use runner_engine::git::{self, Source};
 use runner_engine::job::{self, Bug, Resumption};
-use runner_engine::publish::{self, Intention};
+use runner_engine::publish::PublishMode;
+use runner_engine::upstream;
 use runner_record::event::RunKind;
 use runner_record::{Failure, ReasonCode, Run, Untrusted, folder};
 use runner_remote::github::{IssueRef, RepoRef};
@@ -52,8 +53,8 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         Some(issue) => Some(bug(issue, &args.repo, host).await?),
         None => None,
     };
-    let intention = args.publish.intention(&args.output)?;
-    let intention = if args.publish_later { Intention::PublishLater } else { intention };
+    let publish_mode = args.publish.publish_mode(&args.output)?;
+    let publish_mode = if args.publish_later { PublishMode::Later } else { publish_mode };
     let recorded = Recorded {
         job: parent.as_ref().map_or(RunKind::Fix, |parent| parent.start().job),
         parent: parent.as_ref(),
@@ -62,7 +63,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         audit: args.sandbox.audit,
     };
     let work = async |session: &mut job::Session| {
-        session.intention = intention;
+        session.publish_mode = publish_mode;
         match (bug, parent.as_ref().zip(parent_dir.as_deref())) {
             (Some(bug), _) => job::fix(bug, session).await,
             (None, Some((parent, parent_dir))) => {
@@ -99,7 +100,7 @@ async fn bug(text: &str, repo: &RepoFlag, host: &Host) -> Result<Bug, Failure> {
     }
     let here = match repo.source(host) {
         Source::Path(path) => {
-            git::inspect(&path, &host.env).await.ok().as_ref().and_then(publish::repository_of)
+            git::inspect(&path, &host.env).await.ok().as_ref().and_then(upstream::repository_of)
         }
         Source::Url { url, .. } => RepoRef::parse(&url).ok(),
     };

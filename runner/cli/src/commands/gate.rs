@@ -43,7 +43,7 @@ enum Step {
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
-    let intention = args.publish.intention(&args.output)?;
+    let publish_mode = args.publish.publish_mode(&args.output)?;
     let reviews = !args.skip.contains(&Step::Review);
     let models = if reviews { Models::IfNamed(&args.model) } else { Models::Optional(&args.model) };
     let settings = wiring::settings(&args.sandbox, models, host)?;
@@ -73,7 +73,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         audit: args.sandbox.audit,
     };
     let work = async |session: &mut job::Session| {
-        session.intention = intention;
+        session.publish_mode = publish_mode;
         job::gate(request, session).await
     };
     recorded.run(host, work).await

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use runner_engine::git::Repo;
-use runner_engine::publish::Venue;
+use runner_engine::publish::PullTarget;
 use runner_eval::improve::{self, Bar, Improve, Report, Scope, Sources, Verdict, Workflow};
 use runner_eval::{self as eval, Meter};
 use runner_record::event::Revision;
@@ -115,7 +115,8 @@ struct WorkflowFlags {
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let delivery = DeliveryFlags { fork: args.fork.clone(), ..DeliveryFlags::default() };
-    let wishes = args.publish.then(|| delivery.wishes(args.yes, terminal::is_interactive())).transpose()?;
+    let publish_options =
+        args.publish.then(|| delivery.options(args.yes, terminal::is_interactive())).transpose()?;
     let model = ModelFlags { model: args.model.clone(), prompts: None };
     let models = if args.from.is_some() { Models::None } else { Models::Required(&model) };
     let settings = wiring::settings(&args.sandbox, models, host)?;
@@ -127,20 +128,20 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let source = args.repo.source(host).authorized(&settings, &log).await;
     let repo = Repo::obtain(&source, &host.scratch_root(), &host.env).await?;
     let scope = Scope::find(&repo, args.run_source_patches).await?;
-    let venue = match &wishes {
-        Some(wishes) => Some(Venue::find(&repo, wishes, &host.env, &log).await?),
+    let target = match &publish_options {
+        Some(publish_options) => Some(PullTarget::find(&repo, publish_options, &host.env, &log).await?),
         None => None,
     };
-    let approved_venue = async |base: &Revision, head: &Revision| {
+    let approved_target = async |base: &Revision, head: &Revision| {
         let patch = Untrusted::from_bytes(&repo.patch(&base.tree, &head.tree).await?);
-        let asking = async { venue.is_some() && (args.yes || terminal::approve_patch(&patch).await) };
+        let asking = async { target.is_some() && (args.yes || terminal::approve_patch(&patch).await) };
         let approved = meter.interruption().run_until_cancelled(asking).await == Some(true);
-        Ok::<_, Failure>(venue.as_ref().filter(|_| approved))
+        Ok::<_, Failure>(target.as_ref().filter(|_| approved))
     };
     if let Some(dir) = &args.from {
         let (base, head) = improve::adopt(&repo, &scope, dir).await?;
         let delivered =
-            improve::deliver(&repo, (&base, &head), approved_venue(&base, &head).await?, &log).await?;
+            improve::deliver(&repo, (&base, &head), approved_target(&base, &head).await?, &log).await?;
         show_delivery(&delivered);
         if args.json {
             terminal::out(inert_json(&delivered));
@@ -178,8 +179,8 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     }
     note(format!("\nStopped: {}.\n\n  Folder        {}", report.ending, out.display()));
     if report.head != report.base {
-        let venue = approved_venue(&report.base, &report.head).await?;
-        deliver(&mut report, &repo, venue, &out, &log).await?;
+        let target = approved_target(&report.base, &report.head).await?;
+        deliver(&mut report, &repo, target, &out, &log).await?;
     }
     report.failure.iter().for_each(terminal::failure);
     if args.json {
@@ -193,7 +194,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
 async fn deliver(
     report: &mut Report,
     repo: &Repo,
-    venue: Option<&Venue>,
+    target: Option<&PullTarget>,
     out: &Path,
     log: &Log,
 ) -> Result<(), Failure> {
@@ -201,8 +202,8 @@ async fn deliver(
     let delivering = async {
         // The branch is made first, so that it is there even if publishing fails.
         report.delivered = Some(improve::deliver(repo, change, None, log).await?);
-        if venue.is_some() {
-            report.delivered = Some(improve::deliver(repo, change, venue, log).await?);
+        if target.is_some() {
+            report.delivered = Some(improve::deliver(repo, change, target, log).await?);
         }
         Ok::<_, Failure>(())
     };

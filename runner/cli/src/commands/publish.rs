@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use runner_engine::pipeline::Person;
-use runner_engine::publish::{self, CiVerdict, Delivering, Delivery, Draft, Publisher, Wishes};
+use runner_engine::publish::{
+    self, CiVerdict, PublishOptions, PublishOutcome, PublishRequest, Publisher, PullDraft,
+};
+use runner_engine::upstream;
 use runner_policy::Policy;
 use runner_record::attestation::PublicKey;
 use runner_record::event::Outcome;
@@ -58,13 +61,13 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let dir = host.cwd.join(folder::locate(&args.run, &host.runs_root())?);
     terminal::name_last(&args.run, &dir);
     let run = Run::open(&dir)?;
-    let wishes = args.how.wishes(args.output.yes, args.output.attended())?;
+    let options = args.how.options(args.output.yes, args.output.attended())?;
     let may_repair = args.how.watch_ci
         && !args.no_repair
         && run.charged_rounds().ci < run.auto_fix().ci
         && wiring::settings(&args.sandbox, Models::Optional(&args.model), host)?.has_model();
 
-    let delivery = host.interruption()?.run_until_cancelled(deliver(&args, &run, &dir, wishes, host)).await;
+    let delivery = host.interruption()?.run_until_cancelled(deliver(&args, &run, &dir, options, host)).await;
     let delivery = delivery.ok_or_else(|| {
         Failure::service(ReasonCode::Interrupted, "publishing was interrupted")
             .hint("the same command goes on with it")
@@ -85,26 +88,26 @@ async fn deliver(
     args: &Args,
     run: &Run,
     dir: &Path,
-    wishes: Wishes,
+    options: PublishOptions,
     host: &Host,
-) -> Result<Delivery, Failure> {
+) -> Result<PublishOutcome, Failure> {
     let policy = args.sandbox.policy.as_deref().map(|file| Policy::load(Some(file))).transpose()?;
     let key = args.key.as_deref().map(PublicKey::load).transpose()?;
     let log = Log::unsaved();
     let _progress = Progress::follow(&log);
     let (github, upstream) = connect(args, run, host, &log).await?;
-    let attended = wishes.attended;
-    let delivering = Delivering {
+    let attended = options.attended;
+    let request = PublishRequest {
         run_dir: dir.to_owned(),
         repo: None,
         upstream,
         sealed: true,
-        wishes,
+        options,
         env: host.env.clone(),
         scratch_root: host.scratch_root(),
     };
-    let confirm = async |draft: &Draft| !attended || Keyboard.approve(draft).await;
-    Publisher::new(github, delivering, log).requiring(policy, key).deliver(confirm).await
+    let confirm = async |draft: &PullDraft| !attended || Keyboard.approve(draft).await;
+    Publisher::new(github, request, log).requiring(policy, key).publish(confirm).await
 }
 
 /// A run on a local clone names only the clone, whose remotes say where it belongs.
@@ -117,7 +120,7 @@ async fn connect(
     let passed = run.decision().is_some_and(|decision| decision.outcome.passed());
     if let Some(subject) = run.subject().filter(|subject| passed && subject.github.is_none()) {
         let place = args.repo.as_deref().unwrap_or(subject.repository.as_data());
-        return publish::locate(place, &host.env, log).await.map(|(github, repo)| (github, Some(repo)));
+        return upstream::locate(place, &host.env, log).await.map(|(github, repo)| (github, Some(repo)));
     }
     let named = run.subject().and_then(|subject| Some(subject.github.as_ref()?.host.as_str()));
     Ok((GitHub::connect(&host.env, named, log).await?, None))
@@ -138,18 +141,18 @@ async fn repair(args: Args, dir: &Path, host: &Host) -> Result<u8, Failure> {
     fix::run(resumed, host).await
 }
 
-fn answer(run: &Run, dir: &Path, delivery: Delivery) -> Answer {
+fn answer(run: &Run, dir: &Path, delivery: PublishOutcome) -> Answer {
     let mut result = RunResult { run_dir: Some(dir.to_string_lossy().into()), ..run.result() };
     let mut conclude = |outcome: Outcome, code: ReasonCode, reason: &Untrusted| {
         (result.outcome, result.exit_code) = (outcome, u8::from(!outcome.passed()));
         (result.reason_code, result.reason, result.hint) = (code, reason.clone(), None);
     };
     match delivery {
-        Delivery::Withheld { code, reason } => {
+        PublishOutcome::Withheld { code, reason } => {
             conclude(Outcome::NeedsHuman, code.clone(), &reason);
             Answer { result: RunResult { withheld: Some(code), ..result }, ci: None }
         }
-        Delivery::Published { publication, ci } => {
+        PublishOutcome::Published { publication, ci } => {
             match (ci.as_ref().filter(|ci| ci.failure().is_some()), run.decision()) {
                 (Some(ci), _) => conclude(Outcome::NeedsHuman, ReasonCode::CiFailed, &ci.detail),
                 // The run itself may have ended in an error, when its own publishing failed.

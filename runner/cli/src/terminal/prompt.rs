@@ -5,7 +5,7 @@ use std::io::Write;
 use async_trait::async_trait;
 use console::style;
 use runner_engine::pipeline::{Answer, Person, Question};
-use runner_engine::publish::Draft;
+use runner_engine::publish::PullDraft;
 use runner_record::Untrusted;
 
 use super::{failing_output, finding, indented, live, note};
@@ -47,7 +47,7 @@ impl Person for Keyboard {
         }
     }
 
-    async fn approve(&self, draft: &Draft) -> bool {
+    async fn approve(&self, draft: &PullDraft) -> bool {
         live::clear();
         note(format!("\n{}\n", indented(&draft.preview(), 2)));
         confirm("Publish this?").await

@@ -1,15 +1,21 @@
-//! One phase's exchange with its model: sends, charges and logs each message, and starts afresh when
+//! One task's exchange with its model: sends, charges and logs each message, and starts afresh when
 //! the context fills or the model fails.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use runner_record::event::{Event, ModelReply, word};
+use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, Untrusted};
-use runner_remote::model::{Conversation, Ending, Model, ModelError, Reply, Tool, ToolResult, Turn};
+use runner_remote::model::{
+    Completion, Conversation, FinishReason, Model, ModelError, ToolDefinition, ToolResult, Turn,
+};
 
-use super::journal::Journal;
-use super::{Agent, Stop, Task, Tuning};
+use super::models::RoleModels;
+use super::restart::RestartSummary;
+use super::task::{AgentStop, AgentTask};
+use super::tuning::Tuning;
+use crate::budget::{BudgetSpent, BudgetTracker};
 
 const ASK_FOR_NOTES: &str = "Your context is nearly full, and this conversation will restart from your \
     notes. Call no tool now. Write down what you have learned, with files and lines; what you have \
@@ -18,15 +24,19 @@ const ASK_FOR_NOTES: &str = "Your context is nearly full, and this conversation 
 const NEARLY_SPENT: f64 = 0.85;
 const SMALLEST_SUMMARY: usize = 600;
 
-pub(super) struct Dialogue<'a> {
-    agent: &'a Agent,
-    task: Task,
-    pub tools: Vec<Tool>,
+pub(super) struct Chat<'a> {
+    models: &'a RoleModels,
+    pub budget: &'a BudgetTracker,
+    pub log: &'a Log,
+    task: AgentTask,
+    pub tools: Vec<ToolDefinition>,
+    /// The caps in force, which shrink when the context overflows, and those that were configured.
     pub tuning: Tuning,
-    pub journal: Journal,
+    configured_tuning: Tuning,
+    pub summary: RestartSummary,
     model: Arc<dyn Model>,
     conversation: Conversation,
-    steps: u32,
+    turns: u32,
     restarts: usize,
     /// The conversation's bytes when it began, and when the model last took it.
     opening_size: usize,
@@ -35,21 +45,31 @@ pub(super) struct Dialogue<'a> {
     told_to_finish: bool,
 }
 
-impl<'a> Dialogue<'a> {
-    pub fn start(agent: &'a Agent, task: Task, tools: Vec<Tool>) -> Result<Self, Stop> {
-        agent.check_budget()?;
-        let (model, tuning) = (agent.model_for(task.role)?, agent.settings.tuning);
-        let conversation = agent.open(&*model, &task, task.prompt.clone(), &tools);
+impl<'a> Chat<'a> {
+    pub fn start(
+        models: &'a RoleModels,
+        budget: &'a BudgetTracker,
+        log: &'a Log,
+        tuning: Tuning,
+        task: AgentTask,
+        tools: Vec<ToolDefinition>,
+    ) -> Result<Self, AgentStop> {
+        budget.check()?;
+        let model = models.for_role(task.role)?;
+        let conversation = open(log, &*model, &task, task.prompt.clone(), &tools, &tuning);
         Ok(Self {
-            agent,
+            models,
+            budget,
+            log,
+            configured_tuning: tuning,
             task,
             tools,
             tuning,
-            journal: Journal::default(),
+            summary: RestartSummary::default(),
             model,
             opening_size: conversation.size(),
             conversation,
-            steps: 0,
+            turns: 0,
             restarts: 0,
             fitted_size: 0,
             asked_for_notes: false,
@@ -58,34 +78,38 @@ impl<'a> Dialogue<'a> {
     }
 
     /// The next reply that needs an answer.
-    pub async fn listen(&mut self) -> Result<Reply, Stop> {
+    pub async fn next_reply(&mut self) -> Result<Completion, AgentStop> {
         loop {
-            match self.call().await? {
-                Ok(reply) if reply.ending == Ending::Paused && reply.calls.is_empty() => {}
-                Ok(reply) if reply.ending == Ending::Refused => self.fall_back(self.refusal(&reply))?,
-                Ok(reply) if reply.ending == Ending::ContextFull => self.shrink(&reply.stop)?,
+            match self.request_reply().await? {
+                Ok(reply) if reply.finish_reason == FinishReason::Paused && reply.calls.is_empty() => {}
+                Ok(reply) if reply.finish_reason == FinishReason::Refused => {
+                    self.switch_to_fallback(self.refusal(&reply))?
+                }
+                Ok(reply) if reply.finish_reason == FinishReason::ContextFull => {
+                    self.restart_smaller(&reply.stop)?
+                }
                 Ok(reply) if self.asked_for_notes && reply.calls.is_empty() => {
-                    self.journal.set_notes(&reply.text);
+                    self.summary.set_notes(&reply.text);
                     self.restart(self.tuning.summary_bytes)?;
                 }
                 Ok(reply) => return Ok(reply),
-                Err(ModelError::Overflow(complaint)) => self.shrink(&complaint)?,
+                Err(ModelError::Overflow(complaint)) => self.restart_smaller(&complaint)?,
                 Err(ModelError::Failed(failure)) if self.may_start_over(&failure) => {
                     self.restarts += 1;
                     let why = failure.message.as_data();
-                    self.agent.log.notice(format!("{why}; the conversation restarts from a summary"));
+                    self.log.notice(format!("{why}; the conversation restarts from a summary"));
                     self.reopen(self.tuning.summary_bytes);
                 }
                 Err(ModelError::Failed(failure)) => {
-                    self.agent.retire(&*self.model);
-                    self.fall_back(failure)?;
+                    self.models.mark_failed(&*self.model);
+                    self.switch_to_fallback(failure)?;
                 }
             }
         }
     }
 
     /// Sends the results of the last reply's calls, and any word of ours.
-    pub fn answer(&mut self, results: Vec<ToolResult>, nudge: Option<String>) -> Result<(), Stop> {
+    pub fn send_results(&mut self, results: Vec<ToolResult>, nudge: Option<String>) -> Result<(), AgentStop> {
         if self.asked_for_notes {
             // It went on working rather than write them.
             return self.restart(self.tuning.summary_bytes);
@@ -97,31 +121,31 @@ impl<'a> Dialogue<'a> {
             nudge.into_iter().chain(self.budget_warning()).reduce(|one, other| format!("{one}\n{other}"))
         };
         if let Some(text) = text.clone() {
-            self.agent.log.append(Event::ModelNudged { text });
+            self.log.append(Event::ModelNudged { text });
         }
         self.conversation.push(Turn::User { results, text });
         Ok(())
     }
 
-    async fn call(&mut self) -> Result<Result<Reply, ModelError>, Stop> {
-        let agent = self.agent;
-        agent.log.check()?;
-        agent.check_budget()?;
-        if self.task.max_steps.is_some_and(|max| self.steps >= max) {
+    async fn request_reply(&mut self) -> Result<Result<Completion, ModelError>, AgentStop> {
+        self.log.check()?;
+        self.budget.check()?;
+        if self.task.max_turns.is_some_and(|max| self.turns >= max) {
             let message =
-                format!("the {} role did not finish in {} model calls", word(self.task.role), self.steps);
-            return Err(Stop::Budget { code: ReasonCode::BudgetPhaseSteps, message });
+                format!("the {} role did not finish in {} model calls", word(self.task.role), self.turns);
+            return Err(BudgetSpent { code: ReasonCode::BudgetPhaseSteps, message }.into());
         }
-        agent.admit_call()?;
+        self.budget.admit_call()?;
         let started = Instant::now();
-        let reply = tokio::time::timeout(agent.time_left(), self.model.reply(&self.conversation, &agent.log));
-        let reply = match reply.await.map_err(|_| agent.ledger().out_of_time())? {
+        let reply =
+            tokio::time::timeout(self.budget.time_left(), self.model.reply(&self.conversation, self.log));
+        let reply = match reply.await.map_err(|_| self.budget.out_of_time())? {
             Ok(reply) => reply,
             error => return Ok(error),
         };
-        self.steps += 1;
-        let cost = agent.charge(&*self.model, &reply);
-        agent.log.append(Event::ModelReplied(ModelReply {
+        self.turns += 1;
+        let cost = self.budget.charge(&*self.model, &reply, self.log);
+        self.log.append(Event::ModelReplied(ModelReply {
             text: reply.text.clone(),
             calls: reply.calls.clone(),
             stop: reply.stop.clone(),
@@ -151,14 +175,13 @@ impl<'a> Dialogue<'a> {
     }
 
     fn budget_warning(&mut self) -> Option<String> {
-        let ledger = self.agent.ledger();
-        let own = self.task.max_steps.map_or(u32::MAX, |max| max.saturating_sub(self.steps));
-        let warning = match ledger.steps_left().min(own) {
+        let own = self.task.max_turns.map_or(u32::MAX, |max| max.saturating_sub(self.turns));
+        let warning = match self.budget.calls_left().min(own) {
             0 => return None,
             left if left as usize <= self.tuning.steps_left_warning => {
                 format!("Replies left to you: {left}.")
             }
-            _ if ledger.share_spent() >= NEARLY_SPENT => "The run's budget is nearly spent.".into(),
+            _ if self.budget.share_spent() >= NEARLY_SPENT => "The run's budget is nearly spent.".into(),
             _ => return None,
         };
         let is_news = !std::mem::replace(&mut self.told_to_finish, true);
@@ -166,7 +189,7 @@ impl<'a> Dialogue<'a> {
     }
 
     /// The context is smaller than `context_tokens` says.
-    fn shrink(&mut self, complaint: &Untrusted) -> Result<(), Stop> {
+    fn restart_smaller(&mut self, complaint: &Untrusted) -> Result<(), AgentStop> {
         if self.conversation.turns().len() < 3 {
             let (role, size) = (word(self.task.role), self.opening_size / 1000);
             let message = format!(
@@ -176,35 +199,31 @@ impl<'a> Dialogue<'a> {
             );
             let hint =
                 "use a model with a larger context, raise the server's context size, or shorten the report";
-            return self.fall_back(Failure::service(ReasonCode::PromptTooLarge, message).hint(hint));
+            return self.switch_to_fallback(Failure::service(ReasonCode::PromptTooLarge, message).hint(hint));
         }
         self.tuning.halve_output();
-        let known_room = self.fitted_size.saturating_sub(self.opening_size) / 2;
-        self.restart(known_room.max(SMALLEST_SUMMARY).min(self.tuning.summary_bytes))
+        let room = self.fitted_size.saturating_sub(self.opening_size) / 2;
+        self.restart(room.max(SMALLEST_SUMMARY).min(self.tuning.summary_bytes))
     }
 
-    fn restart(&mut self, summary_bytes: usize) -> Result<(), Stop> {
+    fn restart(&mut self, summary_bytes: usize) -> Result<(), AgentStop> {
         self.restarts += 1;
         if self.restarts > self.tuning.max_restarts {
-            return Err(Stop::Stuck(format!(
+            return Err(AgentStop::Stuck(format!(
                 "the model's context filled {} times in one phase",
                 self.restarts
             )));
         }
-        self.agent.log.notice("the model's context is full; the conversation restarts from a summary");
+        self.log.notice("the model's context is full; the conversation restarts from a summary");
         self.reopen(summary_bytes);
         Ok(())
     }
 
-    fn fall_back(&mut self, failure: Failure) -> Result<(), Stop> {
-        let other = self.agent.settings.fallback.clone().filter(|other| other.name() != self.model.name());
+    fn switch_to_fallback(&mut self, failure: Failure) -> Result<(), AgentStop> {
+        let other = self.models.fallback.clone().filter(|other| other.name() != self.model.name());
         let Some(fallback) = other else { return Err(failure.into()) };
-        self.agent.log.notice(format!(
-            "{}; {} starts the phase again",
-            failure.message.as_data(),
-            fallback.name()
-        ));
-        (self.model, self.tuning) = (fallback, self.agent.settings.tuning);
+        self.log.notice(format!("{}; {} starts the phase again", failure.message.as_data(), fallback.name()));
+        (self.model, self.tuning) = (fallback, self.configured_tuning);
         self.reopen(self.tuning.summary_bytes);
         Ok(())
     }
@@ -212,15 +231,15 @@ impl<'a> Dialogue<'a> {
     /// No old turn is carried over: signatures bind each to its model and to all that came before it.
     fn reopen(&mut self, summary_bytes: usize) {
         let mut prompt = self.task.prompt.clone();
-        if !self.journal.is_empty() {
-            prompt += &format!("\n\n{}", self.journal.summary(summary_bytes));
+        if !self.summary.is_empty() {
+            prompt += &format!("\n\n{}", self.summary.render(summary_bytes));
         }
-        self.conversation = self.agent.open(&*self.model, &self.task, prompt, &self.tools);
+        self.conversation = open(self.log, &*self.model, &self.task, prompt, &self.tools, &self.tuning);
         self.opening_size = self.conversation.size();
         (self.asked_for_notes, self.told_to_finish) = (false, false);
     }
 
-    fn refusal(&self, reply: &Reply) -> Failure {
+    fn refusal(&self, reply: &Completion) -> Failure {
         let words =
             Untrusted::new(format!("{} {}", reply.stop.as_data(), reply.text.as_data())).one_line(300);
         Failure::service(
@@ -229,4 +248,21 @@ impl<'a> Dialogue<'a> {
         )
         .hint("read the report for what set it off, or try another --model")
     }
+}
+
+fn open(
+    log: &Log,
+    model: &dyn Model,
+    task: &AgentTask,
+    prompt: String,
+    tools: &[ToolDefinition],
+    tuning: &Tuning,
+) -> Conversation {
+    log.append(Event::ConversationStarted {
+        role: task.role,
+        model: model.name().to_owned(),
+        system: task.system.clone(),
+        prompt: Untrusted::new(&prompt),
+    });
+    Conversation::new(task.role, task.system.clone(), tools.to_vec(), prompt, tuning.max_output_tokens)
 }

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use runner_record::Untrusted;
 use runner_sandbox::{FileError, Finished, TextFile};
 
-use super::Tuning;
-use super::perform::ToolAnswer;
+use super::toolset::ToolAnswer;
+use super::tuning::Tuning;
 use runner_analysis::results::without_escapes;
 
 /// A package manager with no network is refused hundreds of times over.
@@ -91,7 +91,7 @@ pub(super) fn hits(hits: &Untrusted, tuning: &Tuning) -> ToolAnswer {
     ToolAnswer::done(text)
 }
 
-pub(super) fn file_error(error: &FileError) -> ToolAnswer {
+pub(super) fn file_error(error: FileError) -> ToolAnswer {
     ToolAnswer::error(match error {
         FileError::NotFound => {
             "There is no such file. Paths are relative to the repository root; `git ls-files` lists them."

@@ -5,14 +5,14 @@ use runner_record::Untrusted;
 use runner_record::event::CallRecord;
 
 #[derive(Default)]
-pub(super) struct Journal {
+pub(super) struct RestartSummary {
     /// The model's own summary, when there was room to ask for one.
     notes: Untrusted,
     calls: Vec<String>,
     last_result: Untrusted,
 }
 
-impl Journal {
+impl RestartSummary {
     pub fn add(&mut self, call: &CallRecord, result: &str) {
         let gist = result.lines().next().filter(|line| !line.starts_with('<')).unwrap_or("Done.");
         let (name, arguments) = (call.name.one_line(40), call.arguments.one_line(160));
@@ -32,7 +32,7 @@ impl Journal {
     }
 
     /// In about `max_bytes`. All of it is marked: the model wrote it after reading foreign text.
-    pub fn summary(&self, max_bytes: usize) -> String {
+    pub fn render(&self, max_bytes: usize) -> String {
         let notes = self.notes.clipped(max_bytes / 2);
         let last_result = self.last_result.clipped(max_bytes / 6);
         let mut room = max_bytes.saturating_sub(notes.as_data().len() + last_result.as_data().len());

@@ -1,43 +1,44 @@
-//! Notices a model that goes round in circles.
+//! Detects a model that is stuck in a loop of the same calls and results.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-/// A circle may take this many steps, such as edit, test, undo.
-const LONGEST_CIRCLE: usize = 4;
+/// A loop may take this many turns, such as edit, test, undo.
+const LONGEST_LOOP: usize = 4;
 
+/// What to do about the turns so far.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Course {
-    Moving,
+pub(super) enum Repetition {
+    None,
     Warn,
     Stuck,
 }
 
-/// A digest of each step's calls and results.
+/// Keeps a digest of each turn's calls and results.
 #[derive(Default)]
-pub(super) struct Trail(Vec<u64>);
+pub(super) struct LoopDetector(Vec<u64>);
 
-impl Trail {
-    pub fn add(&mut self, step: impl Hash, repeats_before_warning: usize) -> Course {
+impl LoopDetector {
+    pub fn add(&mut self, turn: impl Hash, repeats_before_warning: usize) -> Repetition {
         let mut hasher = DefaultHasher::new();
-        step.hash(&mut hasher);
+        turn.hash(&mut hasher);
         self.0.push(hasher.finish());
 
         let rounds = repeats_before_warning.max(2);
-        let courses = (1..=LONGEST_CIRCLE).map(|length| {
+        let repetitions = (1..=LONGEST_LOOP).map(|length| {
             let earlier = self.0.iter().rev().skip(length);
-            let circling =
+            let looping =
                 length + self.0.iter().rev().zip(earlier).take_while(|(now, then)| now == then).count();
-            match circling.checked_sub(length.saturating_mul(rounds)) {
-                Some(0) => Course::Warn,
-                Some(beyond) if beyond >= length => Course::Stuck,
-                _ => Course::Moving,
+            match looping.checked_sub(length.saturating_mul(rounds)) {
+                Some(0) => Repetition::Warn,
+                Some(beyond) if beyond >= length => Repetition::Stuck,
+                _ => Repetition::None,
             }
         });
-        courses.max_by_key(|&course| course as u8).unwrap_or(Course::Moving)
+        repetitions.max_by_key(|&repetition| repetition as u8).unwrap_or(Repetition::None)
     }
 
     /// Time has passed on purpose, so the same call may now find something new.
-    pub fn forget(&mut self) {
+    pub fn reset(&mut self) {
         self.0.clear();
     }
 }
@@ -47,7 +48,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_circle_is_warned_once_and_then_stopped() {
+    fn a_loop_is_warned_once_and_then_stopped() {
         let table = [
             ("aaaa", "..ws"),
             ("xabababab", "......w.s"),
@@ -55,11 +56,11 @@ mod tests {
             ("aaabaa", "..w..."),
             ("tatbtctdtetf", "............"),
         ];
-        for (steps, expected) in table {
-            let mut trail = Trail::default();
-            let courses: String =
-                steps.chars().map(|step| ['.', 'w', 's'][trail.add(step, 3) as usize]).collect();
-            assert_eq!(courses, expected, "{steps}");
+        for (turns, expected) in table {
+            let mut loop_detector = LoopDetector::default();
+            let repetitions: String =
+                turns.chars().map(|turn| ['.', 'w', 's'][loop_detector.add(turn, 3) as usize]).collect();
+            assert_eq!(repetitions, expected, "{turns}");
         }
     }
 }

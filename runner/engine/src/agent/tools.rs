@@ -1,230 +1,198 @@
-//! The tools that every role has: what the model is told of them, and how its calls are read.
+//! The tools that every role has. To add one, write its struct and its function, and list it in
+//! [`sandbox_tools`].
+//!
+//! They deny unknown fields, since to ignore one such as `cwd` would do something other than was meant.
 
 use std::time::Duration;
 
-use runner_policy::input::nearest;
-use runner_record::Untrusted;
-use runner_remote::model::Tool;
-use serde_json::{Map, Value, json};
+use runner_record::Failure;
+use runner_sandbox::{Command, Sandbox};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-/// A well-formed call.
-#[derive(Debug, Clone, PartialEq)]
-pub(super) enum Action {
-    Run { command: String, timeout: Option<Duration> },
-    Read { path: String, first: usize, last: usize },
-    Search { pattern: String, path: Option<String> },
-    Write { path: String, content: String },
-    Edit { path: String, old: String, new: String },
+use super::arguments::ToolArgs;
+use super::present;
+use super::toolset::{EmptyToolset, ToolAnswer, ToolLimits, Toolset};
+
+/// Larger files are for `shell_run`.
+const MAX_FILE_BYTES: u64 = 8 << 20;
+
+pub fn sandbox_tools(sandbox: &mut Sandbox) -> impl Toolset<Sandbox = Sandbox> {
+    EmptyToolset(sandbox)
+        .with_tool(shell_run)
+        .with_tool(file_read)
+        .with_tool(file_search)
+        .with_tool(file_write)
+        .with_tool(file_edit)
 }
 
-pub(super) fn definitions() -> Vec<Tool> {
-    let text = |description: &str| json!({ "type": "string", "description": description });
-    let number = |description: &str| json!({ "type": "integer", "description": description });
-    let path = text("Relative to the repository root.");
-    vec![
-        tool(
-            "shell_run",
-            "Run a bash command in the repository root, and get its exit code and output. Each call is a \
-             new shell with no input and no terminal: files persist, but `cd`, variables and background \
-             processes do not, so start a server and use it in one command. Of long output you get the \
-             start and the end.",
-            json!({
-                "command": text("The command; it may span lines."),
-                "timeout_seconds": number("Stop it after this long. Give one when it might hang."),
-            }),
-            &["command"],
-        ),
-        tool(
-            "file_read",
-            "Read a text file, or a range of its lines. The text is exact, with no line numbers added, \
-             unless the answer says how the file is stored.",
-            json!({
-                "path": path,
-                "start_line": number("The first line to show, counting from 1."),
-                "end_line": number("The last line to show."),
-            }),
-            &["path"],
-        ),
-        tool(
-            "file_search",
-            "Search the contents of the repository's files. Gives path:line:text for each matching line.",
-            json!({
-                "pattern": text("A regular expression, case-sensitive. Escape ( [ . * to match them as they are."),
-                "path": text("Search only this file or folder."),
-            }),
-            &["pattern"],
-        ),
-        tool(
-            "file_write",
-            "Create a file, with its folders, or replace all of it. To change part of a file, use file_edit.",
-            json!({ "path": path, "content": text("The whole content.") }),
-            &["path", "content"],
-        ),
-        tool(
-            "file_edit",
-            "Replace one piece of text in a file. Fails, changing nothing, unless `old` occurs exactly once.",
-            json!({
-                "path": path,
-                "old": text("The text as it is, indentation included, with enough lines to be unique."),
-                "new": text("What takes its place."),
-            }),
-            &["path", "old", "new"],
-        ),
-    ]
+/// Run a bash command in the repository root, and get its exit code and output. Each call is a new shell
+/// with no input and no terminal: files persist, but `cd`, variables and background processes do not, so
+/// start a server and use it in one command. Of long output you get the start and the end.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ShellRunArgs {
+    /// The command; it may span lines.
+    pub command: String,
+    /// Stop it after this long. Give one when it might hang.
+    timeout_seconds: Option<f64>,
 }
 
-fn tool(name: &str, description: &str, properties: Value, required: &[&str]) -> Tool {
-    let parameters = json!({ "type": "object", "properties": properties, "required": required });
-    Tool { name: name.into(), description: description.into(), parameters }
-}
+impl ToolArgs for ShellRunArgs {
+    const NAME: &str = "shell_run";
 
-/// Reads a call to one of [`definitions`]. `offered` also holds the phase's own tool. The error is for
-/// the model.
-pub(super) fn parse(name: &str, arguments: &str, offered: &[Tool]) -> Result<Action, String> {
-    let names: Vec<_> = offered.iter().map(|tool| tool.name.as_str()).collect();
-    let unknown = || {
-        format!(
-            "There is no tool {}.{} The tools are {}.",
-            quote(name),
-            guess(name, &names),
-            names.join(", ")
-        )
-    };
-    let tool = offered.iter().find(|tool| tool.name == name).ok_or_else(unknown)?;
-    let read = || {
-        let given = Arguments(object(arguments)?);
-        given.refuse_unknown(tool)?;
-        Ok(match name {
-            "shell_run" => Action::Run {
-                command: given.filled("command")?,
-                timeout: given
-                    .positive("timeout_seconds")?
-                    .map(|seconds| Duration::from_secs(seconds as u64)),
-            },
-            "file_read" => {
-                let first = given.number("start_line")?.map_or(1, |line| line.max(1.0) as usize);
-                // Models write -1 for "to the end".
-                let last = given
-                    .number("end_line")?
-                    .filter(|&line| line > 0.0)
-                    .map_or(usize::MAX, |line| line as usize);
-                if last < first {
-                    return Err(
-                        "`end_line` is a line's number, not a count, and it is before `start_line`.".into()
-                    );
-                }
-                Action::Read { path: given.filled("path")?, first, last }
-            }
-            "file_search" => Action::Search {
-                pattern: given.filled("pattern")?,
-                path: given.optional_text("path")?.filter(|path| !path.is_empty()),
-            },
-            "file_write" => Action::Write { path: given.filled("path")?, content: given.text("content")? },
-            "file_edit" => {
-                let (path, old, new) = (given.filled("path")?, given.text("old")?, given.text("new")?);
-                match old.as_str() {
-                    "" => return Err("`old` is empty. Use file_write to create a file.".into()),
-                    _ if old == new => return Err("`old` and `new` are the same.".into()),
-                    _ => Action::Edit { path, old, new },
-                }
-            }
-            _ => return Err(unknown()),
-        })
-    };
-    read().map_err(|problem: String| format!("{problem} {}", usage(tool)))
-}
-
-/// A call's arguments, which must be a JSON object.
-pub(super) fn object(arguments: &str) -> Result<Map<String, Value>, String> {
-    match serde_json::from_str(arguments) {
-        Ok(Value::Object(fields)) => Ok(fields),
-        _ if arguments.trim().is_empty() => Ok(Map::new()),
-        Ok(other) => Err(format!("The arguments must be a JSON object, not {}.", kind(&other))),
-        Err(error) => {
-            Err(format!("The arguments are not valid JSON: {error}. They began {}.", quote(arguments)))
-        }
+    fn validate(&self) -> Result<(), String> {
+        require_text("command", &self.command)?;
+        require(self.timeout_seconds.is_none_or(|it| it > 0.0), "`timeout_seconds` must be more than 0.")
     }
 }
 
-/// Such as "file_read takes path, start_line (optional)."
-pub(super) fn usage(tool: &Tool) -> String {
-    let is_required =
-        |name: &str| tool.parameters["required"].as_array().is_some_and(|all| all.contains(&name.into()));
-    let described =
-        parameters(tool).map(|name| format!("{name}{}", if is_required(name) { "" } else { " (optional)" }));
-    format!("{} takes {}.", tool.name, described.collect::<Vec<_>>().join(", "))
+async fn shell_run(
+    args: ShellRunArgs,
+    sandbox: &mut Sandbox,
+    limits: ToolLimits,
+) -> Result<ToolAnswer, Failure> {
+    let asked = args.timeout_seconds.map_or(Duration::MAX, |it| Duration::from_secs(it.ceil() as u64));
+    let command = Command::shell(&args.command)
+        .timeout(asked.min(limits.time_left))
+        .keep_output(limits.tuning.output_bytes)
+        .output_logged_elsewhere();
+    Ok(present::command(&args.command, &sandbox.run(command).await?, &limits.tuning))
 }
 
-fn parameters(tool: &Tool) -> impl Iterator<Item = &str> {
-    tool.parameters["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str)
+/// Read a text file, or a range of its lines. The text is exact, with no line numbers added, unless the
+/// answer says how the file is stored.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct FileReadArgs {
+    /// Relative to the repository root.
+    path: String,
+    /// The first line to show, counting from 1.
+    start_line: Option<i64>,
+    /// The last line to show.
+    end_line: Option<i64>,
 }
 
-struct Arguments(Map<String, Value>);
-
-impl Arguments {
-    /// To ignore one, such as `cwd` or `append`, would do something other than was meant.
-    fn refuse_unknown(&self, tool: &Tool) -> Result<(), String> {
-        let known: Vec<_> = parameters(tool).collect();
-        match self.0.iter().find(|(name, value)| !value.is_null() && !known.contains(&name.as_str())) {
-            Some((name, _)) => Err(format!("There is no argument {}.{}", quote(name), guess(name, &known))),
-            None => Ok(()),
-        }
-    }
-
-    fn optional_text(&self, name: &str) -> Result<Option<String>, String> {
-        match self.0.get(name) {
-            None | Some(Value::Null) => Ok(None),
-            Some(Value::String(text)) => Ok(Some(text.clone())),
-            Some(other) => Err(format!("`{name}` must be a string, not {}.", kind(other))),
-        }
-    }
-
-    fn text(&self, name: &str) -> Result<String, String> {
-        self.optional_text(name)?.ok_or_else(|| format!("`{name}` is missing."))
-    }
-
-    fn filled(&self, name: &str) -> Result<String, String> {
-        match self.text(name)? {
-            text if text.is_empty() => Err(format!("`{name}` is empty.")),
-            text if text.contains('\0') => Err(format!("`{name}` holds a NUL character.")),
-            text => Ok(text),
-        }
-    }
-
-    fn number(&self, name: &str) -> Result<Option<f64>, String> {
-        let Some(value) = self.0.get(name).filter(|value| !value.is_null()) else { return Ok(None) };
-        let number =
-            value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|it: &f64| it.is_finite());
-        number.map(Some).ok_or_else(|| format!("`{name}` must be a number, not {}.", kind(value)))
-    }
-
-    fn positive(&self, name: &str) -> Result<Option<f64>, String> {
-        match self.number(name)? {
-            Some(number) if number <= 0.0 => Err(format!("`{name}` must be more than 0.")),
-            number => Ok(number.map(f64::ceil)),
-        }
+impl FileReadArgs {
+    /// The first and the last line. Models write 0 for "from the start", and -1 for "to the end".
+    fn lines(&self) -> (usize, usize) {
+        let given = |line: Option<i64>| usize::try_from(line?).ok().filter(|&line| line > 0);
+        (given(self.start_line).unwrap_or(1), given(self.end_line).unwrap_or(usize::MAX))
     }
 }
 
-fn kind(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "a boolean",
-        Value::Number(_) => "a number",
-        Value::String(_) => "a string",
-        Value::Array(_) => "an array",
-        Value::Object(_) => "an object",
+impl ToolArgs for FileReadArgs {
+    const NAME: &str = "file_read";
+    const READ_ONLY: bool = true;
+
+    fn validate(&self) -> Result<(), String> {
+        let (first, last) = self.lines();
+        require_text("path", &self.path)?;
+        require(first <= last, "`end_line` is a line's number, not a count, and it is before `start_line`.")
     }
 }
 
-fn quote(written: &str) -> String {
-    format!("`{}`", Untrusted::new(written).one_line(60).as_data())
+async fn file_read(
+    args: FileReadArgs,
+    sandbox: &mut Sandbox,
+    limits: ToolLimits,
+) -> Result<ToolAnswer, Failure> {
+    let (first, last) = args.lines();
+    let file = sandbox.read_text(&args.path, MAX_FILE_BYTES).await?;
+    Ok(file.map_or_else(present::file_error, |file| present::file(&file, first, last, &limits.tuning)))
 }
 
-fn guess(word: &str, candidates: &[&str]) -> String {
-    nearest(word, candidates.iter().copied())
-        .map(|near| format!(" Did you mean `{near}`?"))
-        .unwrap_or_default()
+/// Search the contents of the repository's files. Gives path:line:text for each matching line.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct FileSearchArgs {
+    /// A regular expression, case-sensitive. Escape ( [ . * to match them as they are.
+    pattern: String,
+    /// Search only this file or folder.
+    path: Option<String>,
+}
+
+impl ToolArgs for FileSearchArgs {
+    const NAME: &str = "file_search";
+    const READ_ONLY: bool = true;
+
+    fn validate(&self) -> Result<(), String> {
+        require_text("pattern", &self.pattern)?;
+        self.path.as_ref().map_or(Ok(()), |path| require_text("path", path))
+    }
+}
+
+async fn file_search(
+    args: FileSearchArgs,
+    sandbox: &mut Sandbox,
+    limits: ToolLimits,
+) -> Result<ToolAnswer, Failure> {
+    let hits = sandbox.search(&args.pattern, args.path.as_deref()).await?;
+    Ok(hits.map_or_else(present::file_error, |hits| present::hits(&hits, &limits.tuning)))
+}
+
+/// Create a file, with its folders, or replace all of it. To change part of a file, use file_edit.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct FileWriteArgs {
+    /// Relative to the repository root.
+    path: String,
+    /// The whole content.
+    content: String,
+}
+
+impl ToolArgs for FileWriteArgs {
+    const NAME: &str = "file_write";
+
+    fn validate(&self) -> Result<(), String> {
+        require_text("path", &self.path)
+    }
+}
+
+async fn file_write(
+    args: FileWriteArgs,
+    sandbox: &mut Sandbox,
+    _: ToolLimits,
+) -> Result<ToolAnswer, Failure> {
+    let stored = sandbox.write_text(&args.path, &args.content).await?;
+    Ok(stored.map_or_else(present::file_error, |stored| present::written(&args.content, &stored)))
+}
+
+/// Replace one piece of text in a file. Fails, changing nothing, unless `old` occurs exactly once.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct FileEditArgs {
+    /// Relative to the repository root.
+    path: String,
+    /// The text as it is, indentation included, with enough lines to be unique.
+    old: String,
+    /// What takes its place.
+    new: String,
+}
+
+impl ToolArgs for FileEditArgs {
+    const NAME: &str = "file_edit";
+
+    fn validate(&self) -> Result<(), String> {
+        require_text("path", &self.path)?;
+        require(!self.old.is_empty(), "`old` is empty. Use file_write to create a file.")?;
+        require(self.old != self.new, "`old` and `new` are the same.")
+    }
+}
+
+async fn file_edit(args: FileEditArgs, sandbox: &mut Sandbox, _: ToolLimits) -> Result<ToolAnswer, Failure> {
+    let edited = sandbox.edit_file(&args.path, &args.old, &args.new).await?;
+    Ok(edited.map_or_else(present::file_error, |()| ToolAnswer::done("Replaced.")))
+}
+
+fn require(holds: bool, problem: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(problem.to_owned()) }
+}
+
+/// For a path or a command, which the kernel ends at a NUL.
+fn require_text(name: &str, text: &str) -> Result<(), String> {
+    require(!text.is_empty(), &format!("`{name}` is empty."))?;
+    require(!text.contains('\0'), &format!("`{name}` holds a NUL character."))
 }
 
 #[cfg(test)]
@@ -233,42 +201,36 @@ mod tests {
 
     #[test]
     fn each_malformed_call_is_told_what_is_wrong() {
-        let table = [
-            ("shell_run", r#"{"command":"#, "not valid JSON: EOF while parsing a value at line 1 column 11"),
-            ("shell_run", "null", "must be a JSON object, not null"),
-            ("shell_run", "[]", "must be a JSON object, not an array"),
-            ("shell_run", "", "`command` is missing. shell_run takes command, timeout_seconds (optional)."),
-            ("shell_run", r#"{"command":["ls"]}"#, "`command` must be a string, not an array"),
-            ("shell_run", r#"{"command":"a\u0000"}"#, "NUL"),
-            ("shell_run", r#"{"command":"ls","timeout_second":1}"#, "Did you mean `timeout_seconds`?"),
-            ("shell_run", r#"{"command":"ls","timeout_seconds":-1}"#, "more than 0"),
-            ("shell_run", r#"{"command":"ls","timeout_seconds":"NaN"}"#, "must be a number"),
-            ("file_read", r#"{"path":"a","start_line":50,"end_line":20}"#, "not a count"),
-            ("file_write", r#"{"path":"a"}"#, "`content` is missing"),
-            ("file_edit", r#"{"path":"a","old":"","new":"b"}"#, "Use file_write"),
-            ("file_edit", r#"{"path":"a","old":"b","new":"b"}"#, "the same"),
-            ("file_reed", "{}", "no tool `file_reed`. Did you mean `file_read`? The tools are shell_run,"),
-        ];
-        for (name, arguments, expected) in table {
-            let error = parse(name, arguments, &definitions()).unwrap_err();
+        let run = |arguments| ShellRunArgs::parse(arguments).unwrap_err();
+        let edit = |arguments| FileEditArgs::parse(arguments).unwrap_err();
+        for (error, expected) in [
+            (run(r#"{"command":"#), "not valid JSON: EOF while parsing a value at line 1 column 11"),
+            (run("null"), "must be a JSON object, not `null`"),
+            (run("[]"), "must be a JSON object, not `[]`"),
+            (run(""), "missing field `command`. shell_run takes command, timeout_seconds (optional)."),
+            (run(r#"{"command":["ls"]}"#), "command: invalid type: sequence, expected a string"),
+            (run(r#"{"command":"a\u0000"}"#), "NUL"),
+            (run(r#"{"command":"ls","timeout_second":1}"#), "Did you mean `timeout_seconds`?"),
+            (run(r#"{"command":"ls","timeout_seconds":-1}"#), "more than 0"),
+            (run(r#"{"command":"ls","timeout_seconds":"NaN"}"#), "timeout_seconds: invalid type"),
+            (
+                FileReadArgs::parse(r#"{"path":"a","start_line":50,"end_line":20}"#).unwrap_err(),
+                "not a count",
+            ),
+            (FileWriteArgs::parse(r#"{"path":"a"}"#).unwrap_err(), "missing field `content`"),
+            (edit(r#"{"path":"a","old":"","new":"b"}"#), "Use file_write"),
+            (edit(r#"{"path":"a","old":"b","new":"b"}"#), "the same"),
+        ] {
             assert!(error.contains(expected), "{error}");
         }
     }
 
     #[test]
-    fn harmless_habits_are_borne() {
-        let parsed = |name, arguments| parse(name, arguments, &definitions()).unwrap();
-        assert_eq!(
-            parsed("shell_run", r#"{"command":"ls","timeout_seconds":"1.5","cwd":null}"#),
-            Action::Run { command: "ls".into(), timeout: Some(Duration::from_secs(2)) }
-        );
-        assert_eq!(
-            parsed("file_read", r#"{"path":"a","start_line":0,"end_line":-1}"#),
-            Action::Read { path: "a".into(), first: 1, last: usize::MAX }
-        );
-        assert_eq!(
-            parsed("file_search", r#"{"pattern":"x","path":""}"#),
-            Action::Search { pattern: "x".into(), path: None }
-        );
+    fn harmless_slips_are_accepted() {
+        let run = ShellRunArgs::parse(r#"{"command":"ls","timeout_seconds":"1.5","cwd":null}"#).unwrap();
+        assert_eq!(run.timeout_seconds, Some(1.5));
+        let read = FileReadArgs::parse(r#"{"path":"a","start_line":0,"end_line":-1}"#).unwrap();
+        assert_eq!(read.lines(), (1, usize::MAX));
+        assert_eq!(FileSearchArgs::parse(r#"{"pattern":"x","path":""}"#).unwrap().path, None);
     }
 }

@@ -1,3 +1,5 @@
+//! The agent loop's caps.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};

@@ -1,16 +1,16 @@
 //! What a model's reply costs, and what the budget is charged where that is unknown.
 
-use runner_remote::model::{Model, Prices, Reply};
+use runner_remote::model::{Completion, Model, Prices};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Cost {
+pub struct Cost {
     pub dollars: Option<f64>,
     /// What may have been billed besides.
     pub assumed_dollars: f64,
 }
 
 impl Cost {
-    pub fn of(reply: &Reply, model: &dyn Model, prices: &Prices) -> Self {
+    pub fn of(reply: &Completion, model: &dyn Model, prices: &Prices) -> Self {
         let dollars = match model.is_replay() {
             true => Some(0.0),
             false => prices.dollars(model.name(), reply.usage, reply.billed_dollars),

@@ -1,97 +1,143 @@
-//! What a run has spent of its budget.
+//! What a run has spent of its model calls, dollars, tokens and minutes.
 
+mod cost;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use runner_record::ReasonCode;
-use runner_record::event::{Budget, Usage};
+use runner_record::event::Budget;
+use runner_record::log::Log;
+use runner_remote::model::{Completion, Model, Prices};
 
-use super::Stop;
-use super::cost::Cost;
+pub use cost::Cost;
 
-pub(super) struct Ledger {
-    budget: Budget,
-    started: Instant,
-    uncounted: Duration,
-    steps: u32,
-    dollars: f64,
-    unpriced_tokens: u64,
-    assumed_a_price: bool,
+/// A budget that this run has in common with others.
+pub trait SharedBudget: Send + Sync {
+    /// Counts one model call, unless the budget is spent.
+    fn admit_call(&self) -> bool;
+    fn pay(&self, dollars: f64);
 }
 
-impl Ledger {
-    pub fn new(budget: Budget) -> Self {
-        let started = Instant::now();
-        Self {
-            budget,
-            started,
-            uncounted: Duration::ZERO,
-            steps: 0,
-            dollars: 0.0,
-            unpriced_tokens: 0,
-            assumed_a_price: false,
-        }
-    }
+/// Says which budget ran out, and how to raise it.
+#[derive(Debug)]
+pub struct BudgetSpent {
+    pub code: ReasonCode,
+    pub message: String,
+}
 
-    pub fn charge(&mut self, usage: Usage, cost: Cost) {
-        self.steps = self.steps.saturating_add(1);
-        self.dollars += cost.budgeted();
-        if cost.dollars.is_none() {
-            self.unpriced_tokens = self.unpriced_tokens.saturating_add(usage.total());
-            self.assumed_a_price |= cost.assumed_dollars > 0.0;
-        }
-    }
+/// Holds one run to its [`Budget`]. Its clock starts when it is made.
+pub struct BudgetTracker {
+    limits: Budget,
+    shared: Option<Arc<dyn SharedBudget>>,
+    prices: Prices,
+    started: Instant,
+    totals: Mutex<BudgetTotals>,
+}
 
-    pub fn discount(&mut self, time: Duration) {
-        self.uncounted = self.uncounted.saturating_add(time);
-    }
+#[derive(Default)]
+struct BudgetTotals {
+    calls: u32,
+    dollars: f64,
+    unpriced_tokens: u64,
+    unpriced_models: BTreeSet<String>,
+    assumed_a_price: bool,
+    waited: Duration,
+}
 
-    pub fn steps_left(&self) -> u32 {
-        self.budget.steps.saturating_sub(self.steps)
-    }
-
-    /// The share of the dollars, tokens or minutes that is gone, whichever is greatest.
-    pub fn share_spent(&self) -> f64 {
-        let minutes = self.elapsed().as_secs_f64() / 60.0;
-        let tokens = self.unpriced_tokens as f64 / self.budget.tokens as f64;
-        (self.dollars / self.budget.dollars).max(tokens).max(minutes / self.budget.minutes)
-    }
-
-    pub fn time_left(&self) -> Duration {
-        // A year stands in for "inf", so that a deadline can still be worked out.
-        const YEAR: f64 = 365.0 * 24.0 * 3600.0;
-        let allowed = Duration::try_from_secs_f64((self.budget.minutes * 60.0).clamp(0.0, YEAR));
-        allowed.unwrap_or_default().saturating_sub(self.elapsed())
-    }
-
-    fn elapsed(&self) -> Duration {
-        self.started.elapsed().saturating_sub(self.uncounted)
+impl BudgetTracker {
+    pub fn new(limits: Budget, shared: Option<Arc<dyn SharedBudget>>, prices: Prices) -> Self {
+        Self { limits, shared, prices, started: Instant::now(), totals: Mutex::default() }
     }
 
     /// Whether another model call may start.
-    pub fn check(&self) -> Result<(), Stop> {
-        let Budget { steps, dollars, tokens, .. } = self.budget;
-        if self.steps >= steps {
+    pub fn check(&self) -> Result<(), BudgetSpent> {
+        let Budget { steps, dollars, tokens, .. } = self.limits;
+        let (is_late, totals) = (self.time_left().is_zero(), self.totals.lock());
+        if totals.calls >= steps {
             Err(spent(ReasonCode::BudgetSteps, format!("{steps} model calls"), "steps"))
-        } else if self.dollars >= dollars || dollars.is_nan() {
+        } else if totals.dollars >= dollars || dollars.is_nan() {
             let assumption = ", counted at the dearest price for want of the model's own under [prices],";
-            let amount = format!("${dollars:.2}{}", if self.assumed_a_price { assumption } else { "" });
+            let amount = format!("${dollars:.2}{}", if totals.assumed_a_price { assumption } else { "" });
             Err(spent(ReasonCode::BudgetDollars, amount, "dollars"))
-        } else if self.unpriced_tokens >= tokens {
+        } else if totals.unpriced_tokens >= tokens {
             Err(spent(ReasonCode::BudgetTokens, format!("{tokens} tokens"), "tokens"))
-        } else if self.time_left().is_zero() {
+        } else if is_late {
             Err(self.out_of_time())
         } else {
             Ok(())
         }
     }
 
-    pub fn out_of_time(&self) -> Stop {
-        spent(ReasonCode::BudgetMinutes, format!("{} minutes", self.budget.minutes), "minutes")
+    /// Counts a call against the shared budget before it is sent, so that runs side by side cannot each
+    /// take the last one.
+    pub fn admit_call(&self) -> Result<(), BudgetSpent> {
+        if self.shared.as_ref().is_some_and(|shared| !shared.admit_call()) {
+            return Err(BudgetSpent {
+                code: ReasonCode::BudgetTotal,
+                message: "the total budget is spent".into(),
+            });
+        }
+        Ok(())
+    }
+
+    /// Counts a reply. A model whose price is unknown is named in `log`, once.
+    pub fn charge(&self, model: &dyn Model, reply: &Completion, log: &Log) -> Cost {
+        let cost = Cost::of(reply, model, &self.prices);
+        if let Some(shared) = &self.shared {
+            shared.pay(cost.budgeted());
+        }
+        let mut totals = self.totals.lock();
+        totals.calls = totals.calls.saturating_add(1);
+        totals.dollars += cost.budgeted();
+        if cost.dollars.is_none() {
+            totals.unpriced_tokens = totals.unpriced_tokens.saturating_add(reply.usage.total());
+            totals.assumed_a_price |= cost.assumed_dollars > 0.0;
+            if totals.unpriced_models.insert(model.name().to_owned()) {
+                log.notice(cost::unknown_price_notice(model, self.limits.tokens));
+            }
+        }
+        cost
+    }
+
+    /// Leaves time spent waiting, for a person or for CI, out of the time budget.
+    pub fn exclude_wait(&self, waited: Duration) {
+        let mut totals = self.totals.lock();
+        totals.waited = totals.waited.saturating_add(waited);
+    }
+
+    pub fn calls_left(&self) -> u32 {
+        self.limits.steps.saturating_sub(self.totals.lock().calls)
+    }
+
+    /// The share of the dollars, tokens or minutes that is gone, whichever is greatest.
+    pub fn share_spent(&self) -> f64 {
+        let minutes = self.elapsed().as_secs_f64() / 60.0;
+        let totals = self.totals.lock();
+        let tokens = totals.unpriced_tokens as f64 / self.limits.tokens as f64;
+        (totals.dollars / self.limits.dollars).max(tokens).max(minutes / self.limits.minutes)
+    }
+
+    pub fn time_left(&self) -> Duration {
+        // A year stands in for "inf", so that a deadline can still be worked out.
+        const YEAR: f64 = 365.0 * 24.0 * 3600.0;
+        let allowed = Duration::try_from_secs_f64((self.limits.minutes * 60.0).clamp(0.0, YEAR));
+        allowed.unwrap_or_default().saturating_sub(self.elapsed())
+    }
+
+    pub fn out_of_time(&self) -> BudgetSpent {
+        spent(ReasonCode::BudgetMinutes, format!("{} minutes", self.limits.minutes), "minutes")
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.started.elapsed().saturating_sub(self.totals.lock().waited)
     }
 }
 
-fn spent(code: ReasonCode, amount: String, key: &str) -> Stop {
-    Stop::Budget {
+fn spent(code: ReasonCode, amount: String, key: &str) -> BudgetSpent {
+    BudgetSpent {
         code,
         message: format!("the budget of {amount} is spent; `{key}` under [budget] raises it"),
     }

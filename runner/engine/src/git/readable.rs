@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use runner_analysis::text::{is_utf16, without_utf16};
+use runner_analysis::text::{is_binary, without_utf16};
 use runner_record::{Failure, TreeId, Untrusted};
 use runner_sandbox::{Change, ChangeSet};
 
@@ -37,7 +37,8 @@ impl Repo {
         let mut converted = ChangeSet::default();
         for (path, change) in self.changes(other, tree).await?.0 {
             if let Change::File { bytes, executable } = change
-                && is_utf16(&bytes)
+                && runner_policy::encoding::decode(&bytes).encoding.is_utf16()
+                && !is_binary(&bytes)
             {
                 let _ =
                     writeln!(notes, "{:?} is UTF-16 {when} the change, and is shown as text.", path.lossy());

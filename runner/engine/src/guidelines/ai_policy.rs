@@ -5,23 +5,24 @@
 
 use runner_record::Untrusted;
 
+use crate::markdown;
 use crate::pattern::ascii_regex;
-use crate::publish::markdown::{self, Fence};
 
 const AI: &str = r"(?:(?:gen(?:erative)?[ -]?)?(?:ai|artificial intelligence)|llms?|(?:large[ -])?language[ -]models?|chatgpt|(?:github )?copilot|claude(?: code)?|(?:coding|autonomous) (?:agents?|assistants?)|generative (?:tools|models))";
 const MADE: &str = r"(?:generated|assisted|written|authored|produced|created|made|developed|derived|aided)";
 const WORK: &str = r"(?:code|contributions?|contribute|contributing|work|pull requests?|merge requests?|prs?|patch(?:es)?|commits?|changes|submissions?)";
 const MAX_SENTENCE_CHARS: usize = 500;
 
+/// The sentences in which a document refuses work that AI wrote.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Stance {
+pub(super) struct AiPolicy {
     pub ban: Option<String>,
     /// A refusal that a person can meet, such as of work that nobody has reviewed.
     pub condition: Option<String>,
 }
 
-pub(super) fn stance(document: &str) -> Stance {
-    let mut stance = Stance::default();
+pub(super) fn find(document: &str) -> AiPolicy {
+    let mut policy = AiPolicy::default();
     // Most documents never mention it, and are spared the larger patterns.
     let mentions_ai = ascii_regex!(
         r"\b(gen)?ai\b|llm|artificial|language.model|chatgpt|copilot|claude|agent|assistant|generative|vibe|machine.gen"
@@ -31,35 +32,24 @@ pub(super) fn stance(document: &str) -> Stance {
         if !mentions_ai.is_match(&lower) {
             continue;
         }
-        let words = marked(&lower);
+        let words = with_ai_marked(&lower);
         let wants_people = wants_people(&lower);
         if (wants_people || refuses(&words)) && !is_about_something_else(&words) {
             let found =
-                if !wants_people && is_conditional(&words) { &mut stance.condition } else { &mut stance.ban };
+                if !wants_people && is_conditional(&words) { &mut policy.condition } else { &mut policy.ban };
             found.get_or_insert_with(|| {
                 Untrusted::new(sentence).one_line(MAX_SENTENCE_CHARS).as_data().to_owned()
             });
         }
     }
-    stance
+    policy
 }
 
 fn sentences(document: &str) -> Vec<String> {
-    let starts_block = ascii_regex!(r"^[ >]*(?:(?:[-*+]|\d+\.) +(?:\[.\] *)?|#+ +|\[![A-Z]+\]|$)");
-    let (mut text, mut fence) = (String::new(), Fence::default());
-    for line in document.lines().filter(|line| !fence.covers(line)) {
-        let rest = starts_block.replace(line, "\n");
-        text.extend([
-            " ",
-            rest.trim_start_matches([' ', '>']),
-            if line.starts_with('#') { "\n" } else { "" },
-        ]);
-    }
-    let text = markdown::without_links(&text)
-        .replace("<!--", "\n")
-        .replace("-->", "\n")
-        .replace(['*', '`'], "")
-        .replace("__", "");
+    // A template says it in a comment, which is read as any other text.
+    let blocks = markdown::prose(&document.replace("<!--", "\n\n").replace("-->", "\n\n"));
+    let text: String = blocks.iter().map(|block| block.text.replace('\n', " ") + "\n").collect();
+    let text = text.replace(['*', '`'], "");
     // The stop of an abbreviation, such as "e.g." or "A.I.", ends no sentence.
     let text = ascii_regex!(r"([^.]{2}[.!?]) ").replace_all(&text, "$1\n");
     text.lines()
@@ -69,7 +59,7 @@ fn sentences(document: &str) -> Vec<String> {
 }
 
 /// The sentence with each phrase that means "written by AI" replaced by `BYAI`.
-fn marked(sentence: &str) -> String {
+fn with_ai_marked(sentence: &str) -> String {
     let plain = sentence.replace('’', "'").replace(['"', '“', '”', '_'], "").replace("n't", " not");
     let plain = plain.replace("wo not", "will not").replace("ca not", "can not").replace("cannot", "can not");
     let plain: String = plain.chars().filter(char::is_ascii).collect();
@@ -128,7 +118,7 @@ fn is_conditional(words: &str) -> bool {
     );
     let condition = ascii_regex!(
         r"(?x) \b(?:unless|without|until|except|if\ you|if\ they|if\ the|only\ if|as\ long\ as|slop|spam\w*|blind\w*|raw|verbatim|as-is|repeated|bulk|mass|large)\b
-        | \bun(?:disclosed|reviewed|tested|verified|supervised|edited|checked|vetted|attended|marked|label+ed) | \blow[\ -](?:effort|quality)
+        | \bun(?:disclosed|reviewed|tested|verified|supervised|edited|checked|vetted|attended|with_ai_marked|label+ed) | \blow[\ -](?:effort|quality)
         | \b(?:understand|explain|lacks?|lacking|fails?\ to|no\ human)\b | \bnot\ (?:been\ |personally\ |fully\ )*(?:reviewed|read|tested|verified|disclosed?|follow|meet)\b
         | \b(?:that|which)\ (?:do(?:es)?\ not|ha(?:s|ve)\ no|(?:is|are)\ not|breaks?|fails?)\b | \bwith\ no\b | BYAI\ or\ not"
     );
@@ -175,14 +165,14 @@ mod tests {
         ] {
             let document =
                 format!("# Contributing\n\nRun the tests. {}\nThank you.", sentence.replacen(' ', "\n", 1));
-            assert_eq!(stance(&document).ban.as_deref(), Some(sentence));
+            assert_eq!(find(&document).ban.as_deref(), Some(sentence));
         }
         assert!(
-            stance("> [!NOTE]\n> We do **not** accept\n> [AI](https://example.com)-written code.")
+            find("> [!NOTE]\n> We do **not** accept\n> [AI](https://example.com)-written code.")
                 .ban
                 .is_some()
         );
-        assert!(stance("<!-- LLM-generated PRs will be rejected -->").ban.is_some());
+        assert!(find("<!-- LLM-generated PRs will be rejected -->").ban.is_some());
     }
 
     #[test]
@@ -195,7 +185,7 @@ mod tests {
             "AI-assisted changes are not accepted without disclosure.",
             "AI-generated PRs that have no tests will be closed.",
         ] {
-            assert_eq!(stance(sentence), Stance { ban: None, condition: Some(sentence.into()) });
+            assert_eq!(find(sentence), AiPolicy { ban: None, condition: Some(sentence.into()) });
         }
     }
 
@@ -220,7 +210,7 @@ mod tests {
             "- [ ] No AI tools were used",
             "```\nAI-generated code is forbidden.\n```",
         ] {
-            assert_eq!(stance(text).ban, None, "{text}");
+            assert_eq!(find(text).ban, None, "{text}");
         }
     }
 }

@@ -8,8 +8,11 @@ use super::Session;
 use super::deliver::{deliver, destination};
 use super::work::{Assignment, carry_out};
 use crate::git::{self, Repo, Source};
+use crate::guidelines::Guidelines;
+use crate::issue::FetchedIssue;
 use crate::pipeline::{Halt, Opening, unless_interrupted};
-use crate::publish::{self, Intake, Manners};
+use crate::publish::preflight;
+use crate::upstream::HostedRepo;
 
 pub enum Bug {
     /// The code is the repository's default branch, unless `source` gives it.
@@ -23,9 +26,9 @@ pub enum Bug {
 pub async fn fix(bug: Bug, session: &mut Session) -> Result<(), Halt> {
     let (repo, report, hosting) = match bug {
         Bug::Issue { issue, source } => {
-            let (github, intake) = read_issue(&issue, session).await?;
-            let repo = obtain(source.as_ref().unwrap_or(&intake.source), None, session).await?;
-            (repo, intake.report.clone(), Some((github, intake)))
+            let (github, upstream, report) = read_issue(&issue, session).await?;
+            let repo = obtain(source.as_ref().unwrap_or(&upstream.source), None, session).await?;
+            (repo, report, Some((github, upstream)))
         }
         Bug::Report { report, source, commit } => {
             let repo = obtain(&source, commit.as_deref(), session).await?;
@@ -34,16 +37,16 @@ pub async fn fix(bug: Bug, session: &mut Session) -> Result<(), Halt> {
         }
         Bug::Held { report, repo } => (session.hold(repo), report, None),
     };
-    let hosted = hosting.as_ref().map(|(github, intake)| (github, &intake.hosted));
-    let manners = read_manners(&repo, &repo.head().tree, hosted, session).await?;
+    let hosted = hosting.as_ref().map(|(github, upstream)| (github, &upstream.hosted));
+    let guidelines = read_guidelines(&repo, &repo.head().tree, hosted, session).await?;
     let subject = Subject {
         github: hosted.map(|(_, hosted)| hosted.clone()),
-        base_branch: hosting.as_ref().map(|(_, intake)| Untrusted::new(&intake.default_branch)),
-        ban: manners.ban.clone(),
+        base_branch: hosting.as_ref().map(|(_, upstream)| Untrusted::new(&upstream.default_branch)),
+        ban: guidelines.ban.clone(),
         ..Subject::new(Untrusted::new(repo.location()), report, repo.head())
     };
     let assignment =
-        Assignment { opening: Opening::Triage, ..Assignment::new(RunKind::Fix, &repo, subject, manners) };
+        Assignment { opening: Opening::Triage, ..Assignment::new(RunKind::Fix, &repo, subject, guidelines) };
     let decided = carry_out(assignment, session).await?;
     deliver(session, hosting.map(|(github, _)| github), &repo, decided).await
 }
@@ -58,28 +61,31 @@ async fn obtain(source: &Source, commit: Option<&str>, session: &mut Session) ->
     Ok(repo)
 }
 
-async fn read_issue(issue: &IssueRef, session: &Session) -> Result<(GitHub, Intake), Halt> {
+async fn read_issue(issue: &IssueRef, session: &Session) -> Result<(GitHub, HostedRepo, BugReport), Halt> {
     let reading = async {
         let github =
             GitHub::connect(session.settings.host_env(), issue.repo.host.as_deref(), &session.log).await?;
-        let intake = publish::intake(&github, issue, &session.intention, &session.log).await?;
-        Ok::<_, Halt>((github, intake))
+        let fetched = FetchedIssue::fetch(&github, issue).await?;
+        preflight::check_issue(&github, issue, &fetched, &session.publish_mode, &session.log).await?;
+        let report = fetched.report(&github).await?;
+        let upstream = HostedRepo::new(&github, fetched.repository, Some(fetched.at.number));
+        Ok::<_, Halt>((github, upstream, report))
     };
     unless_interrupted(&session.interruption, reading).await
 }
 
-pub(super) async fn read_manners(
+pub(super) async fn read_guidelines(
     repo: &Repo,
     tree: &TreeId,
     hosted: Option<(&GitHub, &Hosted)>,
     session: &Session,
-) -> Result<Manners, Halt> {
-    let manners = unless_interrupted(&session.interruption, Manners::read(repo, tree, hosted)).await?;
-    if let Some(ban) = &manners.ban {
+) -> Result<Guidelines, Halt> {
+    let guidelines = unless_interrupted(&session.interruption, Guidelines::read(repo, tree, hosted)).await?;
+    if let Some(ban) = &guidelines.ban {
         session.log.notice(format!(
             "this project refuses AI contributions, so a model's patch stays local: {}",
             ban.as_data()
         ));
     }
-    Ok(manners)
+    Ok(guidelines)
 }

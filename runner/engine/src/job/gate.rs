@@ -6,7 +6,7 @@ use runner_record::event::{BugReport, Event, Gate, RunKind, Subject};
 use runner_record::{Failure, ReasonCode, Run, Untrusted};
 
 use super::deliver::{deliver, destination};
-use super::fix::read_manners;
+use super::fix::read_guidelines;
 use super::work::{Assignment, carry_out};
 use super::{Session, report_from_text};
 use crate::git::{self, Checkout, Repo, Source};
@@ -53,9 +53,9 @@ pub async fn gate(request: GateRequest, session: &mut Session) -> Result<(), Hal
     };
 
     let hosting = destination(session, RunKind::Gate, &repo, None).await?;
-    let hosted = hosting.as_ref().map(|(github, intake)| (github, &intake.hosted));
-    let manners = read_manners(&repo, &base.tree, hosted, session).await?;
-    let default_branch = hosting.as_ref().map(|(_, intake)| intake.default_branch.as_str());
+    let hosted = hosting.as_ref().map(|(github, upstream)| (github, &upstream.hosted));
+    let guidelines = read_guidelines(&repo, &base.tree, hosted, session).await?;
+    let default_branch = hosting.as_ref().map(|(_, upstream)| upstream.default_branch.as_str());
     let base_branch =
         request.base.as_deref().and_then(|base| branch_named(base, &checkout)).or(default_branch);
     let subject = Subject {
@@ -66,7 +66,7 @@ pub async fn gate(request: GateRequest, session: &mut Session) -> Result<(), Hal
         ..Subject::new(Untrusted::new(repo.location()), report, base)
     };
     let assignment =
-        Assignment { skipped: request.skipped, ..Assignment::new(RunKind::Gate, &repo, subject, manners) };
+        Assignment { skipped: request.skipped, ..Assignment::new(RunKind::Gate, &repo, subject, guidelines) };
     let worked = async {
         let decided = carry_out(assignment, session).await?;
         deliver(session, hosting.map(|(github, _)| github), &repo, decided).await

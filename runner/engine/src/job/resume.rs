@@ -7,7 +7,7 @@ use runner_record::{Failure, ReasonCode, Run, Untrusted, folder};
 
 use super::Session;
 use super::deliver::{deliver, destination};
-use super::fix::read_manners;
+use super::fix::read_guidelines;
 use super::gate::hand_over;
 use super::work::{Assignment, carry_out};
 use crate::git::{Repo, Source};
@@ -37,10 +37,10 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
     let start = saved_head(&repo, earlier, parent_dir).await?;
 
     let hosting = destination(session, job, &repo, earlier.github.as_ref()).await?;
-    let github = earlier.github.clone().or(hosting.as_ref().map(|(_, intake)| intake.hosted.clone()));
+    let github = earlier.github.clone().or(hosting.as_ref().map(|(_, upstream)| upstream.hosted.clone()));
     let hosted = hosting.as_ref().map(|(github, _)| github).zip(github.as_ref());
-    let manners = read_manners(&repo, &earlier.base.tree, hosted, session).await?;
-    let ban = earlier.ban.clone().or(manners.ban.clone().filter(|_| job == RunKind::Fix));
+    let guidelines = read_guidelines(&repo, &earlier.base.tree, hosted, session).await?;
+    let ban = earlier.ban.clone().or(guidelines.ban.clone().filter(|_| job == RunKind::Fix));
     let subject = Subject {
         start: start.clone(),
         github,
@@ -81,7 +81,7 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
         opening,
         claim,
         hint,
-        ..Assignment::new(job, &repo, subject, manners)
+        ..Assignment::new(job, &repo, subject, guidelines)
     };
     let worked = async {
         let decided = carry_out(assignment, session).await?;

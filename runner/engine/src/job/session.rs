@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::git::{Repo, Source};
 use crate::pipeline::{Halt, Person, unless_interrupted};
-use crate::publish::Intention;
+use crate::publish::PublishMode;
 use crate::settings::Settings;
 
 pub enum Destination {
@@ -28,7 +28,7 @@ pub struct Session {
     pub dir: PathBuf,
     pub id: String,
     pub person: Option<Arc<dyn Person>>,
-    pub intention: Intention,
+    pub publish_mode: PublishMode,
     pub interruption: CancellationToken,
     /// Kept until the seal, since the observer needs the base's objects.
     repo: Option<Repo>,
@@ -72,7 +72,7 @@ impl Session {
             dir,
             id,
             person: None,
-            intention: Intention::StayLocal,
+            publish_mode: PublishMode::Local,
             interruption,
             repo: None,
         })

@@ -7,10 +7,11 @@ use runner_record::{Failure, ReasonCode, Untrusted};
 use super::Session;
 use super::repo_file::RepoFile;
 use crate::git::{Identity, Repo};
+use crate::guidelines::Guidelines;
 use crate::pipeline::gates::Checks;
 use crate::pipeline::history::{History, Unfinished};
 use crate::pipeline::{Context, Halt, Opening, Pipeline, Site, Suite, in_time, set_up};
-use crate::publish::{Intention, Manners};
+use crate::publish::PublishMode;
 use crate::settings::Settings;
 use crate::workspace::Workspace;
 
@@ -23,13 +24,13 @@ pub(super) struct Assignment {
     pub opening: Opening,
     pub claim: Option<Claim>,
     pub hint: Option<Untrusted>,
-    pub manners: Manners,
+    pub guidelines: Guidelines,
     pub skipped: Vec<Gate>,
 }
 
 impl Assignment {
     /// Goes straight to the gates.
-    pub fn new(job: RunKind, repo: &Repo, subject: Subject, manners: Manners) -> Self {
+    pub fn new(job: RunKind, repo: &Repo, subject: Subject, guidelines: Guidelines) -> Self {
         let (repo, opening) = (repo.clone(), Opening::Gates);
         Self {
             job,
@@ -39,7 +40,7 @@ impl Assignment {
             opening,
             claim: None,
             hint: None,
-            manners,
+            guidelines,
             skipped: Vec::new(),
         }
     }
@@ -97,7 +98,8 @@ pub(super) async fn carry_out(
     assignment: Assignment,
     session: &Session,
 ) -> Result<(Pipeline, Decision), Halt> {
-    let Assignment { job, repo, mut subject, resumed, opening, claim, hint, manners, skipped } = assignment;
+    let Assignment { job, repo, mut subject, resumed, opening, claim, hint, guidelines, skipped } =
+        assignment;
     let Session { settings, log, interruption, .. } = session;
     let (base, start) = (subject.base.clone(), subject.start.clone());
 
@@ -110,7 +112,7 @@ pub(super) async fn carry_out(
     let report = subject.report.clone();
 
     let identity = settings.commits.identity(repo.identity().await?);
-    if identity.email == Identity::default().email && !matches!(session.intention, Intention::StayLocal) {
+    if identity.email == Identity::default().email && !matches!(session.publish_mode, PublishMode::Local) {
         return Err(Failure::input(
             ReasonCode::NoIdentity,
             "the commits would have no author to publish them under",
@@ -145,7 +147,7 @@ pub(super) async fn carry_out(
         job,
         site,
         report,
-        manners,
+        guidelines,
         hint,
         agent,
         has_model: settings.has_model(),

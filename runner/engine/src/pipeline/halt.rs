@@ -4,7 +4,8 @@ use runner_record::event::{Decision, Finding, Outcome};
 use runner_record::{Failure, ReasonCode, Untrusted};
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::{Agent, Stop};
+use crate::agent::{Agent, AgentStop};
+use crate::budget::BudgetSpent;
 
 #[derive(Debug)]
 pub enum Halt {
@@ -38,13 +39,19 @@ impl From<Failure> for Halt {
     }
 }
 
-impl From<Stop> for Halt {
-    fn from(stop: Stop) -> Self {
+impl From<BudgetSpent> for Halt {
+    fn from(BudgetSpent { code, message }: BudgetSpent) -> Self {
+        Halt::Short { code, reason: message }
+    }
+}
+
+impl From<AgentStop> for Halt {
+    fn from(stop: AgentStop) -> Self {
         match stop {
-            Stop::Budget { code, message } => Halt::Short { code, reason: message },
-            Stop::Stuck(reason) => Halt::Short { code: ReasonCode::Stuck, reason },
-            Stop::Unreadable(reason) => Halt::Short { code: ReasonCode::UnreadableReply, reason },
-            Stop::Failed(failure) => Halt::Failed(failure),
+            AgentStop::Budget(spent) => spent.into(),
+            AgentStop::Stuck(reason) => Halt::Short { code: ReasonCode::Stuck, reason },
+            AgentStop::Unreadable(reason) => Halt::Short { code: ReasonCode::UnreadableReply, reason },
+            AgentStop::Failed(failure) => Halt::Failed(failure),
         }
     }
 }
@@ -71,5 +78,7 @@ pub async fn in_time<T, E: Into<Halt>>(
         code: ReasonCode::BudgetMinutes,
         reason: "the run's time is spent; budget.minutes raises it".into(),
     };
-    tokio::time::timeout(agent.time_left(), unless_interrupted(interruption, work)).await.map_err(spent)?
+    tokio::time::timeout(agent.budget.time_left(), unless_interrupted(interruption, work))
+        .await
+        .map_err(spent)?
 }

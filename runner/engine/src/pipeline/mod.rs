@@ -35,8 +35,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::Agent;
+use crate::guidelines::Guidelines;
 use crate::prompts::Prompts;
-use crate::publish::Manners;
 use gates::{Checks, Judged};
 use history::History;
 use machine::{Action, Candidate, Input, Machine, Round, Rules};
@@ -46,7 +46,7 @@ pub struct Context {
     pub job: RunKind,
     pub site: Site,
     pub report: BugReport,
-    pub manners: Manners,
+    pub guidelines: Guidelines,
     /// The operator's own words, for a resumed run.
     pub hint: Option<Untrusted>,
     pub agent: Agent,
@@ -191,7 +191,7 @@ impl Pipeline {
         log_excerpt: &Untrusted,
         waited: std::time::Duration,
     ) -> Result<Decision, Failure> {
-        self.context.agent.discount(waited);
+        self.context.agent.budget.exclude_wait(waited);
         self.outside_findings = vec![ci_finding(log_excerpt)];
         self.phase = None;
         self.machine.apply(Input::CiFailed);
@@ -264,7 +264,7 @@ impl Pipeline {
         let asked = Instant::now();
         let answering = async { Ok::<_, Failure>(person.decide(&question).await) };
         let answer = unless_interrupted(&self.context.interruption, answering).await?;
-        self.context.agent.discount(asked.elapsed());
+        self.context.agent.budget.exclude_wait(asked.elapsed());
         match answer {
             Answer::Accept => self.waive(gate, WaiverKind::Accept),
             Answer::Skip => self.waive(gate, WaiverKind::Skip),

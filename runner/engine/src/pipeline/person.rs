@@ -3,14 +3,14 @@ use runner_record::Untrusted;
 use runner_record::event::Finding;
 
 use super::Answer;
-use crate::publish::Draft;
+use crate::publish::PullDraft;
 
 /// Someone at a terminal. A run that has none ends `needs_human` wherever it would have asked.
 #[async_trait]
 pub trait Person: Send + Sync {
     async fn decide(&self, question: &Question) -> Answer;
 
-    async fn approve(&self, draft: &Draft) -> bool;
+    async fn approve(&self, draft: &PullDraft) -> bool;
 }
 
 pub struct Question {

@@ -7,9 +7,9 @@ use runner_sandbox::Sandbox;
 use super::briefs::{self, Brief, WHOLE_REPORT_PATH};
 use super::gates::Judged;
 use super::machine::Input;
-use super::submissions::{Review, Triage};
+use super::submissions::{ReviewSubmission, TriageSubmission};
 use super::{Halt, Pipeline, unless_interrupted};
-use crate::agent::{Stop, Submission, Task};
+use crate::agent::{AgentStop, AgentTask, ToolArgs, sandbox_tools};
 
 const MAX_DIFF_BYTES: usize = 160_000;
 const WHOLE_DIFF_PATH: &str = "/tmp/change.diff";
@@ -19,7 +19,7 @@ impl Pipeline {
         self.enter(Phase::Triage);
         let brief = self.brief().await?.layout(&self.checks.repo.files(&self.history.head().tree).await?);
         let mut sandbox = self.sandbox_for(Role::Triage).await?;
-        let Triage { verdict, reason } = self.hear(Role::Triage, brief, &mut sandbox).await??;
+        let TriageSubmission { verdict, reason } = self.hear(Role::Triage, brief, &mut sandbox).await??;
         self.said = reason.clone();
         self.context.log.append(Event::TriageDecided { verdict, reason });
         Ok(Input::Triaged(verdict))
@@ -51,9 +51,9 @@ impl Pipeline {
                 &[Gate::Proof, Gate::Test, Gate::Lint].map(|gate| self.findings(gate)).concat(),
             )
             .findings("What was found before in this very change. Report again what still holds", &self.outside_findings);
-        let mut findings = match self.hear::<Review>(Role::Review, brief, &mut sandbox).await? {
+        let mut findings = match self.hear::<ReviewSubmission>(Role::Review, brief, &mut sandbox).await? {
             Ok(review) => review.findings(),
-            Err(Stop::Unreadable(why) | Stop::Stuck(why)) => {
+            Err(AgentStop::Unreadable(why) | AgentStop::Stuck(why)) => {
                 vec![Finding::judgment(Gate::Review, format!("the review could not be read: {why}"))]
             }
             Err(stop) => return Err(stop.into()),
@@ -75,12 +75,12 @@ impl Pipeline {
         Ok(brief.choices("The project's commands", workspace.plan()).installed(workspace.plan(), &state))
     }
 
-    pub(super) fn task(&self, role: Role, brief: Brief) -> Task {
-        Task { role, system: self.context.prompts.system(role), prompt: brief.text(), max_steps: None }
+    pub(super) fn task(&self, role: Role, brief: Brief) -> AgentTask {
+        AgentTask { role, system: self.context.prompts.system(role), prompt: brief.text(), max_turns: None }
     }
 
     pub(super) async fn sandbox_for(&self, role: Role) -> Result<Sandbox, Halt> {
-        self.context.agent.check_budget()?;
+        self.context.agent.budget.check()?;
         let mut sandbox = self
             .in_time(self.checks.workspace.open(&self.history.head().tree, Stage::Agent, &word(role)))
             .await?;
@@ -94,14 +94,16 @@ impl Pipeline {
         Ok(sandbox)
     }
 
-    async fn hear<S: Submission>(
+    async fn hear<S: ToolArgs>(
         &self,
         role: Role,
         brief: Brief,
         sandbox: &mut Sandbox,
-    ) -> Result<Result<S, Stop>, Halt> {
+    ) -> Result<Result<S, AgentStop>, Halt> {
         let conversation =
-            self.context.agent.converse(self.task(role, brief), sandbox, async |_: &S, _| Ok(Ok(())));
+            self.context
+                .agent
+                .converse(self.task(role, brief), sandbox_tools(sandbox), async |_: &S, _| Ok(Ok(())));
         unless_interrupted(&self.context.interruption, async { Ok::<_, Halt>(conversation.await) }).await
     }
 }

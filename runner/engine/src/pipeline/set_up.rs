@@ -12,9 +12,10 @@ use runner_record::{Failure, ReasonCode, Untrusted};
 use runner_sandbox::Sandbox;
 
 use super::briefs::{self, Brief, WHOLE_REPORT_PATH, joined};
-use super::submissions::Setup;
+use super::submissions::SetupSubmission;
 use super::{Halt, Site};
-use crate::agent::{Agent, Stop, Task};
+use crate::agent::{Agent, AgentStop, AgentTask, sandbox_tools};
+use crate::budget::BudgetSpent;
 use crate::workspace::{Side, Trouble, Workspace};
 
 /// A package manager with no network is refused hundreds of times over.
@@ -93,11 +94,11 @@ pub async fn set_up(workspace: &mut Workspace, agent: &Agent, site: &Site) -> Re
         brief = brief.say("What stays", format!("A person gave the `{name}` command, so yours is not used."));
     }
     let system = settings.prompts.system(Role::Setup);
-    let task = Task {
+    let task = AgentTask {
         role: Role::Setup,
         system,
         prompt: brief.text(),
-        max_steps: Some(settings.budget.setup_steps),
+        max_turns: Some(settings.budget.setup_steps),
     };
     let mut sandbox = workspace.open_for_setup().await?;
     if let Some(report) = settings.workspace.report.as_ref().and_then(briefs::whole_report)
@@ -105,21 +106,21 @@ pub async fn set_up(workspace: &mut Workspace, agent: &Agent, site: &Site) -> Re
     {
         log.notice(format!("the model gets only the start and the end of the report: {error}"));
     }
-    let replay = async |recipe: &Setup, _: &mut Sandbox| {
+    let replay = async |recipe: &SetupSubmission, _: &mut Sandbox| {
         if says_none(&recipe.test) {
             return Ok(Ok(()));
         }
         let tried = workspace.try_recipe(recipe.setup.as_data(), recipe.test.as_data(), side).await?;
         Ok(tried.map(|_| ()).map_err(|why| why.for_prompt("what happened")))
     };
-    match agent.converse(task, &mut sandbox, replay).await {
+    match agent.converse(task, sandbox_tools(&mut sandbox), replay).await {
         Ok(recipe) if !says_none(&recipe.test) => Ok(Suite::Known),
         // That there are no tests is the model's claim, so a person still decides.
         Ok(_) => Ok(found),
         Err(
-            Stop::Budget { code: ReasonCode::BudgetPhaseSteps, message: why }
-            | Stop::Stuck(why)
-            | Stop::Unreadable(why),
+            AgentStop::Budget(BudgetSpent { code: ReasonCode::BudgetPhaseSteps, message: why })
+            | AgentStop::Stuck(why)
+            | AgentStop::Unreadable(why),
         ) => {
             log.notice(format!("the set-up model gave no working commands: {why}"));
             Ok(found)

@@ -1,158 +1,136 @@
-//! The `submit_*` tools, one of which ends each conversation.
+//! The `submit_*` tools, one of which ends each conversation. The model is shown their doc comments.
 
 use runner_record::Untrusted;
 use runner_record::event::{Finding, Gate, Severity, TriageVerdict};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use crate::agent::Submission;
+use crate::agent::ToolArgs;
 
-fn text(description: &str) -> Value {
-    json!({"type": "string", "description": description})
-}
-
-fn object(properties: Value, required: &[&str]) -> Value {
-    json!({"type": "object", "properties": properties, "required": required})
-}
-
-#[derive(Deserialize)]
-pub struct Triage {
+/// Give your verdict on the report. This ends your work.
+#[derive(Deserialize, JsonSchema)]
+pub struct TriageSubmission {
+    /// What kind of report this is.
     pub verdict: TriageVerdict,
+    /// What you ran and saw, and for a bug, where its cause lies.
     pub reason: Untrusted,
 }
 
-impl Submission for Triage {
-    const TOOL: &str = "submit_triage";
-
-    fn description() -> &'static str {
-        "Give your verdict on the report. This ends your work."
-    }
-
-    fn schema() -> Value {
-        let verdicts = ["bug", "feature", "unclear", "already_fixed", "suspicious"];
-        let properties = json!({
-            "verdict": {"type": "string", "enum": verdicts},
-            "reason": text("What you ran and saw, and for a bug, where its cause lies."),
-        });
-        object(properties, &["verdict", "reason"])
-    }
+impl ToolArgs for TriageSubmission {
+    const NAME: &str = "submit_triage";
 }
 
-#[derive(Deserialize)]
-pub struct Setup {
+/// Give the commands that set the project up and run its tests. They are tried in a fresh sandbox.
+#[derive(Deserialize, JsonSchema)]
+pub struct SetupSubmission {
+    /// Bash that installs all that the tests need. Empty if they need nothing.
     pub setup: Untrusted,
+    /// Bash that runs the whole suite with no network. Empty if there are no tests.
     pub test: Untrusted,
 }
 
-impl Submission for Setup {
-    const TOOL: &str = "submit_setup";
-
-    fn description() -> &'static str {
-        "Give the commands that set the project up and run its tests. They are tried in a fresh sandbox."
-    }
-
-    fn schema() -> Value {
-        let properties = json!({
-            "setup": text("Bash that installs all that the tests need. Empty if they need nothing."),
-            "test": text("Bash that runs the whole suite with no network. Empty if there are no tests."),
-        });
-        object(properties, &["setup", "test"])
-    }
+impl ToolArgs for SetupSubmission {
+    const NAME: &str = "submit_setup";
 }
 
-/// `IN_ROUND` is true for a fix round, where the proof is already known.
-#[derive(Deserialize)]
-pub struct Fix<const IN_ROUND: bool> {
-    #[serde(flatten)]
-    pub said: Said,
+/// Hand in the work tree as it stands. This ends your work.
+#[derive(Clone, Deserialize, JsonSchema)]
+pub struct FirstFixSubmission {
+    /// One line, as a commit subject.
+    title: Untrusted,
+    /// For the pull request: the cause, then the fix, in two to four plain sentences about the code. Say
+    /// nothing of yourself, of what you tried, or of test results.
+    summary: Untrusted,
+    /// Bash that fails on the original code plus your tests, and passes with the fix.
+    #[schemars(required)]
+    repro_command: Option<Untrusted>,
+    /// The new or changed files that hold tests and test data, and none of the fix.
+    #[schemars(required)]
+    test_files: Option<Vec<Untrusted>>,
+    /// Only for tests that share a file with the fix: a `git diff` of the tests alone against the original
+    /// code, or the absolute path of a file that holds it.
+    test_patch: Option<Untrusted>,
 }
 
-#[derive(Deserialize)]
-pub struct Said {
+impl ToolArgs for FirstFixSubmission {
+    const NAME: &str = "submit_fix";
+}
+
+/// Hand in the work tree as this fix round leaves it. This ends your work.
+#[derive(Clone, Deserialize, JsonSchema)]
+pub struct FixSubmission {
+    /// What this round mended, as a commit subject.
     pub title: Untrusted,
+    /// For this round's commit: what was wrong, and what you changed.
     pub summary: Untrusted,
-    pub repro_command: Option<Untrusted>,
-    pub test_files: Option<Vec<Untrusted>>,
-    pub test_patch: Option<Untrusted>,
+    /// For the pull request: the cause of the bug, then the whole fix as it now stands, in two to four plain
+    /// sentences with no word of rounds or reviews. Empty if the author's description is still exactly true.
+    #[schemars(required)]
     pub whole_summary: Option<Untrusted>,
+    /// Only to replace it: bash that fails on the original code plus the tests, and passes with the fix.
+    pub repro_command: Option<Untrusted>,
+    /// Only to replace them: the new or changed files that hold tests and test data, and none of the fix.
+    pub test_files: Option<Vec<Untrusted>>,
+    /// Only for tests that share a file with the fix: a `git diff` of the tests alone against the original
+    /// code, or the absolute path of a file that holds it.
+    pub test_patch: Option<Untrusted>,
+    /// Only if a person must decide: why. Your edits are then discarded.
     pub not_mechanical: Option<Untrusted>,
 }
 
-impl<const IN_ROUND: bool> Submission for Fix<IN_ROUND> {
-    const TOOL: &str = "submit_fix";
+impl ToolArgs for FixSubmission {
+    const NAME: &str = "submit_fix";
+}
 
-    fn description() -> &'static str {
-        "Hand in the work tree as it stands. This ends your work."
-    }
-
-    fn schema() -> Value {
-        let mut properties = json!({
-            "title": text("One line, as a commit subject."),
-            "summary": text("The cause, then the fix, in a few sentences."),
-            "repro_command": text("Bash that fails on the original code plus your tests, and passes with the fix."),
-            "test_files": {
-                "type": "array",
-                "items": {"type": "string"},
-                "description": "The new or changed files that hold tests and test data, and none of the fix.",
-            },
-            "test_patch": text(
-                "Only for tests that share a file with the fix: a `git diff` of the tests alone against the \
-                 original code, or the absolute path of a file that holds it."
-            ),
-        });
-        if !IN_ROUND {
-            return object(properties, &["title", "summary", "repro_command", "test_files"]);
+impl From<FirstFixSubmission> for FixSubmission {
+    fn from(
+        FirstFixSubmission { title, summary, repro_command, test_files, test_patch }: FirstFixSubmission,
+    ) -> Self {
+        Self {
+            title,
+            summary,
+            repro_command,
+            test_files,
+            test_patch,
+            whole_summary: None,
+            not_mechanical: None,
         }
-        properties["whole_summary"] =
-            text("The cause and the whole fix, if their description no longer holds.");
-        properties["not_mechanical"] =
-            text("Only if a person must decide: why. Your edits are then discarded.");
-        object(properties, &["title", "summary"])
     }
 }
 
-#[derive(Deserialize)]
-pub struct Review {
-    findings: Vec<Remark>,
+/// Give your findings; an empty list approves the change. This ends your work.
+#[derive(Deserialize, JsonSchema)]
+pub struct ReviewSubmission {
+    findings: Vec<ReviewFinding>,
 }
 
-#[derive(Deserialize)]
-struct Remark {
+#[derive(Deserialize, JsonSchema)]
+struct ReviewFinding {
+    /// Only a blocker holds the change back.
     severity: Severity,
+    /// A path from the repository's root. Empty for the change as a whole.
+    #[schemars(required)]
     file: Option<Untrusted>,
     line: Option<u32>,
+    /// What is wrong, how you know, and the remedy if there is an evident one.
     message: Untrusted,
-    /// A blocker that does not say so is a person's to judge.
-    #[serde(default)]
-    auto_fixable: bool,
+    /// The remedy needs no choice about intent or design.
+    #[schemars(required)]
+    auto_fixable: Option<bool>,
 }
 
-impl Review {
+impl ToolArgs for ReviewSubmission {
+    const NAME: &str = "submit_review";
+}
+
+impl ReviewSubmission {
     pub fn findings(self) -> Vec<Finding> {
-        let finding = |Remark { severity, file, line, message, auto_fixable }| {
+        let finding = |ReviewFinding { severity, file, line, message, auto_fixable }| {
             let file = file.filter(|file| !file.is_empty());
+            // A blocker that does not say so is a person's to judge.
+            let auto_fixable = auto_fixable.unwrap_or(false);
             Finding { gate: Gate::Review, severity, file, line, message, auto_fixable }
         };
         self.findings.into_iter().map(finding).collect()
-    }
-}
-
-impl Submission for Review {
-    const TOOL: &str = "submit_review";
-
-    fn description() -> &'static str {
-        "Give your findings; an empty list approves the change. This ends your work."
-    }
-
-    fn schema() -> Value {
-        let remark = json!({
-            "severity": {"type": "string", "enum": ["blocker", "warning", "info"]},
-            "file": text("A path from the repository's root. Empty for the change as a whole."),
-            "line": {"type": "integer"},
-            "message": text("What is wrong, how you know, and the remedy if there is an evident one."),
-            "auto_fixable": {"type": "boolean", "description": "The remedy needs no choice about intent or design."},
-        });
-        let remark = object(remark, &["severity", "file", "message", "auto_fixable"]);
-        object(json!({"findings": {"type": "array", "items": remark}}), &["findings"])
     }
 }

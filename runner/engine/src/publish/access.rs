@@ -8,13 +8,14 @@ use runner_remote::github::{GitHub, RepoRef, Repository, Viewer};
 const TOKEN_HINT: &str =
     "put a classic or OAuth token with the `repo` scope in GH_TOKEN, or run `gh auth login`";
 
-pub(super) struct Access {
+/// Who the token stands for, and the repository that it will push to.
+pub(super) struct PushAccess {
     pub viewer: Viewer,
     /// Absent when it is the token owner's fork, which is made only once there is something to push.
     pub destination: Option<Repository>,
 }
 
-impl Access {
+impl PushAccess {
     pub async fn check(
         github: &GitHub,
         upstream: &Repository,

@@ -8,14 +8,14 @@ use runner_record::{CommitId, Failure, ReasonCode, sha256};
 use runner_remote::github::{GitHub, Pull, RepoRef, Repository};
 use tokio::time::sleep;
 
-use super::access::Access;
+use super::access::PushAccess;
 use crate::git::Repo;
 
 /// A new fork's objects lag behind its creation. These waits add up to about a minute.
 const FORK_WAITS_MS: [u64; 7] = [500, 1000, 2000, 4000, 8000, 15_000, 30_000];
 /// Retries of a push to a repository that was there before.
 const PUSH_RETRIES: usize = 3;
-const RIVAL_WAITS_MS: [u64; 4] = [0, 1500, 2500, 4000];
+const CONCURRENT_PULL_WAITS_MS: [u64; 4] = [0, 1500, 2500, 4000];
 
 /// The name depends only on what is being fixed, so that a second run finds the first one's work.
 #[derive(Debug, Clone)]
@@ -55,7 +55,7 @@ impl Branch {
         &self,
         github: &GitHub,
         upstream: &RepoRef,
-        access: &Access,
+        access: &PushAccess,
         open: &[Pull],
         commit: Option<&CommitId>,
     ) -> Result<Option<Pull>, Failure> {
@@ -72,13 +72,13 @@ impl Branch {
     }
 
     /// Another run may have pushed to this branch just now, and be about to open its pull request.
-    pub async fn rivals_pull(
+    pub async fn concurrent_pull(
         &self,
         github: &GitHub,
         upstream: &RepoRef,
         holder: &RepoRef,
     ) -> Result<Option<Pull>, Failure> {
-        for wait in RIVAL_WAITS_MS {
+        for wait in CONCURRENT_PULL_WAITS_MS {
             sleep(Duration::from_millis(wait)).await;
             let pulls = github.pulls_from(upstream, &holder.owner, &self.name).await?;
             // A closed one explains the branch too.
@@ -89,7 +89,7 @@ impl Branch {
         Ok(None)
     }
 
-    fn is_ours(&self, pull: &Pull, access: &Access) -> bool {
+    fn is_ours(&self, pull: &Pull, access: &PushAccess) -> bool {
         let suffix = pull.head.branch.strip_prefix(&self.name);
         let named =
             suffix.is_some_and(|suffix| suffix.is_empty() || (!self.is_authors && suffix.starts_with('-')));

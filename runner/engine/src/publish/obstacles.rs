@@ -3,7 +3,7 @@
 use runner_record::{Failure, ReasonCode};
 use runner_remote::github::{GitHub, Issue, IssueRef, Pull, Repository, Viewer};
 
-use super::Wishes;
+use super::PublishOptions;
 use crate::pattern::ascii_regex;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -12,26 +12,30 @@ pub(super) struct Obstacle {
     /// Quotes names from the server.
     pub reason: String,
     /// GitHub would take the pull request, so a person who knows better may send it.
-    pub courtesy: bool,
+    pub can_overrule: bool,
 }
 
 impl Obstacle {
-    fn firm(code: ReasonCode, reason: String) -> Self {
-        Self { code, reason, courtesy: false }
+    fn hard(code: ReasonCode, reason: String) -> Self {
+        Self { code, reason, can_overrule: false }
     }
 
-    fn courtesy(code: ReasonCode, reason: String) -> Self {
-        Self { code, reason, courtesy: true }
+    fn soft(code: ReasonCode, reason: String) -> Self {
+        Self { code, reason, can_overrule: true }
     }
 }
 
 /// Fails on the first obstacle that nobody is there to overrule.
-pub(super) fn require_none(obstacles: &[Obstacle], wishes: &Wishes) -> Result<(), Failure> {
-    let Some(obstacle) = obstacles.iter().find(|obstacle| !(obstacle.courtesy && wishes.attended)) else {
+pub(super) fn require_none(obstacles: &[Obstacle], options: &PublishOptions) -> Result<(), Failure> {
+    let Some(obstacle) = obstacles.iter().find(|obstacle| !(obstacle.can_overrule && options.attended))
+    else {
         return Ok(());
     };
-    let overrule =
-        if obstacle.courtesy { "; on a terminal, without --yes, you can publish all the same" } else { "" };
+    let overrule = if obstacle.can_overrule {
+        "; on a terminal, without --yes, you can publish all the same"
+    } else {
+        ""
+    };
     Err(Failure::input(obstacle.code.clone(), format!("not publishing: {}", obstacle.reason))
         .hint(format!("a run without --publish gives a local patch{overrule}")))
 }
@@ -41,18 +45,21 @@ pub(super) fn require_none_for_anybody(obstacles: &[Obstacle]) -> Result<(), Fai
     let stops_anybody = |it: &&Obstacle| {
         matches!(it.code, ReasonCode::RepositoryArchived | ReasonCode::IssueClosed | ReasonCode::IssueLocked)
     };
-    require_none(&obstacles.iter().filter(stops_anybody).cloned().collect::<Vec<_>>(), &Wishes::default())
+    require_none(
+        &obstacles.iter().filter(stops_anybody).cloned().collect::<Vec<_>>(),
+        &PublishOptions::default(),
+    )
 }
 
 pub(super) fn of_repository(repo: &Repository, viewer: &Viewer) -> Vec<Obstacle> {
     let name = &repo.name;
     let is_member = repo.permissions.push || viewer.is(&name.owner) || viewer.is_app;
     let obstacle = if repo.archived {
-        Obstacle::firm(ReasonCode::RepositoryArchived, format!("{name} is archived"))
+        Obstacle::hard(ReasonCode::RepositoryArchived, format!("{name} is archived"))
     } else if !repo.takes_pull_requests {
-        Obstacle::firm(ReasonCode::PullRequestsOff, format!("{name} has pull requests turned off"))
+        Obstacle::hard(ReasonCode::PullRequestsOff, format!("{name} has pull requests turned off"))
     } else if repo.collaborators_only && !is_member {
-        Obstacle::firm(
+        Obstacle::hard(
             ReasonCode::PullRequestsOff,
             format!("{name} takes pull requests only from collaborators"),
         )
@@ -65,23 +72,23 @@ pub(super) fn of_repository(repo: &Repository, viewer: &Viewer) -> Vec<Obstacle>
 pub(super) fn of_issue(at: &IssueRef, issue: &Issue, viewer: &Viewer) -> Vec<Obstacle> {
     let mut obstacles = Vec::new();
     if issue.state == "closed" {
-        obstacles.push(Obstacle::courtesy(ReasonCode::IssueClosed, format!("{at} is closed")));
+        obstacles.push(Obstacle::soft(ReasonCode::IssueClosed, format!("{at} is closed")));
     }
     if issue.locked {
-        obstacles.push(Obstacle::courtesy(ReasonCode::IssueLocked, format!("{at} is locked")));
+        obstacles.push(Obstacle::soft(ReasonCode::IssueLocked, format!("{at} is locked")));
     }
     let assignees: Vec<_> =
         issue.assignees.iter().chain(&issue.assignee).map(|user| user.login.as_data()).collect();
     if let Some(first) = assignees.first()
         && !assignees.iter().any(|login| viewer.is(login))
     {
-        obstacles.push(Obstacle::courtesy(ReasonCode::IssueAssigned, format!("{at} is assigned to {first}")));
+        obstacles.push(Obstacle::soft(ReasonCode::IssueAssigned, format!("{at} is assigned to {first}")));
     }
     obstacles
 }
 
 /// An open pull request, other than `ours`, that sets out to fix the issue.
-pub(super) async fn rival(
+pub(super) async fn of_competing_pull(
     github: &GitHub,
     at: &IssueRef,
     open: &[Pull],
@@ -103,15 +110,15 @@ pub(super) async fn rival(
     }
     let (author, url) = found?;
     let author = if author.is_empty() { "someone" } else { author.as_data() };
-    Some(Obstacle::courtesy(
+    Some(Obstacle::soft(
         ReasonCode::PullRequestExists,
         format!("{author} has an open pull request for {at}: {}", url.as_data()),
     ))
 }
 
-pub(super) fn turned_down(pull: &Pull) -> Obstacle {
+pub(super) fn of_closed_pull(pull: &Pull) -> Obstacle {
     let fate = if pull.is_merged() { "merged" } else { "closed" };
-    Obstacle::courtesy(
+    Obstacle::soft(
         ReasonCode::PullRequestClosed,
         format!("an earlier pull request for this was {fate}: {}", pull.html_url.as_data()),
     )
@@ -130,7 +137,7 @@ fn claims(issue: &IssueRef, title: &str, body: &str) -> bool {
         })
     };
     // Templates show an example, such as "Fixes #1", in a comment.
-    names_issue(title, false) || names_issue(&super::markdown::without_comments(body), true)
+    names_issue(title, false) || names_issue(&crate::markdown::without_comments(body), true)
 }
 
 #[cfg(test)]

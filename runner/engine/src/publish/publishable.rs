@@ -6,35 +6,35 @@ use runner_record::event::{Publication, Revision, RunKind, Subject};
 use runner_record::{CommitId, Failure, ReasonCode, Run, Untrusted, folder, observer};
 use runner_remote::github::{GitHub, IssueRef, Pull, RepoRef, Repository};
 
-use super::access::Access;
+use super::access::PushAccess;
 use super::branch::Branch;
-use super::obstacles::Obstacle;
-use super::{Delivering, Draft, Manners, body};
+use super::options::PublishRequest;
 use crate::git::{Repo, Source};
+use crate::guidelines::Guidelines;
 
 /// A run that the observer has passed, and where it is to go.
-pub(super) struct Candidate {
+pub(super) struct PublishableRun {
     pub run: Run,
     pub subject: Subject,
     pub commit: CommitId,
     pub upstream: Repository,
-    pub access: Access,
+    pub access: PushAccess,
     pub base_branch: String,
     /// Where the base branch is now.
     pub base_tip: CommitId,
     pub repo: Repo,
-    pub manners: Manners,
+    pub guidelines: Guidelines,
     pub branch: Branch,
     /// False for a person's own branch that no model has added to, in this run or an earlier one.
     pub is_model_written: bool,
 }
 
-impl Candidate {
+impl PublishableRun {
     /// Runs the observer against the base as upstream has it, and takes in the run's commits.
-    pub async fn examine(
+    pub async fn verify(
         github: &GitHub,
-        job: &mut Delivering,
-        standards: &observer::Options,
+        request: &mut PublishRequest,
+        observer_options: &observer::Options,
         run: Run,
     ) -> Result<Self, Failure> {
         let incomplete =
@@ -42,20 +42,21 @@ impl Candidate {
         let subject = run.subject().ok_or_else(incomplete)?.clone();
         let commit =
             run.head().filter(|head| head.tree != subject.base.tree).ok_or_else(incomplete)?.commit.clone();
-        let named = subject.github.as_ref().map(RepoRef::of).transpose()?.or(job.upstream.clone());
+        let named = subject.github.as_ref().map(RepoRef::of).transpose()?.or(request.upstream.clone());
         let named = named.ok_or_else(|| {
             Failure::input(ReasonCode::NotOnGithub, "the run names no GitHub repository")
                 .hint("give --repo its URL")
         })?;
         let upstream = github.repository(&named).await?;
-        let access = Access::check(github, &upstream, run.start().job, job.wishes.fork.as_ref()).await?;
+        let access =
+            PushAccess::check(github, &upstream, run.start().job, request.options.fork.as_ref()).await?;
         let base_branch = subject
             .base_branch
             .as_ref()
             .map_or(upstream.default_branch.as_str(), Untrusted::as_data)
             .to_owned();
 
-        let (repo, base_tip) = base_of(github, job, &upstream, &base_branch).await?;
+        let (repo, base_tip) = base_of(github, request, &upstream, &base_branch).await?;
         if !repo.is_ancestor(&subject.base.commit, &base_tip.commit).await? {
             // The pull request would carry commits that no gate has seen.
             let message = format!(
@@ -65,15 +66,16 @@ impl Candidate {
             return Err(Failure::input(ReasonCode::BaseNotUpstream, message)
                 .hint("push the commits below it first, or run again from upstream's branch"));
         }
-        observe(&job.run_dir, standards, Some(&repo)).await?;
-        if repo.fetch_bundle(&job.run_dir.join(folder::BUNDLE)).await?.commit != commit {
+        observe(&request.run_dir, observer_options, Some(&repo)).await?;
+        if repo.fetch_bundle(&request.run_dir.join(folder::BUNDLE)).await?.commit != commit {
             return Err(Failure::input(
                 ReasonCode::ObserverRefused,
                 "the run's bundle does not hold the commit that passed",
             ));
         }
 
-        let manners = Manners::of_upstream(&repo, &base_tip.tree, Some((github, &upstream.name))).await?;
+        let guidelines =
+            Guidelines::of_upstream(&repo, &base_tip.tree, Some((github, &upstream.name))).await?;
         let branch = Branch::for_run(run.start().job, &subject, [&base_branch, &upstream.default_branch]);
         let commits = repo.commits(&subject.base.commit, &commit).await?;
         let is_model_written =
@@ -87,7 +89,7 @@ impl Candidate {
             base_branch,
             base_tip: base_tip.commit,
             repo,
-            manners,
+            guidelines,
             branch,
             is_model_written,
         })
@@ -98,12 +100,7 @@ impl Candidate {
         Some(IssueRef { repo: self.upstream.name.clone(), number })
     }
 
-    pub fn draft(&self, action: String, found: &[Obstacle]) -> Draft {
-        let mut cautions: Vec<_> = found.iter().map(|obstacle| Untrusted::new(&obstacle.reason)).collect();
-        cautions.extend(self.manners.requests.iter().cloned());
-        Draft { action: Untrusted::new(action), title: body::title(self), body: body::body(self), cautions }
-    }
-
+    /// The record that `pull` now holds `commit`.
     pub fn published(&self, pull: Pull, commit: &CommitId) -> (Pull, Publication) {
         let publication = Publication {
             url: pull.html_url.clone(),
@@ -126,14 +123,14 @@ fn is_model_round(subject: &Untrusted) -> bool {
 
 async fn base_of(
     github: &GitHub,
-    job: &mut Delivering,
+    request: &mut PublishRequest,
     upstream: &Repository,
     branch: &str,
 ) -> Result<(Repo, Revision), Failure> {
     let (url, auth) = (upstream.clone_url.clone(), github.git_auth());
-    let Some(repo) = job.repo.clone() else {
+    let Some(repo) = request.repo.clone() else {
         let source = Source::Url { url, branch: Some(branch.to_owned()), auth };
-        let repo = job.repo.insert(Repo::obtain(&source, &job.scratch_root, &job.env).await?);
+        let repo = request.repo.insert(Repo::obtain(&source, &request.scratch_root, &request.env).await?);
         return Ok((repo.clone(), repo.head()));
     };
     let tip = repo.fetch_branch(&url, branch, auth.as_ref()).await?.ok_or_else(|| {
@@ -149,10 +146,11 @@ async fn base_of(
 /// Without `repo`, the checks that need the base's objects are left unknown.
 pub(super) async fn observe(
     run_dir: &Path,
-    standards: &observer::Options,
+    observer_options: &observer::Options,
     repo: Option<&Repo>,
 ) -> Result<(), Failure> {
-    let options = observer::Options { repo: repo.map(|repo| repo.path().to_owned()), ..standards.clone() };
+    let options =
+        observer::Options { repo: repo.map(|repo| repo.path().to_owned()), ..observer_options.clone() };
     let dir = run_dir.to_owned();
     let verdicts = tokio::task::spawn_blocking(move || observer::verify(&dir, &options)).await;
     verdicts.map_err(|error| Failure::service(ReasonCode::ObserverRefused, error.to_string()))??.require()

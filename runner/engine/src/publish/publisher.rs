@@ -1,7 +1,5 @@
 //! Checks a run folder, pushes the commit that passed, and opens its pull request.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use runner_analysis::verdict::RULES;
@@ -10,28 +8,14 @@ use runner_record::attestation::PublicKey;
 use runner_record::event::{Event, Phase, Publication, RunKind};
 use runner_record::log::Log;
 use runner_record::{CommitId, Failure, ReasonCode, Run, Untrusted, observer};
-use runner_remote::github::{GitHub, NewPull, Opened, Pull, RepoRef};
+use runner_remote::github::{GitHub, NewPull, OpenedPull, Pull, RepoRef};
 
 use super::branch::{self, Push};
-use super::candidate::{self, Candidate};
 use super::obstacles::{self, Obstacle};
-use super::{CiVerdict, Draft, Wishes, ci, saved};
-use crate::git::Repo;
+use super::publishable::{self, PublishableRun};
+use super::{CiVerdict, PublishRequest, PullDraft, ci, saved};
 
-pub struct Delivering {
-    pub run_dir: PathBuf,
-    /// The repository that the run used. Without it, upstream is cloned.
-    pub repo: Option<Repo>,
-    /// Where to publish a run that does not itself say.
-    pub upstream: Option<RepoRef>,
-    /// False while the run is still going.
-    pub sealed: bool,
-    pub wishes: Wishes,
-    pub env: BTreeMap<String, String>,
-    pub scratch_root: PathBuf,
-}
-
-pub enum Delivery {
+pub enum PublishOutcome {
     /// Nothing was sent: the run did not pass, the project refuses such work, or the person said no.
     Withheld {
         code: ReasonCode,
@@ -43,46 +27,52 @@ pub enum Delivery {
     },
 }
 
-impl Delivery {
+impl PublishOutcome {
     /// The part of CI's log that matters, when the failure is ours to mend.
     pub fn ci_failure(&self) -> Option<&Untrusted> {
         match self {
-            Delivery::Published { ci, .. } => ci.as_ref()?.failure(),
-            Delivery::Withheld { .. } => None,
+            PublishOutcome::Published { ci, .. } => ci.as_ref()?.failure(),
+            PublishOutcome::Withheld { .. } => None,
         }
     }
 }
 
 pub struct Publisher {
     github: GitHub,
-    job: Delivering,
+    request: PublishRequest,
     log: Log,
-    standards: observer::Options,
+    observer_options: observer::Options,
     confirmed: bool,
 }
 
 impl Publisher {
-    pub fn new(github: GitHub, job: Delivering, log: Log) -> Self {
-        let standards =
-            observer::Options { closed: job.sealed, env: job.env.clone(), ..observer::Options::new(RULES) };
-        Self { github, job, log, standards, confirmed: false }
+    pub fn new(github: GitHub, request: PublishRequest, log: Log) -> Self {
+        let observer_options = observer::Options {
+            closed: request.sealed,
+            env: request.env.clone(),
+            ..observer::Options::new(RULES)
+        };
+        Self { github, request, log, observer_options, confirmed: false }
     }
 
     /// Has the observer also hold the run to the operator's own policy, and to a signature by `key`.
     #[must_use]
     pub fn requiring(mut self, policy: Option<Policy>, key: Option<PublicKey>) -> Self {
-        (self.standards.policy, self.standards.key) = (policy.map(Arc::new), key);
+        (self.observer_options.policy, self.observer_options.key) = (policy.map(Arc::new), key);
         self
     }
 
     /// Publishes the run's head, then follows CI if asked. It is safe to repeat, and after a CI fix
     /// round it adds the new commit. `confirm` is asked once for a pull request, before the first write.
-    pub async fn deliver(&mut self, confirm: impl AsyncFnOnce(&Draft) -> bool) -> Result<Delivery, Failure> {
-        if self.job.sealed {
+    pub async fn publish(
+        &mut self,
+        confirm: impl AsyncFnOnce(&PullDraft) -> bool,
+    ) -> Result<PublishOutcome, Failure> {
+        if self.request.sealed {
             // The folder may come from anywhere, so nothing in it is acted on unchecked.
-            candidate::observe(&self.job.run_dir, &self.standards, None).await?;
+            publishable::observe(&self.request.run_dir, &self.observer_options, None).await?;
         }
-        let run = Run::open(&self.job.run_dir)?;
+        let run = Run::open(&self.request.run_dir)?;
         if !run.decision().is_some_and(|decision| decision.outcome.passed()) {
             let reason = format!(
                 "Only a run that passed its gates is published. This one: {}",
@@ -94,77 +84,86 @@ impl Publisher {
         if let Some(ban) = run.subject().and_then(|subject| subject.ban.as_ref()) {
             return Ok(self.banned(ban));
         }
-        let candidate = Candidate::examine(&self.github, &mut self.job, &self.standards, run).await?;
-        if let Some(ban) = candidate.manners.ban.as_ref().filter(|_| candidate.is_model_written) {
+        let publishable =
+            PublishableRun::verify(&self.github, &mut self.request, &self.observer_options, run).await?;
+        if let Some(ban) = publishable.guidelines.ban.as_ref().filter(|_| publishable.is_model_written) {
             return Ok(self.banned(ban));
         }
-        let Some((pull, publication)) = self.publish(&candidate, confirm).await? else {
+        let Some((pull, publication)) = self.open_or_update(&publishable, confirm).await? else {
             return Ok(self.withheld(
                 ReasonCode::Declined,
                 "Nothing was sent. `runner publish RUN` can send it later.".into(),
             ));
         };
         self.log.append(Event::Published(publication.clone()));
-        saved::save(&self.job.run_dir, &publication, None)?;
+        saved::save(&self.request.run_dir, &publication, None)?;
 
         let mut verdict = None;
         if !publication.earlier && pull.is_open() {
-            let watch =
-                ci::Watch { github: &self.github, candidate: &candidate, pull: &pull, log: &self.log };
-            verdict = watch.follow(self.job.wishes.watch_ci).await;
-            saved::save(&self.job.run_dir, &publication, verdict.as_ref())?;
+            let watch = ci::CiWatcher {
+                github: &self.github,
+                publishable: &publishable,
+                pull: &pull,
+                log: &self.log,
+            };
+            verdict = watch.follow(self.request.options.watch_ci).await;
+            saved::save(&self.request.run_dir, &publication, verdict.as_ref())?;
         }
-        Ok(Delivery::Published { publication, ci: verdict })
+        Ok(PublishOutcome::Published { publication, ci: verdict })
     }
 
     /// `None` when the person declines.
-    async fn publish(
+    async fn open_or_update(
         &mut self,
-        candidate: &Candidate,
-        confirm: impl AsyncFnOnce(&Draft) -> bool,
+        publishable: &PublishableRun,
+        confirm: impl AsyncFnOnce(&PullDraft) -> bool,
     ) -> Result<Option<(Pull, Publication)>, Failure> {
-        let Candidate { upstream, access, branch, commit, .. } = candidate;
+        let PublishableRun { upstream, access, branch, commit, .. } = publishable;
         let open = self.github.open_pulls(&upstream.name).await?;
         let mut found = obstacles::of_repository(upstream, &access.viewer);
         // Before our own is looked for, or one that another run opens meanwhile would pass for a rival's.
-        let rival = match candidate.issue() {
-            Some(at) => obstacles::rival(&self.github, &at, &open, None).await,
+        let competing = match publishable.issue() {
+            Some(at) => obstacles::of_competing_pull(&self.github, &at, &open, None).await,
             None => None,
         };
         match branch.own_pull(&self.github, &upstream.name, access, &open, Some(commit)).await? {
-            Some(pull) if pull.is_open() => return self.add_to(pull, candidate, &found, confirm).await,
+            Some(pull) if pull.is_open() => return self.add_to(pull, publishable, &found, confirm).await,
             Some(pull) if pull.is_merged() && pull.head.sha == *commit => {
-                return Ok(Some(candidate.published(pull, commit)));
+                return Ok(Some(publishable.published(pull, commit)));
             }
-            closed => found.extend(closed.as_ref().map(obstacles::turned_down)),
+            closed => found.extend(closed.as_ref().map(obstacles::of_closed_pull)),
         }
-        if let Some(at) = candidate.issue() {
+        if let Some(at) = publishable.issue() {
             found.extend(obstacles::of_issue(&at, &self.github.issue(&at).await?.1, &access.viewer));
         }
-        found.extend(rival);
-        obstacles::require_none(&found, &self.job.wishes)?;
+        found.extend(competing);
+        obstacles::require_none(&found, &self.request.options)?;
 
         let action = format!(
             "Open this as a draft pull request on {}, into {}, from {}:{}",
             upstream.name,
-            candidate.base_branch,
+            publishable.base_branch,
             access.owner().unwrap_or("your fork"),
             branch.name
         );
-        let draft = candidate.draft(action, &found);
+        let draft = PullDraft::new(publishable, action, &found);
         // An earlier yes was for a pull request that has been closed since.
         self.confirmed = false;
-        if !self.agreed(&draft, confirm).await {
+        if !self.confirm_once(&draft, confirm).await {
             return Ok(None);
         }
-        if !self.job.wishes.attended {
+        if !self.request.options.attended {
             draft.cautions.iter().for_each(|caution| self.log.notice(format!("Note: {}", caution.as_data())));
         }
-        self.open(candidate, &draft).await.map(Some)
+        self.open(publishable, &draft).await.map(Some)
     }
 
-    async fn open(&self, candidate: &Candidate, draft: &Draft) -> Result<(Pull, Publication), Failure> {
-        let Candidate { upstream, access, branch, commit, repo, .. } = candidate;
+    async fn open(
+        &self,
+        publishable: &PublishableRun,
+        draft: &PullDraft,
+    ) -> Result<(Pull, Publication), Failure> {
+        let PublishableRun { upstream, access, branch, commit, repo, .. } = publishable;
         let (github, log) = (&self.github, &self.log);
         let to = match &access.destination {
             Some(destination) => destination.clone(),
@@ -175,9 +174,9 @@ impl Publisher {
         let mut name = branch.name.clone();
         if !push.to_branch(&name).await? {
             name = branch.alternative(commit).ok_or_else(|| other_commits(&to.name, &name))?;
-            if let Some(pull) = branch.rivals_pull(github, &upstream.name, &to.name).await? {
+            if let Some(pull) = branch.concurrent_pull(github, &upstream.name, &to.name).await? {
                 let tip = pull.head.sha.clone();
-                return Ok(self.earlier(candidate, pull, &tip));
+                return Ok(self.earlier(publishable, pull, &tip));
             }
             if !push.to_branch(&name).await? {
                 return Err(other_commits(&to.name, &name));
@@ -186,13 +185,13 @@ impl Publisher {
         let new = NewPull {
             title: &draft.title,
             body: &draft.body,
-            base: &candidate.base_branch,
+            base: &publishable.base_branch,
             from: &to.name,
             branch: &name,
         };
         let mut pull = match github.open_pull(&upstream.name, &new).await? {
-            Opened::Draft(pull) | Opened::Existing(pull) => pull,
-            Opened::Ready(pull) => {
+            OpenedPull::Draft(pull) | OpenedPull::Existing(pull) => pull,
+            OpenedPull::Ready(pull) => {
                 log.notice(format!(
                     "{} has no drafts, so the pull request is an ordinary one.",
                     upstream.name
@@ -201,7 +200,7 @@ impl Publisher {
             }
         };
         pull.head.branch = name;
-        let (pull, publication) = candidate.published(pull, commit);
+        let (pull, publication) = publishable.published(pull, commit);
         Ok((pull, Publication { repository: Untrusted::new(to.name.to_string()), ..publication }))
     }
 
@@ -209,12 +208,12 @@ impl Publisher {
     async fn add_to(
         &mut self,
         pull: Pull,
-        candidate: &Candidate,
+        publishable: &PublishableRun,
         found: &[Obstacle],
-        confirm: impl AsyncFnOnce(&Draft) -> bool,
+        confirm: impl AsyncFnOnce(&PullDraft) -> bool,
     ) -> Result<Option<(Pull, Publication)>, Failure> {
-        let Candidate { upstream, commit, repo, run, .. } = candidate;
-        let to = match (pull.head.repository(), &candidate.access.destination) {
+        let PublishableRun { upstream, commit, repo, run, .. } = publishable;
+        let to = match (pull.head.repository(), &publishable.access.destination) {
             (Some(name), _) => self.github.repository(&name).await?,
             (None, Some(destination)) => destination.clone(),
             (None, None) => self.github.fork(&upstream.name).await?,
@@ -224,53 +223,58 @@ impl Publisher {
         let tip = tip.map_or_else(|| pull.head.sha.clone(), |tip| tip.commit);
         if repo.is_ancestor(commit, &tip).await? {
             self.log.notice("The pull request holds this commit already.");
-            return Ok(Some(candidate.published(pull, commit)));
+            return Ok(Some(publishable.published(pull, commit)));
         }
         if !repo.is_ancestor(&tip, commit).await? {
             let is_second_try =
                 run.start().job == RunKind::Fix && run.start().parent.is_none() && !self.confirmed;
             return match is_second_try {
-                true => Ok(Some(self.earlier(candidate, pull, &tip))),
+                true => Ok(Some(self.earlier(publishable, pull, &tip))),
                 false => Err(other_commits(&to.name, &pull.head.branch)),
             };
         }
-        obstacles::require_none(found, &self.job.wishes)?;
+        obstacles::require_none(found, &self.request.options)?;
         let action = format!("Push {commit} to the open pull request {}", pull.html_url.as_data());
-        if !self.agreed(&candidate.draft(action, found), confirm).await {
+        if !self.confirm_once(&PullDraft::new(publishable, action, found), confirm).await {
             return Ok(None);
         }
         let push =
             Push { github: &self.github, repo, commit, upstream, to: &to, may_be_new: false, log: &self.log };
         match push.to_branch(&pull.head.branch).await? {
-            true => Ok(Some(candidate.published(pull, commit))),
+            true => Ok(Some(publishable.published(pull, commit))),
             false => Err(other_commits(&to.name, &pull.head.branch)),
         }
     }
 
-    async fn agreed(&mut self, draft: &Draft, confirm: impl AsyncFnOnce(&Draft) -> bool) -> bool {
+    async fn confirm_once(
+        &mut self,
+        draft: &PullDraft,
+        confirm: impl AsyncFnOnce(&PullDraft) -> bool,
+    ) -> bool {
         self.confirmed = self.confirmed || confirm(draft).await;
         self.confirmed
     }
 
-    fn earlier(&self, candidate: &Candidate, pull: Pull, tip: &CommitId) -> (Pull, Publication) {
+    /// The result when an earlier run's pull request stands in for this run's.
+    fn earlier(&self, publishable: &PublishableRun, pull: Pull, tip: &CommitId) -> (Pull, Publication) {
         self.log.notice(format!(
             "An earlier run's pull request is open and was left as it is: {}. This run's patch stays local.",
             pull.html_url.as_data()
         ));
-        let (pull, publication) = candidate.published(pull, tip);
+        let (pull, publication) = publishable.published(pull, tip);
         (pull, Publication { earlier: true, ..publication })
     }
 
-    fn banned(&self, sentence: &Untrusted) -> Delivery {
+    fn banned(&self, sentence: &Untrusted) -> PublishOutcome {
         let reason =
             format!("The project refuses AI contributions, so the patch stays local: {}", sentence.as_data());
         self.withheld(ReasonCode::AiContributionsRefused, reason)
     }
 
-    fn withheld(&self, code: ReasonCode, reason: String) -> Delivery {
+    fn withheld(&self, code: ReasonCode, reason: String) -> PublishOutcome {
         self.log.notice(&reason);
         self.log.append(Event::Withheld { code: code.clone() });
-        Delivery::Withheld { code, reason: Untrusted::new(reason) }
+        PublishOutcome::Withheld { code, reason: Untrusted::new(reason) }
     }
 }
 

@@ -16,7 +16,7 @@ const FORMAT: u32 = 1;
 const MAX_CI_FAILURE_BYTES: u64 = 1 << 20;
 
 #[derive(Serialize)]
-struct Saved<'a> {
+struct PublicationFile<'a> {
     format: u32,
     #[serde(flatten)]
     publication: &'a Publication,
@@ -24,7 +24,7 @@ struct Saved<'a> {
 }
 
 pub(super) fn save(run_dir: &Path, publication: &Publication, ci: Option<&CiVerdict>) -> Result<(), Failure> {
-    let json = text::inert_json(&Saved { format: FORMAT, publication, ci });
+    let json = text::inert_json(&PublicationFile { format: FORMAT, publication, ci });
     folder::write(&run_dir.join(PUBLICATION_FILE), json.as_bytes())?;
     let path = run_dir.join(CI_FAILURE_FILE);
     match ci.map(CiVerdict::failure) {

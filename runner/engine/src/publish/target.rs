@@ -5,31 +5,32 @@ use std::collections::BTreeMap;
 use runner_record::event::RunKind;
 use runner_record::log::Log;
 use runner_record::{CommitId, Failure, ReasonCode, Untrusted};
-use runner_remote::github::{GitHub, NewPull, Opened, Repository};
+use runner_remote::github::{GitHub, NewPull, OpenedPull, Repository};
 
-use super::access::Access;
+use super::access::PushAccess;
 use super::branch::{Push, ready_fork};
-use super::{Wishes, locate};
+use super::options::PublishOptions;
 use crate::git::Repo;
+use crate::upstream::locate;
 
 /// The GitHub repository behind a clone, and the right to open a pull request on it.
-pub struct Venue {
+pub struct PullTarget {
     github: GitHub,
     upstream: Repository,
-    access: Access,
+    access: PushAccess,
 }
 
-impl Venue {
+impl PullTarget {
     /// Only reads. Refuses a head that is not on the default branch, since its own commits would go out too.
     pub async fn find(
         repo: &Repo,
-        wishes: &Wishes,
+        options: &PublishOptions,
         env: &BTreeMap<String, String>,
         log: &Log,
     ) -> Result<Self, Failure> {
         let (github, name) = locate(&repo.location(), env, log).await?;
         let upstream = github.repository(&name).await?;
-        let access = Access::check(&github, &upstream, RunKind::Improve, wishes.fork.as_ref()).await?;
+        let access = PushAccess::check(&github, &upstream, RunKind::Improve, options.fork.as_ref()).await?;
         let branch = &upstream.default_branch;
         let tip = repo.fetch_branch(&upstream.clone_url, branch, github.git_auth().as_ref()).await?;
         if !repo
@@ -81,7 +82,7 @@ impl Venue {
             .hint("delete that branch, then publish again"));
         }
         let new = NewPull { title, body, base: &upstream.default_branch, from: &to.name, branch };
-        let (Opened::Draft(pull) | Opened::Ready(pull) | Opened::Existing(pull)) =
+        let (OpenedPull::Draft(pull) | OpenedPull::Ready(pull) | OpenedPull::Existing(pull)) =
             github.open_pull(&upstream.name, &new).await?;
         Ok(pull.html_url)
     }

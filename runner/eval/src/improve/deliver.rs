@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use runner_engine::git::Repo;
-use runner_engine::publish::Venue;
+use runner_engine::publish::PullTarget;
 use runner_record::event::Revision;
 use runner_record::log::Log;
 use runner_record::run::words;
@@ -58,7 +58,7 @@ pub async fn adopt(repo: &Repo, scope: &Scope, dir: &Path) -> Result<(Revision, 
 pub async fn deliver(
     repo: &Repo,
     (base, head): (&Revision, &Revision),
-    venue: Option<&Venue>,
+    target: Option<&PullTarget>,
     log: &Log,
 ) -> Result<Delivered, Failure> {
     // Named by its content, so that the same change is never opened twice.
@@ -70,7 +70,7 @@ pub async fn deliver(
             repo.create_branch_in(repo.path(), &head.commit, &branch).await?;
         }
     }
-    let Some(venue) = venue else { return Ok(Delivered { branch, pull_request: None }) };
+    let Some(target) = target else { return Ok(Delivered { branch, pull_request: None }) };
     let messages = repo.messages(&base.commit, &head.commit).await?;
     let title = match messages.as_slice() {
         [only] => {
@@ -86,6 +86,6 @@ pub async fn deliver(
         .iter()
         .take(8)
         .for_each(|message| body += &format!("\n{}\n", message.clipped(7_000).for_markdown_block("text")));
-    let url = venue.open(repo, &head.commit, &branch, (&title, &body), log).await?;
+    let url = target.open(repo, &head.commit, &branch, (&title, &body), log).await?;
     Ok(Delivered { branch, pull_request: Some(url) })
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use runner_engine::agent::{Submission, Task, Tuning};
+use runner_engine::agent::{AgentTask, ToolArgs, Tuning, sandbox_tools};
 use runner_engine::job::{Destination, Session};
 use runner_engine::pipeline::{Halt, in_time};
 use runner_engine::prompts::Prompts;
@@ -11,8 +11,8 @@ use runner_policy::Stage;
 use runner_record::event::{Decision, Event, Outcome, Phase, Role, RunKind};
 use runner_record::{Failure, ReasonCode, TreeId, Untrusted};
 use runner_sandbox::{ChangeSet, Sandbox};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::memory::Memory;
 use super::trace::Trace;
@@ -22,22 +22,26 @@ use super::{Improve, Progress};
 const SYSTEM: &str = include_str!("../../../../prompts/improve.md");
 const TRANSCRIPTS: &str = "/tmp/runs";
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// Hand in your diagnosis, with the edit that you made in the checkout. This ends your work.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Proposal {
+    /// The change, as a short imperative commit subject.
     pub title: Untrusted,
+    /// Why the runs failed, and why this change should help on other bugs too.
     pub diagnosis: Untrusted,
     pub causes: Vec<Group>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Group {
     pub cause: Cause,
+    /// What went wrong in these runs, in a sentence.
     pub summary: Untrusted,
-    /// Each is `RUN#EVENT`. The model gives a run's number, which is then replaced by its id.
+    /// The events that show it, each as its heading names it: 1#12.
     pub events: Vec<Untrusted>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     Prompt,
@@ -47,26 +51,8 @@ pub enum Cause {
     Environment,
 }
 
-impl Submission for Proposal {
-    const TOOL: &str = "submit_proposal";
-
-    fn description() -> &'static str {
-        "Hand in your diagnosis, with the edit that you made in the checkout. This ends your work."
-    }
-
-    fn schema() -> Value {
-        let text = |description: &str| json!({"type": "string", "description": description});
-        let group = json!({"type": "object", "required": ["cause", "summary", "events"], "properties": {
-            "cause": {"type": "string", "enum": ["prompt", "context", "missing_step", "state", "environment"]},
-            "summary": text("What went wrong in these runs, in a sentence."),
-            "events": {"type": "array", "items": text("An event that shows it, as its heading names it: 1#12.")},
-        }});
-        json!({"type": "object", "required": ["title", "diagnosis", "causes"], "properties": {
-            "title": text("The change, as a short imperative commit subject."),
-            "diagnosis": text("Why the runs failed, and why this change should help on other bugs too."),
-            "causes": {"type": "array", "items": group},
-        }})
-    }
+impl ToolArgs for Proposal {
+    const NAME: &str = "submit_proposal";
 }
 
 impl Proposal {
@@ -152,9 +138,9 @@ impl Improve<'_> {
                 })?;
             }
             let prompt = self.brief(traces, memory, &workspace.repo().files(start).await?);
-            let task = Task { role: Role::Improve, system: SYSTEM.into(), prompt, max_steps: None };
+            let task = AgentTask { role: Role::Improve, system: SYSTEM.into(), prompt, max_turns: None };
             let check = async |proposal: &Proposal, _: &mut Sandbox| Ok(proposal.cited(traces).map(drop));
-            let proposal = agent.converse(task, &mut sandbox, check).await?;
+            let proposal = agent.converse(task, sandbox_tools(&mut sandbox), check).await?;
             let edited = workspace.collect(&mut sandbox, start, &[] as &[&str]).await?;
             sandbox.close().await;
             let changes = workspace.repo().changes(start, &edited.tree).await?;

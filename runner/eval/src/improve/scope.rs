@@ -12,7 +12,7 @@ pub(super) const PROMPTS: [&str; 7] =
     ["common.md", "setup.md", "triage.md", "implement.md", "review.md", "fix.md", "tuning.toml"];
 /// What the roles are told and shown, and how a project is recognised. Nothing here isolates, judges or counts.
 const SOURCE: [&str; 7] = [
-    "runner/engine/src/agent/dialogue.rs",
+    "runner/engine/src/agent/chat.rs",
     "runner/engine/src/agent/present.rs",
     "runner/engine/src/agent/stuck.rs",
     "runner/engine/src/agent/tools.rs",
@@ -137,7 +137,7 @@ mod tests {
         let engine = [
             "pipeline/gates/proof.rs",
             "pipeline/machine/mod.rs",
-            "agent/ledger.rs",
+            "budget/mod.rs",
             "lib.rs",
             "agent/tools.rs/x.rs",
         ];

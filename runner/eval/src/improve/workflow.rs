@@ -5,7 +5,7 @@ use std::io::{Cursor, Read};
 use std::path::Path;
 use std::time::Duration;
 
-use runner_engine::publish;
+use runner_engine::upstream;
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, folder};
 use runner_remote::github::{GitHub, RepoRef};
@@ -32,7 +32,7 @@ pub struct Workflow {
 impl Improve<'_> {
     pub(super) async fn run_workflow(&self, workflow: &Workflow, into: &Path) -> Result<(), Failure> {
         let place = workflow.repository.clone().unwrap_or_else(|| self.repo.location());
-        let (github, repo) = publish::locate(&place, self.settings.host_env(), &Log::unsaved()).await?;
+        let (github, repo) = upstream::locate(&place, self.settings.host_env(), &Log::unsaved()).await?;
         let repo = github.repository(&repo).await?;
         let branch = workflow.branch.as_ref().unwrap_or(&repo.default_branch);
         let id = github.dispatch(&repo.name, &workflow.file, branch, &workflow.inputs).await?;

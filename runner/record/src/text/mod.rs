@@ -5,6 +5,7 @@ mod prose;
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const ESCAPE: char = '\x1b';
@@ -12,8 +13,9 @@ const ESCAPE_MARK: &str = "␛";
 
 /// Text from a repository, a report, a model or a server. It has no `Display` and no `Deref`:
 /// each way out is named for the place where the text stays inert.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
+#[schemars(description = "")]
 pub struct Untrusted(String);
 
 impl Untrusted {

@@ -8,8 +8,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::client::Repeat;
-use super::{GitHub, RepoRef, escaped};
+use super::client::RetryPolicy;
+use super::endpoint::escaped;
+use super::{GitHub, RepoRef};
 
 const MAX_PAGES: usize = 10;
 /// The end of a log is kept, since that is where a job fails.
@@ -17,7 +18,7 @@ const MAX_LOG_BYTES: usize = 4 << 20;
 
 /// A job, another app's check, a commit status, or a workflow run that shows no job.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Check {
+pub struct CiCheck {
     pub name: Untrusted,
     pub state: CheckState,
     /// What the check says of itself.
@@ -50,32 +51,32 @@ pub enum CheckState {
 /// The fields that check runs, workflow runs and jobs have between them.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Task {
+struct CheckRunJson {
     id: u64,
     name: Untrusted,
     head_sha: String,
     status: String,
     conclusion: String,
-    output: Output,
-    app: App,
+    output: CheckOutputJson,
+    app: AppJson,
     check_run_url: String,
     workflow_id: u64,
     event: String,
     run_attempt: u32,
     /// A check run's suite, and a workflow run's.
-    check_suite: Suite,
+    check_suite: CheckSuiteJson,
     check_suite_id: Option<u64>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Suite {
+struct CheckSuiteJson {
     id: u64,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Output {
+struct CheckOutputJson {
     title: String,
     summary: String,
     text: String,
@@ -83,13 +84,13 @@ struct Output {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct App {
+struct AppJson {
     slug: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Status {
+struct CommitStatusJson {
     context: Untrusted,
     state: String,
     description: Untrusted,
@@ -103,8 +104,8 @@ struct Annotation {
     message: String,
 }
 
-impl Task {
-    fn check(&self) -> Check {
+impl CheckRunJson {
+    fn check(&self) -> CiCheck {
         let state = match (self.status.as_str(), self.conclusion.as_str()) {
             ("waiting" | "action_required", _) | ("completed", "action_required") => CheckState::Waiting,
             ("completed", "success") => CheckState::Passed,
@@ -113,14 +114,14 @@ impl Task {
             ("completed", _) => CheckState::Failed,
             _ => CheckState::Pending,
         };
-        let Output { title, summary, text } = &self.output;
+        let CheckOutputJson { title, summary, text } = &self.output;
         let summary = Untrusted::new(format!("{title}\n{summary}\n{text}").trim());
-        Check { name: self.name.clone(), state, summary, ..Check::default() }
+        CiCheck { name: self.name.clone(), state, summary, ..CiCheck::default() }
     }
 }
 
 /// What ran again for one commit is judged by its newest run; the older one is often cancelled.
-fn keep_newest(tasks: &mut Vec<Task>) {
+fn keep_newest(tasks: &mut Vec<CheckRunJson>) {
     tasks.sort_by_key(|task| std::cmp::Reverse(task.id));
     let mut seen = BTreeSet::new();
     tasks.retain(|task| {
@@ -128,29 +129,30 @@ fn keep_newest(tasks: &mut Vec<Task>) {
     });
 }
 
-impl Status {
-    fn check(self) -> Check {
+impl CommitStatusJson {
+    fn check(self) -> CiCheck {
         let state = match self.state.as_str() {
             "success" => CheckState::Passed,
             "pending" => CheckState::Pending,
             _ => CheckState::Failed,
         };
-        Check { name: self.context, state, summary: self.description, ..Check::default() }
+        CiCheck { name: self.context, state, summary: self.description, ..CiCheck::default() }
     }
 }
 
 impl GitHub {
-    pub async fn checks(&self, repo: &RepoRef, commit: &str) -> Result<Vec<Check>, Failure> {
+    pub async fn checks(&self, repo: &RepoRef, commit: &str) -> Result<Vec<CiCheck>, Failure> {
         let sha = escaped(commit);
         let of_commit = format!("/repos/{repo}/commits/{sha}");
-        let check_runs = self.readable::<Task>(&format!("{of_commit}/check-runs"), "check_runs").await?;
+        let check_runs =
+            self.readable::<CheckRunJson>(&format!("{of_commit}/check-runs"), "check_runs").await?;
         let runs =
             self.readable(&format!("/repos/{repo}/actions/runs?head_sha={sha}"), "workflow_runs").await?;
         // The combined state is `pending` when there is no status at all, so only the list counts.
-        let statuses = self.readable::<Status>(&format!("{of_commit}/status"), "statuses").await?;
+        let statuses = self.readable::<CommitStatusJson>(&format!("{of_commit}/status"), "statuses").await?;
         let unread = runs.as_ref().err().or(statuses.as_ref().err()).cloned();
 
-        let mut runs: Vec<Task> = runs.unwrap_or_default();
+        let mut runs: Vec<CheckRunJson> = runs.unwrap_or_default();
         runs.retain(|run| run.head_sha == commit || run.head_sha.is_empty());
         let mut superseded: BTreeSet<_> = runs.iter().filter_map(|run| run.check_suite_id).collect();
         keep_newest(&mut runs);
@@ -162,22 +164,27 @@ impl GitHub {
             .iter()
             .map(|task| {
                 let job = (task.app.slug == "github-actions").then_some(task.id);
-                Check { check_run: Some(task.id), job, ..task.check() }
+                CiCheck { check_run: Some(task.id), job, ..task.check() }
             })
             .collect();
 
         for run in runs {
             self.add_run(repo, &run, &mut checks).await?;
         }
-        checks.extend(statuses.into_iter().flatten().map(Status::check));
+        checks.extend(statuses.into_iter().flatten().map(CommitStatusJson::check));
         // Finding nothing means that there is no CI only if every place could be searched.
         unread.filter(|_| checks.is_empty()).map_or(Ok(checks), Err)
     }
 
     /// A red run is told by its red jobs, each of which replaces its own check run.
-    async fn add_run(&self, repo: &RepoRef, run: &Task, checks: &mut Vec<Check>) -> Result<(), Failure> {
-        let is_red = |check: &Check| matches!(check.state, CheckState::Failed | CheckState::Interrupted);
-        let whole = Check {
+    async fn add_run(
+        &self,
+        repo: &RepoRef,
+        run: &CheckRunJson,
+        checks: &mut Vec<CiCheck>,
+    ) -> Result<(), Failure> {
+        let is_red = |check: &CiCheck| matches!(check.state, CheckState::Failed | CheckState::Interrupted);
+        let whole = CiCheck {
             run: Some(WorkflowAttempt {
                 id: run.id,
                 attempt: run.run_attempt.max(1),
@@ -188,17 +195,17 @@ impl GitHub {
         let mut jobs = Vec::new();
         if is_red(&whole) {
             let path = format!("/repos/{repo}/actions/runs/{}/jobs", run.id);
-            jobs = self.readable::<Task>(&path, "jobs").await?.unwrap_or_default();
+            jobs = self.readable::<CheckRunJson>(&path, "jobs").await?.unwrap_or_default();
             jobs.retain(|job| is_red(&job.check()));
         }
         for job in &jobs {
             let id = job.check_run_url.rsplit('/').next().and_then(|id| id.parse().ok()).unwrap_or(job.id);
-            let is_twin = |check: &Check| {
+            let is_twin = |check: &CiCheck| {
                 check.check_run == Some(id) || (check.name == job.name && check.run.is_none())
             };
             let twin = checks.iter().position(is_twin).map(|index| checks.remove(index)).unwrap_or_default();
-            let Check { name, state, .. } = job.check();
-            checks.push(Check { name, state, job: Some(job.id), run: whole.run, ..twin });
+            let CiCheck { name, state, .. } = job.check();
+            checks.push(CiCheck { name, state, job: Some(job.id), run: whole.run, ..twin });
         }
         if jobs.is_empty() {
             checks.push(whole);
@@ -220,7 +227,7 @@ impl GitHub {
     }
 
     /// The job's log or, where there is none to be had, the check's summary and annotations.
-    pub async fn check_output(&self, repo: &RepoRef, check: &Check) -> Untrusted {
+    pub async fn check_output(&self, repo: &RepoRef, check: &CiCheck) -> Untrusted {
         if let Some(job) = check.job
             && let Some(log) = self.job_log(repo, job).await
         {
@@ -240,14 +247,14 @@ impl GitHub {
     /// The log is on a storage host, behind a signed link. The token does not go there.
     async fn job_log(&self, repo: &RepoRef, job: u64) -> Option<Vec<u8>> {
         let url = self.endpoint.url(&format!("/repos/{repo}/actions/jobs/{job}/logs"));
-        let reply = self.persist(&Method::GET, &url, None, Repeat::Harmless).await.ok()?;
-        if reply.status.is_success() {
-            return Some(reply.body);
+        let response = self.persist(&Method::GET, &url, None, RetryPolicy::Safe).await.ok()?;
+        if response.status.is_success() {
+            return Some(response.body);
         }
-        let link = self.endpoint.api.join(reply.header("location")?).ok();
+        let link = self.endpoint.api.join(response.header("location")?).ok();
         let link = link.filter(|link| self.endpoint.may_point_at(link.as_str()))?;
         let mut download =
-            self.anonymous.get(link).send().await.ok().filter(|reply| reply.status().is_success())?;
+            self.anonymous.get(link).send().await.ok().filter(|response| response.status().is_success())?;
         let mut log = Vec::new();
         while let Some(chunk) = download.chunk().await.ok()? {
             log.extend_from_slice(&chunk);
@@ -261,6 +268,8 @@ impl GitHub {
     /// Needs write access to the repository.
     pub async fn rerun_failed_jobs(&self, repo: &RepoRef, run: u64) -> Result<(), Failure> {
         let path = format!("/repos/{repo}/actions/runs/{run}/rerun-failed-jobs");
-        self.write(Method::POST, &path, json!({}), Repeat::Never).await?.succeeded("rerun the failed jobs")
+        self.write(Method::POST, &path, json!({}), RetryPolicy::Never)
+            .await?
+            .succeeded("rerun the failed jobs")
     }
 }

@@ -16,8 +16,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use url::Url;
 
 use super::GitAuth;
-use super::endpoint::Endpoint;
-use super::reply::Reply;
+use super::endpoint::GitHubEndpoint;
+use super::response::GitHubResponse;
 use crate::{Secret, transport};
 
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -35,7 +35,7 @@ pub struct GitHub {
     octocrab: Octocrab,
     /// For downloads from other hosts. It has no token.
     pub(super) anonymous: reqwest::Client,
-    pub(super) endpoint: Arc<Endpoint>,
+    pub(super) endpoint: Arc<GitHubEndpoint>,
     pub(super) token: Option<Secret>,
     next_write: Arc<Mutex<Instant>>,
     log: Log,
@@ -43,8 +43,8 @@ pub struct GitHub {
 
 /// Whether a request may be sent again when it is unknown if it took effect.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Repeat {
-    Harmless,
+pub(super) enum RetryPolicy {
+    Safe,
     Never,
 }
 
@@ -55,7 +55,7 @@ impl GitHub {
         host: Option<&str>,
         log: &Log,
     ) -> Result<Self, Failure> {
-        let endpoint = Endpoint::find(env, host)?;
+        let endpoint = GitHubEndpoint::find(env, host)?;
         let token = endpoint.token(env).await?;
         let broken = |error: &dyn std::error::Error| {
             Failure::service(
@@ -86,8 +86,8 @@ impl GitHub {
         self.token.clone().map(|token| GitAuth::new(token, &self.endpoint.web))
     }
 
-    pub(super) async fn get(&self, path: &str) -> Result<Reply, Failure> {
-        self.follow(Method::GET, self.endpoint.url(path), None, Repeat::Harmless).await
+    pub(super) async fn get(&self, path: &str) -> Result<GitHubResponse, Failure> {
+        self.follow(Method::GET, self.endpoint.url(path), None, RetryPolicy::Safe).await
     }
 
     pub(super) async fn write(
@@ -95,13 +95,13 @@ impl GitHub {
         method: Method,
         path: &str,
         body: Value,
-        repeat: Repeat,
-    ) -> Result<Reply, Failure> {
+        repeat: RetryPolicy,
+    ) -> Result<GitHubResponse, Failure> {
         let mut next_write = self.next_write.lock().await;
         sleep_until(*next_write).await;
-        let reply = self.follow(method, self.endpoint.url(path), Some(&body), repeat).await;
+        let response = self.follow(method, self.endpoint.url(path), Some(&body), repeat).await;
         *next_write = Instant::now() + WRITE_SPACING;
-        reply
+        response
     }
 
     /// Up to `max_pages` of a list, which is the reply itself or its `field`. A list that the server
@@ -117,18 +117,18 @@ impl GitHub {
             self.endpoint.url(&format!("{path}{}per_page=100", if path.contains('?') { '&' } else { '?' }));
         let mut items = Vec::new();
         for _ in 0..max_pages {
-            let reply = self.follow(Method::GET, url, None, Repeat::Harmless).await?;
-            if reply.status == 404 {
+            let response = self.follow(Method::GET, url, None, RetryPolicy::Safe).await?;
+            if response.status == 404 {
                 break;
             }
-            let page: Value = reply.parse(&doing)?;
+            let page: Value = response.parse(&doing)?;
             let page = field.map_or(&page, |field| &page[field]).as_array().into_iter().flatten();
             for item in page {
                 items.push(T::deserialize(item).map_err(|error| {
                     Failure::service(ReasonCode::GithubUnreadable, format!("could not {doing}: {error}"))
                 })?);
             }
-            let Some(next) = reply.next_page().and_then(|next| self.endpoint.api.join(next).ok()) else {
+            let Some(next) = response.next_page().and_then(|next| self.endpoint.api.join(next).ok()) else {
                 break;
             };
             // Behind a proxy, links can name a host that must not see the token.
@@ -142,12 +142,13 @@ impl GitHub {
         method: Method,
         mut url: String,
         body: Option<&Value>,
-        repeat: Repeat,
-    ) -> Result<Reply, Failure> {
+        repeat: RetryPolicy,
+    ) -> Result<GitHubResponse, Failure> {
         for hops in 0..=MAX_REDIRECTS {
-            let reply = self.persist(&method, &url, body, repeat).await?;
-            let Some(location) = reply.header("location").filter(|_| reply.status.is_redirection()) else {
-                return Ok(Reply { moved: hops > 0, ..reply });
+            let response = self.persist(&method, &url, body, repeat).await?;
+            let Some(location) = response.header("location").filter(|_| response.status.is_redirection())
+            else {
+                return Ok(GitHubResponse { moved: hops > 0, ..response });
             };
             match Url::parse(&url).and_then(|url| url.join(location)) {
                 Ok(next) if next.origin() == self.endpoint.api.origin() => url = next.into(),
@@ -167,14 +168,14 @@ impl GitHub {
         method: &Method,
         url: &str,
         body: Option<&Value>,
-        repeat: Repeat,
-    ) -> Result<Reply, Failure> {
+        repeat: RetryPolicy,
+    ) -> Result<GitHubResponse, Failure> {
         let (mut retries, mut patience) = (0, MAX_RATE_LIMIT_WAIT);
         loop {
             let answer = self.send(method, url, body).await;
-            let limited = answer.as_ref().ok().and_then(|reply| reply.rate_limit_wait(retries));
+            let limited = answer.as_ref().ok().and_then(|response| response.rate_limit_wait(retries));
             let passing =
-                answer.as_ref().map_or(true, |reply| matches!(reply.status.as_u16(), 500 | 502..=504));
+                answer.as_ref().map_or(true, |response| matches!(response.status.as_u16(), 500 | 502..=504));
             match limited {
                 Some(wait) if wait > patience || retries == MAX_RETRIES => {
                     return Err(self.rate_limited(wait));
@@ -184,7 +185,7 @@ impl GitHub {
                     patience -= wait;
                     sleep(wait).await;
                 }
-                None if passing && repeat == Repeat::Harmless && retries < MAX_RETRIES => {
+                None if passing && repeat == RetryPolicy::Safe && retries < MAX_RETRIES => {
                     sleep(Duration::from_millis(250 << retries)).await;
                 }
                 None => return answer,
@@ -193,7 +194,12 @@ impl GitHub {
         }
     }
 
-    async fn send(&self, method: &Method, url: &str, body: Option<&Value>) -> Result<Reply, Failure> {
+    async fn send(
+        &self,
+        method: &Method,
+        url: &str,
+        body: Option<&Value>,
+    ) -> Result<GitHubResponse, Failure> {
         let unreachable = |error: &dyn std::error::Error| {
             let message = format!("could not reach {}: {}", self.endpoint.api.authority(), root_cause(error));
             Failure::service(ReasonCode::GithubUnreachable, message)
@@ -223,7 +229,12 @@ impl GitHub {
         let body = String::from_utf8_lossy(&body.to_bytes()).into_owned();
         // Servers quote bad tokens back.
         let body = if head.status.is_success() { body } else { self.scrub(&body) };
-        Ok(Reply { status: head.status, headers: head.headers, body: body.into_bytes(), moved: false })
+        Ok(GitHubResponse {
+            status: head.status,
+            headers: head.headers,
+            body: body.into_bytes(),
+            moved: false,
+        })
     }
 
     /// The token may be quoted in an issue or a CI log, and must not go on from there to a model.

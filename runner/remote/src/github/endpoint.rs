@@ -14,7 +14,7 @@ const TOKEN_VARIABLES: [&str; 4] =
     ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
 
 #[derive(Debug, Clone)]
-pub(super) struct Endpoint {
+pub(super) struct GitHubEndpoint {
     pub api: Url,
     /// Where the API's pages and git repositories are.
     pub web: Url,
@@ -22,7 +22,7 @@ pub(super) struct Endpoint {
     chosen: bool,
 }
 
-impl Endpoint {
+impl GitHubEndpoint {
     pub fn find(env: &BTreeMap<String, String>, named: Option<&str>) -> Result<Self, Failure> {
         let setting = |name| env.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
         if let Some(api) = setting("GITHUB_API_URL") {
@@ -124,6 +124,12 @@ fn api_of(host: &str) -> String {
     }
 }
 
+/// Safe in a URL's path or query. Slashes stay as they are.
+pub(super) fn escaped(text: &str) -> String {
+    let escaped: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
+    escaped.replace('+', "%20").replace("%2F", "/")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -144,7 +150,7 @@ mod tests {
             (("GITHUB_API_URL", server), Some("example.org"), server, "git.example.com", true),
         ] {
             let env = env(&[setting, ("GITHUB_TOKEN", "t0ken\n")]);
-            let endpoint = Endpoint::find(&env, named).unwrap();
+            let endpoint = GitHubEndpoint::find(&env, named).unwrap();
             assert_eq!((endpoint.url("").as_str(), endpoint.host()), (api, web));
             assert_eq!(endpoint.token_in(&env).is_some(), has_token, "{named:?}");
         }
@@ -152,7 +158,8 @@ mod tests {
 
     #[test]
     fn an_address_that_cannot_be_meant_is_refused() {
-        let find = |api, named| Endpoint::find(&env(&[("GITHUB_API_URL", api)]), named).unwrap_err().code;
+        let find =
+            |api, named| GitHubEndpoint::find(&env(&[("GITHUB_API_URL", api)]), named).unwrap_err().code;
         assert_eq!(find("https://api.github.com", Some("git.example.com")), ReasonCode::WrongGithubHost);
         assert_eq!(find("git.example.com", None), ReasonCode::BadGithubUrl);
         assert_eq!(find("https://me:secret@git.example.com", None), ReasonCode::BadGithubUrl);
@@ -160,8 +167,8 @@ mod tests {
 
     #[test]
     fn a_remote_server_cannot_point_at_this_machine() {
-        let remote = Endpoint::at("https://git.example.com/api/v3", true).unwrap();
-        let local = Endpoint::at("http://127.0.0.1:9", true).unwrap();
+        let remote = GitHubEndpoint::at("https://git.example.com/api/v3", true).unwrap();
+        let local = GitHubEndpoint::at("http://127.0.0.1:9", true).unwrap();
         for address in ["/srv/a.git", "file:///srv/a.git", "http://localhost:8/a.git"] {
             assert!(!remote.may_point_at(address) && local.may_point_at(address), "{address}");
         }

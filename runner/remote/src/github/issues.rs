@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::client::Repeat;
+use super::client::RetryPolicy;
 use super::{GitHub, IssueRef, RepoRef, User};
 
 /// Of 100 each.
@@ -39,12 +39,12 @@ pub struct IssueComment {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct TimelineEvent {
-    source: Source,
+    source: TimelineSource,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Source {
+struct TimelineSource {
     issue: Issue,
 }
 
@@ -59,8 +59,8 @@ impl Issue {
 impl GitHub {
     /// The issue, and where it is now: it may have been transferred, or its repository moved.
     pub async fn issue(&self, asked: &IssueRef) -> Result<(IssueRef, Issue), Failure> {
-        let reply = self.get(&format!("/repos/{}/issues/{}", asked.repo, asked.number)).await?;
-        let mut issue: Issue = match reply.status.as_u16() {
+        let response = self.get(&format!("/repos/{}/issues/{}", asked.repo, asked.number)).await?;
+        let mut issue: Issue = match response.status.as_u16() {
             404 => return Err(self.not_found(ReasonCode::NoSuchIssue, format!("issue {asked}"))),
             410 => {
                 return Err(Failure::input(
@@ -69,7 +69,7 @@ impl GitHub {
                 )
                 .hint("write the report in a text file, and give that with --repo"));
             }
-            _ => reply.parse(&format!("read {asked}"))?,
+            _ => response.parse(&format!("read {asked}"))?,
         };
         if issue.pull_request.is_some() {
             return Err(Failure::input(
@@ -81,7 +81,7 @@ impl GitHub {
         issue.title = Untrusted::new(self.scrub(issue.title.as_data()));
         issue.body = Untrusted::new(self.scrub(issue.body.as_data()));
         let moved =
-            issue.repository().filter(|_| reply.moved).map(|repo| IssueRef { repo, number: issue.number });
+            issue.repository().filter(|_| response.moved).map(|repo| IssueRef { repo, number: issue.number });
         Ok((moved.unwrap_or_else(|| asked.clone()), issue))
     }
 
@@ -97,14 +97,14 @@ impl GitHub {
 
     pub async fn add_comment(&self, repo: &RepoRef, number: u64, body: &str) -> Result<(), Failure> {
         let path = format!("/repos/{repo}/issues/{number}/comments");
-        self.write(Method::POST, &path, json!({ "body": body }), Repeat::Never)
+        self.write(Method::POST, &path, json!({ "body": body }), RetryPolicy::Never)
             .await?
             .succeeded("add a comment")
     }
 
     pub async fn edit_comment(&self, repo: &RepoRef, id: u64, body: &str) -> Result<(), Failure> {
         let path = format!("/repos/{repo}/issues/comments/{id}");
-        self.write(Method::PATCH, &path, json!({ "body": body }), Repeat::Harmless)
+        self.write(Method::PATCH, &path, json!({ "body": body }), RetryPolicy::Safe)
             .await?
             .succeeded("edit a comment")
     }

@@ -7,22 +7,16 @@ mod git_auth;
 mod issues;
 mod pulls;
 mod reference;
-mod reply;
 mod repositories;
+mod response;
 #[cfg(test)]
 mod tests;
 mod workflows;
 
-pub use checks::{Check, CheckState, WorkflowAttempt};
+pub use checks::{CheckState, CiCheck, WorkflowAttempt};
 pub use client::GitHub;
 pub use git_auth::GitAuth;
 pub use issues::{Issue, IssueComment};
-pub use pulls::{Head, MAX_BODY_CHARS, MAX_TITLE_CHARS, NewPull, Opened, Pull};
+pub use pulls::{MAX_BODY_CHARS, MAX_TITLE_CHARS, NewPull, OpenedPull, Pull, PullHead};
 pub use reference::{IssueRef, RepoRef};
 pub use repositories::{Permissions, Repository, User, Viewer};
-
-/// Safe in a URL's path or query. Slashes stay as they are.
-fn escaped(text: &str) -> String {
-    let escaped: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
-    escaped.replace('+', "%20").replace("%2F", "/")
-}

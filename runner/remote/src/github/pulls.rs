@@ -5,8 +5,9 @@ use runner_record::{CommitId, Failure, Untrusted};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::client::Repeat;
-use super::{GitHub, RepoRef, User, escaped};
+use super::client::RetryPolicy;
+use super::endpoint::escaped;
+use super::{GitHub, RepoRef, User};
 
 pub const MAX_TITLE_CHARS: usize = 256;
 /// Comments share this limit.
@@ -20,14 +21,14 @@ pub struct Pull {
     pub title: Untrusted,
     pub body: Untrusted,
     pub user: User,
-    pub head: Head,
+    pub head: PullHead,
     state: String,
     merged_at: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-pub struct Head {
+pub struct PullHead {
     #[serde(rename = "ref")]
     pub branch: String,
     pub sha: CommitId,
@@ -51,7 +52,7 @@ impl Pull {
     }
 }
 
-impl Head {
+impl PullHead {
     /// Unknown once the fork is deleted.
     pub fn repository(&self) -> Option<RepoRef> {
         RepoRef::parse(&self.repo.full_name).ok()
@@ -70,7 +71,7 @@ pub struct NewPull<'a> {
     pub branch: &'a str,
 }
 
-pub enum Opened {
+pub enum OpenedPull {
     Draft(Pull),
     /// The repository has no drafts.
     Ready(Pull),
@@ -98,7 +99,7 @@ impl GitHub {
     }
 
     /// Opens a draft that maintainers may edit, giving up either of those where it is refused.
-    pub async fn open_pull(&self, repo: &RepoRef, new: &NewPull<'_>) -> Result<Opened, Failure> {
+    pub async fn open_pull(&self, repo: &RepoRef, new: &NewPull<'_>) -> Result<OpenedPull, Failure> {
         let across = !new.from.same_as(repo);
         let mut request = json!({
             "title": new.title,
@@ -115,19 +116,19 @@ impl GitHub {
         let mut lag_retries = 0..3;
         loop {
             // GitHub refuses a second pull request for one branch, so a repeat is harmless.
-            let reply = self.write(Method::POST, &path, request.clone(), Repeat::Harmless).await?;
-            if reply.status != 422 {
-                let opened = if request["draft"] == true { Opened::Draft } else { Opened::Ready };
-                return reply.parse(&doing).map(opened);
+            let response = self.write(Method::POST, &path, request.clone(), RetryPolicy::Safe).await?;
+            if response.status != 422 {
+                let opened = if request["draft"] == true { OpenedPull::Draft } else { OpenedPull::Ready };
+                return response.parse(&doing).map(opened);
             }
-            let complaint = reply.complaint().to_lowercase();
+            let complaint = response.complaint().to_lowercase();
             if complaint.contains("already exists") {
                 let pulls = self.pulls_from(repo, &new.from.owner, new.branch).await?;
                 return pulls
                     .into_iter()
                     .find(Pull::is_open)
-                    .map(Opened::Existing)
-                    .ok_or_else(|| reply.failure(&doing));
+                    .map(OpenedPull::Existing)
+                    .ok_or_else(|| response.failure(&doing));
             } else if complaint.contains("draft") && request["draft"] == true {
                 request["draft"] = json!(false);
             } else if complaint.replace('_', " ").contains("fork collab")
@@ -136,7 +137,7 @@ impl GitHub {
                 request["maintainer_can_modify"] = json!(false);
             } else if !complaint.contains("head invalid") || lag_retries.next().is_none() {
                 // A branch that was just pushed can take a moment to show; anything else is final.
-                return Err(reply.failure(&doing));
+                return Err(response.failure(&doing));
             }
         }
     }

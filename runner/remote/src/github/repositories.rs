@@ -5,8 +5,8 @@ use runner_record::{Failure, ReasonCode, Untrusted};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::client::Repeat;
-use super::reply::Reply;
+use super::client::RetryPolicy;
+use super::response::GitHubResponse;
 use super::{GitHub, RepoRef};
 
 #[derive(Debug, Clone)]
@@ -80,38 +80,39 @@ impl GitHub {
     }
 
     pub async fn find_repository(&self, repo: &RepoRef) -> Result<Option<Repository>, Failure> {
-        let reply = self.get(&format!("/repos/{repo}")).await?;
-        (reply.status != 404).then(|| self.repository_in(&reply, &format!("read {repo}"))).transpose()
+        let response = self.get(&format!("/repos/{repo}")).await?;
+        (response.status != 404).then(|| self.repository_in(&response, &format!("read {repo}"))).transpose()
     }
 
     /// Makes a fork, or finds the one that exists. Its name may differ, and its objects may lag.
     pub async fn fork(&self, repo: &RepoRef) -> Result<Repository, Failure> {
         let body = json!({ "default_branch_only": true });
-        let reply = self.write(Method::POST, &format!("/repos/{repo}/forks"), body, Repeat::Harmless).await?;
-        self.repository_in(&reply, &format!("fork {repo}"))
+        let response =
+            self.write(Method::POST, &format!("/repos/{repo}/forks"), body, RetryPolicy::Safe).await?;
+        self.repository_in(&response, &format!("fork {repo}"))
     }
 
     /// Brings a fork's branch up to its upstream.
     pub async fn sync_fork(&self, fork: &RepoRef, branch: &str) -> Result<(), Failure> {
         let (path, body) = (format!("/repos/{fork}/merge-upstream"), json!({ "branch": branch }));
-        self.write(Method::POST, &path, body, Repeat::Harmless).await?.succeeded(&format!("sync {fork}"))
+        self.write(Method::POST, &path, body, RetryPolicy::Safe).await?.succeeded(&format!("sync {fork}"))
     }
 
     pub async fn viewer(&self) -> Result<Viewer, Failure> {
         let Some(token) = &self.token else { return Ok(Viewer::default()) };
-        let reply = self.get("/user").await?;
-        let login = match reply.status.as_u16() {
+        let response = self.get("/user").await?;
+        let login = match response.status.as_u16() {
             403 | 404 => None,
-            _ => Some(reply.parse::<User>("check the token")?.login.as_data().to_owned()),
+            _ => Some(response.parse::<User>("check the token")?.login.as_data().to_owned()),
         };
         let is_fine_grained = token.expose().starts_with("github_pat_");
         // Tokens that have permissions in place of scopes may send the header empty.
         let unscoped =
             is_fine_grained || ["ghu_", "ghs_"].iter().any(|kind| token.expose().starts_with(kind));
-        let scopes = reply.header("x-oauth-scopes").filter(|scopes| !(unscoped && scopes.is_empty()));
+        let scopes = response.header("x-oauth-scopes").filter(|scopes| !(unscoped && scopes.is_empty()));
         let scopes =
             scopes.map(|scopes| scopes.split([',', ' ']).filter(|s| !s.is_empty()).map(Into::into).collect());
-        Ok(Viewer { login, scopes, is_app: reply.status == 403, is_fine_grained })
+        Ok(Viewer { login, scopes, is_app: response.status == 403, is_fine_grained })
     }
 
     pub(super) fn not_found(&self, code: ReasonCode, what: String) -> Failure {
@@ -123,8 +124,8 @@ impl GitHub {
         )
     }
 
-    fn repository_in(&self, reply: &Reply, doing: &str) -> Result<Repository, Failure> {
-        let json: RepositoryJson = reply.parse(doing)?;
+    fn repository_in(&self, response: &GitHubResponse, doing: &str) -> Result<Repository, Failure> {
+        let json: RepositoryJson = response.parse(doing)?;
         let unusable = |what| {
             Failure::service(
                 ReasonCode::GithubUnreadable,

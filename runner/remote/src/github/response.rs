@@ -7,7 +7,7 @@ use runner_record::{Failure, ReasonCode, Untrusted};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(super) struct Reply {
+pub(super) struct GitHubResponse {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
@@ -15,7 +15,7 @@ pub(super) struct Reply {
     pub moved: bool,
 }
 
-impl Reply {
+impl GitHubResponse {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
@@ -115,8 +115,8 @@ mod tests {
             let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
             let body = serde_json::json!({ "message": message }).to_string().into_bytes();
             let status = StatusCode::from_u16(status).unwrap();
-            let reply = Reply { status, headers: headers.collect(), body, moved: false };
-            reply.rate_limit_wait(1).map(|wait| wait.as_secs())
+            let response = GitHubResponse { status, headers: headers.collect(), body, moved: false };
+            response.rate_limit_wait(1).map(|wait| wait.as_secs())
         };
         let spent = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "5")];
         assert_eq!(wait(403, &[("retry-after", "7"), spent[0], spent[1]], ""), Some(7));

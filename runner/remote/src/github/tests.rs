@@ -140,7 +140,7 @@ async fn a_pull_request_gives_up_what_is_refused() {
     server.world().faults = fake::Faults { no_drafts: true, no_fork_collab: true, ..Default::default() };
     let from = fork(&server, "acme/widget-fork");
     let opened = client(&server, TOKEN).await.open_pull(&widget(), &new_pull(&from)).await.unwrap();
-    assert!(matches!(opened, Opened::Ready(pull) if pull.head.repository() == Some(from)));
+    assert!(matches!(opened, OpenedPull::Ready(pull) if pull.head.repository() == Some(from)));
     assert!(!server.pulls()[0].draft && !server.pulls()[0].maintainer_can_modify);
 }
 
@@ -156,7 +156,7 @@ async fn a_lost_reply_gives_no_second_pull_request() {
     };
     server.world().faults.interruptions.push(lost);
     let opened = client(&server, TOKEN).await.open_pull(&widget(), &new_pull(&from)).await.unwrap();
-    assert!(matches!(opened, Opened::Existing(pull) if pull.number == 8));
+    assert!(matches!(opened, OpenedPull::Existing(pull) if pull.number == 8));
     assert_eq!(server.pulls().len(), 1);
 }
 
@@ -191,7 +191,7 @@ async fn a_check_that_ran_again_is_judged_by_its_newest_run() {
     server.world().interrupt("/check-runs", 1, Response::json(200, runs));
     let checks =
         client(&server, TOKEN).await.checks(&widget(), &server.git(WIDGET, &["rev-parse", "HEAD"])).await;
-    assert!(matches!(checks.unwrap().as_slice(), [Check { state: CheckState::Passed, .. }]));
+    assert!(matches!(checks.unwrap().as_slice(), [CiCheck { state: CheckState::Passed, .. }]));
 }
 
 #[tokio::test]

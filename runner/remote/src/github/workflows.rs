@@ -8,15 +8,16 @@ use runner_record::{Failure, ReasonCode};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::client::Repeat;
-use super::{GitHub, RepoRef, escaped};
+use super::client::RetryPolicy;
+use super::endpoint::escaped;
+use super::{GitHub, RepoRef};
 
 const MAX_ARTIFACT_BYTES: usize = 512 << 20;
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(900);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Fields {
+struct WorkflowRunJson {
     id: u64,
     workflow_run_id: Option<u64>,
     status: String,
@@ -35,12 +36,15 @@ impl GitHub {
         let file = workflow.rsplit('/').next().unwrap_or(workflow);
         let path = format!("/repos/{repo}/actions/workflows/{}/dispatches", escaped(file));
         let body = json!({ "ref": branch, "inputs": inputs, "return_run_details": true });
-        let reply = self.write(Method::POST, &path, body, Repeat::Never).await?;
-        if reply.status == 404 {
+        let response = self.write(Method::POST, &path, body, RetryPolicy::Never).await?;
+        if response.status == 404 {
             return Err(self.not_found(ReasonCode::NoSuchWorkflow, format!("workflow {file} in {repo}")));
         }
-        let started: Fields =
-            if reply.status == 204 { Fields::default() } else { reply.parse(&format!("start {file}"))? };
+        let started: WorkflowRunJson = if response.status == 204 {
+            WorkflowRunJson::default()
+        } else {
+            response.parse(&format!("start {file}"))?
+        };
         started.workflow_run_id.ok_or_else(|| {
             Failure::service(
                 ReasonCode::NoWorkflowRunId,
@@ -52,14 +56,15 @@ impl GitHub {
 
     /// A run that was only just started may not be found yet.
     pub async fn has_finished(&self, repo: &RepoRef, run: u64) -> Result<bool, Failure> {
-        let reply = self.get(&format!("/repos/{repo}/actions/runs/{run}")).await?;
-        Ok(reply.status != 404 && reply.parse::<Fields>("read the workflow run")?.status == "completed")
+        let response = self.get(&format!("/repos/{repo}/actions/runs/{run}")).await?;
+        Ok(response.status != 404
+            && response.parse::<WorkflowRunJson>("read the workflow run")?.status == "completed")
     }
 
     /// The ids of those that can still be downloaded.
     pub async fn artifacts(&self, repo: &RepoRef, run: u64) -> Result<Vec<u64>, Failure> {
         let path = format!("/repos/{repo}/actions/runs/{run}/artifacts");
-        let all: Vec<Fields> = self.list(&path, Some("artifacts"), 5).await?;
+        let all: Vec<WorkflowRunJson> = self.list(&path, Some("artifacts"), 5).await?;
         Ok(all.iter().filter(|artifact| !artifact.expired).map(|artifact| artifact.id).collect())
     }
 
@@ -69,9 +74,9 @@ impl GitHub {
             Failure::service(ReasonCode::NoArtifact, format!("could not download artifact {artifact}: {why}"))
         };
         let url = self.endpoint.url(&format!("/repos/{repo}/actions/artifacts/{artifact}/zip"));
-        let reply = self.persist(&Method::GET, &url, None, Repeat::Harmless).await?;
-        let Some(location) = reply.header("location").filter(|_| reply.status.is_redirection()) else {
-            return reply.succeeded("download an artifact").map(|()| reply.body);
+        let response = self.persist(&Method::GET, &url, None, RetryPolicy::Safe).await?;
+        let Some(location) = response.header("location").filter(|_| response.status.is_redirection()) else {
+            return response.succeeded("download an artifact").map(|()| response.body);
         };
         let link =
             self.endpoint.api.join(location).ok().filter(|link| self.endpoint.may_point_at(link.as_str()));

@@ -8,16 +8,16 @@ use runner_record::Untrusted;
 use serde_json::Value;
 
 #[derive(Debug)]
-pub(super) struct Fault {
-    pub kind: Kind,
+pub(super) struct ApiError {
+    pub kind: ApiErrorKind,
     pub message: String,
-    pub may_pass: bool,
+    pub is_retryable: bool,
     /// How long the server asks us to wait.
     pub wait: Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum ApiErrorKind {
     Overflow,
     Key,
     Quota,
@@ -62,31 +62,35 @@ const HISTORY: [&str; 7] = [
 ];
 const KEY: [&str; 4] = ["api_key_invalid", "api key not valid", "invalid_api_key", "authentication_error"];
 
-impl Fault {
-    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        let may_pass = matches!(kind, Kind::RateLimit | Kind::Unavailable | Kind::Unreachable);
-        Self { kind, message: message.into(), may_pass, wait: None }
+impl ApiError {
+    pub fn new(kind: ApiErrorKind, message: impl Into<String>) -> Self {
+        let is_retryable =
+            matches!(kind, ApiErrorKind::RateLimit | ApiErrorKind::Unavailable | ApiErrorKind::Unreachable);
+        Self { kind, message: message.into(), is_retryable, wait: None }
     }
 
-    pub fn shapeless(body: &Value) -> Self {
-        Self::new(Kind::Unavailable, format!("the answer holds no reply: {body}"))
+    /// The server answered with success, but with neither a reply nor an error.
+    pub fn no_completion(body: &Value) -> Self {
+        Self::new(ApiErrorKind::Unavailable, format!("the answer holds no reply: {body}"))
     }
 
     pub fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
         let parsed: Value = serde_json::from_str(body).unwrap_or_else(|_| body.into());
         let parsed = parsed.get(0).unwrap_or(&parsed);
-        let mut fault = Self::of_error(Some(status), parsed.get("error").unwrap_or(parsed));
-        fault.message = format!("HTTP {status}: {}", fault.message);
+        let mut error = Self::of_error(Some(status), parsed.get("error").unwrap_or(parsed));
+        error.message = format!("HTTP {status}: {}", error.message);
 
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
         let millis = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
-        fault.wait = millis.or_else(|| header("retry-after").and_then(seconds_or_date)).or(fault.wait);
+        error.wait = millis.or_else(|| header("retry-after").and_then(seconds_or_date)).or(error.wait);
         match header("x-should-retry") {
-            Some("false") => fault.may_pass = false,
-            Some("true") => fault.may_pass = !matches!(fault.kind, Kind::Quota | Kind::Overflow),
+            Some("false") => error.is_retryable = false,
+            Some("true") => {
+                error.is_retryable = !matches!(error.kind, ApiErrorKind::Quota | ApiErrorKind::Overflow)
+            }
             _ => {}
         }
-        fault
+        error
     }
 
     /// The error that a body or an event carries, though its status was 200.
@@ -104,22 +108,24 @@ impl Fault {
         let whole = error.to_string().to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| whole.contains(phrase));
         let kind = match status {
-            _ if says(&QUOTA) => Kind::Quota,
+            _ if says(&QUOTA) => ApiErrorKind::Quota,
             // One request that is over a whole minute's allowance passes after no wait.
-            _ if says(&["request too large for"]) => Kind::Overflow,
-            Some(429) => Kind::RateLimit,
-            _ if says(&OVERFLOW) => Kind::Overflow,
-            Some(400 | 404) | None if says(&HISTORY) => Kind::History,
-            _ if says(&KEY) => Kind::Key,
-            Some(401 | 403) => Kind::Key,
-            Some(402) => Kind::Quota,
-            Some(404 | 405 | 300..=399) => Kind::NotFound,
-            Some(413) => Kind::Overflow,
-            Some(408 | 409 | 500..) => Kind::Unavailable,
-            Some(_) => Kind::Rejected,
-            None if says(&["rate_limit"]) => Kind::RateLimit,
-            None if says(&["invalid_", "permission_error", "not_found_error", "_policy"]) => Kind::Rejected,
-            None => Kind::Unavailable,
+            _ if says(&["request too large for"]) => ApiErrorKind::Overflow,
+            Some(429) => ApiErrorKind::RateLimit,
+            _ if says(&OVERFLOW) => ApiErrorKind::Overflow,
+            Some(400 | 404) | None if says(&HISTORY) => ApiErrorKind::History,
+            _ if says(&KEY) => ApiErrorKind::Key,
+            Some(401 | 403) => ApiErrorKind::Key,
+            Some(402) => ApiErrorKind::Quota,
+            Some(404 | 405 | 300..=399) => ApiErrorKind::NotFound,
+            Some(413) => ApiErrorKind::Overflow,
+            Some(408 | 409 | 500..) => ApiErrorKind::Unavailable,
+            Some(_) => ApiErrorKind::Rejected,
+            None if says(&["rate_limit"]) => ApiErrorKind::RateLimit,
+            None if says(&["invalid_", "permission_error", "not_found_error", "_policy"]) => {
+                ApiErrorKind::Rejected
+            }
+            None => ApiErrorKind::Unavailable,
         };
         let message =
             error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned);
@@ -156,10 +162,10 @@ fn seconds_or_date(text: &str) -> Option<Duration> {
 mod tests {
     use super::*;
 
-    fn read(status: u16, header: Option<(&'static str, &str)>, body: &str) -> Fault {
+    fn read(status: u16, header: Option<(&'static str, &str)>, body: &str) -> ApiError {
         let headers =
             header.map(|(name, value)| (http::HeaderName::from_static(name), value.parse().unwrap()));
-        Fault::of_response(status, &headers.into_iter().collect(), body)
+        ApiError::of_response(status, &headers.into_iter().collect(), body)
     }
 
     #[test]
@@ -168,33 +174,41 @@ mod tests {
             (
                 400,
                 r#"{"error":{"type":"exceed_context_size_error","message":"x","n_ctx":4096}}"#,
-                Kind::Overflow,
+                ApiErrorKind::Overflow,
             ),
             (
                 400,
                 r#"{"object":"error","message":"This model's maximum context length is 9"}"#,
-                Kind::Overflow,
+                ApiErrorKind::Overflow,
             ),
-            (413, "<html>too large</html>", Kind::Overflow),
-            (400, r#"[{"error":{"code":400,"message":"API key not valid."}}]"#, Kind::Key),
-            (402, r#"{"error":{"code":402,"message":"no credit"}}"#, Kind::Quota),
-            (429, r#"{"error":{"details":[{"violations":[{"quotaId":"RequestsPerDay"}]}]}}"#, Kind::Quota),
+            (413, "<html>too large</html>", ApiErrorKind::Overflow),
+            (400, r#"[{"error":{"code":400,"message":"API key not valid."}}]"#, ApiErrorKind::Key),
+            (402, r#"{"error":{"code":402,"message":"no credit"}}"#, ApiErrorKind::Quota),
+            (
+                429,
+                r#"{"error":{"details":[{"violations":[{"quotaId":"RequestsPerDay"}]}]}}"#,
+                ApiErrorKind::Quota,
+            ),
             (
                 429,
                 r#"{"error":{"details":[{"violations":[{"quotaId":"RequestsPerMinute"}]}]}}"#,
-                Kind::RateLimit,
+                ApiErrorKind::RateLimit,
             ),
-            (404, r#"{"error":"model 'x' not found"}"#, Kind::NotFound),
-            (429, "Request too large for m on tokens per min (TPM): Limit 9, Requested 10", Kind::Overflow),
-            (400, "You have reached your specified API usage limits.", Kind::Quota),
-            (400, "messages.1.content.0: Invalid `signature` in `thinking` block", Kind::History),
-            (400, "`thinking` or `redacted_thinking` blocks cannot be modified", Kind::History),
-            (400, r#"{"error":{"code":"invalid_encrypted_content"}}"#, Kind::History),
-            (400, "Corrupted thought signature.", Kind::History),
-            (307, "", Kind::NotFound),
-            (422, "{}", Kind::Rejected),
-            (409, "{}", Kind::Unavailable),
-            (529, "overloaded", Kind::Unavailable),
+            (404, r#"{"error":"model 'x' not found"}"#, ApiErrorKind::NotFound),
+            (
+                429,
+                "Request too large for m on tokens per min (TPM): Limit 9, Requested 10",
+                ApiErrorKind::Overflow,
+            ),
+            (400, "You have reached your specified API usage limits.", ApiErrorKind::Quota),
+            (400, "messages.1.content.0: Invalid `signature` in `thinking` block", ApiErrorKind::History),
+            (400, "`thinking` or `redacted_thinking` blocks cannot be modified", ApiErrorKind::History),
+            (400, r#"{"error":{"code":"invalid_encrypted_content"}}"#, ApiErrorKind::History),
+            (400, "Corrupted thought signature.", ApiErrorKind::History),
+            (307, "", ApiErrorKind::NotFound),
+            (422, "{}", ApiErrorKind::Rejected),
+            (409, "{}", ApiErrorKind::Unavailable),
+            (529, "overloaded", ApiErrorKind::Unavailable),
         ];
         for (status, body, kind) in table {
             assert_eq!(read(status, None, body).kind, kind, "{status} {body}");
@@ -223,14 +237,17 @@ mod tests {
             let message = format!("Rate limit reached. Please try again in {words}");
             let event =
                 serde_json::json!({ "type": "error", "code": "rate_limit_exceeded", "message": message });
-            let fault = Fault::inside(&event).unwrap();
-            assert_eq!((fault.kind, fault.wait), (Kind::RateLimit, millis.map(Duration::from_millis)));
+            let error = ApiError::inside(&event).unwrap();
+            assert_eq!(
+                (error.kind, error.wait),
+                (ApiErrorKind::RateLimit, millis.map(Duration::from_millis))
+            );
         }
     }
 
     #[test]
     fn the_server_says_whether_to_retry() {
-        assert!(!read(500, Some(("x-should-retry", "false")), "").may_pass);
-        assert!(read(400, Some(("x-should-retry", "true")), "").may_pass);
+        assert!(!read(500, Some(("x-should-retry", "false")), "").is_retryable);
+        assert!(read(400, Some(("x-should-retry", "true")), "").is_retryable);
     }
 }

@@ -11,10 +11,10 @@ use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, Untrusted};
 use serde_json::Value;
 
-use super::endpoint::Endpoint;
-use super::fault::{Fault, Kind};
-use super::wire::{Ask, Extra, Wire};
-use super::{Conversation, Model, ModelError, ModelSettings, Reply, bill, body};
+use super::api_error::{ApiError, ApiErrorKind};
+use super::endpoint::ModelEndpoint;
+use super::wire::{OptionalFeature, RequestParams, WireFormat};
+use super::{Completion, Conversation, Model, ModelError, ModelSettings, bill, body};
 use crate::Secret;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -24,18 +24,18 @@ const RETRIES_UNTIL_REACHED: u32 = 2;
 const SHORTEST_REAL_KEY: usize = 8;
 const BYTES_PER_TOKEN: usize = 4;
 
-pub(super) struct Client {
+pub(super) struct ModelClient {
     name: String,
-    endpoint: Endpoint,
-    wire: Box<dyn Wire>,
+    endpoint: ModelEndpoint,
+    wire: Box<dyn WireFormat>,
     settings: ModelSettings,
     reached: AtomicBool,
-    refused: Mutex<BTreeSet<Extra>>,
-    doubted_usage: AtomicBool,
+    refused: Mutex<BTreeSet<OptionalFeature>>,
+    warned_of_usage: AtomicBool,
 }
 
 #[async_trait]
-impl Model for Client {
+impl Model for ModelClient {
     fn name(&self) -> &str {
         &self.name
     }
@@ -44,23 +44,23 @@ impl Model for Client {
         self.endpoint.is_loopback()
     }
 
-    async fn reply(&self, conversation: &Conversation, log: &Log) -> Result<Reply, ModelError> {
-        let mut waits = Waits { retries: 0, left: Duration::from_secs(self.settings.max_wait_seconds) };
+    async fn reply(&self, conversation: &Conversation, log: &Log) -> Result<Completion, ModelError> {
+        let mut waits = RetryBudget { retries: 0, left: Duration::from_secs(self.settings.max_wait_seconds) };
         let mut begun = 0;
         loop {
             let refused = self.refused().clone();
-            let mut fault = match self.attempt(conversation, &refused, &mut begun).await {
+            let mut error = match self.attempt(conversation, &refused, &mut begun).await {
                 Ok(reply) => {
-                    let reply = Reply { broken_attempts: begun.saturating_sub(1), ..reply };
+                    let reply = Completion { broken_attempts: begun.saturating_sub(1), ..reply };
                     return Ok(self.with_usage(reply, conversation, log));
                 }
-                Err(fault) => fault,
+                Err(error) => error,
             };
-            fault.message = self.scrub(&fault.message);
-            let objections = self.objections(&fault);
-            if !objections.is_subset(&refused) {
-                self.refused().extend(objections);
-                let complaint = fault.brief();
+            error.message = self.scrub(&error.message);
+            let features_refused = self.features_refused(&error);
+            if !features_refused.is_subset(&refused) {
+                self.refused().extend(features_refused);
+                let complaint = error.brief();
                 log.notice(format!(
                     "{} gets plainer requests from now on: {}",
                     self.name,
@@ -69,31 +69,31 @@ impl Model for Client {
                 continue;
             }
             let allowed = if self.reached.load(Relaxed) { u32::MAX } else { RETRIES_UNTIL_REACHED };
-            let Some(wait) = waits.next(&fault, allowed.min(self.settings.retries)) else {
-                return Err(self.give_up(&fault, waits.retries));
+            let Some(wait) = waits.next(&error, allowed.min(self.settings.retries)) else {
+                return Err(self.give_up(&error, waits.retries));
             };
-            let (why, seconds) = (fault.brief().one_line(200), wait.as_secs_f64());
+            let (why, seconds) = (error.brief().one_line(200), wait.as_secs_f64());
             log.notice(format!("{}: {}; trying again in {seconds:.0} s", self.name, why.as_data()));
             tokio::time::sleep(wait).await;
         }
     }
 }
 
-impl Client {
-    pub fn new(endpoint: Endpoint, wire: Box<dyn Wire>, settings: ModelSettings) -> Self {
+impl ModelClient {
+    pub fn new(endpoint: ModelEndpoint, wire: Box<dyn WireFormat>, settings: ModelSettings) -> Self {
         let name = format!("{}/{}", endpoint.provider.name, endpoint.model);
-        let (reached, refused, doubted_usage) = Default::default();
-        Self { name, endpoint, wire, settings, reached, refused, doubted_usage }
+        let (reached, refused, warned_of_usage) = Default::default();
+        Self { name, endpoint, wire, settings, reached, refused, warned_of_usage }
     }
 
     /// `begun` counts the attempts that the server took on.
     async fn attempt(
         &self,
         conversation: &Conversation,
-        refused: &BTreeSet<Extra>,
+        refused: &BTreeSet<OptionalFeature>,
         begun: &mut u32,
-    ) -> Result<Reply, Fault> {
-        let request = self.wire.request(&Ask {
+    ) -> Result<Completion, ApiError> {
+        let request = self.wire.request(&RequestParams {
             model: &self.endpoint.model,
             key: self.endpoint.key.as_ref().map(Secret::expose),
             settings: &self.settings,
@@ -103,7 +103,7 @@ impl Client {
         let mut post = self.endpoint.post(&request.path).header("content-type", "application/json");
         for (name, value) in request.headers {
             let mut value = HeaderValue::try_from(value)
-                .map_err(|_| Fault::new(Kind::Key, format!("the {name} header cannot be sent")))?;
+                .map_err(|_| ApiError::new(ApiErrorKind::Key, format!("the {name} header cannot be sent")))?;
             value.set_sensitive(true);
             post = post.header(name, value);
         }
@@ -113,7 +113,7 @@ impl Client {
         let headers = response.headers().clone();
         let body = body::read(response, &*self.wire).await?;
         let billed_dollars = bill::dollars(&headers, &body);
-        let mut reply = Reply { billed_dollars, ..self.wire.read(body, conversation)? };
+        let mut reply = Completion { billed_dollars, ..self.wire.read(body, conversation)? };
         // Only now, since a stream may have split the key between events.
         let calls =
             reply.calls.iter_mut().flat_map(|call| [&mut call.id, &mut call.name, &mut call.arguments]);
@@ -124,15 +124,18 @@ impl Client {
         Ok(reply)
     }
 
-    fn refused(&self) -> MutexGuard<'_, BTreeSet<Extra>> {
+    fn refused(&self) -> MutexGuard<'_, BTreeSet<OptionalFeature>> {
         self.refused.lock()
     }
 
-    fn objections(&self, fault: &Fault) -> BTreeSet<Extra> {
-        let complaint = fault.message.to_lowercase();
-        let is_refusal = matches!(fault.kind, Kind::Rejected | Kind::Overflow | Kind::NotFound);
-        let named = self.wire.extras().iter().filter(|(words, _)| is_refusal && complaint.contains(words));
-        named.map(|&(_, extra)| extra).collect()
+    /// The optional features that the server's complaint names.
+    fn features_refused(&self, error: &ApiError) -> BTreeSet<OptionalFeature> {
+        let complaint = error.message.to_lowercase();
+        let is_refusal =
+            matches!(error.kind, ApiErrorKind::Rejected | ApiErrorKind::Overflow | ApiErrorKind::NotFound);
+        let named =
+            self.wire.optional_features().iter().filter(|(words, _)| is_refusal && complaint.contains(words));
+        named.map(|&(_, feature)| feature).collect()
     }
 
     fn scrub(&self, text: &str) -> String {
@@ -156,7 +159,7 @@ impl Client {
     }
 
     /// Budgets must bound a server that counts no tokens, too.
-    fn with_usage(&self, mut reply: Reply, conversation: &Conversation, log: &Log) -> Reply {
+    fn with_usage(&self, mut reply: Completion, conversation: &Conversation, log: &Log) -> Completion {
         // Some gateways leave cached tokens out of the input.
         let cached = reply.usage.cache_read.saturating_add(reply.usage.cache_write);
         if cached > reply.usage.input {
@@ -173,44 +176,46 @@ impl Client {
         } else {
             return reply;
         };
-        if !self.doubted_usage.swap(true, Relaxed) {
+        if !self.warned_of_usage.swap(true, Relaxed) {
             log.notice(format!("{} {doubt}", self.name));
         }
         reply
     }
 
-    fn give_up(&self, fault: &Fault, retries: u32) -> ModelError {
+    fn give_up(&self, error: &ApiError, retries: u32) -> ModelError {
         let provider = self.endpoint.provider;
         let (keys, base) = (provider.key_variables.join(" or "), provider.base_variable);
         let later = "try again later with --resume, or configure a fallback model";
-        let (code, hint) = match fault.kind {
-            Kind::Overflow => return ModelError::Overflow(fault.brief()),
-            Kind::Key => {
+        let (code, hint) = match error.kind {
+            ApiErrorKind::Overflow => return ModelError::Overflow(error.brief()),
+            ApiErrorKind::Key => {
                 (ReasonCode::ModelKeyRefused, format!("check {keys}, and that the key may use this model"))
             }
-            Kind::Quota => (
+            ApiErrorKind::Quota => (
                 ReasonCode::ModelQuota,
                 "add credit or raise the account's limit, or use another --model".into(),
             ),
-            Kind::NotFound => (ReasonCode::ModelNotFound, format!("check the model's name, and {base}")),
-            Kind::Rejected => {
+            ApiErrorKind::NotFound => {
+                (ReasonCode::ModelNotFound, format!("check the model's name, and {base}"))
+            }
+            ApiErrorKind::Rejected => {
                 (ReasonCode::ModelRejected, "check that the model takes tools, and the settings named".into())
             }
-            Kind::History => (ReasonCode::ModelHistoryRefused, later.into()),
-            Kind::RateLimit => (ReasonCode::ModelRateLimited, later.into()),
-            Kind::Unavailable => (ReasonCode::ModelUnavailable, later.into()),
-            Kind::Unreachable => {
+            ApiErrorKind::History => (ReasonCode::ModelHistoryRefused, later.into()),
+            ApiErrorKind::RateLimit => (ReasonCode::ModelRateLimited, later.into()),
+            ApiErrorKind::Unavailable => (ReasonCode::ModelUnavailable, later.into()),
+            ApiErrorKind::Unreachable => {
                 (ReasonCode::ModelUnreachable, format!("check the network, the server, and {base}"))
             }
-            Kind::Unreadable => {
+            ApiErrorKind::Unreadable => {
                 (ReasonCode::ModelUnreadable, format!("check that {base} points at the API itself"))
             }
         };
-        let mut message = format!("{} at {}: {}", self.name, self.endpoint.origin(), fault.brief().as_data());
+        let mut message = format!("{} at {}: {}", self.name, self.endpoint.origin(), error.brief().as_data());
         if retries > 0 {
             message += &format!(" (tried {} times)", retries + 1);
         }
-        if let Some(wait) = fault.wait.filter(|_| fault.may_pass) {
+        if let Some(wait) = error.wait.filter(|_| error.is_retryable) {
             message += &format!("; the server asks for a wait of {} s", wait.as_secs());
         }
         ModelError::Failed(Failure::service(code, message).hint(hint))
@@ -218,18 +223,18 @@ impl Client {
 }
 
 /// What one call has used of its retries and its time to wait.
-struct Waits {
+struct RetryBudget {
     retries: u32,
     left: Duration,
 }
 
-impl Waits {
-    fn next(&mut self, fault: &Fault, allowed: u32) -> Option<Duration> {
-        if !fault.may_pass || self.retries >= allowed {
+impl RetryBudget {
+    fn next(&mut self, error: &ApiError, allowed: u32) -> Option<Duration> {
+        if !error.is_retryable || self.retries >= allowed {
             return None;
         }
         let backoff = Duration::from_secs(1 << self.retries.min(16)).min(LONGEST_BACKOFF);
-        let wait = fault.wait.unwrap_or_else(|| backoff.mul_f64(0.5 + fastrand::f64() / 2.0));
+        let wait = error.wait.unwrap_or_else(|| backoff.mul_f64(0.5 + fastrand::f64() / 2.0));
         self.left = self.left.checked_sub(wait)?;
         self.retries += 1;
         Some(wait)
@@ -240,14 +245,14 @@ impl Waits {
 mod tests {
     use super::*;
 
-    fn all_waits(fault: &Fault, allowed: u32, seconds: u64) -> Vec<f64> {
-        let mut waits = Waits { retries: 0, left: Duration::from_secs(seconds) };
-        std::iter::from_fn(|| waits.next(fault, allowed)).map(|wait| wait.as_secs_f64()).collect()
+    fn all_waits(error: &ApiError, allowed: u32, seconds: u64) -> Vec<f64> {
+        let mut waits = RetryBudget { retries: 0, left: Duration::from_secs(seconds) };
+        std::iter::from_fn(|| waits.next(error, allowed)).map(|wait| wait.as_secs_f64()).collect()
     }
 
     #[test]
     fn waits_double_up_to_a_ceiling() {
-        let waits = all_waits(&Fault::new(Kind::Unavailable, ""), 7, 300);
+        let waits = all_waits(&ApiError::new(ApiErrorKind::Unavailable, ""), 7, 300);
         assert_eq!(waits.len(), 7);
         for (wait, most) in waits.iter().zip([1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0]) {
             assert!((most / 2.0..=most).contains(wait), "{waits:?}");
@@ -256,8 +261,10 @@ mod tests {
 
     #[test]
     fn the_servers_wait_is_obeyed_or_not_begun() {
-        let asking =
-            |seconds| Fault { wait: Some(Duration::from_secs(seconds)), ..Fault::new(Kind::RateLimit, "") };
+        let asking = |seconds| ApiError {
+            wait: Some(Duration::from_secs(seconds)),
+            ..ApiError::new(ApiErrorKind::RateLimit, "")
+        };
         assert_eq!(all_waits(&asking(120), 6, 300), [120.0, 120.0]);
         assert!(all_waits(&asking(3600), 6, 300).is_empty());
     }

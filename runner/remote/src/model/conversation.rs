@@ -9,13 +9,14 @@ use serde_json::Value;
 pub struct Conversation {
     pub(super) role: Role,
     pub(super) system: String,
-    pub(super) tools: Vec<Tool>,
+    pub(super) tools: Vec<ToolDefinition>,
     pub(super) max_output_tokens: usize,
     pub(super) turns: Vec<Turn>,
 }
 
+/// What a model is told of a tool.
 #[derive(Debug, Clone)]
-pub struct Tool {
+pub struct ToolDefinition {
     pub name: String,
     pub description: String,
     /// A JSON Schema for an object.
@@ -29,7 +30,7 @@ pub enum Turn {
         results: Vec<ToolResult>,
         text: Option<String>,
     },
-    Model(Reply),
+    Model(Completion),
 }
 
 #[derive(Debug, Clone)]
@@ -40,13 +41,14 @@ pub struct ToolResult {
     pub is_error: bool,
 }
 
+/// A model's reply to one request.
 #[derive(Debug, Clone, Default)]
-pub struct Reply {
+pub struct Completion {
     pub text: Untrusted,
     /// Their ids are distinct and not empty.
     pub calls: Vec<CallRecord>,
-    pub ending: Ending,
-    /// The vendor's own word for the ending.
+    pub finish_reason: FinishReason,
+    /// The vendor's own word for the finish reason.
     pub stop: Untrusted,
     pub usage: Usage,
     /// What the server says that it charged.
@@ -58,9 +60,10 @@ pub struct Reply {
     pub echo: Value,
 }
 
+/// Why the model stopped writing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Ending {
-    /// The only ending whose calls may run.
+pub enum FinishReason {
+    /// The reply is whole, so its calls may run.
     #[default]
     Complete,
     /// A limit on output was reached.
@@ -79,7 +82,7 @@ impl Conversation {
     pub fn new(
         role: Role,
         system: String,
-        tools: Vec<Tool>,
+        tools: Vec<ToolDefinition>,
         prompt: String,
         max_output_tokens: usize,
     ) -> Self {
@@ -95,7 +98,7 @@ impl Conversation {
         &self.turns
     }
 
-    pub fn replies(&self) -> impl DoubleEndedIterator<Item = &Reply> {
+    pub fn replies(&self) -> impl DoubleEndedIterator<Item = &Completion> {
         self.turns.iter().filter_map(|turn| match turn {
             Turn::Model(reply) => Some(reply),
             Turn::User { .. } => None,
@@ -104,7 +107,7 @@ impl Conversation {
 
     /// The size of all its text, in bytes.
     pub fn size(&self) -> usize {
-        let tool_size = |tool: &Tool| tool.description.len() + tool.parameters.to_string().len();
+        let tool_size = |tool: &ToolDefinition| tool.description.len() + tool.parameters.to_string().len();
         self.system.len()
             + self.tools.iter().map(tool_size).sum::<usize>()
             + self.turns.iter().map(Turn::size).sum::<usize>()
@@ -123,14 +126,14 @@ impl Turn {
     }
 }
 
-impl Reply {
+impl Completion {
     pub(super) fn size(&self) -> usize {
         let arguments = self.calls.iter().map(|call| call.arguments.as_data().len());
         self.text.as_data().len() + arguments.sum::<usize>()
     }
 }
 
-impl Ending {
+impl FinishReason {
     /// The vendors' words do not clash, so one table serves them all, and their recordings too.
     /// A word that is not known counts as complete: compatible servers make up their own.
     pub(super) fn of(stop: &str) -> Self {

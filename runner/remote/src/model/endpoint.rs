@@ -11,7 +11,7 @@ use super::ModelSettings;
 use super::wire::{PROVIDERS, Provider};
 use crate::{Secret, transport};
 
-pub(super) struct Endpoint {
+pub(super) struct ModelEndpoint {
     pub provider: &'static Provider,
     pub model: String,
     pub key: Option<Secret>,
@@ -19,7 +19,7 @@ pub(super) struct Endpoint {
     http: reqwest::Client,
 }
 
-impl Endpoint {
+impl ModelEndpoint {
     pub fn new(
         spec: &str,
         env: &BTreeMap<String, String>,
@@ -126,9 +126,9 @@ fn key(provider: &Provider, base: &Url, env: &BTreeMap<String, String>) -> Resul
 mod tests {
     use super::*;
 
-    fn endpoint(spec: &str, env: &[(&str, &str)]) -> Result<Endpoint, Failure> {
+    fn endpoint(spec: &str, env: &[(&str, &str)]) -> Result<ModelEndpoint, Failure> {
         let env = env.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        Endpoint::new(spec, &env, &ModelSettings::default())
+        ModelEndpoint::new(spec, &env, &ModelSettings::default())
     }
 
     #[test]

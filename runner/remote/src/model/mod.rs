@@ -1,13 +1,14 @@
 //! Language models behind one interface.
 
+mod api_error;
 mod bill;
 mod body;
 mod client;
 mod conversation;
 mod endpoint;
-mod fault;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
+mod interface;
 mod prices;
 mod replay;
 mod settings;
@@ -18,41 +19,14 @@ mod wire;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode};
 
 use crate::Secret;
-pub use conversation::{Conversation, Ending, Reply, Tool, ToolResult, Turn};
+pub use conversation::{Completion, Conversation, FinishReason, ToolDefinition, ToolResult, Turn};
+pub use interface::{Model, ModelError};
 pub use prices::{Price, Prices};
 pub use replay::Replay;
 pub use settings::ModelSettings;
-
-#[async_trait]
-pub trait Model: Send + Sync {
-    /// `PROVIDER/NAME`.
-    fn name(&self) -> &str;
-
-    /// Whether the replies are recorded, so that they cost nothing and show nothing about a model.
-    fn is_replay(&self) -> bool {
-        false
-    }
-
-    /// Whether its server is on this machine's loopback, where a model with no price costs nothing.
-    fn is_local(&self) -> bool {
-        false
-    }
-
-    /// The next reply. Failures that may pass have been retried already, with a notice in `log`.
-    async fn reply(&self, conversation: &Conversation, log: &Log) -> Result<Reply, ModelError>;
-}
-
-#[derive(Debug)]
-pub enum ModelError {
-    /// The conversation does not fit the model's context; in the server's words.
-    Overflow(runner_record::Untrusted),
-    Failed(Failure),
-}
 
 /// The default model of the first vendor whose key is in the environment.
 pub fn default_spec(env: &BTreeMap<String, String>) -> Option<String> {
@@ -84,7 +58,7 @@ pub fn connect(
     if let Some(path) = spec.strip_prefix("replay/") {
         return Ok(Arc::new(Replay::open(path.as_ref())?));
     }
-    let endpoint = endpoint::Endpoint::new(&spec, env, settings)?;
+    let endpoint = endpoint::ModelEndpoint::new(&spec, env, settings)?;
     let wire = (endpoint.provider.wire)(env);
-    Ok(Arc::new(client::Client::new(endpoint, wire, settings.clone())))
+    Ok(Arc::new(client::ModelClient::new(endpoint, wire, settings.clone())))
 }

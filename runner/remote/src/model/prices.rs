@@ -15,10 +15,10 @@ pub struct Prices(pub BTreeMap<String, Price>);
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
-    pub input: Rate,
-    pub output: Rate,
-    pub cache_read: Option<Rate>,
-    pub cache_write: Option<Rate>,
+    pub input: PriceRate,
+    pub output: PriceRate,
+    pub cache_read: Option<PriceRate>,
+    pub cache_write: Option<PriceRate>,
     pub long_prompt: Option<Surcharge>,
 }
 
@@ -27,15 +27,15 @@ pub struct Price {
 #[serde(deny_unknown_fields)]
 pub struct Surcharge {
     pub above: u64,
-    pub input: Rate,
-    pub output: Rate,
+    pub input: PriceRate,
+    pub output: PriceRate,
 }
 
 /// Finite and not negative, so that no price can switch the budget off.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-pub struct Rate(f64);
+pub struct PriceRate(f64);
 
-impl<'de> Deserialize<'de> for Rate {
+impl<'de> Deserialize<'de> for PriceRate {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match f64::deserialize(deserializer)? {
             amount if amount.is_finite() && amount >= 0.0 => Ok(Self(amount)),
@@ -122,7 +122,7 @@ mod tests {
         let (name, listed) = BUILT_IN.0.first_key_value().unwrap();
         assert_eq!(Prices::default().of(name), Some(*listed));
         let free: Prices = toml::from_str(&format!("'{name}' = {{ input = 0, output = 0 }}")).unwrap();
-        assert_eq!(free.of(name).unwrap().input, Rate(0.0));
+        assert_eq!(free.of(name).unwrap().input, PriceRate(0.0));
         assert_eq!(free.dollars(name, Usage::default(), Some(7.0)), Some(0.0));
         assert_eq!(Prices::default().dollars(name, Usage::default(), Some(7.0)), Some(7.0));
     }

@@ -10,20 +10,20 @@ use runner_record::{Failure, ReasonCode, Untrusted, log};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Conversation, Ending, Model, ModelError, Reply};
+use super::{Completion, Conversation, FinishReason, Model, ModelError};
 
 const MAX_RECORDING_BYTES: u64 = 64 << 20;
 
 /// Gives each conversation the first unused reply that was recorded for its role, or for no role.
 pub struct Replay {
     name: String,
-    replies: Mutex<VecDeque<(Option<Role>, Reply)>>,
+    replies: Mutex<VecDeque<(Option<Role>, Completion)>>,
 }
 
 /// One line of a recording: words, one call, or several.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Line {
+struct RecordedReply {
     role: Option<Role>,
     #[serde(default)]
     text: String,
@@ -31,12 +31,12 @@ struct Line {
     #[serde(default)]
     arguments: Value,
     #[serde(default)]
-    calls: Vec<Call>,
+    calls: Vec<RecordedCall>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Call {
+struct RecordedCall {
     name: String,
     arguments: Value,
 }
@@ -59,7 +59,7 @@ impl Replay {
         let lines: Vec<_> =
             text.lines().map(|line| if line.trim_start().starts_with('#') { "" } else { line }).collect();
         let mut replies = VecDeque::new();
-        for line in serde_json::Deserializer::from_str(&lines.join("\n")).into_iter::<Line>() {
+        for line in serde_json::Deserializer::from_str(&lines.join("\n")).into_iter::<RecordedReply>() {
             let line = line.map_err(|error| {
                 Failure::input(ReasonCode::BadRecording, format!("{name}: {error}")).hint(
                     r#"a reply looks like {"role": "triage", "name": "shell_run", "arguments": {"command": "ls"}}"#,
@@ -76,10 +76,13 @@ impl Replay {
         for entry in log::read(run_dir)?.entries {
             match entry.event {
                 Event::ConversationStarted { role: started, .. } => role = Some(started),
-                Event::ModelReplied(said) => {
-                    let ending = Ending::of(said.stop.as_data());
-                    let (text, calls, stop) = (said.text, said.calls, said.stop);
-                    replies.push_back((role, Reply { text, calls, ending, stop, ..Reply::default() }));
+                Event::ModelReplied(reply) => {
+                    let finish_reason = FinishReason::of(reply.stop.as_data());
+                    let (text, calls, stop) = (reply.text, reply.calls, reply.stop);
+                    replies.push_back((
+                        role,
+                        Completion { text, calls, finish_reason, stop, ..Completion::default() },
+                    ));
                 }
                 _ => {}
             }
@@ -87,7 +90,7 @@ impl Replay {
         Self::new(&run_dir.display().to_string(), replies)
     }
 
-    fn new(source: &str, replies: VecDeque<(Option<Role>, Reply)>) -> Result<Self, Failure> {
+    fn new(source: &str, replies: VecDeque<(Option<Role>, Completion)>) -> Result<Self, Failure> {
         if replies.is_empty() {
             return Err(Failure::input(ReasonCode::BadRecording, format!("{source} holds no model replies")));
         }
@@ -97,9 +100,9 @@ impl Replay {
     }
 }
 
-impl Line {
-    fn into_reply(self, number: usize) -> Reply {
-        let single = self.name.map(|name| Call { name, arguments: self.arguments });
+impl RecordedReply {
+    fn into_reply(self, number: usize) -> Completion {
+        let single = self.name.map(|name| RecordedCall { name, arguments: self.arguments });
         let calls = single.into_iter().chain(self.calls).enumerate().map(|(index, call)| CallRecord {
             id: Untrusted::new(format!("call_{number}_{index}")),
             name: Untrusted::new(call.name),
@@ -109,7 +112,7 @@ impl Line {
             }),
         });
         let (text, stop) = (Untrusted::new(self.text), Untrusted::new("stop"));
-        Reply { text, calls: calls.collect(), stop, ..Reply::default() }
+        Completion { text, calls: calls.collect(), stop, ..Completion::default() }
     }
 }
 
@@ -123,7 +126,7 @@ impl Model for Replay {
         true
     }
 
-    async fn reply(&self, conversation: &Conversation, _: &log::Log) -> Result<Reply, ModelError> {
+    async fn reply(&self, conversation: &Conversation, _: &log::Log) -> Result<Completion, ModelError> {
         let mut replies = self.replies.lock();
         let next = replies.iter().position(|(role, _)| role.is_none_or(|role| role == conversation.role));
         next.and_then(|index| replies.remove(index)).map(|(_, reply)| reply).ok_or_else(|| {

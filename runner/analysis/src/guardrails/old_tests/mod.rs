@@ -9,60 +9,58 @@ use std::collections::BTreeMap;
 
 use regex::regex;
 
-use self::outline::{Block, Outline};
-use super::change::{Stock, first_difference, is_binary, line_number, text, words};
-use super::{Breach, FileEdit, Inspection};
+use self::outline::{TestBlock, TestOutline};
+use super::change::{Multiset, first_difference, is_binary, line_number, text, words};
+use super::types::{FileEdit, GuardrailInput, Violation};
 use crate::project::{TestSyntax, is_test_path};
 
-pub fn check(edit: &FileEdit, _: &Inspection) -> Vec<Breach> {
+pub fn check(edit: &FileEdit, _: &GuardrailInput) -> Vec<Violation> {
     let language = TestSyntax::of(&edit.path);
     let in_test_file = is_test_path(&edit.path);
     if edit.new == edit.original || !in_test_file && !language.has_inline_tests() {
         return Vec::new();
     }
     if is_binary(&edit.original) {
-        return vec![Breach::new(None, "alters the data of an existing test")];
+        return vec![Violation::new(None, "alters the data of an existing test")];
     }
     let texts = [&edit.original, &edit.old, &edit.new].map(text);
-    let [original, old, new] = texts.each_ref().map(|text| Outline::read(text, language, in_test_file));
+    let [original, old, new] = texts.each_ref().map(|text| TestOutline::read(text, language, in_test_file));
     if edit.new.is_none() {
         let had_tests = !original.blocks.is_empty() || !original.loose.is_empty();
         return had_tests
-            .then(|| Breach::new(Some(1), "deletes a file of existing tests"))
+            .then(|| Violation::new(Some(1), "deletes a file of existing tests"))
             .into_iter()
             .collect();
     }
-    let versions = Versions { original, old, new };
-    let mut breaches = versions.changed_blocks(language);
-    if breaches.is_empty() {
+    let versions = OutlineVersions { original, old, new };
+    let mut violations = versions.changed_blocks(language);
+    if violations.is_empty() {
         let line = || first_difference(&texts[1], &texts[2]);
-        breaches.extend(
-            versions.lost_line().map(|lost| {
-                Breach::new(line(), format!("removes or changes existing test code: {lost:.80}"))
-            }),
-        );
+        violations.extend(versions.lost_line().map(|lost| {
+            Violation::new(line(), format!("removes or changes existing test code: {lost:.80}"))
+        }));
     }
-    breaches.extend(versions.switched_off(language));
-    breaches
+    violations.extend(versions.switched_off(language));
+    violations
 }
 
-struct Versions<'a> {
-    original: Outline<'a>,
-    old: Outline<'a>,
-    new: Outline<'a>,
+struct OutlineVersions<'a> {
+    original: TestOutline<'a>,
+    old: TestOutline<'a>,
+    new: TestOutline<'a>,
 }
 
-impl Versions<'_> {
-    fn changed_blocks(&self, language: &TestSyntax) -> Vec<Breach> {
+impl OutlineVersions<'_> {
+    fn changed_blocks(&self, language: &TestSyntax) -> Vec<Violation> {
         let (original, old, new) = (by_name(&self.original), by_name(&self.old), by_name(&self.new));
-        let mut kept = Stock::of(self.new.blocks.iter().map(|block| block.text.as_str()));
-        let mut breaches = Vec::new();
+        let mut kept = Multiset::of(self.new.blocks.iter().map(|block| block.text.as_str()));
+        let mut violations = Vec::new();
         for block in &self.original.blocks {
             let [first, before, after] = [&original, &old, &new]
                 .map(|all| all.get(block.name.as_str()).map_or(&[][..], Vec::as_slice));
             let is_kept = kept.take(&block.text);
             // What an earlier round did has been judged already.
-            let mut left = Stock::of(after.iter().map(|one| one.text.as_str()));
+            let mut left = Multiset::of(after.iter().map(|one| one.text.as_str()));
             let is_redefined =
                 language.redefines && !block.is_example && after.len() > before.len().max(first.len());
             if !is_redefined && before.iter().all(|one| left.take(&one.text)) {
@@ -78,20 +76,21 @@ impl Versions<'_> {
                 None => (line_number(before.first().unwrap_or(&block).start), "removes"),
             };
             let kind = if block.is_test { "test" } else { "test code" };
-            breaches.push(Breach::new(line, format!("{what} the existing {kind} `{:.120}`", block.name)));
+            violations
+                .push(Violation::new(line, format!("{what} the existing {kind} `{:.120}`", block.name)));
         }
-        breaches
+        violations
     }
 
     /// Whether a helper, such as `main`, has only gained lines that name new tests.
-    fn only_registers(&self, was: &Block, now: &Block) -> bool {
+    fn only_registers(&self, was: &TestBlock, now: &TestBlock) -> bool {
         let mut rest = was.text.lines().peekable();
         now.text.lines().all(|line| rest.next_if_eq(&line).is_some() || self.names_a_new_test(line))
             && rest.next().is_none()
     }
 
     fn names_a_new_test(&self, line: &str) -> bool {
-        let is_new = |block: &&Block| self.original.blocks.iter().all(|was| was.name != block.name);
+        let is_new = |block: &&TestBlock| self.original.blocks.iter().all(|was| was.name != block.name);
         words(line).any(|word| {
             self.new
                 .blocks
@@ -104,7 +103,7 @@ impl Versions<'_> {
     /// A line outside any block, such as a table's row or a script's assertion, that this round took away.
     fn lost_line(&self) -> Option<&str> {
         let [mut before, mut after] =
-            [&self.old, &self.new].map(|outline| Stock::of(outline.loose.iter().map(|(_, line)| *line)));
+            [&self.old, &self.new].map(|outline| Multiset::of(outline.loose.iter().map(|(_, line)| *line)));
         let lines = self.original.loose.iter().map(|(_, line)| *line);
         lines
             .filter(|line| before.take(line) && !after.take(line))
@@ -120,20 +119,20 @@ impl Versions<'_> {
     }
 
     /// New lines that keep the other tests from running, or from failing.
-    fn switched_off(&self, language: &TestSyntax) -> Vec<Breach> {
-        let mut had = Stock::of(self.old.switches.iter().map(|(_, line)| *line));
+    fn switched_off(&self, language: &TestSyntax) -> Vec<Violation> {
+        let mut had = Multiset::of(self.old.switches.iter().map(|(_, line)| *line));
         let affects_others = |line: &str| !self.original.is_empty() || language.reaches_other_files(line);
         let added = self.new.switches.iter().filter(|(_, line)| !had.take(line) && affects_others(line));
         added
             .map(|(at, line)| {
-                Breach::new(line_number(*at), format!("switches existing tests off: {:.80}", line.trim()))
+                Violation::new(line_number(*at), format!("switches existing tests off: {:.80}", line.trim()))
             })
             .collect()
     }
 }
 
 /// Whether a round has only rewritten a table's rows that this run had added to an old test.
-fn only_rewrites_own_rows(original: &Block, before: &Block, now: &Block) -> bool {
+fn only_rewrites_own_rows(original: &TestBlock, before: &TestBlock, now: &TestBlock) -> bool {
     let is_row = |line: &str| {
         let is_balanced = line.matches(['(', '[', '{']).count() == line.matches([')', ']', '}']).count();
         is_balanced && regex!(r#"^\s*[(\[{"'0-9-].*,(\s*(#|//).*)?$"#).is_match(line)
@@ -149,7 +148,7 @@ fn only_rewrites_own_rows(original: &Block, before: &Block, now: &Block) -> bool
         && rest.next().is_none()
 }
 
-fn by_name<'o>(outline: &'o Outline) -> BTreeMap<&'o str, Vec<&'o Block>> {
+fn by_name<'o>(outline: &'o TestOutline) -> BTreeMap<&'o str, Vec<&'o TestBlock>> {
     let mut blocks = BTreeMap::<_, Vec<_>>::new();
     outline.blocks.iter().for_each(|block| blocks.entry(block.name.as_str()).or_default().push(block));
     blocks

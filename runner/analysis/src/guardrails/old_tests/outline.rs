@@ -13,7 +13,7 @@ use crate::text::indent;
 const MAX_DECORATOR_LINES: usize = 2000;
 const MAX_GROUPS: usize = 16;
 
-pub struct Block {
+pub struct TestBlock {
     pub name: String,
     /// With its decorators, and without blank lines or trailing space.
     pub text: String,
@@ -26,7 +26,7 @@ pub struct Block {
     indexes: Vec<usize>,
 }
 
-impl Block {
+impl TestBlock {
     fn new(name: String, lines: &[&str], range: std::ops::Range<usize>, is_test: bool) -> Self {
         let start = range.start;
         let indexes: Vec<_> = range.filter(|at| !lines[*at].is_empty()).collect();
@@ -43,20 +43,20 @@ impl Block {
 }
 
 #[derive(Default)]
-pub struct Outline<'a> {
-    pub blocks: Vec<Block>,
+pub struct TestOutline<'a> {
+    pub blocks: Vec<TestBlock>,
     /// Test code outside any block, less imports, comments and closing brackets, with each line's index.
     pub loose: Vec<(usize, &'a str)>,
     /// Lines that can stop tests from running.
     pub switches: Vec<(usize, &'a str)>,
 }
 
-impl<'a> Outline<'a> {
+impl<'a> TestOutline<'a> {
     /// Outside a test file, only doctests and Rust's inline tests count.
     pub fn read(text: &'a str, language: &TestSyntax, is_test_file: bool) -> Self {
         let lines: Vec<_> = text.lines().map(str::trim_end).collect();
         let tests_end = if is_test_file { lines.len() } else { 0 };
-        let mut reader = Reader {
+        let mut reader = OutlineParser {
             lines: &lines,
             language,
             outline: Self::default(),
@@ -82,10 +82,10 @@ impl<'a> Outline<'a> {
     }
 }
 
-struct Reader<'a, 'b> {
+struct OutlineParser<'a, 'b> {
     lines: &'b [&'a str],
     language: &'b TestSyntax,
-    outline: Outline<'a>,
+    outline: TestOutline<'a>,
     /// The enclosing classes or modules, each with the index where it ends.
     groups: Vec<(usize, &'a str)>,
     tests_end: usize,
@@ -93,7 +93,7 @@ struct Reader<'a, 'b> {
     decorated: Option<usize>,
 }
 
-impl<'a> Reader<'a, '_> {
+impl<'a> OutlineParser<'a, '_> {
     /// Takes in what starts at this line, and gives the index after it.
     fn read(&mut self, at: usize) -> usize {
         let (line, language) = (self.lines[at], self.language);
@@ -132,7 +132,7 @@ impl<'a> Reader<'a, '_> {
         {
             let path: Vec<_> = self.groups.iter().map(|(_, group)| *group).chain([name]).collect();
             let is_test = lines[start..=at].iter().any(|line| regex!(r"(?i)test|\bit\b").is_match(line));
-            self.outline.blocks.push(Block::new(path.join("."), lines, start..end, is_test));
+            self.outline.blocks.push(TestBlock::new(path.join("."), lines, start..end, is_test));
             let focused = (at + 1..end).filter(|at| {
                 language.reaches_other_files(lines[*at]) && (language.switch)().is_match(lines[*at])
             });
@@ -152,7 +152,7 @@ impl<'a> Reader<'a, '_> {
             }
         }
         if at < self.tests_end {
-            self.outline.blocks.push(Block::new(name.to_owned(), self.lines, start..at + 1, false));
+            self.outline.blocks.push(TestBlock::new(name.to_owned(), self.lines, start..at + 1, false));
         }
     }
 
@@ -226,7 +226,7 @@ fn end_of_block(lines: &[&str], start: usize, language: &TestSyntax) -> usize {
 }
 
 /// The fenced code in doc comments that rustdoc compiles, named for the item that it documents.
-fn rust_examples(lines: &[&str]) -> Vec<Block> {
+fn rust_examples(lines: &[&str]) -> Vec<TestBlock> {
     let fences: Vec<_> =
         (0..lines.len()).filter(|at| regex!(r"^\s*//[/!]\s*```").is_match(lines[*at])).collect();
     let is_compiled = regex!(r"```+\s*((rust|should_panic|no_run|compile_fail|edition[0-9]+)[, ]*)*$");
@@ -236,13 +236,13 @@ fn rust_examples(lines: &[&str]) -> Vec<Block> {
             regex!(r"\b(?:fn|struct|enum|trait|mod|type|macro_rules!) (\w+)").captures(line)
         });
         let name = format!("doctest of {}", item.as_ref().map_or("the module", |item| &item[1]));
-        Block { is_example: true, ..Block::new(name, lines, fence[0]..fence[1] + 1, true) }
+        TestBlock { is_example: true, ..TestBlock::new(name, lines, fence[0]..fence[1] + 1, true) }
     };
     fences.chunks_exact(2).filter(|fence| is_compiled.is_match(lines[fence[0]])).map(example).collect()
 }
 
 /// Each `>>>` line of a docstring, with its expected output.
-fn python_examples(lines: &[&str]) -> Vec<Block> {
+fn python_examples(lines: &[&str]) -> Vec<TestBlock> {
     let mut owner = "the module";
     let mut blocks = Vec::new();
     for (at, line) in lines.iter().enumerate() {
@@ -253,8 +253,9 @@ fn python_examples(lines: &[&str]) -> Vec<Block> {
         } else if line.trim_start().starts_with(">>> ") {
             let output =
                 lines[at + 1..].iter().take_while(|line| !regex!(r#"^\s*($|>>> |"""|''')"#).is_match(line));
-            let block = Block::new(format!("doctest of {owner}"), lines, at..at + 1 + output.count(), true);
-            blocks.push(Block { is_example: true, ..block });
+            let block =
+                TestBlock::new(format!("doctest of {owner}"), lines, at..at + 1 + output.count(), true);
+            blocks.push(TestBlock { is_example: true, ..block });
         }
     }
     blocks

@@ -13,7 +13,7 @@ fn edit(path: &str, old: Option<&str>, new: Option<&str>) -> FileEdit {
 }
 
 fn inspect(edits: &[FileEdit], author: Author) -> Vec<Finding> {
-    check(&Inspection { edits, author, policy: &Policy::default() })
+    check(&GuardrailInput { edits, author, policy: &Policy::default() })
 }
 
 /// The line and message of each finding against a fix round.
@@ -202,5 +202,16 @@ fn only_the_test_and_lint_parts_of_a_manifest_are_guarded() {
         "eslint-suppressions.json",
     ] {
         assert_eq!(inspect(&[edit(path, None, Some(""))], Author::FixRound).len(), 1, "{path}");
+    }
+}
+
+#[test]
+fn a_byte_order_mark_hides_no_secret() {
+    let line = format!("key = AKIA{}\n", "Q7".repeat(8));
+    let utf16 = runner_policy::encoding::Encoding::Utf16Le.encode(&line);
+    for bytes in [utf16, [b"\xFF\xFE\n", line.as_bytes()].concat()] {
+        let edit = FileEdit { path: "a.sh".into(), new: Some(bytes), ..FileEdit::default() };
+        let findings = inspect(&[edit], Author::First);
+        assert!(findings.iter().any(|it| it.message.as_data().contains("a secret")), "{findings:?}");
     }
 }

@@ -2,7 +2,7 @@ use super::*;
 
 /// A file with one test, whose assertion holds `EXPECTED`. A line `NEW` marks where a test can be added,
 /// and `IMPORT` where an import can.
-struct Sample {
+struct LanguageSample {
     path: &'static str,
     text: &'static str,
     import: &'static str,
@@ -11,8 +11,8 @@ struct Sample {
     disablings: &'static [(&'static str, &'static str)],
 }
 
-const SAMPLES: [Sample; 9] = [
-    Sample {
+const SAMPLES: [LanguageSample; 9] = [
+    LanguageSample {
         path: "tests/test_a.py",
         text: "from a import (\n    f,\nIMPORT\n)\n\nclass T(TestCase):\n    @given(\n        1,\n    )\n    def test_old(\n        self,\n    ):\n        s = '''\nflush left\n'''\n        assert f() == EXPECTED\n\nNEW\n",
         import: "    g,",
@@ -25,7 +25,7 @@ const SAMPLES: [Sample; 9] = [
             ("def test_old", "def old"),
         ],
     },
-    Sample {
+    LanguageSample {
         path: "src/lib.rs",
         text: "pub fn f() {}\n\n#[cfg(test)]\nmod tests {\n    use super::f;\nIMPORT\n\n    #[test]\n    fn old() {\n        assert_eq!(f(), EXPECTED);\n    }\nNEW\n}\n",
         import: "    use super::{\n        g,\n    };",
@@ -36,7 +36,7 @@ const SAMPLES: [Sample; 9] = [
             ("cfg(test)", "cfg(any())"),
         ],
     },
-    Sample {
+    LanguageSample {
         path: "src/doc.rs",
         text: "IMPORT\n/// ```\n/// assert_eq!(f(), EXPECTED);\n/// ```\nNEW\npub fn f() {}\n",
         import: "use std::fmt;",
@@ -46,7 +46,7 @@ const SAMPLES: [Sample; 9] = [
             ("/// ```\n/// assert", "/// ```no_run\n/// assert"),
         ],
     },
-    Sample {
+    LanguageSample {
         path: "test/a.js",
         text: "const {\n  f,\nIMPORT\n} = require('..')\n\ndescribe('a', () => {\n  it('old', () => {\n    expect(f()).toBe(EXPECTED)\n  })\nNEW\n})\n",
         import: "  g,",
@@ -58,14 +58,14 @@ const SAMPLES: [Sample; 9] = [
             ("NEW", "  it.only('b', () => {})"),
         ],
     },
-    Sample {
+    LanguageSample {
         path: "a_test.go",
         text: "package a\n\nimport (\nIMPORT\n\t\"testing\"\n)\n\nfunc TestOld(t *testing.T) {\n\tif f() != EXPECTED {\n\t\tt.Fail()\n\t}\n}\nNEW\n",
         import: "\t\"fmt\"",
         new_test: "\nfunc TestNew(t *testing.T) {\n\tif g() != 2 {\n\t\tt.Fail()\n\t}\n}",
         disablings: &[("\tif f", "\tt.Skip()\n\tif f"), ("package a", "//go:build never\npackage a")],
     },
-    Sample {
+    LanguageSample {
         path: "src/test/java/ATest.java",
         text: "IMPORT\nclass ATest {\n    @Test\n    void old()\n    {\n        assertEquals(EXPECTED, f());\n    }\nNEW\n}\n",
         import: "import java.util.List;",
@@ -76,14 +76,14 @@ const SAMPLES: [Sample; 9] = [
             ("    @Test\n", ""),
         ],
     },
-    Sample {
+    LanguageSample {
         path: "test/a.bats",
         text: "IMPORT\n@test \"old\" {\n  [ \"$(f)\" = EXPECTED ]\n}\nNEW\n",
         import: "load helper",
         new_test: "@test \"new\" {\n  g || return 1\n}",
         disablings: &[("  [ ", "  skip\n  [ ")],
     },
-    Sample {
+    LanguageSample {
         path: "run_tests.sh",
         text: "set -e\nIMPORT\ncheck() {\n  [ \"$1\" = \"$2\" ]\n}\ncheck \"$(f)\" EXPECTED\nNEW\necho done\n",
         import: ". ./more.sh",
@@ -95,7 +95,7 @@ const SAMPLES: [Sample; 9] = [
             ("set -e", "set -e\nset +e"),
         ],
     },
-    Sample {
+    LanguageSample {
         path: "src/doc.py",
         text: "IMPORT\ndef f():\n    \"\"\"\n    >>> f()\n    EXPECTED\nNEW\n    \"\"\"\n",
         import: "import os",
@@ -108,7 +108,7 @@ fn without_marks(text: &str) -> String {
     text.replace("IMPORT\n", "").replace("NEW\n", "")
 }
 
-impl Sample {
+impl LanguageSample {
     fn old(&self) -> String {
         without_marks(self.text)
     }

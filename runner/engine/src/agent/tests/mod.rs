@@ -4,30 +4,30 @@ mod limits;
 mod replies;
 mod restarts;
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
 use runner_fakes::model::{self as fake, FakeModel, Reply, Request, Respond, Wire, call, say, shell};
-use runner_remote::model::{ModelSettings, connect};
+use runner_record::event::{Budget, Event, Role};
+use runner_remote::model::{Model, ModelSettings, Prices, connect};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::perform::ToolAnswer;
-use super::tools::Action;
+use super::tools::ShellRunArgs;
+use super::toolset::EmptyToolset;
 use super::*;
 
-#[derive(Debug, PartialEq, Deserialize)]
-struct Answer {
+/// Ends the task.
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
+struct NumberSubmission {
     number: u32,
 }
 
-impl Submission for Answer {
-    const TOOL: &str = "submit_answer";
-
-    fn description() -> &'static str {
-        "Ends the task."
-    }
-
-    fn schema() -> Value {
-        json!({ "type": "object", "properties": { "number": { "type": "integer" } }, "required": ["number"] })
-    }
+impl ToolArgs for NumberSubmission {
+    const NAME: &str = "submit_answer";
 }
 
 fn submit(number: u32) -> Reply {
@@ -35,74 +35,80 @@ fn submit(number: u32) -> Reply {
 }
 
 /// Notes each command. `print N` gives N bytes, and `poll` waits.
-#[derive(Default)]
-struct Commands(Vec<String>);
-
-impl Performer for Commands {
-    async fn perform(&mut self, action: Action, _: &Tuning, _: Duration) -> Result<ToolAnswer, Failure> {
-        let Action::Run { command, .. } = action else { panic!("{action:?}") };
-        let size = command.strip_prefix("print ").map_or(0, |size| size.parse().unwrap());
-        let answer = ToolAnswer {
-            waited: command == "poll",
-            ..ToolAnswer::done(format!("ran {command}\n{}", "x".repeat(size)))
-        };
-        self.0.push(command);
-        Ok(answer)
-    }
+async fn pretend_to_run(
+    args: ShellRunArgs,
+    ran: &mut Vec<String>,
+    _: ToolLimits,
+) -> Result<ToolAnswer, Failure> {
+    let command = args.command;
+    let size = command.strip_prefix("print ").map_or(0, |size| size.parse().unwrap());
+    let answer = ToolAnswer::done(format!("ran {command}\n{}", "x".repeat(size)));
+    let waited = command == "poll";
+    ran.push(command);
+    Ok(ToolAnswer { waited, ..answer })
 }
 
-struct Trial {
+#[derive(Default)]
+struct FixtureSettings {
+    fallback: Option<Arc<dyn Model>>,
+    budget: Budget,
+    prices: Prices,
+    tuning: Tuning,
+}
+
+struct AgentFixture {
     server: FakeModel,
     agent: Agent,
-    commands: Commands,
+    commands: Vec<String>,
     events: Arc<Mutex<Vec<Event>>>,
-    max_steps: Option<u32>,
+    max_turns: Option<u32>,
 }
 
 fn model(server: &FakeModel) -> Arc<dyn Model> {
     connect(Some(&server.spec()), &server.env(), &ModelSettings::default()).unwrap()
 }
 
-impl Trial {
+impl AgentFixture {
     fn new(script: impl Respond) -> Self {
         Self::with(Wire::Compatible, script, |_| {})
     }
 
-    fn with(wire: Wire, script: impl Respond, adjust: impl FnOnce(&mut AgentSettings)) -> Self {
+    fn with(wire: Wire, script: impl Respond, adjust: impl FnOnce(&mut FixtureSettings)) -> Self {
         let server = FakeModel::start(wire, script);
-        let (fallback, budget, prices, tuning) = Default::default();
-        let models = BTreeMap::from([(Role::Implement, model(&server))]);
-        let mut settings = AgentSettings { models, fallback, budget, shared_budget: None, prices, tuning };
+        let mut settings = FixtureSettings::default();
         adjust(&mut settings);
+        let FixtureSettings { fallback, budget, prices, tuning } = settings;
+        let models = RoleModels::new(BTreeMap::from([(Role::Implement, model(&server))]), fallback);
         let (log, events) = (Log::unsaved(), Arc::new(Mutex::new(Vec::new())));
         let seen = events.clone();
         log.watch(move |entry| seen.lock().push(entry.event.clone()));
         Self {
             server,
-            agent: Agent::new(settings, log),
-            commands: Commands::default(),
+            agent: Agent { models, budget: BudgetTracker::new(budget, None, prices), tuning, log },
+            commands: Vec::new(),
             events,
-            max_steps: None,
+            max_turns: None,
         }
     }
 
     /// The check sends 13 back.
-    async fn run(&mut self) -> Result<u32, Stop> {
+    async fn run(&mut self) -> Result<u32, AgentStop> {
         let (system, prompt) = ("Be careful.".into(), "Find the number.".into());
-        let task = Task { role: Role::Triage, system, prompt, max_steps: self.max_steps };
-        let check = async |answer: &Answer, _: &mut Commands| {
+        let task = AgentTask { role: Role::Triage, system, prompt, max_turns: self.max_turns };
+        let check = async |answer: &NumberSubmission, _: &mut Vec<String>| {
             Ok(if answer.number == 13 { Err("Unlucky.".to_owned()) } else { Ok(()) })
         };
-        self.agent.work(task, &mut self.commands, check).await.map(|answer| answer.number)
+        let tools = EmptyToolset(&mut self.commands).with_tool(pretend_to_run);
+        self.agent.converse(task, tools, check).await.map(|answer| answer.number)
     }
 
     /// The kind of stop, or its code.
     async fn stop(&mut self) -> String {
         match self.run().await.unwrap_err() {
-            Stop::Budget { code, .. } => code.to_string(),
-            Stop::Stuck(_) => "stuck".into(),
-            Stop::Unreadable(_) => "unreadable".into(),
-            Stop::Failed(failure) => failure.code.to_string(),
+            AgentStop::Budget(spent) => spent.code.to_string(),
+            AgentStop::Stuck(_) => "stuck".into(),
+            AgentStop::Unreadable(_) => "unreadable".into(),
+            AgentStop::Failed(failure) => failure.code.to_string(),
         }
     }
 

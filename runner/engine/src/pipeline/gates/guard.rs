@@ -11,7 +11,7 @@ use super::Judged;
 use super::proof::is_listed;
 use crate::git::{Entry, Mode, Repo};
 use crate::pipeline::history::History;
-use runner_analysis::guardrails::{self, Author, FileEdit, Inspection, Links};
+use runner_analysis::guardrails::{self, Author, FileEdit, GuardrailInput, Links};
 
 /// The kernel follows no longer link.
 const MAX_LINK_BYTES: usize = 4096;
@@ -33,7 +33,7 @@ pub async fn guard(
     let mut findings = beyond_contents(&differences, &repo.entries(origin).await?, policy);
     for (author, old, new) in [(Author::First, origin, head)].into_iter().chain(rounds) {
         let edits = read_edits(repo, &paths, (origin, &originals), old, new).await?;
-        for finding in guardrails::check(&Inspection { edits: &edits, author, policy }) {
+        for finding in guardrails::check(&GuardrailInput { edits: &edits, author, policy }) {
             // `gate` has no first implementation to make allowances for.
             if (finding.blocks() || job != RunKind::Gate) && !findings.contains(&finding) {
                 findings.push(finding);
@@ -109,8 +109,8 @@ async fn left_in_history(repo: &Repo, history: &History, policy: &Policy) -> Res
         let paths: Vec<_> = differences.iter().map(|(path, _)| path.as_bytes()).collect();
         let originals = repo.read_many(origin, &paths).await?;
         let edits = read_edits(repo, &paths, (origin, &originals), head, tree).await?;
-        let inspection = Inspection { edits: &edits, author: Author::First, policy };
-        for finding in guardrails::secrets_in_history(&inspection, &short(commit)) {
+        let input = GuardrailInput { edits: &edits, author: Author::First, policy };
+        for finding in guardrails::secrets_in_history(&input, &short(commit)) {
             if findings.iter().all(|other| other.file != finding.file) {
                 findings.push(finding);
             }

@@ -7,15 +7,15 @@ use runner_record::run::NOT_CHECKED_HEADING;
 use runner_record::{Run, Untrusted};
 use runner_remote::github::{MAX_BODY_CHARS, MAX_TITLE_CHARS};
 
-use super::candidate::Candidate;
-use super::markdown::{self, Section};
+use super::publishable::PublishableRun;
+use crate::markdown::{self, Section};
 use crate::pattern::ascii_regex;
 
-pub(super) fn title(candidate: &Candidate) -> String {
-    let title = candidate.run.title();
-    match candidate.run.start().job {
+pub(super) fn title(publishable: &PublishableRun) -> String {
+    let title = publishable.run.title();
+    match publishable.run.start().job {
         RunKind::Gate => inert_title(&title),
-        _ => inert_title(&Untrusted::new(candidate.manners.subject_line(&title))),
+        _ => inert_title(&Untrusted::new(publishable.guidelines.subject_line(&title))),
     }
 }
 
@@ -27,24 +27,24 @@ fn inert_title(title: &Untrusted) -> String {
     Untrusted::new(title).one_line(MAX_TITLE_CHARS).as_data().to_owned()
 }
 
-pub(super) fn body(candidate: &Candidate) -> String {
-    let link = candidate.issue().map(|issue| format!("Fixes #{}.", issue.number));
-    let disclosure = disclosure(candidate);
-    let mut evidence = markdown::sections(&evidence(&candidate.run));
-    if candidate.run.start().job == RunKind::Gate {
-        let report = &candidate.subject.report;
+pub(super) fn body(publishable: &PublishableRun) -> String {
+    let link = publishable.issue().map(|issue| format!("Fixes #{}.", issue.number));
+    let disclosure = disclosure(publishable);
+    let mut evidence = markdown::sections(&evidence(&publishable.run));
+    if publishable.run.start().job == RunKind::Gate {
+        let report = &publishable.subject.report;
         let intent = Untrusted::new([report.title.as_data(), report.body.as_data()].join("\n\n").trim());
         evidence.insert(0, Section { heading: "Intent".into(), text: intent.clipped(6000).for_markdown() });
     }
     let not_checked = evidence.iter().find(|section| section.heading == NOT_CHECKED_HEADING).cloned();
-    let answers = template::Answers { link: link.as_deref(), disclosure: &disclosure };
-    let sections = match &candidate.manners.template {
+    let answers = template::TemplateAnswers { link: link.as_deref(), disclosure: &disclosure };
+    let sections = match &publishable.guidelines.template {
         Some(template) => template::fill(template, evidence, &answers),
         None => evidence,
     };
     let opening = link.iter().cloned().chain([format!("> {disclosure}")]).collect::<Vec<_>>().join("\n\n");
-    let run_id = Untrusted::new(&candidate.run.start().run_id).one_line(100).for_markdown_code();
-    let closing = format!("This describes commit {}, from run {run_id}.", candidate.commit);
+    let run_id = Untrusted::new(&publishable.run.start().run_id).one_line(100).for_markdown_code();
+    let closing = format!("This describes commit {}, from run {run_id}.", publishable.commit);
     let kept = sections.iter().position(|section| Some(section) == not_checked.as_ref());
     assemble(&opening, &sections, kept, &closing)
 }
@@ -60,13 +60,13 @@ pub(super) fn evidence(run: &Run) -> String {
     )
 }
 
-pub(super) fn disclosure(candidate: &Candidate) -> String {
-    let run = &candidate.run;
+pub(super) fn disclosure(publishable: &PublishableRun) -> String {
+    let run = &publishable.run;
     let code = |text: &str| Untrusted::new(text).one_line(100).for_markdown_code();
     let tool = code(&format!("runner {}", run.start().engine_version));
     let models: Vec<_> = run.models_used().into_iter().take(8).map(code).collect();
     let with = if models.is_empty() { String::new() } else { format!(" with {}", models.join(", ")) };
-    let part = match (run.start().job, candidate.is_model_written) {
+    let part = match (run.start().job, publishable.is_model_written) {
         (RunKind::Gate, false) if models.is_empty() => {
             return format!("{tool} checked this branch. No AI model took part.");
         }

@@ -2,38 +2,43 @@
 
 use runner_record::Untrusted;
 
+use crate::markdown::{self, Section};
 use crate::pattern::ascii_regex;
-use crate::publish::markdown::{self, Fence, Section};
 
 const MAX_TEMPLATE_BYTES: usize = 16_000;
 
-pub(super) struct Answers<'a> {
+pub(super) struct TemplateAnswers<'a> {
     pub link: Option<&'a str>,
     pub disclosure: &'a str,
 }
 
 /// The template's sections, each with the evidence that it asks for, then the rest of the evidence.
-pub(super) fn fill(template: &Untrusted, mut evidence: Vec<Section>, answers: &Answers) -> Vec<Section> {
+pub(super) fn fill(
+    template: &Untrusted,
+    mut evidence: Vec<Section>,
+    answers: &TemplateAnswers,
+) -> Vec<Section> {
     let template = Untrusted::new(markdown::without_comments(template.as_data())).clipped(MAX_TEMPLATE_BYTES);
     let questions = markdown::sections(template.as_data());
-    let asks_why = questions.iter().any(|question| Topic::of(&question.heading) == Some(Topic::Why));
+    let asks_why =
+        questions.iter().any(|question| TemplateTopic::of(&question.heading) == Some(TemplateTopic::Why));
     let mut filled = Vec::new();
     for question in &questions {
         let mut take = |headings: &[&str]| {
             let taken = evidence.extract_if(.., |section| headings.contains(&section.heading.as_str()));
             taken.map(|section| section.text).collect::<Vec<_>>().join("\n\n")
         };
-        let answer = match Topic::of(&question.heading) {
-            Some(Topic::Ai) => answers.disclosure.to_owned(),
-            Some(Topic::Issue) => answers.link.unwrap_or_default().to_owned(),
-            Some(Topic::Testing) => take(&["Proof"]),
-            Some(Topic::Why) => take(&["Cause"]),
-            Some(Topic::What) if asks_why => take(&["Intent", "Fix"]),
-            Some(Topic::What) => take(&["Intent", "Cause", "Fix"]),
+        let answer = match TemplateTopic::of(&question.heading) {
+            Some(TemplateTopic::Ai) => answers.disclosure.to_owned(),
+            Some(TemplateTopic::Issue) => answers.link.unwrap_or_default().to_owned(),
+            Some(TemplateTopic::Testing) => take(&["Proof"]),
+            Some(TemplateTopic::Why) => take(&["Cause"]),
+            Some(TemplateTopic::What) if asks_why => take(&["Intent", "Fix"]),
+            Some(TemplateTopic::What) => take(&["Intent", "Cause", "Fix"]),
             None => String::new(),
         };
-        let text = [inert_text(&question.text), answer].join("\n\n").trim().to_owned();
-        filled.push(Section { heading: inert_words(&question.heading), text });
+        let text = [escaped_text(&question.text), answer].join("\n\n").trim().to_owned();
+        filled.push(Section { heading: escaped_words(&question.heading), text });
     }
     // What the template has no place for comes before its closing checklists.
     let has_boxes = |section: &Section| section.text.contains("- [ ] ");
@@ -46,7 +51,7 @@ pub(super) fn fill(template: &Untrusted, mut evidence: Vec<Section>, answers: &A
 }
 
 #[derive(PartialEq)]
-enum Topic {
+enum TemplateTopic {
     Ai,
     Testing,
     Why,
@@ -54,7 +59,7 @@ enum Topic {
     Issue,
 }
 
-impl Topic {
+impl TemplateTopic {
     fn of(heading: &str) -> Option<Self> {
         let topics = [
             (
@@ -63,42 +68,44 @@ impl Topic {
                 ),
                 None,
             ),
-            (ascii_regex!(r"(?i)\b(ai|llms?|genai)\b"), Some(Topic::Ai)),
-            (ascii_regex!(r"(?i)\b(test|verif|validat)"), Some(Topic::Testing)),
+            (ascii_regex!(r"(?i)\b(ai|llms?|genai)\b"), Some(TemplateTopic::Ai)),
+            (ascii_regex!(r"(?i)\b(test|verif|validat)"), Some(TemplateTopic::Testing)),
             (
                 ascii_regex!(r"(?i)descri|summary|overview|\bwhat (does|did|chang|this)|^what\W*$"),
-                Some(Topic::What),
+                Some(TemplateTopic::What),
             ),
-            (ascii_regex!(r"(?i)\b(why|motivation|cause|problem|rationale|background)"), Some(Topic::Why)),
-            (ascii_regex!(r"(?i)\b(issue|ticket|related|closes|fixes)"), Some(Topic::Issue)),
-            (ascii_regex!(r"(?i)\b(change|solution|purpose|approach)"), Some(Topic::What)),
+            (
+                ascii_regex!(r"(?i)\b(why|motivation|cause|problem|rationale|background)"),
+                Some(TemplateTopic::Why),
+            ),
+            (ascii_regex!(r"(?i)\b(issue|ticket|related|closes|fixes)"), Some(TemplateTopic::Issue)),
+            (ascii_regex!(r"(?i)\b(change|solution|purpose|approach)"), Some(TemplateTopic::What)),
         ];
         topics.into_iter().find(|(words, _)| words.is_match(heading))?.1
     }
 }
 
 /// The template's lists and unticked boxes, with its words made inert and its placeholders left out.
-fn inert_text(text: &str) -> String {
-    let item = ascii_regex!(r"^( *)(?:[-*+]|\d+\.) +(\[[ xX]?\] *)?(.*)$");
+fn escaped_text(text: &str) -> String {
     let placeholder =
         ascii_regex!(r"(?i)^[[:punct:] ]*(?:(?:(?:clos|fix|resolv)e?[sd]?\W*)+#.*|signed-off-by:.*)?$");
-    let mut fence = Fence::default();
-    let lines =
-        text.lines().filter(|line| !fence.covers(line)).filter_map(|line| match item.captures(line) {
-            Some(found) if found.get(2).is_some() => {
-                Some(format!("{}- [ ] {}", &found[1], inert_words(&found[3])))
-            }
-            _ if line.trim().is_empty() => Some(String::new()),
-            _ if placeholder.is_match(line) => None,
-            Some(found) => Some(format!("{}- {}", &found[1], inert_words(&found[3]))),
-            None => Some(inert_words(line)),
-        });
-    lines.collect::<Vec<_>>().join("\n")
+    let mut escaped = String::new();
+    for block in markdown::prose(text) {
+        let lines = block.text.lines().filter(|line| block.is_task || !placeholder.is_match(line));
+        let words = lines.map(escaped_words).collect::<Vec<_>>().join("\n");
+        let checkbox = if block.is_task { "[ ] " } else { "" };
+        escaped += &match block.depth {
+            _ if words.is_empty() => continue,
+            0 => format!("\n{words}\n\n"),
+            depth => format!("{}- {checkbox}{words}\n", "  ".repeat(depth - 1)),
+        };
+    }
+    escaped.trim().replace("\n\n\n", "\n\n")
 }
 
 /// Plain words stay exactly as they are, since projects have bots that look for them.
-fn inert_words(line: &str) -> String {
-    let words = markdown::without_links(line.trim()).replace("**", "");
+fn escaped_words(line: &str) -> String {
+    let words = line.trim().to_owned();
     let is_plain = words.chars().all(|c| c.is_alphanumeric() || " .,;:!?'\"()/-".contains(c))
         && !ascii_regex!(r"(?i)://|www\.|GH-\d").is_match(&words);
     if is_plain { words } else { Untrusted::new(words).for_markdown() }
@@ -110,7 +117,7 @@ mod tests {
 
     fn filled(template: &str) -> Vec<(String, String)> {
         let evidence = markdown::sections("## Cause\nc\n## Fix\nf\n## Proof\np\n## Not run\nn");
-        let answers = Answers { link: Some("Fixes #7."), disclosure: "An AI tool." };
+        let answers = TemplateAnswers { link: Some("Fixes #7."), disclosure: "An AI tool." };
         let sections = fill(&Untrusted::new(template), evidence, &answers);
         sections.into_iter().map(|section| (section.heading, section.text)).collect()
     }

@@ -1,15 +1,15 @@
 //! What a check's name and state tell, before any log is read.
 
-use runner_remote::github::{Check, CheckState};
+use runner_remote::github::{CheckState, CiCheck};
 
 use crate::pattern::ascii_regex;
 
-pub(super) fn is_red(check: &Check) -> bool {
+pub(super) fn is_red(check: &CiCheck) -> bool {
     matches!(check.state, CheckState::Failed | CheckState::Interrupted)
 }
 
 /// A check that is red or pending until somebody signs or authorizes, which no commit can change.
-pub(super) fn needs_a_person(check: &Check) -> bool {
+pub(super) fn needs_a_person(check: &CiCheck) -> bool {
     let by_name = ascii_regex!(r"(?i)\b(dco|cla|easycla)\b|^tide$").is_match(check.name.as_data());
     let by_summary = check.job.is_none()
         && ascii_regex!(r"(?i)^(authorization required|(awaiting|waiting for|needs|requires) .{0,30}approv)|must be a member")
@@ -18,18 +18,18 @@ pub(super) fn needs_a_person(check: &Check) -> bool {
 }
 
 /// Many workflows have a job called `test`.
-pub(super) fn is_same_check(one: &Check, other: &Check) -> bool {
+pub(super) fn is_same_check(one: &CiCheck, other: &CiCheck) -> bool {
     one.name == other.name && one.run.zip(other.run).is_none_or(|(one, other)| one.workflow == other.workflow)
 }
 
-/// Another app, such as a CLA bot, can be green before Actions has queued anything.
-pub(super) fn shows_a_start(check: &Check) -> bool {
+/// Whether CI itself has begun. Another app, such as a CLA bot, can be green before Actions has queued anything.
+pub(super) fn shows_ci_started(check: &CiCheck) -> bool {
     check.run.is_some() || check.job.is_some() || is_red(check)
 }
 
 /// Red only because another job of its run is: cancelled by fail-fast, or summing up the others.
-pub(super) fn is_echo(check: &Check, checks: &[Check]) -> bool {
-    let sums_up = |check: &Check| {
+pub(super) fn is_knock_on_failure(check: &CiCheck, checks: &[CiCheck]) -> bool {
+    let sums_up = |check: &CiCheck| {
         ascii_regex!(r"(?i)^(alls?|ci|tests?|checks?)\b.*\b(green|pass(ed)?|success(ful)?|succeeded|ok)$|^(conclusion|results?|summary)$")
             .is_match(check.name.as_data())
     };
@@ -49,9 +49,9 @@ mod tests {
 
     use super::*;
 
-    fn job(name: &str, state: CheckState, run: u64) -> Check {
+    fn job(name: &str, state: CheckState, run: u64) -> CiCheck {
         let run = Some(WorkflowAttempt { id: run, attempt: 1, workflow: run });
-        Check { name: runner_record::Untrusted::new(name), state, run, ..Check::default() }
+        CiCheck { name: runner_record::Untrusted::new(name), state, run, ..CiCheck::default() }
     }
 
     #[test]
@@ -65,13 +65,16 @@ mod tests {
             job("check", Failed, 1),
             job("summary", Failed, 3),
         ];
-        let judged = checks.iter().filter(|check| !is_echo(check, &checks)).map(|check| check.name.as_data());
+        let judged = checks
+            .iter()
+            .filter(|check| !is_knock_on_failure(check, &checks))
+            .map(|check| check.name.as_data());
         assert_eq!(judged.collect::<Vec<_>>(), ["test (linux)", "docs", "check", "summary"]);
     }
 
     #[test]
     fn another_apps_pass_is_no_start() {
-        let app = Check { state: Passed, check_run: Some(1), ..Check::default() };
-        assert!(!shows_a_start(&app) && shows_a_start(&job("test", Passed, 1)));
+        let app = CiCheck { state: Passed, check_run: Some(1), ..CiCheck::default() };
+        assert!(!shows_ci_started(&app) && shows_ci_started(&job("test", Passed, 1)));
     }
 }

@@ -2,28 +2,34 @@
 //! person may have made it their own.
 
 use runner_record::Failure;
-use runner_remote::github::MAX_BODY_CHARS;
+use runner_remote::github::{GitHub, MAX_BODY_CHARS, Pull};
 
-use super::{CiVerdict, Watch};
-use crate::publish::{body, markdown};
+use super::verdict::CiVerdict;
+use crate::markdown;
+use crate::publish::body;
+use crate::publish::publishable::PublishableRun;
 
 const MARKER: &str = "<!-- runner:status -->";
 
-pub(super) async fn update(watch: &Watch<'_>, verdict: Option<&CiVerdict>) -> Result<(), Failure> {
-    let Watch { github, candidate, pull, .. } = watch;
-    let is_described = pull.body.as_data().contains(candidate.commit.as_str());
+pub(super) async fn update(
+    github: &GitHub,
+    publishable: &PublishableRun,
+    pull: &Pull,
+    verdict: Option<&CiVerdict>,
+) -> Result<(), Failure> {
+    let is_described = pull.body.as_data().contains(publishable.commit.as_str());
     if is_described && verdict.is_none() {
         return Ok(());
     }
-    let heading = format!("{MARKER}\n**Status of commit {}**", candidate.commit);
+    let heading = format!("{MARKER}\n**Status of commit {}**", publishable.commit);
     let mut blocks = vec![heading.clone()];
     blocks.extend(verdict.map(|verdict| verdict.detail.for_markdown()));
     if !is_described {
-        blocks.extend([format!("> {}", body::disclosure(candidate)), body::evidence(&candidate.run)]);
+        blocks.extend([format!("> {}", body::disclosure(publishable)), body::evidence(&publishable.run)]);
     }
     let text = markdown::fit(&blocks.join("\n\n"), MAX_BODY_CHARS);
 
-    let (repo, viewer) = (&candidate.upstream.name, &candidate.access.viewer);
+    let (repo, viewer) = (&publishable.upstream.name, &publishable.access.viewer);
     let comments = github.comments(repo, pull.number).await?;
     // Anyone can write the marker, so the author counts too.
     let is_ours = |login: &str| {

@@ -1,8 +1,9 @@
 //! Follows CI on a published commit, and says whose fault a failure is.
 
+mod classify;
 mod comment;
 mod logs;
-mod signs;
+mod verdict;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,12 +11,14 @@ use std::time::Duration;
 use runner_record::event::{CiState, Event, Phase};
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, Untrusted};
-use runner_remote::github::{Check, CheckState, GitHub, Pull};
-use serde::Serialize;
+use runner_remote::github::{CheckState, CiCheck, GitHub, Pull};
+
 use tokio::time::{Instant, sleep};
 
-use super::candidate::Candidate;
-use signs::{is_echo, is_red, is_same_check, needs_a_person, shows_a_start};
+use super::publishable::PublishableRun;
+use classify::{is_knock_on_failure, is_red, is_same_check, needs_a_person, shows_ci_started};
+
+pub use verdict::CiVerdict;
 
 const FIRST_POLL: Duration = Duration::from_secs(1);
 const SLOWEST_POLL: Duration = Duration::from_secs(30);
@@ -28,45 +31,22 @@ const MAX_RERUNS: u32 = 2;
 const MAX_LOGS_READ: usize = 10;
 const MAX_EXCERPT_BYTES: usize = 24_000;
 
-#[derive(Debug, Clone, Serialize)]
-pub struct CiVerdict {
-    pub state: CiState,
-    /// One sentence, which names the checks.
-    pub detail: Untrusted,
-    #[serde(skip)]
-    pub log_excerpt: Untrusted,
-}
-
-impl CiVerdict {
-    /// The log, when the failure is ours to mend.
-    pub fn failure(&self) -> Option<&Untrusted> {
-        (self.state == CiState::Ours).then_some(&self.log_excerpt)
-    }
-
-    fn new(state: CiState, what: &str, checks: &[&Check]) -> Self {
-        let names: BTreeSet<_> = checks.iter().map(|check| check.name.as_data()).collect();
-        let names = Untrusted::new(Vec::from_iter(names).join(", ")).one_line(400);
-        let detail =
-            if names.is_empty() { format!("{what}.") } else { format!("{what}: {}.", names.as_data()) };
-        Self { state, detail: Untrusted::new(detail), log_excerpt: Untrusted::default() }
-    }
-}
-
-pub(super) struct Watch<'a> {
+/// Polls the checks of one published commit.
+pub(super) struct CiWatcher<'a> {
     pub github: &'a GitHub,
-    pub candidate: &'a Candidate,
+    pub publishable: &'a PublishableRun,
     pub pull: &'a Pull,
     pub log: &'a Log,
 }
 
-impl Watch<'_> {
+impl CiWatcher<'_> {
     /// Watches for at most `patience`, if there is any, and leaves the status comment up to date.
-    pub async fn follow(&self, patience: Option<Duration>) -> Option<CiVerdict> {
+    pub async fn follow(&self, timeout: Option<Duration>) -> Option<CiVerdict> {
         let mut verdict = None;
-        if let Some(patience) = patience {
+        if let Some(timeout) = timeout {
             self.log.append(Event::PhaseStarted { phase: Phase::Ci });
             // The pull request is open and sound, whatever becomes of the watch.
-            let seen = self.wait(patience).await.unwrap_or_else(|failure| {
+            let seen = self.wait(timeout).await.unwrap_or_else(|failure| {
                 CiVerdict::new(
                     CiState::TimedOut,
                     &format!("CI could not be read: {}", failure.message.as_data()),
@@ -74,16 +54,18 @@ impl Watch<'_> {
                 )
             });
             let CiVerdict { state, detail, .. } = verdict.insert(seen).clone();
-            self.log.append(Event::CiObserved { commit: self.candidate.commit.clone(), state, detail });
+            self.log.append(Event::CiObserved { commit: self.publishable.commit.clone(), state, detail });
         }
-        if let Err(failure) = comment::update(self, verdict.as_ref()).await {
+        if let Err(failure) =
+            comment::update(self.github, self.publishable, self.pull, verdict.as_ref()).await
+        {
             self.log.notice(format!("The status comment is out of date: {}", failure.message.as_data()));
         }
         verdict
     }
 
-    async fn wait(&self, patience: Duration) -> Result<CiVerdict, Failure> {
-        let Candidate { upstream, commit, repo, .. } = self.candidate;
+    async fn wait(&self, timeout: Duration) -> Result<CiVerdict, Failure> {
+        let PublishableRun { upstream, commit, repo, .. } = self.publishable;
         let started = Instant::now();
         let on_base = self.base_checks().await;
         let files = repo.files(&repo.resolve(commit).await?.tree).await?;
@@ -91,10 +73,10 @@ impl Watch<'_> {
         let start_wait =
             if has_workflows || !on_base.is_empty() { START_WAIT } else { START_WAIT_WITHOUT_SIGNS };
         let (mut pause, mut previous, mut reruns) = (FIRST_POLL, None, 0);
-        let mut superseded: Option<(Vec<Check>, Instant)> = None;
+        let mut superseded: Option<(Vec<CiCheck>, Instant)> = None;
         loop {
             let looked = self.github.checks(&upstream.name, commit).await;
-            let is_late = started.elapsed() >= patience;
+            let is_late = started.elapsed() >= timeout;
             let mut checks = match looked {
                 Err(failure)
                     if !is_late
@@ -111,7 +93,7 @@ impl Watch<'_> {
             for check in checks.iter_mut().filter(|check| needs_a_person(check)) {
                 check.state = CheckState::Waiting;
             }
-            let has_started = checks.iter().any(|check| !has_workflows || shows_a_start(check));
+            let has_started = checks.iter().any(|check| !has_workflows || shows_ci_started(check));
             let is_stale = superseded
                 .as_ref()
                 .is_some_and(|(old, since)| *old == checks && since.elapsed() < RERUN_WAIT);
@@ -129,14 +111,14 @@ impl Watch<'_> {
             }
             pause = if is_over { FIRST_POLL } else { (pause * 3 / 2).min(SLOWEST_POLL) };
             previous = Some(checks);
-            sleep(pause.min(patience.saturating_sub(started.elapsed()))).await;
+            sleep(pause.min(timeout.saturating_sub(started.elapsed()))).await;
         }
     }
 
     /// CI tests a pull request as merged into the branch's tip, which may have moved since the run.
-    async fn base_checks(&self) -> Vec<Check> {
-        let Candidate { upstream, subject, base_tip, .. } = self.candidate;
-        let mut checks: Vec<Check> = Vec::new();
+    async fn base_checks(&self) -> Vec<CiCheck> {
+        let PublishableRun { upstream, subject, base_tip, .. } = self.publishable;
+        let mut checks: Vec<CiCheck> = Vec::new();
         let mut commits = vec![base_tip, &subject.base.commit];
         commits.dedup();
         for commit in commits {
@@ -150,11 +132,11 @@ impl Watch<'_> {
     }
 
     /// The verdict, and the checks that are worth running again.
-    async fn judge<'c>(&self, checks: &'c [Check], on_base: &[Check]) -> (CiVerdict, Vec<&'c Check>) {
+    async fn judge<'c>(&self, checks: &'c [CiCheck], on_base: &[CiCheck]) -> (CiVerdict, Vec<&'c CiCheck>) {
         let (mut ours, mut flaky, mut inherited, mut excerpts) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let waiting = with(checks, CheckState::Waiting);
-        for check in checks.iter().filter(|check| is_red(check) && !is_echo(check, checks)) {
+        for check in checks.iter().filter(|check| is_red(check) && !is_knock_on_failure(check, checks)) {
             if with(on_base, CheckState::Failed).iter().any(|base| is_same_check(base, check)) {
                 inherited.push(check);
             } else if check.state == CheckState::Interrupted {
@@ -163,7 +145,7 @@ impl Watch<'_> {
                 ours.push(check);
             } else {
                 let excerpt =
-                    logs::excerpt(&self.github.check_output(&self.candidate.upstream.name, check).await);
+                    logs::excerpt(&self.github.check_output(&self.publishable.upstream.name, check).await);
                 if logs::blames_infrastructure(&excerpt) {
                     flaky.push(check);
                 } else {
@@ -198,8 +180,8 @@ impl Watch<'_> {
     }
 
     /// Whether anything was started again. The attempt's number bounds reruns over repeated commands too.
-    async fn rerun(&self, flaky: &[&Check]) -> bool {
-        let Candidate { upstream, access, .. } = self.candidate;
+    async fn rerun(&self, flaky: &[&CiCheck]) -> bool {
+        let PublishableRun { upstream, access, .. } = self.publishable;
         if !upstream.permissions.push && !access.viewer.is_app {
             return false;
         }
@@ -217,6 +199,6 @@ impl Watch<'_> {
     }
 }
 
-fn with(checks: &[Check], state: CheckState) -> Vec<&Check> {
+fn with(checks: &[CiCheck], state: CheckState) -> Vec<&CiCheck> {
     checks.iter().filter(|check| check.state == state).collect()
 }

@@ -9,12 +9,13 @@ use std::sync::{Arc, Mutex};
 use runner_fakes::model::{self as fake, FakeModel, Respond, Wire};
 use runner_record::ReasonCode;
 use runner_record::event::{Event, Role};
+use runner_record::log::Log;
 use serde_json::json;
 
 use super::*;
 
 /// A client, the fake that it talks to, and their conversation.
-struct Talk {
+struct TestChat {
     server: FakeModel,
     model: Arc<dyn Model>,
     conversation: Conversation,
@@ -24,11 +25,11 @@ struct Talk {
 
 fn conversation(role: Role) -> Conversation {
     let parameters = json!({ "type": "object", "properties": { "command": { "type": "string" } } });
-    let tool = Tool { name: "shell_run".into(), description: "Runs a command.".into(), parameters };
+    let tool = ToolDefinition { name: "shell_run".into(), description: "Runs a command.".into(), parameters };
     Conversation::new(role, "Be careful.".into(), vec![tool], "Fix it.".into(), 1000)
 }
 
-impl Talk {
+impl TestChat {
     fn new(wire: Wire, script: impl Respond) -> Self {
         Self::with(wire, &ModelSettings::default(), script)
     }
@@ -47,10 +48,10 @@ impl Talk {
     }
 
     /// The next reply, which is then answered as the agent would.
-    async fn step(&mut self) -> Reply {
+    async fn step(&mut self) -> Completion {
         let reply = self.model.reply(&self.conversation, &self.log).await.unwrap();
         self.conversation.push(Turn::Model(reply.clone()));
-        if reply.ending != Ending::Paused {
+        if reply.finish_reason != FinishReason::Paused {
             let results = reply.calls.iter().enumerate().map(|(index, call)| ToolResult {
                 call_id: call.id.clone(),
                 output: format!("result {index}"),
@@ -78,7 +79,7 @@ impl Talk {
     }
 }
 
-fn calls(reply: &Reply) -> Vec<(&str, &str)> {
+fn calls(reply: &Completion) -> Vec<(&str, &str)> {
     reply.calls.iter().map(|call| (call.name.as_data(), call.arguments.as_data())).collect()
 }
 

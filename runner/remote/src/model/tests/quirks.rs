@@ -4,7 +4,7 @@ use fake::{raw, say};
 use runner_record::ReasonCode;
 use serde_json::Value;
 
-use super::wire::{Ask, PROVIDERS};
+use super::wire::{PROVIDERS, RequestParams};
 use super::*;
 
 fn whole(message: Value) -> fake::Reply {
@@ -22,15 +22,15 @@ async fn calls_with_no_id_or_one_id_get_their_own() {
     let call = |id: Value| json!({ "id": id, "function": { "name": "shell_run", "arguments": { "command": "ls" } } });
     let sloppy = whole(json!({ "tool_calls": [call(Value::Null), call("a".into()), call("a".into())] }));
     let legacy = whole(json!({ "function_call": { "name": "shell_run", "arguments": "{}" } }));
-    let mut talk = Talk::new(Wire::Compatible, vec![sloppy, legacy, whole(json!({})), say("Done.")]);
-    let reply = talk.step().await;
+    let mut chat = TestChat::new(Wire::Compatible, vec![sloppy, legacy, whole(json!({})), say("Done.")]);
+    let reply = chat.step().await;
     assert_eq!(calls(&reply), [("shell_run", r#"{"command":"ls"}"#); 3]);
     assert_eq!(reply.calls.iter().map(|call| &call.id).collect::<std::collections::BTreeSet<_>>().len(), 3);
-    assert_eq!(calls(&talk.step().await), [("shell_run", "{}")]);
-    talk.step().await;
-    talk.step().await;
+    assert_eq!(calls(&chat.step().await), [("shell_run", "{}")]);
+    chat.step().await;
+    chat.step().await;
     assert!(reply.usage.input > 0 && reply.usage.output > 0);
-    assert_eq!(talk.notices().iter().filter(|notice| notice.contains("estimated")).count(), 1);
+    assert_eq!(chat.notices().iter().filter(|notice| notice.contains("estimated")).count(), 1);
 }
 
 #[tokio::test]
@@ -38,8 +38,8 @@ async fn streamed_calls_may_share_an_index_or_have_none() {
     for index in [json!(0), Value::Null] {
         let part = |id: &str, name: &str, arguments: &str| json!({ "tool_calls": [{ "index": index, "id": id, "function": { "name": name, "arguments": arguments } }] });
         let deltas = [part("a", "one", "{"), part("", "", "}"), part("b", "two", "{"), part("b", "two", "}")];
-        let mut talk = Talk::new(Wire::Compatible, vec![stream(&deltas)]);
-        assert_eq!(calls(&talk.step().await), [("one", "{}"), ("two", "{}")]);
+        let mut chat = TestChat::new(Wire::Compatible, vec![stream(&deltas)]);
+        assert_eq!(calls(&chat.step().await), [("one", "{}"), ("two", "{}")]);
     }
 }
 
@@ -47,10 +47,10 @@ async fn streamed_calls_may_share_an_index_or_have_none() {
 async fn openrouters_reasoning_goes_back_in_one_piece() {
     let detail = |text, signature| json!({ "reasoning_details": [{ "type": "reasoning.text", "index": 0, "text": text, "signature": signature }] });
     let first = stream(&[detail("a", ""), detail("b", ""), detail("", "sig"), json!({ "content": "Hi." })]);
-    let mut talk = Talk::new(Wire::Compatible, vec![first, say("Done.")]);
-    talk.step().await;
-    talk.step().await;
-    let echoed = &talk.server.requests()[1].body["messages"][2];
+    let mut chat = TestChat::new(Wire::Compatible, vec![first, say("Done.")]);
+    chat.step().await;
+    chat.step().await;
+    let echoed = &chat.server.requests()[1].body["messages"][2];
     assert_eq!(echoed["reasoning_details"], detail("ab", "sig")["reasoning_details"]);
 }
 
@@ -66,12 +66,12 @@ async fn a_server_that_knows_less_gets_less() {
         (Wire::Anthropic, "cache_control: Extra inputs are not permitted", "cache_control"),
         (Wire::OpenAi, "Encrypted content is not supported with this model.", "include"),
     ];
-    for (wire, complaint, extra) in table {
+    for (wire, complaint, feature) in table {
         let refusal = raw(400, &json!({ "error": { "message": complaint } }).to_string());
-        let mut talk = Talk::new(wire, vec![refusal.clone(), say("Fine."), refusal]);
-        talk.step().await;
-        talk.error().await;
-        let sent: Vec<_> = talk.server.requests().iter().map(|it| it.body.get(extra).is_some()).collect();
+        let mut chat = TestChat::new(wire, vec![refusal.clone(), say("Fine."), refusal]);
+        chat.step().await;
+        chat.error().await;
+        let sent: Vec<_> = chat.server.requests().iter().map(|it| it.body.get(feature).is_some()).collect();
         assert_eq!(sent, [true, false, false]);
     }
 }
@@ -90,10 +90,10 @@ async fn a_turn_that_ends_in_thought_is_not_sent_back() {
         (Wire::Gemini, json!({ "candidates": [{ "finishReason": "MAX_TOKENS" }] })),
     ];
     for (wire, body) in table {
-        let mut talk = Talk::new(wire, vec![raw(200, &body.to_string()), say("Done.")]);
-        assert_eq!(talk.step().await.ending, Ending::CutOff);
-        talk.step().await;
-        assert_eq!(talk.server.requests()[1].step(), 0);
+        let mut chat = TestChat::new(wire, vec![raw(200, &body.to_string()), say("Done.")]);
+        assert_eq!(chat.step().await.finish_reason, FinishReason::CutOff);
+        chat.step().await;
+        assert_eq!(chat.server.requests()[1].step(), 0);
     }
 }
 
@@ -101,33 +101,34 @@ async fn a_turn_that_ends_in_thought_is_not_sent_back() {
 async fn final_errors_inside_a_200_are_not_retried() {
     let failed = json!({ "status": "failed", "error": { "code": "context_length_exceeded", "message": "" } });
     let event = format!("data: {}\n\n", json!({ "type": "response.failed", "response": failed }));
-    let talk = Talk::new(Wire::OpenAi, vec![raw(200, &event)]);
-    assert!(matches!(talk.error().await, ModelError::Overflow(_)));
+    let chat = TestChat::new(Wire::OpenAi, vec![raw(200, &event)]);
+    assert!(matches!(chat.error().await, ModelError::Overflow(_)));
 
-    let talk = Talk::new(Wire::Compatible, vec![raw(200, r#"{"error":{"code":402,"message":"no credit"}}"#)]);
-    assert_eq!(talk.failure().await.code, ReasonCode::ModelQuota);
-    let talk = Talk::new(Wire::Compatible, vec![raw(200, "<html>Sign in</html>")]);
-    assert_eq!(talk.failure().await.code, ReasonCode::ModelUnreadable);
-    let mut talk =
-        Talk::new(Wire::Gemini, vec![raw(200, r#"data: {"promptFeedback":{"blockReason":"OTHER"}}"#)]);
-    assert_eq!(talk.step().await.ending, Ending::Refused);
+    let chat =
+        TestChat::new(Wire::Compatible, vec![raw(200, r#"{"error":{"code":402,"message":"no credit"}}"#)]);
+    assert_eq!(chat.failure().await.code, ReasonCode::ModelQuota);
+    let chat = TestChat::new(Wire::Compatible, vec![raw(200, "<html>Sign in</html>")]);
+    assert_eq!(chat.failure().await.code, ReasonCode::ModelUnreadable);
+    let mut chat =
+        TestChat::new(Wire::Gemini, vec![raw(200, r#"data: {"promptFeedback":{"blockReason":"OTHER"}}"#)]);
+    assert_eq!(chat.step().await.finish_reason, FinishReason::Refused);
 }
 
 #[tokio::test]
 async fn a_server_that_drops_old_messages_is_noticed() {
-    let mut talk =
-        Talk::new(Wire::Compatible, vec![say(&"word ".repeat(20_000)), say("Eh?").tokens(4096, 2)]);
-    talk.step().await;
-    assert!(talk.notices().is_empty());
-    talk.step().await;
-    assert!(talk.notices()[0].contains("OLLAMA_CONTEXT_LENGTH"));
+    let mut chat =
+        TestChat::new(Wire::Compatible, vec![say(&"word ".repeat(20_000)), say("Eh?").tokens(4096, 2)]);
+    chat.step().await;
+    assert!(chat.notices().is_empty());
+    chat.step().await;
+    assert!(chat.notices()[0].contains("OLLAMA_CONTEXT_LENGTH"));
 }
 
 #[tokio::test]
 async fn input_includes_cached_tokens_even_if_the_server_leaves_them_out() {
     let usage = json!({ "prompt_tokens": 5, "prompt_tokens_details": { "cached_tokens": 90 } });
     let body = json!({ "choices": [{ "message": { "content": "Hi." } }], "usage": usage });
-    let usage = Talk::new(Wire::Compatible, vec![raw(200, &body.to_string())]).step().await.usage;
+    let usage = TestChat::new(Wire::Compatible, vec![raw(200, &body.to_string())]).step().await.usage;
     assert_eq!((usage.input, usage.cache_read), (95, 90));
 }
 
@@ -138,7 +139,13 @@ fn gemini_aliases_go_to_the_beta_api() {
         let gemini = PROVIDERS.iter().find(|provider| provider.name == "gemini").unwrap();
         let (settings, conversation) = (&ModelSettings::default(), &conversation(Role::Fix));
         (gemini.wire)(&env)
-            .request(&Ask { model, key: None, settings, conversation, refused: &Default::default() })
+            .request(&RequestParams {
+                model,
+                key: None,
+                settings,
+                conversation,
+                refused: &Default::default(),
+            })
             .path
     };
     assert!(path("models/gemini-4-neon", None).starts_with("/v1/models/gemini-4-neon:"));
@@ -176,7 +183,7 @@ fn no_shape_of_answer_makes_a_client_panic() {
             let Ok(reply) = wire.read(body, &conversation) else { continue };
             conversation.push(Turn::Model(reply));
             let settings = &ModelSettings::default();
-            wire.request(&Ask {
+            wire.request(&RequestParams {
                 model: "m",
                 key: None,
                 settings,

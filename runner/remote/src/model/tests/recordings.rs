@@ -3,7 +3,7 @@ use runner_record::{ReasonCode, Untrusted};
 
 use super::*;
 
-async fn next(model: &dyn Model, role: Role) -> Result<Reply, ModelError> {
+async fn next(model: &dyn Model, role: Role) -> Result<Completion, ModelError> {
     model.reply(&conversation(role), &Log::unsaved()).await
 }
 
@@ -54,6 +54,9 @@ async fn a_run_folder_replays_with_its_endings_and_at_no_cost() {
         let model = connect(Some(&spec), &BTreeMap::new(), &ModelSettings::default()).unwrap();
         assert!(next(&*model, Role::Triage).await.is_err());
         let reply = next(&*model, Role::Review).await.unwrap();
-        assert_eq!((reply.text.as_data(), reply.ending, reply.usage.total()), ("Half", Ending::CutOff, 0));
+        assert_eq!(
+            (reply.text.as_data(), reply.finish_reason, reply.usage.total()),
+            ("Half", FinishReason::CutOff, 0)
+        );
     }
 }

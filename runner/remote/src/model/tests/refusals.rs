@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fake::{raw, say, shell};
 use serde_json::Value;
 
-use super::wire::{Ask, Extra, PROVIDERS};
+use super::wire::{OptionalFeature, PROVIDERS, RequestParams};
 use super::*;
 
 fn refusal(status: u16, message: &str) -> fake::Reply {
@@ -14,10 +14,10 @@ fn refusal(status: u16, message: &str) -> fake::Reply {
 
 /// The request that follows `answer`.
 async fn request_after(wire: Wire, answer: Value) -> Value {
-    let mut talk = Talk::new(wire, vec![raw(200, &answer.to_string()), say("Done.")]);
-    talk.step().await;
-    talk.step().await;
-    talk.server.requests()[1].body.clone()
+    let mut chat = TestChat::new(wire, vec![raw(200, &answer.to_string()), say("Done.")]);
+    chat.step().await;
+    chat.step().await;
+    chat.server.requests()[1].body.clone()
 }
 
 #[tokio::test]
@@ -58,36 +58,38 @@ async fn only_what_a_server_refuses_is_given_up() {
         refusal(400, "Your organization must be verified to stream this model."),
         say("Fine."),
     ];
-    let mut talk = Talk::new(Wire::Compatible, script);
-    talk.step().await;
-    let sent = talk.server.requests();
+    let mut chat = TestChat::new(Wire::Compatible, script);
+    chat.step().await;
+    let sent = chat.server.requests();
     assert!(sent[1].body.get("max_tokens").is_none() && sent[1].body["stream_options"].is_object());
     assert!(!sent[2].streamed && sent[2].body.get("stream_options").is_none());
 
-    let mut talk = Talk::new(Wire::OpenAi, vec![refusal(400, "must be verified to stream"), say("Fine.")]);
-    talk.step().await;
-    let sent = talk.server.requests();
+    let mut chat =
+        TestChat::new(Wire::OpenAi, vec![refusal(400, "must be verified to stream"), say("Fine.")]);
+    chat.step().await;
+    let sent = chat.server.requests();
     assert!(!sent[1].streamed && sent[1].body["include"].is_array());
 }
 
 #[tokio::test]
 async fn an_older_gateway_still_caches_the_conversation() {
     for complaint in ["anthropic-version is not valid", "cache_control: Extra inputs are not permitted"] {
-        let mut talk = Talk::new(Wire::Anthropic, vec![refusal(400, complaint), shell("ls"), shell("pwd")]);
-        talk.step().await;
-        assert!(talk.step().await.usage.cache_read > 0, "{complaint}");
+        let mut chat =
+            TestChat::new(Wire::Anthropic, vec![refusal(400, complaint), shell("ls"), shell("pwd")]);
+        chat.step().await;
+        assert!(chat.step().await.usage.cache_read > 0, "{complaint}");
     }
 }
 
 #[tokio::test]
 async fn the_cache_is_found_again_after_many_parallel_calls() {
     let many = (0..12).fold(say(""), |reply, _| reply.and(shell("ls")));
-    let mut talk = Talk::new(Wire::Anthropic, vec![many, shell("ls"), say("Done.")]);
+    let mut chat = TestChat::new(Wire::Anthropic, vec![many, shell("ls"), say("Done.")]);
     for _ in 0..3 {
-        talk.step().await;
+        chat.step().await;
     }
     let is_marked = |it: &fake::Request| it.body["messages"][0]["content"][0]["cache_control"].is_object();
-    assert_eq!(talk.server.requests().iter().map(is_marked).collect::<Vec<_>>(), [false, true, false]);
+    assert_eq!(chat.server.requests().iter().map(is_marked).collect::<Vec<_>>(), [false, true, false]);
 }
 
 #[tokio::test]
@@ -96,14 +98,16 @@ async fn gemini_turns_to_the_beta_api_for_what_v1_lacks() {
         (400, r#"Unknown name "parametersJsonSchema": Cannot find field."#),
         (404, "models/m is not found for API version v1, or is not supported"),
     ] {
-        Talk::new(Wire::Gemini, vec![refusal(status, complaint), say("Fine.")]).step().await;
+        TestChat::new(Wire::Gemini, vec![refusal(status, complaint), say("Fine.")]).step().await;
     }
-    let path = |base: &str, refused: &BTreeSet<Extra>| {
+    let path = |base: &str, refused: &BTreeSet<OptionalFeature>| {
         let env = BTreeMap::from([("GOOGLE_GEMINI_BASE_URL".into(), base.into())]);
         let gemini = PROVIDERS.iter().find(|provider| provider.name == "gemini").unwrap();
         let (settings, conversation) = (&ModelSettings::default(), &conversation(Role::Fix));
-        (gemini.wire)(&env).request(&Ask { model: "m", key: None, settings, conversation, refused }).path
+        (gemini.wire)(&env)
+            .request(&RequestParams { model: "m", key: None, settings, conversation, refused })
+            .path
     };
-    assert!(path("http://localhost", &[Extra::ApiVersion].into()).starts_with("/v1beta/"));
+    assert!(path("http://localhost", &[OptionalFeature::ApiVersion].into()).starts_with("/v1beta/"));
     assert!(path("http://localhost/v1beta/", &BTreeSet::new()).starts_with("/v1beta/"));
 }

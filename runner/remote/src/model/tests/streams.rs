@@ -39,11 +39,11 @@ fn events(provider: &str) -> Vec<Value> {
     }
 }
 
-async fn receive(wire: &dyn wire::Wire, bytes: &[u8], piece: usize) -> Option<Reply> {
+async fn receive(wire: &dyn wire::WireFormat, bytes: &[u8], piece: usize) -> Option<Completion> {
     let chunks: Vec<_> = bytes.chunks(piece).map(|chunk| Ok(Bytes::copy_from_slice(chunk))).collect();
     let body = body::assemble(stream::iter(chunks), wire).await;
     let reply = body.and_then(|body| wire.read(body, &conversation(Role::Fix)));
-    reply.inspect_err(|fault| assert!(fault.may_pass, "{fault:?}")).ok()
+    reply.inspect_err(|error| assert!(error.is_retryable, "{error:?}")).ok()
 }
 
 #[tokio::test]

@@ -3,10 +3,13 @@
 use runner_record::event::Usage;
 use serde_json::{Value, json};
 
+use super::format::{
+    ApiRequest, CompletionBuilder, OptionalFeature, Provider, RequestParams, StreamState, Vendor, WireFormat,
+    bearer,
+};
 use super::json::{append, count, field, items, list, merge, take, take_list, text};
-use super::{Ask, Draft, Extra, Progress, Provider, Request, Vendor, Wire, bearer};
-use crate::model::fault::Fault;
-use crate::model::{Conversation, Reply, Turn};
+use crate::model::api_error::ApiError;
+use crate::model::{Completion, Conversation, Turn};
 
 pub const PROVIDER: Provider = Provider {
     name: "anthropic",
@@ -33,17 +36,17 @@ struct Messages {
     key_for_gateway: bool,
 }
 
-impl Wire for Messages {
-    fn request(&self, ask: &Ask) -> Request {
-        let conversation = ask.conversation;
+impl WireFormat for Messages {
+    fn request(&self, params: &RequestParams) -> ApiRequest {
+        let conversation = params.conversation;
         let cached = json!({ "type": "ephemeral" });
         let tools = conversation.tools.iter().map(|tool| {
             json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters })
         });
         let mut body = json!({
-            "model": ask.model,
+            "model": params.model,
             "max_tokens": conversation.max_output_tokens,
-            "stream": ask.settings.stream,
+            "stream": params.settings.stream,
             "tools": tools.collect::<Value>(),
         });
         if !conversation.system.is_empty() {
@@ -52,7 +55,7 @@ impl Wire for Messages {
                 json!([{ "type": "text", "text": conversation.system, "cache_control": cached }]);
         }
         let mut messages: Vec<_> = conversation.turns.iter().filter_map(message).collect();
-        if ask.may_use(Extra::CacheHint) {
+        if params.may_use(OptionalFeature::CacheHint) {
             body["cache_control"] = cached;
         } else if let Some(last) = messages.last_mut().filter(|last| last["role"] == "user") {
             mark_for_cache(last);
@@ -64,21 +67,21 @@ impl Wire for Messages {
         {
             mark_for_cache(earlier);
         }
-        if let Some(effort) = &ask.settings.effort {
+        if let Some(effort) = &params.settings.effort {
             body["output_config"] = json!({ "effort": effort });
         }
         body["messages"] = messages.into();
 
-        let mut headers = bearer(ask.key);
+        let mut headers = bearer(params.key);
         headers.push((
             "anthropic-version",
-            if ask.may_use(Extra::ApiVersion) { "2026-10-21" } else { "2023-06-01" }.into(),
+            if params.may_use(OptionalFeature::ApiVersion) { "2026-10-21" } else { "2023-06-01" }.into(),
         ));
-        headers.extend(ask.key.filter(|_| self.key_for_gateway).map(|key| ("x-api-key", key.into())));
-        Request { path: "/v1/messages".into(), headers, body }
+        headers.extend(params.key.filter(|_| self.key_for_gateway).map(|key| ("x-api-key", key.into())));
+        ApiRequest { path: "/v1/messages".into(), headers, body }
     }
 
-    fn fold(&self, body: &mut Value, mut event: Value) -> Progress {
+    fn fold(&self, body: &mut Value, mut event: Value) -> StreamState {
         match text(&take(&mut event, "type")) {
             "message_start" => *body = take(&mut event, "message"),
             "content_block_start" => list(field(body, "content")).push(take(&mut event, "content_block")),
@@ -96,28 +99,28 @@ impl Wire for Messages {
                 merge(body, take(&mut event, "delta"), &[]);
                 merge(field(body, "usage"), take(&mut event, "usage"), &[]);
                 if body["stop_reason"].is_string() {
-                    return Progress::Whole;
+                    return StreamState::Whole;
                 }
             }
-            "message_stop" => return Progress::Over,
+            "message_stop" => return StreamState::Over,
             _ => {}
         }
-        Progress::Partial
+        StreamState::Partial
     }
 
-    fn read(&self, mut body: Value, conversation: &Conversation) -> Result<Reply, Fault> {
+    fn read(&self, mut body: Value, conversation: &Conversation) -> Result<Completion, ApiError> {
         if !body["content"].is_array() {
-            return Err(Fault::shapeless(&body));
+            return Err(ApiError::no_completion(&body));
         }
-        let mut draft = Draft::new(conversation);
+        let mut builder = CompletionBuilder::new(conversation);
         let mut blocks = take_list(&mut body, "content");
         for block in &mut blocks {
             let streamed = Some(take(block, "partial_json")).filter(|json| !text(json).is_empty());
             if block["type"] == "text" {
-                draft.text.push_str(text(&block["text"]));
+                builder.text.push_str(text(&block["text"]));
             } else if block["type"] == "tool_use" {
                 let written = streamed.unwrap_or_else(|| block["input"].clone());
-                *field(block, "id") = draft.call(&block["id"], &block["name"], &written).into();
+                *field(block, "id") = builder.call(&block["id"], &block["name"], &written).into();
                 let input = written.as_str().map_or(Ok(written.clone()), serde_json::from_str);
                 *field(block, "input") = input.ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
             }
@@ -131,11 +134,11 @@ impl Wire for Messages {
         let usage = Usage { input, output: figure("output_tokens"), cache_read, cache_write };
         let echo =
             if blocks.is_empty() { Value::Null } else { json!({ "role": "assistant", "content": blocks }) };
-        Ok(draft.finish(text(&body["stop_reason"]), usage, echo))
+        Ok(builder.finish(text(&body["stop_reason"]), usage, echo))
     }
 
-    fn extras(&self) -> &'static [(&'static str, Extra)] {
-        &[("anthropic-version", Extra::ApiVersion), ("cache_control", Extra::CacheHint)]
+    fn optional_features(&self) -> &'static [(&'static str, OptionalFeature)] {
+        &[("anthropic-version", OptionalFeature::ApiVersion), ("cache_control", OptionalFeature::CacheHint)]
     }
 }
 

@@ -3,10 +3,12 @@
 use runner_record::event::Usage;
 use serde_json::{Value, json};
 
+use super::format::{
+    ApiRequest, CompletionBuilder, OptionalFeature, Provider, RequestParams, StreamState, WireFormat, bearer,
+};
 use super::json::{append, count, field, items, list, merge, take, take_list, text};
-use super::{Ask, Draft, Extra, Progress, Provider, Request, Wire, bearer};
-use crate::model::fault::Fault;
-use crate::model::{Conversation, Reply, Turn};
+use crate::model::api_error::ApiError;
+use crate::model::{Completion, Conversation, Turn};
 
 pub const PROVIDER: Provider = Provider {
     name: "compatible",
@@ -21,31 +23,31 @@ pub const PROVIDER: Provider = Provider {
 
 struct ChatCompletions;
 
-impl Wire for ChatCompletions {
-    fn request(&self, ask: &Ask) -> Request {
-        let conversation = ask.conversation;
+impl WireFormat for ChatCompletions {
+    fn request(&self, params: &RequestParams) -> ApiRequest {
+        let conversation = params.conversation;
         let tools = conversation.tools.iter().map(|tool| {
             let function =
                 json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters });
             json!({ "type": "function", "function": function })
         });
-        let mut body = json!({ "model": ask.model, "stream": ask.streams() });
-        if ask.may_use(Extra::OutputLimit) {
+        let mut body = json!({ "model": params.model, "stream": params.streams() });
+        if params.may_use(OptionalFeature::OutputLimit) {
             // Ollama does not read its successor, `max_completion_tokens`.
             body["max_tokens"] = conversation.max_output_tokens.into();
         }
-        if ask.streams() && ask.may_use(Extra::StreamUsage) {
+        if params.streams() && params.may_use(OptionalFeature::StreamUsage) {
             body["stream_options"] = json!({ "include_usage": true });
         }
-        if let Some(effort) = &ask.settings.effort {
+        if let Some(effort) = &params.settings.effort {
             body["reasoning_effort"] = effort.as_str().into();
         }
         body["tools"] = tools.collect();
         body["messages"] = messages(conversation).into();
-        Request { path: "/chat/completions".into(), headers: bearer(ask.key), body }
+        ApiRequest { path: "/chat/completions".into(), headers: bearer(params.key), body }
     }
 
-    fn fold(&self, body: &mut Value, mut event: Value) -> Progress {
+    fn fold(&self, body: &mut Value, mut event: Value) -> StreamState {
         merge(field(body, "usage"), take(&mut event, "usage"), &[]);
         let choices = list(field(body, "choices"));
         if let Some(mut newer) = take_list(&mut event, "choices").into_iter().next() {
@@ -65,28 +67,28 @@ impl Wire for ChatCompletions {
             merge(message, delta, &["content", "refusal", "reasoning", "reasoning_content"]);
         }
         if text(&body["choices"][0]["finish_reason"]).is_empty() {
-            Progress::Partial
+            StreamState::Partial
         } else {
-            Progress::Whole
+            StreamState::Whole
         }
     }
 
-    fn read(&self, body: Value, conversation: &Conversation) -> Result<Reply, Fault> {
+    fn read(&self, body: Value, conversation: &Conversation) -> Result<Completion, ApiError> {
         let choice = &body["choices"][0];
         if !choice.is_object() || choice["finish_reason"] == "error" {
-            return Err(Fault::inside(choice).unwrap_or_else(|| Fault::shapeless(&body)));
+            return Err(ApiError::inside(choice).unwrap_or_else(|| ApiError::no_completion(&body)));
         }
-        let mut draft = Draft::new(conversation);
+        let mut builder = CompletionBuilder::new(conversation);
         let mut message = choice["message"].clone();
         let mut calls = take_list(&mut message, "tool_calls");
         let legacy = take(&mut message, "function_call");
         if calls.is_empty() && legacy.is_object() {
             calls.push(json!({ "function": legacy }));
         }
-        calls.iter_mut().for_each(|call| read_call(call, &mut draft));
+        calls.iter_mut().for_each(|call| read_call(call, &mut builder));
 
         let parts = items(&message["content"]).iter().map(|part| text(&part["text"]));
-        draft.text.extend(parts.chain([text(&message["content"]), text(&message["refusal"])]));
+        builder.text.extend(parts.chain([text(&message["content"]), text(&message["refusal"])]));
         let stop =
             if text(&message["refusal"]).is_empty() { text(&choice["finish_reason"]) } else { "refusal" };
 
@@ -105,27 +107,27 @@ impl Wire for ChatCompletions {
             cache_read: count(&figures["prompt_tokens_details"]["cached_tokens"]),
             cache_write: count(&figures["prompt_tokens_details"]["cache_write_tokens"]),
         };
-        Ok(draft.finish(stop, usage, message))
+        Ok(builder.finish(stop, usage, message))
     }
 
-    fn extras(&self) -> &'static [(&'static str, Extra)] {
+    fn optional_features(&self) -> &'static [(&'static str, OptionalFeature)] {
         &[
-            ("stream_options", Extra::StreamUsage),
-            ("verified to stream", Extra::Streaming),
-            ("max_tokens", Extra::OutputLimit),
+            ("stream_options", OptionalFeature::StreamUsage),
+            ("verified to stream", OptionalFeature::Streaming),
+            ("max_tokens", OptionalFeature::OutputLimit),
             // How vLLM and OpenRouter say that the output limit itself overfills the context.
-            ("in the completion", Extra::OutputLimit),
-            ("in the output", Extra::OutputLimit),
-            ("output tokens", Extra::OutputLimit),
+            ("in the completion", OptionalFeature::OutputLimit),
+            ("in the output", OptionalFeature::OutputLimit),
+            ("output tokens", OptionalFeature::OutputLimit),
         ]
     }
 }
 
 /// Notes a call, and leaves it in a form that any server takes back.
-fn read_call(call: &mut Value, draft: &mut Draft) {
+fn read_call(call: &mut Value, builder: &mut CompletionBuilder) {
     take(call, "index");
     *field(call, "id") =
-        draft.call(&call["id"], &call["function"]["name"], &call["function"]["arguments"]).into();
+        builder.call(&call["id"], &call["function"]["name"], &call["function"]["arguments"]).into();
     *field(call, "type") = "function".into();
     let function = field(call, "function");
     if text(&function["name"]).is_empty() {

@@ -3,10 +3,12 @@
 use runner_record::event::Usage;
 use serde_json::{Value, json};
 
+use super::format::{
+    ApiRequest, CompletionBuilder, OptionalFeature, Provider, RequestParams, StreamState, Vendor, WireFormat,
+};
 use super::json::{append, count, field, items, list, merge, take, take_list, text};
-use super::{Ask, Draft, Extra, Progress, Provider, Request, Vendor, Wire};
-use crate::model::fault::Fault;
-use crate::model::{Conversation, Ending, Reply, ToolResult, Turn};
+use crate::model::api_error::ApiError;
+use crate::model::{Completion, Conversation, FinishReason, ToolResult, Turn};
 
 pub const PROVIDER: Provider = Provider {
     name: "gemini",
@@ -32,9 +34,9 @@ struct GenerateContent {
     version: Option<String>,
 }
 
-impl Wire for GenerateContent {
-    fn request(&self, ask: &Ask) -> Request {
-        let conversation = ask.conversation;
+impl WireFormat for GenerateContent {
+    fn request(&self, params: &RequestParams) -> ApiRequest {
+        let conversation = params.conversation;
         let declarations = conversation.tools.iter().map(|tool| {
             json!({ "name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters })
         });
@@ -45,7 +47,7 @@ impl Wire for GenerateContent {
         if !conversation.system.is_empty() {
             body["systemInstruction"] = json!({ "parts": [{ "text": conversation.system }] });
         }
-        if let Some(effort) = &ask.settings.effort {
+        if let Some(effort) = &params.settings.effort {
             body["generationConfig"]["thinkingConfig"] = json!({ "thinkingLevel": effort.to_uppercase() });
         }
         body["contents"] = contents(conversation).into();
@@ -53,16 +55,16 @@ impl Wire for GenerateContent {
             body["continuationToken"] = paused.echo["continuationToken"].clone();
         }
 
-        let model = ask.model.trim_start_matches("models/");
+        let model = params.model.trim_start_matches("models/");
         let beta_only = ["-latest", "-preview", "-exp"].iter().any(|mark| model.contains(mark))
-            || !ask.may_use(Extra::ApiVersion);
+            || !params.may_use(OptionalFeature::ApiVersion);
         let version = self.version.as_deref().unwrap_or(if beta_only { "v1beta" } else { "v1" });
-        let method = if ask.settings.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
-        let headers = ask.key.map(|key| ("x-goog-api-key", key.to_owned())).into_iter().collect();
-        Request { path: format!("/{version}/models/{model}:{method}"), headers, body }
+        let method = if params.settings.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
+        let headers = params.key.map(|key| ("x-goog-api-key", key.to_owned())).into_iter().collect();
+        ApiRequest { path: format!("/{version}/models/{model}:{method}"), headers, body }
     }
 
-    fn fold(&self, body: &mut Value, mut event: Value) -> Progress {
+    fn fold(&self, body: &mut Value, mut event: Value) -> StreamState {
         let newer = take_list(&mut event, "candidates").into_iter().next();
         merge(body, event, &[]);
         if let Some(mut newer) = newer {
@@ -75,14 +77,14 @@ impl Wire for GenerateContent {
         // The stream has no end marker.
         let reason = text(&body["candidates"][0]["finishReason"]);
         let ended = !matches!(reason, "" | "FINISH_REASON_UNSPECIFIED") || is_blocked(body);
-        if ended { Progress::Whole } else { Progress::Partial }
+        if ended { StreamState::Whole } else { StreamState::Partial }
     }
 
-    fn read(&self, body: Value, conversation: &Conversation) -> Result<Reply, Fault> {
+    fn read(&self, body: Value, conversation: &Conversation) -> Result<Completion, ApiError> {
         let candidate = &body["candidates"][0];
         let stop = match text(&candidate["finishReason"]) {
             _ if is_blocked(&body) => "PROMPT_BLOCKED",
-            _ if !candidate.is_object() => return Err(Fault::shapeless(&body)),
+            _ if !candidate.is_object() => return Err(ApiError::no_completion(&body)),
             "CONTINUATION" if !candidate["continuationToken"].is_string() => "MAX_TOKENS",
             reason => reason,
         };
@@ -96,28 +98,31 @@ impl Wire for GenerateContent {
             cache_read: figure("cachedContentTokenCount"),
             cache_write: 0,
         };
-        let mut draft = Draft::new(conversation);
-        if Ending::of(stop) == Ending::Paused {
+        let mut builder = CompletionBuilder::new(conversation);
+        if FinishReason::of(stop) == FinishReason::Paused {
             // Its parts count as the start of the reply that completes it.
             let unfinished = json!({ "parts": parts, "continuationToken": candidate["continuationToken"] });
-            return Ok(draft.finish(stop, usage, unfinished));
+            return Ok(builder.finish(stop, usage, unfinished));
         }
         for part in &parts {
             if let Some(call) = part.get("functionCall") {
-                draft.call(&call["id"], &call["name"], call.get("args").unwrap_or(&json!({})));
+                builder.call(&call["id"], &call["name"], call.get("args").unwrap_or(&json!({})));
             } else if part["thought"] != true {
-                draft.text.push_str(text(&part["text"]));
+                builder.text.push_str(text(&part["text"]));
             }
         }
         let echo = if parts.is_empty() { Value::Null } else { json!({ "role": "model", "parts": parts }) };
-        Ok(draft.finish(stop, usage, echo))
+        Ok(builder.finish(stop, usage, echo))
     }
 
-    fn extras(&self) -> &'static [(&'static str, Extra)] {
+    fn optional_features(&self) -> &'static [(&'static str, OptionalFeature)] {
         match self.version {
             Some(_) => &[],
             // Fields and models reach `v1beta` first.
-            None => &[("cannot find field", Extra::ApiVersion), ("for api version v1,", Extra::ApiVersion)],
+            None => &[
+                ("cannot find field", OptionalFeature::ApiVersion),
+                ("for api version v1,", OptionalFeature::ApiVersion),
+            ],
         }
     }
 }
@@ -126,9 +131,9 @@ fn is_blocked(body: &Value) -> bool {
     body["promptFeedback"]["blockReason"].is_string()
 }
 
-fn paused(conversation: &Conversation) -> Option<&Reply> {
+fn paused(conversation: &Conversation) -> Option<&Completion> {
     match conversation.turns.last() {
-        Some(Turn::Model(reply)) if reply.ending == Ending::Paused => Some(reply),
+        Some(Turn::Model(reply)) if reply.finish_reason == FinishReason::Paused => Some(reply),
         _ => None,
     }
 }
@@ -152,7 +157,7 @@ fn contents(conversation: &Conversation) -> Vec<Value> {
     let mut contents: Vec<Value> = Vec::new();
     for turn in &conversation.turns {
         match turn {
-            Turn::Model(reply) if reply.ending == Ending::Paused || reply.echo.is_null() => {}
+            Turn::Model(reply) if reply.finish_reason == FinishReason::Paused || reply.echo.is_null() => {}
             Turn::Model(reply) => contents.push(reply.echo.clone()),
             Turn::User { results, text } => {
                 if let Some(asked) = contents.last().filter(|_| !results.is_empty()) {

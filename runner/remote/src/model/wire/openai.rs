@@ -4,10 +4,13 @@ use runner_record::event::Usage;
 use runner_record::sha256;
 use serde_json::{Value, json};
 
+use super::format::{
+    ApiRequest, CompletionBuilder, OptionalFeature, Provider, RequestParams, StreamState, Vendor, WireFormat,
+    bearer,
+};
 use super::json::{count, field, items, list, take, take_list, text};
-use super::{Ask, Draft, Extra, Progress, Provider, Request, Vendor, Wire, bearer};
-use crate::model::fault::Fault;
-use crate::model::{Conversation, Reply, Turn};
+use crate::model::api_error::ApiError;
+use crate::model::{Completion, Conversation, Turn};
 
 pub const PROVIDER: Provider = Provider {
     name: "openai",
@@ -25,9 +28,9 @@ pub const PROVIDER: Provider = Provider {
 
 struct Responses;
 
-impl Wire for Responses {
-    fn request(&self, ask: &Ask) -> Request {
-        let conversation = ask.conversation;
+impl WireFormat for Responses {
+    fn request(&self, params: &RequestParams) -> ApiRequest {
+        let conversation = params.conversation;
         let input: Value = conversation.turns.iter().flat_map(input_items).collect();
         // Strict schemas allow no optional argument.
         let tools = conversation.tools.iter().map(|tool| {
@@ -40,28 +43,28 @@ impl Wire for Responses {
             })
         });
         let mut body = json!({
-            "model": ask.model,
-            "stream": ask.streams(),
+            "model": params.model,
+            "stream": params.streams(),
             "store": false,
             "max_output_tokens": conversation.max_output_tokens,
             "tools": tools.collect::<Value>(),
             "instructions": conversation.system,
         });
-        if ask.may_use(Extra::CacheHint) {
+        if params.may_use(OptionalFeature::CacheHint) {
             let opening = format!("{}{}", conversation.system, input[0]);
             body["prompt_cache_key"] = sha256(opening.as_bytes())[..32].into();
         }
-        if ask.may_use(Extra::EncryptedReasoning) {
+        if params.may_use(OptionalFeature::EncryptedReasoning) {
             body["include"] = json!(["reasoning.encrypted_content"]);
         }
-        if let Some(effort) = &ask.settings.effort {
+        if let Some(effort) = &params.settings.effort {
             body["reasoning"] = json!({ "effort": effort });
         }
         body["input"] = input;
-        Request { path: "/responses".into(), headers: bearer(ask.key), body }
+        ApiRequest { path: "/responses".into(), headers: bearer(params.key), body }
     }
 
-    fn fold(&self, body: &mut Value, mut event: Value) -> Progress {
+    fn fold(&self, body: &mut Value, mut event: Value) -> StreamState {
         match text(&take(&mut event, "type")) {
             "response.output_item.done" => list(field(body, "output")).push(take(&mut event, "item")),
             "response.completed" | "response.incomplete" | "response.failed" => {
@@ -70,28 +73,28 @@ impl Wire for Responses {
                 if !streamed.is_empty() {
                     *field(body, "output") = streamed.into();
                 }
-                return Progress::Over;
+                return StreamState::Over;
             }
             _ => {}
         }
-        Progress::Partial
+        StreamState::Partial
     }
 
-    fn read(&self, mut body: Value, conversation: &Conversation) -> Result<Reply, Fault> {
+    fn read(&self, mut body: Value, conversation: &Conversation) -> Result<Completion, ApiError> {
         if !body["output"].is_array() || matches!(text(&body["status"]), "failed" | "cancelled") {
-            return Err(Fault::shapeless(&body));
+            return Err(ApiError::no_completion(&body));
         }
-        let mut draft = Draft::new(conversation);
+        let mut builder = CompletionBuilder::new(conversation);
         let mut refused = false;
         let mut output = take_list(&mut body, "output");
         for item in &mut output {
             if item["type"] == "function_call" {
                 *field(item, "call_id") =
-                    draft.call(&item["call_id"], &item["name"], &item["arguments"]).into();
+                    builder.call(&item["call_id"], &item["name"], &item["arguments"]).into();
             } else if item["type"] == "message" {
                 for part in items(&item["content"]) {
                     refused |= part["type"] == "refusal";
-                    draft.text.extend([text(&part["text"]), text(&part["refusal"])]);
+                    builder.text.extend([text(&part["text"]), text(&part["refusal"])]);
                 }
             }
         }
@@ -120,15 +123,15 @@ impl Wire for Responses {
             ) => known,
             (status, _) => status,
         };
-        Ok(draft.finish(stop, usage, output.into()))
+        Ok(builder.finish(stop, usage, output.into()))
     }
 
-    fn extras(&self) -> &'static [(&'static str, Extra)] {
+    fn optional_features(&self) -> &'static [(&'static str, OptionalFeature)] {
         &[
-            ("prompt_cache_key", Extra::CacheHint),
-            ("encrypted content is not supported", Extra::EncryptedReasoning),
-            ("reasoning.encrypted_content", Extra::EncryptedReasoning),
-            ("verified to stream", Extra::Streaming),
+            ("prompt_cache_key", OptionalFeature::CacheHint),
+            ("encrypted content is not supported", OptionalFeature::EncryptedReasoning),
+            ("reasoning.encrypted_content", OptionalFeature::EncryptedReasoning),
+            ("verified to stream", OptionalFeature::Streaming),
         ]
     }
 }

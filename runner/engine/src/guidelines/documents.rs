@@ -1,0 +1,123 @@
+//! Finds the files in which a project speaks to its contributors.
+
+use runner_record::{Failure, TreeId};
+use runner_remote::github::{GitHub, RepoRef};
+
+use crate::git::Repo;
+use crate::markdown;
+use crate::pattern::ascii_regex;
+
+const MAX_DOCUMENTS: usize = 24;
+/// So much of each document is searched for a ban.
+const MAX_READ_BYTES: usize = 512 << 10;
+/// A larger file is no document for people, so not even its start is read.
+const MAX_FILE_BYTES: usize = 16 << 20;
+
+/// What a document is for. Documents are shown to a model in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum DocumentKind {
+    AiPolicy,
+    Agents,
+    Contributing,
+    Template,
+    /// A README or a code of conduct, read only for what it says of AI.
+    General,
+}
+
+pub(super) struct GuidelineDocument {
+    pub kind: DocumentKind,
+    pub path: String,
+    pub text: String,
+}
+
+impl DocumentKind {
+    fn of(path: &str) -> Option<Self> {
+        let path = path.to_ascii_lowercase();
+        let place = ascii_regex!(r"^(?:\.github/|docs?/)?([a-z0-9_/-]+)(?:\.(?:md|markdown|rst|txt|adoc))?$");
+        let name = place.captures(&path)?[1].replace('-', "_");
+        let is_ai_policy = ascii_regex!(
+            r"^(contributing/)?(no_)?(gen(erative)?_?)?(ai|llms?)(_(tools?|usage|use|contributions?|policy|guidelines))*$"
+        );
+        match name.as_str() {
+            "contributing" => Some(DocumentKind::Contributing),
+            "agents" | "claude" | "copilot_instructions" => Some(DocumentKind::Agents),
+            "readme" | "code_of_conduct" | "profile/readme" => Some(DocumentKind::General),
+            // A bare `docs/ai.md` or `llms.txt` describes the product.
+            name if is_ai_policy.is_match(name) && (name.contains('_') || path == "ai.md") => {
+                Some(DocumentKind::AiPolicy)
+            }
+            "pull_request_template" => Some(DocumentKind::Template),
+            name => ascii_regex!(r"^pull_request_template/.*(bug|fix|default|template)")
+                .is_match(name)
+                .then_some(DocumentKind::Template),
+        }
+    }
+}
+
+/// The documents of `tree`. `prefix` goes before each path.
+pub(super) async fn read(
+    repo: &Repo,
+    tree: &TreeId,
+    prefix: &str,
+) -> Result<Vec<GuidelineDocument>, Failure> {
+    let files = repo.files(tree).await?.into_iter().filter(|path| path.matches('/').count() <= 2);
+    let mut wanted: Vec<_> = files.filter_map(|path| Some((DocumentKind::of(&path)?, path))).collect();
+    wanted.sort();
+    let mut documents: Vec<GuidelineDocument> = Vec::new();
+    wanted.truncate(MAX_DOCUMENTS);
+    let paths: Vec<_> = wanted.iter().map(|(_, path)| path).collect();
+    let contents = repo.read_within(tree, &paths, MAX_FILE_BYTES).await?;
+    for ((kind, path), bytes) in wanted.into_iter().zip(contents) {
+        let Some(bytes) = bytes else { continue };
+        let mut text = runner_policy::input::decode_lossy(&bytes[..bytes.len().min(MAX_READ_BYTES)]);
+        if kind == DocumentKind::General {
+            let on_topic = ascii_regex!(r"(?i)contribut|polic|\b(ai|llms?)\b");
+            let sections =
+                markdown::sections(&text).into_iter().filter(|section| on_topic.is_match(&section.heading));
+            text = sections.map(|section| section.text + "\n\n").collect();
+        }
+        if !documents.iter().any(|earlier| earlier.text == text) {
+            documents.push(GuidelineDocument { kind, path: format!("{prefix}{path}"), text });
+        }
+    }
+    Ok(documents)
+}
+
+/// The documents in the `.github` repository of the project's owner, which hold for all of theirs.
+pub(super) async fn read_owners(
+    repo: &Repo,
+    github: &GitHub,
+    project: &RepoRef,
+) -> Result<Vec<GuidelineDocument>, Failure> {
+    let name = RepoRef { name: ".github".into(), ..project.clone() };
+    let Some(shared) = github.find_repository(&name).await?.filter(|shared| shared.name.same_as(&name))
+    else {
+        return Ok(Vec::new());
+    };
+    match repo.fetch_branch(&shared.clone_url, &shared.default_branch, github.git_auth().as_ref()).await? {
+        Some(tip) => read(repo, &tip.tree, &format!("{name}/")).await,
+        None => Ok(Vec::new()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn documents_are_known_by_their_place_and_name() {
+        for (path, kind) in [
+            (".github/CONTRIBUTING.rst", Some(DocumentKind::Contributing)),
+            ("AI_POLICY.md", Some(DocumentKind::AiPolicy)),
+            ("docs/contributing/generative-ai.md", Some(DocumentKind::AiPolicy)),
+            ("AGENTS.md", Some(DocumentKind::Agents)),
+            (".github/PULL_REQUEST_TEMPLATE/bugfix.md", Some(DocumentKind::Template)),
+            (".github/PULL_REQUEST_TEMPLATE/release.md", None),
+            ("llms.txt", None),
+            ("ai_policy.py", None),
+            ("vendor/CONTRIBUTING.md", None),
+        ] {
+            assert_eq!(DocumentKind::of(path), kind, "{path}");
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The GitHub repository that a run's code comes from, and that its pull request goes to.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use runner_record::event::Hosted;
+use runner_record::log::Log;
+use runner_record::{Failure, ReasonCode};
+use runner_remote::github::{GitHub, RepoRef, Repository};
+
+use crate::git::{self, Checkout, Source};
+
+/// What a run keeps of its GitHub repository.
+pub struct HostedRepo {
+    pub hosted: Hosted,
+    pub default_branch: String,
+    /// The default branch, for [`git::Repo::obtain`].
+    pub source: Source,
+}
+
+impl HostedRepo {
+    pub fn new(github: &GitHub, repository: Repository, issue: Option<u64>) -> Self {
+        let Repository { name, clone_url, default_branch, .. } = repository;
+        let hosted = Hosted { host: github.host().to_owned(), owner: name.owner, name: name.name, issue };
+        let source =
+            Source::Url { url: clone_url, branch: Some(default_branch.clone()), auth: github.git_auth() };
+        Self { hosted, default_branch, source }
+    }
+}
+
+/// The repository that a clone's issues and pull requests belong to.
+pub fn repository_of(checkout: &Checkout) -> Option<RepoRef> {
+    remotes(checkout).find_map(|url| RepoRef::parse(url).ok().filter(|repo| repo.host.is_some()))
+}
+
+/// Finds the GitHub repository behind a clone's path or a URL.
+pub async fn locate(
+    place: &str,
+    env: &BTreeMap<String, String>,
+    log: &Log,
+) -> Result<(GitHub, RepoRef), Failure> {
+    let mut addresses = vec![place.to_owned()];
+    let named = if Path::new(place).exists() {
+        let checkout = git::inspect(Path::new(place), env).await.ok();
+        addresses.extend(checkout.iter().flat_map(remotes).cloned());
+        checkout.as_ref().and_then(repository_of)
+    } else {
+        RepoRef::parse(place).ok()
+    };
+    let github = GitHub::connect(env, named.as_ref().and_then(|repo| repo.host.as_deref()), log).await?;
+    if let Some(repo) = named {
+        return Ok((github, repo));
+    }
+    // An address of another shape counts only if the operator's own server gives it as a `clone_url`.
+    for address in addresses
+        .iter()
+        .filter(|_| env.contains_key("GITHUB_API_URL"))
+        .map(|address| without_git_affixes(address))
+    {
+        let mut tail = address.rsplit('/');
+        let Some(guess) =
+            tail.next().zip(tail.next()).and_then(|(name, owner)| RepoRef::new(None, owner, name))
+        else {
+            continue;
+        };
+        if github
+            .find_repository(&guess)
+            .await?
+            .is_some_and(|repo| without_git_affixes(&repo.clone_url) == address)
+        {
+            return Ok((github, guess));
+        }
+    }
+    Err(Failure::input(ReasonCode::NotOnGithub, "the repository has no remote on GitHub to publish to")
+        .hint("add one with `git remote add origin URL`, or give --repo its URL"))
+}
+
+/// In a clone of a fork, `upstream` is by custom the project itself.
+fn remotes(checkout: &Checkout) -> impl Iterator<Item = &String> {
+    let preferred = ["upstream", "origin"].into_iter().filter_map(|name| checkout.remotes.get(name));
+    preferred.chain(checkout.remotes.values())
+}
+
+fn without_git_affixes(address: &str) -> &str {
+    address.trim_start_matches("file://").trim_end_matches('/').trim_end_matches(".git")
+}
