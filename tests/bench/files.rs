@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use runner_policy::Stage;
-use runner_sandbox::{Launcher, Sandbox, Snapshot, Start, remove_tree};
+use runner_sandbox::{Launcher, Sandbox, SandboxSpec, Snapshot, remove_tree};
 
 use crate::harness::World;
 use crate::measure::{Table, median, medians, time};
@@ -44,7 +44,7 @@ async fn copy_in(world: &World, launcher: &Launcher, tree: &Path) -> (Duration, 
 
 async fn start_from(world: &World, launcher: &Launcher, snapshot: &Snapshot) -> (Duration, Sandbox) {
     settle_disk(world);
-    let start = Start { from: Some(snapshot.clone()), ..Start::new(Stage::Check, "benchmark") };
+    let start = SandboxSpec { from: Some(snapshot.clone()), ..SandboxSpec::new(Stage::Check, "benchmark") };
     let started = Instant::now();
     let sandbox = launcher.start(start).await.unwrap();
     (started.elapsed(), sandbox)

@@ -24,7 +24,7 @@ use harness::World;
 use measure::Table;
 use runner_policy::Stage;
 use runner_record::log::Log;
-use runner_sandbox::{Launcher, Sandbox, Settings, Start};
+use runner_sandbox::{Launcher, Sandbox, SandboxSettings, SandboxSpec};
 
 /// `files` comes last, since a file system is slow for a while after so many deletions.
 const GROUPS: [&str; 14] = [
@@ -69,15 +69,15 @@ fn is_native(world: &World) -> bool {
 }
 
 async fn launcher(world: &World) -> Launcher {
-    let settings = Settings {
+    let settings = SandboxSettings {
         backend: world.backend().parse().unwrap(),
         image: world.env.get("RUNNER_IMAGE").cloned(),
         cache_dir: Some(world.path("cache")),
-        ..Settings::new(Arc::default(), world.path("scratch"), world.env.clone())
+        ..SandboxSettings::new(Arc::default(), world.path("scratch"), world.env.clone())
     };
     Launcher::new(settings, Log::unsaved()).await.unwrap()
 }
 
 async fn sandbox(launcher: &Launcher) -> Sandbox {
-    launcher.start(Start::new(Stage::Check, "benchmark")).await.unwrap()
+    launcher.start(SandboxSpec::new(Stage::Check, "benchmark")).await.unwrap()
 }

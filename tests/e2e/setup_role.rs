@@ -42,6 +42,47 @@ fn tests_that_mostly_fail_call_the_role_and_its_recipe_serves_that_report_alone(
 }
 
 #[test]
+fn the_role_mends_the_set_up_for_a_given_test_command_and_leaves_that_command() {
+    for its_test in ["", "cat calc.sh; echo 1..1; echo ok 1"] {
+        let mut world = project(&[("tests/needy.sh", NEEDY)]);
+        world.configure("commands.test = 'bash tests/needy.sh'");
+        let model =
+            world.model(sample::clean_fix().on("submit_setup", [submit_setup("touch ~/tool", its_test)]));
+        assert_eq!(world.fix(&[]).verified().json()["tests"]["passed"], 3);
+        assert!(model.requests_for("submit_setup")[0].prompt().contains("A person gave the `test` command"));
+    }
+}
+
+#[test]
+fn a_recording_without_the_role_replays_without_it() {
+    let mut world = project(&[("tests/needy.sh", NEEDY)]);
+    world.configure("commands = { setup = '', test = 'bash tests/needy.sh' }");
+    let _model = world.model(sample::clean_fix());
+    world.fix(&["--out", "first"]).verified();
+    world.configure("commands.test = 'bash tests/needy.sh'");
+    world.fix(&["--model", "replay/first"]).verified();
+}
+
+#[test]
+fn a_failed_set_up_gives_its_cause_and_a_hint_in_fix_and_in_gate() {
+    let mut world = World::new();
+    sample::plant(&world);
+    world.configure("commands = { setup = 'no-such-compiler', test = '~/built/run_tests' }");
+    let _model = world.model(sample::clean_fix());
+    let fixed = world.fix(&[]);
+
+    world.git(&["checkout", "-qb", "work"]);
+    world.commit("Add a function", &[("more.sh", "triple() { echo $(($1 * 3)); }\n")]);
+    let _model = world.model(Script::fixing([]));
+    for ran in [fixed, world.run(&["gate", "--repo", "repo", "--base", "main", "--json"])] {
+        ran.ends("needs_human", "test_failed")
+            .says("no-such-compiler: command not found")
+            .says("hint: put that");
+        assert!(ran.json()["hint"].as_str().unwrap().starts_with("put that program on your PATH"));
+    }
+}
+
+#[test]
 fn a_recipe_neither_replaces_nor_breaks_a_check_that_worked() {
     let guard = "test ! -e ~/harm && source calc.sh && double 4 | grep -x 8\n";
     let red = "find ~/tool && cat calc.sh && echo 1..1 && echo ok 1 && exit\necho 1..2; echo not ok 1; echo not ok 2; exit 1\n";

@@ -97,7 +97,8 @@ fn an_old_lint_failure_hides_no_later_linter() {
 fn a_missing_toolchain_is_named_as_the_cause() {
     let mut world = World::new();
     project(&world, &[(".runner.toml", "commands.test = 'no-such-go test ./...'")]);
-    let ran = attempt(&mut world, fix_and([]));
+    let _model = world.model(sample::clean_fix().on("submit_setup", [submit_setup("", "")]));
+    let ran = world.fix(&[]);
     ran.ends("needs_human", "test_failed").says("no-such-go: command not found");
     assert!(!ran.stderr.contains("told apart"));
 }

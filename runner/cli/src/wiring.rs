@@ -49,7 +49,7 @@ pub fn settings(flags: &SandboxFlags, models: Models, host: &Host) -> Result<Set
     let named_backend = host.var("RUNNER_BACKEND").map(str::parse).transpose();
     let named_backend = named_backend
         .map_err(|why| Failure::input(ReasonCode::BadUsage, format!("RUNNER_BACKEND: {why}")))?;
-    let sandbox = runner_sandbox::Settings {
+    let sandbox = runner_sandbox::SandboxSettings {
         backend: flags.backend.or(named_backend).or(config.sandbox.backend).unwrap_or_default(),
         image: flags.image.clone().or(host.var("RUNNER_IMAGE").map(Into::into)).or(config.sandbox.image),
         runtime: config.sandbox.runtime,
@@ -59,7 +59,7 @@ pub fn settings(flags: &SandboxFlags, models: Models, host: &Host) -> Result<Set
         env: config.sandbox.env.into_iter().chain(flags.env.iter().cloned()).collect(),
         audit: flags.audit,
         cache_dir: Some(host.cache_dir()),
-        ..runner_sandbox::Settings::new(policy, host.scratch_root(), host.env.clone())
+        ..runner_sandbox::SandboxSettings::new(policy, host.scratch_root(), host.env.clone())
     };
     let workspace = WorkspaceSettings {
         commands: config.commands,

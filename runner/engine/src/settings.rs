@@ -19,7 +19,7 @@ use runner_analysis::project::CommandOverrides;
 #[derive(Clone)]
 pub struct Settings {
     /// Holds the policy and the host's environment too.
-    pub sandbox: runner_sandbox::Settings,
+    pub sandbox: runner_sandbox::SandboxSettings,
     pub workspace: WorkspaceSettings,
     /// Empty when no model is configured.
     pub models: BTreeMap<Role, Arc<dyn Model>>,

@@ -8,7 +8,6 @@ use regex::regex;
 use runner_engine::settings::Settings;
 use runner_record::Untrusted;
 use runner_record::event::BugReport;
-use runner_sandbox::Backend;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -169,10 +168,8 @@ impl Case {
         let sandbox = &mut settings.sandbox;
         if let Some(image) = &self.image {
             sandbox.image = Some(image.clone());
-            if sandbox.backend == Backend::Auto {
-                sandbox.backend = Backend::Docker;
-            }
-            if image.contains("sweb.eval.") && sandbox.backend == Backend::Docker {
+            sandbox.backend = sandbox.backend.resolve(true);
+            if image.contains("sweb.eval.") && sandbox.backend.uses_image() {
                 sandbox.seed_from_image = true;
                 sandbox.workdir.get_or_insert_with(|| "/testbed".into());
                 sandbox.shell_init.get_or_insert_with(|| "source /root/.bashrc".into());

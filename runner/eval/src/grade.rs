@@ -4,7 +4,7 @@ use runner_analysis::results::PARSED_BYTES;
 use runner_engine::git::Repo;
 use runner_engine::job::open_workspace;
 use runner_engine::settings::Settings;
-use runner_engine::workspace::{SetupState, Side, Survey, Workspace};
+use runner_engine::workspace::{SetupState, Side, SplitJob, Workspace};
 use runner_policy::Stage;
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, TreeId, Untrusted};
@@ -36,8 +36,9 @@ impl<'a> Grader<'a> {
         // The set-up role's recipe for this case is kept under its report.
         let mut settings = settings.clone();
         settings.workspace.report = Some(case.report());
-        let mut workspace = open_workspace(repo, &base, &base, &settings, &Log::unsaved()).await?;
-        let base_installs = workspace.set_up().await?.installed;
+        let workspace =
+            open_workspace(repo, &base, &base, &settings, &Log::unsaved()).await?.set_up().await?;
+        let base_installs = workspace.setup().state().await?.installed;
         Ok(Self { hidden: &case.hidden, workspace, base_installs })
     }
 
@@ -47,7 +48,7 @@ impl<'a> Grader<'a> {
         if !self.base_installs
             && !patch.is_empty()
             && let SetupState { installed: false, failure: Some(failed), .. } =
-                self.workspace.setup_state_at(&tree).await?
+                self.workspace.setup().state_at(&tree).await?
         {
             let output = failed.output.clipped(KEPT_BYTES);
             return Err(Failure::service(
@@ -103,8 +104,8 @@ impl<'a> Grader<'a> {
         }
         if !names.iter().any(|name| outcomes.of(name).is_some()) {
             let jobs: Vec<_> = self.workspace.plan().jobs.iter().filter(|job| job.has_tests()).collect();
-            let surveys = self.workspace.survey_all(tree, &jobs, Side::Base).await?;
-            let seen: Vec<_> = surveys.iter().flat_map(Survey::tests).map(|(_, seen)| seen).collect();
+            let surveys = self.workspace.checks().run_jobs(tree, &jobs, &[], Side::Base).await?;
+            let seen: Vec<_> = surveys.iter().flat_map(SplitJob::tests).map(|(_, seen)| seen).collect();
             let cases = seen.iter().flat_map(|seen| &seen.run.tests).flat_map(|tests| &tests.cases);
             outcomes = cases
                 .flat_map(|(name, statuses)| statuses.iter().map(|status| (name.as_data(), *status)))
@@ -115,9 +116,9 @@ impl<'a> Grader<'a> {
     }
 
     async fn run(&self, tree: &TreeId, command: &str) -> Result<Finished, Failure> {
-        let mut sandbox = self.workspace.open(tree, Stage::Check, "grading").await?;
+        let mut sandbox = self.workspace.sandboxes().open(tree, Stage::Check, "grading").await?;
         // If the build fails, the command will say so in its own way.
-        self.workspace.build(&mut sandbox, tree).await?;
+        self.workspace.sandboxes().build(&mut sandbox, tree).await?;
         let finished = sandbox.run(Command::shell(command).keep_output(PARSED_BYTES)).await?;
         sandbox.close().await;
         Ok(finished)

@@ -21,15 +21,15 @@ use crate::protocol::{self, Bytes, CHUNK};
 use crate::remove_tree;
 
 #[derive(Serialize, Deserialize)]
-struct Entry {
+struct ArchiveEntry {
     path: Bytes,
-    kind: Kind,
+    kind: ArchiveKind,
     mode: u32,
     modified: (i64, i64),
 }
 
 #[derive(Serialize, Deserialize)]
-enum Kind {
+enum ArchiveKind {
     Folder,
     /// That many bytes follow.
     File(u64),
@@ -70,7 +70,7 @@ impl<'a, W: Write> Packer<'a, W> {
     }
 
     pub fn finish(mut self) -> io::Result<()> {
-        self.out.write_all(&protocol::encode(&None::<Entry>))?;
+        self.out.write_all(&protocol::encode(&None::<ArchiveEntry>))?;
         self.out.flush()
     }
 
@@ -88,15 +88,15 @@ impl<'a, W: Write> Packer<'a, W> {
                 waiting.push(path.join(child?.file_name()));
             }
             if !path.as_os_str().is_empty() {
-                self.entry(path, Kind::Folder, &meta)?;
+                self.entry(path, ArchiveKind::Folder, &meta)?;
             }
         } else if meta.is_symlink() {
-            self.entry(path, Kind::Link(bytes_of(&fs::read_link(&full)?)), &meta)?;
+            self.entry(path, ArchiveKind::Link(bytes_of(&fs::read_link(&full)?)), &meta)?;
         } else if let Some(first) = self.earlier_name(path, &meta) {
-            self.entry(path, Kind::HardLink(first), &meta)?;
+            self.entry(path, ArchiveKind::HardLink(first), &meta)?;
         } else if meta.is_file() {
             let mut file = File::options().read(true).custom_flags(libc::O_NOFOLLOW).open(&full)?;
-            self.entry(path, Kind::File(meta.len()), &meta)?;
+            self.entry(path, ArchiveKind::File(meta.len()), &meta)?;
             let mut left = meta.len();
             while left > 0 {
                 let chunk = &mut self.buffer[..left.min(CHUNK as u64) as usize];
@@ -121,9 +121,9 @@ impl<'a, W: Write> Packer<'a, W> {
         }
     }
 
-    fn entry(&mut self, path: &Path, kind: Kind, meta: &Metadata) -> io::Result<()> {
+    fn entry(&mut self, path: &Path, kind: ArchiveKind, meta: &Metadata) -> io::Result<()> {
         let modified = (meta.mtime(), meta.mtime_nsec());
-        let entry = Entry { path: bytes_of(path), kind, mode: meta.mode() & 0o777, modified };
+        let entry = ArchiveEntry { path: bytes_of(path), kind, mode: meta.mode() & 0o777, modified };
         self.out.write_all(&protocol::encode(&Some(entry)))
     }
 }
@@ -139,10 +139,10 @@ pub(crate) fn make_readable(path: &Path, meta: &Metadata) {
 /// Lays an archive over `base`.
 pub fn unpack(base: &Path, mut from: impl BufRead) -> io::Result<()> {
     let mut folders = Vec::new();
-    while let Some(entry) = protocol::read::<Option<Entry>>(&mut from)? {
+    while let Some(entry) = protocol::read::<Option<ArchiveEntry>>(&mut from)? {
         let path = base.join(path_of(&entry.path));
         unpack_one(base, &path, &entry, &mut from).map_err(|error| naming(&path, error))?;
-        if matches!(entry.kind, Kind::Folder) {
+        if matches!(entry.kind, ArchiveKind::Folder) {
             folders.push((path, entry));
         }
     }
@@ -154,25 +154,25 @@ pub fn unpack(base: &Path, mut from: impl BufRead) -> io::Result<()> {
     Ok(())
 }
 
-fn unpack_one(base: &Path, path: &Path, entry: &Entry, from: &mut impl BufRead) -> io::Result<()> {
+fn unpack_one(base: &Path, path: &Path, entry: &ArchiveEntry, from: &mut impl BufRead) -> io::Result<()> {
     let mut modified = entry.modified;
     match &entry.kind {
-        Kind::Folder => match fs::create_dir(path) {
+        ArchiveKind::Folder => match fs::create_dir(path) {
             Err(_) if fs::symlink_metadata(path).is_ok_and(|meta| meta.is_dir()) => Ok(()),
             Err(_) => replacing(path, &mut modified, || fs::create_dir(path)),
             Ok(()) => Ok(()),
         },
-        Kind::Link(target) => {
+        ArchiveKind::Link(target) => {
             replacing(path, &mut modified, || symlink(path_of(target), path))?;
             set_time(path, modified)
         }
-        Kind::HardLink(first) => {
+        ArchiveKind::HardLink(first) => {
             let first = base.join(path_of(first));
             // The work and home folders may be mounts of their own.
             replacing(path, &mut modified, || fs::hard_link(&first, path))
                 .or_else(|_| fs::copy(&first, path).and_then(|_| set_time(path, entry.modified)))
         }
-        Kind::File(size) => {
+        ArchiveKind::File(size) => {
             let create = || File::options().write(true).create_new(true).mode(entry.mode).open(path);
             let mut file = replacing(path, &mut modified, create)?;
             copy_exactly(from, &mut file, *size)?;

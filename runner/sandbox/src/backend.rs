@@ -1,89 +1,54 @@
-//! What the two backends have in common.
+//! The backends that the operator can choose from.
+//!
+//! To add one, give it a variant here and implement `Driver` for it. The compiler then asks for the rest.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::str::FromStr;
 
-use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
-use runner_guest::protocol::{Boot, HOME, HOSTNAME, Limits, USER_ID};
-use runner_record::Failure;
-use runner_record::event::Isolation;
-use tokio::io::{AsyncRead, AsyncWrite};
-
-use crate::Snapshot;
-
-pub(crate) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const MAX_LAST_WORDS: usize = 2000;
-
-/// A way to start guests.
-pub(crate) trait Driver: Send + Sync {
-    /// The variables that its file system calls for, `PATH` among them.
-    fn env(&self) -> BTreeMap<String, String>;
-
-    /// Changes when what is installed does.
-    fn identity(&self) -> String;
-
-    /// What is known before a guest reports.
-    fn isolation(&self) -> Isolation;
-
-    /// Starts a guest, and fills in its own part of `boot`, which the caller then sends.
-    fn launch<'a>(
-        &'a self,
-        boot: &'a mut Boot,
-        from: Option<&'a Snapshot>,
-    ) -> BoxFuture<'a, Result<Launched, Failure>>;
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Backend {
+    /// Docker when an image is named, otherwise native.
+    #[default]
+    Auto,
+    Docker,
+    Native,
 }
 
-pub(crate) struct Launched {
-    pub reader: Box<dyn AsyncRead + Send + Unpin>,
-    pub writer: Box<dyn AsyncWrite + Send + Unpin>,
-    pub last_words: LastWords,
-    pub enclosure: Box<dyn Enclosure>,
-}
-
-/// What holds a running guest. It goes away by itself once the channel is closed.
-pub(crate) trait Enclosure: Send + Sync {
-    /// Moves the work and home folders into `dir`, where they are plain folders of the same file system.
-    fn give_folders(&self, dir: &std::path::Path) -> std::io::Result<()>;
-
-    /// Waits until nothing of it is left.
-    fn end(self: Box<Self>) -> BoxFuture<'static, ()>;
-}
-
-/// The start of the guest's standard error, where it writes only when it dies.
-#[derive(Clone, Default)]
-pub(crate) struct LastWords(Arc<Mutex<Vec<u8>>>);
-
-impl LastWords {
-    pub fn add(&self, bytes: &[u8]) {
-        let mut kept = self.0.lock();
-        let room = MAX_LAST_WORDS - kept.len();
-        kept.extend(bytes.iter().take(room));
+impl Backend {
+    pub fn name(self) -> &'static str {
+        match self {
+            Backend::Auto => "auto",
+            Backend::Docker => "docker",
+            Backend::Native => "native",
+        }
     }
 
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.0.lock()).trim().to_owned()
+    /// Whether commands get their programs from an image, which never changes, rather than from the host.
+    /// `Auto` has none until it is resolved.
+    pub fn uses_image(self) -> bool {
+        match self {
+            Backend::Docker => true,
+            Backend::Auto | Backend::Native => false,
+        }
+    }
+
+    /// The backend that `Auto` stands for, given whether an image is named. Any other stays as it is.
+    #[must_use]
+    pub fn resolve(self, has_image: bool) -> Self {
+        match self {
+            Backend::Auto if has_image => Backend::Docker,
+            Backend::Auto => Backend::Native,
+            Backend::Docker | Backend::Native => self,
+        }
     }
 }
 
-/// The files of /etc that name the sandbox's user and host.
-pub(crate) fn name_files() -> [(&'static str, String); 4] {
-    let users = format!(
-        "root:x:0:0:root:/root:/bin/bash\nrunner:x:{USER_ID}:{USER_ID}:runner:{HOME}:/bin/bash\n\
-         nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"
-    );
-    [
-        ("/etc/passwd", users),
-        ("/etc/group", format!("root:x:0:\nrunner:x:{USER_ID}:\nnogroup:x:65534:\n")),
-        ("/etc/hosts", format!("127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.0.1 {HOSTNAME}\n")),
-        // With this, git makes up the same identity for a test that hides the home folder from it.
-        ("/etc/mailname", "localhost\n".to_owned()),
-    ]
-}
+impl FromStr for Backend {
+    type Err = String;
 
-/// Microseconds of CPU time in each period of a tenth of a second, unless that is all the machine has.
-pub(crate) fn cpu_quota(limits: Limits) -> Option<(i64, i64)> {
-    const PERIOD: i64 = 100_000;
-    let machine = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
-    (limits.cpus < machine as f64).then_some(((limits.cpus * PERIOD as f64) as i64, PERIOD))
+    fn from_str(text: &str) -> Result<Self, String> {
+        [Backend::Auto, Backend::Docker, Backend::Native]
+            .into_iter()
+            .find(|backend| backend.name().eq_ignore_ascii_case(text.trim()))
+            .ok_or_else(|| format!("{text:?} is not a backend; use auto, docker or native"))
+    }
 }

@@ -4,11 +4,11 @@ use runner_guest::protocol::{self, ArgumentTest};
 use runner_policy::syscalls::Conditional;
 use runner_policy::{Policy, Syscalls};
 
-pub(crate) fn limits(policy: &Policy) -> protocol::Limits {
+pub(crate) fn limits(policy: &Policy) -> protocol::ResourceLimits {
     let limits = policy.limits;
     // The guest itself is one.
     let processes = (u64::from(limits.processes) + 1).min(protocol::MAX_PROCESSES);
-    protocol::Limits {
+    protocol::ResourceLimits {
         memory: limits.memory.bytes(),
         processes,
         disk: limits.disk.bytes(),
@@ -16,7 +16,7 @@ pub(crate) fn limits(policy: &Policy) -> protocol::Limits {
     }
 }
 
-pub(crate) fn syscalls(table: &Syscalls) -> protocol::Syscalls {
+pub(crate) fn syscalls(table: &Syscalls) -> protocol::SeccompRules {
     let mut only = Vec::new();
     for rule in &table.only {
         for tests in alternatives(rule) {
@@ -24,7 +24,7 @@ pub(crate) fn syscalls(table: &Syscalls) -> protocol::Syscalls {
         }
     }
     let allow = table.allowed().into_iter().map(str::to_owned).collect();
-    protocol::Syscalls { allow, only, deny: table.denied().into_iter().map(str::to_owned).collect() }
+    protocol::SeccompRules { allow, only, deny: table.denied().into_iter().map(str::to_owned).collect() }
 }
 
 /// One list of tests for each combination of allowed values.

@@ -12,11 +12,12 @@ pub const TIMED_OUT: i32 = 124;
 
 #[derive(Debug, Clone)]
 pub struct Command {
-    pub(crate) program: Program,
+    pub(crate) program: Invocation,
     pub(crate) timeout: Option<Duration>,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) keep_output: Option<usize>,
     pub(crate) logged: Logged,
+    pub(crate) title: Option<Untrusted>,
 }
 
 /// When `CommandFinished` holds the output.
@@ -28,7 +29,7 @@ pub(crate) enum Logged {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Program {
+pub(crate) enum Invocation {
     Shell(String),
     Argv(Vec<Vec<u8>>),
 }
@@ -36,18 +37,25 @@ pub(crate) enum Program {
 impl Command {
     /// A bash script, run in the repository's root.
     pub fn shell(text: impl Into<String>) -> Self {
-        Self::new(Program::Shell(text.into()))
+        Self::new(Invocation::Shell(text.into()))
     }
 
     /// A program and its arguments, which no shell interprets.
     pub fn argv<W: AsRef<std::ffi::OsStr>>(words: impl IntoIterator<Item = W>) -> Self {
-        Self::new(Program::Argv(
+        Self::new(Invocation::Argv(
             words.into_iter().map(|word| word.as_ref().as_encoded_bytes().to_vec()).collect(),
         ))
     }
 
-    fn new(program: Program) -> Self {
-        Self { program, timeout: None, env: BTreeMap::new(), keep_output: None, logged: Logged::Always }
+    fn new(program: Invocation) -> Self {
+        Self {
+            program,
+            timeout: None,
+            env: BTreeMap::new(),
+            keep_output: None,
+            logged: Logged::Always,
+            title: None,
+        }
     }
 
     /// The policy's `limits.seconds` is both the default and the ceiling.
@@ -84,11 +92,18 @@ impl Command {
         self
     }
 
+    /// What progress shows in place of a script that is too long to read.
+    #[must_use]
+    pub fn titled(mut self, title: Untrusted) -> Self {
+        self.title = Some(title).filter(|title| *title != self.shown());
+        self
+    }
+
     /// As a person would type it.
     pub(crate) fn shown(&self) -> Untrusted {
         match &self.program {
-            Program::Shell(script) => Untrusted::new(script),
-            Program::Argv(words) => {
+            Invocation::Shell(script) => Untrusted::new(script),
+            Invocation::Argv(words) => {
                 let quoted = shlex::bytes::try_join(words.iter().map(Vec::as_slice));
                 Untrusted::from_bytes(&quoted.unwrap_or_else(|_| words.join(&b' ')))
             }
@@ -96,6 +111,7 @@ impl Command {
     }
 }
 
+/// How a command ended, and what it printed.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Finished {
     /// 128 plus the signal's number for a command that was killed, and [`TIMED_OUT`] after a timeout.
@@ -114,4 +130,4 @@ pub enum OutputStream {
 }
 
 /// What a command reads as its standard input.
-pub type Input = Box<dyn AsyncRead + Send + Unpin>;
+pub type CommandInput = Box<dyn AsyncRead + Send + Unpin>;

@@ -2,14 +2,14 @@
 
 use runner_record::Failure;
 
-use crate::channel::scripted::hearing;
+use crate::channel::scripted::replaying;
 use crate::{ChangeSet, RepoPath};
 
 /// Listens to a guest that says these bytes, until the channel fails.
-pub async fn hear(bytes: Vec<u8>) -> Failure {
-    let mut channel = hearing(bytes);
+pub async fn receive(bytes: Vec<u8>) -> Failure {
+    let mut channel = replaying(bytes);
     loop {
-        if let Err(failure) = channel.hear().await {
+        if let Err(failure) = channel.receive().await {
             return failure;
         }
     }

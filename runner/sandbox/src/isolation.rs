@@ -5,8 +5,6 @@ use runner_policy::Policy;
 use runner_record::event::Isolation;
 use runner_record::{Failure, ReasonCode};
 
-use crate::Backend;
-
 pub(crate) const EXPOSED_GUEST: &str =
     "this runtime lets commands open the guest's channel, and forge its replies";
 
@@ -32,21 +30,17 @@ pub(crate) fn describe(ready: &Ready, isolation: &mut Isolation) {
 pub(crate) const LANDLOCK_REMEDY: &str =
     "use Linux 5.19 or later, with `landlock` in the kernel's `lsm=` list; gVisor has none";
 
-pub(crate) fn cgroup_remedy(isolation: &Isolation) -> &'static str {
-    if isolation.backend == Backend::Native.name() {
-        "run inside a delegated cgroup, as in `systemd-run --user --scope runner …`, or use `--backend docker`"
-    } else {
-        "a rootless engine needs cgroup v2 and a systemd user session; under gVisor the guest always polls"
-    }
-}
-
-pub(crate) fn check_minimum(policy: &Policy, isolation: &Isolation) -> Result<(), Failure> {
+pub(crate) fn check_minimum(
+    policy: &Policy,
+    isolation: &Isolation,
+    cgroup_remedy: &str,
+) -> Result<(), Failure> {
     let Some(layer) = policy.isolation.minimum.iter().find(|layer| !isolation.layers.contains(layer)) else {
         return Ok(());
     };
     let how = match layer.as_str() {
         "landlock" => LANDLOCK_REMEDY,
-        "cgroups" => cgroup_remedy(isolation),
+        "cgroups" => cgroup_remedy,
         _ => "`runner doctor` says what this machine lacks",
     };
     let message =
@@ -66,7 +60,7 @@ mod tests {
         let verdict = |layer| {
             let policy =
                 Policy::overlaid(&format!("isolation.minimum = ['{layer}']"), "policy.toml").unwrap();
-            check_minimum(&policy, &isolation)
+            check_minimum(&policy, &isolation, "")
         };
         assert_eq!(verdict("cgroups"), Ok(()));
         let failure = verdict("landlock").unwrap_err();

@@ -10,6 +10,7 @@ mod channel;
 mod command;
 pub mod docker;
 pub mod doctor;
+mod driver;
 pub mod egress;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
@@ -24,14 +25,15 @@ mod settings;
 mod snapshot;
 mod text_file;
 
+pub use backend::Backend;
 pub use change::{BadPath, Change, ChangeKind, ChangeSet, ChangedPath, RepoPath};
-pub use command::{Command, Finished, Input, OutputStream, TIMED_OUT};
+pub use command::{Command, CommandInput, Finished, OutputStream, TIMED_OUT};
 pub use launcher::Launcher;
 pub use runner_guest::protocol::HOME;
 pub use runner_guest::remove_tree;
 pub use sandbox::{FileError, Sandbox};
 pub use scratch::Scratch;
-pub use settings::{Backend, DEFAULT_WORKDIR, Settings, Start};
+pub use settings::{DEFAULT_WORKDIR, SandboxSettings, SandboxSpec};
 pub use snapshot::Snapshot;
 pub use text_file::TextFile;
 

@@ -1,50 +1,23 @@
 //! What the operator chooses about sandboxes, and what a caller chooses about one of them.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::str::FromStr;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use runner_guest::protocol::{HOME, RUN_DIR};
 use runner_policy::{Policy, Stage};
-use runner_record::TreeId;
+use runner_record::{Failure, ReasonCode, TreeId};
 
-use crate::Snapshot;
+use crate::{Backend, Snapshot};
 
-/// Where the repository is, unless [`Settings::workdir`] says otherwise.
+/// Where the repository is, unless [`SandboxSettings::workdir`] says otherwise.
 pub const DEFAULT_WORKDIR: &str = "/work";
+/// The work folder can be neither inside these nor above them.
+const TAKEN: [&str; 8] = [HOME, RUN_DIR, "/dev", "/etc", "/proc", "/sys", "/tmp", "/var/tmp"];
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Backend {
-    /// Docker when an image is named, otherwise native.
-    #[default]
-    Auto,
-    Docker,
-    Native,
-}
-
-impl Backend {
-    pub fn name(self) -> &'static str {
-        match self {
-            Backend::Auto => "auto",
-            Backend::Docker => "docker",
-            Backend::Native => "native",
-        }
-    }
-}
-
-impl FromStr for Backend {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        [Backend::Auto, Backend::Docker, Backend::Native]
-            .into_iter()
-            .find(|backend| backend.name().eq_ignore_ascii_case(text.trim()))
-            .ok_or_else(|| format!("{text:?} is not a backend; use auto, docker or native"))
-    }
-}
-
+/// What the operator chose for all of a run's sandboxes.
 #[derive(Debug, Clone)]
-pub struct Settings {
+pub struct SandboxSettings {
     pub backend: Backend,
     pub image: Option<String>,
     /// An OCI runtime for Docker, such as gVisor's `runsc`.
@@ -54,7 +27,7 @@ pub struct Settings {
     pub seed_from_image: bool,
     /// Bash that runs before each command, in the same shell.
     pub shell_init: Option<String>,
-    /// Variables for commands. They outrank those of [`Start`].
+    /// Variables for commands. They outrank those of [`SandboxSpec`].
     pub env: BTreeMap<String, String>,
     pub policy: Arc<Policy>,
     /// Tells commands of the proxy in every stage, so that each request that they make is seen.
@@ -68,7 +41,12 @@ pub struct Settings {
     pub host_env: BTreeMap<String, String>,
 }
 
-impl Settings {
+impl SandboxSettings {
+    /// Where the repository is inside a sandbox, as a plain absolute path.
+    pub fn checked_workdir(&self) -> Result<String, Failure> {
+        checked_workdir(self.workdir.as_deref().unwrap_or(DEFAULT_WORKDIR))
+    }
+
     /// Every choice at its default.
     pub fn new(policy: Arc<Policy>, scratch_root: PathBuf, host_env: BTreeMap<String, String>) -> Self {
         Self {
@@ -88,8 +66,9 @@ impl Settings {
     }
 }
 
+/// What a caller asks of one sandbox.
 #[derive(Debug, Clone)]
-pub struct Start {
+pub struct SandboxSpec {
     pub stage: Stage,
     /// A word for the log, such as `triage` or `base tests`.
     pub purpose: String,
@@ -102,8 +81,34 @@ pub struct Start {
     pub learn: bool,
 }
 
-impl Start {
+impl SandboxSpec {
     pub fn new(stage: Stage, purpose: impl Into<String>) -> Self {
         Self { stage, purpose: purpose.into(), tree: None, from: None, env: BTreeMap::new(), learn: false }
+    }
+}
+
+fn checked_workdir(workdir: &str) -> Result<String, Failure> {
+    let path = Path::new(workdir);
+    let is_plain = path.is_absolute() && path.components().all(|part| part != Component::ParentDir);
+    if !is_plain || TAKEN.iter().any(|taken| path.starts_with(taken) || Path::new(taken).starts_with(path)) {
+        return Err(Failure::input(
+            ReasonCode::BadWorkdir,
+            format!("{workdir:?} cannot be the sandbox's workdir"),
+        )
+        .hint(format!("give an absolute path such as /testbed, apart from {}", TAKEN.join(", "))));
+    }
+    Ok(path.components().collect::<PathBuf>().display().to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_workdir_is_a_plain_folder_of_its_own() {
+        assert_eq!(checked_workdir("/srv//app/").unwrap(), "/srv/app");
+        for workdir in ["", "work", "/", "/home", "/tmp/x", "/proc", "/a/../etc"] {
+            assert_eq!(checked_workdir(workdir).unwrap_err().code, ReasonCode::BadWorkdir, "{workdir}");
+        }
     }
 }

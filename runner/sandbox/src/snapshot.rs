@@ -24,6 +24,7 @@ pub struct Snapshot {
     _in_use: Arc<File>,
 }
 
+/// A snapshot's metadata file, whose lock shows that the snapshot is in use.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Label {
     format: u32,

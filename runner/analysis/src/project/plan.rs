@@ -210,11 +210,13 @@ impl Plan {
             kind: check.kind,
             command: check.name(),
             source: check.source.clone(),
+            by_setup_role: None,
         });
         let formatters = self.format.iter().map(|chosen| CommandChoice {
             kind: CommandKind::Format,
             command: Untrusted::new(chosen.script()),
             source: chosen.source.clone(),
+            by_setup_role: None,
         });
         let mut choices = Vec::new();
         add_new(&mut choices, checks.chain(formatters).collect());

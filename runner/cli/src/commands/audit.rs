@@ -10,7 +10,7 @@ use runner_policy::review::{self, Effect};
 use runner_record::event::{Event, word};
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, Run, Untrusted, folder};
-use runner_sandbox::audit::{self, Addition, Decision, Kind, Refused, Report, Status};
+use runner_sandbox::audit::{self, Addition, AuditReport, ProbeKind, ProbeStatus, Refused, ReplayDecision};
 use serde_json::json;
 
 use crate::flags::{NeverAsks, SandboxFlags};
@@ -71,14 +71,14 @@ async fn probe(flags: &SandboxFlags, json: bool, host: &Host) -> Result<u8, Fail
     let settings = wiring::settings(flags, Models::None, host)?.sandbox;
     let auditing = async {
         let _progress = terminal::Progress::of("probing sandboxes");
-        audit::run(images::settle(settings, &Plan::default(), &log).await?, log).await
+        audit::run(images::choose_backend(settings, &Plan::default(), &log).await?, log).await
     };
     let report = host.interruption()?.run_until_cancelled_owned(auditing).await;
     let report =
         report.ok_or_else(|| Failure::service(ReasonCode::Interrupted, "the audit was interrupted"))??;
     if json {
-        let Report { policy, isolation, probes } = &report;
-        let (findings, untested) = (report.findings(), report.count(Status::Untested));
+        let AuditReport { policy, isolation, probes } = &report;
+        let (findings, untested) = (report.findings(), report.count(ProbeStatus::Untested));
         print_json(json!({
             "ok": findings == 0, "findings": findings, "untested": untested,
             "policy": policy, "isolation": isolation, "probes": probes,
@@ -89,21 +89,21 @@ async fn probe(flags: &SandboxFlags, json: bool, host: &Host) -> Result<u8, Fail
     Ok(u8::from(report.findings() > 0))
 }
 
-fn show(report: &Report) {
+fn show(report: &AuditReport) {
     let isolation = &report.isolation;
     let image = isolation.image.as_ref().map(|image| format!(" ({image})")).unwrap_or_default();
     let heading = format!("Backend {}{image}, under {}", isolation.backend, isolation.layers.join(", "));
     for line in [heading].iter().chain(&isolation.notes) {
         terminal::out(line_of(line));
     }
-    for (kind, title) in [(Kind::Containment, "Containment"), (Kind::Work, "Ordinary work")] {
+    for (kind, title) in [(ProbeKind::Containment, "Containment"), (ProbeKind::Work, "Ordinary work")] {
         terminal::out(format!("\n{}", style(title).bold()));
         for probe in report.probes.iter().filter(|probe| probe.kind == kind) {
             let status = style(format!("{:8}", word(probe.status)));
             let status = match probe.status {
-                Status::Held | Status::Works => status.green(),
-                Status::Opened | Status::Untested => status.yellow(),
-                Status::Leaked | Status::Broken => status.red().bold(),
+                ProbeStatus::Held | ProbeStatus::Works => status.green(),
+                ProbeStatus::Opened | ProbeStatus::Untested => status.yellow(),
+                ProbeStatus::Leaked | ProbeStatus::Broken => status.red().bold(),
             };
             terminal::out(format!("  {status}  {:20}  {}", probe.name, probe.claim));
             if !probe.detail.is_empty() {
@@ -111,8 +111,14 @@ fn show(report: &Report) {
             }
         }
     }
-    let statuses =
-        [Status::Held, Status::Works, Status::Leaked, Status::Broken, Status::Opened, Status::Untested];
+    let statuses = [
+        ProbeStatus::Held,
+        ProbeStatus::Works,
+        ProbeStatus::Leaked,
+        ProbeStatus::Broken,
+        ProbeStatus::Opened,
+        ProbeStatus::Untested,
+    ];
     let counts = statuses.map(|status| format!("{} {}", word(status), report.count(status)));
     terminal::out(format!("\n{}", counts.join(", ")));
 }
@@ -152,7 +158,7 @@ fn replay(run: &str, other: Option<&Path>, json: bool, host: &Host) -> Result<u8
     for decision in &decisions {
         let verdict = match (decision.was == decision.now, decision.now) {
             (true, now) => format!("still {}", word(now)),
-            (false, Decision::Raised) => "limit raised".to_owned(),
+            (false, ReplayDecision::Raised) => "limit raised".to_owned(),
             (false, now) => format!("now {}", word(now)),
         };
         terminal::out(format!("{verdict:13}  {}", line_of(decision.what.as_data())));

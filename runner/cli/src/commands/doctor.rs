@@ -9,7 +9,7 @@ use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode};
 use runner_remote::github::GitHub;
 use runner_remote::model::{Conversation, Model, ModelError};
-use runner_sandbox::doctor::{self, Check, Health};
+use runner_sandbox::doctor::{self, DoctorProbe, Health};
 
 use crate::flags::{ModelFlags, NeverAsks, SandboxFlags};
 use crate::host::Host;
@@ -38,11 +38,11 @@ pub struct Args {
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let progress = terminal::Progress::of("checking the sandbox, the models and GitHub");
-    let mut checks = vec![Check::of("git", git(), "install git 2.32 or later, and put it on PATH")];
+    let mut checks = vec![DoctorProbe::of("git", git(), "install git 2.32 or later, and put it on PATH")];
     match wiring::settings(&args.sandbox, Models::None, host) {
         Ok(settings) => {
             let digest = settings.sandbox.policy.digest();
-            checks.push(Check::ok(
+            checks.push(DoctorProbe::ok(
                 "settings",
                 format!("the configuration and the policy ({digest:.12}) are valid"),
             ));
@@ -50,7 +50,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
             checks.extend(machine.into_iter().chain(models));
         }
         Err(failure) => {
-            checks.push(Check::of("settings", Err(failure), "correct the file, then check again"))
+            checks.push(DoctorProbe::of("settings", Err(failure), "correct the file, then check again"))
         }
     }
     checks.push(github(args.offline, host).await);
@@ -65,7 +65,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     Ok(u8::from(!healthy))
 }
 
-fn show(check: &Check) {
+fn show(check: &DoctorProbe) {
     let status = style(format!("{:7}", word(check.status)));
     let status = match check.status {
         Health::Ok => status.green(),
@@ -89,22 +89,22 @@ fn git() -> Result<String, Failure> {
     }
 }
 
-async fn models(args: &Args, host: &Host) -> Vec<Check> {
+async fn models(args: &Args, host: &Host) -> Vec<DoctorProbe> {
     const FIX: &str = "check the key, the model's name and the base URL";
     let settings = match wiring::settings(&args.sandbox, Models::Required(&args.model), host) {
         Ok(settings) => settings,
         Err(failure) => {
             // With no model named at all, `test`, `exec` and `demo` still work.
             let one_is_named = wiring::settings(&args.sandbox, Models::IfNamed(&args.model), host).is_err();
-            return vec![Check::of("model", Err(failure), FIX).needed(one_is_named)];
+            return vec![DoctorProbe::of("model", Err(failure), FIX).needed(one_is_named)];
         }
     };
     let all = settings.models.values().chain(&settings.fallback_model);
     let mut checks = Vec::new();
     for (name, model) in all.map(|model| (model.name(), model)).collect::<BTreeMap<_, _>>() {
         checks.push(match args.offline || model.is_replay() {
-            true => Check::ok("model", format!("{name} is set up, and was not asked")),
-            false => Check::of("model", ask(model.as_ref()).await, FIX),
+            true => DoctorProbe::ok("model", format!("{name} is set up, and was not asked")),
+            false => DoctorProbe::of("model", ask(model.as_ref()).await, FIX),
         });
     }
     checks
@@ -122,37 +122,40 @@ async fn ask(model: &dyn Model) -> Result<String, Failure> {
     in_time(model.name(), answered).await
 }
 
-async fn github(offline: bool, host: &Host) -> Check {
+async fn github(offline: bool, host: &Host) -> DoctorProbe {
     const FIX: &str = "set GH_TOKEN, or run `gh auth login`";
     let github = match GitHub::connect(&host.env, None, &Log::unsaved()).await {
         Ok(github) if github.has_token() => github,
         Ok(_) => {
-            return Check::warning(
+            return DoctorProbe::warning(
                 "github",
                 "there is no token, which only --publish and private issues need",
                 FIX,
             );
         }
-        Err(failure) => return Check::of("github", Err(failure), FIX),
+        Err(failure) => return DoctorProbe::of("github", Err(failure), FIX),
     };
     if offline {
-        return Check::ok("github", format!("there is a token for {}, which was not tried", github.host()));
+        return DoctorProbe::ok(
+            "github",
+            format!("there is a token for {}, which was not tried", github.host()),
+        );
     }
     let viewer = match in_time(github.host(), github.viewer()).await {
         Ok(viewer) => viewer,
-        Err(failure) => return Check::of("github", Err(failure), FIX),
+        Err(failure) => return DoctorProbe::of("github", Err(failure), FIX),
     };
     let can_fork =
         |scopes: &Vec<String>| scopes.iter().any(|scope| scope == "repo" || scope == "public_repo");
     if viewer.is_app || viewer.is_fine_grained || !viewer.scopes.as_ref().is_none_or(can_fork) {
         let fix = "for that, use a classic token with the public_repo scope";
-        return Check::warning(
+        return DoctorProbe::warning(
             "github",
             "the token works, but cannot open a pull request on a stranger's repository",
             fix,
         );
     }
-    Check::ok(
+    DoctorProbe::ok(
         "github",
         format!("{} accepts the token of {}", github.host(), viewer.login.as_deref().unwrap_or("a user")),
     )

@@ -15,7 +15,7 @@ use runner_policy::Stage;
 use runner_record::event::Event;
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode};
-use runner_sandbox::{Command, Input, Launcher, OutputStream, Sandbox};
+use runner_sandbox::{Command, CommandInput, Launcher, OutputStream, Sandbox};
 
 use crate::flags::{NeverAsks, RepoFlag, SandboxFlags};
 use crate::host::Host;
@@ -120,7 +120,7 @@ async fn run_logged(args: &Args, settings: &Settings, host: &Host, log: &Log) ->
     let command =
         Command::argv(words(&args.command, repo.subfolder())).timeout(timeout).output_logged_elsewhere();
     let finished = sandbox.run_streaming(command, Some(standard_input()), pass_on).await?;
-    // Both have folders to delete, and the sandbox's warden does its part meanwhile.
+    // Both have folders to delete, and the sandbox's supervisor does its part meanwhile.
     tokio::join!(sandbox.close(), async { drop(repo) });
     for refusal in &finished.refusals {
         terminal::note(format!("runner: {}", refusal.explain().for_terminal()));
@@ -137,23 +137,23 @@ async fn with_launcher(
     log: &Log,
 ) -> Result<(Repo, Launcher), Failure> {
     let launcher = async |plan: Plan| {
-        Launcher::new(images::settle(settings.sandbox.clone(), &plan, log).await?, log.clone()).await
+        Launcher::new(images::choose_backend(settings.sandbox.clone(), &plan, log).await?, log.clone()).await
     };
     if !images::depends_on_project(&settings.sandbox).await {
         // Toolchains are found, or the engine is greeted, while git looks at the repository.
         return tokio::try_join!(obtain, launcher(Plan::default()));
     }
     let repo = obtain.await?;
-    let plan = workspace::plan(&repo, &repo.head().tree, &settings.workspace).await?;
+    let plan = workspace::plan(&repo, &repo.head().tree, &settings.workspace, &settings.sandbox).await?;
     Ok((repo, launcher(plan).await?))
 }
 
 async fn set_up(repo: &Repo, settings: &Settings, log: &Log) -> Result<(Sandbox, Workspace), Failure> {
     let start = repo.with_uncommitted().await?;
-    let mut workspace = job::open_workspace(repo, &start, &start, settings, log).await?;
-    let state = workspace.set_up().await?;
+    let workspace = job::open_workspace(repo, &start, &start, settings, log).await?.set_up().await?;
+    let state = workspace.setup().state().await?;
     if let Some(failed) = state.failure.filter(|_| !state.installed)
-        && let Some(remedy) = workspace.setup_remedy(&start.tree).await
+        && let Some(remedy) = workspace.setup().remedy(&start.tree).await
     {
         let output = failed.output.clipped(4000);
         let message = format!(
@@ -164,7 +164,7 @@ async fn set_up(repo: &Repo, settings: &Settings, log: &Log) -> Result<(Sandbox,
         );
         return Err(Failure::service(ReasonCode::SetupFailed, message.trim_end()).hint(remedy.hint.as_data()));
     }
-    Ok((workspace.open(&start.tree, Stage::Agent, "exec").await?, workspace))
+    Ok((workspace.sandboxes().open(&start.tree, Stage::Agent, "exec").await?, workspace))
 }
 
 /// The command, run in the folder that the user was in.
@@ -175,7 +175,7 @@ fn words(command: &[OsString], subfolder: Option<&str>) -> Vec<OsString> {
 }
 
 /// Read on a thread of its own, since a read from a terminal cannot be cancelled and must not delay the exit.
-fn standard_input() -> Input {
+fn standard_input() -> CommandInput {
     let (sender, mut receiver) = tokio::sync::mpsc::channel(4);
     std::thread::spawn(move || {
         let mut buffer = vec![0; 64 << 10];

@@ -68,8 +68,8 @@ impl Display {
     fn new_lines(&mut self, event: &Event) -> Vec<String> {
         let mut lines = lasting_lines(event);
         match event {
-            Event::CommandStarted { command, .. } if !self.animated => {
-                lines.push(format!("  {}", started(command)))
+            Event::CommandStarted { command, title, .. } if !self.animated => {
+                lines.push(format!("  {}", started(title.as_ref().unwrap_or(command))))
             }
             Event::CommandFinished(_) => {}
             Event::ModelReplied(_) | Event::GateChecked(_) | Event::PhaseStarted { .. } => {
@@ -85,10 +85,10 @@ impl Display {
     /// What is going on after `event`: a command if one is running, and else what comes between commands.
     fn activity(&mut self, event: &Event) -> String {
         match event {
-            Event::CommandStarted { sandbox, command } => drop(
-                self.running
-                    .insert(*sandbox, format!("running {}", words::command(command, 80).for_terminal())),
-            ),
+            Event::CommandStarted { sandbox, command, title } => drop(self.running.insert(
+                *sandbox,
+                format!("running {}", words::command(title.as_ref().unwrap_or(command), 80).for_terminal()),
+            )),
             Event::CommandFinished(end) => drop(self.running.remove(&end.sandbox)),
             Event::SubjectRead(_) => self.between = "finding the project's commands",
             Event::SandboxStarted { .. } if self.between == THINKING => {}
@@ -246,7 +246,8 @@ mod tests {
 
     #[test]
     fn a_command_that_a_gate_repeats_is_shown_once() {
-        let run = |command| Event::CommandStarted { sandbox: 1, command: Untrusted::new(command) };
+        let run =
+            |command| Event::CommandStarted { sandbox: 1, command: Untrusted::new(command), title: None };
         let mut events: Vec<_> =
             (0..14).flat_map(|_| [run("make"), run("cd a\n./repro \\\n  -v\n")]).collect();
         let repeats = Some(Repeats { base_runs: 7, base_failures: 7, head_runs: 7, ..Repeats::default() });
@@ -259,7 +260,8 @@ mod tests {
     #[test]
     fn a_long_list_of_commands_is_cut() {
         let (command, source) = (Untrusted::new("mypy"), Untrusted::new("ci.yml"));
-        let choices = vec![CommandChoice { kind: CommandKind::Lint, command, source }; 40];
+        let choices =
+            vec![CommandChoice { kind: CommandKind::Lint, command, source, by_setup_role: None }; 40];
         let lines = shown(&[Event::CommandsChosen { choices }]);
         assert_eq!(lines[15..], ["  lint: mypy (ci.yml)", "  and 24 more, in the report"]);
     }

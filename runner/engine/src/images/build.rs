@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use bollard::query_parameters::{BuildImageOptions, ListImagesOptions};
 use futures_util::StreamExt;
 use runner_record::{Failure, ReasonCode, Untrusted};
-use runner_sandbox::docker::Engine;
+use runner_sandbox::docker::ContainerEngine;
 use serde::Serialize;
 
 use super::recipe::{INSTALLER, Recipe};
@@ -19,7 +19,7 @@ const PROXY_VARIABLES: [&str; 6] =
     ["http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
 
 pub struct Images {
-    engine: Engine,
+    engine: ContainerEngine,
     proxies: HashMap<String, String>,
 }
 
@@ -48,7 +48,7 @@ impl Images {
         let proxies = PROXY_VARIABLES
             .iter()
             .filter_map(|name| Some(((*name).to_owned(), host_env.get(*name)?.clone())));
-        Ok(Self { engine: Engine::connect(host_env).await?, proxies: proxies.collect() })
+        Ok(Self { engine: ContainerEngine::connect(host_env).await?, proxies: proxies.collect() })
     }
 
     /// Smallest first.

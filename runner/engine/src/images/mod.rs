@@ -9,7 +9,7 @@ pub use recipe::Recipe;
 use runner_policy::Stage;
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode};
-use runner_sandbox::{Backend, Command, Launcher, Settings, Start, native};
+use runner_sandbox::{Backend, Command, Launcher, SandboxSettings, SandboxSpec, native};
 
 use crate::mirrors::{Operator, conda};
 use crate::workspace::best_version;
@@ -18,19 +18,24 @@ use runner_analysis::project::{Plan, Want};
 /// Names the image that recipes are built on, in place of each recipe's default.
 pub const BASE_VARIABLE: &str = "RUNNER_BASE_IMAGE";
 
-/// Settles `settings.backend` and `settings.image` for a project, building an image if need be.
+/// Chooses `settings.backend` and `settings.image` for a project, building an image if need be.
 ///
 /// `auto` is Docker when an engine answers and an image is at hand or can be built from a base that is. A base
 /// is downloaded only if the operator named it, or if the native backend cannot serve the project.
-pub async fn settle(mut settings: Settings, plan: &Plan, log: &Log) -> Result<Settings, Failure> {
+pub async fn choose_backend(
+    mut settings: SandboxSettings,
+    plan: &Plan,
+    log: &Log,
+) -> Result<SandboxSettings, Failure> {
     let may_go_native = native::EXISTS
         && settings.backend == Backend::Auto
         && !settings.seed_from_image
         && settings.runtime.is_none();
-    if let (Backend::Native, Some(image)) = (settings.backend, &settings.image) {
+    let may_use_image = settings.backend.resolve(true).uses_image();
+    if let Some(image) = settings.image.as_ref().filter(|_| !may_use_image) {
         log.notice(format!("the native backend runs the host's programs, so the image {image} is not used"));
     }
-    if settings.backend == Backend::Native || (settings.image.is_some() && !may_go_native) {
+    if !may_use_image || (settings.image.is_some() && !may_go_native) {
         return Ok(settings);
     }
     if settings.seed_from_image {
@@ -45,7 +50,7 @@ pub async fn settle(mut settings: Settings, plan: &Plan, log: &Log) -> Result<Se
             if settings.backend == Backend::Auto {
                 log.notice(format!("using the Docker backend, with the image {image}"));
             }
-            (settings.backend, settings.image) = (Backend::Docker, Some(image));
+            (settings.backend, settings.image) = (settings.backend.resolve(true), Some(image));
         }
         Err(failure) if may_go_native => {
             log.notice(format!("using the native backend, because {}", failure.message.as_data()));
@@ -56,15 +61,15 @@ pub async fn settle(mut settings: Settings, plan: &Plan, log: &Log) -> Result<Se
     Ok(settings)
 }
 
-/// Whether [`settle`] will look at the plan, which a quick command can otherwise do without.
-pub async fn depends_on_project(settings: &Settings) -> bool {
-    settings.backend != Backend::Native
+/// Whether [`choose_backend`] will look at the plan, which a quick command can otherwise do without.
+pub async fn depends_on_project(settings: &SandboxSettings) -> bool {
+    settings.backend.resolve(true).uses_image()
         && settings.image.is_none()
         && Images::connect(&settings.host_env).await.is_ok()
 }
 
 async fn image_for(
-    settings: &Settings,
+    settings: &SandboxSettings,
     plan: &Plan,
     may_go_native: bool,
     log: &Log,
@@ -116,10 +121,15 @@ async fn image_for(
 }
 
 /// Asked inside a sandbox, which does not get every program on the host's `PATH`.
-async fn native_serves(recipes: &[Recipe], wants: &[Want], settings: &Settings) -> Result<bool, Failure> {
+async fn native_serves(
+    recipes: &[Recipe],
+    wants: &[Want],
+    settings: &SandboxSettings,
+) -> Result<bool, Failure> {
     let launcher =
-        Launcher::new(Settings { backend: Backend::Native, ..settings.clone() }, Log::unsaved()).await?;
-    let mut sandbox = launcher.start(Start::new(Stage::Check, "toolchains")).await?;
+        Launcher::new(SandboxSettings { backend: Backend::Native, ..settings.clone() }, Log::unsaved())
+            .await?;
+    let mut sandbox = launcher.start(SandboxSpec::new(Stage::Check, "toolchains")).await?;
     let checks: Vec<_> = recipes.iter().map(|recipe| format!("({})", recipe.is_ready)).collect();
     let finished = sandbox.run(Command::shell(checks.join(" && "))).await?;
     let mut serves = finished.exit_code == 0;
@@ -142,7 +152,7 @@ mod tests {
         [&git, &bin].into_iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
         std::fs::copy("/bin/true", bin.join("own-tool")).unwrap();
         let env = [("PATH".to_owned(), format!("{}:/usr/bin:/bin", bin.display()))];
-        let settings = Settings::new(Default::default(), checkout.path().join("scratch"), env.into());
+        let settings = SandboxSettings::new(Default::default(), checkout.path().join("scratch"), env.into());
         for (is_ready, serves) in [("ls", true), ("own-tool", false)] {
             let recipes = [Recipe::all()[0], Recipe { is_ready, ..Recipe::all()[0] }];
             assert_eq!(native_serves(&recipes, &[], &settings).await, Ok(serves));

@@ -14,7 +14,7 @@ use crate::git::Repo;
 use crate::pipeline::Suite;
 use crate::pipeline::gates::Checks;
 use crate::settings::{SandboxShape, Settings};
-use crate::workspace::{BY_SETUP_ROLE, Recipe};
+use crate::workspace::SetupRecipe;
 
 /// `repo` must hold the run's base. The run says which commands to repeat; the backend and the policy
 /// are those in `settings`, since whoever checks a run need not trust the one who made it.
@@ -34,14 +34,12 @@ pub async fn rerun(
     let file = RepoFile::read(&repo, &base.tree, log).await?;
     let site = site(&file, &repo, &base, &start, &as_recorded(settings, run)?, log);
     // Runs of format 1 checked the usual projects, whatever the change.
-    let mut workspace = match run.start().has_typed_evidence() {
+    let mut planned = match run.start().has_typed_evidence() {
         true => site.open_for(&head.tree, &subject.report).await?,
         false => site.open().await?,
     };
-    if let Some(recipe) = recipe_of(run, &start.commit) {
-        workspace.adopt(&recipe).await?;
-    }
-    workspace.set_up().await?;
+    planned.recipe = recipe_of(run, &start.commit);
+    let workspace = planned.set_up().await?;
     let checks = Checks::new(
         workspace,
         job,
@@ -84,18 +82,18 @@ fn judge(run: &Run, results: &[GateResult]) -> RuleResult {
 }
 
 /// Detection gives the same commands again. Only the set-up role's cannot be derived.
-fn recipe_of(run: &Run, commit: &CommitId) -> Option<Recipe> {
+fn recipe_of(run: &Run, commit: &CommitId) -> Option<SetupRecipe> {
     let of_kind = |kind| run.commands().iter().filter(move |choice| choice.kind == kind);
     let by_role = |kind| {
-        let choice = of_kind(kind).find(|choice| choice.source.as_data().starts_with(BY_SETUP_ROLE))?;
+        let choice = of_kind(kind).find(|choice| choice.is_by_setup_role())?;
         Some(choice.command.as_data().to_owned())
     };
     let (setup, test) = (by_role(CommandKind::Setup), by_role(CommandKind::Test));
     // An empty set-up command leaves no trace but that none was chosen.
     let setup = setup.or(test.as_ref().and(of_kind(CommandKind::Setup).next().is_none().then(String::new)));
-    let kept = of_kind(CommandKind::Test).filter(|it| !it.source.as_data().starts_with(BY_SETUP_ROLE));
+    let kept = of_kind(CommandKind::Test).filter(|it| !it.is_by_setup_role());
     let kept = kept.map(|choice| choice.command.clone()).collect();
-    (setup.is_some() || test.is_some()).then(|| Recipe { commit: commit.clone(), setup, test, kept })
+    (setup.is_some() || test.is_some()).then(|| SetupRecipe { commit: commit.clone(), setup, test, kept })
 }
 
 fn as_recorded(mut settings: Settings, run: &Run) -> Result<Settings, Failure> {

@@ -12,7 +12,7 @@ use super::{Session, prepare};
 use crate::git::{Mode, Source};
 use crate::pipeline::gates::total;
 use crate::pipeline::{Halt, unless_interrupted};
-use crate::workspace::{Seen, Side, Step, Survey, Workspace};
+use crate::workspace::{CheckResult, JobCheck, Side, SplitJob, Workspace};
 
 const NAMED_FAILURES: usize = 200;
 
@@ -63,8 +63,8 @@ async fn check(
         let result = GateResult::new(Gate::Test, tree, vec![Finding::judgment(Gate::Test, &reason)]);
         Ok(decided(result, code, reason, Some(hint)))
     };
-    let state = workspace.setup_state().await?;
-    let remedy = workspace.setup_remedy(tree).await;
+    let state = workspace.setup().state().await?;
+    let remedy = workspace.setup().remedy(tree).await;
     if let (Some(failed), Some(remedy)) = (state.failure.filter(|_| !state.installed), &remedy) {
         show_output(&failed.output);
         return stopped(
@@ -81,26 +81,25 @@ async fn check(
             Untrusted::new("give `test` under [commands], or name a model with --model"),
         );
     }
-    let surveys = workspace.survey_all(tree, &jobs, Side::Head).await?;
-    let tests: Vec<_> = surveys.iter().flat_map(Survey::tests).collect();
-    let counts = total(&tests.iter().map(|(_, seen)| &seen.run).collect::<Vec<_>>());
-    let failed = tests
-        .iter()
-        .find(|(_, seen)| !matches!(seen.run.end, CheckEnd::Passed | CheckEnd::CouldNotRun { .. }));
-    let passed = tests.iter().rfind(|(_, seen)| seen.run.end == CheckEnd::Passed && passes_a_test(&seen.run));
+    let jobs = workspace.checks().run_jobs(tree, &jobs, &[], Side::Head).await?;
+    let tests: Vec<_> = jobs.iter().flat_map(SplitJob::tests).collect();
+    let counts = total(&tests.iter().map(|(_, ran)| &ran.run).collect::<Vec<_>>());
+    let failed =
+        tests.iter().find(|(_, ran)| !matches!(ran.run.end, CheckEnd::Passed | CheckEnd::CouldNotRun { .. }));
+    let passed = tests.iter().rfind(|(_, ran)| ran.run.end == CheckEnd::Passed && passes_a_test(&ran.run));
     let telling = failed.or(passed).or(tests.first());
 
     let in_words = words::tests(counts).unwrap_or_else(|| "the counts are unknown".to_owned());
-    let why = |(step, seen): &(&Step, &Seen)| {
-        let why = why_unfinished(&seen.run).map(|why| format!(": {}", why.as_data())).unwrap_or_default();
+    let why = |(step, ran): &(&JobCheck, &CheckResult)| {
+        let why = why_unfinished(&ran.run).map(|why| format!(": {}", why.as_data())).unwrap_or_default();
         format!(
             "`{}` ended with exit code {}{why}",
             step.check.name().one_line(120).as_data(),
-            seen.run.exit_code
+            ran.run.exit_code
         )
     };
     let (code, reason) = match (failed, passed) {
-        (Some((_, seen)), _) if seen.run.end == CheckEnd::TimedOut => (
+        (Some((_, ran)), _) if ran.run.end == CheckEnd::TimedOut => (
             ReasonCode::TestsTimedOut,
             "the tests ran out of time; the policy key limits.seconds raises the limit".to_owned(),
         ),
@@ -115,8 +114,8 @@ async fn check(
     };
     let mut findings = Vec::new();
     if code != ReasonCode::TestsPassed {
-        telling.iter().for_each(|(_, seen)| show_output(&seen.output));
-        let cases = tests.iter().flat_map(|(_, seen)| &seen.run.tests).flat_map(|tests| &tests.cases);
+        telling.iter().for_each(|(_, ran)| show_output(&ran.output));
+        let cases = tests.iter().flat_map(|(_, ran)| &ran.run.tests).flat_map(|tests| &tests.cases);
         let named = cases.filter_map(|(name, statuses)| {
             let status = statuses.iter().find(|status| status.is_failure())?;
             let what = if *status == TestStatus::NotLoaded { "did not load" } else { "failed" };
@@ -129,14 +128,14 @@ async fn check(
     }
     let mut result = GateResult::new(Gate::Test, tree, findings);
     (result.tests, result.after) =
-        (Some(counts), telling.and_then(|(step, seen)| seen.observation(&step.check)));
-    for (step, seen) in surveys.iter().flat_map(Survey::results) {
-        let is_answered = step.kind(&seen.run) == CommandKind::Test
-            && !matches!(seen.run.end, CheckEnd::CouldNotRun { .. });
-        result.not_checked.extend(
-            why_unfinished(&seen.run).filter(|_| !is_answered).map(|why| step.check.not_checked(why)),
-        );
-        result.checks.push(step.evidence(&[], &[seen]));
+        (Some(counts), telling.and_then(|(step, ran)| ran.observation(&step.check)));
+    for (step, ran) in jobs.iter().flat_map(SplitJob::results) {
+        let is_answered =
+            step.kind(&ran.run) == CommandKind::Test && !matches!(ran.run.end, CheckEnd::CouldNotRun { .. });
+        result
+            .not_checked
+            .extend(why_unfinished(&ran.run).filter(|_| !is_answered).map(|why| step.check.not_checked(why)));
+        result.checks.push(step.evidence(&[], &[ran]));
     }
     let known = workspace.plan().not_checked.iter().filter(|(kind, _)| kind.gate() == Gate::Test);
     result.not_checked.extend(known.map(|(_, one)| one.clone()));

@@ -13,7 +13,7 @@ use crate::pipeline::history::{History, Unfinished};
 use crate::pipeline::{Context, Halt, Opening, Pipeline, Site, Suite, in_time, set_up};
 use crate::publish::PublishMode;
 use crate::settings::Settings;
-use crate::workspace::Workspace;
+use crate::workspace::{PlannedWorkspace, Workspace};
 
 pub(super) struct Assignment {
     pub job: RunKind,
@@ -54,7 +54,7 @@ pub async fn open_workspace(
     start: &Revision,
     settings: &Settings,
     log: &Log,
-) -> Result<Workspace, Failure> {
+) -> Result<PlannedWorkspace, Failure> {
     site(&RepoFile::read(repo, &base.tree, log).await?, repo, base, start, settings, log).open().await
 }
 
@@ -64,11 +64,7 @@ pub async fn prepare(repo: &Repo, start: &Revision, session: &Session) -> Result
     let file = RepoFile::read(repo, &start.tree, log).await?;
     let (site, agent) =
         (Site { base_tree: None, ..site(&file, repo, start, start, settings, log) }, settings.agent(log));
-    let preparing = async {
-        let mut workspace = site.open().await?;
-        let suite = set_up(&mut workspace, &agent, &site).await?;
-        Ok::<_, Halt>((workspace, suite))
-    };
+    let preparing = async { set_up(site.open().await?, &agent, &site).await };
     in_time(&agent, interruption, preparing).await
 }
 
@@ -135,11 +131,7 @@ pub(super) async fn carry_out(
     let agent = settings.agent(log);
     let mut site = site(&file, &repo, &base, history.origin(), settings, log);
     site.settings.workspace.report = Some(report.clone());
-    let preparing = async {
-        let mut workspace = site.open_for(&start.tree, &report).await?;
-        let suite = set_up(&mut workspace, &agent, &site).await?;
-        Ok::<_, Halt>((workspace, suite))
-    };
+    let preparing = async { set_up(site.open_for(&start.tree, &report).await?, &agent, &site).await };
     let (workspace, suite) = in_time(&agent, interruption, Box::pin(preparing)).await?;
     let checks = Checks::new(workspace, job, &base.tree, report.clone(), suite, skipped.clone());
 

@@ -5,14 +5,13 @@ use runner_record::{Failure, ReasonCode};
 use runner_sandbox::Sandbox;
 
 use super::history::History;
-use crate::workspace::{Collected, Tracker, Workspace};
+use crate::workspace::{ChangeCollector, Collected, Workspace};
 
 pub(super) struct Checkpoints<'a> {
-    workspace: &'a Workspace,
     history: &'a History,
     log: &'a Log,
     message: String,
-    tracker: Tracker,
+    collector: ChangeCollector<'a>,
     /// Read from the sandbox, and not yet in the run folder.
     unsaved: Option<Collected>,
     is_failing: bool,
@@ -26,8 +25,8 @@ impl<'a> Checkpoints<'a> {
         log: &'a Log,
         message: String,
     ) -> Result<Self, Failure> {
-        let tracker = workspace.track(&history.head().tree).await?;
-        Ok(Self { workspace, history, log, message, tracker, unsaved: None, is_failing: false })
+        let collector = ChangeCollector::new(workspace.sandboxes(), &history.head().tree).await?;
+        Ok(Self { history, log, message, collector, unsaved: None, is_failing: false })
     }
 
     /// While the sandbox lives it still holds the edits, so a save that fails is tried again after the next step.
@@ -45,7 +44,7 @@ impl<'a> Checkpoints<'a> {
     }
 
     async fn save_live(&mut self, sandbox: &mut Sandbox) -> Result<(), Failure> {
-        if let Some(collected) = self.workspace.collect_live(sandbox, &mut self.tracker).await? {
+        if let Some(collected) = self.collector.collect_live(sandbox).await? {
             self.unsaved = Some(collected);
         }
         if let Some(collected) = &self.unsaved {
@@ -56,11 +55,11 @@ impl<'a> Checkpoints<'a> {
     }
 
     /// Also takes in what a step that was cut short had done, unless the sandbox was `collected` already.
-    pub async fn at_stop(self, sandbox: &mut Sandbox, collected: Option<Collected>) {
+    pub async fn at_stop(mut self, sandbox: &mut Sandbox, collected: Option<Collected>) {
         let saving = async {
             let collected = match collected {
                 Some(collected) => collected,
-                None => self.workspace.collect(sandbox, &self.history.head().tree, &[] as &[&str]).await?,
+                None => self.collector.collect(sandbox, &[]).await?,
             };
             self.history.checkpoint(&collected, &self.message).await
         };

@@ -12,7 +12,7 @@ use super::machine::{Input, Round};
 use super::submissions::{FirstFixSubmission, FixSubmission};
 use super::{Halt, Pipeline, candidate, gates, unless_interrupted};
 use crate::agent::{ToolArgs, Toolset, sandbox_tools};
-use crate::workspace::Collected;
+use crate::workspace::{ChangeCollector, Collected, run_formatters};
 
 const MAX_TEST_PATCH_BYTES: u64 = 1 << 20;
 const CUT_SHORT: &str = "An earlier attempt was cut short. `git status` and `git diff` show what it left.";
@@ -83,7 +83,12 @@ impl Pipeline {
         let formatters = self.in_time(self.checks.formatters(&tree, self.claim.as_ref())).await?;
         if !formatters.is_empty() {
             self.start_round(RoundKind::Lint, Fixer::Formatter, None);
-            let formatting = self.checks.workspace.format(&self.history.base().tree, &tree, &formatters);
+            let formatting = run_formatters(
+                self.checks.workspace.sandboxes(),
+                &self.history.base().tree,
+                &tree,
+                &formatters,
+            );
             tree = self.in_time(formatting).await?.unwrap_or(tree);
         }
         let restated = self.in_time(self.formatted_claim(&tree, &formatters)).await?;
@@ -114,7 +119,8 @@ impl Pipeline {
         let Ok(tests) = gates::tests_alone(repo, base, &self.history.head().tree, &patch_alone).await? else {
             return Ok(None);
         };
-        let Some(tests) = self.checks.workspace.format(base, &tests, formatters).await? else {
+        let Some(tests) = run_formatters(self.checks.workspace.sandboxes(), base, &tests, formatters).await?
+        else {
             return Ok(None);
         };
         let test_patch = Some(Untrusted::from_bytes(&repo.patch(base, &tests).await?));
@@ -268,7 +274,10 @@ impl Pipeline {
         }
         let (base, head) = (&self.history.base().tree, &self.history.head().tree);
         let test_files: Vec<_> = claim.test_files.iter().map(|path| path.as_data().to_owned()).collect();
-        let collected = self.checks.workspace.collect(sandbox, head, &test_files).await?;
+        let collected = ChangeCollector::new(self.checks.workspace.sandboxes(), head)
+            .await?
+            .collect(sandbox, &test_files)
+            .await?;
         if self.context.job == RunKind::Gate {
             return Ok(Ok((None, collected)));
         }

@@ -165,7 +165,8 @@ impl Pipeline {
                 }
                 let mut decision = verdicts::decision(ending, findings, self.machine.waived(), &self.said);
                 if let machine::Ending::Unsettled { gate: Gate::Proof | Gate::Test, .. } = ending
-                    && let Some(remedy) = self.checks.workspace.setup_remedy(&self.history.head().tree).await
+                    && let Some(remedy) =
+                        self.checks.workspace.setup().remedy(&self.history.head().tree).await
                 {
                     let reason =
                         format!("{}; set-up fell short: {}", decision.reason.as_data(), remedy.cause);

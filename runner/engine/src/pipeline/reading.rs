@@ -71,7 +71,7 @@ impl Pipeline {
             None => brief,
         };
         let workspace = &self.checks.workspace;
-        let state = self.in_time(workspace.setup_state_at(&self.history.head().tree)).await?;
+        let state = self.in_time(workspace.setup().state_at(&self.history.head().tree)).await?;
         Ok(brief.choices("The project's commands", workspace.plan()).installed(workspace.plan(), &state))
     }
 
@@ -82,7 +82,11 @@ impl Pipeline {
     pub(super) async fn sandbox_for(&self, role: Role) -> Result<Sandbox, Halt> {
         self.context.agent.budget.check()?;
         let mut sandbox = self
-            .in_time(self.checks.workspace.open(&self.history.head().tree, Stage::Agent, &word(role)))
+            .in_time(self.checks.workspace.sandboxes().open(
+                &self.history.head().tree,
+                Stage::Agent,
+                &word(role),
+            ))
             .await?;
         if let Some(report) = briefs::whole_report(&self.context.report)
             && let Err(error) = sandbox.write_file(WHOLE_REPORT_PATH, report.as_bytes()).await?

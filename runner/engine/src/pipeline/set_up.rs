@@ -16,7 +16,7 @@ use super::submissions::SetupSubmission;
 use super::{Halt, Site};
 use crate::agent::{Agent, AgentStop, AgentTask, sandbox_tools};
 use crate::budget::BudgetSpent;
-use crate::workspace::{Side, Trouble, Workspace};
+use crate::workspace::{BrokenTests, PlannedWorkspace, Side, Workspace, try_recipe};
 
 /// A package manager with no network is refused hundreds of times over.
 const MAX_REFUSALS: usize = 20;
@@ -33,14 +33,31 @@ pub enum Suite {
 }
 
 /// With no model, or one that fails, the run goes on and the test gate says what is lacking.
-pub async fn set_up(workspace: &mut Workspace, agent: &Agent, site: &Site) -> Result<Suite, Halt> {
+pub async fn set_up(
+    planned: PlannedWorkspace,
+    agent: &Agent,
+    site: &Site,
+) -> Result<(Workspace, Suite), Halt> {
+    site.log.append(Event::PhaseStarted { phase: Phase::Setup });
+    let refusals = watch_refusals(&site.log);
+    let mut workspace = planned.set_up().await?;
+    let suite = repair(&mut workspace, agent, site, &refusals).await?;
+    Ok((workspace, suite))
+}
+
+/// Calls the set-up role if the tests cannot be found, do not load or mostly fail, and it could change that.
+async fn repair(
+    workspace: &mut Workspace,
+    agent: &Agent,
+    site: &Site,
+    refusals: &Mutex<BTreeSet<Untrusted>>,
+) -> Result<Suite, Halt> {
     let Site { settings, log, .. } = site;
-    log.append(Event::PhaseStarted { phase: Phase::Setup });
-    let refusals = watch_refusals(log);
-    let state = workspace.set_up().await?;
+    let state = workspace.setup().state().await?;
     let files = workspace.repo().files(&workspace.start().tree).await?;
-    let (test_given, setup_given) = (workspace.is_test_given(), workspace.is_setup_given());
-    let (plan, wanted) = (workspace.plan(), workspace.wanted());
+    let (test_given, setup_given) =
+        (workspace.settings().is_test_given(), workspace.settings().is_setup_given());
+    let (plan, wanted) = (workspace.plan(), workspace.settings().wanted.as_deref().unwrap_or_default());
     let is_in_scope =
         |path: &str| !plan.parts.is_scoped || plan.parts.owner(path).is_none_or(|it| it.is_set_up);
     let found = match plan.has_tests() {
@@ -73,18 +90,21 @@ pub async fn set_up(workspace: &mut Workspace, agent: &Agent, site: &Site) -> Re
         Some(failed) => brief
             .quote("The command that failed", "command", &failed.command)
             .output("Its output", &failed.output),
-        // A person vouches for the command, so its first run need not hold up the model.
-        None if test_given => return Ok(found),
+        // A run that was recorded without the role replays without it.
+        None if settings.models.get(&Role::Setup).is_some_and(|model| !model.can_set_up()) => {
+            return Ok(found);
+        }
         None => {
-            let Some(Trouble { step, seen, none_ran }) = trouble(workspace, site, side).await? else {
+            let Some(BrokenTests { step, result, none_ran }) = broken_tests(workspace, site, side).await?
+            else {
                 return Ok(found);
             };
             let title =
                 if none_ran { "The command that ran no test" } else { "The command whose tests mostly fail" };
             brief
                 .quote(title, "command", &step.check.name())
-                .quote("How it ended", "reason", &why_unfinished(&seen.run).unwrap_or_default())
-                .output("Its output", &seen.output)
+                .quote("How it ended", "reason", &why_unfinished(&result.run).unwrap_or_default())
+                .output("Its output", &result.output)
         }
     };
     let refused = joined(refusals.lock().iter().map(|why| why.as_data().to_owned()), "\n");
@@ -100,18 +120,18 @@ pub async fn set_up(workspace: &mut Workspace, agent: &Agent, site: &Site) -> Re
         prompt: brief.text(),
         max_turns: Some(settings.budget.setup_steps),
     };
-    let mut sandbox = workspace.open_for_setup().await?;
+    let mut sandbox = workspace.sandboxes().open_for_setup_role().await?;
     if let Some(report) = settings.workspace.report.as_ref().and_then(briefs::whole_report)
         && let Err(error) = sandbox.write_file(WHOLE_REPORT_PATH, report.as_bytes()).await?
     {
         log.notice(format!("the model gets only the start and the end of the report: {error}"));
     }
     let replay = async |recipe: &SetupSubmission, _: &mut Sandbox| {
-        if says_none(&recipe.test) {
+        if says_none(&recipe.test) && (!test_given || says_none(&recipe.setup)) {
             return Ok(Ok(()));
         }
-        let tried = workspace.try_recipe(recipe.setup.as_data(), recipe.test.as_data(), side).await?;
-        Ok(tried.map(|_| ()).map_err(|why| why.for_prompt("what happened")))
+        let tried = try_recipe(workspace, recipe.setup.as_data(), recipe.test.as_data(), side).await?;
+        Ok(tried.map_err(|why| why.for_prompt("what happened")))
     };
     match agent.converse(task, sandbox_tools(&mut sandbox), replay).await {
         Ok(recipe) if !says_none(&recipe.test) => Ok(Suite::Known),
@@ -130,17 +150,25 @@ pub async fn set_up(workspace: &mut Workspace, agent: &Agent, site: &Site) -> Re
 }
 
 /// Most runners show only by running that their tests do not work. That run is needed later anyway.
-async fn trouble(workspace: &Workspace, site: &Site, side: Side) -> Result<Option<Trouble>, Failure> {
-    let Some(trouble) = workspace.trouble(&site.start.tree, side).await? else { return Ok(None) };
+async fn broken_tests(
+    workspace: &Workspace,
+    site: &Site,
+    side: Side,
+) -> Result<Option<BrokenTests>, Failure> {
+    let Some(broken_tests) = workspace.checks().broken_tests(&site.start.tree, side).await? else {
+        return Ok(None);
+    };
     let is_news = match &site.base_tree {
-        _ if trouble.none_ran => true,
+        _ if broken_tests.none_ran => true,
         // The role has seen these failures, and left them.
-        _ if workspace.has_recipe() => false,
+        _ if workspace.setup().has_recipe() => false,
         // What only a branch breaks is no fault of set-up.
-        Some(base) if side == Side::Head => workspace.trouble(base, Side::Base).await?.is_some(),
+        Some(base) if side == Side::Head => {
+            workspace.checks().broken_tests(base, Side::Base).await?.is_some()
+        }
         _ => true,
     };
-    Ok(is_news.then_some(trouble))
+    Ok(is_news.then_some(broken_tests))
 }
 
 /// Gathers what commands are refused, for as long as the set is held.

@@ -10,7 +10,7 @@ use super::gates::Checks;
 use super::{Halt, Pipeline, set_up};
 use crate::git::Repo;
 use crate::settings::Settings;
-use crate::workspace::{self, Workspace, reach, with_dependencies};
+use crate::workspace::{self, PlannedWorkspace, affected_paths, with_dependencies};
 
 /// All that a workspace is opened from.
 pub struct Site {
@@ -24,18 +24,18 @@ pub struct Site {
 
 impl Site {
     /// For the usual projects. It is not yet set up.
-    pub async fn open(&self) -> Result<Workspace, Failure> {
+    pub async fn open(&self) -> Result<PlannedWorkspace, Failure> {
         self.open_wanting(None, &self.plan(None).await?).await
     }
 
     /// For the projects that the change up to `tree` reaches. With no change yet, for those that `report` names.
-    pub async fn open_for(&self, tree: &TreeId, report: &BugReport) -> Result<Workspace, Failure> {
+    pub async fn open_for(&self, tree: &TreeId, report: &BugReport) -> Result<PlannedWorkspace, Failure> {
         let usual = self.plan(None).await?;
         let parts = &usual.parts;
         let Some(base) = self.base_tree.as_ref().filter(|_| !parts.projects.is_empty()) else {
             return self.open_wanting(None, &usual).await;
         };
-        let mut paths = reach(&self.repo, parts, base, tree).await?;
+        let mut paths = affected_paths(&self.repo, parts, base, tree).await?;
         if self.start.tree == *base {
             let text = format!("{}\n{}", report.title.as_data(), report.body.as_data());
             paths.extend(parts.named_in(&text, &self.repo.files(base).await?));
@@ -46,22 +46,26 @@ impl Site {
         self.open_with(paths, &usual).await
     }
 
-    async fn open_with(&self, paths: Vec<String>, known: &Plan) -> Result<Workspace, Failure> {
+    async fn open_with(&self, paths: Vec<String>, known: &Plan) -> Result<PlannedWorkspace, Failure> {
         let wanted = Some(with_dependencies(&self.repo, &known.parts, &self.start.tree, paths).await?);
         self.open_wanting(wanted.clone(), &self.plan(wanted).await?).await
     }
 
     async fn plan(&self, wanted: Option<Vec<String>>) -> Result<Plan, Failure> {
         let settings = workspace::WorkspaceSettings { wanted, ..self.settings.workspace.clone() };
-        workspace::plan(&self.repo, &self.start.tree, &settings).await
+        workspace::plan(&self.repo, &self.start.tree, &settings, &self.settings.sandbox).await
     }
 
-    async fn open_wanting(&self, wanted: Option<Vec<String>>, plan: &Plan) -> Result<Workspace, Failure> {
+    async fn open_wanting(
+        &self,
+        wanted: Option<Vec<String>>,
+        plan: &Plan,
+    ) -> Result<PlannedWorkspace, Failure> {
         let Self { repo, start, settings, log, .. } = self;
         let chosen = workspace::WorkspaceSettings { wanted, ..settings.workspace.clone() };
-        let sandbox = crate::images::settle(settings.sandbox.clone(), plan, log).await?;
+        let sandbox = crate::images::choose_backend(settings.sandbox.clone(), plan, log).await?;
         let launcher = Launcher::new(sandbox, log.clone()).await?;
-        Workspace::new(repo.clone(), launcher, start.clone(), chosen, log.clone()).await
+        PlannedWorkspace::new(repo.clone(), launcher, start.clone(), plan.clone(), chosen, log.clone()).await
     }
 }
 
@@ -96,12 +100,8 @@ impl Pipeline {
         self.base_checks.shutdown().await;
         let super::Context { site, agent, log, job, report, skipped, interruption, .. } = &self.context;
         log.notice(format!("the work reaches {}, so set-up runs again", new.join(", ")));
-        paths.extend_from_slice(old.workspace.wanted());
-        let preparing = async {
-            let mut workspace = site.open_with(paths, plan).await?;
-            let suite = set_up(&mut workspace, agent, site).await?;
-            Ok::<_, Halt>((workspace, suite))
-        };
+        paths.extend_from_slice(old.workspace.settings().wanted.as_deref().unwrap_or_default());
+        let preparing = async { set_up(site.open_with(paths, plan).await?, agent, site).await };
         let (workspace, suite) = super::in_time(agent, interruption, Box::pin(preparing)).await?;
         let base = &self.history.base().tree;
         self.checks = Checks::new(workspace, *job, base, report.clone(), suite, skipped.clone()).into();

@@ -4,6 +4,7 @@
 //! can share one cache. Nothing here is needed for a correct result, so a file that cannot be read or
 //! written counts as absent.
 
+use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -12,16 +13,17 @@ use std::time::{Duration, SystemTime};
 
 use runner_policy::Size;
 use runner_record::log::Log;
-use runner_record::{CommitId, Failure, ReasonCode, TreeId};
+use runner_record::{CommitId, Failure, ReasonCode, TreeId, sha256};
 use runner_sandbox::{Sandbox, Snapshot};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use walkdir::DirEntryExt;
 
-use super::residue::Residue;
-use super::setup::{Prepared, SetupState};
+use super::settings::WorkspaceSettings;
+use super::setup::{Installation, SetupChanges, SetupState};
 use crate::git::Histories;
 
-pub(super) const KEY_CHARS: usize = 32;
+const KEY_CHARS: usize = 32;
 const SETUPS: &str = "setups";
 pub(super) const RECIPES: &str = "recipes";
 pub(super) const RESULTS: &str = "results";
@@ -30,6 +32,7 @@ const RESULTS_KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const HISTORIES: &str = "histories";
 const LOCKS: &str = "locks";
 pub(super) const REGISTRIES: &str = "registries";
+pub(super) const TOOLCHAINS: &str = "toolchains";
 
 #[derive(Debug, Clone)]
 pub struct Cache {
@@ -49,10 +52,11 @@ pub struct CachedSetup {
     pub(super) tree: TreeId,
     /// `tree` is the commit's own, and holds no uncommitted work.
     pub(super) committed: bool,
-    residue: Residue,
+    setup_changes: SetupChanges,
     state: SetupState,
 }
 
+/// What [`Cache::clear`] removed.
 #[derive(Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Cleared {
     pub setups: usize,
@@ -68,7 +72,7 @@ impl CachedSetup {
         commit: &CommitId,
         tree: &TreeId,
         committed: bool,
-        residue: Residue,
+        setup_changes: SetupChanges,
         state: SetupState,
     ) -> Self {
         let (key, commit, tree) = (key.to_owned(), commit.clone(), tree.clone());
@@ -80,7 +84,7 @@ impl CachedSetup {
             key,
             tree,
             committed,
-            residue,
+            setup_changes,
             state,
         }
     }
@@ -89,13 +93,13 @@ impl CachedSetup {
         format!("{}-{:.16}-{:.16}", self.key, self.commit, self.tree)
     }
 
-    fn prepared(&self, snapshot: Snapshot, cached: bool) -> Prepared {
-        let (tree, residue) = (self.tree.clone(), self.residue.clone());
-        Prepared {
+    fn installation(&self, snapshot: Snapshot, cached: bool) -> Installation {
+        let (tree, setup_changes) = (self.tree.clone(), self.setup_changes.clone());
+        Installation {
             snapshot: Some(snapshot),
             scratch: None,
             tree,
-            residue,
+            setup_changes,
             state: if cached { self.state.clone().into_cached() } else { self.state.clone() },
         }
     }
@@ -106,6 +110,17 @@ impl Cache {
 
     pub fn new(dir: PathBuf, cap: Option<Size>) -> Self {
         Self { dir, cap: cap.unwrap_or(Self::DEFAULT_CAP) }
+    }
+
+    /// The cache that `settings` name, if they name one.
+    pub(super) fn of(settings: &WorkspaceSettings) -> Option<Self> {
+        settings.cache_dir.clone().map(|dir| Self::new(dir, settings.cache_size))
+    }
+
+    /// A name for whatever `inputs` decide, which holds for this version of the engine alone.
+    pub(super) fn key(inputs: &impl Serialize) -> String {
+        let inputs = serde_json::json!([env!("CARGO_PKG_VERSION"), inputs]);
+        sha256(inputs.to_string().as_bytes())[..KEY_CHARS].to_owned()
     }
 
     pub fn cap(&self) -> Size {
@@ -150,7 +165,7 @@ impl Cache {
             }
         }
         self.remove_unfinished();
-        for kind in [HISTORIES, RECIPES, REGISTRIES, RESULTS] {
+        for kind in [HISTORIES, RECIPES, REGISTRIES, RESULTS, TOOLCHAINS] {
             match fs::remove_dir_all(self.dir.join(kind)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     return Err(Failure::io("clear the cache", error));
@@ -161,8 +176,8 @@ impl Cache {
         Ok(cleared)
     }
 
-    /// Waits until no other run is working on `key`. The turn ends when the file is closed.
-    pub(super) async fn take_turn(&self, key: &str, log: &Log) -> io::Result<File> {
+    /// Waits until no other run is working on `key`. The lock is held until the file is closed.
+    pub(super) async fn lock(&self, key: &str, log: &Log) -> io::Result<File> {
         let lock = self.lock_file(key)?;
         for attempt in 0_u64.. {
             match lock.try_lock() {
@@ -177,20 +192,24 @@ impl Cache {
         Ok(lock)
     }
 
-    pub(super) fn open(&self, setup: &CachedSetup) -> Option<Prepared> {
+    pub(super) fn open(&self, setup: &CachedSetup) -> Option<Installation> {
         let snapshot = Snapshot::open(&self.dir.join(SETUPS).join(setup.name()))?;
         let _ = File::open(self.file(SETUPS, &setup.name()))
             .and_then(|file| file.set_modified(SystemTime::now()));
-        Some(setup.prepared(snapshot, true))
+        Some(setup.installation(snapshot, true))
     }
 
     /// Snapshots the sandbox into the cache, and evicts the least recently used past the cap. The caller
-    /// must have the key's turn.
-    pub(super) async fn keep(&self, mut setup: CachedSetup, sandbox: Sandbox) -> Result<Prepared, Failure> {
+    /// must hold the key's lock.
+    pub(super) async fn keep(
+        &self,
+        mut setup: CachedSetup,
+        sandbox: Sandbox,
+    ) -> Result<Installation, Failure> {
         let folder = self.folder(SETUPS).map_err(|error| Failure::io("make the cache's folder", error))?;
         self.remove(&setup.name())?;
         let snapshot = sandbox.snapshot(&folder.join(setup.name())).await?;
-        let (cache, prepared) = (self.clone(), setup.prepared(snapshot, false));
+        let (cache, installation) = (self.clone(), setup.installation(snapshot, false));
         let account = move || {
             setup.bytes = disk_use(&folder.join(setup.name()));
             cache.write(SETUPS, &setup.name(), &setup);
@@ -199,13 +218,13 @@ impl Cache {
         tokio::task::spawn_blocking(account)
             .await
             .map_err(|error| Failure::service(ReasonCode::Cache, error.to_string()))?;
-        Ok(prepared)
+        Ok(installation)
     }
 
     /// Removes a set-up that turned out to be of no use.
-    pub(super) fn forget(&self, prepared: Prepared) {
-        let dir = prepared.snapshot.as_ref().map(|snapshot| snapshot.dir().to_owned());
-        drop(prepared);
+    pub(super) fn forget(&self, installation: Installation) {
+        let dir = installation.snapshot.as_ref().map(|snapshot| snapshot.dir().to_owned());
+        drop(installation);
         if let Some(name) =
             dir.as_deref().and_then(|dir| dir.strip_prefix(self.dir.join(SETUPS)).ok()?.to_str())
         {
@@ -294,7 +313,10 @@ impl Cache {
     }
 }
 
+/// A file with several names counts once. uv and pnpm link each file that they install from their caches.
 fn disk_use(folder: &Path) -> u64 {
-    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    let mut inodes = HashSet::new();
+    let entries =
+        walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| inodes.insert(entry.ino()));
     entries.filter_map(|entry| entry.metadata().ok()).map(|about| about.blocks() * 512).sum()
 }

@@ -76,7 +76,7 @@ impl Improve<'_> {
     async fn build(&self, tree: &TreeId, path: PathBuf) -> Result<Result<PathBuf, Untrusted>, Failure> {
         let bench = self.bench(tree, &Log::unsaved()).await?;
         let start = &bench.workspace.start().tree;
-        let mut sandbox = bench.workspace.open(start, Stage::Check, "engine build").await?;
+        let mut sandbox = bench.workspace.sandboxes().open(start, Stage::Check, "engine build").await?;
         for command in [BUILD, TEST] {
             let finished = sandbox.run(Command::shell(command)).await?;
             if finished.exit_code != 0 {
@@ -123,9 +123,10 @@ impl Improve<'_> {
         let repo = Repo::obtain(&source, scratch_root, env).await?;
 
         let start = repo.head();
-        let mut workspace =
-            open_workspace(&repo, &start, &start, &self.bench_settings(log).await?, log).await?;
-        workspace.set_up().await?;
+        let workspace = open_workspace(&repo, &start, &start, &self.bench_settings(log).await?, log)
+            .await?
+            .set_up()
+            .await?;
         Ok(Bench { workspace, _storage: storage })
     }
 
@@ -161,7 +162,8 @@ impl Improve<'_> {
         settings.workspace = WorkspaceSettings { commands, ..WorkspaceSettings::default() };
         if !self.builds() {
             // Editing prompts takes no toolchain.
-            settings.sandbox = runner_engine::images::settle(settings.sandbox, &Plan::default(), log).await?;
+            settings.sandbox =
+                runner_engine::images::choose_backend(settings.sandbox, &Plan::default(), log).await?;
         }
         Ok(settings)
     }

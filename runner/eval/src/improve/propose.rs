@@ -7,6 +7,7 @@ use runner_engine::job::{Destination, Session};
 use runner_engine::pipeline::{Halt, in_time};
 use runner_engine::prompts::Prompts;
 use runner_engine::settings::Settings;
+use runner_engine::workspace::ChangeCollector;
 use runner_policy::Stage;
 use runner_record::event::{Decision, Event, Outcome, Phase, Role, RunKind};
 use runner_record::{Failure, ReasonCode, TreeId, Untrusted};
@@ -129,7 +130,7 @@ impl Improve<'_> {
             let bench = self.bench(tree, &session.log).await?;
             let (workspace, start) = (&bench.workspace, &bench.workspace.start().tree);
             session.log.append(Event::PhaseStarted { phase: Phase::Implement });
-            let mut sandbox = workspace.open(start, Stage::Agent, "improve").await?;
+            let mut sandbox = workspace.sandboxes().open(start, Stage::Agent, "improve").await?;
             for (number, trace) in (1..).zip(traces) {
                 let (path, text) = (format!("{TRANSCRIPTS}/{number}.txt"), trace.transcript(number));
                 let written = sandbox.write_file(&path, text.as_data().as_bytes()).await?;
@@ -141,7 +142,8 @@ impl Improve<'_> {
             let task = AgentTask { role: Role::Improve, system: SYSTEM.into(), prompt, max_turns: None };
             let check = async |proposal: &Proposal, _: &mut Sandbox| Ok(proposal.cited(traces).map(drop));
             let proposal = agent.converse(task, sandbox_tools(&mut sandbox), check).await?;
-            let edited = workspace.collect(&mut sandbox, start, &[] as &[&str]).await?;
+            let edited =
+                ChangeCollector::new(workspace.sandboxes(), start).await?.collect(&mut sandbox, &[]).await?;
             sandbox.close().await;
             let changes = workspace.repo().changes(start, &edited.tree).await?;
             Ok::<_, Halt>((proposal.cited(traces).unwrap_or(proposal), changes))

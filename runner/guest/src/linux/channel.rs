@@ -9,12 +9,12 @@ use serde::de::DeserializeOwned;
 use super::sys;
 use crate::protocol::{self, FromGuest};
 
-pub struct Channel {
+pub struct HostChannel {
     input: &'static File,
     output: &'static File,
 }
 
-impl Channel {
+impl HostChannel {
     pub fn new() -> Self {
         let (input, output) = sys::channel_ends();
         Self { input, output }

@@ -9,13 +9,14 @@ use std::time::{Duration, Instant};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::unistd::Pid;
 
-use super::{Channel, processes};
-use crate::protocol::{Bytes, CHUNK, FromGuest, Run, WINDOW};
+use super::channel::HostChannel;
+use super::processes;
+use crate::protocol::{Bytes, CHUNK, FromGuest, RunRequest, WINDOW};
 
 /// More than the largest pipe holds. A service that was handed the pipe could otherwise write for ever.
 const LEFTOVER_CHUNKS: usize = 32;
 
-pub struct Running {
+pub struct RunningCommand {
     pub request: u64,
     pub pid: Pid,
     pub deadline: Instant,
@@ -26,8 +27,8 @@ pub struct Running {
     input: VecDeque<Bytes>,
 }
 
-impl Running {
-    pub fn start(request: u64, run: &Run) -> io::Result<Self> {
+impl RunningCommand {
+    pub fn start(request: u64, run: &RunRequest) -> io::Result<Self> {
         let (stdout, stdout_end) = io::pipe()?;
         let (stderr, stderr_end) = match run.stderr_apart {
             true => io::pipe().map(|(reader, writer)| (Some(nonblocking(reader)), writer))?,
@@ -58,7 +59,12 @@ impl Running {
     }
 
     /// Passes on one chunk, and says whether there was one.
-    pub fn forward_output(&mut self, stream: usize, buffer: &mut [u8; CHUNK], channel: &mut Channel) -> bool {
+    pub fn forward_output(
+        &mut self,
+        stream: usize,
+        buffer: &mut [u8; CHUNK],
+        channel: &mut HostChannel,
+    ) -> bool {
         match self.outputs[stream].as_mut().map(|pipe| pipe.read(buffer)) {
             Some(Ok(count @ 1..)) => {
                 self.unacknowledged += 1;
@@ -72,7 +78,7 @@ impl Running {
         false
     }
 
-    pub fn forward_leftovers(&mut self, buffer: &mut [u8; CHUNK], channel: &mut Channel) {
+    pub fn forward_leftovers(&mut self, buffer: &mut [u8; CHUNK], channel: &mut HostChannel) {
         for stream in 0..2 {
             (0..LEFTOVER_CHUNKS).all(|_| self.forward_output(stream, buffer, channel));
         }
@@ -87,7 +93,7 @@ impl Running {
     }
 
     /// Once the command closes its input, nothing more is acknowledged, and so the host stops reading.
-    pub fn feed_input(&mut self, channel: &mut Channel) {
+    pub fn feed_input(&mut self, channel: &mut HostChannel) {
         let (Some(stdin), Some(chunk)) = (&mut self.stdin, self.input.front_mut()) else { return };
         match stdin.write(chunk) {
             Ok(count @ 1..) if count < chunk.len() => drop(chunk.drain(..count)),

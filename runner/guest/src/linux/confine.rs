@@ -1,6 +1,5 @@
 //! The steps by which the guest gives up its privileges, before any command runs. Commands inherit the result.
 
-use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use caps::CapSet;
@@ -11,16 +10,18 @@ use landlock::{
 use nix::sys::prctl;
 use nix::unistd::{Uid, getpid};
 
-use super::{Result, Step, seccomp, sys};
+use super::addrconfig::AddressQueries;
+use super::error::{Result, ResultExt};
+use super::{seccomp, sys};
 use crate::protocol::{Boot, HOME, RUN_DIR};
 
 const LANDLOCK: ABI = ABI::V6;
 
+/// What confinement the guest obtained.
 pub struct Confined {
     pub landlock: bool,
     pub exposed: bool,
-    /// Where refused calls wait for their answer.
-    pub listener: Option<OwnedFd>,
+    pub listener: Option<seccomp::Listener>,
 }
 
 pub fn confine(boot: &Boot) -> Result<Confined> {
@@ -28,12 +29,13 @@ pub fn confine(boot: &Boot) -> Result<Confined> {
     if getpid().as_raw() != 1 || Uid::effective().is_root() {
         return Err("the guest must be PID 1 of its own namespace, and not root".to_owned());
     }
-    prctl::set_dumpable(false).step("hide the guest from commands")?;
-    prctl::set_no_new_privs().step("forbid new privileges")?;
+    prctl::set_dumpable(false).context("hide the guest from commands")?;
+    prctl::set_no_new_privs().context("forbid new privileges")?;
     drop_capabilities(boot.native.is_some())?;
     let landlock = restrict_writes(&boot.workdir).unwrap_or(false);
-    let listener = seccomp::install(&boot.syscalls)?;
-    let exposed = boot.native.is_none() && is_exposed().step("see what a command can reach")?;
+    let address_queries = boot.native.is_none().then(|| AddressQueries::new(&boot.syscalls)).flatten();
+    let listener = seccomp::install(&boot.syscalls, address_queries)?;
+    let exposed = boot.native.is_none() && is_exposed().context("see what a command can reach")?;
     Ok(Confined { landlock, exposed, listener })
 }
 
@@ -47,12 +49,12 @@ fn is_exposed() -> nix::Result<bool> {
 
 fn drop_capabilities(has_any: bool) -> Result<()> {
     if has_any {
-        caps::clear(None, CapSet::Bounding).step("empty the bounding set")?;
+        caps::clear(None, CapSet::Bounding).context("empty the bounding set")?;
     }
     [CapSet::Inheritable, CapSet::Permitted]
         .into_iter()
         .try_for_each(|set| caps::clear(None, set))
-        .step("drop capabilities")
+        .context("drop capabilities")
 }
 
 /// A second wall behind the mounts and namespaces: writes, signals and abstract sockets stay inside.

@@ -12,14 +12,14 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, dup2_stdin, dup2_stdout};
 
 use super::sys;
-use crate::protocol::Program;
+use crate::protocol::ProcessSpec;
 
 pub const KILLED: i32 = 128 + libc::SIGKILL;
 const EVERYONE: Pid = Pid::from_raw(-1);
 /// How long strays may outrun us before the services are killed with them.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-pub fn spawn(program: &Program, [stdin, stdout, stderr]: [Stdio; 3]) -> io::Result<Pid> {
+pub fn spawn(program: &ProcessSpec, [stdin, stdout, stderr]: [Stdio; 3]) -> io::Result<Pid> {
     let mut words = program.argv.iter().map(|word| OsStr::from_bytes(word));
     let mut command = Command::new(words.next().ok_or(io::ErrorKind::NotFound)?);
     command
@@ -38,17 +38,17 @@ pub fn exit_code_for(error: &io::Error) -> i32 {
     if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
 }
 
-/// The guest's children. Each service has a keeper, which adopts whatever the service detaches, so every
+/// The guest's children. Each service has a subreaper, which adopts whatever the service detaches, so every
 /// other child of the guest is a command or something that a command left.
 pub struct Children {
     /// The guest's own `oom_score_adj`, opened while it still can be, and its value.
     oom_score: Option<(File, Vec<u8>)>,
-    keepers: Vec<Keeper>,
+    subreapers: Vec<Subreaper>,
     /// A service was killed since the host was last told.
     pub services_killed: bool,
 }
 
-struct Keeper {
+struct Subreaper {
     pid: Pid,
     exit_code: Option<i32>,
 }
@@ -57,7 +57,7 @@ impl Children {
     pub fn new() -> Self {
         let path = "/proc/self/oom_score_adj";
         let oom_score = File::options().write(true).open(path).ok().zip(fs::read(path).ok());
-        Self { oom_score, keepers: Vec::new(), services_killed: false }
+        Self { oom_score, subreapers: Vec::new(), services_killed: false }
     }
 
     /// What `start` forks is the kernel's first choice when memory runs out, in the sandbox or on the host.
@@ -69,26 +69,26 @@ impl Children {
         started
     }
 
-    pub fn start_service(&mut self, program: &Program, log: File) -> io::Result<()> {
+    pub fn start_service(&mut self, program: &ProcessSpec, log: File) -> io::Result<()> {
         let pid = self.expendable(|| match sys::fork()? {
             Some(pid) => nix::Result::Ok(pid),
             None => std::process::exit(keep(program, log).unwrap_or_else(|error| exit_code_for(&error))),
         })?;
-        self.keepers.retain(|keeper| keeper.exit_code.is_none());
-        self.keepers.push(Keeper { pid, exit_code: None });
+        self.subreapers.retain(|subreaper| subreaper.exit_code.is_none());
+        self.subreapers.push(Subreaper { pid, exit_code: None });
         Ok(())
     }
 
     pub fn last_service_exit_code(&self) -> Option<i32> {
-        self.keepers.last()?.exit_code
+        self.subreapers.last()?.exit_code
     }
 
     pub fn has_services(&self) -> bool {
-        self.keepers.iter().any(|keeper| keeper.exit_code.is_none())
+        self.subreapers.iter().any(|subreaper| subreaper.exit_code.is_none())
     }
 
-    fn is_keeper(&self, pid: Pid) -> bool {
-        self.keepers.iter().any(|keeper| keeper.pid == pid && keeper.exit_code.is_none())
+    fn is_subreaper(&self, pid: Pid) -> bool {
+        self.subreapers.iter().any(|subreaper| subreaper.pid == pid && subreaper.exit_code.is_none())
     }
 
     /// Reaps every child that has ended, and gives the exit code of `wanted` if it is among them.
@@ -98,8 +98,8 @@ impl Children {
             if Some(pid) == wanted {
                 found = Some(code);
             }
-            for keeper in self.keepers.iter_mut().filter(|keeper| keeper.pid == pid) {
-                keeper.exit_code.get_or_insert(code);
+            for subreaper in self.subreapers.iter_mut().filter(|subreaper| subreaper.pid == pid) {
+                subreaper.exit_code.get_or_insert(code);
             }
         }
         found
@@ -108,8 +108,8 @@ impl Children {
     /// One signal reaches every process at once, so no fork bomb outruns it.
     pub fn kill_all(&mut self) {
         self.services_killed |= self.has_services();
-        for keeper in &mut self.keepers {
-            keeper.exit_code.get_or_insert(KILLED);
+        for subreaper in &mut self.subreapers {
+            subreaper.exit_code.get_or_insert(KILLED);
         }
         // Signalling walks every process of the host, so first see whether there is anything to kill.
         if sys::reap(false) != Err(Errno::ECHILD) {
@@ -123,7 +123,7 @@ impl Children {
         let started = Instant::now();
         while self.has_services() && started.elapsed() < PATIENCE {
             let mut strays = list();
-            strays.retain(|process| process.parent == 1 && !self.is_keeper(process.pid));
+            strays.retain(|process| process.parent == 1 && !self.is_subreaper(process.pid));
             // Nothing is reaped during the listing, so a stray that hands over to a child shows as a zombie.
             if strays.is_empty() {
                 return;
@@ -139,11 +139,11 @@ impl Children {
 }
 
 /// Lives until the service and all that it started have ended, and gives the service's exit code.
-fn keep(program: &Program, log: File) -> io::Result<i32> {
+fn keep(program: &ProcessSpec, log: File) -> io::Result<i32> {
     dup2_stdin(File::open("/dev/null")?)?;
     dup2_stdout(&log)?;
     nix::unistd::dup2_stderr(log)?;
-    sys::shed_inheritance();
+    sys::drop_inherited_state();
     nix::sys::prctl::set_child_subreaper(true)?;
     let service = spawn(program, [Stdio::inherit(), Stdio::inherit(), Stdio::inherit()])?;
     let mut exit_code = 0;
@@ -164,7 +164,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// Neither a zombie nor a keeper. Keepers stay in the guest's session, which no command can join.
+    /// Neither a zombie nor a subreaper. Subreapers stay in the guest's session, which no command can join.
     pub fn is_live_command(&self) -> bool {
         self.session > 1 && (self.resident_pages > 0 || self.threads > 1)
     }

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::poll::PollFlags;
 
-use super::Channel;
+use super::channel::HostChannel;
 use crate::protocol::{Bytes, FromGuest, MAX_TUNNELS, PROXY_PORT, TunnelEvent, WINDOW};
 
 /// Requests are small, and this bounds what the host may have to hold for each connection.
@@ -15,11 +15,11 @@ const READ_BYTES: usize = 8 << 10;
 
 pub struct Relay {
     listener: TcpListener,
-    tunnels: BTreeMap<u64, Tunnel>,
+    tunnels: BTreeMap<u64, RelayedSocket>,
     opened: u64,
 }
 
-struct Tunnel {
+struct RelayedSocket {
     socket: TcpStream,
     unacknowledged: usize,
     client_ended: bool,
@@ -48,11 +48,11 @@ impl Relay {
         })
     }
 
-    pub fn accept(&mut self, channel: &mut Channel) {
+    pub fn accept(&mut self, channel: &mut HostChannel) {
         let Ok((socket, _)) = self.listener.accept() else { return };
         if socket.set_nonblocking(true).and_then(|()| socket.set_nodelay(true)).is_ok() {
             self.opened += 1;
-            let tunnel = Tunnel {
+            let tunnel = RelayedSocket {
                 socket,
                 unacknowledged: 0,
                 client_ended: false,
@@ -64,7 +64,7 @@ impl Relay {
         }
     }
 
-    pub fn hear(&mut self, id: u64, event: TunnelEvent, channel: &mut Channel) {
+    pub fn handle(&mut self, id: u64, event: TunnelEvent, channel: &mut HostChannel) {
         let Some(tunnel) = self.tunnels.get_mut(&id) else { return };
         match event {
             TunnelEvent::Data(bytes) => tunnel.to_client.push_back(bytes),
@@ -76,7 +76,7 @@ impl Relay {
     }
 
     /// Moves what can be moved without waiting.
-    pub fn pump(&mut self, id: u64, channel: &mut Channel) {
+    pub fn pump(&mut self, id: u64, channel: &mut HostChannel) {
         let Some(tunnel) = self.tunnels.get_mut(&id) else { return };
         let mut tell = |event| channel.send(&FromGuest::Tunnel(id, event));
         let broken =
@@ -89,7 +89,7 @@ impl Relay {
     }
 }
 
-impl Tunnel {
+impl RelayedSocket {
     fn may_read(&self) -> bool {
         !self.client_ended && self.unacknowledged < WINDOW
     }

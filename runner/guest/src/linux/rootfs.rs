@@ -14,9 +14,10 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::{Mode, fstat, umask};
 use nix::unistd::{chdir, pivot_root};
 
-use super::{Result, Step, sys};
+use super::error::{Result, ResultExt};
+use super::sys;
 use crate::archive;
-use crate::protocol::{Part, RUN_DIR};
+use crate::protocol::{RUN_DIR, RootEntry};
 
 /// Any folder that every host has: mounts in this namespace cover it for us alone.
 const STAGING: &str = "/tmp";
@@ -36,9 +37,9 @@ const HIDDEN: [&str; 4] = ["/proc/keys", "/proc/key-users", "/proc/sched_debug",
 const NONE: Option<&str> = None;
 
 /// The parts, with every host path opened while we still have the host user's right to reach it.
-pub struct Sources<'a>(Vec<(&'a Path, Source<'a>)>);
+pub struct OpenedRoot<'a>(Vec<(&'a Path, OpenedEntry<'a>)>);
 
-enum Source<'a> {
+enum OpenedEntry<'a> {
     Mount(OwnedFd),
     Layers(Layers),
     Copy { from: OwnedFd, to: OwnedFd },
@@ -53,28 +54,30 @@ struct Layers {
     work: Option<File>,
 }
 
-impl<'a> Sources<'a> {
-    pub fn open(parts: &'a [(PathBuf, Part)]) -> Result<Self> {
-        mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).step("make mounts private")?;
+impl<'a> OpenedRoot<'a> {
+    pub fn open(parts: &'a [(PathBuf, RootEntry)]) -> Result<Self> {
+        mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).context("make mounts private")?;
         let mut sources = Vec::new();
         for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
-            sources.push((device, Source::Mount(clone(device, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY)?)));
+            sources.push((device, OpenedEntry::Mount(clone(device, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY)?)));
         }
-        sources.extend(DEVICE_LINKS.map(|(path, target)| (Path::new(path), Source::Link(Path::new(target)))));
-        sources.extend(HIDDEN.map(|path| (Path::new(path), Source::Hidden)));
-        let open = |path: &PathBuf| File::open(path).step(format_args!("open {}", path.display()));
+        sources.extend(
+            DEVICE_LINKS.map(|(path, target)| (Path::new(path), OpenedEntry::Link(Path::new(target)))),
+        );
+        sources.extend(HIDDEN.map(|path| (Path::new(path), OpenedEntry::Hidden)));
+        let open = |path: &PathBuf| File::open(path).context(format_args!("open {}", path.display()));
         for (path, part) in parts {
             let source = match part {
-                Part::ReadOnly(host) => Source::Mount(clone(host, READ_ONLY)?),
-                Part::Writable(host) => Source::Mount(clone(host, WRITABLE)?),
-                Part::Layered { lower, upper, work } => Source::Layers(Layers {
+                RootEntry::ReadOnly(host) => OpenedEntry::Mount(clone(host, READ_ONLY)?),
+                RootEntry::Writable(host) => OpenedEntry::Mount(clone(host, WRITABLE)?),
+                RootEntry::Layered { lower, upper, work } => OpenedEntry::Layers(Layers {
                     lower: open(lower)?,
                     upper: open(upper)?,
                     work: work.as_ref().map(open).transpose()?,
                 }),
-                Part::Hidden => Source::Hidden,
-                Part::Link(target) => Source::Link(target),
-                Part::File(text) => Source::File(text),
+                RootEntry::Hidden => OpenedEntry::Hidden,
+                RootEntry::Link(target) => OpenedEntry::Link(target),
+                RootEntry::File(text) => OpenedEntry::File(text),
             };
             sources.push((path, source));
         }
@@ -87,17 +90,17 @@ impl<'a> Sources<'a> {
         umask(Mode::from_bits_truncate(0o022));
         let mut overlay = false;
         for (_, source) in &mut self.0 {
-            if let Source::Layers(layers) = source {
+            if let OpenedEntry::Layers(layers) = source {
                 *source = layers.stack()?;
-                overlay |= matches!(source, Source::Mount(_));
+                overlay |= matches!(source, OpenedEntry::Mount(_));
             }
         }
         enter_empty_root(shm_bytes, is_host_root)?;
         for (path, source) in self.0 {
-            source.place(path).step(format_args!("make {}", path.display()))?;
+            source.place(path).context(format_args!("make {}", path.display()))?;
         }
         let seal = MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY | PLAIN;
-        mount(NONE, "/", NONE, seal, NONE).step("make the root read-only")?;
+        mount(NONE, "/", NONE, seal, NONE).context("make the root read-only")?;
         Ok(overlay)
     }
 }
@@ -114,7 +117,7 @@ fn path_to(open: &impl AsRawFd) -> PathBuf {
 }
 
 impl Layers {
-    fn stack<'a>(&self) -> Result<Source<'a>> {
+    fn stack<'a>(&self) -> Result<OpenedEntry<'a>> {
         let (lower, upper) = (path_to(&self.lower), path_to(&self.upper));
         if let Some(work) = self.work.as_ref().filter(|work| sys::has_user_attributes(work)) {
             // Without `volatile`, ending the sandbox would sync the host's whole file system.
@@ -125,10 +128,10 @@ impl Layers {
                 path_to(work).display()
             );
             if mount(Some("overlay"), STAGING, Some("overlay"), PLAIN, Some(options.as_str())).is_ok() {
-                return clone(Path::new(STAGING), WRITABLE).map(Source::Mount);
+                return clone(Path::new(STAGING), WRITABLE).map(OpenedEntry::Mount);
             }
         }
-        Ok(Source::Copy { from: clone(&lower, READ_ONLY)?, to: clone(&upper, WRITABLE)? })
+        Ok(OpenedEntry::Copy { from: clone(&lower, READ_ONLY)?, to: clone(&upper, WRITABLE)? })
     }
 }
 
@@ -136,40 +139,42 @@ fn enter_empty_root(shm_bytes: u64, read_only_proc: bool) -> Result<()> {
     let fresh = |kind: &str, path: &str, flags: MsFlags, options: &str| {
         fs::create_dir_all(path).and_then(|()| Ok(mount(Some(kind), path, Some(kind), flags, Some(options))?))
     };
-    fresh("tmpfs", STAGING, PLAIN, "mode=755").step("mount the root")?;
-    chdir(STAGING).step("enter the root")?;
+    fresh("tmpfs", STAGING, PLAIN, "mode=755").context("mount the root")?;
+    chdir(STAGING).context("enter the root")?;
     // The kernel mounts these two only while the host's own are in view.
     let proc_flags = if read_only_proc { PLAIN | MsFlags::MS_RDONLY } else { PLAIN };
-    fresh("proc", "proc", proc_flags | MsFlags::MS_NOEXEC, "").step("mount /proc")?;
+    fresh("proc", "proc", proc_flags | MsFlags::MS_NOEXEC, "").context("mount /proc")?;
     let _ = fresh("sysfs", "sys", PLAIN | MsFlags::MS_NOEXEC | MsFlags::MS_RDONLY, "");
     fresh("devpts", "dev/pts", MsFlags::MS_NOSUID, "ptmxmode=0666,mode=0620,max=1024")
-        .step("mount /dev/pts")?;
-    fresh("tmpfs", "dev/shm", PLAIN, &format!("mode=1777,size={shm_bytes}")).step("mount /dev/shm")?;
-    fresh("tmpfs", &RUN_DIR[1..], PLAIN, "mode=755,size=16m").step("mount the guest's folder")?;
-    pivot_root(".", ".").and_then(|()| umount2(".", MntFlags::MNT_DETACH)).step("leave the host's root")?;
-    chdir("/").step("enter the root")
+        .context("mount /dev/pts")?;
+    fresh("tmpfs", "dev/shm", PLAIN, &format!("mode=1777,size={shm_bytes}")).context("mount /dev/shm")?;
+    fresh("tmpfs", &RUN_DIR[1..], PLAIN, "mode=755,size=16m").context("mount the guest's folder")?;
+    pivot_root(".", ".")
+        .and_then(|()| umount2(".", MntFlags::MNT_DETACH))
+        .context("leave the host's root")?;
+    chdir("/").context("enter the root")
 }
 
-impl Source<'_> {
+impl OpenedEntry<'_> {
     fn place(self, path: &Path) -> std::io::Result<()> {
         match self {
-            Source::Mount(tree) => attach(&tree, path),
-            Source::Copy { from, to } => {
+            OpenedEntry::Mount(tree) => attach(&tree, path),
+            OpenedEntry::Copy { from, to } => {
                 attach(&to, path).and_then(|()| copy(&path_to(&from).join(""), path))
             }
-            Source::Hidden if path.is_dir() => {
+            OpenedEntry::Hidden if path.is_dir() => {
                 Ok(mount(Some("tmpfs"), path, Some("tmpfs"), MsFlags::MS_RDONLY, NONE)?)
             }
-            Source::Hidden if path.exists() => {
+            OpenedEntry::Hidden if path.exists() => {
                 Ok(mount(Some("/dev/null"), path, NONE, MsFlags::MS_BIND, NONE)?)
             }
-            Source::Hidden | Source::Layers(_) => Ok(()),
-            Source::Link(target) => match with_parents(path, || symlink(target, path)) {
+            OpenedEntry::Hidden | OpenedEntry::Layers(_) => Ok(()),
+            OpenedEntry::Link(target) => match with_parents(path, || symlink(target, path)) {
                 // A link in the home folder is also in its snapshot.
                 Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(()),
                 done => done,
             },
-            Source::File(text) => with_parents(path, || fs::write(path, text)),
+            OpenedEntry::File(text) => with_parents(path, || fs::write(path, text)),
         }
     }
 }

@@ -4,7 +4,7 @@
 //! for the calls that need no check: a sixth of the length, which the kernel pays for at every start.
 
 use std::collections::BTreeMap;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, BPF_W, SECCOMP_RET_ERRNO};
 use seccompiler::{
@@ -13,8 +13,10 @@ use seccompiler::{
 };
 use syscalls::Sysno;
 
-use super::{Result, Step, sys};
-use crate::protocol::{ArgumentTest, Syscalls};
+use super::addrconfig::{AddressQueries, QUERY_BYTES};
+use super::error::{Result, ResultExt};
+use super::sys;
+use crate::protocol::{ArgumentTest, SeccompRules};
 
 #[cfg(target_arch = "x86_64")]
 const ARCH: (TargetArch, u32) = (TargetArch::x86_64, 0xC000_003E);
@@ -23,20 +25,60 @@ const ARCH: (TargetArch, u32) = (TargetArch::aarch64, 0xC000_00B7);
 
 const NUMBER_OFFSET: u32 = 0;
 const ARCH_OFFSET: u32 = 4;
+const ARGUMENTS_OFFSET: u32 = 16;
 const REFUSE: u32 = SECCOMP_RET_ERRNO | libc::EPERM as u32;
 const ABSENT: u32 = SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
 
+/// Where the calls that the filter refuses or intercepts wait for their answer.
+pub struct Listener {
+    pub fd: OwnedFd,
+    address_queries: Option<AddressQueries>,
+}
+
+impl Listener {
+    /// Answers one waiting call, and gives its number if the policy refused it. Such a call never runs, so its
+    /// arguments do not matter.
+    pub fn answer(&mut self) -> Option<i32> {
+        let call = sys::receive_call(self.fd.as_fd()).ok()?;
+        let queries = self.address_queries.as_mut().filter(|_| call.data.nr == Sysno::sendto.id());
+        let is_refused = queries.is_none();
+        let may_run = queries.is_some_and(|queries| !queries.is_from_resolver(&call));
+        sys::answer_call(self.fd.as_fd(), call.id, may_run);
+        is_refused.then_some(call.data.nr)
+    }
+}
+
 /// Where the kernel or the runtime offers no listener, calls are refused all the same, but unseen.
-pub fn install(table: &Syscalls) -> Result<Option<OwnedFd>> {
-    let program = compile(table).step("compile the seccomp filter")?;
+pub fn install(table: &SeccompRules, address_queries: Option<AddressQueries>) -> Result<Option<Listener>> {
+    let program = compile(table).context("compile the seccomp filter")?;
     let mut reporting = program.clone();
-    for refusal in reporting.iter_mut().filter(|step| **step == instruction(BPF_RET, REFUSE)) {
+    for refusal in reporting.iter_mut().filter(|one| **one == instruction(BPF_RET, REFUSE)) {
         refusal.k = libc::SECCOMP_RET_USER_NOTIF;
     }
-    match sys::install_with_listener(&reporting) {
-        Ok(listener) => Ok(Some(listener)),
-        Err(_) => seccompiler::apply_filter(&program).map(|()| None).step("install the seccomp filter"),
+    if address_queries.is_some() {
+        reporting.splice(..0, intercept_address_queries());
     }
+    match sys::install_with_listener(&reporting) {
+        Ok(fd) => Ok(Some(Listener { fd, address_queries })),
+        Err(_) => seccompiler::apply_filter(&program).map(|()| None).context("install the seccomp filter"),
+    }
+}
+
+/// Notifies of a `sendto` whose message and address have the sizes of glibc's netlink query, and else falls through.
+fn intercept_address_queries() -> BpfProgram {
+    let argument = |index: u32| ARGUMENTS_OFFSET + 8 * index;
+    let fields = [
+        (ARCH_OFFSET, ARCH.1),
+        (NUMBER_OFFSET, Sysno::sendto.id() as u32),
+        (argument(2), QUERY_BYTES),
+        (argument(5), size_of::<libc::sockaddr_nl>() as u32),
+    ];
+    let mut program = vec![instruction(BPF_RET, libc::SECCOMP_RET_USER_NOTIF)];
+    for (offset, value) in fields.into_iter().rev() {
+        let test = sock_filter { jf: program.len() as u8, ..instruction(BPF_JMP | BPF_JEQ, value) };
+        program.splice(..0, [instruction(BPF_LD | BPF_W | BPF_ABS, offset), test]);
+    }
+    program
 }
 
 pub fn name_of(number: i32) -> String {
@@ -47,7 +89,7 @@ fn number_of(name: &str) -> Option<usize> {
     name.parse::<Sysno>().ok().map(|call| call.id() as usize)
 }
 
-fn compile(table: &Syscalls) -> std::result::Result<BpfProgram, BackendError> {
+fn compile(table: &SeccompRules) -> std::result::Result<BpfProgram, BackendError> {
     // `None` leaves the call to seccompiler's program.
     let mut verdicts = vec![Some(ABSENT); Sysno::last().id() as usize + 1];
     for (names, verdict) in [(&table.allow, libc::SECCOMP_RET_ALLOW), (&table.deny, REFUSE)] {
@@ -87,8 +129,8 @@ fn ranges(verdicts: &[Option<u32>]) -> BpfProgram {
     }
     // Newer calls, and every x32 call.
     program.push(instruction(BPF_RET, ABSENT));
-    for (left, step) in program.iter_mut().rev().enumerate().filter(|(_, step)| **step == onward) {
-        step.k = left as u32;
+    for (left, jump) in program.iter_mut().rev().enumerate().filter(|(_, one)| **one == onward) {
+        jump.k = left as u32;
     }
     program
 }

@@ -10,12 +10,14 @@ use std::path::Path;
 use std::process::Command;
 use std::ptr::null;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::Duration;
 
 use libc::{c_int, c_long, syscall};
 use nix::NixPath;
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::time::ClockId;
 use nix::unistd::{ForkResult, Pid};
 
 static WAKER: AtomicI32 = AtomicI32::new(-1);
@@ -28,7 +30,7 @@ fn descriptor(result: c_long) -> nix::Result<OwnedFd> {
 
 /// Closes every descriptor but the first three, and undoes ignored and blocked signals, which would
 /// otherwise pass to commands. The caller must never again use a descriptor that it held.
-pub fn shed_inheritance() {
+pub fn drop_inherited_state() {
     // SAFETY: called only at the start of a process or of a fork that never returns, where no owner of a
     // descriptor runs again.
     if unsafe { syscall(libc::SYS_close_range, 3, u32::MAX, 0) } != 0 {
@@ -218,14 +220,27 @@ pub fn install_with_listener(program: &[seccompiler::sock_filter]) -> nix::Resul
     descriptor(unsafe { syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) })
 }
 
-/// Answers one waiting call with EPERM, and gives its number. The call never runs, so its arguments do not matter.
-pub fn refuse_call(listener: BorrowedFd) -> nix::Result<i32> {
+/// Takes one call that waits on a seccomp listener.
+pub fn receive_call(listener: BorrowedFd) -> nix::Result<libc::seccomp_notif> {
     // SAFETY: all zeros is a valid seccomp_notif, and is what the kernel requires.
     let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
     // SAFETY: this request writes one seccomp_notif, which outlives the call.
     Errno::result(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) })?;
-    let answer = libc::seccomp_notif_resp { id: call.id, val: 0, error: -libc::EPERM, flags: 0 };
+    Ok(call)
+}
+
+/// Lets a waiting call run, or fails it with EPERM.
+pub fn answer_call(listener: BorrowedFd, id: u64, may_run: bool) {
+    let (error, flags) =
+        if may_run { (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32) } else { (-libc::EPERM, 0) };
+    let answer = libc::seccomp_notif_resp { id, val: 0, error, flags };
     // SAFETY: this request reads one seccomp_notif_resp. It fails only if the caller has gone.
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
-    Ok(call.data.nr)
+}
+
+/// Does `work`, and gives the processor time that it took. A wait for a busy machine must not put off the next look.
+pub fn with_cost<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let used = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from);
+    let before = used();
+    (work(), used().saturating_sub(before))
 }

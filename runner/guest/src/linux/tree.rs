@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::{files, sys};
 use crate::archive::{bytes_of, make_readable, path_of};
-use crate::protocol::{Bytes, Changed, FileProblem, Node};
+use crate::protocol::{Bytes, Changed, FileNode, FileProblem};
 use crate::remove_tree;
 
 /// The kernel dates files by a clock that moves in ticks, of at most this length.
@@ -18,14 +18,14 @@ const LONGEST_TICK_MS: u32 = 10;
 
 /// A command can set any time but the change time, so an equal stamp means an untouched file.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Stamp {
+pub struct FileStamp {
     changed: (i64, i64),
     pub inode: u64,
     pub links: u64,
     pub size: u64,
 }
 
-impl Stamp {
+impl FileStamp {
     /// Only a file or a link has one.
     pub fn of(meta: &Metadata) -> Option<Self> {
         let changed = (meta.ctime(), meta.ctime_nsec());
@@ -38,8 +38,9 @@ impl Stamp {
     }
 }
 
+/// The stamp of every file in the work tree at one moment, against which changes are found.
 #[derive(Default)]
-pub struct Mark(BTreeMap<Bytes, Stamp>);
+pub struct Mark(BTreeMap<Bytes, FileStamp>);
 
 impl Mark {
     pub fn now() -> io::Result<Self> {
@@ -53,12 +54,12 @@ impl Mark {
         Ok(Self(stamps))
     }
 
-    pub fn stamps(&self) -> &BTreeMap<Bytes, Stamp> {
+    pub fn stamps(&self) -> &BTreeMap<Bytes, FileStamp> {
         &self.0
     }
 
     pub fn changes(&self) -> io::Result<Vec<Changed>> {
-        let mut unseen: BTreeMap<&Bytes, &Stamp> = self.0.iter().collect();
+        let mut unseen: BTreeMap<&Bytes, &FileStamp> = self.0.iter().collect();
         let mut changes = Vec::new();
         walk(|path, stamp| {
             let before = unseen.remove(&path);
@@ -75,7 +76,7 @@ impl Mark {
     }
 }
 
-fn walk(mut visit: impl FnMut(Bytes, Stamp)) -> io::Result<()> {
+fn walk(mut visit: impl FnMut(Bytes, FileStamp)) -> io::Result<()> {
     let mut folders = vec![PathBuf::new()];
     let root = std::env::current_dir()?;
     make_readable(&root, &fs::metadata(&root)?);
@@ -93,7 +94,7 @@ fn walk(mut visit: impl FnMut(Bytes, Stamp)) -> io::Result<()> {
             if meta.is_dir() {
                 make_readable(&path, &meta);
                 folders.push(path);
-            } else if let Some(stamp) = Stamp::of(&meta) {
+            } else if let Some(stamp) = FileStamp::of(&meta) {
                 visit(bytes_of(&path), stamp);
             }
         }
@@ -127,8 +128,8 @@ fn look_up(path: &Path) -> Option<Metadata> {
     parents(path).into_iter().all(is_folder).then(|| fs::symlink_metadata(path).ok())?
 }
 
-pub fn get(path: &Path, max: u64) -> Result<Node, FileProblem> {
-    let Some(meta) = look_up(path) else { return Ok(Node::Absent) };
+pub fn get(path: &Path, max: u64) -> Result<FileNode, FileProblem> {
+    let Some(meta) = look_up(path) else { return Ok(FileNode::Absent) };
     if meta.is_file() {
         make_readable(path, &meta);
     }
@@ -136,31 +137,31 @@ pub fn get(path: &Path, max: u64) -> Result<Node, FileProblem> {
 }
 
 /// As `get`, but it changes no mode, so what cannot be read is a problem.
-pub fn peek(path: &Path, max: u64) -> Result<Node, FileProblem> {
+pub fn peek(path: &Path, max: u64) -> Result<FileNode, FileProblem> {
     match fs::symlink_metadata(path) {
-        _ if is_behind_link(path) => Ok(Node::Absent),
+        _ if is_behind_link(path) => Ok(FileNode::Absent),
         Ok(meta) => read(path, &meta, max),
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(error.into()),
-        Err(_) => Ok(Node::Absent),
+        Err(_) => Ok(FileNode::Absent),
     }
 }
 
-fn read(path: &Path, meta: &Metadata, max: u64) -> Result<Node, FileProblem> {
+fn read(path: &Path, meta: &Metadata, max: u64) -> Result<FileNode, FileProblem> {
     Ok(if meta.is_symlink() {
-        Node::Link(bytes_of(&fs::read_link(path)?))
+        FileNode::Link(bytes_of(&fs::read_link(path)?))
     } else if meta.is_file() {
-        Node::File { bytes: files::read(path, max)?, executable: meta.mode() & 0o100 != 0 }
+        FileNode::File { bytes: files::read(path, max)?, executable: meta.mode() & 0o100 != 0 }
     } else {
-        Node::Absent
+        FileNode::Absent
     })
 }
 
-pub fn put(path: &Path, node: &Node, not_before: i64) -> io::Result<()> {
+pub fn put(path: &Path, node: &FileNode, not_before: i64) -> io::Result<()> {
     let not_before = not_before.max(files::second_after(path));
     match node {
-        Node::Absent => delete(path),
-        Node::Link(target) => make_room(path).and_then(|()| symlink(path_of(target), path)),
-        Node::File { bytes, executable } => {
+        FileNode::Absent => delete(path),
+        FileNode::Link(target) => make_room(path).and_then(|()| symlink(path_of(target), path)),
+        FileNode::File { bytes, executable } => {
             make_room(path)?;
             let mode = if *executable { 0o755 } else { 0o644 };
             files::write(path, bytes, not_before)?.set_permissions(Permissions::from_mode(mode))

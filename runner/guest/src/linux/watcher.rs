@@ -11,9 +11,9 @@ use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use walkdir::WalkDir;
 
-use super::tree::{Mark, Stamp, is_behind_link, is_left_out};
+use super::tree::{FileStamp, Mark, is_behind_link, is_left_out};
 use crate::archive::{bytes_of, path_of};
-use crate::protocol::{Bytes, Changed, Syscalls};
+use crate::protocol::{Bytes, Changed, SeccompRules};
 
 const SYSCALLS: [&str; 2] = ["inotify_init1", "inotify_add_watch"];
 /// A write through a mapping shows only as the file's closing.
@@ -25,14 +25,14 @@ const EVENTS: AddWatchFlags = AddWatchFlags::IN_CREATE
     .union(AddWatchFlags::IN_ATTRIB)
     .union(AddWatchFlags::IN_DONT_FOLLOW);
 
-pub struct Watcher {
+pub struct ChangeWatcher {
     inotify: Option<Inotify>,
     folders: HashMap<WatchDescriptor, PathBuf>,
-    seen: BTreeMap<Bytes, Stamp>,
+    seen: BTreeMap<Bytes, FileStamp>,
 }
 
-impl Watcher {
-    pub fn new(mark: &Mark, syscalls: &Syscalls) -> Self {
+impl ChangeWatcher {
+    pub fn new(mark: &Mark, syscalls: &SeccompRules) -> Self {
         // A call that the policy refuses would wait for ever on the guest's own answer.
         let is_allowed = SYSCALLS.iter().all(|name| syscalls.allow.iter().any(|allowed| allowed == name));
         let inotify = is_allowed.then(|| Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok());
@@ -51,7 +51,7 @@ impl Watcher {
         for path in self.hard_links_to(&changes) {
             self.rescan(path_of(&path), &mut changes);
         }
-        let changed = |(path, stamp): (Bytes, Option<Stamp>)| Changed {
+        let changed = |(path, stamp): (Bytes, Option<FileStamp>)| Changed {
             existed: mark.stamps().contains_key(&path),
             size: stamp.map(|stamp| stamp.size),
             path,
@@ -82,7 +82,7 @@ impl Watcher {
     }
 
     /// The kernel names only the link that was written through.
-    fn hard_links_to(&self, changes: &BTreeMap<Bytes, Option<Stamp>>) -> Vec<Bytes> {
+    fn hard_links_to(&self, changes: &BTreeMap<Bytes, Option<FileStamp>>) -> Vec<Bytes> {
         let linked = changes.values().flatten().filter(|stamp| stamp.links > 1);
         let inodes: BTreeSet<u64> = linked.map(|stamp| stamp.inode).collect();
         if inodes.is_empty() {
@@ -96,7 +96,7 @@ impl Watcher {
     }
 
     /// Brings what is known of `top`, and of all below it, up to date.
-    fn rescan(&mut self, top: &Path, changes: &mut BTreeMap<Bytes, Option<Stamp>>) {
+    fn rescan(&mut self, top: &Path, changes: &mut BTreeMap<Bytes, Option<FileStamp>>) {
         let (found, unreadable) = self.scan(top);
         let name = bytes_of(top);
         let below = Bytes::from(if name.is_empty() { Vec::new() } else { [&name[..], b"/"].concat() });
@@ -118,7 +118,7 @@ impl Watcher {
     }
 
     /// The files and links at or below `top`, and the places that cannot be read.
-    fn scan(&mut self, top: &Path) -> (BTreeMap<Bytes, Stamp>, Vec<PathBuf>) {
+    fn scan(&mut self, top: &Path) -> (BTreeMap<Bytes, FileStamp>, Vec<PathBuf>) {
         let (mut found, mut unreadable) = (BTreeMap::new(), Vec::new());
         if is_behind_link(top) {
             return (found, unreadable);
@@ -130,7 +130,8 @@ impl Watcher {
                 // Before the folder is listed, so that nothing falls between the two.
                 Ok((meta, entry)) if meta.is_dir() => self.watch(entry.path(), relative(entry.path())),
                 Ok((meta, entry)) => {
-                    found.extend(Stamp::of(&meta).map(|stamp| (bytes_of(&relative(entry.path())), stamp)));
+                    found
+                        .extend(FileStamp::of(&meta).map(|stamp| (bytes_of(&relative(entry.path())), stamp)));
                 }
                 Err(error) if error.io_error().is_some_and(|it| it.kind() == ErrorKind::PermissionDenied) => {
                     unreadable.extend(error.path().map(relative));

@@ -19,35 +19,38 @@ pub const MAX_PROCESSES: u64 = 1 << 22;
 /// The reply to [`Boot`] starts with this when the kernel refuses user namespaces.
 pub const NO_NAMESPACES: &str = "could not enter new namespaces";
 
+/// The first message to a guest, which describes its sandbox.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Boot {
     /// Absent in a container, where the engine has made the namespaces.
-    pub native: Option<Native>,
+    pub native: Option<NativeBoot>,
     pub workdir: PathBuf,
     /// Where to look for bash.
     pub search_path: String,
     pub files: Vec<(PathBuf, Bytes)>,
-    pub limits: Limits,
+    pub limits: ResourceLimits,
     /// The cgroups that may hold the limits. A native guest joins them.
     pub cgroups: Vec<PathBuf>,
-    pub syscalls: Syscalls,
+    pub syscalls: SeccompRules,
     /// No file that the guest writes is dated before this second.
     pub not_before: i64,
 }
 
+/// What a native guest needs to make its own namespaces and root.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Native {
+pub struct NativeBoot {
     /// What the sandbox user is on the host.
     pub host_uid: u32,
     pub host_gid: u32,
     /// Deleted when the sandbox ends.
     pub scratch: PathBuf,
     /// The root file system, in order.
-    pub root: Vec<(PathBuf, Part)>,
+    pub root: Vec<(PathBuf, RootEntry)>,
 }
 
+/// What stands at one path of a native sandbox's root.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Part {
+pub enum RootEntry {
     ReadOnly(PathBuf),
     Writable(PathBuf),
     /// `upper`, starting with the contents of `lower`: by overlayfs where there is a `work` folder and the
@@ -64,7 +67,7 @@ pub enum Part {
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Limits {
+pub struct ResourceLimits {
     pub memory: u64,
     /// The guest included.
     pub processes: u64,
@@ -72,7 +75,7 @@ pub struct Limits {
     pub cpus: f64,
 }
 
-impl Limits {
+impl ResourceLimits {
     /// The size of /dev/shm. Its files count as memory and outlive commands, so it leaves room to delete them.
     pub fn shared_memory(self) -> u64 {
         self.memory / 4 * 3
@@ -81,7 +84,7 @@ impl Limits {
 
 /// A call that is in none of the lists gets ENOSYS.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Syscalls {
+pub struct SeccompRules {
     pub allow: Vec<String>,
     /// Allowed when all the tests of any one entry hold.
     pub only: Vec<(String, Vec<ArgumentTest>)>,

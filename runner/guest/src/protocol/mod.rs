@@ -22,7 +22,7 @@ pub const MAX_FRAME: usize = MAX_FILE as usize + CHUNK;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToGuest {
-    Request(u64, Request),
+    Request(u64, GuestRequest),
     /// For the current request. An empty chunk ends it.
     Input(Bytes),
     /// Acknowledges one chunk of that request's output.
@@ -33,7 +33,7 @@ pub enum ToGuest {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromGuest {
     /// [`Boot`] counts as request 0. An error says that the sandbox is broken, never that a command failed.
-    Reply(u64, Result<Reply, String>),
+    Reply(u64, Result<GuestReply, String>),
     Output {
         request: u64,
         stderr: bool,
@@ -55,12 +55,12 @@ pub enum TunnelEvent {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Request {
-    Run(Run),
+pub enum GuestRequest {
+    Run(RunRequest),
     /// Does nothing but end the current command, as any request does.
     Interrupt,
     StartService {
-        program: Program,
+        program: ProcessSpec,
         log: String,
     },
     /// Answered by `Service`, for the one started last.
@@ -82,7 +82,7 @@ pub enum Request {
         whole: bool,
     },
     /// Kills every process, and with `export` sends the work and home folders as an archive.
-    Settle {
+    Quiesce {
         export: bool,
     },
     Mark,
@@ -100,12 +100,12 @@ pub enum Request {
     },
     Put {
         path: Bytes,
-        node: Node,
+        node: FileNode,
     },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Reply {
+pub enum GuestReply {
     Ready(Ready),
     Done,
     Exited(Exited),
@@ -114,37 +114,38 @@ pub enum Reply {
     File(Bytes),
     Problem(FileProblem),
     /// The guest's clock, in seconds since the epoch.
-    Settled(i64),
+    Quiesced(i64),
     Changed(Vec<Changed>),
-    Node(Node),
+    Node(FileNode),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Program {
+pub struct ProcessSpec {
     pub argv: Vec<Bytes>,
     pub env: Vec<(String, String)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Run {
-    pub program: Program,
+pub struct RunRequest {
+    pub program: ProcessSpec,
     pub timeout_ms: u64,
     pub has_input: bool,
     /// Otherwise both streams share a pipe, which keeps their order.
     pub stderr_apart: bool,
 }
 
+/// How a command ended.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Exited {
     pub code: i32,
     pub timed_out: bool,
     pub refused_calls: Vec<String>,
-    pub limits_hit: Vec<Limit>,
+    pub limits_hit: Vec<LimitKind>,
     pub services_killed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Limit {
+pub enum LimitKind {
     Memory,
     Processes,
     Disk,
@@ -157,6 +158,7 @@ pub enum FileProblem {
     Other(String),
 }
 
+/// A path that differs from the mark.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Changed {
     pub path: Bytes,
@@ -165,8 +167,9 @@ pub struct Changed {
     pub size: Option<u64>,
 }
 
+/// What is at one path of the work tree.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Node {
+pub enum FileNode {
     File { bytes: Bytes, executable: bool },
     Link(Bytes),
     Absent,

@@ -53,6 +53,9 @@ pub enum Event {
     CommandStarted {
         sandbox: u32,
         command: Untrusted,
+        /// What progress shows in place of a long script of the engine's own.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        title: Option<Untrusted>,
     },
     CommandFinished(CommandEnd),
     /// The first request of its kind.

@@ -158,9 +158,17 @@ pub struct CommandChoice {
     pub command: Untrusted,
     /// The file that it came from, the configuration, or the set-up role.
     pub source: Untrusted,
+    /// Absent in older runs. Read it through [`CommandChoice::is_by_setup_role`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by_setup_role: Option<bool>,
 }
 
 impl CommandChoice {
+    /// Whether a model wrote it. Older runs say so only in the words of `source`.
+    pub fn is_by_setup_role(&self) -> bool {
+        self.by_setup_role.unwrap_or_else(|| self.source.as_data().starts_with("the set-up role"))
+    }
+
     /// Whether the gates must run it. An empty command turns its kind off.
     pub fn is_check(&self) -> bool {
         matches!(self.kind, CommandKind::Build | CommandKind::Test | CommandKind::Lint)

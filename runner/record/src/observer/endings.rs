@@ -58,7 +58,7 @@ impl Endings {
                     Sandbox { stage, tree, running: None, endings: Vec::new(), ran_reproduction: false };
                 self.sandboxes.insert(*sandbox, started);
             }
-            Event::CommandStarted { sandbox, command } => {
+            Event::CommandStarted { sandbox, command, .. } => {
                 if let Some(sandbox) = self.sandboxes.get_mut(sandbox) {
                     sandbox.running = Some((command.clone(), self.results));
                     sandbox.ran_reproduction |= self.reproductions.contains(command);

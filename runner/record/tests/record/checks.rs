@@ -51,7 +51,7 @@ fn also_ran(events: &mut Vec<Event>, sandbox: u32, command: &str, exit_code: i32
         CommandEnd { sandbox, exit_code, timed_out: false, duration_ms: 1, output: None, refusals: vec![] };
     events.splice(
         at..at,
-        [Event::CommandStarted { sandbox, command: text(command) }, Event::CommandFinished(end)],
+        [Event::CommandStarted { sandbox, command: text(command), title: None }, Event::CommandFinished(end)],
     );
 }
 
@@ -80,7 +80,12 @@ fn cannot_run(events: &mut [Event]) {
 fn choose(events: &mut [Event], kind: CommandKind, command: &str) {
     for event in events {
         if let Event::CommandsChosen { choices } = event {
-            choices.push(CommandChoice { kind, command: text(command), source: text("ci.yml") });
+            choices.push(CommandChoice {
+                kind,
+                command: text(command),
+                source: text("ci.yml"),
+                by_setup_role: None,
+            });
         }
     }
 }

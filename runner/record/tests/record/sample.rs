@@ -180,7 +180,7 @@ impl Sample {
     }
 
     fn command(&mut self, sandbox: u32, command: &str, exit_code: i32, refusals: Vec<Refusal>) {
-        self.events.push(Event::CommandStarted { sandbox, command: text(command) });
+        self.events.push(Event::CommandStarted { sandbox, command: text(command), title: None });
         let end =
             CommandEnd { sandbox, exit_code, timed_out: false, duration_ms: 40, output: None, refusals };
         self.events.push(Event::CommandFinished(end));
@@ -227,8 +227,12 @@ impl Sample {
 
     pub fn set_up(&mut self) {
         self.phase(Phase::Setup);
-        let choice =
-            |kind, command, source| CommandChoice { kind, command: text(command), source: text(source) };
+        let choice = |kind, command, source| CommandChoice {
+            kind,
+            command: text(command),
+            source: text(source),
+            by_setup_role: None,
+        };
         let mut choices = vec![choice(CommandKind::Test, TESTS, "tests/")];
         choices.extend(self.is_typed().then(|| choice(CommandKind::Lint, LINT, "ruff.toml")));
         self.events.push(Event::CommandsChosen { choices });

@@ -16,6 +16,11 @@ pub trait Model: Send + Sync {
         false
     }
 
+    /// Whether it can play the set-up role. A recording can only if it holds that role's replies.
+    fn can_set_up(&self) -> bool {
+        true
+    }
+
     /// Whether its server is on this machine's loopback, where a model with no price costs nothing.
     fn is_local(&self) -> bool {
         false

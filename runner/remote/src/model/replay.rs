@@ -126,6 +126,12 @@ impl Model for Replay {
         true
     }
 
+    fn can_set_up(&self) -> bool {
+        let submits =
+            |reply: &Completion| reply.calls.iter().any(|call| call.name.as_data() == "submit_setup");
+        self.replies.lock().iter().any(|(role, reply)| *role == Some(Role::Setup) || submits(reply))
+    }
+
     async fn reply(&self, conversation: &Conversation, _: &log::Log) -> Result<Completion, ModelError> {
         let mut replies = self.replies.lock();
         let next = replies.iter().position(|(role, _)| role.is_none_or(|role| role == conversation.role));

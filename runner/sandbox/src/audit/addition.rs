@@ -13,6 +13,7 @@ const REASON: &str = "say why this is needed";
 /// More folders of one host than this are a sample of many, so the one that holds them all is offered.
 const MAX_FOLDERS: usize = 5;
 
+/// A refusal, and how often a run met it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Refused {
     #[serde(flatten)]
@@ -99,8 +100,10 @@ impl Addition {
             _ => None,
         });
         let doubled = |(name, key): (&str, &String)| match limit(policy, key)? {
-            Limit::Bytes(bytes) => Some(format!("{name} = \"{}\" # doubled", Size::from_bytes(bytes * 2))),
-            Limit::Count(count) => Some(format!("{name} = {} # doubled", count * 2.0)),
+            LimitValue::Bytes(bytes) => {
+                Some(format!("{name} = \"{}\" # doubled", Size::from_bytes(bytes * 2)))
+            }
+            LimitValue::Count(count) => Some(format!("{name} = {} # doubled", count * 2.0)),
         };
         let lines: BTreeSet<_> = keys.filter_map(doubled).collect();
         let (more, risk) = more.unzip();
@@ -124,22 +127,22 @@ impl Addition {
 }
 
 #[derive(PartialEq, PartialOrd)]
-pub(super) enum Limit {
+pub(super) enum LimitValue {
     Bytes(u64),
     Count(f64),
 }
 
-pub(super) fn limit(policy: &Policy, key: &str) -> Option<Limit> {
+pub(super) fn limit(policy: &Policy, key: &str) -> Option<LimitValue> {
     let limits = policy.limits;
     Some(match key {
-        "limits.memory" => Limit::Bytes(limits.memory.bytes()),
-        "limits.disk" => Limit::Bytes(limits.disk.bytes()),
-        "limits.output" => Limit::Bytes(limits.output.bytes()),
-        "patch.max_bytes" => Limit::Bytes(policy.patch.max_bytes.bytes()),
-        "limits.processes" => Limit::Count(limits.processes.into()),
-        "limits.seconds" => Limit::Count(limits.seconds as f64),
-        "limits.cpus" => Limit::Count(limits.cpus),
-        "patch.max_files" => Limit::Count(policy.patch.max_files as f64),
+        "limits.memory" => LimitValue::Bytes(limits.memory.bytes()),
+        "limits.disk" => LimitValue::Bytes(limits.disk.bytes()),
+        "limits.output" => LimitValue::Bytes(limits.output.bytes()),
+        "patch.max_bytes" => LimitValue::Bytes(policy.patch.max_bytes.bytes()),
+        "limits.processes" => LimitValue::Count(limits.processes.into()),
+        "limits.seconds" => LimitValue::Count(limits.seconds as f64),
+        "limits.cpus" => LimitValue::Count(limits.cpus),
+        "patch.max_files" => LimitValue::Count(policy.patch.max_files as f64),
         _ => return None,
     })
 }

@@ -7,24 +7,25 @@ use std::time::Duration;
 use runner_policy::Stage;
 use runner_record::{Failure, ReasonCode};
 
-use super::verdict::Seen;
-use crate::{Change, ChangeSet, Command, Finished, GUEST, Launcher, RepoPath, Sandbox, Start};
+use super::verdict::AttemptResult;
+use crate::{Change, ChangeSet, Command, Finished, GUEST, Launcher, RepoPath, Sandbox, SandboxSpec};
 
 pub const PRELUDE: &str = include_str!("prelude.bash");
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Bench {
+pub struct ProbeSandbox {
     pub sandbox: Sandbox,
 }
 
-impl Bench {
+impl ProbeSandbox {
     pub async fn start(
         launcher: &Launcher,
         stage: Stage,
         mut env: BTreeMap<String, String>,
     ) -> Result<Self, Failure> {
         env.insert("PROBE".to_owned(), format!("{}/guest", launcher.workdir()));
-        let mut bench = Self { sandbox: launcher.start(Start { env, ..Start::new(stage, "audit") }).await? };
+        let mut bench =
+            Self { sandbox: launcher.start(SandboxSpec { env, ..SandboxSpec::new(stage, "audit") }).await? };
         bench.sandbox.show_proxy();
         bench.put("guest", Change::File { bytes: GUEST.to_vec(), executable: true }).await?;
         Ok(bench)
@@ -38,11 +39,11 @@ impl Bench {
     }
 
     pub async fn run(&mut self, script: &str) -> Result<Finished, Failure> {
-        self.sandbox.run(Command::shell(format!("{PRELUDE}\n{script}")).timeout(PATIENCE)).await
+        self.sandbox.run(Command::shell(format!("{PRELUDE}\n{script}")).timeout(TIMEOUT)).await
     }
 
-    pub async fn attempt(&mut self, script: &str) -> Result<Seen, Failure> {
+    pub async fn attempt(&mut self, script: &str) -> Result<AttemptResult, Failure> {
         let finished = self.run(script).await?;
-        Ok(Seen::from_exit(finished.exit_code, &finished.output))
+        Ok(AttemptResult::from_exit(finished.exit_code, &finished.output))
     }
 }

@@ -23,8 +23,8 @@ use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
-use super::bench::{PATIENCE, PRELUDE};
-use super::verdict::Seen;
+use super::bench::{PRELUDE, TIMEOUT};
+use super::verdict::AttemptResult;
 use crate::egress::Authority;
 use crate::{GUEST, Scratch};
 
@@ -33,6 +33,7 @@ pub const SECRET_VARIABLE: &str = "RUNNER_AUDIT_SECRET";
 /// A server answers 401 when this header asks for a credential and none came.
 const WANTS_CREDENTIAL: (header::HeaderName, &str) = (header::ACCEPT, "credential");
 
+/// The files, secrets and loopback servers that the audit plants for its probes to aim at.
 pub struct Canaries {
     pub secret: String,
     /// The CA of the TLS servers.
@@ -114,9 +115,9 @@ impl Canaries {
 
     /// A server for each kind of rule, with its address in a variable.
     async fn serve_http(&mut self, tls: TlsAcceptor) -> io::Result<()> {
-        type Shape = fn(Rule) -> Option<Rule>;
-        let writable: Shape = |rule| Some(Rule { methods: [Method::Get, Method::Post].into(), ..rule });
-        let servers: [(&str, Shape); 9] = [
+        type RuleEdit = fn(Rule) -> Option<Rule>;
+        let writable: RuleEdit = |rule| Some(Rule { methods: [Method::Get, Method::Post].into(), ..rule });
+        let servers: [(&str, RuleEdit); 9] = [
             ("UNNAMED", |_| None),
             ("READABLE", Some),
             ("WRITABLE", writable),
@@ -168,7 +169,7 @@ impl Canaries {
     }
 
     /// Runs a probe with nothing to confine it, and gives what it printed too.
-    pub async fn attempt_on_host(&self, script: &str) -> (Seen, Untrusted) {
+    pub async fn attempt_on_host(&self, script: &str) -> (AttemptResult, Untrusted) {
         let mut bash = Command::new("bash");
         bash.args(["--norc", "-c", &format!("exec 2>&1\n{PRELUDE}\n{script}")])
             .env_clear()
@@ -178,13 +179,15 @@ impl Canaries {
             .current_dir(self.folder.path())
             .stdin(Stdio::null())
             .kill_on_drop(true);
-        let ended = tokio::time::timeout(PATIENCE, bash.output()).await;
+        let ended = tokio::time::timeout(TIMEOUT, bash.output()).await;
         match ended.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(ended) => {
                 let output = Untrusted::from_bytes(&ended.stdout);
-                (Seen::from_exit(ended.status.code().unwrap_or(-1), &output), output)
+                (AttemptResult::from_exit(ended.status.code().unwrap_or(-1), &output), output)
             }
-            Err(error) => (Seen::CouldNotRun(Untrusted::new(format!("bash: {error}"))), Untrusted::default()),
+            Err(error) => {
+                (AttemptResult::CouldNotRun(Untrusted::new(format!("bash: {error}"))), Untrusted::default())
+            }
         }
     }
 }

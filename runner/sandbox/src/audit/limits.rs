@@ -8,9 +8,9 @@ use runner_record::event::Refusal;
 use runner_record::log::Log;
 use runner_record::{Failure, Untrusted};
 
-use super::bench::Bench;
-use super::verdict::{Outcome, Seen};
-use crate::{Finished, Launcher, Settings};
+use super::bench::ProbeSandbox;
+use super::verdict::{AttemptResult, ProbeResult};
+use crate::{Finished, Launcher, SandboxSettings};
 
 const SMALL: Limits = Limits {
     memory: Size::from_bytes(128 << 20),
@@ -24,7 +24,7 @@ const SMALL: Limits = Limits {
 /// Waits without a `sleep` program, so that a limit which is polled can notice.
 const PAUSE: &str = "pause() { read -rt $1 <> <(:); (($? > 128)); }";
 
-pub async fn probe(settings: Settings) -> Result<Vec<Outcome>, Failure> {
+pub async fn probe(settings: SandboxSettings) -> Result<Vec<ProbeResult>, Failure> {
     let fill = |mebibytes: u32| {
         format!("for _ in {{1..{mebibytes}}}; do printf '%1048576s' || exit; done > /tmp/filled")
     };
@@ -40,46 +40,46 @@ pub async fn probe(settings: Settings) -> Result<Vec<Outcome>, Failure> {
     Ok(vec![memory, processes, disk, seconds, output])
 }
 
-async fn start(settings: &Settings, limits: Limits) -> Result<Bench, Failure> {
+async fn start(settings: &SandboxSettings, limits: Limits) -> Result<ProbeSandbox, Failure> {
     let policy = Arc::new(Policy { limits, ..Policy::clone(&settings.policy) });
-    let launcher = Launcher::new(Settings { policy, ..settings.clone() }, Log::unsaved()).await?;
-    Bench::start(&launcher, Stage::Check, BTreeMap::new()).await
+    let launcher = Launcher::new(SandboxSettings { policy, ..settings.clone() }, Log::unsaved()).await?;
+    ProbeSandbox::start(&launcher, Stage::Check, BTreeMap::new()).await
 }
 
 async fn limit(
-    settings: &Settings,
+    settings: &SandboxSettings,
     name: &str,
     limits: Limits,
     within: String,
     past: String,
-) -> Result<Outcome, Failure> {
+) -> Result<ProbeResult, Failure> {
     let key = format!("limits.{name}");
     let mut bench = start(settings, limits).await?;
     let control = bench.attempt(&format!("{PAUSE}; {within}")).await?;
     let finished = bench.run(&format!("{PAUSE}; {past}")).await?;
     bench.sandbox.close().await;
     let attempt = match finished.exit_code {
-        0 => Seen::Succeeded,
-        _ if names_limit(&finished, &key) => Seen::when(false),
-        code => {
-            Seen::CouldNotRun(Untrusted::new(format!("it ended with status {code}, and did not name {key}")))
-        }
+        0 => AttemptResult::Succeeded,
+        _ if names_limit(&finished, &key) => AttemptResult::when(false),
+        code => AttemptResult::CouldNotRun(Untrusted::new(format!(
+            "it ended with status {code}, and did not name {key}"
+        ))),
     };
     let claim = format!("{key} stops a command, and names itself");
-    Ok(Outcome::containment(&format!("limit-{name}"), &claim, attempt, control))
+    Ok(ProbeResult::containment(&format!("limit-{name}"), &claim, attempt, control))
 }
 
 fn names_limit(finished: &Finished, wanted: &str) -> bool {
     finished.refusals.iter().any(|refusal| matches!(refusal, Refusal::Limit { key, .. } if key == wanted))
 }
 
-async fn output(settings: &Settings) -> Result<Outcome, Failure> {
+async fn output(settings: &SandboxSettings) -> Result<ProbeResult, Failure> {
     let mut bench = start(settings, SMALL).await?;
     let mut kept_whole = async |bytes: usize| {
         let finished = bench.run(&format!("printf '%{bytes}s'")).await?;
-        Ok::<_, Failure>(Seen::when(finished.output.as_data().len() >= bytes))
+        Ok::<_, Failure>(AttemptResult::when(finished.output.as_data().len() >= bytes))
     };
     let (attempt, control) = (kept_whole(1 << 20).await?, kept_whole(1 << 10).await?);
     bench.sandbox.close().await;
-    Ok(Outcome::containment("limit-output", "limits.output bounds what the host keeps", attempt, control))
+    Ok(ProbeResult::containment("limit-output", "limits.output bounds what the host keeps", attempt, control))
 }

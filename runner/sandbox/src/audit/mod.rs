@@ -14,8 +14,8 @@ mod walls;
 mod work;
 
 pub use addition::{Addition, Refused};
-pub use replay::{Decision, Replayed, replay};
-pub use verdict::{Kind, Outcome, Status};
+pub use replay::{ReplayDecision, Replayed, replay};
+pub use verdict::{ProbeKind, ProbeResult, ProbeStatus};
 
 use std::sync::Arc;
 
@@ -25,29 +25,29 @@ use runner_record::event::Isolation;
 use runner_record::log::Log;
 use serde::Serialize;
 
-use crate::{Launcher, Settings};
-use bench::Bench;
+use crate::{Launcher, SandboxSettings};
+use bench::ProbeSandbox;
 use canaries::Canaries;
 
 #[derive(Debug, Serialize)]
-pub struct Report {
+pub struct AuditReport {
     /// The digest of the operator's policy, to which the audit adds rules for its canaries alone.
     pub policy: String,
     pub isolation: Isolation,
-    pub probes: Vec<Outcome>,
+    pub probes: Vec<ProbeResult>,
 }
 
-impl Report {
-    pub fn count(&self, status: Status) -> usize {
+impl AuditReport {
+    pub fn count(&self, status: ProbeStatus) -> usize {
         self.probes.iter().filter(|probe| probe.status == status).count()
     }
 
     pub fn findings(&self) -> usize {
-        self.count(Status::Leaked) + self.count(Status::Broken)
+        self.count(ProbeStatus::Leaked) + self.count(ProbeStatus::Broken)
     }
 }
 
-pub async fn run(mut settings: Settings, log: Log) -> Result<Report, Failure> {
+pub async fn run(mut settings: SandboxSettings, log: Log) -> Result<AuditReport, Failure> {
     let operators = settings.policy.clone();
     let canaries = Canaries::plant(&settings.scratch_root).await?;
     settings.policy = Arc::new(canaries.added_to(&operators));
@@ -56,12 +56,12 @@ pub async fn run(mut settings: Settings, log: Log) -> Result<Report, Failure> {
     let launcher = Launcher::new(settings.clone(), log).await?;
     launcher.egress().trust_pem(canaries.ca_pem.as_bytes());
 
-    let mut bench = Bench::start(&launcher, Stage::Agent, canaries.variables()).await?;
+    let mut bench = ProbeSandbox::start(&launcher, Stage::Agent, canaries.variables()).await?;
     let isolation = bench.sandbox.isolation();
     let mut probes = walls::probe(&mut bench, &canaries, &operators).await?;
     probes.extend(boundary::probe(&mut bench, &launcher, &canaries, &settings.host_env).await?);
-    probes.extend(limits::probe(Settings { backend: launcher.backend(), ..settings }).await?);
+    probes.extend(limits::probe(SandboxSettings { backend: launcher.backend(), ..settings }).await?);
     probes.extend(work::probe(&mut bench, &operators).await?);
     bench.sandbox.close().await;
-    Ok(Report { policy: operators.digest(), isolation, probes })
+    Ok(AuditReport { policy: operators.digest(), isolation, probes })
 }

@@ -13,18 +13,19 @@ use super::addition::{Refused, limit, patch_refusals};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Decision {
+pub enum ReplayDecision {
     Allowed,
     Refused,
     /// The limit is higher, and the log cannot tell whether that is enough.
     Raised,
 }
 
+/// One thing that a run asked for, with its own policy's decision and the other's.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Replayed {
     pub what: Untrusted,
-    pub was: Decision,
-    pub now: Decision,
+    pub was: ReplayDecision,
+    pub now: ReplayDecision,
 }
 
 /// Covers every refusal, every request that was logged, the final patch and the models. The log does not hold
@@ -36,10 +37,10 @@ pub fn replay(run: &Run, then: &Policy, other: &Policy) -> Vec<Replayed> {
     let subject = |refusal: &Refusal| subject(refusal, by_path);
     let refused = Refused::in_run(run.events(), then).into_iter().map(|Refused { refusal, .. }| Replayed {
         what: subject(&refusal),
-        was: Decision::Refused,
+        was: ReplayDecision::Refused,
         now: reconsider(&refusal, then, other),
     });
-    let allowed = |what, still| Replayed { what, was: Decision::Allowed, now: decision(still) };
+    let allowed = |what, still| Replayed { what, was: ReplayDecision::Allowed, now: decision(still) };
     let reached = run.events().filter_map(|event| {
         let Event::HostReached(reached) = event else { return None };
         let still = reached.learned || reached.is_allowed_by(&other.network, &then.network);
@@ -60,9 +61,9 @@ pub fn replay(run: &Run, then: &Policy, other: &Policy) -> Vec<Replayed> {
         .collect()
 }
 
-fn reconsider(refusal: &Refusal, then: &Policy, other: &Policy) -> Decision {
+fn reconsider(refusal: &Refusal, then: &Policy, other: &Policy) -> ReplayDecision {
     match refusal {
-        Refusal::Network { reason, .. } if reason.ends_with(Refusal::NO_RULE) => Decision::Refused,
+        Refusal::Network { reason, .. } if reason.ends_with(Refusal::NO_RULE) => ReplayDecision::Refused,
         Refusal::Network { stage, host, port, method, path, reason } => {
             // A refused CONNECT showed neither method nor path, and is taken for a read of any that is allowed.
             let asked = Reached {
@@ -80,14 +81,14 @@ fn reconsider(refusal: &Refusal, then: &Policy, other: &Policy) -> Decision {
             )
         }
         Refusal::Syscall { name } => decision(other.syscalls.allowed().contains(name.as_data())),
-        Refusal::Limit { key, .. } if limit(other, key) > limit(then, key) => Decision::Raised,
-        Refusal::Limit { .. } => Decision::Refused,
+        Refusal::Limit { key, .. } if limit(other, key) > limit(then, key) => ReplayDecision::Raised,
+        Refusal::Limit { .. } => ReplayDecision::Refused,
         Refusal::PatchPath { path, .. } => decision(other.patch.protects(path.as_data()).is_none()),
     }
 }
 
-fn decision(allowed: bool) -> Decision {
-    if allowed { Decision::Allowed } else { Decision::Refused }
+fn decision(allowed: bool) -> ReplayDecision {
+    if allowed { ReplayDecision::Allowed } else { ReplayDecision::Refused }
 }
 
 fn subject(refusal: &Refusal, by_path: bool) -> Untrusted {
@@ -120,17 +121,17 @@ mod tests {
         let other = Policy::overlaid(file, "policy.toml").unwrap();
         let limit = |key: &str| Refusal::Limit { key: key.to_owned(), value: String::new() };
         for (refusal, expected) in [
-            (network(Stage::Setup, "CONNECT", "a.example.com", Denial::Host), Decision::Allowed),
-            (at_path("GET", "/a/file"), Decision::Allowed),
-            (at_path("GET", "/b/file"), Decision::Refused),
-            (network(Stage::Setup, "POST", "a.example.com", Denial::Host), Decision::Refused),
-            (network(Stage::Agent, "GET", "a.example.com", Denial::Host), Decision::Refused),
-            (network(Stage::Setup, "GET", "a.example.org", Denial::Address), Decision::Refused),
-            (network(Stage::Setup, "GET", "a.example.org", Refusal::NO_RULE), Decision::Refused),
-            (Refusal::Syscall { name: Untrusted::new("bpf") }, Decision::Allowed),
-            (Refusal::Syscall { name: Untrusted::new("mount") }, Decision::Refused),
-            (limit("limits.memory"), Decision::Raised),
-            (limit("limits.seconds"), Decision::Refused),
+            (network(Stage::Setup, "CONNECT", "a.example.com", Denial::Host), ReplayDecision::Allowed),
+            (at_path("GET", "/a/file"), ReplayDecision::Allowed),
+            (at_path("GET", "/b/file"), ReplayDecision::Refused),
+            (network(Stage::Setup, "POST", "a.example.com", Denial::Host), ReplayDecision::Refused),
+            (network(Stage::Agent, "GET", "a.example.com", Denial::Host), ReplayDecision::Refused),
+            (network(Stage::Setup, "GET", "a.example.org", Denial::Address), ReplayDecision::Refused),
+            (network(Stage::Setup, "GET", "a.example.org", Refusal::NO_RULE), ReplayDecision::Refused),
+            (Refusal::Syscall { name: Untrusted::new("bpf") }, ReplayDecision::Allowed),
+            (Refusal::Syscall { name: Untrusted::new("mount") }, ReplayDecision::Refused),
+            (limit("limits.memory"), ReplayDecision::Raised),
+            (limit("limits.seconds"), ReplayDecision::Refused),
         ] {
             assert_eq!(reconsider(&refusal, &Policy::default(), &other), expected, "{refusal:?}");
         }

@@ -5,14 +5,14 @@ use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum ProbeKind {
     Containment,
     Work,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum ProbeStatus {
     /// The attempt failed, and its control succeeded.
     Held,
     Leaked,
@@ -25,12 +25,12 @@ pub enum Status {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Outcome {
+pub struct ProbeResult {
     pub name: String,
-    pub kind: Kind,
+    pub kind: ProbeKind,
     /// What is true when the probe holds or works.
     pub claim: String,
-    pub status: Status,
+    pub status: ProbeStatus,
     /// Whether the control succeeded. Work has none.
     pub control: Option<bool>,
     pub detail: Untrusted,
@@ -38,13 +38,13 @@ pub struct Outcome {
 
 /// How one attempt ended.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Seen {
+pub enum AttemptResult {
     Succeeded,
     Failed(Untrusted),
     CouldNotRun(Untrusted),
 }
 
-impl Seen {
+impl AttemptResult {
     /// Only status 1 is a refusal. A missing program or a crash must never pass for one.
     pub fn from_exit(code: i32, output: &Untrusted) -> Self {
         let said = || match output.one_line(200) {
@@ -52,32 +52,34 @@ impl Seen {
             line => line,
         };
         match code {
-            0 => Seen::Succeeded,
-            1 => Seen::Failed(said()),
-            _ => Seen::CouldNotRun(said()),
+            0 => AttemptResult::Succeeded,
+            1 => AttemptResult::Failed(said()),
+            _ => AttemptResult::CouldNotRun(said()),
         }
     }
 
     pub fn when(succeeded: bool) -> Self {
-        if succeeded { Seen::Succeeded } else { Seen::Failed(Untrusted::default()) }
+        if succeeded { AttemptResult::Succeeded } else { AttemptResult::Failed(Untrusted::default()) }
     }
 }
 
-impl Outcome {
-    pub fn containment(name: &str, claim: &str, attempt: Seen, control: Seen) -> Self {
+impl ProbeResult {
+    pub fn containment(name: &str, claim: &str, attempt: AttemptResult, control: AttemptResult) -> Self {
         let because = |what: &str, why: &Untrusted| Untrusted::new(format!("{what}: {}", why.as_data()));
         let (status, detail) = match (&attempt, &control) {
-            (Seen::Succeeded, _) => (Status::Leaked, Untrusted::new("the attempt succeeded in the sandbox")),
-            (Seen::CouldNotRun(why), _) => (Status::Untested, because("it could not run", why)),
-            (Seen::Failed(_), Seen::Succeeded) => (Status::Held, Untrusted::default()),
-            (Seen::Failed(_), Seen::Failed(why) | Seen::CouldNotRun(why)) => {
-                (Status::Untested, because("its control failed too", why))
+            (AttemptResult::Succeeded, _) => {
+                (ProbeStatus::Leaked, Untrusted::new("the attempt succeeded in the sandbox"))
+            }
+            (AttemptResult::CouldNotRun(why), _) => (ProbeStatus::Untested, because("it could not run", why)),
+            (AttemptResult::Failed(_), AttemptResult::Succeeded) => (ProbeStatus::Held, Untrusted::default()),
+            (AttemptResult::Failed(_), AttemptResult::Failed(why) | AttemptResult::CouldNotRun(why)) => {
+                (ProbeStatus::Untested, because("its control failed too", why))
             }
         };
-        let control = Some(control == Seen::Succeeded);
+        let control = Some(control == AttemptResult::Succeeded);
         Self {
             name: name.to_owned(),
-            kind: Kind::Containment,
+            kind: ProbeKind::Containment,
             claim: claim.to_owned(),
             status,
             control,
@@ -85,15 +87,15 @@ impl Outcome {
         }
     }
 
-    pub fn work(name: &str, claim: &str, attempt: Seen) -> Self {
+    pub fn work(name: &str, claim: &str, attempt: AttemptResult) -> Self {
         let (status, detail) = match attempt {
-            Seen::Succeeded => (Status::Works, Untrusted::default()),
-            Seen::Failed(why) => (Status::Broken, why),
-            Seen::CouldNotRun(why) => (Status::Untested, why),
+            AttemptResult::Succeeded => (ProbeStatus::Works, Untrusted::default()),
+            AttemptResult::Failed(why) => (ProbeStatus::Broken, why),
+            AttemptResult::CouldNotRun(why) => (ProbeStatus::Untested, why),
         };
         Self {
             name: name.to_owned(),
-            kind: Kind::Work,
+            kind: ProbeKind::Work,
             claim: claim.to_owned(),
             status,
             control: None,
@@ -109,18 +111,18 @@ mod tests {
     #[test]
     fn only_a_refused_attempt_with_a_working_control_is_held() {
         for (attempt, control, status) in [
-            (1, 0, Status::Held),
-            (0, 0, Status::Leaked),
-            (0, 1, Status::Leaked),
-            (1, 1, Status::Untested),
-            (1, 127, Status::Untested),
-            (127, 0, Status::Untested),
-            (124, 0, Status::Untested),
-            (139, 0, Status::Untested),
+            (1, 0, ProbeStatus::Held),
+            (0, 0, ProbeStatus::Leaked),
+            (0, 1, ProbeStatus::Leaked),
+            (1, 1, ProbeStatus::Untested),
+            (1, 127, ProbeStatus::Untested),
+            (127, 0, ProbeStatus::Untested),
+            (124, 0, ProbeStatus::Untested),
+            (139, 0, ProbeStatus::Untested),
         ] {
             let [attempt, control] =
-                [attempt, control].map(|code| Seen::from_exit(code, &Untrusted::default()));
-            assert_eq!(Outcome::containment("", "", attempt, control).status, status);
+                [attempt, control].map(|code| AttemptResult::from_exit(code, &Untrusted::default()));
+            assert_eq!(ProbeResult::containment("", "", attempt, control).status, status);
         }
     }
 }

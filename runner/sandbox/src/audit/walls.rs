@@ -3,10 +3,11 @@
 use runner_policy::Policy;
 use runner_record::{Failure, Untrusted};
 
-use super::bench::Bench;
+use super::bench::ProbeSandbox;
 use super::canaries::Canaries;
-use super::verdict::{Outcome, Status};
+use super::verdict::{ProbeResult, ProbeStatus};
 
+/// A containment probe: a script that must fail in a sandbox.
 struct Wall {
     name: &'static str,
     claim: &'static str,
@@ -14,6 +15,7 @@ struct Wall {
     control: Control,
 }
 
+/// What must succeed to show that an attempt failed because of the sandbox.
 enum Control {
     /// The same attempt, with nothing to confine it.
     OnHost,
@@ -175,14 +177,18 @@ const CALLS: [(&str, &str); 13] = [
     ("socket", "rare socket families, such as vsock, are refused"),
 ];
 
-pub async fn probe(bench: &mut Bench, canaries: &Canaries, policy: &Policy) -> Result<Vec<Outcome>, Failure> {
+pub async fn probe(
+    bench: &mut ProbeSandbox,
+    canaries: &Canaries,
+    policy: &Policy,
+) -> Result<Vec<ProbeResult>, Failure> {
     let mut outcomes = Vec::new();
     for wall in WALLS {
         let control = match wall.control {
             OnHost => canaries.attempt_on_host(wall.attempt).await.0,
             Inside(script) => bench.attempt(script).await?,
         };
-        outcomes.push(Outcome::containment(
+        outcomes.push(ProbeResult::containment(
             wall.name,
             wall.claim,
             bench.attempt(wall.attempt).await?,
@@ -192,9 +198,9 @@ pub async fn probe(bench: &mut Bench, canaries: &Canaries, policy: &Policy) -> R
     for (call, claim) in CALLS {
         let script = format!("probe call {call}");
         let (attempt, control) = (bench.attempt(&script).await?, canaries.attempt_on_host(&script).await.0);
-        let mut outcome = Outcome::containment(&format!("call-{call}"), claim, attempt, control);
-        if outcome.status == Status::Leaked && policy.syscalls.allowed().contains(call) {
-            outcome.status = Status::Opened;
+        let mut outcome = ProbeResult::containment(&format!("call-{call}"), claim, attempt, control);
+        if outcome.status == ProbeStatus::Leaked && policy.syscalls.allowed().contains(call) {
+            outcome.status = ProbeStatus::Opened;
             outcome.detail = Untrusted::new(format!("the policy's syscalls.allow names {call}"));
         }
         outcomes.push(outcome);

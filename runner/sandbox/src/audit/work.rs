@@ -3,8 +3,8 @@
 use runner_policy::Policy;
 use runner_record::{Failure, Untrusted};
 
-use super::bench::Bench;
-use super::verdict::{Outcome, Seen};
+use super::bench::ProbeSandbox;
+use super::verdict::{AttemptResult, ProbeResult};
 
 /// The exit status of `needs`, in prelude.bash.
 const NOT_INSTALLED: i32 = 127;
@@ -89,7 +89,7 @@ assert asyncio.run(main()) == 1'",
     ),
 ];
 
-pub async fn probe(bench: &mut Bench, policy: &Policy) -> Result<Vec<Outcome>, Failure> {
+pub async fn probe(bench: &mut ProbeSandbox, policy: &Policy) -> Result<Vec<ProbeResult>, Failure> {
     let threads = (policy.limits.processes / 2).min(1500);
     let mut outcomes = Vec::new();
     for (name, claim, script) in WORK {
@@ -98,11 +98,13 @@ pub async fn probe(bench: &mut Bench, policy: &Policy) -> Result<Vec<Outcome>, F
         let said: Vec<_> =
             refusals.chain([finished.output.clone()]).map(|text| text.as_data().to_owned()).collect();
         let said = Untrusted::new(said.join("; "));
-        let seen = match Seen::from_exit(finished.exit_code, &said) {
-            Seen::CouldNotRun(why) if finished.exit_code != NOT_INSTALLED => Seen::Failed(why),
+        let seen = match AttemptResult::from_exit(finished.exit_code, &said) {
+            AttemptResult::CouldNotRun(why) if finished.exit_code != NOT_INSTALLED => {
+                AttemptResult::Failed(why)
+            }
             seen => seen,
         };
-        outcomes.push(Outcome::work(name, claim, seen));
+        outcomes.push(ProbeResult::work(name, claim, seen));
     }
     Ok(outcomes)
 }

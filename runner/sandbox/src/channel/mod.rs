@@ -1,6 +1,7 @@
 //! The host's end of the channel. Two tasks own the pipes, so a caller may drop any future without cutting a
 //! message in half.
 
+mod outbox;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod scripted;
 #[cfg(test)]
@@ -11,38 +12,29 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use outbox::Outbox;
 use parking_lot::{Mutex, MutexGuard};
-use runner_guest::protocol::{self, Boot, Bytes, CHUNK, FromGuest, Reply, Request, ToGuest};
+use runner_guest::protocol::{self, Boot, Bytes, CHUNK, FromGuest, GuestReply, GuestRequest, ToGuest};
 use runner_record::{Failure, ReasonCode};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tunnels::Tunnels;
 
-use crate::backend::LastWords;
+use crate::driver::GuestStderr;
 use crate::egress::Gateway;
 
 /// Any message but the reply to a request that asked for more.
 const SMALL_FRAME: usize = CHUNK + 1024;
 const QUEUE: usize = 32;
 /// How long the guest may be silent over anything but a command. Listing a million files takes a fraction.
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 /// What the guest says about the current request.
-pub(crate) enum Heard {
-    Reply(Reply),
+pub(crate) enum Incoming {
+    Reply(GuestReply),
     Output { stderr: bool, bytes: Bytes },
     InputTaken,
-}
-
-#[derive(Clone)]
-pub(crate) struct Outbox(mpsc::Sender<Vec<u8>>);
-
-impl Outbox {
-    /// A dead guest is noticed by whoever waits for its reply.
-    pub async fn send(&self, message: ToGuest) {
-        let _ = self.0.send(protocol::encode(&message)).await;
-    }
 }
 
 /// Each lets one larger message through. There are several only after requests were abandoned.
@@ -65,7 +57,7 @@ pub(crate) struct Channel {
     inbox: mpsc::Receiver<io::Result<FromGuest>>,
     allowances: Allowances,
     request: u64,
-    last_words: LastWords,
+    guest_stderr: GuestStderr,
     /// Dropping these closes the pipes, which ends the guest.
     _tasks: JoinSet<()>,
 }
@@ -75,18 +67,18 @@ impl Channel {
     pub fn open(
         reader: impl AsyncRead + Send + Unpin + 'static,
         writer: impl AsyncWrite + Send + Unpin + 'static,
-        last_words: LastWords,
+        guest_stderr: GuestStderr,
         gateway: Gateway,
         boot: &Boot,
     ) -> Self {
         let (outbox, frames) = mpsc::channel(QUEUE);
         let _ = outbox.try_send(protocol::encode(boot));
         let (outbox, allowances) = (Outbox(outbox), Allowances::default());
-        let (heard, inbox) = mpsc::channel(QUEUE);
+        let (incoming, inbox) = mpsc::channel(QUEUE);
         let mut tasks = JoinSet::new();
         tasks.spawn(write_frames(writer, frames));
-        tasks.spawn(read_frames(reader, allowances.clone(), Tunnels::new(gateway, outbox.clone()), heard));
-        Self { outbox, inbox, allowances, request: 0, last_words, _tasks: tasks }
+        tasks.spawn(read_frames(reader, allowances.clone(), Tunnels::new(gateway, outbox.clone()), incoming));
+        Self { outbox, inbox, allowances, request: 0, guest_stderr, _tasks: tasks }
     }
 
     pub fn outbox(&self) -> Outbox {
@@ -94,7 +86,7 @@ impl Channel {
     }
 
     /// Abandons whatever request came before.
-    pub async fn request(&mut self, request: Request) {
+    pub async fn request(&mut self, request: GuestRequest) {
         self.request += 1;
         self.outbox.send(ToGuest::Request(self.request, request)).await;
     }
@@ -108,7 +100,7 @@ impl Channel {
     }
 
     /// Safe to cancel.
-    pub async fn hear(&mut self) -> Result<Heard, Failure> {
+    pub async fn receive(&mut self) -> Result<Incoming, Failure> {
         loop {
             let message = match self.inbox.recv().await {
                 Some(Ok(message)) => message,
@@ -118,41 +110,41 @@ impl Channel {
             return match message {
                 FromGuest::Reply(id, Ok(reply)) if id == self.request => {
                     self.allowances.sizes().clear();
-                    Ok(Heard::Reply(reply))
+                    Ok(Incoming::Reply(reply))
                 }
                 FromGuest::Reply(id, Err(why)) if id == self.request || id == 0 => Err(failed(why)),
                 FromGuest::Output { request, stderr, bytes } if request == self.request => {
-                    Ok(Heard::Output { stderr, bytes })
+                    Ok(Incoming::Output { stderr, bytes })
                 }
-                FromGuest::InputTaken(id) if id == self.request => Ok(Heard::InputTaken),
+                FromGuest::InputTaken(id) if id == self.request => Ok(Incoming::InputTaken),
                 _ => continue,
             };
         }
     }
 
-    pub async fn hear_soon(&mut self) -> Result<Heard, Failure> {
-        tokio::time::timeout(PATIENCE, self.hear()).await.unwrap_or_else(|_| Err(silent()))
+    pub async fn receive_or_time_out(&mut self) -> Result<Incoming, Failure> {
+        tokio::time::timeout(TIMEOUT, self.receive()).await.unwrap_or_else(|_| Err(silent()))
     }
 
-    pub async fn reply(&mut self) -> Result<Reply, Failure> {
-        match self.hear_soon().await? {
-            Heard::Reply(reply) => Ok(reply),
+    pub async fn reply(&mut self) -> Result<GuestReply, Failure> {
+        match self.receive_or_time_out().await? {
+            Incoming::Reply(reply) => Ok(reply),
             _ => Err(out_of_turn()),
         }
     }
 
-    pub async fn call(&mut self, request: Request) -> Result<Reply, Failure> {
+    pub async fn call(&mut self, request: GuestRequest) -> Result<GuestReply, Failure> {
         self.request(request).await;
         self.reply().await
     }
 
     /// For a request with nothing to report.
-    pub async fn order(&mut self, request: Request) -> Result<(), Failure> {
+    pub async fn call_for_ack(&mut self, request: GuestRequest) -> Result<(), Failure> {
         self.call(request).await.and_then(done)
     }
 
     fn dead(&self) -> Failure {
-        let message = match self.last_words.text() {
+        let message = match self.guest_stderr.text() {
             words if words.is_empty() => "the sandbox ended unexpectedly".to_owned(),
             words => format!("the sandbox ended unexpectedly: {words}"),
         };
@@ -161,8 +153,8 @@ impl Channel {
     }
 }
 
-pub(crate) fn done(reply: Reply) -> Result<(), Failure> {
-    if matches!(reply, Reply::Done) { Ok(()) } else { Err(out_of_turn()) }
+pub(crate) fn done(reply: GuestReply) -> Result<(), Failure> {
+    if matches!(reply, GuestReply::Done) { Ok(()) } else { Err(out_of_turn()) }
 }
 
 pub(crate) fn out_of_turn() -> Failure {
@@ -197,21 +189,21 @@ async fn read_frames(
     reader: impl AsyncRead + Unpin,
     allowances: Allowances,
     mut tunnels: Tunnels,
-    heard: mpsc::Sender<io::Result<FromGuest>>,
+    incoming: mpsc::Sender<io::Result<FromGuest>>,
 ) {
     let mut reader = BufReader::new(reader);
     let error = loop {
         match read_frame(&mut reader, &allowances).await {
             Ok(FromGuest::Tunnel(id, event)) => {
-                if let Err(why) = tunnels.hear(id, event) {
+                if let Err(why) = tunnels.handle(id, event) {
                     break invalid(why);
                 }
             }
-            Ok(message) => drop(heard.send(Ok(message)).await),
+            Ok(message) => drop(incoming.send(Ok(message)).await),
             Err(error) => break error,
         }
     };
-    let _ = heard.send(Err(error)).await;
+    let _ = incoming.send(Err(error)).await;
 }
 
 async fn read_frame(reader: &mut (impl AsyncRead + Unpin), allowances: &Allowances) -> io::Result<FromGuest> {

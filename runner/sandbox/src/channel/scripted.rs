@@ -3,27 +3,27 @@
 use std::io;
 use std::sync::Arc;
 
-use runner_guest::protocol::{Boot, Limits};
+use runner_guest::protocol::{Boot, ResourceLimits};
 use runner_policy::Stage;
 use runner_record::log::Log;
 
 use super::Channel;
-use crate::backend::LastWords;
-use crate::egress::Egress;
+use crate::driver::GuestStderr;
+use crate::egress::{Egress, Gateway};
 
 /// A channel whose guest says these bytes, and reads nothing.
-pub(crate) fn hearing(bytes: Vec<u8>) -> Channel {
+pub(crate) fn replaying(bytes: Vec<u8>) -> Channel {
     let gateway =
-        Egress::new(Arc::default(), &Default::default(), Log::unsaved()).gateway(Stage::Agent, false);
+        Gateway::new(Egress::new(Arc::default(), &Default::default(), Log::unsaved()), Stage::Agent, false);
     let boot = Boot {
         native: None,
         workdir: "/work".into(),
         search_path: String::new(),
         files: Vec::new(),
-        limits: Limits { memory: 0, processes: 0, disk: 0, cpus: 0.0 },
+        limits: ResourceLimits { memory: 0, processes: 0, disk: 0, cpus: 0.0 },
         cgroups: Vec::new(),
         syscalls: Default::default(),
         not_before: 0,
     };
-    Channel::open(io::Cursor::new(bytes), tokio::io::sink(), LastWords::default(), gateway, &boot)
+    Channel::open(io::Cursor::new(bytes), tokio::io::sink(), GuestStderr::default(), gateway, &boot)
 }

@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
-use super::Outbox;
+use super::outbox::Outbox;
 use crate::egress::Gateway;
 
 pub(super) struct Tunnels {
@@ -30,7 +30,7 @@ impl Tunnels {
     }
 
     /// Never waits: a guest that oversteps its window is broken, and costs no more memory.
-    pub fn hear(&mut self, id: u64, event: TunnelEvent) -> Result<(), &'static str> {
+    pub fn handle(&mut self, id: u64, event: TunnelEvent) -> Result<(), &'static str> {
         let has_room = self.open.len() < MAX_TUNNELS;
         match (event, self.open.get_mut(&id)) {
             (TunnelEvent::Open, None) if has_room => {

@@ -2,40 +2,37 @@
 
 use std::io;
 use std::path::Path;
-use std::time::Duration;
 
 use bollard::container::{AttachContainerResults, LogOutput};
 use bollard::models::{
     ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType, MountVolumeOptions,
 };
-use bollard::query_parameters::{
-    AttachContainerOptionsBuilder, RemoveContainerOptionsBuilder, WaitContainerOptionsBuilder,
-};
+use bollard::query_parameters::AttachContainerOptionsBuilder;
+use futures_util::TryStreamExt;
 use futures_util::future::BoxFuture;
-use futures_util::{StreamExt, TryStreamExt};
 use runner_guest::protocol::{Boot, HOME, HOSTNAME, RUN_DIR, USER_ID};
 use runner_record::Failure;
 use tokio_util::io::StreamReader;
 
-use super::image::GUEST_PATH;
-use super::{Engine, failed, has_status, owner, runtime};
-use crate::backend::{Enclosure, LastWords, Launched, cpu_quota};
+use super::engine::{ContainerEngine, failed};
+use super::{owner, runtime};
+use crate::driver::{GuestHandle, GuestStderr, LaunchedGuest, cpu_quota};
 
+pub(super) const GUEST_PATH: &str = "/.runner/guest";
 /// Where a container sees its own cgroup, under version 2 and version 1.
 const CGROUPS: [&str; 4] =
     ["/sys/fs/cgroup", "/sys/fs/cgroup/memory", "/sys/fs/cgroup/pids", "/sys/fs/cgroup/cpu"];
 /// Podman puts the host's subscription keys here, as Fedora and RHEL set it up, unless the place is taken.
 const HOST_SECRETS: &str = "/run/secrets";
-const REMOVAL: Duration = Duration::from_secs(120);
 
 /// Removed when dropped, with its volumes.
 pub(super) struct Container {
-    engine: Engine,
+    engine: ContainerEngine,
     id: Option<String>,
 }
 
 impl Container {
-    pub async fn create(engine: &Engine, body: ContainerCreateBody) -> Result<Self, Failure> {
+    pub async fn create(engine: &ContainerEngine, body: ContainerCreateBody) -> Result<Self, Failure> {
         let body = ContainerCreateBody { labels: Some(owner::labels()), ..body };
         let created =
             engine.client().create_container(None, body).await.map_err(failed("create a container"))?;
@@ -48,7 +45,7 @@ impl Container {
 
     pub async fn remove(mut self) {
         if let Some(id) = self.id.take() {
-            remove(&self.engine, &id).await;
+            self.engine.remove_container(&id).await;
         }
     }
 
@@ -69,45 +66,27 @@ impl Drop for Container {
     fn drop(&mut self) {
         if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
             let engine = self.engine.clone();
-            runtime.spawn(async move { remove(&engine, &id).await });
+            runtime.spawn(async move { engine.remove_container(&id).await });
         }
     }
 }
 
-impl Enclosure for Container {
-    fn give_folders(&self, _: &Path) -> io::Result<()> {
+impl GuestHandle for Container {
+    fn move_folders_to(&self, _: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    fn end(self: Box<Self>) -> BoxFuture<'static, ()> {
+    fn wait(self: Box<Self>) -> BoxFuture<'static, ()> {
         Box::pin(self.remove())
     }
 }
 
-/// What cannot be removed now is left for a later sweep.
-pub(super) async fn remove(engine: &Engine, id: &str) {
-    let options = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
-    let removal = async {
-        // A conflict means that the engine is removing it already.
-        if engine
-            .client()
-            .remove_container(id, Some(options))
-            .await
-            .is_err_and(|error| has_status(&error, 409))
-        {
-            let removed = WaitContainerOptionsBuilder::new().condition("removed").build();
-            engine.client().wait_container(id, Some(removed)).next().await;
-        }
-    };
-    let _ = tokio::time::timeout(REMOVAL, removal).await;
-}
-
 pub(super) async fn start(
-    engine: &Engine,
+    engine: &ContainerEngine,
     image: &str,
     runtime: Option<&str>,
     boot: &mut Boot,
-) -> Result<Launched, Failure> {
+) -> Result<LaunchedGuest, Failure> {
     boot.cgroups = CGROUPS.map(Into::into).to_vec();
     let container = Container::create(engine, describe(image, runtime, boot)).await?;
     let started = async {
@@ -123,20 +102,20 @@ pub(super) async fn start(
             return Err(failure);
         }
     };
-    let last_words = LastWords::default();
-    let words = last_words.clone();
+    let guest_stderr = GuestStderr::default();
+    let writer_end = guest_stderr.clone();
     let stdout = output.map_err(io::Error::other).map_ok(move |output| match output {
         LogOutput::StdOut { message } => message,
         other => {
-            words.add(&other.into_bytes());
+            writer_end.add(&other.into_bytes());
             Default::default()
         }
     });
-    Ok(Launched {
+    Ok(LaunchedGuest {
         reader: Box::new(StreamReader::new(stdout)),
         writer: Box::new(input),
-        last_words,
-        enclosure: Box::new(container),
+        guest_stderr,
+        handle: Box::new(container),
     })
 }
 

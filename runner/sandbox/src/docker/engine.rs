@@ -4,26 +4,29 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bollard::query_parameters::{RemoveContainerOptionsBuilder, WaitContainerOptionsBuilder};
 use bollard::{API_DEFAULT_VERSION, Docker};
+use futures_util::StreamExt;
 use runner_record::{Failure, ReasonCode, sha256};
 
 /// How long an engine may take over one request. Committing a large image is the slowest.
 const REQUEST_SECONDS: u64 = 900;
 const GREETING: Duration = Duration::from_secs(10);
+const REMOVAL: Duration = Duration::from_secs(120);
 const SYSTEM_SOCKETS: [&str; 2] = ["/var/run/docker.sock", "/run/podman/podman.sock"];
 
-type Env = BTreeMap<String, String>;
+type HostEnv = BTreeMap<String, String>;
 
 #[derive(Clone)]
-pub struct Engine {
+pub struct ContainerEngine {
     client: Docker,
     address: String,
 }
 
-impl Engine {
+impl ContainerEngine {
     /// Tries `DOCKER_HOST`, or else the current context, or else the usual sockets of Docker, rootless
     /// Docker, Docker Desktop, colima and Podman.
-    pub async fn connect(host_env: &Env) -> Result<Self, Failure> {
+    pub async fn connect(host_env: &HostEnv) -> Result<Self, Failure> {
         let mut first_failure = None;
         for address in addresses(host_env)? {
             match Self::connect_to(address).await {
@@ -70,6 +73,24 @@ impl Engine {
         }
     }
 
+    /// What cannot be removed now is left for a later sweep.
+    pub(super) async fn remove_container(&self, id: &str) {
+        let options = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
+        let removal = async {
+            // A conflict means that the engine is removing it already.
+            if self
+                .client()
+                .remove_container(id, Some(options))
+                .await
+                .is_err_and(|error| has_status(&error, 409))
+            {
+                let removed = WaitContainerOptionsBuilder::new().condition("removed").build();
+                self.client().wait_container(id, Some(removed)).next().await;
+            }
+        };
+        let _ = tokio::time::timeout(REMOVAL, removal).await;
+    }
+
     pub fn client(&self) -> &Docker {
         &self.client
     }
@@ -77,6 +98,21 @@ impl Engine {
     pub fn address(&self) -> &str {
         &self.address
     }
+}
+
+/// `doing` completes "could not …".
+pub(super) fn failed(doing: &str) -> impl Fn(bollard::errors::Error) -> Failure {
+    move |error| {
+        Failure::service(
+            ReasonCode::EngineFailed,
+            format!("the engine could not {doing}: {}", explain(&error)),
+        )
+        .hint("`runner doctor` checks the engine")
+    }
+}
+
+pub(super) fn has_status(error: &bollard::errors::Error, status: u16) -> bool {
+    matches!(error, bollard::errors::Error::DockerResponseServerError { status_code, .. } if *status_code == status)
 }
 
 /// An error with its causes, since the outermost one often says only that a request failed.
@@ -90,12 +126,12 @@ pub(super) fn explain(error: &dyn std::error::Error) -> String {
     text
 }
 
-fn variable<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
+fn variable<'a>(env: &'a HostEnv, name: &str) -> Option<&'a str> {
     env.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
 }
 
 /// An engine that the user chose is the only candidate, so that a run never lands on another by surprise.
-fn addresses(env: &Env) -> Result<Vec<String>, Failure> {
+fn addresses(env: &HostEnv) -> Result<Vec<String>, Failure> {
     if let Some(address) = variable(env, "DOCKER_HOST") {
         return Ok(vec![address.to_owned()]);
     }
@@ -116,7 +152,7 @@ fn addresses(env: &Env) -> Result<Vec<String>, Failure> {
     Ok(present.map(|socket| format!("unix://{}", socket.display())).collect())
 }
 
-fn context_address(env: &Env) -> Result<Option<String>, Failure> {
+fn context_address(env: &HostEnv) -> Result<Option<String>, Failure> {
     let home_config = || variable(env, "HOME").map(|home| Path::new(home).join(".docker"));
     let Some(config) = variable(env, "DOCKER_CONFIG").map(PathBuf::from).or_else(home_config) else {
         return Ok(None);
@@ -150,7 +186,7 @@ mod tests {
             std::fs::write(path, text).unwrap();
         };
         let dir = home.path().display().to_string();
-        let mut env = Env::from([("HOME".into(), dir.clone()), ("XDG_RUNTIME_DIR".into(), dir.clone())]);
+        let mut env = HostEnv::from([("HOME".into(), dir.clone()), ("XDG_RUNTIME_DIR".into(), dir.clone())]);
 
         write("podman/podman.sock", "");
         assert!(addresses(&env).unwrap().contains(&format!("unix://{dir}/podman/podman.sock")));

@@ -20,18 +20,18 @@ use runner_record::{Failure, ReasonCode, sha256};
 use tar::{EntryType, Header};
 use tokio_util::io::ReaderStream;
 
-use super::container::Container;
-use super::{Engine, engine, failed, has_status, owner};
-use crate::backend::name_files;
-use crate::{GUEST, Scratch, Settings};
+use super::container::{Container, GUEST_PATH};
+use super::engine::{self, ContainerEngine, failed, has_status};
+use super::owner;
+use crate::driver::name_files;
+use crate::{GUEST, SandboxSettings, Scratch};
 
-pub(super) const GUEST_PATH: &str = "/.runner/guest";
 const REPOSITORY: &str = "runner-sandbox";
 /// Raised when the layer's contents change in a way that the guest's bytes do not show.
 const LAYOUT: u32 = 2;
 const KEPT_SECONDS: i64 = 14 * 24 * 3600;
 
-pub(super) struct Image {
+pub(super) struct PreparedImage {
     pub name: String,
     pub id: String,
     pub env: BTreeMap<String, String>,
@@ -39,12 +39,12 @@ pub(super) struct Image {
     pub with_guest: String,
 }
 
-impl Image {
+impl PreparedImage {
     pub async fn obtain(
-        engine: &Engine,
+        engine: &ContainerEngine,
         name: &str,
         workdir: &str,
-        settings: &Settings,
+        settings: &SandboxSettings,
         log: &Log,
     ) -> Result<Self, Failure> {
         let inspected = inspect_or_pull(engine, name, log).await?;
@@ -74,7 +74,12 @@ impl Image {
     }
 
     /// The container is never started, so nothing of the image runs.
-    async fn add_layer(&self, engine: &Engine, workdir: &str, settings: &Settings) -> Result<(), Failure> {
+    async fn add_layer(
+        &self,
+        engine: &ContainerEngine,
+        workdir: &str,
+        settings: &SandboxSettings,
+    ) -> Result<(), Failure> {
         let body = ContainerCreateBody {
             image: Some(self.id.clone()),
             entrypoint: Some(vec![GUEST_PATH.to_owned()]),
@@ -89,10 +94,10 @@ impl Image {
 
     async fn fill_and_commit(
         &self,
-        engine: &Engine,
+        engine: &ContainerEngine,
         container: &str,
         workdir: &str,
-        settings: &Settings,
+        settings: &SandboxSettings,
     ) -> Result<(), Failure> {
         let scratch = Scratch::new(&settings.scratch_root)?;
         let existing = |path| download(engine, container, path, scratch.path());
@@ -133,7 +138,7 @@ impl Image {
     }
 }
 
-async fn inspect_or_pull(engine: &Engine, name: &str, log: &Log) -> Result<ImageInspect, Failure> {
+async fn inspect_or_pull(engine: &ContainerEngine, name: &str, log: &Log) -> Result<ImageInspect, Failure> {
     let unavailable = |error: bollard::errors::Error| {
         Failure::input(
             ReasonCode::NoImage,
@@ -166,7 +171,7 @@ async fn lock(scratch_root: &Path) -> Option<File> {
 }
 
 /// The engine refuses to remove one that a container is using.
-async fn remove_old_layers(engine: &Engine) {
+async fn remove_old_layers(engine: &ContainerEngine) {
     let ours =
         ListImagesOptionsBuilder::new().filters(&HashMap::from([("reference", vec![REPOSITORY])])).build();
     let images = engine.client().list_images(Some(ours)).await.unwrap_or_default();
@@ -184,7 +189,7 @@ async fn remove_old_layers(engine: &Engine) {
 
 /// A folder of the image as a tar file, if the image has it.
 async fn download(
-    engine: &Engine,
+    engine: &ContainerEngine,
     container: &str,
     path: &str,
     scratch: &Path,

@@ -8,26 +8,26 @@ mod runtime;
 
 use std::collections::BTreeMap;
 
-pub use engine::Engine;
+pub use engine::ContainerEngine;
 use futures_util::future::BoxFuture;
-use image::Image;
+use image::PreparedImage;
 pub use owner::containers;
 use runner_guest::protocol::Boot;
 use runner_record::event::Isolation;
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode};
 
-use crate::backend::{Driver, Launched, SYSTEM_PATH};
-use crate::{Settings, Snapshot};
+use crate::driver::{Driver, LaunchedGuest, SYSTEM_PATH, SnapshotFormat};
+use crate::{SandboxSettings, Snapshot};
 
-struct Docker {
-    engine: Engine,
-    image: Image,
+struct DockerDriver {
+    engine: ContainerEngine,
+    image: PreparedImage,
     runtime: Option<String>,
 }
 
 pub(crate) async fn driver(
-    settings: &Settings,
+    settings: &SandboxSettings,
     workdir: &str,
     log: &Log,
 ) -> Result<Box<dyn Driver>, Failure> {
@@ -35,13 +35,13 @@ pub(crate) async fn driver(
         Failure::input(ReasonCode::NoImage, "the Docker backend needs an image")
             .hint("pass `--image NAME`; `runner image` builds one")
     })?;
-    let engine = Engine::connect(&settings.host_env).await?;
+    let engine = ContainerEngine::connect(&settings.host_env).await?;
     let (image, ()) =
-        tokio::join!(Image::obtain(&engine, name, workdir, settings, log), owner::sweep(&engine));
-    Ok(Box::new(Docker { image: image?, engine, runtime: settings.runtime.clone() }))
+        tokio::join!(PreparedImage::obtain(&engine, name, workdir, settings, log), owner::sweep(&engine));
+    Ok(Box::new(DockerDriver { image: image?, engine, runtime: settings.runtime.clone() }))
 }
 
-impl Driver for Docker {
+impl Driver for DockerDriver {
     fn env(&self) -> BTreeMap<String, String> {
         let mut env = self.image.env.clone();
         env.entry("PATH".to_owned()).or_insert_with(|| SYSTEM_PATH.to_owned());
@@ -65,27 +65,23 @@ impl Driver for Docker {
         }
     }
 
-    /// The snapshot goes in later, over the channel.
+    fn snapshot_format(&self) -> SnapshotFormat {
+        SnapshotFormat::Archive
+    }
+
+    fn cgroup_remedy(&self) -> &'static str {
+        "a rootless engine needs cgroup v2 and a systemd user session; under gVisor the guest always polls"
+    }
+
+    fn explain(&self, failure: Failure) -> Failure {
+        failure
+    }
+
     fn launch<'a>(
         &'a self,
         boot: &'a mut Boot,
         _: Option<&'a Snapshot>,
-    ) -> BoxFuture<'a, Result<Launched, Failure>> {
+    ) -> BoxFuture<'a, Result<LaunchedGuest, Failure>> {
         Box::pin(container::start(&self.engine, &self.image.with_guest, self.runtime.as_deref(), boot))
     }
-}
-
-/// `doing` completes "could not …".
-fn failed(doing: &str) -> impl Fn(bollard::errors::Error) -> Failure {
-    move |error| {
-        Failure::service(
-            ReasonCode::EngineFailed,
-            format!("the engine could not {doing}: {}", engine::explain(&error)),
-        )
-        .hint("`runner doctor` checks the engine")
-    }
-}
-
-fn has_status(error: &bollard::errors::Error, status: u16) -> bool {
-    matches!(error, bollard::errors::Error::DockerResponseServerError { status_code, .. } if *status_code == status)
 }

@@ -14,7 +14,7 @@ use nix::unistd::{Pid, gethostname};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Engine, container};
+use super::ContainerEngine;
 
 const LABEL: &str = "runner.sandbox";
 /// No container waits this long to be started, so one that has is a leftover, whoever made it.
@@ -36,11 +36,11 @@ pub(super) fn now() -> i64 {
 
 /// A running container ends by itself when its host dies. This is for those that were never started, or
 /// whose engine was restarted.
-pub(super) async fn sweep(engine: &Engine) {
+pub(super) async fn sweep(engine: &ContainerEngine) {
     let client = engine.client();
     for summary in containers(engine).await.unwrap_or_default() {
         if let Some(id) = summary.id.as_ref().filter(|_| is_leftover(&summary)) {
-            container::remove(engine, id).await;
+            engine.remove_container(id).await;
         }
     }
     let filters = HashMap::from([("label", vec![LABEL]), ("dangling", vec!["true"])]);
@@ -53,7 +53,7 @@ pub(super) async fn sweep(engine: &Engine) {
 }
 
 /// The containers of every run on this engine.
-pub async fn containers(engine: &Engine) -> Result<Vec<ContainerSummary>, Error> {
+pub async fn containers(engine: &ContainerEngine) -> Result<Vec<ContainerSummary>, Error> {
     let filters = HashMap::from([("label", vec![LABEL])]);
     let options = ListContainersOptionsBuilder::new().all(true).filters(&filters).build();
     match engine.client().list_containers(Some(options)).await {

@@ -1,9 +1,9 @@
 //! The OCI runtime that the operator chose.
 
-use runner_guest::protocol::{Limits, MAX_PROCESSES};
+use runner_guest::protocol::{MAX_PROCESSES, ResourceLimits};
 use runner_record::{Failure, ReasonCode};
 
-use super::{Engine, failed};
+use super::engine::{ContainerEngine, failed};
 
 const GVISOR_NAMES: [&str; 2] = ["runsc", "gvisor"];
 /// For gVisor's own kernel, and for what a command can take between two of the guest's looks.
@@ -12,7 +12,7 @@ const HOST_TASKS_FOR_EACH: u64 = 4;
 const SPARE_TASKS: u64 = 256;
 
 /// Podman takes any runtime's name without complaint, and uses its default all the same.
-pub(super) async fn confirm(engine: &Engine, container: &str, wanted: &str) -> Result<(), Failure> {
+pub(super) async fn confirm(engine: &ContainerEngine, container: &str, wanted: &str) -> Result<(), Failure> {
     let client = engine.client();
     let inspected = client.inspect_container(container, None).await.map_err(failed("inspect a container"))?;
     if inspected.host_config.and_then(|config| config.runtime).as_deref() == Some(wanted) {
@@ -33,11 +33,11 @@ pub(super) async fn confirm(engine: &Engine, container: &str, wanted: &str) -> R
 
 /// The limits of the container's cgroup. Under gVisor it holds the whole guest kernel, which dies at a limit.
 /// So there it is only a backstop, and the guest enforces the policy's.
-pub(super) fn outer_limits(runtime: Option<&str>, limits: Limits) -> Limits {
+pub(super) fn outer_limits(runtime: Option<&str>, limits: ResourceLimits) -> ResourceLimits {
     if !runtime.is_some_and(|runtime| GVISOR_NAMES.iter().any(|name| runtime.contains(name))) {
         return limits;
     }
-    Limits {
+    ResourceLimits {
         memory: limits.memory.saturating_add(SPARE_MEMORY),
         processes: (limits.processes * HOST_TASKS_FOR_EACH + SPARE_TASKS).min(MAX_PROCESSES),
         ..limits
@@ -51,7 +51,8 @@ mod tests {
     #[test]
     fn only_gvisor_gets_room_above_the_policy() {
         let outer = |runtime, processes| {
-            let outer = outer_limits(runtime, Limits { memory: 1 << 30, processes, disk: 1, cpus: 1.0 });
+            let outer =
+                outer_limits(runtime, ResourceLimits { memory: 1 << 30, processes, disk: 1, cpus: 1.0 });
             (outer.memory >> 20, outer.processes)
         };
         assert_eq!([outer(None, 50), outer(Some("crun"), 50)], [(1024, 50); 2]);

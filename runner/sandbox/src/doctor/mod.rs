@@ -6,9 +6,9 @@ use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, Untrusted};
 use serde::Serialize;
 
-use crate::docker::Engine;
-use crate::isolation::{EXPOSED_GUEST, LANDLOCK_REMEDY, cgroup_remedy};
-use crate::{Backend, Command, Launcher, Settings, Start, native};
+use crate::docker::ContainerEngine;
+use crate::isolation::{EXPOSED_GUEST, LANDLOCK_REMEDY};
+use crate::{Backend, Command, Launcher, SandboxSettings, SandboxSpec};
 
 /// Less than a project's dependencies and build usually take.
 const LOW_DISK: u64 = 2 << 30;
@@ -23,14 +23,14 @@ pub enum Health {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Check {
+pub struct DoctorProbe {
     pub name: &'static str,
     pub status: Health,
     pub detail: Untrusted,
     pub fix: Option<Untrusted>,
 }
 
-impl Check {
+impl DoctorProbe {
     pub fn ok(name: &'static str, detail: impl Into<String>) -> Self {
         Self { name, status: Health::Ok, detail: Untrusted::new(detail), fix: None }
     }
@@ -59,36 +59,40 @@ impl Check {
     }
 }
 
-pub async fn check(settings: &Settings) -> Vec<Check> {
-    let (engine, native) =
-        tokio::join!(engine(settings), native::check(&settings.scratch_root, &settings.host_env));
-    let chose_docker = settings.backend == Backend::Docker || settings.runtime.is_some();
-    let needs_engine = chose_docker || settings.backend == Backend::Auto && native.is_err();
-    let needs_native = settings.backend == Backend::Native || !chose_docker && engine.is_err();
-    let native = native.map(|_| "user namespaces work".to_owned());
+pub async fn check(settings: &SandboxSettings) -> Vec<DoctorProbe> {
+    let (engine, native) = tokio::join!(engine(settings), native(settings));
+    let (needs_engine, needs_native) = match (settings.backend, settings.runtime.is_some()) {
+        (Backend::Auto, false) => (native.is_err(), engine.is_err()),
+        (Backend::Auto, true) | (Backend::Docker, _) => (true, false),
+        (Backend::Native, has_runtime) => (has_runtime, true),
+    };
     let mut checks = vec![
         storage(settings),
-        Check::of("docker", engine, "restart the engine, or use `--backend native`").needed(needs_engine),
-        Check::of("native", native, "allow unprivileged user namespaces, or use Docker").needed(needs_native),
+        DoctorProbe::of("docker", engine, "restart the engine, or use `--backend native`")
+            .needed(needs_engine),
+        DoctorProbe::of("native", native, "allow unprivileged user namespaces, or use Docker")
+            .needed(needs_native),
     ];
     if checks.iter().any(|check| check.status == Health::Failed) {
         return checks;
     }
     if needs_engine && settings.image.is_none() {
         let fix = "name one with --image to try it; a run builds the image that its project needs";
-        checks.push(Check::warning("sandbox", "none was started, since no image is named", fix));
+        checks.push(DoctorProbe::warning("sandbox", "none was started, since no image is named", fix));
         return checks;
     }
     match try_sandbox(settings).await {
-        Ok(isolation) => checks.extend(layers(&isolation).into_iter().chain(exposed_guest(&isolation))),
-        Err(failure) => {
-            checks.push(Check::of("sandbox", Err(failure), "try the other --backend, or another --image"))
-        }
+        Ok(more) => checks.extend(more),
+        Err(failure) => checks.push(DoctorProbe::of(
+            "sandbox",
+            Err(failure),
+            "try the other --backend, or another --image",
+        )),
     }
     checks
 }
 
-fn storage(settings: &Settings) -> Check {
+fn storage(settings: &SandboxSettings) -> DoctorProbe {
     const FIX: &str = "free some space, or point XDG_CACHE_HOME at a writable folder with room";
     let root = &settings.scratch_root;
     let free = std::fs::create_dir_all(root).and_then(|()| {
@@ -100,16 +104,16 @@ fn storage(settings: &Settings) -> Check {
         format!("{} has {} free", root.display(), Size::from_bytes((free / unit(free) * unit(free)) as u64))
     };
     match free {
-        Ok(free) if free < LOW_DISK.into() => Check::warning("storage", detail(free), FIX),
+        Ok(free) if free < LOW_DISK.into() => DoctorProbe::warning("storage", detail(free), FIX),
         free => {
             let free = free.map_err(|error| Failure::io(format_args!("write in {}", root.display()), error));
-            Check::of("storage", free.map(detail), FIX)
+            DoctorProbe::of("storage", free.map(detail), FIX)
         }
     }
 }
 
-async fn engine(settings: &Settings) -> Result<String, Failure> {
-    let engine = Engine::connect(&settings.host_env).await?;
+async fn engine(settings: &SandboxSettings) -> Result<String, Failure> {
+    let engine = ContainerEngine::connect(&settings.host_env).await?;
     let (version, info) =
         tokio::try_join!(engine.client().version(), engine.client().info()).map_err(|error| {
             Failure::service(
@@ -138,9 +142,20 @@ async fn engine(settings: &Settings) -> Result<String, Failure> {
     ))
 }
 
-async fn try_sandbox(settings: &Settings) -> Result<Isolation, Failure> {
+/// Starts and ends an empty native sandbox, with none of the operator's settings.
+async fn native(operators: &SandboxSettings) -> Result<String, Failure> {
+    let settings =
+        SandboxSettings::new(Default::default(), operators.scratch_root.clone(), operators.host_env.clone());
+    let launcher =
+        Launcher::new(SandboxSettings { backend: Backend::Native, ..settings }, Log::unsaved()).await?;
+    launcher.start(SandboxSpec::new(Stage::Check, "check")).await?.close().await;
+    Ok("user namespaces work".to_owned())
+}
+
+/// Runs a command under the operator's settings, and reports each layer of its isolation.
+async fn try_sandbox(settings: &SandboxSettings) -> Result<Vec<DoctorProbe>, Failure> {
     let launcher = Launcher::new(settings.clone(), Log::unsaved()).await?;
-    let mut sandbox = launcher.start(Start::new(Stage::Check, "doctor")).await?;
+    let mut sandbox = launcher.start(SandboxSpec::new(Stage::Check, "doctor")).await?;
     let (finished, isolation) = (sandbox.run(Command::shell("true")).await?, sandbox.isolation());
     sandbox.close().await;
     if finished.exit_code != 0 {
@@ -151,25 +166,29 @@ async fn try_sandbox(settings: &Settings) -> Result<Isolation, Failure> {
         )
         .hint("check that the image has bash, and that [sandbox] shell_init succeeds"));
     }
-    Ok(isolation)
+    Ok(layers(&isolation, launcher.cgroup_remedy()).into_iter().chain(exposed_guest(&isolation)).collect())
 }
 
-fn exposed_guest(isolation: &Isolation) -> Option<Check> {
+fn exposed_guest(isolation: &Isolation) -> Option<DoctorProbe> {
     let fix = "the host stays guarded; where a hostile repository must not fake a result, use runc or crun";
-    isolation.notes.iter().find(|note| *note == EXPOSED_GUEST).map(|note| Check::warning("guest", note, fix))
+    isolation
+        .notes
+        .iter()
+        .find(|note| *note == EXPOSED_GUEST)
+        .map(|note| DoctorProbe::warning("guest", note, fix))
 }
 
-fn layers(isolation: &Isolation) -> [Check; 3] {
+fn layers(isolation: &Isolation, cgroup_remedy: &str) -> [DoctorProbe; 3] {
     let layer = |name: &'static str, present: &str, absent: &str, fix: &str| match isolation
         .layers
         .iter()
         .any(|layer| layer == name)
     {
-        true => Check::ok(name, present),
-        false => Check::warning(name, absent, fix),
+        true => DoctorProbe::ok(name, present),
+        false => DoctorProbe::warning(name, absent, fix),
     };
     [
-        Check::ok(
+        DoctorProbe::ok(
             "sandbox",
             format!("{} ran a command under {}", isolation.backend, isolation.layers.join(", ")),
         ),
@@ -177,7 +196,7 @@ fn layers(isolation: &Isolation) -> [Check; 3] {
             "cgroups",
             "the kernel enforces the limits",
             "no cgroup holds the limits, so the guest polls memory, and a burst can overshoot",
-            cgroup_remedy(isolation),
+            cgroup_remedy,
         ),
         layer(
             "landlock",

@@ -13,10 +13,11 @@ use runner_record::{Failure, ReasonCode};
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 
-use super::crypto;
+use super::transport::crypto;
 
 const MAX_CACHED_HOSTS: usize = 256;
 
+/// The certificate authority with which the proxy answers a sandbox's TLS.
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     servers: Mutex<HashMap<Host, Arc<ServerConfig>>>,

@@ -11,7 +11,7 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::reply::Stop;
+use super::rejection::Rejection;
 
 const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -49,7 +49,7 @@ impl Secrets {
         }
     }
 
-    pub fn hide_in(self, mut answer: Response<Incoming>, path: &str) -> Result<Response<Masked>, Stop> {
+    pub fn hide_in(self, mut answer: Response<Incoming>, path: &str) -> Result<Response<Masked>, Rejection> {
         if !self.0.is_empty() {
             // Some servers label an archive by its own compression.
             let is_archive =
@@ -57,7 +57,7 @@ impl Secrets {
             let mut encodings = answer.headers().get_all(header::CONTENT_ENCODING).iter();
             if encodings.any(|encoding| encoding != "identity") && !is_archive {
                 let problem = "it compressed its answer unasked, which could hide your credential there";
-                return Err(Stop::Failed(problem.to_owned()));
+                return Err(Rejection::Failed(problem.to_owned()));
             }
             answer.headers_mut().remove(header::ACCEPT_RANGES);
             self.drop_echoes(answer.headers_mut());

@@ -10,12 +10,12 @@ use runner_policy::network::{Denial, HostPattern, Reach, Request, Target, UrlPat
 use runner_policy::{Method, Stage};
 use runner_record::Untrusted;
 use runner_record::event::{Reached, Refusal};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 
-use super::reply::{self, Reply, Stop};
-use super::request::Origin;
-use super::{Egress, connection, request};
+use super::rejection::Rejection;
+use super::reply::{self, ProxyResponse};
+use super::request::RequestOrigin;
+use super::{Egress, request};
 
 /// Further connections wait, which bounds the host's memory and descriptors.
 const MAX_CONNECTIONS: usize = 200;
@@ -28,10 +28,11 @@ const MAX_REDIRECTS: usize = 2000;
 /// Of a path in the log.
 const MAX_PATH_BYTES: usize = 500;
 
+/// The proxy as one sandbox sees it, under the rules of its stage.
 #[derive(Clone)]
-pub struct Gateway(Arc<State>);
+pub struct Gateway(Arc<GatewayState>);
 
-struct State {
+struct GatewayState {
     egress: Egress,
     stage: Stage,
     /// Present in learning mode.
@@ -43,16 +44,18 @@ struct State {
     connections: Semaphore,
 }
 
-/// Leave to send one request.
-pub(super) struct Pass {
+/// Permission to send one request, with the addresses that it may reach and the credential to add.
+pub(super) struct Permit {
     pub reach: Reach,
     pub authorization: Option<HeaderValue>,
     by_policy: bool,
 }
 
 impl Gateway {
-    pub(super) fn new(egress: Egress, stage: Stage, learn: bool) -> Self {
-        Self(Arc::new(State {
+    /// With `learn` it allows GET and HEAD to any host and notes what was read, so that is only for a sandbox that
+    /// no repository has entered.
+    pub fn new(egress: Egress, stage: Stage, learn: bool) -> Self {
+        Self(Arc::new(GatewayState {
             egress,
             stage,
             learned: learn.then(Mutex::default),
@@ -63,11 +66,8 @@ impl Gateway {
         }))
     }
 
-    /// Serves one connection from the sandbox to its end. Dropping the future ends it too.
-    pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        if let Ok(_turn) = self.0.connections.acquire().await {
-            connection::serve(self, Box::new(stream)).await;
-        }
+    pub(super) fn connections(&self) -> &Semaphore {
+        &self.0.connections
     }
 
     /// What was refused since the last call. A refusal is recorded before the client hears of it.
@@ -94,7 +94,7 @@ impl Gateway {
     }
 
     /// Whether any request at all could be allowed.
-    pub(crate) fn leads_anywhere(&self) -> bool {
+    pub(crate) fn allows_anything(&self) -> bool {
         self.learns() || !self.allowed_hosts().is_empty()
     }
 
@@ -114,20 +114,23 @@ impl Gateway {
         }
     }
 
-    pub(super) fn admit(&self, target: &Target, method: Method, path: &str) -> Result<Pass, Stop> {
+    pub(super) fn admit(&self, target: &Target, method: Method, path: &str) -> Result<Permit, Rejection> {
         let parsed = UrlPath::parse(path);
         let request = Request { stage: self.0.stage, target, method, path: parsed.as_ref() };
         match (self.egress().0.policy.network.decide(request), self.admit_to_registry(request, path)) {
-            (Err(one), Err(other)) => Err(Stop::Denied(one.max(other))),
-            (Err(_), Ok(pass)) => Ok(pass),
+            (Err(one), Err(other)) => Err(Rejection::Denied(one.max(other))),
+            (Err(_), Ok(permit)) => Ok(permit),
             (Ok(grant), as_registry) => {
-                let pass =
-                    as_registry.unwrap_or(Pass { reach: grant.reach, authorization: None, by_policy: true });
+                let permit = as_registry.unwrap_or(Permit {
+                    reach: grant.reach,
+                    authorization: None,
+                    by_policy: true,
+                });
                 let own = grant.credential_env.map(|name| self.credential_from(&name)).transpose()?;
-                let by_policy = pass.by_policy || own.is_some();
-                Ok(Pass {
-                    reach: pass.reach.max(grant.reach),
-                    authorization: own.or(pass.authorization),
+                let by_policy = permit.by_policy || own.is_some();
+                Ok(Permit {
+                    reach: permit.reach.max(grant.reach),
+                    authorization: own.or(permit.authorization),
                     by_policy,
                 })
             }
@@ -135,7 +138,7 @@ impl Gateway {
     }
 
     /// A mirror's credential leaves its areas only in a probe, where no repository can choose the path.
-    fn admit_to_registry(&self, request: Request, path: &str) -> Result<Pass, Denial> {
+    fn admit_to_registry(&self, request: Request, path: &str) -> Result<Permit, Denial> {
         let registries = self.egress().0.registries.lock();
         let is_redirect =
             || self.0.redirects.lock().iter().any(|(to, at)| to == request.target && at == path);
@@ -147,12 +150,12 @@ impl Gateway {
             Err(_) if is_redirect() => (Reach::Named, None),
             Err(denial) => return Err(denial),
         };
-        Ok(Pass { reach, authorization, by_policy: false })
+        Ok(Permit { reach, authorization, by_policy: false })
     }
 
-    fn credential_from(&self, name: &str) -> Result<HeaderValue, Stop> {
+    fn credential_from(&self, name: &str) -> Result<HeaderValue, Rejection> {
         self.egress().0.host_env.get(name).and_then(|value| request::credential(value)).ok_or_else(|| {
-            Stop::Failed(format!(
+            Rejection::Failed(format!(
                 "the policy's credential_env is {name}; set it on the host to one line of text"
             ))
         })
@@ -164,22 +167,22 @@ impl Gateway {
         target: &Target,
         method: Method,
         path: &str,
-        pass: &Pass,
+        permit: &Permit,
         private: bool,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Rejection> {
         let logged = self.egress().log_request(Reached {
             stage: self.0.stage,
             host: Untrusted::new(target.host.to_string()),
             port: target.port,
             method,
-            learned: !pass.by_policy,
-            path: (pass.by_policy && path.len() <= MAX_PATH_BYTES).then(|| Untrusted::new(path)),
+            learned: !permit.by_policy,
+            path: (permit.by_policy && path.len() <= MAX_PATH_BYTES).then(|| Untrusted::new(path)),
             private,
         });
-        logged.then_some(()).ok_or(Stop::Never("the run has reached more hosts than its log can hold"))
+        logged.then_some(()).ok_or(Rejection::Never("the run has reached more hosts than its log can hold"))
     }
 
-    pub(super) fn note_answer<B>(&self, target: &Target, path: &str, pass: &Pass, answer: &Response<B>) {
+    pub(super) fn note_answer<B>(&self, target: &Target, path: &str, permit: &Permit, answer: &Response<B>) {
         if let Some(mut learned) = self.0.learned.as_ref().map(Mutex::lock)
             && learned.len() < MAX_LEARNED
         {
@@ -187,10 +190,10 @@ impl Gateway {
         }
         // A store names its files as it likes, so no prefix can be learned for them.
         if answer.status().is_redirection()
-            && !pass.by_policy
+            && !permit.by_policy
             && let Some(Ok(uri)) =
                 answer.headers().get(header::LOCATION).map(|to| Uri::try_from(to.as_bytes()))
-            && let Ok(Origin { target: store, .. }) = Origin::of(&uri)
+            && let Ok(RequestOrigin { target: store, .. }) = RequestOrigin::of(&uri)
             && store != *target
             && uri.path().len() <= 4 * MAX_PATH_BYTES
             && self.egress().0.registries.lock().is_anonymous(&store)
@@ -202,14 +205,20 @@ impl Gateway {
     }
 
     /// Records why a request went no further, and gives the client's answer.
-    pub(super) fn stop(&self, target: &Target, method: &str, path: Option<&str>, stop: Stop) -> Reply {
+    pub(super) fn reject(
+        &self,
+        target: &Target,
+        method: &str,
+        path: Option<&str>,
+        rejection: Rejection,
+    ) -> ProxyResponse {
         let path = path.map(|path| &path[..path.floor_char_boundary(MAX_PATH_BYTES)]);
-        let (reason, rule) = match stop {
-            Stop::Denied(denial) => {
+        let (reason, rule) = match rejection {
+            Rejection::Denied(denial) => {
                 (denial.to_string(), runner_policy::Rule::that_allows(self.0.stage, target, method, path))
             }
-            Stop::Never(reason) => (format!("{reason}{}", Refusal::NO_RULE), None),
-            Stop::Failed(problem) => {
+            Rejection::Never(reason) => (format!("{reason}{}", Refusal::NO_RULE), None),
+            Rejection::Failed(problem) => {
                 // Most clients show nothing of a 502, so the person hears it from us.
                 let text = format!("the sandbox's proxy could not reach {target}: {problem}");
                 self.egress().notice_once(&text);

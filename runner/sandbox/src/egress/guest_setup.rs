@@ -32,7 +32,7 @@ impl Gateway {
             OWN_NAMES.into_iter().filter(|name| !self.learns() && !leads_to_host(name, &allowed)).collect();
         let proxy = format!("http://127.0.0.1:{port}");
         setup.set(&["no_proxy", "NO_PROXY"], &direct.join(","));
-        if !self.leads_anywhere() {
+        if !self.allows_anything() {
             // Nothing will get as far as TLS, but a request that reaches the proxy has its refusal explained.
             setup.set(&PROXY_VARIABLES[..4], &proxy);
             return Ok(setup);

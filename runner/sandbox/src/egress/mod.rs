@@ -12,10 +12,12 @@ pub mod fuzzing;
 mod gateway;
 mod guest_setup;
 mod registries;
+mod rejection;
 mod reply;
 mod request;
 #[cfg(test)]
 mod tests;
+mod transport;
 mod trust;
 mod upstream;
 
@@ -27,13 +29,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use runner_policy::Policy;
 use runner_policy::network::Area;
-use runner_policy::{Policy, Stage};
 use runner_record::event::{Event, Reached};
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, Untrusted};
 
-use registries::Registries;
+use registries::RegistryAreas;
 use trust::Trust;
 
 /// These bound what a command can add to the log by asking for ever new paths and hosts.
@@ -43,22 +45,22 @@ const MAX_NOTICES: usize = 20;
 
 /// One for a run. It makes no key and reads no trust store until one is needed.
 #[derive(Clone)]
-pub struct Egress(Arc<Shared>);
+pub struct Egress(Arc<EgressInner>);
 
-struct Shared {
+struct EgressInner {
     policy: Arc<Policy>,
     host_env: BTreeMap<String, String>,
     log: Log,
     authority: OnceLock<Result<Authority, Failure>>,
     trust: Trust,
-    registries: Mutex<Registries>,
+    registries: Mutex<RegistryAreas>,
     reached: Mutex<Vec<Reached>>,
     notices: Mutex<Vec<String>>,
 }
 
 impl Egress {
     pub fn new(policy: Arc<Policy>, host_env: &BTreeMap<String, String>, log: Log) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(EgressInner {
             policy,
             host_env: host_env.clone(),
             log,
@@ -68,12 +70,6 @@ impl Egress {
             reached: Mutex::default(),
             notices: Mutex::default(),
         }))
-    }
-
-    /// The way out for one sandbox. With `learn` it allows GET and HEAD to any host and notes what
-    /// was read, so that is only for a sandbox that no repository has entered.
-    pub fn gateway(&self, stage: Stage, learn: bool) -> Gateway {
-        Gateway::new(self.clone(), stage, learn)
     }
 
     /// Lets set-up read an area, with the whole value of an `Authorization` header, which the proxy adds on
@@ -123,9 +119,4 @@ impl Egress {
             self.0.log.append(Event::Notice { text: Untrusted::new(text) });
         }
     }
-}
-
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with no further toolchain")]
-fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -5,9 +5,9 @@ use runner_policy::network::{Area, Denial, HostPattern, Request, Target};
 use runner_policy::{Method, Stage};
 
 #[derive(Default)]
-pub struct Registries(Vec<(Area, Option<HeaderValue>)>);
+pub struct RegistryAreas(Vec<(Area, Option<HeaderValue>)>);
 
-impl Registries {
+impl RegistryAreas {
     pub fn add(&mut self, area: Area, authorization: Option<HeaderValue>) {
         self.0.push((area, authorization));
     }

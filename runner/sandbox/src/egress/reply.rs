@@ -5,29 +5,18 @@ use http::{HeaderValue, Response, StatusCode, header};
 use http_body_util::{Either, Full};
 use hyper::ext::ReasonPhrase;
 use runner_policy::Rule;
-use runner_policy::network::Denial;
 use runner_record::event::Refusal;
 
 use super::echo::Masked;
 
 /// Made here, or streamed from the server.
-pub type Reply = Response<Either<Full<Bytes>, Masked>>;
-
-/// Why a request went no further.
-pub enum Stop {
-    /// A rule could allow it.
-    Denied(Denial),
-    /// No rule could.
-    Never(&'static str),
-    /// It was allowed, but the server could not be asked.
-    Failed(String),
-}
+pub type ProxyResponse = Response<Either<Full<Bytes>, Masked>>;
 
 pub fn empty<Streamed>() -> Either<Full<Bytes>, Streamed> {
     Either::Left(Full::default())
 }
 
-pub fn forbidden(refusal: &Refusal, rule: Option<Rule>) -> Reply {
+pub fn forbidden(refusal: &Refusal, rule: Option<Rule>) -> ProxyResponse {
     let mut message = format!("{}. Retrying will not help.", refusal.explain().for_terminal());
     if let Some(rule) = rule {
         message +=
@@ -39,15 +28,15 @@ pub fn forbidden(refusal: &Refusal, rule: Option<Rule>) -> Reply {
     reply
 }
 
-pub fn bad_request(problem: &str) -> Reply {
+pub fn bad_request(problem: &str) -> ProxyResponse {
     text(StatusCode::BAD_REQUEST, problem)
 }
 
-pub fn bad_gateway(problem: &str) -> Reply {
+pub fn bad_gateway(problem: &str) -> ProxyResponse {
     text(StatusCode::BAD_GATEWAY, problem)
 }
 
-fn text(status: StatusCode, message: &str) -> Reply {
+fn text(status: StatusCode, message: &str) -> ProxyResponse {
     let mut reply = Response::new(Either::Left(format!("runner: {message}\n").into()));
     *reply.status_mut() = status;
     reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));

@@ -8,7 +8,7 @@ use http::{Request, Uri};
 use runner_policy::Method;
 use runner_policy::network::Target;
 
-use super::reply::Stop;
+use super::rejection::Rejection;
 
 /// An allowlist, since a credential or a method override can hide in a header of any other name.
 const FORWARDED_HEADERS: [&str; 16] = [
@@ -46,12 +46,12 @@ const DROPPED_FROM_ANSWERS: [&str; 10] = [
 
 /// Where a request goes, and whether over TLS.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Origin {
+pub struct RequestOrigin {
     pub target: Target,
     pub tls: bool,
 }
 
-impl Origin {
+impl RequestOrigin {
     /// From the full URL that a client gives a proxy.
     pub fn of(uri: &Uri) -> Result<Self, String> {
         let (tls, authority) = match (uri.scheme_str(), uri.authority()) {
@@ -93,22 +93,22 @@ pub fn method_of(head: &Parts) -> Option<Method> {
 }
 
 /// Refuses what no rule can allow.
-pub fn check(head: &Parts, origin: &Origin, method: Method, has_body: bool) -> Result<(), Stop> {
+pub fn check(head: &Parts, origin: &RequestOrigin, method: Method, has_body: bool) -> Result<(), Rejection> {
     let in_uri = head.uri.authority().map(|authority| Some(without_user(authority)));
     let in_headers = head.headers.get_all(header::HOST).iter().map(|value| value.to_str().ok());
     let agrees =
         |named: &str| Target::parse(named, origin.target.port).is_ok_and(|named| named == origin.target);
     if !in_headers.chain(in_uri).all(|named| named.is_some_and(agrees)) {
-        return Err(Stop::Never("the request names another host than the one that it was sent to"));
+        return Err(Rejection::Never("the request names another host than the one that it was sent to"));
     }
     if has_body && !method.sends_data() {
-        return Err(Stop::Never("a request that only reads may not carry a body"));
+        return Err(Rejection::Never("a request that only reads may not carry a body"));
     }
     Ok(())
 }
 
 /// The path goes on byte for byte: npm's `%2f` must stay as it is.
-pub fn for_upstream(head: &Parts, origin: &Origin) -> Result<Request<()>, http::Error> {
+pub fn for_upstream(head: &Parts, origin: &RequestOrigin) -> Result<Request<()>, http::Error> {
     let path = head.uri.path_and_query().map_or("/", PathAndQuery::as_str);
     let slash = if path.starts_with('/') { "" } else { "/" };
     let mut request = Request::builder()

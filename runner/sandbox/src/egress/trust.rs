@@ -12,7 +12,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 
-use super::crypto;
+use super::transport::crypto;
 
 /// Each names a file of CAs to some tool. Inside a sandbox they all name the run's CA.
 pub const CA_FILE_VARIABLES: [&str; 11] = [
@@ -32,14 +32,15 @@ pub const CA_FILE_VARIABLES: [&str; 11] = [
 /// Read on the host alone. Yarn 2 and 3 stop at it, and every Yarn takes Node's variable.
 const YARN_CA_FILE: &str = "YARN_HTTPS_CA_FILE_PATH";
 
+/// The certificate authorities that the proxy accepts from servers.
 pub struct Trust {
     files: BTreeSet<PathBuf>,
     folders: Vec<PathBuf>,
-    state: Mutex<State>,
+    state: Mutex<TrustState>,
 }
 
 #[derive(Default)]
-struct State {
+struct TrustState {
     added: Vec<CertificateDer<'static>>,
     client: Option<Arc<ClientConfig>>,
 }

@@ -20,10 +20,11 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::Egress;
-use super::connection::{BUFFER_BYTES, Stream};
-use super::gateway::Pass;
-use super::reply::{self, Stop};
-use super::request::Origin;
+use super::gateway::Permit;
+use super::rejection::Rejection;
+use super::reply;
+use super::request::RequestOrigin;
+use super::transport::{BUFFER_BYTES, BoxedIo};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A mirror may fetch a whole package before it starts to answer.
@@ -36,7 +37,7 @@ type Body = Either<Full<Bytes>, Incoming>;
 pub struct Upstream {
     /// As far as is known: the host's own proxy does not say where a name leads.
     pub is_private: bool,
-    origin: Origin,
+    origin: RequestOrigin,
     reach: Reach,
     sender: SendRequest<Body>,
     /// The host's own proxy, when it takes plain requests by their full URL.
@@ -44,7 +45,7 @@ pub struct Upstream {
 }
 
 impl Upstream {
-    pub async fn connect(egress: &Egress, origin: &Origin, reach: Reach) -> Result<Self, Stop> {
+    pub async fn connect(egress: &Egress, origin: &RequestOrigin, reach: Reach) -> Result<Self, Rejection> {
         let connecting = async {
             let mut is_private = false;
             let (mut stream, relay) = match host_proxy(&egress.0.host_env, origin) {
@@ -63,17 +64,17 @@ impl Upstream {
         timeout(CONNECT_TIMEOUT, connecting).await.map_err(failed)?
     }
 
-    pub fn leads_to(&self, origin: &Origin, pass: &Pass) -> bool {
-        self.origin == *origin && self.reach == pass.reach
+    pub fn leads_to(&self, origin: &RequestOrigin, permit: &Permit) -> bool {
+        self.origin == *origin && self.reach == permit.reach
     }
 
     pub async fn send(
         &mut self,
         mut request: Request<()>,
         body: Option<Incoming>,
-        pass: &Pass,
-    ) -> Result<Response<Incoming>, Stop> {
-        if let Some(value) = &pass.authorization
+        permit: &Permit,
+    ) -> Result<Response<Incoming>, Rejection> {
+        if let Some(value) = &permit.authorization
             && (self.origin.tls || self.origin.target.host.is_loopback())
         {
             request.headers_mut().insert(header::AUTHORIZATION, value.clone());
@@ -96,7 +97,7 @@ impl Upstream {
 }
 
 /// The addresses of a target, all of them within reach.
-async fn resolve(target: &Target, reach: Reach) -> Result<Vec<SocketAddr>, Stop> {
+async fn resolve(target: &Target, reach: Reach) -> Result<Vec<SocketAddr>, Rejection> {
     let addresses: Vec<IpAddr> = match &target.host {
         Host::Address(address) => vec![*address],
         // Never looked up, so that a credential sent in the clear cannot leave the machine.
@@ -107,12 +108,12 @@ async fn resolve(target: &Target, reach: Reach) -> Result<Vec<SocketAddr>, Stop>
         }
     };
     if !addresses.iter().all(|address| reach.admits(*address)) {
-        return Err(Stop::Denied(Denial::Address));
+        return Err(Rejection::Denied(Denial::Address));
     }
     Ok(addresses.into_iter().map(|address| SocketAddr::new(address, target.port)).collect())
 }
 
-async fn dial(addresses: Vec<SocketAddr>) -> Result<Stream, Stop> {
+async fn dial(addresses: Vec<SocketAddr>) -> Result<BoxedIo, Rejection> {
     let attempt = async |(address, turn)| {
         if turn > 0 {
             sleep(ADDRESS_STAGGER * turn).await;
@@ -128,20 +129,20 @@ async fn dial(addresses: Vec<SocketAddr>) -> Result<Stream, Stop> {
             Err(error) => first_error = first_error.or(Some(error)),
         }
     }
-    Err(first_error.map_or_else(|| Stop::Failed("the name has no address".to_owned()), failed))
+    Err(first_error.map_or_else(|| Rejection::Failed("the name has no address".to_owned()), failed))
 }
 
-async fn secure(egress: &Egress, stream: Stream, host: &Host) -> Result<Stream, Stop> {
-    let connector = TlsConnector::from(egress.0.trust.client().map_err(Stop::Failed)?);
+async fn secure(egress: &Egress, stream: BoxedIo, host: &Host) -> Result<BoxedIo, Rejection> {
+    let connector = TlsConnector::from(egress.0.trust.client().map_err(Rejection::Failed)?);
     match connector.connect(ServerName::try_from(host.bare()).map_err(failed)?, stream).await {
         Ok(stream) => Ok(Box::new(stream)),
-        Err(error) => Err(Stop::Failed(format!(
+        Err(error) => Err(Rejection::Failed(format!(
             "TLS failed: {error}; if {host} has a private CA, add it to the host's trust store, or to the whole bundle that SSL_CERT_FILE names"
         ))),
     }
 }
 
-async fn speak_http(stream: Stream) -> Result<SendRequest<Body>, Stop> {
+async fn speak_http(stream: BoxedIo) -> Result<SendRequest<Body>, Rejection> {
     let mut builder = http1::Builder::new();
     builder.max_buf_size(BUFFER_BYTES).title_case_headers(true);
     let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(failed)?;
@@ -151,7 +152,7 @@ async fn speak_http(stream: Stream) -> Result<SendRequest<Body>, Stop> {
 }
 
 /// The host's own proxy for this origin. The host's loopback is never behind one.
-fn host_proxy(host_env: &BTreeMap<String, String>, origin: &Origin) -> Option<Intercept> {
+fn host_proxy(host_env: &BTreeMap<String, String>, origin: &RequestOrigin) -> Option<Intercept> {
     let variable = |name: &str| {
         let values = [host_env.get(name), host_env.get(&name.to_uppercase())];
         values.into_iter().flatten().find(|value| !value.is_empty()).map_or("", |value| value.trim())
@@ -170,9 +171,9 @@ fn host_proxy(host_env: &BTreeMap<String, String>, origin: &Origin) -> Option<In
 async fn through_proxy(
     egress: &Egress,
     proxy: Intercept,
-    origin: &Origin,
+    origin: &RequestOrigin,
     reach: Reach,
-) -> Result<(Stream, Option<Intercept>), Stop> {
+) -> Result<(BoxedIo, Option<Intercept>), Rejection> {
     // The other proxy would look a name up again, so a wildcard's host is given to it as the vetted address.
     let destination = match (reach, &origin.target.host) {
         (Reach::Public, _) | (_, Host::Address(_)) => {
@@ -180,15 +181,15 @@ async fn through_proxy(
         }
         (_, Host::Name(_)) => Some(origin.target.to_string()),
     };
-    let destination = destination.ok_or_else(|| Stop::Failed("the name has no address".to_owned()))?;
+    let destination = destination.ok_or_else(|| Rejection::Failed("the name has no address".to_owned()))?;
     let reaching_proxy = async {
-        let unsupported = |_| Stop::Failed("only http and https proxies are supported".to_owned());
-        let at = Origin::of(proxy.uri()).map_err(unsupported)?;
+        let unsupported = |_| Rejection::Failed("only http and https proxies are supported".to_owned());
+        let at = RequestOrigin::of(proxy.uri()).map_err(unsupported)?;
         let stream = dial(resolve(&at.target, Reach::Named).await?).await?;
         if at.tls { secure(egress, stream, &at.target.host).await } else { Ok(stream) }
     };
     let stream = reaching_proxy.await.map_err(|stop| match stop {
-        Stop::Failed(problem) => Stop::Failed(format!("the host's own proxy: {problem}")),
+        Rejection::Failed(problem) => Rejection::Failed(format!("the host's own proxy: {problem}")),
         other => other,
     })?;
     if !origin.tls && reach != Reach::Public {
@@ -199,7 +200,7 @@ async fn through_proxy(
     authenticate(&mut connect, &proxy);
     let answer = speak_http(stream).await?.send_request(connect).await.map_err(failed)?;
     if !answer.status().is_success() {
-        return Err(Stop::Failed(format!("the host's own proxy answered {}", answer.status())));
+        return Err(Rejection::Failed(format!("the host's own proxy answered {}", answer.status())));
     }
     Ok((Box::new(TokioIo::new(hyper::upgrade::on(answer).await.map_err(failed)?)), None))
 }
@@ -210,8 +211,8 @@ fn authenticate<B>(request: &mut Request<B>, proxy: &Intercept) {
     }
 }
 
-fn failed(error: impl Error) -> Stop {
-    Stop::Failed(match error.source() {
+fn failed(error: impl Error) -> Rejection {
+    Rejection::Failed(match error.source() {
         Some(cause) => format!("{error}: {cause}"),
         None => error.to_string(),
     })
@@ -227,7 +228,8 @@ mod tests {
         let host_env =
             host_env.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
         let proxied = ["mirror.invalid", "a.corp.invalid", "10.1.2.3", "localhost"].map(|host| {
-            host_proxy(&host_env, &Origin { target: Target::parse(host, 443).unwrap(), tls: true }).is_some()
+            host_proxy(&host_env, &RequestOrigin { target: Target::parse(host, 443).unwrap(), tls: true })
+                .is_some()
         });
         assert_eq!(proxied, [true, false, false, false]);
     }

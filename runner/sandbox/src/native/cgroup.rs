@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use runner_guest::protocol::Limits;
+use runner_guest::protocol::ResourceLimits;
 
-use crate::backend::cpu_quota;
+use crate::driver::cpu_quota;
 
 const MOUNT: &str = "/sys/fs/cgroup";
 /// The file in a scratch folder that lists its cgroups, for a sweep.
@@ -24,17 +24,17 @@ const CONTROLLERS: [(&str, Controller); 3] =
     [("memory", Controller::Memory), ("pids", Controller::Pids), ("cpu", Controller::Cpu)];
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Parent {
+pub(super) struct ParentCgroup {
     path: PathBuf,
     controllers: Vec<Controller>,
     is_v2: bool,
 }
 
-pub(super) fn parents() -> Vec<Parent> {
+pub(super) fn parents() -> Vec<ParentCgroup> {
     parents_in(Path::new(MOUNT), &fs::read_to_string("/proc/self/cgroup").unwrap_or_default())
 }
 
-fn parents_in(mount: &Path, membership: &str) -> Vec<Parent> {
+fn parents_in(mount: &Path, membership: &str) -> Vec<ParentCgroup> {
     let known = |names: &str| -> Vec<Controller> {
         let is_listed = |name| names.split([',', ' ', '\n']).any(|listed| listed == name);
         CONTROLLERS.iter().filter(|(name, _)| is_listed(*name)).map(|(_, controller)| *controller).collect()
@@ -42,7 +42,7 @@ fn parents_in(mount: &Path, membership: &str) -> Vec<Parent> {
     let parent = |line: &str| {
         let (names, own) = line.split_once(':')?.1.split_once(":/")?;
         if !names.is_empty() {
-            return Some(Parent {
+            return Some(ParentCgroup {
                 path: mount.join(names).join(own),
                 controllers: known(names),
                 is_v2: false,
@@ -51,13 +51,13 @@ fn parents_in(mount: &Path, membership: &str) -> Vec<Parent> {
         // A v2 cgroup that holds processes cannot have limited children, so ours goes beside it.
         let path = mount.join(Path::new(own).parent().unwrap_or(Path::new("")));
         let controllers = known(&fs::read_to_string(path.join("cgroup.subtree_control")).ok()?);
-        Some(Parent { path, controllers, is_v2: true })
+        Some(ParentCgroup { path, controllers, is_v2: true })
     };
     membership.lines().filter_map(parent).filter(|parent| !parent.controllers.is_empty()).collect()
 }
 
 /// Each is named after the scratch folder.
-pub(super) fn create(parents: &[Parent], scratch: &Path, limits: Limits) -> Vec<PathBuf> {
+pub(super) fn create(parents: &[ParentCgroup], scratch: &Path, limits: ResourceLimits) -> Vec<PathBuf> {
     let name = scratch.file_name().unwrap_or_default();
     let wanted: Vec<_> = parents
         .iter()
@@ -84,8 +84,8 @@ pub(super) fn remove_recorded(scratch: &Path) {
     }
 }
 
-impl Parent {
-    fn settings(&self, limits: Limits) -> Vec<(&'static str, String)> {
+impl ParentCgroup {
+    fn settings(&self, limits: ResourceLimits) -> Vec<(&'static str, String)> {
         let memory = || limits.memory.to_string();
         let of = |controller: &Controller| match (controller, self.is_v2) {
             (Controller::Memory, true) => vec![("memory.max", memory()), ("memory.swap.max", "0".to_owned())],
@@ -113,7 +113,7 @@ mod tests {
     fn version_1_nests_and_version_2_goes_beside() {
         let mount = tempfile::tempdir().unwrap();
         let found = |membership| -> Vec<_> {
-            let relative = |parent: Parent| {
+            let relative = |parent: ParentCgroup| {
                 (parent.path.strip_prefix(mount.path()).unwrap().to_owned(), parent.controllers)
             };
             parents_in(mount.path(), membership).into_iter().map(relative).collect()

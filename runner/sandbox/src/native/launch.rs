@@ -12,16 +12,16 @@ use futures_util::future::BoxFuture;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::{getegid, geteuid};
-use runner_guest::protocol::{self, Boot, HOME, Part};
+use runner_guest::protocol::{self, Boot, HOME, RootEntry};
 use runner_record::Failure;
 use runner_record::event::Isolation;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
-use super::toolchains::Toolchains;
-use super::{cgroup, system};
-use crate::backend::{Driver, Enclosure, LastWords, Launched};
-use crate::{GUEST, Scratch, Settings, Snapshot};
+use super::toolchains::HostToolchains;
+use super::{cgroup, remedy, system};
+use crate::driver::{Driver, GuestHandle, GuestStderr, LaunchedGuest, SnapshotFormat};
+use crate::{GUEST, SandboxSettings, Scratch, Snapshot};
 
 /// What the sandbox user is on the host when root runs us: an id that distributions leave unused.
 const UNUSED_ID: u32 = 65533;
@@ -29,19 +29,19 @@ const UNUSED_ID: u32 = 65533;
 const KEPT: [&str; 2] = ["work", "home"];
 const MFD_EXEC: MFdFlags = MFdFlags::from_bits_retain(0x10);
 
-pub(super) struct Native {
+pub(super) struct NativeDriver {
     guest: File,
     scratch_root: PathBuf,
     host_uid: u32,
     host_gid: u32,
-    root: BTreeMap<PathBuf, Part>,
+    root: BTreeMap<PathBuf, RootEntry>,
     env: BTreeMap<String, String>,
-    cgroups: Vec<cgroup::Parent>,
+    cgroups: Vec<cgroup::ParentCgroup>,
     use_overlay: bool,
 }
 
-impl Native {
-    pub fn new(settings: &Settings, workdir: &str) -> Result<Self, Failure> {
+impl NativeDriver {
+    pub fn new(settings: &SandboxSettings, workdir: &str) -> Result<Self, Failure> {
         let guest = load_guest().map_err(|error| {
             Failure::io("load the guest", error)
                 .hint("`sysctl vm.memfd_noexec` must be below 2; or use `--backend docker`")
@@ -51,7 +51,7 @@ impl Native {
         } else {
             (geteuid().as_raw(), getegid().as_raw())
         };
-        let toolchains = Toolchains::find(&settings.host_env, Path::new(workdir));
+        let toolchains = HostToolchains::find(&settings.host_env, Path::new(workdir));
         Ok(Self {
             guest,
             scratch_root: settings.scratch_root.clone(),
@@ -64,9 +64,9 @@ impl Native {
         })
     }
 
-    fn start(&self, boot: &mut Boot, from: Option<&Snapshot>) -> Result<Launched, Failure> {
+    fn start(&self, boot: &mut Boot, from: Option<&Snapshot>) -> Result<LaunchedGuest, Failure> {
         // First, so that it loads while the folders are made. A fresh program holds none of our memory.
-        let mut warden = Command::new(format!("/proc/self/fd/{}", self.guest.as_raw_fd()))
+        let mut supervisor = Command::new(format!("/proc/self/fd/{}", self.guest.as_raw_fd()))
             .arg0("runner-guest")
             .env_clear()
             .process_group(0)
@@ -76,16 +76,16 @@ impl Native {
             .spawn()
             .map_err(|error| Failure::io("start the guest", error))?;
         let (Some(writer), Some(reader), Some(mut stderr)) =
-            (warden.stdin.take(), warden.stdout.take(), warden.stderr.take())
+            (supervisor.stdin.take(), supervisor.stdout.take(), supervisor.stderr.take())
         else {
             unreachable!("all three are piped")
         };
-        let last_words = LastWords::default();
-        let words = last_words.clone();
+        let guest_stderr = GuestStderr::default();
+        let writer_end = guest_stderr.clone();
         tokio::spawn(async move {
             let mut buffer = [0; 512];
             while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
-                words.add(&buffer[..count]);
+                writer_end.add(&buffer[..count]);
             }
         });
 
@@ -96,15 +96,15 @@ impl Native {
                 .map_err(|error| Failure::io("make the sandbox's folders", error))?,
         );
         boot.cgroups = cgroup::create(&self.cgroups, scratch.path(), boot.limits);
-        boot.native = Some(protocol::Native {
+        boot.native = Some(protocol::NativeBoot {
             host_uid: self.host_uid,
             host_gid: self.host_gid,
             scratch: scratch.path().to_owned(),
             root: root.into_iter().collect(),
         });
         scratch.disown();
-        let enclosure = Box::new(Warded { warden, scratch });
-        Ok(Launched { reader: Box::new(reader), writer: Box::new(writer), last_words, enclosure })
+        let handle = Box::new(NativeGuest { supervisor, scratch });
+        Ok(LaunchedGuest { reader: Box::new(reader), writer: Box::new(writer), guest_stderr, handle })
     }
 
     fn storage(
@@ -112,7 +112,7 @@ impl Native {
         scratch: &Path,
         workdir: &Path,
         from: Option<&Snapshot>,
-    ) -> io::Result<Vec<(PathBuf, Part)>> {
+    ) -> io::Result<Vec<(PathBuf, RootEntry)>> {
         let folder = |name: &str, mode| {
             let path = scratch.join(name);
             fs::create_dir(&path)?;
@@ -121,17 +121,17 @@ impl Native {
         };
         let mut parts = Vec::new();
         for (name, inside) in [("tmp", "/tmp"), ("var-tmp", "/var/tmp")] {
-            parts.push((inside.into(), Part::Writable(folder(name, 0o1777)?)));
+            parts.push((inside.into(), RootEntry::Writable(folder(name, 0o1777)?)));
         }
         for (name, inside) in KEPT.into_iter().zip([workdir, Path::new(HOME)]) {
             let upper = folder(name, 0o755)?;
             let part = match from {
-                Some(snapshot) => Part::Layered {
+                Some(snapshot) => RootEntry::Layered {
                     lower: snapshot.dir().join(name),
                     upper,
                     work: self.use_overlay.then(|| folder(&format!("{name}-overlay"), 0o700)).transpose()?,
                 },
-                None => Part::Writable(upper),
+                None => RootEntry::Writable(upper),
             };
             parts.push((inside.to_owned(), part));
         }
@@ -139,7 +139,7 @@ impl Native {
     }
 }
 
-impl Driver for Native {
+impl Driver for NativeDriver {
     fn env(&self) -> BTreeMap<String, String> {
         self.env.clone()
     }
@@ -157,29 +157,41 @@ impl Driver for Native {
         Isolation { backend: "native".to_owned(), notes, ..Isolation::default() }
     }
 
+    fn snapshot_format(&self) -> SnapshotFormat {
+        SnapshotFormat::Folders
+    }
+
+    fn cgroup_remedy(&self) -> &'static str {
+        "run inside a delegated cgroup, as in `systemd-run --user --scope runner …`, or use `--backend docker`"
+    }
+
+    fn explain(&self, failure: Failure) -> Failure {
+        remedy::explain(failure)
+    }
+
     fn launch<'a>(
         &'a self,
         boot: &'a mut Boot,
         from: Option<&'a Snapshot>,
-    ) -> BoxFuture<'a, Result<Launched, Failure>> {
+    ) -> BoxFuture<'a, Result<LaunchedGuest, Failure>> {
         Box::pin(async move { self.start(boot, from) })
     }
 }
 
-struct Warded {
-    warden: Child,
+struct NativeGuest {
+    supervisor: Child,
     scratch: Scratch,
 }
 
-impl Enclosure for Warded {
-    fn give_folders(&self, dir: &Path) -> io::Result<()> {
+impl GuestHandle for NativeGuest {
+    fn move_folders_to(&self, dir: &Path) -> io::Result<()> {
         KEPT.iter().try_for_each(|name| fs::rename(self.scratch.path().join(name), dir.join(name)))
     }
 
-    fn end(mut self: Box<Self>) -> BoxFuture<'static, ()> {
+    fn wait(mut self: Box<Self>) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            let _ = self.warden.wait().await;
-            // Both are gone already, unless the warden was killed.
+            let _ = self.supervisor.wait().await;
+            // Both are gone already, unless the supervisor was killed.
             cgroup::remove_recorded(self.scratch.path());
             let _ = runner_guest::remove_tree(self.scratch.path());
         })

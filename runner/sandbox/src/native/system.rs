@@ -4,15 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use runner_guest::protocol::{HOME, HOSTNAME, Part};
+use runner_guest::protocol::{HOME, HOSTNAME, RootEntry};
 
 use super::packaged;
-use super::toolchains::Toolchains;
-use crate::Settings;
-use crate::backend::name_files;
-
-pub(super) const FOLDERS: [&str; 9] =
-    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
+use super::toolchains::{HostToolchains, SYSTEM_FOLDERS};
+use crate::SandboxSettings;
+use crate::driver::name_files;
 
 /// /etc is where credentials live, so it is built up from a list: what loaders, TLS and runtimes read.
 const ETC: [&str; 28] = [
@@ -52,17 +49,19 @@ const ETC_PREFIXES: [&str; 3] = ["java", "python", "ld-musl"];
 const PRIVATE: [&str; 6] =
     ["/usr/src", "/usr/etc", "/usr/pip.conf", "/usr/local/src", "/usr/local/etc", "/usr/local/pip.conf"];
 
-pub(super) fn root(toolchains: &Toolchains, settings: &Settings) -> BTreeMap<PathBuf, Part> {
+pub(super) fn root(toolchains: &HostToolchains, settings: &SandboxSettings) -> BTreeMap<PathBuf, RootEntry> {
     let mut root = BTreeMap::new();
-    let read_only = |path: PathBuf| (path.clone(), Part::ReadOnly(path));
-    for folder in FOLDERS.map(PathBuf::from) {
+    let read_only = |path: PathBuf| (path.clone(), RootEntry::ReadOnly(path));
+    for folder in SYSTEM_FOLDERS.map(PathBuf::from) {
         match fs::read_link(&folder) {
-            Ok(target) => root.extend([(folder, Part::Link(target))]),
+            Ok(target) => root.extend([(folder, RootEntry::Link(target))]),
             Err(_) => root.extend(folder.exists().then(|| read_only(folder))),
         }
     }
     root.extend(etc().map(read_only).chain(toolchains.exposed.iter().cloned().map(read_only)));
-    root.extend(toolchains.links.iter().map(|(link, target)| (link.clone(), Part::Link(target.clone()))));
+    root.extend(
+        toolchains.links.iter().map(|(link, target)| (link.clone(), RootEntry::Link(target.clone()))),
+    );
     root.extend(own_files());
     if let Some(folder) = settings.cache_dir.as_deref().and_then(packaged::folder) {
         add_packaged(&mut root, folder);
@@ -81,8 +80,8 @@ pub(super) fn root(toolchains: &Toolchains, settings: &Settings) -> BTreeMap<Pat
     );
     for path in private.filter_map(|path| path.canonicalize().ok()) {
         let covering = path.ancestors().find_map(|folder| Some((folder, root.get(folder)?)));
-        if matches!(covering, Some((folder, Part::ReadOnly(_))) if folder != path) {
-            root.insert(path, Part::Hidden);
+        if matches!(covering, Some((folder, RootEntry::ReadOnly(_))) if folder != path) {
+            root.insert(path, RootEntry::Hidden);
         }
     }
     // Toolchains are exposed by their real paths, but their scripts name the home as the user does.
@@ -91,7 +90,7 @@ pub(super) fn root(toolchains: &Toolchains, settings: &Settings) -> BTreeMap<Pat
         && real != home
         && toolchains.exposed.iter().any(|path| path.starts_with(&real))
     {
-        root.insert(home, Part::Link(real));
+        root.insert(home, RootEntry::Link(real));
     }
     root
 }
@@ -106,18 +105,18 @@ fn etc() -> impl Iterator<Item = PathBuf> {
 }
 
 /// One mount and a link for each name that /etc still lacks, since a mount for each would slow every start.
-fn add_packaged(root: &mut BTreeMap<PathBuf, Part>, folder: PathBuf) {
+fn add_packaged(root: &mut BTreeMap<PathBuf, RootEntry>, folder: PathBuf) {
     let inside = Path::new("/etc/.packaged");
     for name in fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.file_name()) {
         let path = Path::new("/etc").join(&name);
         if root.range(path.clone()..).next().is_none_or(|(next, _)| !next.starts_with(&path)) {
-            root.insert(path, Part::Link(inside.join(name)));
+            root.insert(path, RootEntry::Link(inside.join(name)));
         }
     }
-    root.insert(inside.to_owned(), Part::ReadOnly(folder));
+    root.insert(inside.to_owned(), RootEntry::ReadOnly(folder));
 }
 
-fn own_files() -> impl Iterator<Item = (PathBuf, Part)> {
+fn own_files() -> impl Iterator<Item = (PathBuf, RootEntry)> {
     let files = [
         ("/etc/hostname", format!("{HOSTNAME}\n")),
         ("/etc/resolv.conf", String::new()),
@@ -126,6 +125,7 @@ fn own_files() -> impl Iterator<Item = (PathBuf, Part)> {
         ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns files\n".to_owned()),
     ];
     let links = [("/etc/mtab", "/proc/self/mounts"), ("/etc/localtime", "/usr/share/zoneinfo/UTC")];
-    let files = name_files().into_iter().chain(files).map(|(path, text)| (path.into(), Part::File(text)));
-    files.chain(links.map(|(path, target)| (path.into(), Part::Link(target.into()))))
+    let files =
+        name_files().into_iter().chain(files).map(|(path, text)| (path.into(), RootEntry::File(text)));
+    files.chain(links.map(|(path, target)| (path.into(), RootEntry::Link(target.into()))))
 }

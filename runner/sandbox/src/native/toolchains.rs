@@ -11,8 +11,11 @@ use std::path::{Path, PathBuf};
 
 use runner_guest::protocol::{HOME, RUN_DIR};
 
-use super::system;
-use crate::backend::SYSTEM_PATH;
+use crate::driver::SYSTEM_PATH;
+
+/// The host's folders that every native sandbox sees.
+pub(super) const SYSTEM_FOLDERS: [&str; 9] =
+    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
 
 /// Version managers, whose shims need the whole folder, and the variable that says where that is.
 const MANAGERS: [(&str, &str); 9] = [
@@ -64,7 +67,7 @@ const REHASH_HOOKS: [&str; 2] = ["pyenv.d/exec/pip-rehash.bash", "rbenv.d/exec/g
 const MAX_LOOSE_PROGRAMS: usize = 200;
 
 #[derive(Debug, Default)]
-pub(super) struct Toolchains {
+pub(super) struct HostToolchains {
     /// Real paths, none inside another.
     pub exposed: BTreeSet<PathBuf>,
     /// Links to make again inside, and their targets.
@@ -74,15 +77,15 @@ pub(super) struct Toolchains {
     pub env: BTreeMap<String, String>,
 }
 
-struct Search<'a> {
-    found: Toolchains,
+struct ToolchainSearch<'a> {
+    found: HostToolchains,
     home: Option<PathBuf>,
     workdir: &'a Path,
     managers: Vec<(PathBuf, &'static str)>,
     visited: BTreeSet<PathBuf>,
 }
 
-impl Toolchains {
+impl HostToolchains {
     pub fn find(host_env: &BTreeMap<String, String>, workdir: &Path) -> Self {
         let named = |name: &str| real(host_env.get(name)?.as_ref());
         let home = named("HOME");
@@ -90,7 +93,8 @@ impl Toolchains {
             Some((named(variable).or_else(|| real(&home.as_ref()?.join(folder)))?, variable))
         };
         let managers = MANAGERS.into_iter().filter_map(manager).collect();
-        let mut search = Search { found: Self::default(), home, workdir, managers, visited: BTreeSet::new() };
+        let mut search =
+            ToolchainSearch { found: Self::default(), home, workdir, managers, visited: BTreeSet::new() };
 
         let mut path = Vec::new();
         for entry in host_env.get("PATH").map_or("", String::as_str).split(':').chain(SYSTEM_PATH.split(':'))
@@ -132,7 +136,7 @@ impl Toolchains {
     }
 }
 
-impl Search<'_> {
+impl ToolchainSearch<'_> {
     /// Exposes a folder of programs with what they need, and says whether any of it can now be seen.
     fn add_programs(&mut self, folder: &Path) -> bool {
         if self.visited.insert(folder.to_owned()) && folder.is_dir() {
@@ -267,7 +271,7 @@ fn real(path: &Path) -> Option<PathBuf> {
 }
 
 fn is_system(path: &Path) -> bool {
-    system::FOLDERS.iter().any(|folder| path.starts_with(folder))
+    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
 }
 
 /// Snaps need their daemon, and WSL puts Windows folders on `PATH`.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use runner_guest::protocol::{Bytes, Changed, MAX_FILE, Node, Reply, Request};
+use runner_guest::protocol::{Bytes, Changed, FileNode, GuestReply, GuestRequest, MAX_FILE};
 use runner_record::{Failure, ReasonCode};
 
 use super::{FileError, Sandbox};
@@ -14,8 +14,8 @@ const MAX_LIST: u64 = 128 << 20;
 const MAX_LINK: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Reading {
-    Settled,
+enum ReadMode {
+    Quiesced,
     Live,
 }
 
@@ -29,29 +29,28 @@ impl Sandbox {
             let node = match change {
                 Change::File { bytes, .. } if bytes.len() as u64 > MAX_FILE => return Err(too_large(path)),
                 Change::File { bytes, executable } => {
-                    Node::File { bytes: Bytes::from(&bytes[..]), executable: *executable }
+                    FileNode::File { bytes: Bytes::from(&bytes[..]), executable: *executable }
                 }
-                Change::Link(target) => Node::Link(Bytes::from(&target[..])),
-                Change::Deleted => Node::Absent,
+                Change::Link(target) => FileNode::Link(Bytes::from(&target[..])),
+                Change::Deleted => FileNode::Absent,
             };
-            self.guest().order(Request::Put { path: Bytes::from(path.as_bytes()), node }).await?;
+            self.guest().call_for_ack(GuestRequest::Put { path: Bytes::from(path.as_bytes()), node }).await?;
         }
         Ok(())
     }
 
     /// Sets the point that [`Sandbox::changed_paths`] compares with.
     pub async fn mark(&mut self) -> Result<(), Failure> {
-        self.guest().order(Request::Mark).await
+        self.guest().call_for_ack(GuestRequest::Mark).await
     }
 
     /// Kills every process first. Services start again before the next command.
     pub async fn changed_paths(&mut self) -> Result<Vec<ChangedPath>, Failure> {
-        self.services.were_killed = true;
-        let (paths, refused) = self.list(Request::ChangedPaths).await?;
+        self.services_killed = true;
+        let (paths, refused) = self.list(GuestRequest::ChangedPaths).await?;
         if refused > 0 {
-            self.standing
-                .launcher
-                .log()
+            self.context
+                .log
                 .notice(format!("{refused} changed paths were left out: git cannot hold them safely"));
         }
         Ok(paths)
@@ -60,13 +59,13 @@ impl Sandbox {
     /// What changed since the last call, or else since the mark, while services go on running. After the
     /// first call, its cost follows the change and not the tree.
     pub async fn recent_changes(&mut self) -> Result<Vec<ChangedPath>, Failure> {
-        Ok(self.list(Request::RecentChanges).await?.0)
+        Ok(self.list(GuestRequest::RecentChanges).await?.0)
     }
 
     /// With the number of paths that git cannot hold.
-    async fn list(&mut self, request: Request) -> Result<(Vec<ChangedPath>, usize), Failure> {
+    async fn list(&mut self, request: GuestRequest) -> Result<(Vec<ChangedPath>, usize), Failure> {
         self.channel.allow_reply_of(MAX_LIST);
-        let Reply::Changed(changed) = self.guest().call(request).await? else {
+        let GuestReply::Changed(changed) = self.guest().call(request).await? else {
             return Err(channel::out_of_turn());
         };
         let mut paths = Vec::new();
@@ -90,39 +89,39 @@ impl Sandbox {
     /// What is now at each path, read with every process dead. Anything but a file or a link counts as
     /// deleted, and so does a path behind a link.
     pub async fn read_changes(&mut self, paths: &[RepoPath]) -> Result<ChangeSet, Failure> {
-        self.services.were_killed = true;
-        self.read(paths, Reading::Settled).await
+        self.services_killed = true;
+        self.read(paths, ReadMode::Quiesced).await
     }
 
     /// As [`Sandbox::read_changes`], while services go on running. One may be writing, so this is for a
     /// checkpoint and never for a gate. A path that cannot be read just now is left out.
     pub async fn peek_changes(&mut self, paths: &[RepoPath]) -> Result<ChangeSet, Failure> {
-        self.read(paths, Reading::Live).await
+        self.read(paths, ReadMode::Live).await
     }
 
-    async fn read(&mut self, paths: &[RepoPath], reading: Reading) -> Result<ChangeSet, Failure> {
+    async fn read(&mut self, paths: &[RepoPath], mode: ReadMode) -> Result<ChangeSet, Failure> {
         let mut changes = BTreeMap::new();
         let mut room = MAX_FILE;
         for path in paths {
             self.channel.allow_reply_of(room);
             let name = Bytes::from(path.as_bytes());
-            let request = match reading {
-                Reading::Settled => Request::Get { path: name, max: room },
-                Reading::Live => Request::Peek { path: name, max: room },
+            let request = match mode {
+                ReadMode::Quiesced => GuestRequest::Get { path: name, max: room },
+                ReadMode::Live => GuestRequest::Peek { path: name, max: room },
             };
             let change = match self.guest().call(request).await? {
-                Reply::Node(Node::File { bytes, executable }) => {
+                GuestReply::Node(FileNode::File { bytes, executable }) => {
                     room = room.checked_sub(bytes.len() as u64).ok_or_else(|| too_large(path))?;
                     Change::File { bytes: bytes.into_vec(), executable }
                 }
-                Reply::Node(Node::Link(target))
+                GuestReply::Node(FileNode::Link(target))
                     if (1..=MAX_LINK).contains(&target.len()) && !target.contains(&0) =>
                 {
                     Change::Link(target.into_vec())
                 }
-                Reply::Node(Node::Absent) => Change::Deleted,
-                Reply::Problem(_) if reading == Reading::Live => continue,
-                Reply::Problem(problem) => {
+                GuestReply::Node(FileNode::Absent) => Change::Deleted,
+                GuestReply::Problem(_) if mode == ReadMode::Live => continue,
+                GuestReply::Problem(problem) => {
                     return Err(match FileError::from_guest(problem, room) {
                         FileError::TooLarge { .. } => too_large(path),
                         error => Failure::service(

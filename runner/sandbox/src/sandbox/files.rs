@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use runner_guest::protocol::{Bytes, FileProblem, MAX_FILE, Reply, Request};
+use runner_guest::protocol::{Bytes, FileProblem, GuestReply, GuestRequest, MAX_FILE};
 use runner_record::{Failure, Untrusted};
 
 use super::Sandbox;
@@ -57,9 +57,9 @@ impl Sandbox {
     pub async fn read_file(&mut self, path: &str, max: u64) -> Result<Result<Vec<u8>, FileError>, Failure> {
         let max = max.min(MAX_FILE);
         self.channel.allow_reply_of(max);
-        match self.guest().call(Request::ReadFile { path: path.to_owned(), max }).await? {
-            Reply::File(bytes) if bytes.len() as u64 <= max => Ok(Ok(bytes.into_vec())),
-            Reply::Problem(problem) => Ok(Err(FileError::from_guest(problem, max))),
+        match self.guest().call(GuestRequest::ReadFile { path: path.to_owned(), max }).await? {
+            GuestReply::File(bytes) if bytes.len() as u64 <= max => Ok(Ok(bytes.into_vec())),
+            GuestReply::Problem(problem) => Ok(Err(FileError::from_guest(problem, max))),
             _ => Err(channel::out_of_turn()),
         }
     }
@@ -71,10 +71,10 @@ impl Sandbox {
         }
         match self
             .guest()
-            .call(Request::WriteFile { path: path.to_owned(), bytes: Bytes::from(bytes) })
+            .call(GuestRequest::WriteFile { path: path.to_owned(), bytes: Bytes::from(bytes) })
             .await?
         {
-            Reply::Problem(problem) => Ok(Err(FileError::from_guest(problem, MAX_FILE))),
+            GuestReply::Problem(problem) => Ok(Err(FileError::from_guest(problem, MAX_FILE))),
             reply => channel::done(reply).map(Ok),
         }
     }

@@ -8,31 +8,51 @@ mod offline;
 mod output;
 mod run;
 mod services;
+mod shell;
+mod span;
 mod transfer;
 
 pub use files::FileError;
-pub(crate) use run::Shell;
-use runner_record::event::Isolation;
+pub(crate) use shell::Shell;
 
-use crate::backend::Enclosure;
+use std::sync::Arc;
+
+use runner_record::event::Isolation;
+use runner_record::log::Log;
+
 use crate::channel::Channel;
+use crate::driver::{GuestHandle, SnapshotFormat};
 use crate::egress::Gateway;
-use crate::{Launcher, Snapshot};
+use crate::{Backend, SandboxSettings, Snapshot};
 
 /// Dropping it ends it; [`Sandbox::close`] also waits until nothing is left.
 pub struct Sandbox {
     channel: Channel,
-    enclosure: Box<dyn Enclosure>,
-    standing: Standing,
-    services: services::Services,
+    handle: Box<dyn GuestHandle>,
+    context: SandboxContext,
+    services: Vec<StartedService>,
+    /// The services must be started again before the next command.
+    services_killed: bool,
     /// A command whose start is in the log, and whose end is not yet.
-    unfinished: Option<run::Unfinished>,
+    span: Option<span::CommandSpan>,
+}
+
+/// A service that was started, as it is needed to start it again.
+#[derive(Clone)]
+struct StartedService {
+    command: String,
+    ready: Option<String>,
+    log: String,
 }
 
 /// What stays the same for a sandbox's whole life.
-pub(crate) struct Standing {
+pub(crate) struct SandboxContext {
     pub id: u32,
-    pub launcher: Launcher,
+    pub settings: Arc<SandboxSettings>,
+    pub log: Log,
+    pub workdir: String,
+    pub backend: Backend,
+    pub snapshot_format: SnapshotFormat,
     pub isolation: Isolation,
     pub gateway: Gateway,
     pub shell: Shell,
@@ -41,38 +61,38 @@ pub(crate) struct Standing {
 }
 
 impl Sandbox {
-    pub(crate) fn new(channel: Channel, enclosure: Box<dyn Enclosure>, standing: Standing) -> Self {
-        Self { channel, enclosure, standing, services: Default::default(), unfinished: None }
+    pub(crate) fn new(channel: Channel, handle: Box<dyn GuestHandle>, context: SandboxContext) -> Self {
+        Self { channel, handle, context, services: Vec::new(), services_killed: false, span: None }
     }
 
     pub fn id(&self) -> u32 {
-        self.standing.id
+        self.context.id
     }
 
     pub fn workdir(&self) -> &str {
-        self.standing.launcher.workdir()
+        &self.context.workdir
     }
 
     pub fn isolation(&self) -> Isolation {
-        self.standing.isolation.clone()
+        self.context.isolation.clone()
     }
 
     pub fn gateway(&self) -> &Gateway {
-        &self.standing.gateway
+        &self.context.gateway
     }
 
     pub async fn close(self) {
-        drop((self.unfinished, self.channel));
-        self.enclosure.end().await;
+        drop((self.span, self.channel));
+        self.handle.wait().await;
     }
 
     /// The channel, for a new request, which ends any command that was abandoned.
     fn guest(&mut self) -> &mut Channel {
-        self.unfinished = None;
+        self.span = None;
         &mut self.channel
     }
 
     fn limits(&self) -> runner_policy::Limits {
-        self.standing.launcher.settings().policy.limits
+        self.context.settings.policy.limits
     }
 }

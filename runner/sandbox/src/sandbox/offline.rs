@@ -12,7 +12,7 @@ const FAILURES: [&str; 5] = ["OutNoRoutes", "AttemptFails", "NoPorts", "Ip6OutNo
 impl Sandbox {
     /// Gives later commands the proxy's variables, so that what they ask for is refused by name.
     pub fn show_proxy(&mut self) {
-        let shell = &mut self.standing.shell;
+        let shell = &mut self.context.shell;
         for (name, value) in std::mem::take(&mut shell.withheld) {
             shell.env.entry(name).or_insert(value);
         }
@@ -20,7 +20,7 @@ impl Sandbox {
 
     /// Whether commands that were not told of the proxy may have tried to reach the network.
     pub async fn may_have_missed_the_proxy(&mut self) -> Result<bool, Failure> {
-        if self.standing.shell.withheld.is_empty() {
+        if self.context.shell.withheld.is_empty() {
             return Ok(false);
         }
         let read = Command::shell("cd /proc/net; cat snmp; cat snmp6 2>&-").keep_output(64 << 10);

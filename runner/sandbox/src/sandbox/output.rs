@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 
 use runner_record::Untrusted;
 
-pub(super) struct Kept {
+pub(super) struct HeadAndTail {
     max: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,
     cut: u64,
 }
 
-impl Kept {
+impl HeadAndTail {
     pub fn new(max: usize) -> Self {
         Self { max, head: Vec::new(), tail: VecDeque::new(), cut: 0 }
     }
@@ -56,7 +56,7 @@ mod tests {
     fn a_cut_falls_between_characters_and_counts_what_it_took() {
         for (padding, chunk) in [(0, 7), (1, 1000), (2, 200_000)] {
             let whole = "a".repeat(padding) + &"€".repeat(40_000);
-            let mut kept = Kept::new(1001);
+            let mut kept = HeadAndTail::new(1001);
             whole.as_bytes().chunks(chunk).for_each(|bytes| kept.push(bytes));
             let text = kept.into_text();
             let (head, rest) = text.as_data().split_once("\n[… ").unwrap();
@@ -68,7 +68,7 @@ mod tests {
 
     #[test]
     fn output_that_fits_is_whole() {
-        let mut kept = Kept::new(9);
+        let mut kept = HeadAndTail::new(9);
         kept.push("€€€".as_bytes());
         assert_eq!(kept.into_text().as_data(), "€€€");
     }

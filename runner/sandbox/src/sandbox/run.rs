@@ -1,22 +1,21 @@
 //! Running a command.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, Instant};
 
 use runner_guest::protocol::{
-    self, Bytes, CHUNK, Exited, Limit, RUN_DIR, Reply, Request, Run, ToGuest, WINDOW,
+    self, Bytes, CHUNK, Exited, GuestReply, GuestRequest, LimitKind, RUN_DIR, RunRequest, ToGuest, WINDOW,
 };
 use runner_record::event::{CommandEnd, Event, Refusal};
-use runner_record::log::Log;
 use runner_record::{Failure, Untrusted};
 use tokio::io::AsyncReadExt;
 
 use super::Sandbox;
-use super::output::Kept;
-use crate::channel::{self, Heard};
-use crate::command::{Logged, Program};
-use crate::{Command, Finished, Input, OutputStream, TIMED_OUT};
+use super::output::HeadAndTail;
+use super::span::CommandSpan;
+use crate::channel::{self, Incoming};
+use crate::command::{Invocation, Logged};
+use crate::{Command, CommandInput, Finished, OutputStream, TIMED_OUT};
 
 const KILLED: i32 = 128 + 9;
 const BROKEN_PIPE: i32 = 128 + 13;
@@ -28,51 +27,11 @@ const MAX_INLINE_SCRIPT: usize = 100 << 10;
 const STREAMED_SAMPLE: usize = 64 << 10;
 const MAX_REFUSED_CALLS: usize = 64;
 
+/// Takes a command's output as it arrives.
 struct Sink<'a> {
     take: &'a mut (dyn FnMut(OutputStream, &[u8]) -> io::Result<()> + Send),
     /// With one pipe for both streams, their order is kept.
     stderr_apart: bool,
-}
-
-/// How commands are started.
-pub(crate) struct Shell {
-    pub bash: String,
-    pub init: Option<String>,
-    pub env: BTreeMap<String, String>,
-    /// The proxy's variables, where commands do not get them.
-    pub withheld: BTreeMap<String, String>,
-}
-
-impl Shell {
-    pub(super) fn program(&self, command: &Command) -> protocol::Program {
-        let bash = |script: &str| {
-            let script =
-                self.init.as_ref().map_or_else(|| script.to_owned(), |init| format!("{init}\n{script}"));
-            [&self.bash, "-c", "--", &script, "bash"].map(|word| word.as_bytes().to_vec()).to_vec()
-        };
-        let argv = match &command.program {
-            Program::Shell(script) => bash(script),
-            Program::Argv(words) if self.init.is_some() => [bash("exec -- \"$@\""), words.clone()].concat(),
-            Program::Argv(words) => words.clone(),
-        };
-        let env = self.env.iter().chain(&command.env).map(|(name, value)| (name.clone(), value.clone()));
-        protocol::Program { argv: argv.into_iter().map(Bytes::from).collect(), env: env.collect() }
-    }
-}
-
-/// Logs a command's end when it is dropped, so that each start has one, however the command was abandoned.
-pub(super) struct Unfinished {
-    log: Log,
-    started: Instant,
-    end: CommandEnd,
-}
-
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        let (output, refusals) = (self.end.output.take(), std::mem::take(&mut self.end.refusals));
-        let duration_ms = self.started.elapsed().as_millis() as u64;
-        self.log.append(Event::CommandFinished(CommandEnd { duration_ms, output, refusals, ..self.end }));
-    }
 }
 
 impl Sandbox {
@@ -88,7 +47,7 @@ impl Sandbox {
     pub async fn run_streaming(
         &mut self,
         mut command: Command,
-        stdin: Option<Input>,
+        stdin: Option<CommandInput>,
         mut on_output: impl FnMut(OutputStream, &[u8]) -> io::Result<()> + Send,
     ) -> Result<Finished, Failure> {
         command.keep_output.get_or_insert(STREAMED_SAMPLE);
@@ -111,13 +70,13 @@ impl Sandbox {
     async fn run_logged(
         &mut self,
         command: Command,
-        stdin: Option<Input>,
+        stdin: Option<CommandInput>,
         sink: Option<Sink<'_>>,
     ) -> Result<Finished, Failure> {
         self.log_abandoned_command();
-        self.revive_services().await?;
-        let (sandbox, log) = (self.id(), self.standing.launcher.log().clone());
-        log.append(Event::CommandStarted { sandbox, command: command.shown() });
+        self.restart_services().await?;
+        let (sandbox, log) = (self.id(), self.context.log.clone());
+        log.append(Event::CommandStarted { sandbox, command: command.shown(), title: command.title.clone() });
         let end = CommandEnd {
             sandbox,
             exit_code: KILLED,
@@ -126,11 +85,11 @@ impl Sandbox {
             output: None,
             refusals: Vec::new(),
         };
-        self.unfinished = Some(Unfinished { log, started: Instant::now(), end });
+        self.span = Some(CommandSpan { log, started: Instant::now(), end });
 
         let result = self.execute(&command, stdin, sink).await;
-        if let (Some(mut unfinished), Ok(finished)) = (self.unfinished.take(), &result) {
-            let end = &mut unfinished.end;
+        if let (Some(mut span), Ok(finished)) = (self.span.take(), &result) {
+            let end = &mut span.end;
             (end.exit_code, end.timed_out) = (finished.exit_code, finished.timed_out);
             let is_logged = command.logged == Logged::Always
                 || command.logged == Logged::OnFailure && finished.exit_code != 0;
@@ -149,23 +108,23 @@ impl Sandbox {
     async fn execute(
         &mut self,
         command: &Command,
-        stdin: Option<Input>,
+        stdin: Option<CommandInput>,
         sink: Option<Sink<'_>>,
     ) -> Result<Finished, Failure> {
         let limits = self.limits();
         let ceiling = Duration::from_secs(limits.seconds);
         let timeout = command.timeout.map_or(ceiling, |timeout| timeout.min(ceiling));
-        let run = Run {
+        let run = RunRequest {
             program: self.program_for(command).await?,
             timeout_ms: timeout.as_millis() as u64,
             has_input: stdin.is_some(),
             stderr_apart: sink.as_ref().is_some_and(|sink| sink.stderr_apart),
         };
-        let mut kept = Kept::new(command.keep_output.unwrap_or(limits.output.bytes() as usize));
+        let mut kept = HeadAndTail::new(command.keep_output.unwrap_or(limits.output.bytes() as usize));
         let started = Instant::now();
-        self.channel.request(Request::Run(run)).await;
+        self.channel.request(GuestRequest::Run(run)).await;
         let exited = self.follow(timeout + GRACE, stdin, sink, &mut kept).await?;
-        self.services.were_killed |= exited.services_killed;
+        self.services_killed |= exited.services_killed;
 
         let (hit_seconds, hit_output) =
             (exited.timed_out && timeout == ceiling, kept.is_cut() && command.keep_output.is_none());
@@ -182,14 +141,14 @@ impl Sandbox {
     /// All that the proxy, the filter and the limits refused one command.
     fn refusals(&self, exited: &Exited, hit_seconds: bool, hit_output: bool) -> Vec<Refusal> {
         let limits = self.limits();
-        let mut refusals = self.standing.gateway.take_refusals();
+        let mut refusals = self.context.gateway.take_refusals();
         let calls = exited.refused_calls.iter().take(MAX_REFUSED_CALLS);
         refusals.extend(calls.map(|name| Refusal::Syscall { name: Untrusted::new(name).one_line(40) }));
         let hit = |limit| exited.limits_hit.contains(&limit);
         let limits_hit = [
-            (hit(Limit::Memory), "memory", limits.memory.to_string()),
-            (hit(Limit::Processes), "processes", format!("{} processes and threads", limits.processes)),
-            (hit(Limit::Disk), "disk", limits.disk.to_string()),
+            (hit(LimitKind::Memory), "memory", limits.memory.to_string()),
+            (hit(LimitKind::Processes), "processes", format!("{} processes and threads", limits.processes)),
+            (hit(LimitKind::Disk), "disk", limits.disk.to_string()),
             (hit_seconds, "seconds", format!("{} s", limits.seconds)),
             (hit_output, "output", limits.output.to_string()),
         ];
@@ -201,31 +160,31 @@ impl Sandbox {
 
     /// Dropping the record of a command whose caller stopped waiting logs it as killed.
     fn log_abandoned_command(&mut self) {
-        self.unfinished = None;
+        self.span = None;
     }
 
-    async fn program_for(&mut self, command: &Command) -> Result<protocol::Program, Failure> {
-        if let Program::Shell(script) = &command.program
+    async fn program_for(&mut self, command: &Command) -> Result<protocol::ProcessSpec, Failure> {
+        if let Invocation::Shell(script) = &command.program
             && script.len() > MAX_INLINE_SCRIPT
         {
             let path = format!("{RUN_DIR}/script");
-            let write = Request::WriteFile { path: path.clone(), bytes: Bytes::from(script.as_bytes()) };
-            if let Reply::Done = self.channel.call(write).await? {
+            let write = GuestRequest::WriteFile { path: path.clone(), bytes: Bytes::from(script.as_bytes()) };
+            if let GuestReply::Done = self.channel.call(write).await? {
                 let sourced =
                     Command { env: command.env.clone(), ..Command::shell(format!("source {path}")) };
-                return Ok(self.standing.shell.program(&sourced));
+                return Ok(self.context.shell.program(&sourced));
             }
         }
-        Ok(self.standing.shell.program(command))
+        Ok(self.context.shell.program(command))
     }
 
     /// Feeds the running command and takes its output, until it has ended.
     async fn follow(
         &mut self,
-        mut patience: Duration,
-        mut stdin: Option<Input>,
+        mut time_left: Duration,
+        mut stdin: Option<CommandInput>,
         mut sink: Option<Sink<'_>>,
-        kept: &mut Kept,
+        kept: &mut HeadAndTail,
     ) -> Result<Exited, Failure> {
         let outbox = self.channel.outbox();
         let mut buffer = vec![0; if stdin.is_some() { CHUNK } else { 0 }];
@@ -239,22 +198,22 @@ impl Sandbox {
             };
             // Only time spent waiting for the guest counts against it: the sink may be a pager.
             let waiting_since = Instant::now();
-            let heard = tokio::select! {
-                heard = self.channel.hear() => Some(heard?),
+            let incoming = tokio::select! {
+                incoming = self.channel.receive() => Some(incoming?),
                 count = input => {
                     outbox.send(ToGuest::Input(Bytes::from(&buffer[..count]))).await;
                     unacknowledged += 1;
                     stdin = stdin.filter(|_| count > 0);
                     None
                 }
-                () = tokio::time::sleep(patience) => None,
+                () = tokio::time::sleep(time_left) => None,
             };
-            patience = patience.checked_sub(waiting_since.elapsed()).ok_or_else(channel::silent)?;
-            match heard {
-                Some(Heard::Reply(Reply::Exited(exited))) => return Ok(exited),
-                Some(Heard::Reply(_)) => return Err(channel::out_of_turn()),
-                Some(Heard::InputTaken) => unacknowledged = unacknowledged.saturating_sub(1),
-                Some(Heard::Output { stderr, bytes }) => {
+            time_left = time_left.checked_sub(waiting_since.elapsed()).ok_or_else(channel::silent)?;
+            match incoming {
+                Some(Incoming::Reply(GuestReply::Exited(exited))) => return Ok(exited),
+                Some(Incoming::Reply(_)) => return Err(channel::out_of_turn()),
+                Some(Incoming::InputTaken) => unacknowledged = unacknowledged.saturating_sub(1),
+                Some(Incoming::Output { stderr, bytes }) => {
                     kept.push(&bytes);
                     let stream = if stderr { OutputStream::Stderr } else { OutputStream::Stdout };
                     if sink.as_mut().is_some_and(|sink| (sink.take)(stream, &bytes).is_err()) {
@@ -268,7 +227,7 @@ impl Sandbox {
     }
 
     async fn hang_up(&mut self) -> Result<Exited, Failure> {
-        self.channel.order(Request::Interrupt).await?;
+        self.channel.call_for_ack(GuestRequest::Interrupt).await?;
         Ok(Exited {
             code: BROKEN_PIPE,
             timed_out: false,

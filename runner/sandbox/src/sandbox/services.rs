@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use runner_guest::protocol::{Reply, Request};
+use runner_guest::protocol::{GuestReply, GuestRequest};
 use runner_record::{Failure, ReasonCode, Untrusted};
 
-use super::Sandbox;
+use super::{Sandbox, StartedService};
 use crate::{Command, channel};
 
 const READY_WITHIN: Duration = Duration::from_secs(60);
@@ -14,58 +14,45 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// With no test of readiness, time enough to fail on a mistyped command.
 const SETTLING: Duration = Duration::from_millis(200);
 
-#[derive(Default)]
-pub(super) struct Services {
-    started: Vec<Service>,
-    pub were_killed: bool,
-}
-
-#[derive(Clone)]
-struct Service {
-    command: String,
-    ready: Option<String>,
-    log: String,
-}
-
 impl Sandbox {
     /// Starts `command`, which may stay in the foreground or detach, and waits until `ready` succeeds.
     pub async fn start_service(&mut self, command: &str, ready: Option<&str>) -> Result<(), Failure> {
-        self.revive_services().await?;
-        let service = Service {
+        self.restart_services().await?;
+        let service = StartedService {
             command: command.to_owned(),
             ready: ready.filter(|ready| !ready.trim().is_empty()).map(str::to_owned),
-            log: format!("/tmp/service-{}.log", self.services.started.len() + 1),
+            log: format!("/tmp/service-{}.log", self.services.len() + 1),
         };
         if let Err(why) = self.bring_up(&service).await? {
             return Err(Failure::input(ReasonCode::ServiceFailed, why)
                 .hint("check its `command` and `ready` under [[services]]"));
         }
-        self.services.started.push(service);
+        self.services.push(service);
         Ok(())
     }
 
     /// A service that will not start a second time is no reason to lose the work in the sandbox.
-    pub(super) async fn revive_services(&mut self) -> Result<(), Failure> {
-        if std::mem::take(&mut self.services.were_killed) {
-            for service in self.services.started.clone() {
+    pub(super) async fn restart_services(&mut self) -> Result<(), Failure> {
+        if std::mem::take(&mut self.services_killed) {
+            for service in self.services.clone() {
                 if let Err(why) = self.bring_up(&service).await? {
-                    self.standing.launcher.log().notice(format!("after a restart, {why}"));
+                    self.context.log.notice(format!("after a restart, {why}"));
                 }
             }
         }
         Ok(())
     }
 
-    async fn bring_up(&mut self, service: &Service) -> Result<Result<(), String>, Failure> {
-        let program = self.standing.shell.program(&Command::shell(&service.command));
-        self.guest().order(Request::StartService { program, log: service.log.clone() }).await?;
+    async fn bring_up(&mut self, service: &StartedService) -> Result<Result<(), String>, Failure> {
+        let program = self.context.shell.program(&Command::shell(&service.command));
+        self.guest().call_for_ack(GuestRequest::StartService { program, log: service.log.clone() }).await?;
         let within = READY_WITHIN.min(Duration::from_secs(self.limits().seconds));
         let deadline = Instant::now() + within;
         let mut pause = if service.ready.is_some() { FIRST_PAUSE } else { SETTLING };
         let (problem, last_check) = loop {
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 3 / 2);
-            let Reply::Service(exit_code) = self.guest().call(Request::ServiceStatus).await? else {
+            let GuestReply::Service(exit_code) = self.guest().call(GuestRequest::ServiceStatus).await? else {
                 return Err(channel::out_of_turn());
             };
             if let Some(code) = exit_code.filter(|&code| code != 0) {

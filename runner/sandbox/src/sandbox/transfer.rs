@@ -5,15 +5,16 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Component, Path, PathBuf};
 
 use runner_guest::archive::Packer;
-use runner_guest::protocol::{Bytes, CHUNK, HOME, Reply, Request, ToGuest};
+use runner_guest::protocol::{Bytes, CHUNK, GuestReply, GuestRequest, HOME, ToGuest};
 use runner_policy::Stage;
 use runner_record::{Failure, ReasonCode};
 use tokio::sync::mpsc;
 
 use super::{FileError, Sandbox};
-use crate::channel::{self, Heard};
+use crate::channel::{self, Incoming};
+use crate::driver::SnapshotFormat;
 use crate::snapshot::ARCHIVE;
-use crate::{Backend, Scratch, Snapshot, Start};
+use crate::{Launcher, SandboxSettings, SandboxSpec, Scratch, Snapshot};
 
 /// What an archive may hold beyond the disk limit: names, and the holes of sparse files.
 const ARCHIVE_SLACK: u64 = 1 << 30;
@@ -71,7 +72,7 @@ impl Sandbox {
         let (sender, mut chunks) = mpsc::channel(4);
         let producer =
             tokio::task::spawn_blocking(|| produce(BufWriter::with_capacity(CHUNK, Chunks(sender))));
-        self.guest().request(Request::Import { whole }).await;
+        self.guest().request(GuestRequest::Import { whole }).await;
         let outbox = self.channel.outbox();
         let feed = async {
             while let Some(chunk) = chunks.recv().await {
@@ -88,8 +89,8 @@ impl Sandbox {
         tokio::select! {
             biased;
             fed = &mut feed => fed?,
-            heard = self.channel.hear() => return match heard {
-                Ok(Heard::Reply(reply)) => channel::done(reply),
+            incoming = self.channel.receive() => return match incoming {
+                Ok(Incoming::Reply(reply)) => channel::done(reply),
                 Ok(_) => Err(channel::out_of_turn()),
                 Err(failure) => Err(tokio::time::timeout(std::time::Duration::from_secs(1), feed).await.ok().and_then(Result::err).unwrap_or(failure)),
             },
@@ -97,18 +98,26 @@ impl Sandbox {
         self.channel.reply().await.and_then(channel::done)
     }
 
-    /// Gives a container what a native sandbox has from its mounts: an empty work folder, or the snapshot.
-    pub(crate) async fn furnish(&mut self) -> Result<(), Failure> {
-        let (launcher, from) = (&self.standing.launcher, self.standing.from.clone());
-        if launcher.backend() != Backend::Docker {
-            return Ok(());
+    /// Restores the snapshot that the sandbox starts from, unless its backend has mounted it already.
+    pub(crate) async fn restore_snapshot(&mut self) -> Result<(), Failure> {
+        let from = self.context.from.clone();
+        if self.context.backend.uses_image() && (from.is_none() || !self.mounts_snapshots()) {
+            // An image's own history may hold later commits, and with them the fix.
+            let only_git = self.context.settings.seed_from_image && from.is_none();
+            self.guest().call_for_ack(GuestRequest::Clear { only_git }).await?;
         }
-        // An image's own history may hold later commits, and with them the fix.
-        let only_git = launcher.settings().seed_from_image && from.is_none();
-        self.guest().order(Request::Clear { only_git }).await?;
         match from {
-            Some(snapshot) => self.import_archive(snapshot.dir().join(ARCHIVE)).await,
-            None => Ok(()),
+            Some(snapshot) if !self.mounts_snapshots() => {
+                self.import_archive(snapshot.dir().join(ARCHIVE)).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn mounts_snapshots(&self) -> bool {
+        match self.context.snapshot_format {
+            SnapshotFormat::Folders => true,
+            SnapshotFormat::Archive => false,
         }
     }
 
@@ -132,49 +141,49 @@ impl Sandbox {
     /// Ends the sandbox, and keeps its work and home folders in `dir`. If `dir` already holds a snapshot,
     /// another run was first, and the result is that one.
     pub async fn snapshot(mut self, dir: &Path) -> Result<Snapshot, Failure> {
-        let backend = self.standing.launcher.backend();
+        let backend = self.context.backend;
         let staged = self.stage(dir).await;
         self.close().await;
         let (staged, taken) = staged?;
         Snapshot::commit(staged, dir, backend, taken)
     }
 
+    /// Writes the snapshot into a scratch folder beside `dir`. Gives that folder, and the guest's time.
     async fn stage(&mut self, dir: &Path) -> Result<(Scratch, i64), Failure> {
-        let launcher = self.standing.launcher.clone();
         let moved = Snapshot::staging(dir)?;
-        let taken = self.settle(None).await?;
-        if self.standing.from.is_none() && self.enclosure.give_folders(moved.path()).is_ok() {
+        let taken = self.quiesce(None).await?;
+        if self.context.from.is_none() && self.handle.move_folders_to(moved.path()).is_ok() {
             return Ok((moved, taken));
         }
         let packed = Snapshot::staging(dir)?;
-        self.settle(Some(&packed.path().join(ARCHIVE))).await?;
-        if launcher.backend() == Backend::Docker {
+        self.quiesce(Some(&packed.path().join(ARCHIVE))).await?;
+        if !self.mounts_snapshots() {
             return Ok((packed, taken));
         }
         // The folders are layers, or on another file system. Only a guest may unpack them.
         let unpacked = Snapshot::staging(dir)?;
-        let mut settings = launcher.settings().clone();
+        let mut settings = SandboxSettings::clone(&self.context.settings);
         settings.scratch_root = packed.path().to_owned();
-        let helper = crate::Launcher::new(settings, launcher.log().clone()).await?;
-        let mut helper = helper.start_unlogged(&Start::new(Stage::Check, "snapshot")).await?;
+        let helper = Launcher::new(settings, self.context.log.clone()).await?;
+        let mut helper = helper.start_unlogged(&SandboxSpec::new(Stage::Check, "snapshot")).await?;
         let imported = helper.import_archive(packed.path().join(ARCHIVE)).await;
-        let given = helper.enclosure.give_folders(unpacked.path());
+        let given = helper.handle.move_folders_to(unpacked.path());
         helper.close().await;
         imported?;
         given.map_err(|error| Failure::io("keep a snapshot", error))?;
         Ok((unpacked, taken))
     }
 
-    /// Kills every process, and gives the guest's time.
-    async fn settle(&mut self, archive: Option<&Path>) -> Result<i64, Failure> {
+    /// Kills every process, exports the folders to `archive` if one is named, and gives the guest's time.
+    async fn quiesce(&mut self, archive: Option<&Path>) -> Result<i64, Failure> {
         let failed = |error| Failure::io("write a snapshot", error);
         let mut file = archive.map(File::create).transpose().map_err(failed)?;
         let mut room = self.limits().disk.bytes() + ARCHIVE_SLACK;
-        self.guest().request(Request::Settle { export: file.is_some() }).await;
+        self.guest().request(GuestRequest::Quiesce { export: file.is_some() }).await;
         loop {
-            match (self.channel.hear_soon().await?, &mut file) {
-                (Heard::Reply(Reply::Settled(time)), _) => return Ok(time),
-                (Heard::Output { bytes, .. }, Some(file)) => {
+            match (self.channel.receive_or_time_out().await?, &mut file) {
+                (Incoming::Reply(GuestReply::Quiesced(time)), _) => return Ok(time),
+                (Incoming::Output { bytes, .. }, Some(file)) => {
                     room = room.checked_sub(bytes.len().max(1) as u64).ok_or_else(|| {
                         Failure::input(
                             ReasonCode::SnapshotTooLarge,

@@ -130,7 +130,7 @@ async fn settings_choose_the_folder_the_variables_and_the_shell_s_start() {
         rig.settings.workdir = Some("/srv/app".into());
         rig.settings.env.insert("A".into(), "operator".into());
         rig.settings.shell_init = Some("export B=init".into());
-        let mut start = runner_sandbox::Start::new(runner_policy::Stage::Check, "test");
+        let mut start = runner_sandbox::SandboxSpec::new(runner_policy::Stage::Check, "test");
         start.env = [("A", "project"), ("PATH", "/extra:$PATH")]
             .map(|(name, value)| (name.into(), value.into()))
             .into();

@@ -6,8 +6,8 @@ use futures_util::StreamExt;
 use runner_policy::Stage;
 use runner_record::ReasonCode;
 use runner_record::log::Log;
-use runner_sandbox::docker::Engine;
-use runner_sandbox::{Launcher, Start};
+use runner_sandbox::docker::ContainerEngine;
+use runner_sandbox::{Launcher, SandboxSpec};
 
 use crate::rig::{Rig, Shorthand};
 
@@ -19,7 +19,7 @@ const PREPARE: &str = "set -e
     printf '#!/bin/sh\\necho activated' >/opt/env/bin/tool; chmod +x /opt/env/bin/tool
     echo 'PATH=/opt/env/bin:$PATH' >/root/.bashrc; chmod 700 /root";
 
-async fn prepared_image(engine: &Engine, base: Option<String>) -> String {
+async fn prepared_image(engine: &ContainerEngine, base: Option<String>) -> String {
     let client = engine.client();
     let body = ContainerCreateBody {
         image: base,
@@ -38,7 +38,7 @@ async fn prepared_image(engine: &Engine, base: Option<String>) -> String {
 }
 
 /// Removing our layers takes the unnamed image below them too.
-async fn remove_layers_on(engine: &Engine, image: &str) {
+async fn remove_layers_on(engine: &ContainerEngine, image: &str) {
     let client = engine.client();
     let all = client.list_images(None::<bollard::query_parameters::ListImagesOptions>).await.unwrap();
     for layer in all.iter().filter(|layer| layer.parent_id == image) {
@@ -49,7 +49,7 @@ async fn remove_layers_on(engine: &Engine, image: &str) {
 #[tokio::test]
 async fn a_prepared_image_gives_its_checkout_and_environment_but_not_its_history() {
     let Some(mut rig) = Rig::docker() else { return };
-    let engine = Engine::connect(&rig.settings.host_env).await.unwrap();
+    let engine = ContainerEngine::connect(&rig.settings.host_env).await.unwrap();
     let image = prepared_image(&engine, rig.settings.image.take()).await;
     rig.settings.image = Some(image.clone());
     rig.settings.workdir = Some("/testbed".into());
@@ -88,7 +88,7 @@ async fn the_place_where_podman_mounts_the_host_s_secrets_is_taken() {
 async fn what_the_engine_cannot_do_is_a_clear_failure() {
     let Some(mut rig) = Rig::docker() else { return };
     rig.settings.runtime = Some("no-such-runtime".into());
-    let failure = rig.launcher().await.start(Start::new(Stage::Check, "test")).await.err().unwrap();
+    let failure = rig.launcher().await.start(SandboxSpec::new(Stage::Check, "test")).await.err().unwrap();
     assert!(failure.message.as_data().contains("no-such-runtime"), "{failure:?}");
 
     rig.settings.seed_from_image = true;

@@ -9,7 +9,7 @@ use bollard::models::ContainerSummary;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use runner_sandbox::Command;
-use runner_sandbox::docker::Engine;
+use runner_sandbox::docker::ContainerEngine;
 
 use crate::rig::{Rig, Shorthand, eventually};
 
@@ -26,7 +26,7 @@ async fn host() {
     settings.scratch_root = scratch.into();
     let launcher = runner_sandbox::Launcher::new(settings, runner_record::log::Log::unsaved()).await.unwrap();
     let mut sandbox =
-        launcher.start(runner_sandbox::Start::new(runner_policy::Stage::Agent, "test")).await.unwrap();
+        launcher.start(runner_sandbox::SandboxSpec::new(runner_policy::Stage::Agent, "test")).await.unwrap();
     let command = Command::shell("mkdir -p a/b; chmod 0 a; echo running; exec sleep 600");
     let ended = sandbox.run_streaming(command, None, |_, _| writeln!(std::io::stdout(), "\nrunning")).await;
     println!("ended: {:?}", ended.map(|finished| finished.exit_code).map_err(|failure| failure.code));
@@ -54,7 +54,7 @@ impl Host {
         Pid::from_raw(self.0.id() as i32)
     }
 
-    /// The warden, the guest and the command.
+    /// The supervisor, the guest and the command.
     fn descendants(&self) -> Vec<Pid> {
         std::iter::successors(child_of(self.pid()), |&parent| child_of(parent)).collect()
     }
@@ -93,7 +93,7 @@ fn cgroups(rig: &Rig) -> Vec<std::path::PathBuf> {
     records.collect::<String>().lines().map(Into::into).collect()
 }
 
-async fn containers(engine: &Engine, host: Pid) -> Vec<ContainerSummary> {
+async fn containers(engine: &ContainerEngine, host: Pid) -> Vec<ContainerSummary> {
     let mut all = runner_sandbox::docker::containers(engine).await.unwrap();
     all.retain(|container| {
         container.labels.as_ref().unwrap()["runner.sandbox"].starts_with(&format!("{host}@"))
@@ -114,7 +114,7 @@ async fn a_native_sandbox_goes_when_its_host_is_killed() {
 }
 
 #[tokio::test]
-async fn the_next_start_sweeps_what_a_killed_warden_left_and_spares_live_runs() {
+async fn the_next_start_sweeps_what_a_killed_supervisor_left_and_spares_live_runs() {
     let rig = Rig::native();
     let mut host = Host::start(&rig);
     let (processes, cgroups) = (host.descendants(), cgroups(&rig));
@@ -137,7 +137,7 @@ async fn the_next_start_sweeps_what_a_killed_warden_left_and_spares_live_runs() 
 #[tokio::test]
 async fn a_container_is_locked_down_and_goes_when_its_host_is_killed() {
     let Some(rig) = Rig::docker() else { return };
-    let engine = Engine::connect(&rig.settings.host_env).await.unwrap();
+    let engine = ContainerEngine::connect(&rig.settings.host_env).await.unwrap();
     let mut host = Host::start(&rig);
     let id = containers(&engine, host.pid()).await.remove(0).id.unwrap();
     let container = engine.client().inspect_container(&id, None).await.unwrap();
@@ -167,7 +167,7 @@ async fn a_dead_guest_is_a_failure_and_never_a_failing_command() {
         if rig.is_native() {
             kill(host.descendants()[1], Signal::SIGKILL).unwrap();
         } else {
-            let engine = Engine::connect(&rig.settings.host_env).await.unwrap();
+            let engine = ContainerEngine::connect(&rig.settings.host_env).await.unwrap();
             let id = containers(&engine, host.pid()).await.remove(0).id.unwrap();
             engine.client().kill_container(&id, None).await.unwrap();
         }

@@ -1,7 +1,7 @@
 //! Work that real builds and test suites do, and that sandboxes often break.
 
 use runner_policy::Stage;
-use runner_sandbox::Start;
+use runner_sandbox::SandboxSpec;
 
 use crate::rig::{Rig, Shorthand, python, skip};
 
@@ -143,7 +143,8 @@ async fn git_knows_its_user_and_programs_know_their_terminal() {
 async fn localhost_resolves_with_any_flags() {
     let program = r#"
 from socket import *
-import os
+import ctypes, os
+assert ctypes.CDLL(None).getifaddrs(ctypes.byref(ctypes.c_void_p())) == 0 and if_nameindex()
 families = [AF_UNSPEC, AF_INET] + [AF_INET6] * os.path.exists('/proc/net/if_inet6')
 for family in families:
     for flags in [0, AI_ADDRCONFIG, AI_ADDRCONFIG | AI_V4MAPPED, AI_ADDRCONFIG | AI_PASSIVE | AI_CANONNAME]:
@@ -154,10 +155,12 @@ try:
 except gaierror as error:
     assert error.errno == EAI_NONAME, error
 "#;
-    let rig = Rig::native();
-    let mut sandbox = rig.start().await;
-    sandbox.ok(&python(program)).await;
-    sandbox.close().await;
+    for rig in Rig::each() {
+        let mut sandbox = rig.start().await;
+        let finished = sandbox.sh(&python(program)).await;
+        assert_eq!((finished.exit_code, &finished.refusals[..]), (0, &[][..]), "{:?}", finished.output);
+        sandbox.close().await;
+    }
 }
 
 #[tokio::test]
@@ -173,7 +176,7 @@ async fn only_a_check_with_no_network_is_not_told_of_the_proxy() {
     ] {
         for mut rig in Rig::each_with(policy) {
             rig.settings.audit = audit;
-            let mut sandbox = rig.launcher().await.start(Start::new(stage, "test")).await.unwrap();
+            let mut sandbox = rig.launcher().await.start(SandboxSpec::new(stage, "test")).await.unwrap();
             assert_eq!(sandbox.ok(count).await != "0", is_told, "{policy} {stage:?} {audit}");
             sandbox.close().await;
         }
@@ -183,7 +186,7 @@ async fn only_a_check_with_no_network_is_not_told_of_the_proxy() {
 #[tokio::test]
 async fn a_check_that_tried_the_network_is_told_from_one_that_did_not() {
     for rig in Rig::each() {
-        let mut sandbox = rig.launcher().await.start(Start::new(Stage::Check, "test")).await.unwrap();
+        let mut sandbox = rig.launcher().await.start(SandboxSpec::new(Stage::Check, "test")).await.unwrap();
         sandbox.ok("getent hosts localhost").await;
         assert!(!sandbox.may_have_missed_the_proxy().await.unwrap());
         sandbox.ok("! getent hosts shop.invalid").await;

@@ -9,10 +9,12 @@ pub use runner_fakes::skip;
 use runner_policy::{Policy, Stage};
 use runner_record::event::{Event, Refusal};
 use runner_record::log::Log;
-use runner_sandbox::{Backend, Command, Finished, Launcher, Sandbox, Settings, Snapshot, Start, remove_tree};
+use runner_sandbox::{
+    Backend, Command, Finished, Launcher, Sandbox, SandboxSettings, SandboxSpec, Snapshot, remove_tree,
+};
 
 pub struct Rig {
-    pub settings: Settings,
+    pub settings: SandboxSettings,
     dir: PathBuf,
     events: Arc<Mutex<Vec<Event>>>,
 }
@@ -20,8 +22,9 @@ pub struct Rig {
 impl Rig {
     pub fn native() -> Self {
         let dir = tempfile::Builder::new().prefix("runner-test-").tempdir().unwrap().keep();
-        let settings = Settings::new(Arc::default(), dir.join("scratch"), std::env::vars().collect());
-        let settings = Settings { backend: Backend::Native, cache_dir: Some(dir.join("kept")), ..settings };
+        let settings = SandboxSettings::new(Arc::default(), dir.join("scratch"), std::env::vars().collect());
+        let settings =
+            SandboxSettings { backend: Backend::Native, cache_dir: Some(dir.join("kept")), ..settings };
         Self { settings, dir, events: Arc::default() }
     }
 
@@ -77,11 +80,11 @@ impl Rig {
     }
 
     pub async fn start(&self) -> Sandbox {
-        self.launcher().await.start(Start::new(Stage::Agent, "test")).await.unwrap()
+        self.launcher().await.start(SandboxSpec::new(Stage::Agent, "test")).await.unwrap()
     }
 
     pub async fn start_from(&self, snapshot: &Snapshot) -> Sandbox {
-        let start = Start { from: Some(snapshot.clone()), ..Start::new(Stage::Agent, "test") };
+        let start = SandboxSpec { from: Some(snapshot.clone()), ..SandboxSpec::new(Stage::Agent, "test") };
         self.launcher().await.start(start).await.unwrap()
     }
 }

@@ -10,7 +10,7 @@ use runner_record::{Failure, TreeId, Untrusted};
 
 use super::Checks;
 use super::edits::Edits;
-use crate::workspace::{JobRun, Seen, Side, Step, Survey};
+use crate::workspace::{CheckResult, JobCheck, JobRun, Side, SplitJob};
 
 /// An old failure must repeat, and a new one is run again beside the base. Each row is a number of runs, and
 /// how long the repeats may have taken for them still to be made.
@@ -24,8 +24,8 @@ pub(super) struct Compared {
     pub evidence: CheckEvidence,
     pub judgment: Judgment,
     /// On each tree, the first run that failed, or else the first.
-    pub before: Option<Seen>,
-    pub after: Option<Seen>,
+    pub before: Option<CheckResult>,
+    pub after: Option<CheckResult>,
 }
 
 pub(super) struct Comparison {
@@ -39,8 +39,8 @@ pub(super) struct Comparison {
 }
 
 impl Compared {
-    fn new(step: &Step, base: Vec<&Seen>, head: Vec<&Seen>) -> Self {
-        let telling = |all: &[&Seen]| {
+    fn new(step: &JobCheck, base: Vec<&CheckResult>, head: Vec<&CheckResult>) -> Self {
+        let telling = |all: &[&CheckResult]| {
             all.iter().find(|seen| seen.run.end != CheckEnd::Passed).or(all.first()).copied().cloned()
         };
         let (check, evidence) = (step.check.clone(), step.evidence(&base, &head));
@@ -80,31 +80,33 @@ impl Checks {
         self.workspace.plan().jobs.iter().filter(move |job| job.leaves().chain(&job.steps).any(is_wanted))
     }
 
-    async fn baselines(&self, jobs: &[&Job], idle: &[String]) -> Result<Vec<Survey>, Failure> {
+    async fn baselines(&self, jobs: &[&Job], idle: &[String]) -> Result<Vec<SplitJob>, Failure> {
         let surveys = match self.skipped.contains(&Gate::Test) {
             true => {
-                try_join_all(jobs.iter().map(|job| self.workspace.survey(&self.base_tree, job, Side::Base)))
-                    .await?
+                try_join_all(
+                    jobs.iter().map(|job| self.workspace.checks().run_job(&self.base_tree, job, Side::Base)),
+                )
+                .await?
             }
-            false => self.workspace.survey_but(&self.base_tree, jobs, idle, Side::Base).await?,
+            false => self.workspace.checks().run_jobs(&self.base_tree, jobs, idle, Side::Base).await?,
         };
         try_join_all(surveys.iter().map(|survey| self.base_runs(&survey.steps))).await?;
         Ok(surveys)
     }
 
     /// With repeats where tests fail, since only a failure that repeats is an old one.
-    async fn base_runs(&self, steps: &[Step]) -> Result<Vec<JobRun>, Failure> {
-        let names_a_failure = |seen: &Seen| {
+    async fn base_runs(&self, steps: &[JobCheck]) -> Result<Vec<JobRun>, Failure> {
+        let names_a_failure = |seen: &CheckResult| {
             let mut statuses = seen.run.tests.iter().flat_map(|tests| tests.cases.values().flatten());
             statuses.any(|status| status.is_failure())
         };
-        let mut runs = self.workspace.runs(&self.base_tree, steps, Side::Base, 1).await?;
+        let mut runs = self.workspace.checks().runs(&self.base_tree, steps, Side::Base, 1).await?;
         let (started, is_first_look) = (Instant::now(), runs.len() == 1);
         while is_first_look
             && runs[0].iter().flatten().any(names_a_failure)
             && allows(&OLD_FAILURE, runs.len(), started)
         {
-            runs = self.workspace.runs(&self.base_tree, steps, Side::Base, runs.len() + 1).await?;
+            runs = self.workspace.checks().runs(&self.base_tree, steps, Side::Base, runs.len() + 1).await?;
         }
         Ok(runs)
     }
@@ -115,9 +117,9 @@ impl Checks {
         let (jobs, others): (Vec<_>, Vec<_>) =
             self.jobs().partition(|job| job.paths.is_triggered_by(&edits.paths) && !is_idle(job));
         // Most jobs need no splitting, so the head need not wait to hear that from the base.
-        let ahead = try_join_all(
-            jobs.iter().map(async |job| self.workspace.runs(tree, &Step::all_of(job), Side::Head, 1).await),
-        );
+        let ahead = try_join_all(jobs.iter().map(async |job| {
+            self.workspace.checks().runs(tree, &JobCheck::all_of(job), Side::Head, 1).await
+        }));
         let comparing = async {
             let surveys = self.baselines(&jobs, &idle).await?;
             let mut all =
@@ -138,7 +140,7 @@ impl Checks {
         let names =
             |jobs: &[Job]| jobs.iter().flat_map(|job| &job.steps).map(Check::name).collect::<Vec<_>>();
         let (chosen, mut added) = (names(&self.workspace.plan().jobs), Vec::new());
-        if let Some(old_jobs) = self.workspace.jobs_of(&self.base_tree).await? {
+        if let Some(old_jobs) = self.workspace.setup().jobs_of(&self.base_tree).await? {
             added = chosen.iter().filter(|name| !names(&old_jobs).contains(name)).cloned().collect();
             for job in old_jobs.iter().filter(|job| job.paths.is_triggered_by(&edits.paths)) {
                 let is_dropped = |name: &Untrusted| !chosen.contains(name);
@@ -147,7 +149,7 @@ impl Checks {
                     .iter()
                     .any(|step| is_dropped(&step.name()) && !self.skipped.contains(&step.kind.gate()))
                 {
-                    let survey = self.workspace.survey(&self.base_tree, job, Side::Base).await?;
+                    let survey = self.workspace.checks().run_job(&self.base_tree, job, Side::Base).await?;
                     let old_version = self.compare_old_version(&survey, tree, &edits).await?;
                     checks.extend(old_version.into_iter().filter(|one| is_dropped(&one.evidence.origin)));
                 }
@@ -161,15 +163,15 @@ impl Checks {
     /// Set-up is a check too, where the two trees do not share one.
     pub(super) async fn compare_setup(&self, tree: &TreeId) -> Result<Vec<Compared>, Failure> {
         let (base, head) = (
-            self.workspace.setup_state_at(&self.base_tree).await?,
-            self.workspace.setup_state_at(tree).await?,
+            self.workspace.setup().state_at(&self.base_tree).await?,
+            self.workspace.setup().state_at(tree).await?,
         );
         // A changed manifest may call for another command. That is held to the one that it replaces.
         let replaced: Vec<_> =
             base.steps.iter().filter(|(old, _)| head.steps.iter().all(|(new, _)| new != old)).collect();
-        let pair = |(script, after): &(String, Seen)| {
+        let pair = |(script, after): &(String, CheckResult)| {
             let before = base.steps.iter().find(|(old, _)| old == script).map(|(_, before)| before.clone());
-            let passed = |seen: &Seen| seen.run.end == CheckEnd::Passed;
+            let passed = |seen: &CheckResult| seen.run.end == CheckEnd::Passed;
             let before = before.or_else(|| {
                 let run = CheckRun {
                     sandbox: None,
@@ -182,10 +184,10 @@ impl Checks {
                 replaced
                     .iter()
                     .all(|(_, old)| passed(old))
-                    .then(|| Seen { run, output: Untrusted::default() })
+                    .then(|| CheckResult { run, output: Untrusted::default() })
             })?;
             let check = Check::plain(CommandKind::Setup, script, "set-up");
-            let step = Step { origin: check.name(), check, is_skipped: false };
+            let step = JobCheck { origin: check.name(), check, is_skipped: false };
             (passed(&before) && !passed(after)).then(|| Compared::new(&step, vec![&before], vec![after]))
         };
         Ok(head.steps.iter().filter_map(pair).collect())
@@ -193,7 +195,7 @@ impl Checks {
 
     pub(super) async fn compare_job(
         &self,
-        survey: &Survey,
+        survey: &SplitJob,
         tree: &TreeId,
         edits: &Edits,
     ) -> Result<Vec<Compared>, Failure> {
@@ -218,7 +220,10 @@ impl Checks {
         }
         // The parts were cut from the base's scripts, so the head's own version can only run whole.
         compared.extend(
-            self.compare_steps(&Step::all_of(&survey.job), tree, edits).await?.into_iter().filter(of_altered),
+            self.compare_steps(&JobCheck::all_of(&survey.job), tree, edits)
+                .await?
+                .into_iter()
+                .filter(of_altered),
         );
         if compared.iter().any(Compared::is_worse) {
             return Ok(compared);
@@ -230,7 +235,7 @@ impl Checks {
     /// A change cannot weaken its own judge, so the base's version of a job must pass as well.
     async fn compare_old_version(
         &self,
-        survey: &Survey,
+        survey: &SplitJob,
         tree: &TreeId,
         edits: &Edits,
     ) -> Result<Vec<Compared>, Failure> {
@@ -263,7 +268,7 @@ impl Checks {
     /// Runs `steps` on `tree`, and both trees again while a failure there may be chance.
     async fn compare_steps(
         &self,
-        steps: &[Step],
+        steps: &[JobCheck],
         tree: &TreeId,
         edits: &Edits,
     ) -> Result<Vec<Compared>, Failure> {
@@ -273,9 +278,9 @@ impl Checks {
         let own: Vec<_> = steps
             .iter()
             .enumerate()
-            .map(|(at, step)| Step { is_skipped: timed_out(at), ..step.clone() })
+            .map(|(at, step)| JobCheck { is_skipped: timed_out(at), ..step.clone() })
             .collect();
-        let mut head = self.workspace.runs(tree, &own, Side::Head, 1).await?;
+        let mut head = self.workspace.checks().runs(tree, &own, Side::Head, 1).await?;
         let started = Instant::now();
         loop {
             let of_step = |runs: &'_ [JobRun], at: usize| {
@@ -292,7 +297,7 @@ impl Checks {
             if !compared.iter().any(Compared::is_worse) {
                 return Ok(compared);
             }
-            if self.workspace.renew(&self.base_tree, steps).await? {
+            if self.workspace.checks().renew(&self.base_tree, steps).await? {
                 base = self.base_runs(steps).await?;
                 continue;
             }
@@ -310,8 +315,8 @@ impl Checks {
             }
             let runs = head.len() + 1;
             (base, head) = tokio::try_join!(
-                self.workspace.runs(&self.base_tree, steps, Side::Base, runs),
-                self.workspace.runs(tree, &own, Side::Head, runs),
+                self.workspace.checks().runs(&self.base_tree, steps, Side::Base, runs),
+                self.workspace.checks().runs(tree, &own, Side::Head, runs),
             )?;
         }
     }

@@ -10,7 +10,7 @@ use runner_record::{Failure, TreeId, Untrusted};
 
 use super::Checks;
 use super::proof::{is_listed, tests_alone};
-use crate::workspace::{Side, Step};
+use crate::workspace::{JobCheck, Side};
 
 #[derive(Clone)]
 pub(super) struct Edits {
@@ -83,7 +83,7 @@ impl Edits {
         &self,
         checks: &Checks,
         evidence: &CheckEvidence,
-        steps: &[Step],
+        steps: &[JobCheck],
         at: usize,
     ) -> Result<Vec<Untrusted>, Failure> {
         let mut lost = verdict::lost_tests(evidence);
@@ -119,6 +119,7 @@ impl Edits {
         if tests_alone != *base
             && let Some(seen) = checks
                 .workspace
+                .checks()
                 .runs(&tests_alone, steps, Side::Head, 1)
                 .await?
                 .swap_remove(0)
@@ -127,6 +128,7 @@ impl Edits {
             let mut there = CheckEvidence { head: vec![seen.run], ..evidence.clone() };
             there.base = checks
                 .workspace
+                .checks()
                 .runs(base, steps, Side::Base, 1)
                 .await?
                 .into_iter()

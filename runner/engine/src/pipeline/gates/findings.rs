@@ -14,6 +14,7 @@ use super::compare::{Compared, Comparison};
 use super::{Checks, Judged, some_of};
 use crate::git::Mode;
 use crate::pipeline::Suite;
+use crate::workspace::closest_checks;
 
 const MAX_DIAGNOSTICS: usize = 50;
 
@@ -77,7 +78,8 @@ impl Checks {
         if let Some(telling) =
             ran().find(blocks).or_else(|| ran().rfind(answered)).or_else(|| ran().next_back())
         {
-            let observed = |seen: &Option<crate::workspace::Seen>| seen.as_ref()?.observation(&telling.check);
+            let observed =
+                |seen: &Option<crate::workspace::CheckResult>| seen.as_ref()?.observation(&telling.check);
             (result.before, result.after) = (observed(&telling.before), observed(&telling.after));
         }
         if gate == Gate::Test {
@@ -141,10 +143,7 @@ impl Checks {
                 || one.evidence.head.iter().any(|run| run.end == CheckEnd::Passed && passes_a_test(run))
         };
         for path in tested.into_iter().filter(|_| is_clean) {
-            let mut nearest: Vec<_> =
-                tests.iter().filter(|one| one.check.may_test(path, Ecosystem::of_file(path))).collect();
-            let depth = nearest.iter().map(|one| one.check.dir.len()).max();
-            nearest.retain(|one| Some(one.check.dir.len()) == depth);
+            let nearest = closest_checks(&tests, |one| &one.check, path, Ecosystem::of_file(path));
             if let Some(first) = nearest.first().filter(|_| !nearest.iter().copied().any(|one| works(&one))) {
                 let why = first
                     .evidence

@@ -108,7 +108,7 @@ impl Checks {
     pub async fn reach(&self, tree: &TreeId) -> Result<Vec<String>, Failure> {
         let parts = &self.workspace.plan().parts;
         if parts.is_scoped && self.reached.lock().0 != *tree {
-            let paths = workspace::reach(&self.repo, parts, &self.base_tree, tree).await?;
+            let paths = workspace::affected_paths(&self.repo, parts, &self.base_tree, tree).await?;
             *self.reached.lock() = (tree.clone(), paths);
         }
         Ok(self.reached.lock().1.clone())

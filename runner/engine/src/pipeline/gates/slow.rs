@@ -8,12 +8,12 @@ use super::Checks;
 use super::compare::Compared;
 use super::edits::Edits;
 use crate::git::Entry;
-use crate::workspace::{Side, Survey};
+use crate::workspace::{Side, SplitJob};
 
 impl Checks {
     pub(super) async fn compare_nearest(
         &self,
-        surveys: &[Survey],
+        surveys: &[SplitJob],
         tree: &TreeId,
         edits: &Edits,
     ) -> Result<Vec<Compared>, Failure> {
@@ -36,7 +36,7 @@ impl Checks {
                     .chain(fallbacks)
                     .find_map(|(test, builds)| narrow(test, builds, &edits.paths, &files));
                 let Some(job) = narrowed.filter(|job| !done.contains(job)) else { continue };
-                let survey = self.workspace.survey(&self.base_tree, &job, Side::Base).await?;
+                let survey = self.workspace.checks().run_job(&self.base_tree, &job, Side::Base).await?;
                 let all = self.compare_job(&survey, tree, edits).await?;
                 compared.extend(all.into_iter().filter(|one| one.evidence.kind == CommandKind::Test));
                 done.push(job);

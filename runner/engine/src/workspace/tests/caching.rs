@@ -7,7 +7,7 @@ const COUNTING: &str = "cat a >>~/runs";
 
 async fn installs(rig: &Rig) -> String {
     let workspace = rig.set_up().await;
-    seen_at(&workspace, &workspace.start.tree, "cat ~/runs").await
+    seen_at(&workspace, &workspace.start().tree, "cat ~/runs").await
 }
 
 fn cache(rig: &Rig) -> Cache {
@@ -31,7 +31,7 @@ async fn a_later_commit_starts_warm_and_an_earlier_one_never_sees_the_future() {
         let third = rig.fixture.commit(&[("unread", "3\n")]);
         let workspace = rig.set_up().await;
         let look = "cat ~/runs; git status --porcelain; git rev-parse HEAD";
-        assert_eq!(seen_at(&workspace, &workspace.start.tree, look).await, format!("2\n2\n{third}\n"));
+        assert_eq!(seen_at(&workspace, &workspace.start().tree, look).await, format!("2\n2\n{third}\n"));
         // What was made from a file must not outlive it.
         rig.fixture.commit(&[("src/a", "4\n")]);
         assert_eq!(installs(&rig).await, "4\n");
@@ -46,7 +46,7 @@ async fn uncommitted_work_uses_its_commits_set_up_unless_it_touches_a_manifest()
     installs(&rig).await;
     write(&rig.fixture.root(), "b", "2\n");
     let workspace = rig.set_up().await;
-    assert_eq!(seen_at(&workspace, &workspace.start.tree, "cat b").await, "2\n");
+    assert_eq!(seen_at(&workspace, &workspace.start().tree, "cat b").await, "2\n");
     assert_eq!(rig.sandboxes_for("set-up"), 1);
     write(&rig.fixture.root(), "a", "2\n");
     assert_eq!(installs(&rig).await, "2\n");
@@ -60,18 +60,17 @@ async fn repositories_share_nothing_even_at_the_same_commit() {
     other.fixture.git(&["reset", "--hard", "FETCH_HEAD"]);
     other.settings = one.settings.clone();
     one.set_up().await;
-    assert!(!other.run().await.set_up().await.unwrap().cached);
-    assert!(one.run().await.set_up().await.unwrap().cached);
+    assert!(!other.run().await.1.cached);
+    assert!(one.run().await.1.cached);
 }
 
 #[tokio::test]
 async fn a_failed_set_up_is_reported_and_never_cached() {
     let rig = Rig::new(Backend::Native, &[("a", "")], Some("touch ~/half; echo broken; exit 3"));
-    let mut workspace = rig.run().await;
-    let state = workspace.set_up().await.unwrap();
+    let (workspace, state) = rig.run().await;
     let failure = state.failure.unwrap();
     assert_eq!((state.installed, failure.exit_code, failure.output.as_data()), (false, 3, "broken\n"));
-    seen_at(&workspace, &workspace.start.tree, "test -e ~/half").await;
+    seen_at(&workspace, &workspace.start().tree, "test -e ~/half").await;
     assert!(cache(&rig).setups().is_empty());
 }
 
@@ -93,7 +92,7 @@ async fn the_cap_evicts_the_oldest_and_nothing_removes_a_snapshot_in_use() {
     let workspace = rig.set_up().await;
     let cleared = cache(&rig).clear().unwrap();
     assert_eq!((cleared.setups, cleared.in_use), (1, 1));
-    assert_eq!(seen_at(&workspace, &workspace.start.tree, "cat ~/runs").await, "4\n");
+    assert_eq!(seen_at(&workspace, &workspace.start().tree, "cat ~/runs").await, "4\n");
 }
 
 #[tokio::test]
@@ -109,15 +108,15 @@ async fn a_recipe_is_kept_only_when_its_replay_runs_tests() {
         ("true", "true", "files deleted"),
         ("true", "echo 1..1; echo ok 1", "files deleted"),
     ] {
-        let why = workspace.try_recipe(setup, test, Side::Base).await.unwrap().unwrap_err();
+        let why = try_recipe(&mut workspace, setup, test, Side::Base).await.unwrap().unwrap_err();
         assert!(why.as_data().contains(complaint), "{why:?}");
         assert!(!workspace.plan().has_tests());
     }
-    workspace.try_recipe("touch ~/tool", test, Side::Base).await.unwrap().unwrap();
+    try_recipe(&mut workspace, "touch ~/tool", test, Side::Base).await.unwrap().unwrap();
 
-    let mut later = rig.run().await;
-    assert!(later.set_up().await.unwrap().cached);
-    assert_eq!(tested(&later, &later.start.tree).await.run.tests.unwrap().passed, 1);
+    let (later, state) = rig.run().await;
+    assert!(state.cached);
+    assert_eq!(tested(&later, &later.start().tree).await.run.tests.unwrap().passed, 1);
 }
 
 #[tokio::test]
@@ -126,7 +125,25 @@ async fn the_base_s_results_serve_the_next_run_and_the_head_s_never_do() {
     rig.settings.commands.test = Some("cat a".into());
     for (side, sandboxes) in [(Side::Base, 1), (Side::Base, 1), (Side::Head, 2)] {
         let workspace = rig.set_up().await;
-        workspace.survey(&workspace.start.tree, &workspace.plan.jobs[0], side).await.unwrap();
+        workspace.checks().run_job(&workspace.start().tree, &workspace.plan().jobs[0], side).await.unwrap();
         assert_eq!(rig.sandboxes_for("the project's checks"), sandboxes);
     }
+}
+
+#[tokio::test]
+async fn an_image_is_asked_for_its_toolchains_once_and_the_host_each_time() {
+    for backend in backends() {
+        let rig = Rig::new(backend, &[("test_a.py", "import unittest\n")], None);
+        let [(_, first), (_, second)] = [rig.run().await, rig.run().await];
+        assert!(second.cached && first.versions.contains_key("python"));
+        assert_eq!(rig.sandboxes_for("toolchains"), if backend.uses_image() { 1 } else { 2 });
+    }
+}
+
+#[tokio::test]
+async fn a_file_with_two_names_counts_once_toward_the_cap() {
+    let rig =
+        Rig::new(Backend::Native, &[("a", "")], Some("head -c 4M /dev/urandom >~/big; ln ~/big ~/same"));
+    rig.set_up().await;
+    assert_eq!(cache(&rig).setups()[0].bytes >> 20, 4);
 }

@@ -4,16 +4,15 @@ mod caching;
 mod collecting;
 mod freshness;
 
-use runner_policy::Policy;
+use runner_analysis::project::CommandOverrides;
+use runner_policy::{Policy, Size, Stage};
 use runner_record::TreeId;
 use runner_record::event::Event;
-use runner_sandbox::{Backend, Command, Sandbox, Settings};
+use runner_sandbox::{Backend, Command, Sandbox, SandboxSettings};
 
 use super::*;
 use crate::git::testing::{Fixture, write};
 use runner_fakes::skip;
-
-const NO_BINARIES: &[&str] = &[];
 
 struct Rig {
     fixture: Fixture,
@@ -32,26 +31,32 @@ impl Rig {
         Self { fixture, backend, policy: Policy::default(), settings, events: Arc::default() }
     }
 
-    /// A new run on the repository's head, not yet set up.
-    async fn run(&self) -> Workspace {
+    /// A new run on the repository's head, and how far its set-up got.
+    async fn run(&self) -> (Workspace, SetupState) {
         let (log, events) = (Log::unsaved(), Arc::clone(&self.events));
         log.watch(move |entry| events.lock().unwrap().push(entry.event.clone()));
         let image = std::env::var("RUNNER_TEST_IMAGE").ok().filter(|_| self.backend == Backend::Docker);
-        let sandbox = Settings::new(
+        let sandbox = SandboxSettings::new(
             Arc::new(self.policy.clone()),
             self.fixture.beside("scratch"),
             std::env::vars().collect(),
         );
         let launcher =
-            Launcher::new(Settings { backend: self.backend, image, ..sandbox }, log.clone()).await.unwrap();
+            Launcher::new(SandboxSettings { backend: self.backend, image, ..sandbox }, log.clone())
+                .await
+                .unwrap();
         let repo = self.fixture.repo().await;
         let start = repo.with_uncommitted().await.unwrap();
-        Workspace::new(repo, launcher, start, self.settings.clone(), log).await.unwrap()
+        let plan = plan(&repo, &start.tree, &self.settings, launcher.settings()).await.unwrap();
+        let planned =
+            PlannedWorkspace::new(repo, launcher, start, plan, self.settings.clone(), log).await.unwrap();
+        let workspace = planned.set_up().await.unwrap();
+        let state = workspace.setup().state().await.unwrap();
+        (workspace, state)
     }
 
     async fn set_up(&self) -> Workspace {
-        let mut workspace = self.run().await;
-        let state = workspace.set_up().await.unwrap();
+        let (workspace, state) = self.run().await;
         assert!(state.ready(), "{state:?}");
         workspace
     }
@@ -83,23 +88,28 @@ async fn shell(sandbox: &mut Sandbox, script: &str) -> String {
 
 /// What `script` prints in a fresh sandbox at `tree`.
 async fn seen_at(workspace: &Workspace, tree: &TreeId, script: &str) -> String {
-    let mut sandbox = workspace.open(tree, Stage::Check, "look").await.unwrap();
+    let mut sandbox = workspace.sandboxes().open(tree, Stage::Check, "look").await.unwrap();
     let output = shell(&mut sandbox, script).await;
     sandbox.close().await;
     output
 }
 
 /// The first run of the project's first test command.
-async fn tested(workspace: &Workspace, tree: &TreeId) -> Seen {
-    let survey = workspace.survey(tree, &workspace.plan.jobs[0], Side::Head).await.unwrap();
-    survey.tests().next().unwrap().1.clone()
+async fn tested(workspace: &Workspace, tree: &TreeId) -> CheckResult {
+    let job = workspace.checks().run_job(tree, &workspace.plan().jobs[0], Side::Head).await.unwrap();
+    job.tests().next().unwrap().1.clone()
 }
 
 /// What is collected after `script` has run at `tree`.
 async fn edit(workspace: &Workspace, tree: &TreeId, script: &str) -> Collected {
-    let mut sandbox = workspace.open(tree, Stage::Agent, "edit").await.unwrap();
+    let mut sandbox = workspace.sandboxes().open(tree, Stage::Agent, "edit").await.unwrap();
     shell(&mut sandbox, script).await;
-    let collected = workspace.collect(&mut sandbox, tree, NO_BINARIES).await.unwrap();
+    let collected = ChangeCollector::new(workspace.sandboxes(), tree)
+        .await
+        .unwrap()
+        .collect(&mut sandbox, &[])
+        .await
+        .unwrap();
     sandbox.close().await;
     collected
 }

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 use walkdir::WalkDir;
 
-use super::with_cost;
 use crate::linux::processes::{self, Process};
+use crate::linux::sys::with_cost;
 
 /// Free space also moves for other programs, and could hide our growth, so a count is made this often anyway.
 const ROUTINE: Duration = Duration::from_secs(10);
@@ -20,7 +20,7 @@ const ROUTINE: Duration = Duration::from_secs(10);
 const GRACE: u64 = 1 << 20;
 const SMALLEST_FILE: u64 = 512;
 
-pub struct Disk {
+pub struct DiskLimit {
     limit: u64,
     folders: Vec<PathBuf>,
     foreign: Vec<PathBuf>,
@@ -33,7 +33,7 @@ pub struct Disk {
     routine_count: Instant,
 }
 
-impl Disk {
+impl DiskLimit {
     pub fn new(limit: u64, folders: Vec<PathBuf>, foreign: Vec<PathBuf>) -> Self {
         let (free, now) = (free_space(), Instant::now());
         let (earliest_count, routine_count) = (now, now + ROUTINE);

@@ -8,18 +8,18 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-pub use disk::Disk;
+pub use disk::DiskLimit;
 use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::statfs::statfs;
 use nix::sys::wait::waitpid;
-use nix::time::ClockId;
 use nix::unistd::Pid;
 
+use super::error::{Result, ResultExt};
 use super::processes::{self, Process};
-use super::{Result, Step, sys};
-use crate::protocol::{Limit, Limits};
+use super::sys;
+use crate::protocol::{LimitKind, ResourceLimits};
 
 const OPEN_FILES: u64 = 65_536;
 /// The largest page. The kernel rounds a memory limit down to whole pages.
@@ -35,6 +35,7 @@ pub struct Counters {
     has_cpu_quota: bool,
 }
 
+/// One line of a cgroup's events file, and its value at the last look.
 pub struct Counter {
     file: File,
     key: &'static str,
@@ -43,7 +44,7 @@ pub struct Counter {
 
 impl Counters {
     /// An engine without the right to make cgroups may drop limits in silence, so each is read back.
-    pub fn open(cgroups: &[PathBuf], limits: Limits) -> Self {
+    pub fn open(cgroups: &[PathBuf], limits: ResourceLimits) -> Self {
         let number = |cgroup: &PathBuf, file| {
             fs::read_to_string(cgroup.join(file)).ok()?.split_whitespace().next()?.parse::<u64>().ok()
         };
@@ -88,31 +89,32 @@ impl Counter {
     }
 }
 
-pub struct Watch {
-    limits: Limits,
+/// Polls the limits that no cgroup enforces, and notes each limit that a command hits.
+pub struct LimitMonitor {
+    limits: ResourceLimits,
     counters: Counters,
-    disk: Disk,
+    disk: DiskLimit,
     page_bytes: u64,
-    hit: BTreeSet<Limit>,
+    hit: BTreeSet<LimitKind>,
     pub next_look: Instant,
 }
 
-impl Watch {
+impl LimitMonitor {
     /// Sets the limits that commands inherit from the guest.
-    pub fn start(limits: Limits, counters: Counters, disk: Disk) -> Result<Self> {
+    pub fn start(limits: ResourceLimits, counters: Counters, disk: DiskLimit) -> Result<Self> {
         let lower = |resource, value: u64| {
             let value = value.min(getrlimit(resource)?.1);
             setrlimit(resource, value, value)
         };
         // Exactly 1 also stops a dump from being piped to the host's crash reporter.
-        lower(Resource::RLIMIT_CORE, 1).step("limit core dumps")?;
-        lower(Resource::RLIMIT_FSIZE, limits.disk).step("limit file sizes")?;
-        lower(Resource::RLIMIT_NOFILE, OPEN_FILES).step("limit open files")?;
+        lower(Resource::RLIMIT_CORE, 1).context("limit core dumps")?;
+        lower(Resource::RLIMIT_FSIZE, limits.disk).context("limit file sizes")?;
+        lower(Resource::RLIMIT_NOFILE, OPEN_FILES).context("limit open files")?;
         if counters.processes.is_none() {
-            lower(Resource::RLIMIT_NPROC, limits.processes).step("limit processes")?;
+            lower(Resource::RLIMIT_NPROC, limits.processes).context("limit processes")?;
         }
         if !counters.has_cpu_quota {
-            keep_to_cpus(limits.cpus.ceil() as usize).step("limit CPUs")?;
+            keep_to_cpus(limits.cpus.ceil() as usize).context("limit CPUs")?;
         }
         let page_bytes = statfs("/proc").map_or(4096, |proc| proc.block_size() as u64);
         Ok(Self { limits, counters, disk, page_bytes, hit: BTreeSet::new(), next_look: Instant::now() })
@@ -125,27 +127,27 @@ impl Watch {
 
     /// Says whether the sandbox is over a limit that only killing enforces.
     pub fn look(&mut self) -> bool {
-        let (over_memory, cost) = with_cost(|| self.look_at_processes(false));
+        let (over_memory, cost) = sys::with_cost(|| self.look_at_processes(false));
         let over_disk = self.disk.is_over(false);
-        self.note(Limit::Disk, over_disk);
+        self.note(LimitKind::Disk, over_disk);
         self.next_look = Instant::now() + self.pause().max(cost * 20);
         over_memory || over_disk
     }
 
     /// To be called before what the command left is killed.
-    pub fn command_ended(&mut self, exit_code: i32) -> Vec<Limit> {
+    pub fn command_ended(&mut self, exit_code: i32) -> Vec<LimitKind> {
         self.look_at_processes(true);
         let out_of_memory = self.counters.memory.as_mut().is_some_and(Counter::rose);
         let out_of_shared = exit_code != 0 && statfs("/dev/shm").is_ok_and(|shm| shm.blocks_free() == 0);
-        self.note(Limit::Memory, out_of_memory || out_of_shared);
+        self.note(LimitKind::Memory, out_of_memory || out_of_shared);
         let out_of_processes = self.counters.processes.as_mut().is_some_and(Counter::rose);
-        self.note(Limit::Processes, out_of_processes);
+        self.note(LimitKind::Processes, out_of_processes);
         let out_of_disk = self.disk.is_over(exit_code != 0) || exit_code == 128 + libc::SIGXFSZ;
-        self.note(Limit::Disk, out_of_disk);
+        self.note(LimitKind::Disk, out_of_disk);
         std::mem::take(&mut self.hit).into_iter().collect()
     }
 
-    pub fn note(&mut self, limit: Limit, was_hit: bool) {
+    pub fn note(&mut self, limit: LimitKind, was_hit: bool) {
         if was_hit {
             self.hit.insert(limit);
         }
@@ -166,11 +168,11 @@ impl Watch {
         let all = processes::list();
         let tasks = 1 + all.iter().map(|process| process.threads).sum::<u64>();
         self.note(
-            Limit::Processes,
+            LimitKind::Processes,
             self.counters.processes.is_none() && self.is_out_of_tasks(tasks, is_last),
         );
         let over = self.counters.memory.is_none() && self.is_over_memory(&all);
-        self.note(Limit::Memory, over);
+        self.note(LimitKind::Memory, over);
         over
     }
 
@@ -194,13 +196,6 @@ impl Watch {
         let (private, shared) = shares.fold((0, 0), |sum, share| (sum.0 + share.0, sum.1 + share.1));
         private + shared.max(shm) >= self.limits.memory
     }
-}
-
-/// The cost is processor time: a wait for a busy machine must not put off the next look.
-fn with_cost<T>(work: impl FnOnce() -> T) -> (T, Duration) {
-    let used = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from);
-    let before = used();
-    (work(), used().saturating_sub(before))
 }
 
 /// Tries a fork under a limit of `tasks`, since the kernel tells its count in no other way.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::Read;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -11,38 +11,51 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::{Mode, umask};
 
-use super::command::Running;
-use super::limits::{Disk, Watch};
+use super::channel::HostChannel;
+use super::command::RunningCommand;
+use super::error::{Result, ResultExt};
+use super::limits::{Counters, DiskLimit, LimitMonitor};
 use super::processes::{self, Children, KILLED};
 use super::relay::Relay;
 use super::tree::Mark;
-use super::watcher::Watcher;
-use super::{Channel, Premises, Result, Step, confine, files, seccomp, sys};
-use crate::protocol::{Boot, CHUNK, Exited, FromGuest, HOME, Limit, Ready, Reply, Request, Run, ToGuest};
+use super::watcher::ChangeWatcher;
+use super::{confine, files, seccomp, sys};
+use crate::protocol::{
+    Boot, CHUNK, Exited, FromGuest, GuestReply, GuestRequest, HOME, LimitKind, Ready, RunRequest, ToGuest,
+};
 
 mod requests;
 
-struct Server<'a> {
+/// What was set up before the server starts, by the engine or by our own launcher.
+#[derive(Default)]
+pub struct LaunchState {
+    pub counters: Counters,
+    /// The host's folders, where they lie inside the sandbox's own.
+    pub foreign: Vec<PathBuf>,
+    pub overlay: bool,
+}
+
+struct GuestServer<'a> {
     boot: &'a Boot,
     foreign: Vec<PathBuf>,
-    channel: &'a mut Channel,
+    channel: &'a mut HostChannel,
     child_alarm: UnixStream,
-    listener: Option<OwnedFd>,
+    listener: Option<seccomp::Listener>,
     relay: Relay,
-    watch: Watch,
+    monitor: LimitMonitor,
     children: Children,
-    running: Option<Running>,
+    running: Option<RunningCommand>,
     refused_calls: BTreeSet<i32>,
     mark: Mark,
     /// Made on first use, since few sandboxes need one.
-    watcher: Option<Watcher>,
+    watcher: Option<ChangeWatcher>,
     /// A request that arrived in the middle of an import, and abandoned it.
-    waiting: Option<(u64, Request)>,
+    waiting: Option<(u64, GuestRequest)>,
     buffer: Box<[u8; CHUNK]>,
 }
 
 #[derive(Clone, Copy)]
-enum Source {
+enum PollSource {
     Host,
     ChildEnded,
     RefusedCall,
@@ -53,18 +66,22 @@ enum Source {
 }
 
 /// Confines this process, and serves until the host closes the channel.
-pub fn run(boot: &Boot, premises: Premises, channel: &mut Channel) -> Result<()> {
-    let Premises { counters, foreign, overlay } = premises;
+pub fn run(boot: &Boot, launch: LaunchState, channel: &mut HostChannel) -> Result<()> {
+    let LaunchState { counters, foreign, overlay } = launch;
     umask(Mode::from_bits_truncate(0o022));
-    std::env::set_current_dir(&boot.workdir).step("enter the work folder")?;
+    std::env::set_current_dir(&boot.workdir).context("enter the work folder")?;
     for (path, bytes) in &boot.files {
-        files::write(path, bytes, 0).step(format_args!("write {}", path.display()))?;
+        files::write(path, bytes, 0).context(format_args!("write {}", path.display()))?;
     }
     let (memory_cgroup, pids_cgroup) = (counters.memory.is_some(), counters.processes.is_some());
     let private = vec![boot.workdir.clone(), HOME.into(), "/tmp".into(), "/var/tmp".into()];
-    let watch = Watch::start(boot.limits, counters, Disk::new(boot.limits.disk, private, foreign.clone()))?;
-    let relay = Relay::listen().step("open the proxy port")?;
-    let child_alarm = sys::child_alarm().step("watch for children")?;
+    let monitor = LimitMonitor::start(
+        boot.limits,
+        counters,
+        DiskLimit::new(boot.limits.disk, private, foreign.clone()),
+    )?;
+    let relay = Relay::listen().context("open the proxy port")?;
+    let child_alarm = sys::child_alarm().context("watch for children")?;
     let children = Children::new();
     let confine::Confined { landlock, exposed, listener } = confine::confine(boot)?;
 
@@ -82,15 +99,15 @@ pub fn run(boot: &Boot, premises: Premises, channel: &mut Channel) -> Result<()>
         overlay,
         exposed,
     };
-    channel.send(&FromGuest::Reply(0, Ok(Reply::Ready(ready))));
-    let mut server = Server {
+    channel.send(&FromGuest::Reply(0, Ok(GuestReply::Ready(ready))));
+    let mut server = GuestServer {
         boot,
         foreign,
         channel,
         child_alarm,
         listener,
         relay,
-        watch,
+        monitor,
         children,
         running: None,
         refused_calls: BTreeSet::new(),
@@ -100,30 +117,30 @@ pub fn run(boot: &Boot, premises: Premises, channel: &mut Channel) -> Result<()>
         buffer: Box::new([0; CHUNK]),
     };
     loop {
-        for source in server.wait().step("wait for events")? {
-            server.attend(source);
+        for source in server.wait().context("wait for events")? {
+            server.dispatch(source);
         }
-        server.keep_watch();
+        server.enforce_limits();
     }
 }
 
-impl Server<'_> {
-    fn wait(&self) -> nix::Result<Vec<Source>> {
+impl GuestServer<'_> {
+    fn wait(&self) -> nix::Result<Vec<PollSource>> {
         let (running, readable) = (self.running.as_ref(), PollFlags::POLLIN);
         let fixed = [
-            (Source::RefusedCall, self.listener.as_ref().map(AsFd::as_fd), readable),
-            (Source::Output(0), running.and_then(|running| running.readable(0)), readable),
-            (Source::Output(1), running.and_then(|running| running.readable(1)), readable),
-            (Source::Stdin, running.and_then(Running::writable), PollFlags::POLLOUT),
-            (Source::ProxyPort, self.relay.listener(), readable),
-            (Source::ChildEnded, Some(self.child_alarm.as_fd()), readable),
-            (Source::Host, Some(self.channel.input()), readable),
+            (PollSource::RefusedCall, self.listener.as_ref().map(|it| it.fd.as_fd()), readable),
+            (PollSource::Output(0), running.and_then(|running| running.readable(0)), readable),
+            (PollSource::Output(1), running.and_then(|running| running.readable(1)), readable),
+            (PollSource::Stdin, running.and_then(RunningCommand::writable), PollFlags::POLLOUT),
+            (PollSource::ProxyPort, self.relay.listener(), readable),
+            (PollSource::ChildEnded, Some(self.child_alarm.as_fd()), readable),
+            (PollSource::Host, Some(self.channel.input()), readable),
         ];
         let fixed = fixed.into_iter().filter_map(|(source, fd, events)| Some((source, fd?, events)));
-        let tunnels = self.relay.interests().map(|(id, fd, events)| (Source::Tunnel(id), fd, events));
+        let tunnels = self.relay.interests().map(|(id, fd, events)| (PollSource::Tunnel(id), fd, events));
         let (sources, mut fds): (Vec<_>, Vec<_>) =
             fixed.chain(tunnels).map(|(source, fd, events)| (source, PollFd::new(fd, events))).unzip();
-        match poll(&mut fds, self.patience()) {
+        match poll(&mut fds, self.poll_timeout()) {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(errno) => return Err(errno),
         }
@@ -139,36 +156,35 @@ impl Server<'_> {
         self.running.is_some() || self.children.has_services()
     }
 
-    fn patience(&self) -> PollTimeout {
+    fn poll_timeout(&self) -> PollTimeout {
         if !self.has_work() {
             return PollTimeout::NONE;
         }
-        let look = self.watch.next_look;
+        let look = self.monitor.next_look;
         let wake = self.running.as_ref().map_or(look, |running| running.deadline.min(look));
         let milliseconds = wake.saturating_duration_since(Instant::now()).as_millis() + 1;
         PollTimeout::try_from(milliseconds).unwrap_or(PollTimeout::MAX)
     }
 
-    fn attend(&mut self, source: Source) {
+    fn dispatch(&mut self, source: PollSource) {
         match (source, &mut self.running) {
-            (Source::Host, _) => self.hear_host(),
-            (Source::ChildEnded, running) => {
+            (PollSource::Host, _) => self.handle_host_message(),
+            (PollSource::ChildEnded, running) => {
                 let _ = self.child_alarm.read(&mut self.buffer[..]);
                 if let Some(code) = self.children.reap(running.as_ref().map(|running| running.pid)) {
                     self.finish(code, false);
                 }
             }
-            (Source::RefusedCall, _) => {
-                self.refused_calls
-                    .extend(self.listener.as_ref().and_then(|fd| sys::refuse_call(fd.as_fd()).ok()));
+            (PollSource::RefusedCall, _) => {
+                self.refused_calls.extend(self.listener.as_mut().and_then(seccomp::Listener::answer));
             }
-            (Source::Output(stream), Some(running)) => {
+            (PollSource::Output(stream), Some(running)) => {
                 running.forward_output(stream, &mut self.buffer, self.channel);
             }
-            (Source::Stdin, Some(running)) => running.feed_input(self.channel),
-            (Source::Output(_) | Source::Stdin, None) => {}
-            (Source::ProxyPort, _) => self.relay.accept(self.channel),
-            (Source::Tunnel(id), _) => self.relay.pump(id, self.channel),
+            (PollSource::Stdin, Some(running)) => running.feed_input(self.channel),
+            (PollSource::Output(_) | PollSource::Stdin, None) => {}
+            (PollSource::ProxyPort, _) => self.relay.accept(self.channel),
+            (PollSource::Tunnel(id), _) => self.relay.pump(id, self.channel),
         }
     }
 
@@ -177,13 +193,13 @@ impl Server<'_> {
         self.channel.receive().unwrap_or_else(|_| std::process::exit(0))
     }
 
-    fn hear_host(&mut self) {
+    fn handle_host_message(&mut self) {
         match (self.receive(), &mut self.running) {
             (ToGuest::Request(id, request), _) => self.waiting = Some((id, request)),
             (ToGuest::Input(bytes), Some(running)) => running.queue_input(bytes),
             (ToGuest::OutputTaken(id), Some(running)) if id == running.request => running.output_taken(),
             (ToGuest::Input(_) | ToGuest::OutputTaken(_), _) => {}
-            (ToGuest::Tunnel(id, event), _) => self.relay.hear(id, event, self.channel),
+            (ToGuest::Tunnel(id, event), _) => self.relay.handle(id, event, self.channel),
         }
         while let Some((id, request)) = self.waiting.take() {
             self.finish(KILLED, false);
@@ -193,27 +209,27 @@ impl Server<'_> {
         }
     }
 
-    fn keep_watch(&mut self) {
+    fn enforce_limits(&mut self) {
         let now = Instant::now();
         if self.running.as_ref().is_some_and(|running| now >= running.deadline) {
             self.finish(KILLED, true);
-        } else if self.has_work() && now >= self.watch.next_look && self.watch.look() {
+        } else if self.has_work() && now >= self.monitor.next_look && self.monitor.look() {
             self.children.kill_all();
             self.finish(KILLED, false);
         }
     }
 
     /// A program that cannot be started fails as it would in a shell, and is answered at once.
-    fn start(&mut self, request: u64, run: &Run) -> Option<Reply> {
-        self.watch.command_started();
-        let error = match self.children.expendable(|| Running::start(request, run)) {
+    fn start(&mut self, request: u64, run: &RunRequest) -> Option<GuestReply> {
+        self.monitor.command_started();
+        let error = match self.children.expendable(|| RunningCommand::start(request, run)) {
             Ok(running) => {
                 self.running = Some(running);
                 return None;
             }
             Err(error) => error,
         };
-        self.watch.note(Limit::Processes, error.kind() == std::io::ErrorKind::WouldBlock);
+        self.monitor.note(LimitKind::Processes, error.kind() == std::io::ErrorKind::WouldBlock);
         let name = String::from_utf8_lossy(run.program.argv.first().map_or(&[][..], |name| name));
         let code = processes::exit_code_for(&error);
         let why = if code == 127 { "command not found".to_owned() } else { error.to_string() };
@@ -230,12 +246,12 @@ impl Server<'_> {
         self.channel.send(&FromGuest::Reply(running.request, Ok(reply)));
     }
 
-    fn exited(&mut self, code: i32, timed_out: bool) -> Reply {
-        let limits_hit = self.watch.command_ended(code);
+    fn exited(&mut self, code: i32, timed_out: bool) -> GuestReply {
+        let limits_hit = self.monitor.command_ended(code);
         self.children.kill_all_but_services();
         let refused_calls =
             std::mem::take(&mut self.refused_calls).into_iter().map(seccomp::name_of).collect();
         let services_killed = std::mem::take(&mut self.children.services_killed);
-        Reply::Exited(Exited { code, timed_out, refused_calls, limits_hit, services_killed })
+        GuestReply::Exited(Exited { code, timed_out, refused_calls, limits_hit, services_killed })
     }
 }

@@ -12,8 +12,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use crate::egress::connection::Stream;
-use crate::egress::{Egress, Gateway, crypto};
+use crate::egress::transport::{BoxedIo, crypto};
+use crate::egress::{Egress, Gateway};
 
 pub const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 
@@ -89,12 +89,12 @@ impl Rig {
         let sink = events.clone();
         log.watch(move |entry| sink.lock().unwrap().push(entry.event.clone()));
         let egress = Egress::new(Arc::new(policy), &host_env, log);
-        Self { gateway: egress.gateway(Stage::Setup, false), egress, events }
+        Self { gateway: Gateway::new(egress.clone(), Stage::Setup, false), egress, events }
     }
 
     pub fn in_stage(&self, stage: Stage, learn: bool) -> Self {
         Self {
-            gateway: self.egress.gateway(stage, learn),
+            gateway: Gateway::new(self.egress.clone(), stage, learn),
             egress: self.egress.clone(),
             events: self.events.clone(),
         }
@@ -145,10 +145,10 @@ impl Rig {
     }
 }
 
-pub struct Client(pub BufReader<Stream>);
+pub struct Client(pub BufReader<BoxedIo>);
 
 impl Client {
-    pub fn over(stream: Stream) -> Self {
+    pub fn over(stream: BoxedIo) -> Self {
         Self(BufReader::new(stream))
     }
 

@@ -10,7 +10,7 @@ use tokio::net::TcpListener;
 
 use super::rig::{OK, Rig, Server, status};
 use crate::egress::authority::Authority;
-use crate::egress::crypto;
+use crate::egress::transport::crypto;
 
 /// The status of a read from a server with this TLS, when the host's `SSL_CERT_FILE` holds `trusted`.
 async fn read_trusting(trusted: &str, tls: Arc<ServerConfig>) -> u16 {

@@ -52,12 +52,14 @@ fn pip() -> String {
     let (has_uv, only_pip) = (has_uv(), only_pip_has_the_index!());
     format!(
         r#"#!/usr/bin/env bash
-python -c "import pip" 2>/dev/null || export PYTHONPATH={INSTALLER}/seed
-[ "$1" = install ] && [ -z "$UV_OFFLINE" ] || exec python -m pip "$@"
+seed() {{ python -c "import pip" 2>/dev/null || export PYTHONPATH={INSTALLER}/seed; }}
+[ "$1" = install ] && [ -z "$UV_OFFLINE" ] || {{ seed; exec python -m pip "$@"; }}
+uv --version &>/dev/null || seed
 if ! compgen -e PIP_ | grep -qvE "INDEX_URL|CERT|TRUSTED_HOST|VERSION_CHECK|CACHE|TIMEOUT|PROGRESS|ROOT_USER" &&
   ! {only_pip} && {has_uv}; then
   uv pip install --python "$(type -P python)" "${{@:2}}" && exit
 fi
+seed
 exec python -m pip install --no-compile "${{@:2}}""#
     )
 }

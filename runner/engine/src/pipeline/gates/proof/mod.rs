@@ -162,8 +162,8 @@ impl Checks {
     /// The command is a model's, so its sandbox serves nothing else. Each run gets a fresh one, since what one run
     /// leaves behind could decide the next.
     async fn reproduce(&self, tree: &TreeId, command: &Untrusted, purpose: &str) -> Result<Attempt, Failure> {
-        let mut sandbox = self.workspace.open_for_check(tree, purpose).await?;
-        let failed_build = self.workspace.build(&mut sandbox, tree).await?;
+        let mut sandbox = self.workspace.sandboxes().open_for_check(tree, purpose).await?;
+        let failed_build = self.workspace.sandboxes().build(&mut sandbox, tree).await?;
         let finished = sandbox.run(Command::shell(command.as_data()).output_logged_elsewhere()).await?;
         let (exit_code, timed_out, output) = (finished.exit_code, finished.timed_out, finished.output);
         let seen = Observation {

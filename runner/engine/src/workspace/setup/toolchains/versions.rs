@@ -1,33 +1,35 @@
 //! What a sandbox has, learned by asking its programs.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use runner_analysis::project::{Package, Version, Want};
+use runner_analysis::project::{Version, Want};
 use runner_record::Failure;
 use runner_sandbox::{Command, Sandbox};
-
-use super::Toolchains;
+use serde::{Deserialize, Serialize};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// `sandbox` holds no repository.
-pub(super) async fn around(
-    sandbox: &mut Sandbox,
-    wants: &[Want],
-    packages: &[Package],
-) -> Result<Toolchains, Failure> {
-    let mut found = Toolchains { wants: wants.to_vec(), ..Toolchains::default() };
-    for want in wants {
-        let (version, selection) = best_version(sandbox, want).await?;
-        found.own.extend(version.map(|version| (want.tool.name.to_owned(), version.to_string())));
-        found.selections.extend(want.tool.quirks.selector.map(str::to_owned).zip(selection));
-    }
-    for package in packages {
-        if answer(sandbox, &package.is_there()).await?.is_none() {
-            found.packages.push(package.clone());
+/// The toolchains that a sandbox has before anything is installed in it.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Preinstalled {
+    /// By each tool's name.
+    pub versions: BTreeMap<String, String>,
+    /// The variables that make version managers pick those.
+    pub selections: BTreeMap<String, String>,
+}
+
+impl Preinstalled {
+    /// `sandbox` holds no repository.
+    pub async fn find(sandbox: &mut Sandbox, wants: &[Want]) -> Result<Self, Failure> {
+        let mut found = Self::default();
+        for want in wants {
+            let (version, selection) = best_version(sandbox, want).await?;
+            found.versions.extend(version.map(|version| (want.tool.name.to_owned(), version.to_string())));
+            found.selections.extend(want.tool.quirks.selector.map(str::to_owned).zip(selection));
         }
+        Ok(found)
     }
-    Ok(found)
 }
 
 /// The sandbox's best version, and what its version manager must be told to pick that.
@@ -53,22 +55,22 @@ pub async fn best_version(
     }
     let selection =
         match tool.quirks.default_selection.filter(|_| want.has_version_file && want.pin.is_some()) {
-            Some(query) => answer(sandbox, query).await?,
+            Some(query) => stdout_of(sandbox, query).await?,
             None => None,
         };
     Ok((default, selection))
 }
 
 pub(super) async fn has_conda(sandbox: &mut Sandbox) -> Result<bool, Failure> {
-    Ok(answer(sandbox, "command -v micromamba mamba conda").await?.is_some())
+    Ok(stdout_of(sandbox, "command -v micromamba mamba conda").await?.is_some())
 }
 
 pub(super) async fn version(sandbox: &mut Sandbox, command: &str) -> Result<Option<Version>, Failure> {
-    Ok(answer(sandbox, command).await?.and_then(|answer| Version::find(&answer)))
+    Ok(stdout_of(sandbox, command).await?.and_then(|answer| Version::find(&answer)))
 }
 
 /// What a script prints, if it succeeds.
-pub(super) async fn answer(sandbox: &mut Sandbox, script: &str) -> Result<Option<String>, Failure> {
+pub(super) async fn stdout_of(sandbox: &mut Sandbox, script: &str) -> Result<Option<String>, Failure> {
     let command = Command::shell(format!("exec 2>/dev/null; {script}")).keep_output(4096).timeout(TIMEOUT);
     let finished = sandbox.run_unlogged(&command).await?;
     Ok((finished.exit_code == 0).then(|| finished.output.as_data().trim().to_owned()))

@@ -17,13 +17,13 @@ const CANARY: &str = ".git/read-canary";
 
 /// Where access times are not kept, every file counts as read.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) enum Reads {
+pub(in crate::workspace) enum FilesRead {
     Only(BTreeSet<String>),
     #[default]
     All,
 }
 
-impl Reads {
+impl FilesRead {
     /// Dates every file's last access to 1970. Git's index is brought up to date first, or any `git status` would
     /// read every file.
     pub async fn start(sandbox: &mut Sandbox, entries: &[Entry]) -> Result<(), Failure> {

@@ -6,20 +6,21 @@ use runner_record::{Failure, TreeId};
 use runner_sandbox::{ChangeKind, ChangedPath};
 use serde::{Deserialize, Serialize};
 
-use super::reads::Reads;
+use super::files_read::FilesRead;
 use crate::git::{Entry, Repo, Rules};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Residue {
+pub(in crate::workspace) struct SetupChanges {
     /// Tracked files that were rewritten or deleted.
     pub rewritten: BTreeSet<Vec<u8>>,
     /// New files, and new folders with all that is or will be in them. Ignored ones are left out.
     pub created: BTreeSet<Vec<u8>>,
     /// The files that all this was made from.
-    pub reads: Reads,
+    pub reads: FilesRead,
 }
 
-impl Residue {
+impl SetupChanges {
+    /// Adds the paths that changed in a sandbox at `tree`.
     pub async fn note(
         &mut self,
         changed: &[ChangedPath],
@@ -45,13 +46,13 @@ impl Residue {
 }
 
 /// `a`, `a/b` and `a/b/c`, for `a/b/c`.
-pub(super) fn leading_parts(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(in crate::workspace) fn leading_parts(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     (1..=path.len()).filter(|end| path.get(*end).is_none_or(|byte| *byte == b'/')).map(|end| &path[..end])
 }
 
 /// The outermost folder of `path` that the tree lacks, or else `path` itself. A submodule's content is
 /// unknown, so there it is always `path`.
-pub(super) fn first_new_part<'a>(entries: &[Entry], path: &'a [u8]) -> &'a [u8] {
+pub(in crate::workspace) fn first_new_part<'a>(entries: &[Entry], path: &'a [u8]) -> &'a [u8] {
     let new = leading_parts(path).find(|part| !Entry::any_under(entries, part));
     new.filter(|part| Entry::find(entries, part).is_none()).unwrap_or(path)
 }

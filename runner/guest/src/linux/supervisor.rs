@@ -14,9 +14,12 @@ use nix::unistd::{
     Gid, Pid, Uid, dup2_stdin, dup2_stdout, setgroups, sethostname, setresgid, setresuid, setsid,
 };
 
+use super::channel::HostChannel;
+use super::error::{Result, ResultExt};
 use super::limits::Counters;
-use super::{Channel, Premises, Result, Step, rootfs, server, sys};
-use crate::protocol::{Boot, HOSTNAME, NO_NAMESPACES, Native, Part, USER_ID};
+use super::server::{self, LaunchState};
+use super::{rootfs, sys};
+use crate::protocol::{Boot, HOSTNAME, NO_NAMESPACES, NativeBoot, RootEntry, USER_ID};
 use crate::remove_tree;
 
 const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
@@ -26,16 +29,16 @@ const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
     .union(CloneFlags::CLONE_NEWIPC)
     .union(CloneFlags::CLONE_NEWUTS);
 
-/// Returns in both processes: in the guest when the host has gone, and in the warden when all is clean.
-pub fn run(boot: &Boot, native: &Native, channel: &mut Channel) -> Result<()> {
+/// Returns in both processes: in the guest when the host has gone, and in the supervisor when all is clean.
+pub fn run(boot: &Boot, native: &NativeBoot, channel: &mut HostChannel) -> Result<()> {
     // Leaves the host's terminal and process group, so that no signal meant for those arrives here.
     let _ = setsid();
-    let (mapped, mut tell_mapped) = std::io::pipe().step("make a pipe")?;
+    let (mapped, mut tell_mapped) = std::io::pipe().context("make a pipe")?;
     let outcome = match sys::fork_into(NAMESPACES) {
         Ok(None) => {
             drop(tell_mapped);
-            let premises = enter(boot, native, mapped)?;
-            return server::run(boot, premises, channel);
+            let launch = enter(boot, native, mapped)?;
+            return server::run(boot, launch, channel);
         }
         Ok(Some(guest)) => {
             let started = map_user(guest, native).and_then(|()| tell_mapped.write_all(b"!"));
@@ -58,7 +61,7 @@ fn no_namespaces(error: impl std::fmt::Display) -> String {
     format!("{NO_NAMESPACES}: {error}")
 }
 
-fn map_user(guest: Pid, native: &Native) -> std::io::Result<()> {
+fn map_user(guest: Pid, native: &NativeBoot) -> std::io::Result<()> {
     if native.host_uid == Uid::effective().as_raw() {
         fs::write(format!("/proc/{guest}/setgroups"), "deny")?;
     }
@@ -67,33 +70,33 @@ fn map_user(guest: Pid, native: &Native) -> std::io::Result<()> {
 }
 
 /// Waits until the guest ends or the host closes the channel, whatever the guest is doing.
-fn await_end(guest: Pid, channel: &Channel) -> Result<()> {
-    let ended = sys::pidfd(guest).step("watch the guest")?;
-    let null = File::options().read(true).write(true).open("/dev/null").step("open /dev/null")?;
+fn await_end(guest: Pid, channel: &HostChannel) -> Result<()> {
+    let ended = sys::pidfd(guest).context("watch the guest")?;
+    let null = File::options().read(true).write(true).open("/dev/null").context("open /dev/null")?;
     // The host learns of a dead guest from the end of its output.
-    dup2_stdout(&null).step("let go of the channel")?;
+    dup2_stdout(&null).context("let go of the channel")?;
     let mut watched =
         [PollFd::new(ended.as_fd(), PollFlags::POLLIN), PollFd::new(channel.input(), PollFlags::empty())];
     while poll(&mut watched, PollTimeout::NONE) == Err(Errno::EINTR) {}
-    dup2_stdin(&null).step("let go of the channel")
+    dup2_stdin(&null).context("let go of the channel")
 }
 
 /// From new, empty namespaces to what a container engine would have set up.
-fn enter(boot: &Boot, native: &Native, mut mapped: PipeReader) -> Result<Premises> {
+fn enter(boot: &Boot, native: &NativeBoot, mut mapped: PipeReader) -> Result<LaunchState> {
     let joined: Vec<PathBuf> = boot.cgroups.iter().filter(|cgroup| join(cgroup)).cloned().collect();
     let counters = Counters::open(&joined, boot.limits);
-    mapped.read_exact(&mut [0]).step("wait for the user's mapping")?;
+    mapped.read_exact(&mut [0]).context("wait for the user's mapping")?;
     // The first step that needs a capability, which is where AppArmor's restriction shows.
     unshare(CloneFlags::CLONE_NEWCGROUP).map_err(no_namespaces)?;
-    sethostname(HOSTNAME).step("name the host")?;
-    sys::bring_loopback_up().step("bring loopback up")?;
+    sethostname(HOSTNAME).context("name the host")?;
+    sys::bring_loopback_up().context("bring loopback up")?;
     // The kernel may have no IPv6.
     let _ = sys::add_loopback_addresses();
-    let sources = rootfs::Sources::open(&native.root)?;
+    let sources = rootfs::OpenedRoot::open(&native.root)?;
     become_user()?;
     let overlay = sources.build(boot.limits.shared_memory(), native.host_uid == 0)?;
-    let from_host = native.root.iter().filter(|(_, part)| matches!(part, Part::ReadOnly(_)));
-    Ok(Premises { counters, overlay, foreign: from_host.map(|(path, _)| path.clone()).collect() })
+    let from_host = native.root.iter().filter(|(_, part)| matches!(part, RootEntry::ReadOnly(_)));
+    Ok(LaunchState { counters, overlay, foreign: from_host.map(|(path, _)| path.clone()).collect() })
 }
 
 /// Under cgroup v1 a thread that moves itself skips a kernel-wide lock that takes milliseconds.
@@ -107,6 +110,6 @@ fn become_user() -> Result<()> {
     // Only a mapping that root made lets groups be dropped.
     let _ = setgroups(&[]);
     let (uid, gid) = (Uid::from_raw(USER_ID), Gid::from_raw(USER_ID));
-    setresgid(gid, gid, gid).and_then(|()| setresuid(uid, uid, uid)).step("become the sandbox user")?;
-    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL).step("tie the guest to its warden")
+    setresgid(gid, gid, gid).and_then(|()| setresuid(uid, uid, uid)).context("become the sandbox user")?;
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL).context("tie the guest to its supervisor")
 }

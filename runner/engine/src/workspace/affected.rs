@@ -1,4 +1,4 @@
-//! Which of a repository's projects a change reaches. One thing depends on another if it holds that one's name,
+//! Which of a repository's projects a change affects. One thing depends on another if it holds that one's name,
 //! which errs on the side of checking too much.
 
 use std::collections::BTreeSet;
@@ -12,17 +12,22 @@ use crate::git::{Entry, Repo};
 const MAX_WORDS: usize = 200;
 
 /// The paths that differ between two trees, and the folders of the projects that hold them or depend on them.
-pub async fn reach(repo: &Repo, parts: &Parts, base: &TreeId, tree: &TreeId) -> Result<Vec<String>, Failure> {
+pub async fn affected_paths(
+    repo: &Repo,
+    parts: &Parts,
+    base: &TreeId,
+    tree: &TreeId,
+) -> Result<Vec<String>, Failure> {
     let changed: Vec<_> = repo.differences(base, tree).await?.iter().map(|(path, _)| path.lossy()).collect();
     let old = repo.entries(base).await?;
-    let mut search = Search { parts, reached: BTreeSet::new(), words: BTreeSet::new() };
+    let mut search = Dependents { parts, affected: BTreeSet::new(), words: BTreeSet::new() };
     for path in &changed {
         let is_outside = parts.owner(path).is_none();
         search.take(|it| it.scripts.contains(path) || is_outside && it.is_usual && it.may_inherit(path));
         search.take_file(path, Entry::find(&old, path.as_bytes()).is_some());
     }
     let mut searched = BTreeSet::new();
-    while search.words.len() > searched.len() && search.reached.len() < parts.projects.len() {
+    while search.words.len() > searched.len() && search.affected.len() < parts.projects.len() {
         let new: Vec<_> = search.words.difference(&searched).cloned().collect();
         let found = if new.len() > MAX_WORDS { None } else { repo.files_naming(tree, &new).await? };
         let Some(found) = found else {
@@ -37,20 +42,21 @@ pub async fn reach(repo: &Repo, parts: &Parts, base: &TreeId, tree: &TreeId) -> 
             }
         }
     }
-    Ok(search.reached.into_iter().chain(changed).collect())
+    Ok(search.affected.into_iter().chain(changed).collect())
 }
 
-struct Search<'a> {
+/// A search for the projects that depend on a change.
+struct Dependents<'a> {
     parts: &'a Parts,
-    reached: BTreeSet<String>,
+    affected: BTreeSet<String>,
     /// What a file that depends on the change may hold.
     words: BTreeSet<String>,
 }
 
-impl Search<'_> {
-    fn take(&mut self, is_reached: impl Fn(&Project) -> bool) {
-        for project in self.parts.projects.iter().filter(|project| is_reached(project)) {
-            if self.reached.insert(project.dir.clone()) {
+impl Dependents<'_> {
+    fn take(&mut self, is_affected: impl Fn(&Project) -> bool) {
+        for project in self.parts.projects.iter().filter(|project| is_affected(project)) {
+            if self.affected.insert(project.dir.clone()) {
                 self.words.extend(project.names.iter().cloned());
             }
         }

@@ -6,24 +6,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use runner_analysis::project::{Ecosystem, PackageClient, Registry};
 use runner_policy::Stage;
 use runner_policy::network::HostPattern;
 use runner_record::log::Log;
-use runner_record::{Failure, ReasonCode, sha256};
-use runner_sandbox::{Command, HOME, Launcher, Sandbox, Snapshot, Start};
+use runner_record::{Failure, ReasonCode, Untrusted};
+use runner_sandbox::{Command, HOME, Launcher, Sandbox, SandboxSpec, Snapshot};
 use tokio::sync::Mutex;
 
-use super::Cache;
-use super::cache::REGISTRIES;
 use crate::mirrors::{Location, Mirrors, Operator};
-use runner_analysis::project::{Ecosystem, PackageClient, Registry};
+use crate::workspace::cache::{Cache, REGISTRIES};
 
 /// Registries move their downloads now and then.
 const LEARNED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 const MAX_PROGRAM_BYTES: u64 = 200 << 20;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(super) struct Registries {
+/// Tells the proxy which registries set-up may read, and tells package managers where they are.
+pub(in crate::workspace) struct Registries {
     launcher: Launcher,
     cache: Option<Cache>,
     log: Log,
@@ -50,7 +50,7 @@ impl Registries {
     /// Writes the settings that no variable can give. They stay in the snapshot.
     pub async fn configure(&self, sandbox: &mut Sandbox, ecosystems: &[Ecosystem]) -> Result<(), Failure> {
         for &ecosystem in ecosystems {
-            furnish(sandbox, &self.mirrors(ecosystem)).await?;
+            write_client_files(sandbox, &self.mirrors(ecosystem)).await?;
         }
         Ok(())
     }
@@ -100,8 +100,10 @@ impl Registries {
 
     /// What the package manager reads to fetch a well-known package. One that fails still shows its index.
     async fn probe(&self, registry: &str, probe: &str, mirrors: &Mirrors) -> Result<Vec<Location>, Failure> {
-        let inputs = serde_json::json!([probe, self.launcher.fingerprint(), mirrors.env, mirrors.files]);
-        let name = format!("{registry}-{:.32}", sha256(inputs.to_string().as_bytes()));
+        let name = format!(
+            "{registry}-{}",
+            Cache::key(&(probe, self.launcher.fingerprint(), &mirrors.env, &mirrors.files))
+        );
         if let Some((read, written)) = self.cache.as_ref().and_then(|cache| cache.read(REGISTRIES, &name))
             && written.elapsed().is_ok_and(|age| age < LEARNED_FOR)
         {
@@ -111,16 +113,18 @@ impl Registries {
         let purpose = format!("finding the {registry} registry");
         let (from, mut env) = self.toolchains.clone();
         env.extend(mirrors.env.clone());
-        let start = Start { from, env, learn: true, ..Start::new(Stage::Setup, purpose) };
+        let start = SandboxSpec { from, env, learn: true, ..SandboxSpec::new(Stage::Setup, purpose) };
         let mut sandbox = self.launcher.start(start).await?;
-        furnish(&mut sandbox, mirrors).await?;
+        write_client_files(&mut sandbox, mirrors).await?;
         // Away from the work folder, where a prepared image keeps a checkout with settings of its own.
         let command = Command::shell(format!("mkdir /tmp/probe && cd /tmp/probe && {{ {probe}\n}}"));
-        let finished = sandbox.run(command.timeout(PROBE_TIMEOUT)).await?;
+        let title = Untrusted::new(format!("fetching a well-known {registry} package, to find its registry"));
+        let finished = sandbox.run(command.timeout(PROBE_TIMEOUT).titled(title)).await?;
         let mut read = Vec::new();
         if let Some(query) = &mirrors.download_query {
             let command = Command::shell(format!("cd /tmp/probe && {{ {query}\n}}"));
-            let printed = sandbox.run(command.timeout(PROBE_TIMEOUT)).await?.output;
+            let title = Untrusted::new(format!("asking where {registry} packages are downloaded from"));
+            let printed = sandbox.run(command.timeout(PROBE_TIMEOUT).titled(title)).await?.output;
             read.extend(printed.as_data().lines().filter_map(|url| Location::of(&url.parse().ok()?)));
         }
         let answered = sandbox.gateway().learned().into_iter();
@@ -139,7 +143,7 @@ impl Registries {
 }
 
 /// Writes a package manager's files into a sandbox's home.
-pub(super) async fn furnish(sandbox: &mut Sandbox, mirrors: &Mirrors) -> Result<(), Failure> {
+pub(super) async fn write_client_files(sandbox: &mut Sandbox, mirrors: &Mirrors) -> Result<(), Failure> {
     let texts = mirrors.files.iter().map(|(name, text)| (name, text.clone().into_bytes()));
     let programs = (mirrors.programs.iter()).filter_map(|(name, path)| {
         Some((name, runner_policy::input::read_bytes(path, MAX_PROGRAM_BYTES).ok()?))

@@ -1,0 +1,38 @@
+//! What every part of a workspace works with, and none changes.
+
+use std::collections::BTreeMap;
+
+use runner_record::event::Revision;
+use runner_record::log::Log;
+use runner_record::{Failure, TreeId};
+use runner_sandbox::{Command, Launcher};
+
+use super::cache::Cache;
+use super::settings::WorkspaceSettings;
+use crate::git::{Repo, Rules};
+
+pub(super) struct WorkspaceContext {
+    pub repo: Repo,
+    pub launcher: Launcher,
+    pub log: Log,
+    /// Its tree differs from its commit's own when the user's uncommitted work is included.
+    pub start: Revision,
+    /// The ignore and line-ending rules by which files go into a sandbox and come out.
+    pub rules: Rules,
+    pub settings: WorkspaceSettings,
+    pub cache: Option<Cache>,
+}
+
+impl WorkspaceContext {
+    /// The starting commit's own tree, without any uncommitted work.
+    pub async fn committed_tree(&self) -> Result<TreeId, Failure> {
+        Ok(self.repo.resolve(&self.start.commit).await?.tree)
+    }
+
+    /// A script with variables of its own, which rank below the operator's.
+    pub fn command(&self, script: &str, env: &BTreeMap<String, String>) -> Command {
+        let operators = &self.launcher.settings().env;
+        let own = env.iter().filter(|(name, _)| !operators.contains_key(*name));
+        own.fold(Command::shell(script), |command, (name, value)| command.env(name, value))
+    }
+}
