@@ -3,7 +3,9 @@
 //! Nothing here starts a process, opens a sandbox or reaches a network.
 
 pub mod guardrails;
+pub mod literals;
 pub mod project;
+pub mod relevance;
 pub mod results;
 pub mod text;
 pub mod verdict;
