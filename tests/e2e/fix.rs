@@ -66,7 +66,7 @@ fn a_rejected_review_gets_a_round_of_its_own_and_a_fresh_review() {
         let model = world.model(sample::clean_fix().on("submit_fix", round).on("submit_review", [rejection]));
         let ran = world.fix(&[]);
         assert_eq!(ran.verified().json()["fix_rounds"], json!({"review": 1, "test": 0, "lint": 0, "ci": 0}));
-        assert_eq!(ran.events("committed")[1]["subject"], "fix: review findings (runner auto-fix)");
+        assert_eq!(ran.events("committed")[1]["subject"], "Address the findings (runner auto-fix)");
 
         let round = model.requests_for("submit_fix").pop().unwrap().told();
         assert!(round.contains("say what it takes") && round.contains("Standing orders"));

@@ -56,7 +56,7 @@ fn fixes_arrive_on_a_new_branch_and_nothing_else_moves() {
     ran.says(&format!("/repo merge --ff-only {made}"));
     assert_eq!(
         world.git(&["log", "--format=%s", &format!("topic/x..{made}")]),
-        "fix: test findings (runner auto-fix)"
+        "Address the findings (runner auto-fix)"
     );
     assert_eq!(world.git(&["rev-parse", &format!("{made}^")]), world.git(&["rev-parse", "HEAD"]));
     assert!(

@@ -190,7 +190,9 @@ pub fn lasting_lines(event: &Event) -> Vec<String> {
                 .map(|refusal| format!("  {refused} {}", short(&refusal.explain(), 300)))
                 .collect();
         }
-        Event::TriageDecided { verdict, reason } => format!("  {}: {}", word(verdict), short(reason, 200)),
+        Event::TriageDecided { verdict, reason, .. } => {
+            format!("  {}: {}", word(verdict), short(reason, 200))
+        }
         Event::FixRoundStarted { step, fixer: Fixer::Model, .. } => format!("fix round for {}", word(step)),
         Event::FixRoundStarted { fixer: Fixer::Formatter, .. } => "running the project's formatter".into(),
         Event::Committed(commit) => {

@@ -88,20 +88,20 @@ impl Repo {
         Ok(fields(&log).map(|message| Untrusted::new(text(message))).collect())
     }
 
-    /// The commits after `base` along first parents, oldest first, each with its subject.
+    /// The commits after `base` along first parents, oldest first, each with its message.
     pub async fn commits(
         &self,
         base: &CommitId,
         head: &CommitId,
     ) -> Result<Vec<(Revision, Untrusted)>, Failure> {
         let range = format!("{}..{}", object_id(base)?, object_id(head)?);
-        let log = ["log", "-z", "--reverse", "--first-parent", "--format=%H %T %s", &range, "--"];
+        let log = ["log", "-z", "--reverse", "--first-parent", "--format=%H %T %B", &range, "--"];
         let commit = |field| {
             let line = String::from_utf8_lossy(field);
-            let [commit, tree, subject] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
+            let [commit, tree, message] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
             Some((
                 Revision { commit: CommitId::new(commit), tree: TreeId::new(tree) },
-                Untrusted::new(subject),
+                Untrusted::new(message),
             ))
         };
         Ok(fields(&self.git().args(log).bytes().await?).filter_map(commit).collect())

@@ -6,11 +6,11 @@ use runner_remote::github::{GitHub, IssueRef};
 
 use super::Session;
 use super::deliver::{deliver, destination};
-use super::work::{Assignment, carry_out};
+use super::work::{PipelineInput, run_pipeline};
 use crate::git::{self, Repo, Source};
 use crate::guidelines::Guidelines;
 use crate::issue::FetchedIssue;
-use crate::pipeline::{Halt, Opening, unless_interrupted};
+use crate::pipeline::{EntryPoint, Halt, unless_interrupted};
 use crate::publish::preflight;
 use crate::upstream::HostedRepo;
 
@@ -45,9 +45,11 @@ pub async fn fix(bug: Bug, session: &mut Session) -> Result<(), Halt> {
         ban: guidelines.ban.clone(),
         ..Subject::new(Untrusted::new(repo.location()), report, repo.head())
     };
-    let assignment =
-        Assignment { opening: Opening::Triage, ..Assignment::new(RunKind::Fix, &repo, subject, guidelines) };
-    let decided = carry_out(assignment, session).await?;
+    let input = PipelineInput {
+        entry: EntryPoint::Triage,
+        ..PipelineInput::new(RunKind::Fix, &repo, subject, guidelines)
+    };
+    let decided = run_pipeline(input, session).await?;
     deliver(session, hosting.map(|(github, _)| github), &repo, decided).await
 }
 

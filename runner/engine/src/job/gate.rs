@@ -7,7 +7,7 @@ use runner_record::{Failure, ReasonCode, Run, Untrusted};
 
 use super::deliver::{deliver, destination};
 use super::fix::read_guidelines;
-use super::work::{Assignment, carry_out};
+use super::work::{PipelineInput, run_pipeline};
 use super::{Session, report_from_text};
 use crate::git::{self, Checkout, Repo, Source};
 use crate::pipeline::Halt;
@@ -65,10 +65,12 @@ pub async fn gate(request: GateRequest, session: &mut Session) -> Result<(), Hal
         branch: checkout.branch.as_ref().map(Untrusted::new),
         ..Subject::new(Untrusted::new(repo.location()), report, base)
     };
-    let assignment =
-        Assignment { skipped: request.skipped, ..Assignment::new(RunKind::Gate, &repo, subject, guidelines) };
+    let input = PipelineInput {
+        skipped: request.skipped,
+        ..PipelineInput::new(RunKind::Gate, &repo, subject, guidelines)
+    };
     let worked = async {
-        let decided = carry_out(assignment, session).await?;
+        let decided = run_pipeline(input, session).await?;
         deliver(session, hosting.map(|(github, _)| github), &repo, decided).await
     };
     let worked = worked.await;

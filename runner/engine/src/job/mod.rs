@@ -3,6 +3,7 @@
 mod deliver;
 mod fix;
 mod gate;
+mod inherit;
 mod repo_file;
 mod report_file;
 mod rerun;

@@ -9,10 +9,10 @@ use runner_record::{CommitId, Failure, Run};
 
 use super::repo_file::RepoFile;
 use super::resume::{saved_head, subject_of};
-use super::work::site;
+use super::work::workspace_source;
 use crate::git::Repo;
-use crate::pipeline::Suite;
-use crate::pipeline::gates::Checks;
+use crate::pipeline::TestSuite;
+use crate::pipeline::gates::Gates;
 use crate::settings::{SandboxShape, Settings};
 use crate::workspace::SetupRecipe;
 
@@ -32,28 +32,28 @@ pub async fn rerun(
         if job == RunKind::Gate { repo.resolve(&subject.authored().commit).await? } else { base.clone() };
 
     let file = RepoFile::read(&repo, &base.tree, log).await?;
-    let site = site(&file, &repo, &base, &start, &as_recorded(settings, run)?, log);
+    let source = workspace_source(&file, &repo, &base, &start, &as_recorded(settings, run)?, log);
     // Runs of format 1 checked the usual projects, whatever the change.
     let mut planned = match run.start().has_typed_evidence() {
-        true => site.open_for(&head.tree, &subject.report).await?,
-        false => site.open().await?,
+        true => source.open_for(&head.tree, &subject.report).await?,
+        false => source.open().await?,
     };
     planned.recipe = recipe_of(run, &start.commit);
     let workspace = planned.set_up().await?;
-    let checks = Checks::new(
+    let gates = Gates::new(
         workspace,
         job,
         &base.tree,
         subject.report.clone(),
-        Suite::Absent("the run had none"),
+        TestSuite::Absent("the run had none"),
         vec![Gate::Lint],
     );
     let mut results = Vec::new();
     if job == RunKind::Fix && run.waiver(Gate::Proof).is_none() {
-        results.push(checks.proof(&head.tree, run.claim()).await?.result);
+        results.push(gates.proof(&head.tree, run.claim(), None).await?.result);
     }
     if run.waiver(Gate::Test).is_none() {
-        results.push(checks.check(Gate::Test, &head.tree, run.claim(), false).await?.result);
+        results.push(gates.check(Gate::Test, &head.tree, run.claim(), false).await?.result);
     }
     Ok(judge(run, &results))
 }

@@ -9,10 +9,10 @@ use super::Session;
 use super::deliver::{deliver, destination};
 use super::fix::read_guidelines;
 use super::gate::hand_over;
-use super::work::{Assignment, carry_out};
+use super::inherit::{inherited_history, prior_work};
+use super::work::{PipelineInput, run_pipeline};
 use crate::git::{Repo, Source};
-use crate::pipeline::history::Unfinished;
-use crate::pipeline::{Halt, Opening, ci_finding};
+use crate::pipeline::{EntryPoint, Halt, ci_finding};
 use crate::publish;
 
 pub struct Resumption<'a> {
@@ -45,6 +45,7 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
         start: start.clone(),
         github,
         ban,
+        repro_script: parent.repro_script().cloned(),
         cause: parent
             .triage()
             .filter(|(verdict, _)| *verdict == TriageVerdict::Bug)
@@ -54,37 +55,28 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
         ..earlier.clone()
     };
 
-    // An earlier release could pass and publish a checkpoint, and what was published must not be rewritten.
-    let unfinished = match parent.decision() {
-        Some(decision) if decision.outcome.passed() => Unfinished::default(),
-        _ => Unfinished::find(&repo, subject.authored.as_ref().unwrap_or(&earlier.base), &start).await?,
-    };
-    let claim = parent.claim().filter(|_| start != earlier.base && !unfinished.is_implementation).cloned();
+    let history = inherited_history(&repo, parent, earlier, &start).await?;
+    let prior = prior_work(parent, &history);
+    let is_cut_short = history.commits.last().is_some_and(|last| last.provenance.is_checkpoint);
+    let has_claim = history.claim.is_some();
     let blockers: Vec<_> = parent.open_findings().into_iter().filter(Finding::blocks).collect();
     // What the checks found under another configuration may be gone, and looking costs no fix round.
     let is_stale = is_reconfigured(parent, session) && blockers.iter().all(|it| it.gate != Gate::Review);
-    let opening = match (publish::saved_ci_failure(parent_dir), parent.triage()) {
-        (_, Some((TriageVerdict::Bug, reason))) if claim.is_none() => {
-            Opening::Implement { triage: reason.clone() }
-        }
-        _ if job == RunKind::Fix && claim.is_none() => Opening::Triage,
+    let entry = match (publish::saved_ci_failure(parent_dir), parent.triage()) {
+        (_, Some((TriageVerdict::Bug, _))) if !has_claim => EntryPoint::Implement,
+        _ if job == RunKind::Fix && !has_claim => EntryPoint::Triage,
         // A round that was cut short is finished first, even if it needs no more edits.
-        (Some(log_excerpt), _) if unfinished.commits > 0 => Opening::Mend(vec![ci_finding(&log_excerpt)]),
-        (Some(log_excerpt), _) => Opening::RepairCi(log_excerpt),
-        (None, _) if (blockers.is_empty() || is_stale) && hint.is_none() && unfinished.commits == 0 => {
-            Opening::Gates
+        (Some(log_excerpt), _) if is_cut_short => EntryPoint::FixRound(vec![ci_finding(&log_excerpt)]),
+        (Some(log_excerpt), _) => EntryPoint::RepairCi(log_excerpt),
+        (None, _) if (blockers.is_empty() || is_stale) && hint.is_none() && !is_cut_short => {
+            EntryPoint::Gates
         }
-        (None, _) => Opening::Mend(blockers),
+        (None, _) => EntryPoint::FixRound(blockers),
     };
-    let assignment = Assignment {
-        resumed: Some(unfinished),
-        opening,
-        claim,
-        hint,
-        ..Assignment::new(job, &repo, subject, guidelines)
-    };
+    let input =
+        PipelineInput { history, entry, prior, hint, ..PipelineInput::new(job, &repo, subject, guidelines) };
     let worked = async {
-        let decided = carry_out(assignment, session).await?;
+        let decided = run_pipeline(input, session).await?;
         deliver(session, hosting.map(|(github, _)| github), &repo, decided).await
     };
     let worked = worked.await;

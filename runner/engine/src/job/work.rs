@@ -1,6 +1,6 @@
 //! What `fix`, `gate` and a resumed run share, once they know their subject.
 
-use runner_record::event::{AutoFix, Claim, Decision, Event, Gate, Revision, RunKind, Subject};
+use runner_record::event::{AutoFix, Decision, Event, Gate, Revision, RunKind, Subject};
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, Untrusted};
 
@@ -8,41 +8,35 @@ use super::Session;
 use super::repo_file::RepoFile;
 use crate::git::{Identity, Repo};
 use crate::guidelines::Guidelines;
-use crate::pipeline::gates::Checks;
-use crate::pipeline::history::{History, Unfinished};
-use crate::pipeline::{Context, Halt, Opening, Pipeline, Site, Suite, in_time, set_up};
+use crate::pipeline::gates::Gates;
+use crate::pipeline::history::{History, HistoryStart};
+use crate::pipeline::{
+    EntryPoint, GivenTests, Halt, Pipeline, PriorWork, RunContext, TestSuite, WorkspaceSource, in_time,
+    set_up,
+};
 use crate::publish::PublishMode;
 use crate::settings::Settings;
 use crate::workspace::{PlannedWorkspace, Workspace};
 
-pub(super) struct Assignment {
-    pub job: RunKind,
+/// What a pipeline is to work on.
+pub(super) struct PipelineInput {
+    pub kind: RunKind,
     pub repo: Repo,
     pub subject: Subject,
-    /// The subject's start holds an earlier run's commits, which may end in a checkpoint.
-    pub resumed: Option<Unfinished>,
-    pub opening: Opening,
-    pub claim: Option<Claim>,
+    pub history: HistoryStart,
+    pub prior: PriorWork,
+    pub entry: EntryPoint,
     pub hint: Option<Untrusted>,
     pub guidelines: Guidelines,
     pub skipped: Vec<Gate>,
 }
 
-impl Assignment {
-    /// Goes straight to the gates.
-    pub fn new(job: RunKind, repo: &Repo, subject: Subject, guidelines: Guidelines) -> Self {
-        let (repo, opening) = (repo.clone(), Opening::Gates);
-        Self {
-            job,
-            repo,
-            subject,
-            resumed: None,
-            opening,
-            claim: None,
-            hint: None,
-            guidelines,
-            skipped: Vec::new(),
-        }
+impl PipelineInput {
+    /// For a new run that goes straight to the gates.
+    pub fn new(kind: RunKind, repo: &Repo, subject: Subject, guidelines: Guidelines) -> Self {
+        let history = HistoryStart { origin: subject.start.clone(), commits: Vec::new(), claim: None };
+        let (repo, entry, (prior, hint, skipped)) = (repo.clone(), EntryPoint::Gates, Default::default());
+        Self { kind, repo, subject, history, prior, entry, hint, guidelines, skipped }
     }
 }
 
@@ -55,32 +49,40 @@ pub async fn open_workspace(
     settings: &Settings,
     log: &Log,
 ) -> Result<PlannedWorkspace, Failure> {
-    site(&RepoFile::read(repo, &base.tree, log).await?, repo, base, start, settings, log).open().await
+    workspace_source(&RepoFile::read(repo, &base.tree, log).await?, repo, base, start, settings, log)
+        .open()
+        .await
 }
 
 /// A workspace at `start` that is set up, by the set-up role if need be and there is a model.
-pub async fn prepare(repo: &Repo, start: &Revision, session: &Session) -> Result<(Workspace, Suite), Halt> {
+pub async fn prepare(
+    repo: &Repo,
+    start: &Revision,
+    session: &Session,
+) -> Result<(Workspace, TestSuite), Halt> {
     let Session { settings, log, interruption, .. } = session;
     let file = RepoFile::read(repo, &start.tree, log).await?;
-    let (site, agent) =
-        (Site { base_tree: None, ..site(&file, repo, start, start, settings, log) }, settings.agent(log));
-    let preparing = async { set_up(site.open().await?, &agent, &site).await };
+    let (source, agent) = (
+        WorkspaceSource { base_tree: None, ..workspace_source(&file, repo, start, start, settings, log) },
+        settings.agent(log),
+    );
+    let preparing = async { set_up(source.open().await?, &agent, &source, GivenTests::RunNow).await };
     in_time(&agent, interruption, preparing).await
 }
 
 /// Under the rules of `base`, and its `file`.
-pub(super) fn site(
+pub(super) fn workspace_source(
     file: &RepoFile,
     repo: &Repo,
     base: &Revision,
     start: &Revision,
     settings: &Settings,
     log: &Log,
-) -> Site {
+) -> WorkspaceSource {
     let mut settings = settings.clone();
     settings.workspace.repo_commands = file.commands.clone();
     settings.workspace.rules_from = Some(base.tree.clone());
-    Site {
+    WorkspaceSource {
         repo: repo.clone(),
         base_tree: Some(base.tree.clone()),
         start: start.clone(),
@@ -90,18 +92,17 @@ pub(super) fn site(
 }
 
 /// Runs the pipeline to its first decision.
-pub(super) async fn carry_out(
-    assignment: Assignment,
+pub(super) async fn run_pipeline(
+    input: PipelineInput,
     session: &Session,
 ) -> Result<(Pipeline, Decision), Halt> {
-    let Assignment { job, repo, mut subject, resumed, opening, claim, hint, guidelines, skipped } =
-        assignment;
+    let PipelineInput { kind, repo, mut subject, history, prior, entry, hint, guidelines, skipped } = input;
     let Session { settings, log, interruption, .. } = session;
     let (base, start) = (subject.base.clone(), subject.start.clone());
 
     let file = RepoFile::read(&repo, &base.tree, log).await?;
     let lower =
-        if job == RunKind::Gate { file.auto_fix.over(AutoFix::default()) } else { AutoFix::default() };
+        if kind == RunKind::Gate { file.auto_fix.over(AutoFix::default()) } else { AutoFix::default() };
     let auto_fix = settings.auto_fix.over(lower);
     subject.auto_fix = (lower != AutoFix::default()).then_some(auto_fix);
     subject.files = if start == base { Vec::new() } else { repo.diffstat(&base.tree, &start.tree).await? };
@@ -116,28 +117,29 @@ pub(super) async fn carry_out(
         .hint("set git's user.name and user.email, or `name` and `email` under [commits]")
         .into());
     }
-    let origin = if job == RunKind::Gate { start.clone() } else { base.clone() };
-    let mut history = History::new(repo.clone(), log.clone(), &session.dir, identity, base.clone(), origin);
-    if let Some(unfinished) = resumed {
-        history.adopt(&start, job == RunKind::Gate, unfinished).await?;
-    }
+    subject.inherited =
+        Some(history.commits.iter().map(|it| (it.revision.commit.clone(), it.provenance)).collect());
     // A run that has a subject can be resumed, so its commits must be in its folder by then.
-    history.save().await?;
+    let history =
+        History::open(repo.clone(), log.clone(), &session.dir, identity, base.clone(), history).await?;
     log.append(Event::SubjectRead(Box::new(subject)));
-    if let Some(claim) = &claim {
+    if let Some(claim) = history.claim() {
         log.append(Event::FixSubmitted(claim.clone()));
     }
+    prior.regressions.iter().for_each(|regression| log.append(Event::RegressionObserved(regression.clone())));
 
     let agent = settings.agent(log);
-    let mut site = site(&file, &repo, &base, history.origin(), settings, log);
-    site.settings.workspace.report = Some(report.clone());
-    let preparing = async { set_up(site.open_for(&start.tree, &report).await?, &agent, &site).await };
+    let mut source = workspace_source(&file, &repo, &base, history.origin(), settings, log);
+    source.settings.workspace.report = Some(report.clone());
+    let preparing = async {
+        set_up(source.open_for(&start.tree, &report).await?, &agent, &source, GivenTests::RunLater).await
+    };
     let (workspace, suite) = in_time(&agent, interruption, Box::pin(preparing)).await?;
-    let checks = Checks::new(workspace, job, &base.tree, report.clone(), suite, skipped.clone());
+    let gates = Gates::new(workspace, kind, &base.tree, report.clone(), suite, skipped.clone());
 
-    let context = Context {
-        job,
-        site,
+    let context = RunContext {
+        kind,
+        source,
         report,
         guidelines,
         hint,
@@ -151,7 +153,7 @@ pub(super) async fn carry_out(
         interruption: interruption.clone(),
         log: log.clone(),
     };
-    let mut pipeline = Pipeline::new(context, checks, history, claim, opening);
+    let mut pipeline = Pipeline::new(context, gates, history, prior, entry);
     let decision = pipeline.decide().await?;
     Ok((pipeline, decision))
 }

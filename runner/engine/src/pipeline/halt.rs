@@ -10,7 +10,7 @@ use crate::budget::BudgetSpent;
 #[derive(Debug)]
 pub enum Halt {
     /// Nothing is broken, but a person must take it from here.
-    Short {
+    NeedsHuman {
         code: ReasonCode,
         reason: String,
     },
@@ -22,7 +22,7 @@ impl Halt {
     pub fn decision(self, findings: Vec<Finding>) -> Result<Decision, Failure> {
         match self {
             Halt::Failed(failure) => Err(failure),
-            Halt::Short { code, reason } => Ok(Decision {
+            Halt::NeedsHuman { code, reason } => Ok(Decision {
                 outcome: Outcome::NeedsHuman,
                 reason_code: code,
                 reason: Untrusted::new(reason),
@@ -41,7 +41,7 @@ impl From<Failure> for Halt {
 
 impl From<BudgetSpent> for Halt {
     fn from(BudgetSpent { code, message }: BudgetSpent) -> Self {
-        Halt::Short { code, reason: message }
+        Halt::NeedsHuman { code, reason: message }
     }
 }
 
@@ -49,8 +49,8 @@ impl From<AgentStop> for Halt {
     fn from(stop: AgentStop) -> Self {
         match stop {
             AgentStop::Budget(spent) => spent.into(),
-            AgentStop::Stuck(reason) => Halt::Short { code: ReasonCode::Stuck, reason },
-            AgentStop::Unreadable(reason) => Halt::Short { code: ReasonCode::UnreadableReply, reason },
+            AgentStop::Stuck(reason) => Halt::NeedsHuman { code: ReasonCode::Stuck, reason },
+            AgentStop::Unreadable(reason) => Halt::NeedsHuman { code: ReasonCode::UnreadableReply, reason },
             AgentStop::Failed(failure) => Halt::Failed(failure),
         }
     }
@@ -64,7 +64,9 @@ pub async fn unless_interrupted<T, E: Into<Halt>>(
     match interruption.run_until_cancelled(work).await {
         // Ctrl-C reaches our git processes too, and their death is no failure of its own.
         Some(result) if result.is_ok() || !interruption.is_cancelled() => result.map_err(Into::into),
-        _ => Err(Halt::Short { code: ReasonCode::Interrupted, reason: "the run was interrupted".into() }),
+        _ => {
+            Err(Halt::NeedsHuman { code: ReasonCode::Interrupted, reason: "the run was interrupted".into() })
+        }
     }
 }
 
@@ -74,7 +76,7 @@ pub async fn in_time<T, E: Into<Halt>>(
     interruption: &CancellationToken,
     work: impl Future<Output = Result<T, E>>,
 ) -> Result<T, Halt> {
-    let spent = |_| Halt::Short {
+    let spent = |_| Halt::NeedsHuman {
         code: ReasonCode::BudgetMinutes,
         reason: "the run's time is spent; budget.minutes raises it".into(),
     };

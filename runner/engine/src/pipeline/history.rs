@@ -1,55 +1,35 @@
-//! The commits of a change, who made each, and the files that save them.
+//! The head and its claim, the commits that lead there, and the files that save them.
 
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
-use runner_record::event::{Commit, Dropped, Event, FileStat, Revision, RoundKind, word};
+use runner_record::event::{
+    Claim, Commit, CommitKind, Dropped, Event, FileStat, Provenance, Revision, RoundKind,
+};
 use runner_record::log::Log;
 use runner_record::{Failure, TreeId, Untrusted, folder};
 
+use super::machine::Candidate;
 use crate::git::{Identity, Repo};
 use crate::workspace::Collected;
-use runner_analysis::guardrails::Author;
 
-/// The body of a checkpoint's message, by which a resumed run knows one.
-pub const CHECKPOINT_BODY: &str = "The run stopped before this change was handed in. No gate has checked it.";
-const ROUND_MARK: &str = "(runner auto-fix)";
 pub const FORMAT_SUBJECT: &str = "style: apply the project's formatter (runner auto-fix)";
+const CHECKPOINT_MESSAGE: &str =
+    "Unfinished work\n\nThe run stopped before this change was handed in. No gate has checked it.";
 
-pub fn round_subject(step: RoundKind) -> String {
-    format!("fix: {} findings {ROUND_MARK}", word(step))
+/// A commit that `runner` made.
+#[derive(Clone)]
+pub struct OwnCommit {
+    pub revision: Revision,
+    pub provenance: Provenance,
 }
 
-/// Authorship is read from the subjects, so that a resumed run judges old commits as their own run did.
-fn author_of(subject: &Untrusted) -> Author {
-    match subject.as_data() {
-        FORMAT_SUBJECT => Author::Formatter,
-        subject if subject.ends_with(ROUND_MARK) => Author::FixRound,
-        _ => Author::First,
-    }
-}
-
-/// The checkpoints that end an earlier run's commits. Only an earlier release leaves more than one.
-#[derive(Clone, Copy, Default)]
-pub struct Unfinished {
-    pub commits: usize,
-    /// They hold the first implementation, and not just a fix round.
-    pub is_implementation: bool,
-}
-
-impl Unfinished {
-    /// Looks at the commits after `origin`.
-    pub async fn find(repo: &Repo, origin: &Revision, head: &Revision) -> Result<Self, Failure> {
-        let messages = repo.messages(&origin.commit, &head.commit).await?;
-        let is_checkpoint = |message: &&Untrusted| message.as_data().lines().nth(2) == Some(CHECKPOINT_BODY);
-        let checkpoints: Vec<_> = messages.iter().rev().take_while(is_checkpoint).collect();
-        let is_first = |message: &&Untrusted| author_of(&subject_of(message.as_data())) == Author::First;
-        Ok(Self { commits: checkpoints.len(), is_implementation: checkpoints.iter().any(is_first) })
-    }
-}
-
-fn subject_of(message: &str) -> Untrusted {
-    Untrusted::new(message.lines().next().unwrap_or_default())
+/// What a history starts with. Only a resumed run has commits or a claim.
+pub struct HistoryStart {
+    /// The last revision that a person wrote: the base, or for `gate` the author's branch.
+    pub origin: Revision,
+    pub commits: Vec<OwnCommit>,
+    pub claim: Option<Claim>,
 }
 
 pub struct History {
@@ -58,51 +38,49 @@ pub struct History {
     run_dir: PathBuf,
     identity: Identity,
     base: Revision,
-    /// The last revision that a person wrote: the base, or for `gate` the author's branch.
     origin: Revision,
-    /// What `runner` has put on top of `origin`, with each subject.
-    commits: Vec<(Revision, Untrusted)>,
-    /// How many of those, at the end, are an earlier run's checkpoints, which the next commit replaces.
-    unfinished: usize,
-    /// The change from the base to the commit below them.
+    /// What `runner` has put on top of `origin`. It may end in an earlier run's checkpoints, which the next
+    /// commit replaces.
+    commits: Vec<OwnCommit>,
+    /// The change from the base to the commit below those checkpoints.
     finished_files: Vec<FileStat>,
+    claim: Option<Claim>,
+    claim_before_commit: Option<Claim>,
     /// In the run folder, and not in the log: it becomes the head only if the run stops.
     checkpoint: Mutex<Option<Commit>>,
 }
 
 impl History {
-    pub fn new(
+    /// Also saves the commits that it starts with.
+    pub async fn open(
         repo: Repo,
         log: Log,
         run_dir: &Path,
         identity: Identity,
         base: Revision,
-        origin: Revision,
-    ) -> Self {
-        let (commits, unfinished, finished_files, checkpoint) = Default::default();
+        HistoryStart { origin, commits, claim }: HistoryStart,
+    ) -> Result<Self, Failure> {
+        let (finished_files, claim_before_commit, checkpoint) = Default::default();
         let run_dir = run_dir.into();
-        Self { repo, log, run_dir, identity, base, origin, commits, unfinished, finished_files, checkpoint }
-    }
-
-    /// Takes over an earlier run's commits. With `authored`, those before its fix rounds are a person's.
-    pub async fn adopt(
-        &mut self,
-        head: &Revision,
-        authored: bool,
-        unfinished: Unfinished,
-    ) -> Result<(), Failure> {
-        self.commits = self.repo.commits(&self.base.commit, &head.commit).await?;
-        let own =
-            self.commits.iter().rposition(|(_, subject)| authored && author_of(subject) == Author::First);
-        if let Some(last) = own {
-            self.origin = self.commits[last].0.clone();
-            self.commits.drain(..=last);
+        let mut history = Self {
+            repo,
+            log,
+            run_dir,
+            identity,
+            base,
+            origin,
+            commits,
+            finished_files,
+            claim,
+            claim_before_commit,
+            checkpoint,
+        };
+        if history.unfinished() > 0 {
+            history.finished_files =
+                history.repo.diffstat(&history.base.tree, &history.finished().tree).await?;
         }
-        self.unfinished = unfinished.commits.min(self.commits.len());
-        if self.unfinished > 0 {
-            self.finished_files = self.repo.diffstat(&self.base.tree, &self.finished().tree).await?;
-        }
-        Ok(())
+        history.save().await?;
+        Ok(history)
     }
 
     pub fn base(&self) -> &Revision {
@@ -114,26 +92,44 @@ impl History {
     }
 
     pub fn head(&self) -> &Revision {
-        self.commits.last().map_or(&self.origin, |(revision, _)| revision)
+        self.commits.last().map_or(&self.origin, |commit| &commit.revision)
     }
 
-    /// The head's subject, if the head is an earlier run's checkpoint.
-    pub fn unfinished_subject(&self) -> Option<&Untrusted> {
-        self.commits.last().filter(|_| self.unfinished > 0).map(|(_, subject)| subject)
+    pub fn claim(&self) -> Option<&Claim> {
+        self.claim.as_ref()
+    }
+
+    pub fn candidate(&self) -> Candidate {
+        Candidate::new(&self.head().tree, self.claim())
+    }
+
+    /// The whole change, for a person or a model to read.
+    pub async fn diff(&self) -> Result<Untrusted, Failure> {
+        self.repo.readable_patch(&self.base.tree, &self.head().tree).await
+    }
+
+    /// What was being made, if the head is an earlier run's checkpoint.
+    pub fn unfinished_kind(&self) -> Option<CommitKind> {
+        self.commits.last().filter(|last| last.provenance.is_checkpoint).map(|last| last.provenance.kind)
+    }
+
+    /// How many checkpoints end the commits. Only an earlier release leaves more than one.
+    fn unfinished(&self) -> usize {
+        self.commits.iter().rev().take_while(|commit| commit.provenance.is_checkpoint).count()
     }
 
     /// The parent of the next commit.
     fn finished(&self) -> &Revision {
-        self.commits.iter().rev().nth(self.unfinished).map_or(&self.origin, |(revision, _)| revision)
+        self.commits.iter().rev().nth(self.unfinished()).map_or(&self.origin, |commit| &commit.revision)
     }
 
     /// The commits that `runner` made below the head.
     pub fn before_head(&self) -> impl Iterator<Item = &Revision> {
-        self.commits.iter().rev().skip(1).rev().map(|(revision, _)| revision)
+        self.commits.iter().rev().skip(1).rev().map(|commit| &commit.revision)
     }
 
-    pub fn rounds_for(&self, step: RoundKind) -> u32 {
-        self.commits.iter().filter(|(_, subject)| subject.as_data() == round_subject(step)).count() as u32
+    pub fn rounds_of(&self, kind: RoundKind) -> u32 {
+        self.commits.iter().filter(|commit| commit.provenance.kind == CommitKind::Round(kind)).count() as u32
     }
 
     /// The trees before and after each unbroken run of a model's fix rounds. Taken together, a round
@@ -142,8 +138,8 @@ impl History {
         let mut stretches: Vec<(&TreeId, &TreeId)> = Vec::new();
         let mut before = &self.origin.tree;
         let mut open = false;
-        for (revision, subject) in &self.commits {
-            let by_round = author_of(subject) == Author::FixRound;
+        for OwnCommit { revision, provenance } in &self.commits {
+            let by_round = matches!(provenance.kind, CommitKind::Round(_));
             match stretches.last_mut() {
                 Some((_, after)) if open && by_round => *after = &revision.tree,
                 _ if by_round => stretches.push((before, &revision.tree)),
@@ -154,25 +150,37 @@ impl History {
         stretches
     }
 
-    /// Takes the place of any checkpoint. Makes no commit if `tree` is that of the last finished one.
+    /// Takes the place of any checkpoint. Makes no commit if `tree` is that of the last finished one. The old
+    /// claim stands unless a new one is given.
     pub async fn commit(
         &mut self,
         tree: &TreeId,
+        claim: Option<Claim>,
+        kind: CommitKind,
         message: &str,
         dropped: Vec<Dropped>,
     ) -> Result<(), Failure> {
-        let commit = self.write(tree, message, &self.identity, dropped, b"").await?;
-        self.record(commit);
+        self.claim_before_commit = self.claim.clone();
+        if let Some(claim) = claim {
+            self.log.append(Event::FixSubmitted(claim.clone()));
+            self.claim = Some(claim);
+        }
+        let commit = self.write(tree, message, &self.identity, b"").await?;
+        self.record(Commit {
+            dropped,
+            provenance: Some(Provenance { kind, is_checkpoint: false }),
+            ..commit
+        });
         Ok(())
     }
 
     /// Puts work that was not handed in into the run folder, in place of the last such save.
-    pub async fn checkpoint(&self, work: &Collected, message: &str) -> Result<(), Failure> {
+    pub async fn checkpoint(&self, work: &Collected, kind: CommitKind) -> Result<(), Failure> {
         // It is never published, and signing may ask for a passphrase each time.
         let identity = Identity { signing: None, ..self.identity.clone() };
-        let commit =
-            self.write(&work.tree, message, &identity, work.dropped.clone(), &work.submodule_patch).await?;
-        *self.checkpoint.lock() = Some(commit);
+        let commit = self.write(&work.tree, CHECKPOINT_MESSAGE, &identity, &work.submodule_patch).await?;
+        let provenance = Some(Provenance { kind, is_checkpoint: true });
+        *self.checkpoint.lock() = Some(Commit { dropped: work.dropped.clone(), provenance, ..commit });
         Ok(())
     }
 
@@ -194,6 +202,7 @@ impl History {
 
     pub async fn roll_back(&mut self, reason: &str) -> Result<(), Failure> {
         self.commits.pop();
+        self.claim = self.claim_before_commit.take();
         self.save().await?;
         let Revision { commit, tree } = self.head().clone();
         self.log.append(Event::RolledBack { commit, tree, reason: reason.into() });
@@ -201,7 +210,7 @@ impl History {
     }
 
     /// Brings the run folder's patch and bundle up to the head, so that even a killed run can be resumed.
-    pub async fn save(&self) -> Result<(), Failure> {
+    async fn save(&self) -> Result<(), Failure> {
         self.save_up_to(self.head(), b"").await.map(drop)
     }
 
@@ -211,7 +220,6 @@ impl History {
         tree: &TreeId,
         message: &str,
         identity: &Identity,
-        dropped: Vec<Dropped>,
         submodule_patch: &[u8],
     ) -> Result<Commit, Failure> {
         let revision = match self.finished() {
@@ -222,24 +230,25 @@ impl History {
         Ok(Commit {
             commit: revision.commit,
             tree: revision.tree,
-            subject: subject_of(message),
+            subject: Untrusted::new(message.lines().next().unwrap_or_default()),
             files,
-            dropped,
+            dropped: Vec::new(),
+            provenance: None,
         })
     }
 
     /// Moves the head to what [`History::write`] saved.
     fn record(&mut self, new: Commit) {
         *self.checkpoint.get_mut() = None;
-        if self.unfinished > 0 {
-            self.commits.truncate(self.commits.len() - std::mem::take(&mut self.unfinished));
+        if self.unfinished() > 0 {
+            self.commits.truncate(self.commits.len() - self.unfinished());
             let (Revision { commit, tree }, files) =
                 (self.head().clone(), std::mem::take(&mut self.finished_files));
             self.log.append(Event::CheckpointUndone { commit, tree, files });
         }
-        if new.commit != self.head().commit {
+        if let Some(provenance) = new.provenance.filter(|_| new.commit != self.head().commit) {
             let revision = Revision { commit: new.commit.clone(), tree: new.tree.clone() };
-            self.commits.push((revision, new.subject.clone()));
+            self.commits.push(OwnCommit { revision, provenance });
             self.log.append(Event::Committed(new));
         } else if !new.dropped.is_empty() {
             let each = new.dropped.iter().map(|it| format!("{} ({})", it.path.as_data(), it.reason));

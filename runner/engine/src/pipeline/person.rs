@@ -2,7 +2,7 @@ use async_trait::async_trait;
 use runner_record::Untrusted;
 use runner_record::event::Finding;
 
-use super::Answer;
+use super::machine::Answer;
 use crate::publish::PullDraft;
 
 /// Someone at a terminal. A run that has none ends `needs_human` wherever it would have asked.

@@ -106,6 +106,34 @@ pub struct Commit {
     pub files: Vec<FileStat>,
     /// What changed in the sandbox and was left out.
     pub dropped: Vec<Dropped>,
+    /// Earlier releases did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provenance: Option<Provenance>,
+}
+
+/// How `runner` came to make a commit. The guardrails are stricter with a fix round than with the implementer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Provenance {
+    pub kind: CommitKind,
+    /// It saves work that was cut short, and no gate may judge it.
+    pub is_checkpoint: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CommitKind {
+    Implementation,
+    /// The project's formatter made it.
+    Format,
+    /// A model's fix round made it.
+    Round(RoundKind),
+}
+
+/// A reviewer's blocker whose command the engine saw pass on the base and fail on the change.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ObservedRegression {
+    pub finding: Finding,
+    pub command: Untrusted,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

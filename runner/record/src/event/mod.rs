@@ -82,6 +82,9 @@ pub enum Event {
     TriageDecided {
         verdict: TriageVerdict,
         reason: Untrusted,
+        /// Bash that fails while the bug is there.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        repro_script: Option<Untrusted>,
     },
     /// `by_person` rounds are granted at the prompt, and do not count against the budget.
     FixRoundStarted {
@@ -107,6 +110,8 @@ pub enum Event {
         files: Vec<FileStat>,
     },
     GateChecked(Box<GateResult>),
+    /// Review passes no later tree on which its command fails. A resumed run logs its parent's again.
+    RegressionObserved(ObservedRegression),
     Waived(Waiver),
 
     /// The pipeline's verdict on the head. CI repair may take the run up again, and decide anew.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileStat, Finding, Gate, Role, RoundKind};
+use super::{FileStat, Finding, Gate, Provenance, Role, RoundKind};
 use crate::{CommitId, ReasonCode, TreeId, Untrusted};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,6 +152,12 @@ pub struct Subject {
     /// For a resumed `gate`, the author's last commit, which lies below the earlier runs' fix rounds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub authored: Option<Revision>,
+    /// For a resumed `fix`, the reproduction that an earlier run's triage wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repro_script: Option<Untrusted>,
+    /// The commits up to `start` that earlier runs made. Earlier releases did not record them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<BTreeMap<CommitId, Provenance>>,
 }
 
 impl Subject {
@@ -170,6 +176,8 @@ impl Subject {
             ban: None,
             cause: None,
             authored: None,
+            repro_script: None,
+            inherited: None,
         }
     }
 

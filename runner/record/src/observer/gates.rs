@@ -17,11 +17,14 @@ struct Evidence {
     review_calls: Vec<CallRecord>,
     /// The arguments of the one that was taken since the last edit or review.
     review: Option<Untrusted>,
+    /// The command of each observed regression.
+    regressions: Vec<Untrusted>,
 }
 
 pub(super) fn check(run: &Run, rules: VerdictRules) -> Checked {
-    let (commands, role, review_calls, review) = Default::default();
-    let mut evidence = Evidence { rules, endings: Endings::new(run), commands, role, review_calls, review };
+    let (commands, role, review_calls, review, regressions) = Default::default();
+    let mut evidence =
+        Evidence { rules, endings: Endings::new(run), commands, role, review_calls, review, regressions };
     each_entry(run, |before, event| evidence.step(before, event))?;
     let Some(decision) = run.decision().filter(|decision| decision.outcome.passed()) else {
         return Ok(format!("the run claims no pass: it ended as {}", word(run.result().outcome)));
@@ -82,6 +85,7 @@ impl Evidence {
             Event::Committed(_) | Event::CheckpointUndone { .. } | Event::FixSubmitted(_) => {
                 self.review = None
             }
+            Event::RegressionObserved(regression) => self.regressions.push(regression.command.clone()),
             Event::GateChecked(result) => self.check_result(before, result)?,
             Event::Waived(waiver) => {
                 on_head(before, waiver.gate, &waiver.tree)?;
@@ -126,7 +130,15 @@ impl Evidence {
             Gate::Guardrails => Ok(()),
             Gate::Review => match review {
                 Some(review) => {
-                    ensure(!raises_a_blocker(&review), "the review gate passes over its reviewer's blocker")
+                    ensure(!raises_a_blocker(&review), "the review gate passes over its reviewer's blocker")?;
+                    let is_mended = |command| {
+                        let runs = self.endings.recent(command, &result.tree);
+                        !runs.is_empty() && runs.iter().all(|run| run.exit_code == 0)
+                    };
+                    ensure(
+                        self.regressions.iter().all(is_mended),
+                        "the review gate passes over an observed regression",
+                    )
                 }
                 None => fail("the review gate passes, but no reviewer submitted on this tree"),
             },

@@ -237,10 +237,19 @@ impl Run {
     /// This run's own, or the one that it took over.
     pub fn triage(&self) -> Option<(TriageVerdict, &Untrusted)> {
         let own = self.events().find_map(|event| match event {
-            Event::TriageDecided { verdict, reason } => Some((*verdict, reason)),
+            Event::TriageDecided { verdict, reason, .. } => Some((*verdict, reason)),
             _ => None,
         });
         own.or_else(|| Some((TriageVerdict::Bug, self.subject()?.cause.as_ref()?)))
+    }
+
+    /// Triage's reproduction: this run's own, or the one that it took over.
+    pub fn repro_script(&self) -> Option<&Untrusted> {
+        let own = self.events().find_map(|event| match event {
+            Event::TriageDecided { repro_script, .. } => repro_script.as_ref(),
+            _ => None,
+        });
+        own.or_else(|| self.subject()?.repro_script.as_ref())
     }
 
     /// The commands that were last in force.

@@ -79,6 +79,11 @@ fn a_pass_needs_every_gate_and_its_evidence() {
                 last!(events, Event::ModelReplied(it) => it).calls[0].arguments =
                     text(r#"{"findings":[{"severity":"blocker"}]}"#)
             }),
+            ("over an observed regression", |events| {
+                let (finding, command) =
+                    (Finding::mechanical(Gate::Review, "it broke"), text("./still-works"));
+                events.insert(2, Event::RegressionObserved(ObservedRegression { finding, command }));
+            }),
             ("before and after", |events| result(events, Gate::Proof).before = None),
             ("another command", |events| {
                 last!(events, Event::FixSubmitted(it) => it).repro_command = Some(text("true"))

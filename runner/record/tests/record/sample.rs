@@ -247,7 +247,7 @@ impl Sample {
         self.phase(Phase::Triage);
         self.converse(Role::Triage, "submit_triage", 1);
         let reason = text("`mean` divides with `//`, so every result is rounded down.");
-        self.events.push(Event::TriageDecided { verdict: TriageVerdict::Bug, reason });
+        self.events.push(Event::TriageDecided { verdict: TriageVerdict::Bug, reason, repro_script: None });
     }
 
     pub fn round(&mut self, step: RoundKind) {
@@ -276,6 +276,7 @@ impl Sample {
         let Revision { commit, tree } = self.head.clone();
         let dropped = vec![Dropped { path: text("a.out"), reason: "a new binary".into() }];
         self.events.push(Event::Committed(Commit {
+            provenance: None,
             commit,
             tree,
             subject: title,

@@ -1,31 +1,28 @@
 //! What a change does to its own judge: to the checks' scripts and settings, and to the old tests.
 
-use std::sync::Arc;
-
 use runner_analysis::guardrails::{self, FileEdit, TestEdits, is_test_path};
 use runner_analysis::project::{Check, Job};
 use runner_analysis::verdict;
 use runner_record::event::{CheckEvidence, Claim, TestStatus};
 use runner_record::{Failure, TreeId, Untrusted};
 
-use super::Checks;
-use super::proof::{is_listed, tests_alone};
+use super::baseline::Baseline;
+use super::tests_alone::{is_listed, tests_alone};
 use crate::workspace::{JobCheck, Side};
 
-#[derive(Clone)]
 pub(super) struct Edits {
     /// Of every file that differs from the base.
     pub paths: Vec<String>,
     /// Those in which test or lint settings differ.
     pub settings: Vec<String>,
-    tree: TreeId,
-    claim: Option<Claim>,
-    tests: Arc<TestEdits>,
+    pub tree: TreeId,
+    pub claim: Option<Claim>,
+    tests: TestEdits,
 }
 
 impl Edits {
-    pub async fn read(checks: &Checks, tree: &TreeId, claim: Option<&Claim>) -> Result<Self, Failure> {
-        let (repo, base) = (&checks.repo, &checks.base_tree);
+    pub async fn read(baseline: &Baseline, tree: &TreeId, claim: Option<&Claim>) -> Result<Self, Failure> {
+        let (repo, base) = (baseline.workspace.repo(), &baseline.tree);
         let differences = repo.differences(base, tree).await?;
         let paths: Vec<_> = differences.iter().map(|(path, _)| path.as_bytes()).collect();
         let versions =
@@ -46,7 +43,7 @@ impl Edits {
                 .collect(),
             tree: tree.clone(),
             claim: claim.cloned(),
-            tests: Arc::new(TestEdits::new(&files)),
+            tests: TestEdits::new(&files),
         })
     }
 
@@ -59,29 +56,28 @@ impl Edits {
             || check.scripts.iter().any(|path| self.paths.contains(path) && !holds_tests(path))
     }
 
-    /// `tree` with the base's settings and the base's scripts for `job`, and perhaps the base's tests.
+    /// The changed tree with the base's settings and the base's scripts for `job`, and perhaps the base's tests.
     pub async fn with_base_scripts(
         &self,
-        checks: &Checks,
-        tree: &TreeId,
+        baseline: &Baseline,
         job: &Job,
         and_tests: bool,
     ) -> Result<TreeId, Failure> {
-        let mut undone = checks.repo.changes(tree, &checks.base_tree).await?;
+        let mut undone = baseline.workspace.repo().changes(&self.tree, &baseline.tree).await?;
         undone.0.retain(|path, _| {
             let path = path.lossy();
             self.settings.contains(&path)
                 || job.steps.iter().any(|step| step.scripts.contains(&path))
                 || and_tests && is_test_path(&path)
         });
-        checks.repo.tree_with(tree, &undone).await
+        baseline.workspace.repo().tree_with(&self.tree, &undone).await
     }
 
     /// The lost tests that the change itself renames or rewrites. Those are lost without its other edits too.
     /// An author may also delete or skip a test, which a model may not.
     pub async fn rewritten(
         &self,
-        checks: &Checks,
+        baseline: &Baseline,
         evidence: &CheckEvidence,
         steps: &[JobCheck],
         at: usize,
@@ -104,7 +100,7 @@ impl Edits {
         if lost.is_empty() {
             return Ok(rewritten);
         }
-        let (repo, base) = (&checks.repo, &checks.base_tree);
+        let (repo, base) = (baseline.workspace.repo(), &baseline.tree);
         let claimed = match &self.claim {
             Some(claim) => {
                 tests_alone(repo, base, &self.tree, &Claim { test_files: Vec::new(), ..claim.clone() })
@@ -117,7 +113,7 @@ impl Edits {
         tests.0.retain(|path, _| is_test_path(&path.lossy()) && !self.settings.contains(&path.lossy()));
         let tests_alone = repo.tree_with(claimed.as_ref().unwrap_or(base), &tests).await?;
         if tests_alone != *base
-            && let Some(seen) = checks
+            && let Some(seen) = baseline
                 .workspace
                 .checks()
                 .runs(&tests_alone, steps, Side::Head, 1)
@@ -126,7 +122,7 @@ impl Edits {
                 .swap_remove(at)
         {
             let mut there = CheckEvidence { head: vec![seen.run], ..evidence.clone() };
-            there.base = checks
+            there.base = baseline
                 .workspace
                 .checks()
                 .runs(base, steps, Side::Base, 1)

@@ -7,8 +7,8 @@ use runner_record::run::words::short;
 use runner_record::{Failure, TreeId};
 use runner_sandbox::{Change, ChangeSet, RepoPath};
 
-use super::Judged;
-use super::proof::is_listed;
+use super::judged::JudgedGate;
+use super::tests_alone::is_listed;
 use crate::git::{Entry, Mode, Repo};
 use crate::pipeline::history::History;
 use runner_analysis::guardrails::{self, Author, FileEdit, GuardrailInput, Links};
@@ -20,9 +20,8 @@ pub async fn guard(
     repo: &Repo,
     history: &History,
     job: RunKind,
-    claim: Option<&Claim>,
     policy: &Policy,
-) -> Result<Judged, Failure> {
+) -> Result<JudgedGate, Failure> {
     let (origin, head) = (&history.origin().tree, &history.head().tree);
     let differences = repo.differences(origin, head).await?;
     let changed: Vec<_> = differences.iter().map(|(path, _)| path).collect();
@@ -47,13 +46,13 @@ pub async fn guard(
     );
     findings.extend(left_in_history(repo, history, policy).await?);
     let was_there = changed.iter().zip(&originals).filter(|(_, original)| original.is_some());
-    findings.extend(was_there.filter_map(|(path, _)| source_among_tests(&path.lossy(), claim?)));
+    findings.extend(was_there.filter_map(|(path, _)| source_among_tests(&path.lossy(), history.claim()?)));
     // A first implementation is only warned of what blocks a fix round.
     let blockers: Vec<_> = findings.iter().filter(|it| it.blocks()).cloned().collect();
     let blocks_too =
         |it: &Finding| blockers.iter().any(|other| (&other.file, &other.message) == (&it.file, &it.message));
     findings.retain(|it| it.blocks() || !blocks_too(it));
-    Ok(Judged::new(Gate::Guardrails, head, findings))
+    Ok(JudgedGate::new(Gate::Guardrails, head, findings))
 }
 
 /// Each path's contents in three trees, of which the origin's have been read already.

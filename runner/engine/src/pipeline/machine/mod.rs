@@ -1,9 +1,9 @@
-//! The pipeline's transitions, with no effects: [`Machine::next`] says what to do, and
-//! [`Machine::apply`] takes what came of it.
+//! The pipeline's transitions, with no effects: [`StateMachine::next`] says what to do, and
+//! [`StateMachine::apply`] takes what came of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use runner_record::event::{AutoFix, Gate, RoundKind, TriageVerdict};
+use runner_record::event::{AutoFix, Claim, Gate, RoundKind, TriageVerdict};
 use runner_record::{TreeId, Untrusted};
 
 /// What gates judge. Results belong to one candidate, so any edit voids them all.
@@ -14,8 +14,15 @@ pub struct Candidate {
     pub proof: String,
 }
 
+impl Candidate {
+    pub fn new(tree: &TreeId, claim: Option<&Claim>) -> Self {
+        let proof = claim.map(|claim| (&claim.repro_command, &claim.test_files, &claim.test_patch));
+        Self { tree: tree.clone(), proof: serde_json::json!(proof).to_string() }
+    }
+}
+
 #[derive(Debug, Clone)]
-pub struct Rules {
+pub struct MachineRules {
     pub gates: Vec<Gate>,
     pub skipped: Vec<Gate>,
     pub budget: AutoFix,
@@ -30,7 +37,7 @@ pub enum Action {
     Check(Gate),
     Skip(Gate),
     Format,
-    Fix(Round),
+    Fix(FixRound),
     /// Undo the last round.
     RollBack,
     Ask {
@@ -38,12 +45,12 @@ pub enum Action {
         pause: Pause,
         may_fix: bool,
     },
-    End(Ending),
+    End(PipelineEnd),
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Round {
-    pub step: RoundKind,
+pub struct FixRound {
+    pub kind: RoundKind,
     /// The local gate that failed. CI and a parent run bring findings of their own.
     pub gate: Option<Gate>,
     pub by_person: bool,
@@ -62,7 +69,7 @@ pub enum Pause {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
+pub enum PipelineEnd {
     Verified,
     Accepted,
     NotABug(TriageVerdict),
@@ -77,7 +84,7 @@ pub enum Input {
     Edited(Candidate),
     /// The fixer says that the cause is not mechanical.
     Declined,
-    Checked(Check),
+    Checked(GateStatus),
     /// A skip or a rollback has been recorded.
     Done,
     Answered(Answer),
@@ -85,7 +92,7 @@ pub enum Input {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Check {
+pub enum GateStatus {
     Passed,
     /// `problems` is a count that two trees can be compared by, where there is one.
     Mechanical {
@@ -103,30 +110,30 @@ pub enum Answer {
     Quit,
 }
 
+/// How one candidate has fared at each gate.
 #[derive(Debug, Clone, Default)]
-struct Standing {
-    checks: BTreeMap<Gate, Check>,
+struct GateStates {
+    checks: BTreeMap<Gate, GateStatus>,
     waived: BTreeSet<Gate>,
     stalled: BTreeMap<Gate, Pause>,
     formatted: bool,
 }
 
+/// It holds no head of its own: each call is told the head, which the history owns.
 #[derive(Debug, Clone)]
-pub struct Machine {
-    rules: Rules,
+pub struct StateMachine {
+    rules: MachineRules,
     spent: AutoFix,
-    head: Candidate,
     /// The head before the last round, while that round may still be undone.
     before_round: Option<Candidate>,
-    seen: BTreeMap<Candidate, Standing>,
+    seen: BTreeMap<Candidate, GateStates>,
     /// An action that comes before the gates.
     due: Option<Action>,
 }
 
-impl Machine {
-    pub fn new(rules: Rules, head: Candidate, spent: AutoFix) -> Self {
-        let seen = BTreeMap::from([(head.clone(), Standing::default())]);
-        Self { rules, spent, head, before_round: None, seen, due: None }
+impl StateMachine {
+    pub fn new(rules: MachineRules, spent: AutoFix) -> Self {
+        Self { rules, spent, before_round: None, seen: BTreeMap::new(), due: None }
     }
 
     /// Without this, the gates start on the head at once.
@@ -134,190 +141,189 @@ impl Machine {
         self.due = Some(action);
     }
 
-    /// On the head.
-    pub fn waived(&self) -> &BTreeSet<Gate> {
-        &self.seen[&self.head].waived
+    pub fn waived(&self, head: &Candidate) -> BTreeSet<Gate> {
+        self.seen.get(head).map(|states| states.waived.clone()).unwrap_or_default()
     }
 
-    pub fn head(&self) -> &Candidate {
-        &self.head
-    }
-
-    pub fn next(&self) -> Action {
+    pub fn next(&self, head: &Candidate) -> Action {
         if let Some(action) = &self.due {
             return action.clone();
         }
-        if self.head.tree == self.rules.base_tree {
-            return Action::End(Ending::NothingChanged);
+        if head.tree == self.rules.base_tree {
+            return Action::End(PipelineEnd::NothingChanged);
         }
-        let standing = &self.seen[&self.head];
-        for &gate in self.rules.gates.iter().filter(|gate| !standing.waived.contains(gate)) {
-            match standing.checks.get(&gate) {
+        let states = self.seen.get(head).cloned().unwrap_or_default();
+        for &gate in self.rules.gates.iter().filter(|gate| !states.waived.contains(gate)) {
+            match states.checks.get(&gate) {
                 None if self.rules.skipped.contains(&gate) => return Action::Skip(gate),
                 None => return Action::Check(gate),
-                Some(Check::Passed) => {}
-                Some(&failed) => return self.after_failure(gate, failed, standing),
+                Some(GateStatus::Passed) => {}
+                Some(&failed) => return self.after_failure(gate, failed, &states),
             }
         }
-        Action::End(if standing.waived.is_empty() { Ending::Verified } else { Ending::Accepted })
+        Action::End(if states.waived.is_empty() { PipelineEnd::Verified } else { PipelineEnd::Accepted })
     }
 
-    /// An input that does not answer the current action changes nothing.
-    pub fn apply(&mut self, input: Input) {
-        self.due = match (self.next(), input) {
+    /// Says whether an edited candidate is to become the head. An input that does not answer the current
+    /// action changes nothing.
+    pub fn apply(&mut self, head: &Candidate, input: Input) -> bool {
+        let mut moves = false;
+        self.states(head);
+        self.due = match (self.next(head), input) {
             (Action::Triage, Input::Triaged(TriageVerdict::Bug)) => Some(Action::Implement),
-            (Action::Triage, Input::Triaged(verdict)) => Some(Action::End(Ending::NotABug(verdict))),
+            (Action::Triage, Input::Triaged(verdict)) => Some(Action::End(PipelineEnd::NotABug(verdict))),
             (Action::Implement, Input::Edited(candidate)) => {
-                self.seen.insert(candidate.clone(), Standing::default());
-                self.head = candidate;
+                self.seen.insert(candidate, GateStates::default());
+                moves = true;
                 None
             }
-            (Action::Check(gate), Input::Checked(check)) => {
-                self.standing().checks.insert(gate, check);
-                self.made_worse(gate, check).then_some(Action::RollBack)
+            (Action::Check(gate), Input::Checked(status)) => {
+                self.states(head).checks.insert(gate, status);
+                self.made_worse(head, gate, status).then_some(Action::RollBack)
             }
             (Action::Skip(gate), Input::Done)
             | (Action::Ask { gate, .. }, Input::Answered(Answer::Accept | Answer::Skip)) => {
-                self.standing().waived.insert(gate);
+                self.states(head).waived.insert(gate);
                 None
             }
             (Action::Format, Input::Edited(candidate)) => {
-                self.standing().formatted = true;
-                self.advance(candidate);
-                self.standing().formatted = true;
+                self.states(head).formatted = true;
+                moves = self.advance(head, &candidate);
+                self.states(if moves { &candidate } else { head }).formatted = true;
                 None
             }
             (Action::Fix(round), Input::Edited(candidate)) => {
                 self.charge(&round);
                 // CI saw the tree, and a new reproduction cannot change what it saw.
-                let is_idle = round.step == RoundKind::Ci && candidate.tree == self.head.tree;
-                let moved = !is_idle && self.advance(candidate);
+                let is_idle = round.kind == RoundKind::Ci && candidate.tree == head.tree;
+                moves = !is_idle && self.advance(head, &candidate);
                 if round.gate.is_none_or(|gate| gate == Gate::Review) {
                     // Going back would hide what CI, review or the person asked for behind the old passes.
                     self.before_round = None;
                 }
-                if moved { None } else { self.stall(&round, Pause::NoProgress) }
+                if moves { None } else { self.stall(head, &round, Pause::NoProgress) }
             }
             (Action::Fix(round), Input::Declined) => {
                 self.charge(&round);
-                self.stall(&round, Pause::NotMechanical)
+                self.stall(head, &round, Pause::NotMechanical)
             }
             (Action::RollBack, Input::Done) => {
-                if let Some(earlier) = self.before_round.take() {
-                    self.head = earlier;
-                }
+                self.before_round = None;
                 None
             }
             (Action::Ask { gate, may_fix: true, .. }, Input::Answered(Answer::Fix(instruction))) => {
-                Some(Action::Fix(Round {
-                    step: step_of(gate),
+                Some(Action::Fix(FixRound {
+                    kind: round_kind(gate),
                     gate: Some(gate),
                     by_person: true,
                     instruction,
                 }))
             }
             (Action::Ask { gate, pause, .. }, Input::Answered(Answer::Quit)) => {
-                Some(Action::End(Ending::Unsettled { gate, pause }))
+                Some(Action::End(PipelineEnd::Unsettled { gate, pause }))
             }
-            (Action::End(Ending::Verified | Ending::Accepted), Input::CiFailed) => Some(self.ci_round()),
-            _ => return,
+            (Action::End(PipelineEnd::Verified | PipelineEnd::Accepted), Input::CiFailed) => {
+                Some(self.ci_round())
+            }
+            _ => return false,
         };
+        moves
     }
 
     /// A repair of CI, if the budget has room for one.
     pub fn ci_round(&self) -> Action {
         match self.out_of_rounds(RoundKind::Ci) {
-            Some(pause) => Action::End(Ending::CiRed(pause)),
+            Some(pause) => Action::End(PipelineEnd::CiRed(pause)),
             None => {
-                Action::Fix(Round { step: RoundKind::Ci, gate: None, by_person: false, instruction: None })
+                Action::Fix(FixRound { kind: RoundKind::Ci, gate: None, by_person: false, instruction: None })
             }
         }
     }
 
-    fn after_failure(&self, gate: Gate, check: Check, standing: &Standing) -> Action {
-        let step = step_of(gate);
-        let automatic = self.rules.budget.of(step) > 0;
+    fn after_failure(&self, gate: Gate, status: GateStatus, states: &GateStates) -> Action {
+        let kind = round_kind(gate);
+        let automatic = self.rules.budget.of(kind) > 0;
         let ask = |pause| Action::Ask { gate, pause, may_fix: automatic && self.rules.has_model };
-        if check == Check::Judgment {
+        if status == GateStatus::Judgment {
             return ask(Pause::Judgment);
         }
-        if gate == Gate::Lint && automatic && !standing.formatted {
+        if gate == Gate::Lint && automatic && !states.formatted {
             return Action::Format;
         }
-        match standing.stalled.get(&gate).copied().or(self.out_of_rounds(step)) {
+        match states.stalled.get(&gate).copied().or(self.out_of_rounds(kind)) {
             Some(pause) => ask(pause),
-            None => Action::Fix(Round { step, gate: Some(gate), by_person: false, instruction: None }),
+            None => Action::Fix(FixRound { kind, gate: Some(gate), by_person: false, instruction: None }),
         }
     }
 
-    fn out_of_rounds(&self, step: RoundKind) -> Option<Pause> {
-        let allowed = self.rules.budget.of(step);
+    fn out_of_rounds(&self, kind: RoundKind) -> Option<Pause> {
+        let allowed = self.rules.budget.of(kind);
         if allowed == 0 {
             return Some(Pause::AutomationOff);
         } else if !self.rules.has_model {
             return Some(Pause::NoModel);
         }
-        (self.spent.of(step) >= allowed).then_some(Pause::BudgetSpent)
+        (self.spent.of(kind) >= allowed).then_some(Pause::BudgetSpent)
     }
 
-    fn charge(&mut self, round: &Round) {
+    fn charge(&mut self, round: &FixRound) {
         if !round.by_person {
-            *self.spent.of_mut(round.step) += 1;
+            *self.spent.of_mut(round.kind) += 1;
         }
     }
 
-    /// Moves the head, unless the round changed nothing or came back to an earlier tree.
-    fn advance(&mut self, candidate: Candidate) -> bool {
-        let revisits = candidate.tree != self.head.tree
+    /// Whether the head moves on. It does not if the round changed nothing, or came back to an earlier tree.
+    fn advance(&mut self, head: &Candidate, candidate: &Candidate) -> bool {
+        let revisits = candidate.tree != head.tree
             && (candidate.tree == self.rules.base_tree
                 || self.seen.keys().any(|old| old.tree == candidate.tree));
-        if revisits || self.seen.contains_key(&candidate) {
+        if revisits || self.seen.contains_key(candidate) {
             return false;
         }
-        self.seen.insert(candidate.clone(), Standing::default());
-        self.before_round = Some(std::mem::replace(&mut self.head, candidate));
+        self.states(candidate);
+        self.before_round = Some(head.clone());
         true
     }
 
-    fn stall(&mut self, round: &Round, pause: Pause) -> Option<Action> {
+    fn stall(&mut self, head: &Candidate, round: &FixRound, pause: Pause) -> Option<Action> {
         match round.gate {
             Some(gate) => {
-                self.standing().stalled.insert(gate, pause);
+                self.states(head).stalled.insert(gate, pause);
                 None
             }
             // No local gate can see what CI saw, so passing them again would settle nothing.
-            None if round.step == RoundKind::Ci => Some(Action::End(Ending::CiRed(pause))),
+            None if round.kind == RoundKind::Ci => Some(Action::End(PipelineEnd::CiRed(pause))),
             None => None,
         }
     }
 
     /// Whether the last round broke behaviour that worked, or left more problems than it found. Review
     /// and the guardrails are never grounds: what they find must be mended or shown to a person.
-    fn made_worse(&self, gate: Gate, now: Check) -> bool {
-        let Some(earlier) = self.before_round.as_ref().filter(|earlier| earlier.tree != self.head.tree)
-        else {
+    fn made_worse(&self, head: &Candidate, gate: Gate, now: GateStatus) -> bool {
+        let Some(earlier) = self.before_round.as_ref().filter(|earlier| earlier.tree != head.tree) else {
             return false;
         };
         let earlier = &self.seen[earlier];
         match (gate, earlier.checks.get(&gate), now) {
             _ if earlier.waived.contains(&gate) => false,
-            (Gate::Proof | Gate::Test, Some(Check::Passed), Check::Mechanical { .. }) => true,
+            (Gate::Proof | Gate::Test, Some(GateStatus::Passed), GateStatus::Mechanical { .. }) => true,
             (
                 Gate::Test | Gate::Lint,
-                Some(&Check::Mechanical { problems: Some(before) }),
-                Check::Mechanical { problems: Some(after) },
+                Some(&GateStatus::Mechanical { problems: Some(before) }),
+                GateStatus::Mechanical { problems: Some(after) },
             ) => after > before,
             _ => false,
         }
     }
 
-    fn standing(&mut self) -> &mut Standing {
-        self.seen.entry(self.head.clone()).or_default()
+    /// Also marks the candidate as seen.
+    fn states(&mut self, candidate: &Candidate) -> &mut GateStates {
+        self.seen.entry(candidate.clone()).or_default()
     }
 }
 
 /// The budget that pays for mending a gate.
-pub fn step_of(gate: Gate) -> RoundKind {
+pub fn round_kind(gate: Gate) -> RoundKind {
     match gate {
         Gate::Guardrails | Gate::Review => RoundKind::Review,
         Gate::Proof | Gate::Test => RoundKind::Test,

@@ -3,8 +3,8 @@ use runner_record::TreeId;
 
 const ALL_GATES: [Gate; 5] = [Gate::Guardrails, Gate::Review, Gate::Proof, Gate::Test, Gate::Lint];
 
-fn rules() -> Rules {
-    Rules {
+fn rules() -> MachineRules {
+    MachineRules {
         gates: ALL_GATES.to_vec(),
         skipped: Vec::new(),
         budget: AutoFix::default(),
@@ -23,11 +23,11 @@ fn input(word: &str) -> Input {
     match word {
         "bug" => Input::Triaged(TriageVerdict::Bug),
         "feature" => Input::Triaged(TriageVerdict::Feature),
-        "ok" => Input::Checked(Check::Passed),
-        "judge" => Input::Checked(Check::Judgment),
-        "fail" => Input::Checked(Check::Mechanical { problems: None }),
-        "fail1" => Input::Checked(Check::Mechanical { problems: Some(1) }),
-        "fail2" => Input::Checked(Check::Mechanical { problems: Some(2) }),
+        "ok" => Input::Checked(GateStatus::Passed),
+        "judge" => Input::Checked(GateStatus::Judgment),
+        "fail" => Input::Checked(GateStatus::Mechanical { problems: None }),
+        "fail1" => Input::Checked(GateStatus::Mechanical { problems: Some(1) }),
+        "fail2" => Input::Checked(GateStatus::Mechanical { problems: Some(2) }),
         "decline" => Input::Declined,
         "done" => Input::Done,
         "red" => Input::CiFailed,
@@ -39,15 +39,42 @@ fn input(word: &str) -> Input {
     }
 }
 
-fn play(rules: Rules, inputs: &str) -> Machine {
-    let mut machine = Machine::new(rules, candidate("base"), AutoFix::NONE);
-    machine.open_with(Action::Triage);
-    inputs.split_whitespace().for_each(|word| machine.apply(input(word)));
-    machine
+/// The machine, with a stack of heads in place of the history.
+struct Game {
+    machine: StateMachine,
+    heads: Vec<Candidate>,
+}
+
+impl Game {
+    fn head(&self) -> &Candidate {
+        self.heads.last().unwrap()
+    }
+
+    fn next(&self) -> Action {
+        self.machine.next(self.head())
+    }
+
+    fn apply(&mut self, input: Input) {
+        if self.next() == Action::RollBack && input == Input::Done {
+            self.heads.pop();
+        }
+        if let (true, Input::Edited(new)) =
+            (self.machine.apply(self.heads.last().unwrap(), input.clone()), input)
+        {
+            self.heads.push(new);
+        }
+    }
+}
+
+fn play(rules: MachineRules, inputs: &str) -> Game {
+    let mut game = Game { machine: StateMachine::new(rules, AutoFix::NONE), heads: vec![candidate("base")] };
+    game.machine.open_with(Action::Triage);
+    inputs.split_whitespace().for_each(|word| game.apply(input(word)));
+    game
 }
 
 fn fix(gate: Gate, by_person: bool) -> Action {
-    Action::Fix(Round { step: step_of(gate), gate: Some(gate), by_person, instruction: None })
+    Action::Fix(FixRound { kind: round_kind(gate), gate: Some(gate), by_person, instruction: None })
 }
 
 fn ask(gate: Gate, pause: Pause) -> Action {
@@ -58,19 +85,19 @@ fn ask(gate: Gate, pause: Pause) -> Action {
 fn every_transition() {
     use Gate::*;
     let ci_round =
-        Action::Fix(Round { step: RoundKind::Ci, gate: None, by_person: false, instruction: None });
+        Action::Fix(FixRound { kind: RoundKind::Ci, gate: None, by_person: false, instruction: None });
     let table = [
         ("", Action::Triage),
         ("ok", Action::Triage),
-        ("feature", Action::End(Ending::NotABug(TriageVerdict::Feature))),
+        ("feature", Action::End(PipelineEnd::NotABug(TriageVerdict::Feature))),
         ("bug", Action::Implement),
-        ("bug =base", Action::End(Ending::NothingChanged)),
+        ("bug =base", Action::End(PipelineEnd::NothingChanged)),
         ("bug =a", Action::Check(Guardrails)),
         ("bug =a ok", Action::Check(Review)),
         ("bug =a ok ok", Action::Check(Proof)),
         ("bug =a ok ok ok", Action::Check(Test)),
         ("bug =a ok ok ok ok", Action::Check(Lint)),
-        ("bug =a ok ok ok ok ok", Action::End(Ending::Verified)),
+        ("bug =a ok ok ok ok ok", Action::End(PipelineEnd::Verified)),
         // Mechanical problems, within their budgets.
         ("bug =a ok fail", fix(Review, false)),
         ("bug =a ok fail =b", Action::Check(Guardrails)),
@@ -104,20 +131,20 @@ fn every_transition() {
         // Judgment.
         ("bug =a judge", ask(Guardrails, Pause::Judgment)),
         ("bug =a ok judge", ask(Review, Pause::Judgment)),
-        ("bug =a ok judge [q]", Action::End(Ending::Unsettled { gate: Review, pause: Pause::Judgment })),
+        ("bug =a ok judge [q]", Action::End(PipelineEnd::Unsettled { gate: Review, pause: Pause::Judgment })),
         ("bug =a ok judge [f]", fix(Review, true)),
         ("bug =a ok judge [f] =a", ask(Review, Pause::Judgment)),
         ("bug =a ok judge [f] =b ok fail", fix(Review, false)),
-        ("bug =a ok judge [a] ok ok ok", Action::End(Ending::Accepted)),
-        ("bug =a ok judge [s] ok ok ok", Action::End(Ending::Accepted)),
+        ("bug =a ok judge [a] ok ok ok", Action::End(PipelineEnd::Accepted)),
+        ("bug =a ok judge [s] ok ok ok", Action::End(PipelineEnd::Accepted)),
         ("bug =a ok judge [a] ok fail =b ok", Action::Check(Review)),
         // CI.
         ("bug =a ok ok ok ok ok red", ci_round),
         ("bug =a ok ok ok ok ok red =b", Action::Check(Guardrails)),
         ("bug =a ok ok ok ok ok red =b ok ok ok fail", fix(Test, false)),
-        ("bug =a ok ok ok ok ok red =a", Action::End(Ending::CiRed(Pause::NoProgress))),
-        ("bug =a ok ok ok ok ok red =a/2", Action::End(Ending::CiRed(Pause::NoProgress))),
-        ("bug =a ok ok ok ok ok red decline", Action::End(Ending::CiRed(Pause::NotMechanical))),
+        ("bug =a ok ok ok ok ok red =a", Action::End(PipelineEnd::CiRed(Pause::NoProgress))),
+        ("bug =a ok ok ok ok ok red =a/2", Action::End(PipelineEnd::CiRed(Pause::NoProgress))),
+        ("bug =a ok ok ok ok ok red decline", Action::End(PipelineEnd::CiRed(Pause::NotMechanical))),
     ];
     for (inputs, expected) in table {
         assert_eq!(play(rules(), inputs).next(), expected, "after `{inputs}`");
@@ -131,21 +158,21 @@ fn a_rollback_restores_the_earlier_tree() {
 
 #[test]
 fn a_budget_of_zero_turns_off_the_formatter_the_model_and_the_fix_answer() {
-    let off = || Rules { budget: AutoFix::NONE, ..rules() };
+    let off = || MachineRules { budget: AutoFix::NONE, ..rules() };
     let asked = Action::Ask { gate: Gate::Lint, pause: Pause::AutomationOff, may_fix: false };
     assert_eq!(play(off(), "bug =a ok ok ok ok fail").next(), asked);
     assert_eq!(play(off(), "bug =a ok ok ok ok fail [f]").next(), asked);
     assert_eq!(
         play(off(), "bug =a ok ok ok ok ok red").next(),
-        Action::End(Ending::CiRed(Pause::AutomationOff))
+        Action::End(PipelineEnd::CiRed(Pause::AutomationOff))
     );
 }
 
 #[test]
 fn a_skipped_gate_is_waived_on_each_tree() {
-    let skipping = || Rules { skipped: vec![Gate::Review], ..rules() };
+    let skipping = || MachineRules { skipped: vec![Gate::Review], ..rules() };
     assert_eq!(play(skipping(), "bug =a ok done ok fail =b ok").next(), Action::Skip(Gate::Review));
-    assert_eq!(play(skipping(), "bug =a ok done ok ok ok").next(), Action::End(Ending::Accepted));
+    assert_eq!(play(skipping(), "bug =a ok done ok ok ok").next(), Action::End(PipelineEnd::Accepted));
 }
 
 /// Plays against a random world, and keeps its own account of what happened to each candidate.
@@ -157,7 +184,7 @@ fn every_sequence_ends_and_none_is_verified_without_every_gate_passing_on_the_fi
         let budget =
             AutoFix { review: rng.u32(..3), test: rng.u32(..4), lint: rng.u32(..4), ci: rng.u32(..3) };
         let skipped = if rng.u8(..10) == 0 { vec![ALL_GATES[rng.usize(1..5)]] } else { Vec::new() };
-        let mut machine = play(Rules { budget, skipped, has_model: rng.u8(..10) > 0, ..rules() }, "");
+        let mut machine = play(MachineRules { budget, skipped, has_model: rng.u8(..10) > 0, ..rules() }, "");
         let mut results = BTreeMap::new();
         let mut waived = BTreeSet::new();
         let mut spent = AutoFix::NONE;
@@ -167,14 +194,14 @@ fn every_sequence_ends_and_none_is_verified_without_every_gate_passing_on_the_fi
             let edit =
                 format!("={}/{}", rng.choice(["base", "a", "b", "c", "d", "e", "f"]).unwrap(), rng.u8(..2));
             let word = match machine.next() {
-                Action::End(Ending::Verified | Ending::Accepted) if rng.u8(..4) == 0 => "red",
+                Action::End(PipelineEnd::Verified | PipelineEnd::Accepted) if rng.u8(..4) == 0 => "red",
                 Action::End(ending) => return Some(ending),
                 Action::Triage => rng.choice(["bug", "bug", "bug", "feature"]).unwrap(),
                 Action::Implement | Action::Format => &edit,
                 Action::Fix(round) => {
                     if !round.by_person {
-                        *spent.of_mut(round.step) += 1;
-                        assert!(spent.of(round.step) <= budget.of(round.step), "seed {seed}");
+                        *spent.of_mut(round.kind) += 1;
+                        assert!(spent.of(round.kind) <= budget.of(round.kind), "seed {seed}");
                         let failed = round.gate.map(|gate| results[&(head, gate)]);
                         assert_ne!(failed, Some("judge"), "seed {seed}: a judgment problem was automated");
                     }
@@ -208,13 +235,13 @@ fn every_sequence_ends_and_none_is_verified_without_every_gate_passing_on_the_fi
         let keys = ALL_GATES.map(|gate| (machine.head().clone(), gate));
         let passed = |key| results.get(key) == Some(&"ok");
         match ending {
-            Ending::Verified => assert!(keys.iter().all(passed), "seed {seed}"),
-            Ending::Accepted => {
+            PipelineEnd::Verified => assert!(keys.iter().all(passed), "seed {seed}"),
+            PipelineEnd::Accepted => {
                 assert!(keys.iter().all(|key| passed(key) || waived.contains(key)), "seed {seed}")
             }
             _ => continue,
         }
-        *endings.entry(ending == Ending::Verified).or_insert(0) += 1;
+        *endings.entry(ending == PipelineEnd::Verified).or_insert(0) += 1;
     }
     assert!(endings[&true] > 100 && endings[&false] > 100, "too few passing runs to mean anything");
 }

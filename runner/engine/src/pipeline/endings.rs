@@ -5,20 +5,20 @@ use std::collections::BTreeSet;
 use runner_record::event::{Decision, Finding, Gate, Outcome, TriageVerdict, word};
 use runner_record::{ReasonCode, Untrusted};
 
-use super::machine::{Ending, Pause, step_of};
+use super::machine::{Pause, PipelineEnd, round_kind};
 
-/// `said` is the model's own explanation, for the endings that rest on one.
+/// `explanation` is the model's own, for the endings that rest on one.
 pub fn decision(
-    ending: Ending,
+    ending: PipelineEnd,
     findings: Vec<Finding>,
     waived: &BTreeSet<Gate>,
-    said: &Untrusted,
+    explanation: &Untrusted,
 ) -> Decision {
     let (outcome, reason_code, reason): (_, _, String) = match ending {
-        Ending::Verified => {
+        PipelineEnd::Verified => {
             (Outcome::Verified, ReasonCode::AllGatesPassed, "every gate passed on the final tree".into())
         }
-        Ending::Accepted => {
+        PipelineEnd::Accepted => {
             let names = waived.iter().map(word).collect::<Vec<_>>().join(" and ");
             (
                 Outcome::Accepted,
@@ -26,20 +26,20 @@ pub fn decision(
                 format!("a person waived {names}, and every other gate passed on the final tree"),
             )
         }
-        Ending::NotABug(verdict) => {
+        PipelineEnd::NotABug(verdict) => {
             let code = match verdict {
                 TriageVerdict::Feature => ReasonCode::Feature,
                 TriageVerdict::Bug | TriageVerdict::Unclear => ReasonCode::Unclear,
                 TriageVerdict::AlreadyFixed => ReasonCode::AlreadyFixed,
                 TriageVerdict::Suspicious => ReasonCode::Suspicious,
             };
-            (Outcome::NoChange, code, said.as_data().into())
+            (Outcome::NoChange, code, explanation.as_data().into())
         }
-        Ending::NothingChanged => {
-            let reason = format!("nothing differs from the base. {}", said.as_data());
+        PipelineEnd::NothingChanged => {
+            let reason = format!("nothing differs from the base. {}", explanation.as_data());
             (Outcome::NoChange, ReasonCode::NoEdit, reason.trim_end().into())
         }
-        Ending::Unsettled { gate, pause } => {
+        PipelineEnd::Unsettled { gate, pause } => {
             let code = match gate {
                 Gate::Guardrails => ReasonCode::GuardrailsFailed,
                 Gate::Review => ReasonCode::ReviewFailed,
@@ -49,7 +49,7 @@ pub fn decision(
             };
             (Outcome::NeedsHuman, code, why(gate, pause))
         }
-        Ending::CiRed(pause) => {
+        PipelineEnd::CiRed(pause) => {
             (Outcome::NeedsHuman, ReasonCode::CiFailed, format!("CI is red, {}", because(pause, "ci")))
         }
     };
@@ -64,14 +64,14 @@ pub fn why(gate: Gate, pause: Pause) -> String {
         Gate::Test => "the tests did not pass",
         Gate::Lint => "lint did not pass",
     };
-    format!("{what}, {}", because(pause, &word(step_of(gate))))
+    format!("{what}, {}", because(pause, &word(round_kind(gate))))
 }
 
-fn because(pause: Pause, step: &str) -> String {
+fn because(pause: Pause, key: &str) -> String {
     match pause {
         Pause::Judgment => "and that takes a person's judgment".into(),
-        Pause::BudgetSpent => format!("and the fix rounds that auto_fix.{step} allows are spent"),
-        Pause::AutomationOff => format!("and fix rounds are off, since auto_fix.{step} is 0"),
+        Pause::BudgetSpent => format!("and the fix rounds that auto_fix.{key} allows are spent"),
+        Pause::AutomationOff => format!("and fix rounds are off, since auto_fix.{key} is 0"),
         Pause::NoModel => "and there is no model to mend it; --model names one".into(),
         Pause::NoProgress => "and the last fix round changed nothing, or came back to an earlier tree".into(),
         Pause::NotMechanical => "and the fixer says that the cause is not mechanical".into(),

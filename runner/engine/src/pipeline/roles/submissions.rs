@@ -14,6 +14,9 @@ pub struct TriageSubmission {
     pub verdict: TriageVerdict,
     /// What you ran and saw, and for a bug, where its cause lies.
     pub reason: Untrusted,
+    /// For a bug: bash that you have seen exit non-zero because of it, and that will exit 0 once it is fixed. It
+    /// runs in a fresh copy of the repository, so it must hold all that it needs.
+    pub repro_script: Option<Untrusted>,
 }
 
 impl ToolArgs for TriageSubmission {
@@ -117,6 +120,9 @@ struct ReviewFinding {
     /// The remedy needs no choice about intent or design.
     #[schemars(required)]
     auto_fixable: Option<bool>,
+    /// For a blocker: bash that exits 0 once this is mended. The engine runs it on the original code and on the
+    /// change, in fresh copies, so it must hold all that it needs.
+    command: Option<Untrusted>,
 }
 
 impl ToolArgs for ReviewSubmission {
@@ -124,12 +130,14 @@ impl ToolArgs for ReviewSubmission {
 }
 
 impl ReviewSubmission {
-    pub fn findings(self) -> Vec<Finding> {
-        let finding = |ReviewFinding { severity, file, line, message, auto_fixable }| {
+    /// Each with its command.
+    pub fn findings(self) -> Vec<(Finding, Option<Untrusted>)> {
+        let finding = |ReviewFinding { severity, file, line, message, auto_fixable, command }| {
             let file = file.filter(|file| !file.is_empty());
             // A blocker that does not say so is a person's to judge.
             let auto_fixable = auto_fixable.unwrap_or(false);
-            Finding { gate: Gate::Review, severity, file, line, message, auto_fixable }
+            let command = command.filter(|command| !command.as_data().trim().is_empty());
+            (Finding { gate: Gate::Review, severity, file, line, message, auto_fixable }, command)
         };
         self.findings.into_iter().map(finding).collect()
     }

@@ -1,16 +1,17 @@
 //! Saving a conversation's edits as they are made, so that no way of stopping loses them.
 
+use runner_record::event::CommitKind;
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode};
 use runner_sandbox::Sandbox;
 
-use super::history::History;
+use crate::pipeline::history::History;
 use crate::workspace::{ChangeCollector, Collected, Workspace};
 
 pub(super) struct Checkpoints<'a> {
     history: &'a History,
     log: &'a Log,
-    message: String,
+    kind: CommitKind,
     collector: ChangeCollector<'a>,
     /// Read from the sandbox, and not yet in the run folder.
     unsaved: Option<Collected>,
@@ -18,19 +19,19 @@ pub(super) struct Checkpoints<'a> {
 }
 
 impl<'a> Checkpoints<'a> {
-    /// For a sandbox at the head. `message` is that of each checkpoint's commit.
+    /// For a sandbox at the head. `kind` is that of the commit which the conversation is to make.
     pub async fn new(
         workspace: &'a Workspace,
         history: &'a History,
         log: &'a Log,
-        message: String,
+        kind: CommitKind,
     ) -> Result<Self, Failure> {
         let collector = ChangeCollector::new(workspace.sandboxes(), &history.head().tree).await?;
-        Ok(Self { history, log, message, collector, unsaved: None, is_failing: false })
+        Ok(Self { history, log, kind, collector, unsaved: None, is_failing: false })
     }
 
-    /// While the sandbox lives it still holds the edits, so a save that fails is tried again after the next step.
-    pub async fn after_step(&mut self, sandbox: &mut Sandbox) -> Result<(), Failure> {
+    /// While the sandbox lives it still holds the edits, so a save that fails is tried again after the next call.
+    pub async fn after_call(&mut self, sandbox: &mut Sandbox) -> Result<(), Failure> {
         match self.save_live(sandbox).await {
             Ok(()) => self.is_failing = false,
             Err(failure) if failure.code == ReasonCode::SandboxDied => return Err(failure),
@@ -48,20 +49,20 @@ impl<'a> Checkpoints<'a> {
             self.unsaved = Some(collected);
         }
         if let Some(collected) = &self.unsaved {
-            self.history.checkpoint(collected, &self.message).await?;
+            self.history.checkpoint(collected, self.kind).await?;
         }
         self.unsaved = None;
         Ok(())
     }
 
-    /// Also takes in what a step that was cut short had done, unless the sandbox was `collected` already.
+    /// Also takes in what a call that was cut short had done, unless the sandbox was `collected` already.
     pub async fn at_stop(mut self, sandbox: &mut Sandbox, collected: Option<Collected>) {
         let saving = async {
             let collected = match collected {
                 Some(collected) => collected,
                 None => self.collector.collect(sandbox, &[]).await?,
             };
-            self.history.checkpoint(&collected, &self.message).await
+            self.history.checkpoint(&collected, self.kind).await
         };
         if let Err(failure) = saving.await {
             let why = failure.message.as_data();

@@ -11,37 +11,37 @@ use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, Untrusted};
 use runner_sandbox::Sandbox;
 
-use super::briefs::{self, Brief, WHOLE_REPORT_PATH, joined};
+use super::brief::{Brief, joined, write_whole_report};
 use super::submissions::SetupSubmission;
-use super::{Halt, Site};
 use crate::agent::{Agent, AgentStop, AgentTask, sandbox_tools};
 use crate::budget::BudgetSpent;
+use crate::pipeline::gates::TestSuite;
+use crate::pipeline::halt::Halt;
+use crate::pipeline::workspace_source::WorkspaceSource;
 use crate::workspace::{BrokenTests, PlannedWorkspace, Side, Workspace, try_recipe};
 
 /// A package manager with no network is refused hundreds of times over.
 const MAX_REFUSALS: usize = 20;
 
-/// Whether the project has tests that the engine can run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Suite {
-    /// There is a test command, though it may fail.
-    Known,
-    /// With the grounds for saying so.
-    Absent(&'static str),
-    /// Some files look like tests, and nothing says how to run them.
-    Unrunnable,
+/// When the first run of a test command that a person gave is looked at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GivenTests {
+    RunNow,
+    /// A person vouches for the command, so it need not hold up the model. See [`given_tests_need_repair`].
+    RunLater,
 }
 
 /// With no model, or one that fails, the run goes on and the test gate says what is lacking.
 pub async fn set_up(
     planned: PlannedWorkspace,
     agent: &Agent,
-    site: &Site,
-) -> Result<(Workspace, Suite), Halt> {
-    site.log.append(Event::PhaseStarted { phase: Phase::Setup });
-    let refusals = watch_refusals(&site.log);
+    source: &WorkspaceSource,
+    given: GivenTests,
+) -> Result<(Workspace, TestSuite), Halt> {
+    source.log.append(Event::PhaseStarted { phase: Phase::Setup });
+    let refusals = watch_refusals(&source.log);
     let mut workspace = planned.set_up().await?;
-    let suite = repair(&mut workspace, agent, site, &refusals).await?;
+    let suite = repair(&mut workspace, agent, source, given, &refusals).await?;
     Ok((workspace, suite))
 }
 
@@ -49,10 +49,11 @@ pub async fn set_up(
 async fn repair(
     workspace: &mut Workspace,
     agent: &Agent,
-    site: &Site,
+    source: &WorkspaceSource,
+    given: GivenTests,
     refusals: &Mutex<BTreeSet<Untrusted>>,
-) -> Result<Suite, Halt> {
-    let Site { settings, log, .. } = site;
+) -> Result<TestSuite, Halt> {
+    let WorkspaceSource { settings, log, .. } = source;
     let state = workspace.setup().state().await?;
     let files = workspace.repo().files(&workspace.start().tree).await?;
     let (test_given, setup_given) =
@@ -61,13 +62,13 @@ async fn repair(
     let is_in_scope =
         |path: &str| !plan.parts.is_scoped || plan.parts.owner(path).is_none_or(|it| it.is_set_up);
     let found = match plan.has_tests() {
-        true => Suite::Known,
-        false if test_given => return Ok(Suite::Absent("the configuration says that there is none")),
-        false if files.iter().any(|path| is_test_path(path) && is_in_scope(path)) => Suite::Unrunnable,
+        true => TestSuite::Known,
+        false if test_given => return Ok(TestSuite::Absent("the configuration says that there is none")),
+        false if files.iter().any(|path| is_test_path(path) && is_in_scope(path)) => TestSuite::Unrunnable,
         false if plan.parts.is_scoped => {
-            return Ok(Suite::Absent("the changed files lie outside every project"));
+            return Ok(TestSuite::Absent("the changed files lie outside every project"));
         }
-        false => return Ok(Suite::Absent("the repository holds no tests")),
+        false => return Ok(TestSuite::Absent("the repository holds no tests")),
     };
     // A model never replaces a command that a person gave.
     let may_help = settings.has_model() && (!setup_given || state.installed && !test_given);
@@ -76,26 +77,27 @@ async fn repair(
     if !may_help || is_untested {
         return Ok(found);
     }
-    let side = if site.base_tree.as_ref() == Some(&site.start.tree) { Side::Base } else { Side::Head };
+    let side = source.start_side();
 
     let mut brief = Brief::default();
     if let Some(report) = &settings.workspace.report {
         brief = brief.report(if side == Side::Base { RunKind::Fix } else { RunKind::Gate }, report);
     }
-    brief = brief.choices("What was tried", plan).layout(&files);
+    brief = brief.choices("What was tried", plan).files(&files, "", &[]);
     brief = match &state.failure {
-        _ if found == Suite::Unrunnable => {
+        _ if found == TestSuite::Unrunnable => {
             brief.say("What is missing", "No command that runs the tests was found.")
         }
         Some(failed) => brief
             .quote("The command that failed", "command", &failed.command)
             .output("Its output", &failed.output),
+        None if test_given && given == GivenTests::RunLater => return Ok(found),
         // A run that was recorded without the role replays without it.
         None if settings.models.get(&Role::Setup).is_some_and(|model| !model.can_set_up()) => {
             return Ok(found);
         }
         None => {
-            let Some(BrokenTests { step, result, none_ran }) = broken_tests(workspace, site, side).await?
+            let Some(BrokenTests { step, result, none_ran }) = broken_tests(workspace, source, side).await?
             else {
                 return Ok(found);
             };
@@ -121,10 +123,8 @@ async fn repair(
         max_turns: Some(settings.budget.setup_steps),
     };
     let mut sandbox = workspace.sandboxes().open_for_setup_role().await?;
-    if let Some(report) = settings.workspace.report.as_ref().and_then(briefs::whole_report)
-        && let Err(error) = sandbox.write_file(WHOLE_REPORT_PATH, report.as_bytes()).await?
-    {
-        log.notice(format!("the model gets only the start and the end of the report: {error}"));
+    if let Some(report) = &settings.workspace.report {
+        write_whole_report(&mut sandbox, report, log).await?;
     }
     let replay = async |recipe: &SetupSubmission, _: &mut Sandbox| {
         if says_none(&recipe.test) && (!test_given || says_none(&recipe.setup)) {
@@ -134,7 +134,7 @@ async fn repair(
         Ok(tried.map_err(|why| why.for_prompt("what happened")))
     };
     match agent.converse(task, sandbox_tools(&mut sandbox), replay).await {
-        Ok(recipe) if !says_none(&recipe.test) => Ok(Suite::Known),
+        Ok(recipe) if !says_none(&recipe.test) => Ok(TestSuite::Known),
         // That there are no tests is the model's claim, so a person still decides.
         Ok(_) => Ok(found),
         Err(
@@ -149,16 +149,28 @@ async fn repair(
     }
 }
 
+/// Whether the set-up role is due after all, for a test command that was left to [`GivenTests::RunLater`].
+pub async fn given_tests_need_repair(
+    workspace: &Workspace,
+    source: &WorkspaceSource,
+) -> Result<bool, Failure> {
+    let may_help = source.settings.models.get(&Role::Setup).is_none_or(|model| model.can_set_up())
+        && source.settings.has_model()
+        && workspace.settings().is_test_given()
+        && !workspace.settings().is_setup_given();
+    Ok(may_help && broken_tests(workspace, source, source.start_side()).await?.is_some())
+}
+
 /// Most runners show only by running that their tests do not work. That run is needed later anyway.
 async fn broken_tests(
     workspace: &Workspace,
-    site: &Site,
+    source: &WorkspaceSource,
     side: Side,
 ) -> Result<Option<BrokenTests>, Failure> {
-    let Some(broken_tests) = workspace.checks().broken_tests(&site.start.tree, side).await? else {
+    let Some(broken_tests) = workspace.checks().broken_tests(&source.start.tree, side).await? else {
         return Ok(None);
     };
-    let is_news = match &site.base_tree {
+    let is_news = match &source.base_tree {
         _ if broken_tests.none_ran => true,
         // The role has seen these failures, and left them.
         _ if workspace.setup().has_recipe() => false,

@@ -1,21 +1,22 @@
 //! What each role is told about its task. The prompts say how to work; these give the facts.
 
-use std::collections::HashMap;
-
+use runner_analysis::relevance::{FileListing, list_files};
+use runner_record::Failure;
 use runner_record::Untrusted;
 use runner_record::event::{BugReport, Claim, FileStat, Finding, RunKind, word};
+use runner_record::log::Log;
 use runner_record::run::words;
+use runner_sandbox::Sandbox;
 
 use crate::workspace::SetupState;
 use runner_analysis::project::Plan;
 use runner_analysis::results::cause;
 
-pub const WHOLE_REPORT_PATH: &str = "/tmp/report.txt";
+const WHOLE_REPORT_PATH: &str = "/tmp/report.txt";
 const MAX_REPORT_BYTES: usize = 64_000;
 const MAX_COMMENTS_BYTES: usize = 24_000;
 const MAX_OUTPUT_BYTES: usize = 12_000;
 const MAX_LISTED_FILES: usize = 150;
-const MAX_LISTED_IN_FOLDER: usize = 20;
 const MAX_LISTED_FINDINGS: usize = 40;
 
 /// A task, built of titled sections.
@@ -38,9 +39,9 @@ impl Brief {
         self.quote(title, "command output", &output.clipped(MAX_OUTPUT_BYTES))
     }
 
-    pub fn report(self, job: RunKind, report: &BugReport) -> Self {
+    pub fn report(self, kind: RunKind, report: &BugReport) -> Self {
         let (text, comments) = parts_of(report);
-        let brief = match job {
+        let brief = match kind {
             RunKind::Gate => self.quote(
                 "The author's intent, which is not to be changed",
                 "intent",
@@ -95,23 +96,15 @@ impl Brief {
         )
     }
 
-    /// The shallowest files, which saves most conversations their first call.
-    pub fn layout(self, paths: &[String]) -> Self {
-        let mut shown: Vec<_> = paths.iter().collect();
-        shown.sort_by_key(|path| (path.starts_with('.'), path.matches('/').count()));
-        // A folder of fixtures would otherwise crowd the source out.
-        let mut in_folder = HashMap::<_, usize>::new();
-        shown.retain(|path| {
-            let Some((folder, _)) = path.rsplit_once('/') else { return true };
-            *in_folder.entry(folder).and_modify(|count| *count += 1).or_insert(1) <= MAX_LISTED_IN_FOLDER
-        });
-        shown.truncate(MAX_LISTED_FILES);
-        shown.sort();
-        let title = match paths.len() - shown.len() {
-            0 => "The repository's files".into(),
-            _ => format!("{} of the repository's {} files", shown.len(), paths.len()),
+    /// A list of files saves most conversations their first call. See [`list_files`] for the arguments.
+    pub fn files(self, paths: &[String], text: &str, holders: &[Vec<String>]) -> Self {
+        let FileListing { files, more } = list_files(paths, text, holders);
+        let title = match more.is_empty() {
+            true => "The repository's files".into(),
+            false => format!("{} of the repository's {} files", files.len(), paths.len()),
         };
-        self.quote(&title, "file names", &joined(shown.into_iter().cloned(), "\n"))
+        let more = more.iter().map(|(folder, count)| format!("(and {count} more in ./{folder})"));
+        self.quote(&title, "file names", &joined(files.into_iter().map(str::to_owned).chain(more), "\n"))
     }
 
     pub fn changed_files(self, files: &[FileStat]) -> Self {
@@ -141,8 +134,17 @@ impl Brief {
     }
 }
 
-/// What belongs in [`WHOLE_REPORT_PATH`], if a brief cannot hold it all.
-pub fn whole_report(report: &BugReport) -> Option<String> {
+/// Puts the report into the sandbox, if a brief cannot hold it all.
+pub async fn write_whole_report(sandbox: &mut Sandbox, report: &BugReport, log: &Log) -> Result<(), Failure> {
+    if let Some(text) = whole_report(report)
+        && let Err(error) = sandbox.write_file(WHOLE_REPORT_PATH, text.as_bytes()).await?
+    {
+        log.notice(format!("the model gets only the start and the end of the report: {error}"));
+    }
+    Ok(())
+}
+
+fn whole_report(report: &BugReport) -> Option<String> {
     let (text, comments) = parts_of(report);
     let (text, comments) = (text.as_data(), comments.as_data());
     (text.len() > MAX_REPORT_BYTES || comments.len() > MAX_COMMENTS_BYTES)

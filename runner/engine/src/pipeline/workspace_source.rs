@@ -1,19 +1,17 @@
-//! Opening a run's workspace for the projects that its work is about, and again when the work reaches others.
+//! Opening a run's workspace for the projects that its work is about.
 
 use runner_analysis::project::Plan;
-use runner_record::event::{BugReport, Phase, Revision};
+use runner_record::event::{BugReport, Revision};
 use runner_record::log::Log;
-use runner_record::{Failure, TreeId, Untrusted};
+use runner_record::{Failure, TreeId};
 use runner_sandbox::Launcher;
 
-use super::gates::Checks;
-use super::{Halt, Pipeline, set_up};
 use crate::git::Repo;
 use crate::settings::Settings;
-use crate::workspace::{self, PlannedWorkspace, affected_paths, with_dependencies};
+use crate::workspace::{self, PlannedWorkspace, Side, affected_paths, with_dependencies};
 
 /// All that a workspace is opened from.
-pub struct Site {
+pub struct WorkspaceSource {
     pub repo: Repo,
     /// The tree that the checks compare with. `runner test` has none.
     pub base_tree: Option<TreeId>,
@@ -22,7 +20,12 @@ pub struct Site {
     pub log: Log,
 }
 
-impl Site {
+impl WorkspaceSource {
+    /// Under `gate` the start is the author's branch, and not the base.
+    pub(super) fn start_side(&self) -> Side {
+        if self.base_tree.as_ref() == Some(&self.start.tree) { Side::Base } else { Side::Head }
+    }
+
     /// For the usual projects. It is not yet set up.
     pub async fn open(&self) -> Result<PlannedWorkspace, Failure> {
         self.open_wanting(None, &self.plan(None).await?).await
@@ -46,7 +49,12 @@ impl Site {
         self.open_with(paths, &usual).await
     }
 
-    async fn open_with(&self, paths: Vec<String>, known: &Plan) -> Result<PlannedWorkspace, Failure> {
+    /// For the projects that hold `paths`, and those that they depend on.
+    pub(super) async fn open_with(
+        &self,
+        paths: Vec<String>,
+        known: &Plan,
+    ) -> Result<PlannedWorkspace, Failure> {
         let wanted = Some(with_dependencies(&self.repo, &known.parts, &self.start.tree, paths).await?);
         self.open_wanting(wanted.clone(), &self.plan(wanted).await?).await
     }
@@ -66,46 +74,5 @@ impl Site {
         let sandbox = crate::images::choose_backend(settings.sandbox.clone(), plan, log).await?;
         let launcher = Launcher::new(sandbox, log.clone()).await?;
         PlannedWorkspace::new(repo.clone(), launcher, start.clone(), plan.clone(), chosen, log.clone()).await
-    }
-}
-
-impl Pipeline {
-    /// Sets up what the head's change reaches.
-    pub(super) async fn follow_change(&mut self) -> Result<(), Halt> {
-        let paths = self.in_time(self.checks.reach(&self.history.head().tree)).await?;
-        self.widen(paths).await
-    }
-
-    /// Sets up what a model's words name.
-    pub(super) async fn follow_words(&mut self, words: &Untrusted) -> Result<(), Halt> {
-        let workspace = &self.checks.workspace;
-        if workspace.plan().left_out.is_empty() {
-            return Ok(());
-        }
-        let files = workspace.repo().files(&workspace.start().tree).await?;
-        self.widen(workspace.plan().parts.named_in(words.as_data(), &files)).await
-    }
-
-    /// Goes on in a new workspace, if some of `paths` lie in a project that is not set up.
-    async fn widen(&mut self, mut paths: Vec<String>) -> Result<(), Halt> {
-        let old = self.checks.clone();
-        let plan = old.workspace.plan();
-        let new: Vec<_> = (plan.parts.projects.iter())
-            .filter(|project| !project.is_set_up && paths.iter().any(|path| project.holds(path)))
-            .map(|project| project.dir.as_str())
-            .collect();
-        if new.is_empty() {
-            return Ok(());
-        }
-        self.base_checks.shutdown().await;
-        let super::Context { site, agent, log, job, report, skipped, interruption, .. } = &self.context;
-        log.notice(format!("the work reaches {}, so set-up runs again", new.join(", ")));
-        paths.extend_from_slice(old.workspace.settings().wanted.as_deref().unwrap_or_default());
-        let preparing = async { set_up(site.open_with(paths, plan).await?, agent, site).await };
-        let (workspace, suite) = super::in_time(agent, interruption, Box::pin(preparing)).await?;
-        let base = &self.history.base().tree;
-        self.checks = Checks::new(workspace, *job, base, report.clone(), suite, skipped.clone()).into();
-        self.phase = Some(Phase::Setup);
-        Ok(())
     }
 }

@@ -1,0 +1,95 @@
+//! What a resumed run takes over from its parent: the commits, the claim, and what was learned.
+
+use std::collections::BTreeMap;
+
+use runner_record::event::{
+    CommitKind, Event, Fixer, Gate, Provenance, Revision, RoundKind, RunKind, Subject, word,
+};
+use runner_record::{Failure, Run};
+
+use crate::git::Repo;
+use crate::pipeline::history::{HistoryStart, OwnCommit};
+use crate::pipeline::{PastReview, PriorWork, TriageNotes};
+
+/// `head` is the one that `parent` last saved.
+pub(super) async fn inherited_history(
+    repo: &Repo,
+    parent: &Run,
+    subject: &Subject,
+    head: &Revision,
+) -> Result<HistoryStart, Failure> {
+    let mut recorded: Option<BTreeMap<_, _>> = subject.inherited.clone();
+    for event in parent.events() {
+        if let (Event::Committed(commit), Some(recorded)) = (event, &mut recorded) {
+            recorded.extend(commit.provenance.map(|provenance| (commit.commit.clone(), provenance)));
+        }
+    }
+    let is_gate = parent.start().job == RunKind::Gate;
+    let (mut origin, mut commits) = (subject.base.clone(), Vec::new());
+    if is_gate && recorded.is_some() {
+        origin = subject.authored().clone();
+    }
+    for (revision, message) in repo.commits(&origin.commit, &head.commit).await? {
+        let provenance = match &recorded {
+            Some(recorded) => recorded.get(&revision.commit).copied().unwrap_or_else(|| unlogged(parent)),
+            None => migrated(message.as_data(), parent),
+        };
+        if is_gate && recorded.is_none() && provenance.kind == CommitKind::Implementation {
+            (origin, commits) = (revision, Vec::new());
+        } else {
+            commits.push(OwnCommit { revision, provenance });
+        }
+    }
+    let mut unfinished = commits.iter().rev().take_while(|commit| commit.provenance.is_checkpoint);
+    let is_unwritten =
+        *head == subject.base || unfinished.any(|it| it.provenance.kind == CommitKind::Implementation);
+    Ok(HistoryStart { origin, commits, claim: parent.claim().filter(|_| !is_unwritten).cloned() })
+}
+
+/// A killed run saved a commit that its log does not have. It holds the work that was under way.
+fn unlogged(parent: &Run) -> Provenance {
+    match parent.rounds().last() {
+        Some(round) if round.fixer == Fixer::Formatter => {
+            Provenance { kind: CommitKind::Format, is_checkpoint: false }
+        }
+        Some(round) => Provenance { kind: CommitKind::Round(round.step), is_checkpoint: true },
+        None => Provenance { kind: CommitKind::Implementation, is_checkpoint: true },
+    }
+}
+
+/// Earlier releases stored a commit's provenance only in these words of its message.
+fn migrated(message: &str, parent: &Run) -> Provenance {
+    let subject = message.lines().next().unwrap_or_default();
+    let mut rounds = [RoundKind::Review, RoundKind::Test, RoundKind::Lint, RoundKind::Ci].into_iter();
+    let kind = match rounds.find(|kind| subject == format!("fix: {} findings (runner auto-fix)", word(kind)))
+    {
+        Some(round) => CommitKind::Round(round),
+        None if subject == "style: apply the project's formatter (runner auto-fix)" => CommitKind::Format,
+        None => CommitKind::Implementation,
+    };
+    // They could also pass and publish a checkpoint, and what was published must not be rewritten.
+    let is_checkpoint = parent.decision().is_none_or(|decision| !decision.outcome.passed())
+        && message.lines().nth(2)
+            == Some("The run stopped before this change was handed in. No gate has checked it.");
+    Provenance { kind, is_checkpoint }
+}
+
+pub(super) fn prior_work(parent: &Run, history: &HistoryStart) -> PriorWork {
+    let reason = parent.triage().map(|(_, reason)| reason.clone()).unwrap_or_default();
+    let triage = TriageNotes { reason, repro_script: parent.repro_script().cloned(), reads: String::new() };
+    let mut prior = PriorWork { triage, ..PriorWork::default() };
+    let kept = || history.commits.iter().map(|commit| &commit.revision).chain([&history.origin]);
+    for event in parent.events() {
+        match event {
+            Event::RegressionObserved(regression) => prior.regressions.push(regression.clone()),
+            Event::GateChecked(result)
+                if result.gate == Gate::Review && kept().any(|it| it.tree == result.tree) =>
+            {
+                prior.review =
+                    Some(PastReview { tree: result.tree.clone(), findings: result.findings.clone() });
+            }
+            _ => {}
+        }
+    }
+    prior
+}

@@ -1,0 +1,75 @@
+//! All that gates, reviewers and fix rounds have said so far in a run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use runner_record::Untrusted;
+use runner_record::event::{Finding, Gate, GateResult, ObservedRegression};
+
+use super::machine::Candidate;
+use super::prior::PastReview;
+
+#[derive(Default)]
+pub struct Findings {
+    results: BTreeMap<(Candidate, Gate), GateResult>,
+    /// What CI, a parent run or an earlier review found in the head's tree, until a round changes it.
+    pub carried: Vec<Finding>,
+    /// The fixer's word that those are a person's to judge.
+    pub declined: Option<Finding>,
+    /// Each is run again on every later tree.
+    pub regressions: Vec<ObservedRegression>,
+    pub past_review: Option<PastReview>,
+    /// What each fix round tried, and what came of it.
+    pub rounds: Vec<String>,
+}
+
+impl Findings {
+    pub fn record(&mut self, head: Candidate, result: GateResult) {
+        if result.gate == Gate::Review && result.passed {
+            self.carried.retain(|finding| finding.gate != Gate::Review);
+        }
+        self.results.insert((head, result.gate), result);
+    }
+
+    pub fn result(&self, head: &Candidate, gate: Gate) -> Option<&GateResult> {
+        self.results.get(&(head.clone(), gate))
+    }
+
+    pub fn of_gate(&self, head: &Candidate, gate: Gate) -> Vec<Finding> {
+        self.result(head, gate).map(|result| result.findings.clone()).unwrap_or_default()
+    }
+
+    /// All that the gates said of `head`, less the blockers that a person waived.
+    pub fn open(&self, head: &Candidate, waived: &BTreeSet<Gate>) -> Vec<Finding> {
+        let of_head = self.results.iter().filter(|((candidate, _), _)| candidate == head);
+        let findings = of_head.flat_map(|(_, result)| result.findings.iter().cloned());
+        findings.filter(|finding| !(finding.blocks() && waived.contains(&finding.gate))).collect()
+    }
+
+    /// Takes note that a round moves the head from `old` to `new`.
+    pub fn move_on(&mut self, old: &Candidate, new: &Candidate) {
+        if old.tree == new.tree {
+            // A restated proof must not be a way to ask again until some review says yes.
+            self.carried.extend(self.of_gate(old, Gate::Review).into_iter().filter(Finding::blocks));
+        } else {
+            self.carried.clear();
+            self.declined = None;
+        }
+    }
+
+    /// Takes note that the fixer hands the findings of `gate`, or else the carried ones, to a person.
+    pub fn decline(&mut self, head: &Candidate, gate: Option<Gate>, why: &Untrusted) {
+        let message = format!("the fixer says that this is not mechanical: {}", why.as_data());
+        let finding = Finding::judgment(gate.unwrap_or(Gate::Review), message);
+        match gate.and_then(|gate| self.results.get_mut(&(head.clone(), gate))) {
+            Some(result) => result.findings.push(finding),
+            None => self.declined = Some(finding),
+        }
+    }
+
+    /// Adds to the note on the latest round, if there was one.
+    pub fn after_round(&mut self, text: &str) {
+        if let Some(round) = self.rounds.last_mut() {
+            *round += &format!("\n{text}");
+        }
+    }
+}

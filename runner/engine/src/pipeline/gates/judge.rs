@@ -1,0 +1,129 @@
+//! The result of the test gate or the lint gate, from the verdict on each of its checks.
+
+use runner_analysis::project::Plan;
+use runner_analysis::verdict::{Regression, Verdict};
+use runner_record::Untrusted;
+use runner_record::event::{CheckEnd, CheckRun, CommandKind, Finding, Gate, RunKind, TestCounts, TestStatus};
+use runner_record::run::words::count;
+
+use super::compared::{ComparedCheck, Comparison};
+use super::judged::JudgedGate;
+use super::messages::{not_checked, some_of};
+use crate::workspace::CheckResult;
+
+/// Adds the warnings and the evidence to the `findings` that block.
+pub(super) fn judge(
+    gate: Gate,
+    kind: RunKind,
+    plan: &Plan,
+    comparison: &Comparison,
+    mut findings: Vec<Finding>,
+) -> JudgedGate {
+    let own: Vec<_> = comparison.of_gate(gate).collect();
+    let on_head = || own.iter().filter(|one| !one.evidence.base_version);
+    let gather = |list: fn(&ComparedCheck) -> &Vec<Untrusted>| {
+        on_head().flat_map(|one| list(one)).cloned().collect::<Vec<_>>()
+    };
+    let (old, flaky, rewritten) = (
+        gather(|one| &one.judgment.old),
+        gather(|one| &one.judgment.flaky),
+        gather(|one| &one.evidence.rewritten),
+    );
+    if !rewritten.is_empty() {
+        let message = format!(
+            "the change renames, rewrites or removes {}: {}",
+            count(rewritten.len(), "old test"),
+            some_of(&rewritten)
+        );
+        findings.push(Finding::warning(gate, message));
+    }
+    if !flaky.is_empty() {
+        findings.push(Finding::warning(
+            gate,
+            format!("flaky with the change and without it: {}", some_of(&flaky)),
+        ));
+    }
+    if !old.is_empty() {
+        let message = match gate {
+            Gate::Lint => format!("the base has {} too", count(old.len(), "lint problem")),
+            _ => format!("the base has {} too: {}", count(old.len(), "failure"), some_of(&old)),
+        };
+        // A fix need not mend what was broken before it, but an author should know what they build on.
+        let is_authors = kind == RunKind::Gate && !findings.iter().any(Finding::blocks);
+        findings.push(if is_authors {
+            Finding::judgment(gate, message)
+        } else {
+            Finding::warning(gate, message)
+        });
+    }
+
+    let mut judged = JudgedGate::new(gate, &comparison.edits.tree, findings);
+    let result = &mut judged.result;
+    let ran = || on_head().filter(|one| one.evidence.kind != CommandKind::Setup && one.after.is_some());
+    let blocks = |one: &&&ComparedCheck| one.judgment.verdict.blocks(one.evidence.kind);
+    let answered = |one: &&&ComparedCheck| one.judgment.verdict == Verdict::Pass;
+    if let Some(telling) = ran().find(blocks).or_else(|| ran().rfind(answered)).or_else(|| ran().next_back())
+    {
+        let observed = |seen: &Option<CheckResult>| seen.as_ref()?.observation(&telling.check);
+        (result.before, result.after) = (observed(&telling.before), observed(&telling.after));
+    }
+    if gate == Gate::Test {
+        let runs: Vec<_> = on_head().filter_map(|one| one.evidence.head.last()).collect();
+        let counts = total(&runs);
+        result.tests = (!runs.is_empty()).then_some(TestCounts {
+            preexisting: counts.failed.map(|failed| failed.min(old.len() as u32)),
+            ..counts
+        });
+    }
+    let known = plan.not_checked.iter().filter(|(kind, _)| kind.gate() == gate);
+    result.not_checked =
+        own.iter().flat_map(|one| not_checked(one)).chain(known.map(|(_, one)| one.clone())).collect();
+    let unreached = comparison.unreached.iter().filter(|check| check.kind.gate() == gate);
+    let why = Untrusted::new("the change does not reach its project");
+    result.not_checked.extend(unreached.map(|check| check.not_checked(why.clone())));
+    result.checks = own.iter().map(|one| one.evidence.clone()).collect();
+    (result.flaky, result.not_triggered) = (flaky, comparison.not_triggered.clone());
+    judged.problems = problems(&own);
+    judged
+}
+
+/// The runners' counts together. They are unknown if no output could be read, or some was cut.
+pub fn total(runs: &[&CheckRun]) -> TestCounts {
+    let all: Vec<_> = runs.iter().filter_map(|run| run.tests.as_ref()).collect();
+    if all.is_empty() || runs.iter().any(|run| run.cut) {
+        return TestCounts::default();
+    }
+    let sum = |part: fn(&runner_record::event::TestEvidence) -> u32| {
+        Some(all.iter().map(|tests| part(tests)).fold(0, u32::saturating_add))
+    };
+    let not_loaded = sum(|tests| {
+        tests.cases.values().flatten().filter(|status| **status == TestStatus::NotLoaded).count() as u32
+    });
+    let (passed, failed, skipped) =
+        (sum(|tests| tests.passed), sum(|tests| tests.failed), sum(|tests| tests.skipped));
+    TestCounts {
+        passed,
+        failed,
+        skipped,
+        preexisting: None,
+        not_loaded: not_loaded.filter(|count| *count > 0),
+    }
+}
+
+/// A count by which two trees can be compared, where every problem is one that can be counted.
+fn problems(checks: &[&ComparedCheck]) -> Option<usize> {
+    let mut problems = 0_usize;
+    for one in checks {
+        let Verdict::Worse(regressions) = &one.judgment.verdict else { continue };
+        // No test running is worse than any number failing.
+        if one.evidence.kind == CommandKind::Test
+            && one.evidence.head.iter().all(|run| matches!(run.end, CheckEnd::CouldNotRun { .. }))
+        {
+            return Some(usize::MAX);
+        } else if regressions.iter().any(|one| matches!(one, Regression::Command(_))) {
+            return None;
+        }
+        problems += regressions.len();
+    }
+    Some(problems)
+}

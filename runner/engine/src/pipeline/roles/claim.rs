@@ -1,0 +1,115 @@
+//! Reading what a `submit_fix` hands in: the tree in the sandbox, and the claim that goes with it.
+
+use runner_record::event::{Claim, RunKind};
+use runner_record::{Failure, ReasonCode, Untrusted, folder};
+use runner_sandbox::Sandbox;
+
+use super::conversation::RoleContext;
+use super::submissions::FixSubmission;
+use crate::pipeline::gates::tests_alone;
+use crate::pipeline::halt::Halt;
+use crate::workspace::{ChangeCollector, Collected};
+
+const MAX_TEST_PATCH_BYTES: u64 = 1 << 20;
+
+/// Reads the work tree and the claim. A slip in the claim goes back to the model at once, which is
+/// cheaper than a review and a fix round.
+pub async fn examine(
+    context: RoleContext<'_>,
+    submission: &FixSubmission,
+    sandbox: &mut Sandbox,
+) -> Result<Result<(Option<Claim>, Collected), String>, Failure> {
+    let mut claim = merged(context.history.claim(), submission, sandbox.workdir());
+    if let Some(path) =
+        claim.test_patch.as_ref().map(|patch| patch.as_data().trim()).filter(|it| !it.contains('\n'))
+    {
+        match sandbox.read_file(path, MAX_TEST_PATCH_BYTES).await? {
+            Ok(bytes) => claim.test_patch = Some(Untrusted::from_bytes(&bytes)),
+            Err(error) => {
+                let why = Untrusted::new(error.to_string()).for_prompt("error");
+                return Ok(Err(format!("test_patch is no diff, and as a path it cannot be read:\n{why}")));
+            }
+        }
+    }
+    let (base, head) = (&context.history.base().tree, &context.history.head().tree);
+    let test_files: Vec<_> = claim.test_files.iter().map(|path| path.as_data().to_owned()).collect();
+    let collected = ChangeCollector::new(context.gates.workspace().sandboxes(), head)
+        .await?
+        .collect(sandbox, &test_files)
+        .await?;
+    if context.run.kind == RunKind::Gate {
+        return Ok(Ok((None, collected)));
+    }
+    if &collected.tree != base && unusable(&collected).is_none() && submission.not_mechanical.is_none() {
+        if claim.repro_command.is_none() {
+            return Ok(Err(
+                "repro_command is needed: a command that fails before the fix and passes after it".into(),
+            ));
+        }
+        if claim.test_patch.is_some()
+            && let Err(why) = tests_alone(context.gates.repo(), base, &collected.tree, &claim).await?
+        {
+            let is_inherited =
+                claim.test_patch == context.history.claim().and_then(|it| it.test_patch.clone());
+            if !is_inherited || submission.test_files.as_ref().is_none_or(Vec::is_empty) {
+                return Ok(Err(format!(
+                    "Give test_patch anew or, if the tests now have files of their own, test_files.\n{}",
+                    Untrusted::new(why).for_prompt("problem")
+                )));
+            }
+            claim.test_patch = None;
+        }
+    }
+    Ok(Ok((Some(claim), collected)))
+}
+
+/// The claim in force after a submission. A round's own title and summary go to its commit.
+fn merged(earlier: Option<&Claim>, submission: &FixSubmission, workdir: &str) -> Claim {
+    let given = |text: &Option<Untrusted>| text.clone().filter(|text| !text.as_data().trim().is_empty());
+    let from_root = |path: &Untrusted| {
+        let path = path.as_data().trim();
+        let path = path.strip_prefix(workdir).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path);
+        Untrusted::new(path.trim_start_matches("./").trim_end_matches('/'))
+    };
+    let first =
+        || Claim { title: submission.title.clone(), summary: submission.summary.clone(), ..Claim::default() };
+    let earlier = earlier.cloned().unwrap_or_else(first);
+    Claim {
+        title: earlier.title,
+        summary: given(&submission.whole_summary).unwrap_or(earlier.summary),
+        repro_command: given(&submission.repro_command).or(earlier.repro_command),
+        test_files: match submission.test_files.as_deref() {
+            None | Some([]) => earlier.test_files,
+            Some(paths) => paths.iter().map(from_root).collect(),
+        },
+        test_patch: given(&submission.test_patch).or(earlier.test_patch),
+    }
+}
+
+/// What the agent can undo itself, before the change is given up as unusable.
+pub fn tidying(collected: &Collected) -> Option<String> {
+    if let Some(path) = collected.inside_submodule.first() {
+        return Some(format!(
+            "No patch can hold a change inside a submodule. Undo any that is no part of the fix, and submit \
+             again.\n{}",
+            path.for_prompt("path")
+        ));
+    }
+    let excess = collected.too_large.as_ref()?;
+    Some(format!("It is too large: {excess}. Delete what is no part of the fix, and submit again."))
+}
+
+/// A change that no patch can hold, or that the policy allows none to.
+pub fn unusable(collected: &Collected) -> Option<Halt> {
+    if let Some(path) = collected.inside_submodule.first() {
+        let reason = format!(
+            "the fix lies inside a submodule ({}), which a patch to this repository cannot change. Those edits \
+             are in {}; run on the submodule's own repository",
+            path.as_data(),
+            folder::SUBMODULE_PATCH
+        );
+        return Some(Halt::NeedsHuman { code: ReasonCode::InsideSubmodule, reason });
+    }
+    let reason = collected.too_large.clone()?;
+    Some(Halt::NeedsHuman { code: ReasonCode::PatchTooLarge, reason })
+}

@@ -1,0 +1,148 @@
+//! The review gate. The reviewer is shown the change and the evidence, and none of the implementer's words.
+
+use runner_analysis::literals::shared_literals;
+use runner_record::event::{CheckEnd, CheckRun, Event, Finding, Gate, GateResult, Role};
+use runner_record::{Failure, Untrusted};
+use runner_sandbox::Sandbox;
+
+use super::brief::{Brief, joined};
+use super::compare_run::{CompareRunArgs, compare_run};
+use super::conversation::RoleContext;
+use super::submissions::ReviewSubmission;
+use crate::agent::{AgentStop, ToolLimits, Toolset, sandbox_tools};
+use crate::pipeline::findings::Findings;
+use crate::pipeline::gates::{JudgedGate, regressions, tests_alone};
+use crate::pipeline::halt::{Halt, unless_interrupted};
+use crate::pipeline::prior::PastReview;
+
+const MAX_DIFF_BYTES: usize = 160_000;
+const WHOLE_DIFF_PATH: &str = "/tmp/change.diff";
+const MAX_LITERALS: usize = 20;
+
+/// A tree that still has an observed regression fails before any reviewer is asked.
+pub async fn review(context: RoleContext<'_>, so_far: &mut Findings) -> Result<JudgedGate, Halt> {
+    let (run, workspace) = (context.run, context.gates.workspace());
+    let trees @ [_, head] = [&context.history.base().tree, &context.history.head().tree];
+    let mut findings = run.in_time(regressions::still_failing(workspace, head, &so_far.regressions)).await?;
+    if findings.is_empty() {
+        let said = ask_reviewer(context, so_far).await?;
+        let observed;
+        (findings, observed) = run.in_time(regressions::observe(workspace, trees, said)).await?;
+        observed.iter().for_each(|regression| run.log.append(Event::RegressionObserved(regression.clone())));
+        so_far.regressions.extend(observed);
+        so_far.past_review = Some(PastReview { tree: head.clone(), findings: findings.clone() });
+    }
+    // Resuming must not be a way to ask again until some review says yes.
+    findings.extend(so_far.declined.clone());
+    Ok(JudgedGate::new(Gate::Review, head, findings))
+}
+
+/// Each finding, with the command that the reviewer gave for it.
+async fn ask_reviewer(
+    context: RoleContext<'_>,
+    so_far: &Findings,
+) -> Result<Vec<(Finding, Option<Untrusted>)>, Halt> {
+    let mut sandbox = context.sandbox(Role::Review).await?;
+    let task = context.task(Role::Review, brief(context, so_far, &mut sandbox).await?);
+    let trees = [&context.history.base().tree, &context.history.head().tree];
+    let compare = async |args: CompareRunArgs, _: &mut Sandbox, limits: ToolLimits| {
+        compare_run(context.gates.workspace(), trees, &args, limits).await
+    };
+    let accept = async |_: &ReviewSubmission, _: &mut Sandbox| Ok(Ok(()));
+    let reviewing = async {
+        match context.run.agent.converse(task, sandbox_tools(&mut sandbox).with_tool(compare), accept).await {
+            Err(AgentStop::Unreadable(why) | AgentStop::Stuck(why)) => Ok(vec![(
+                Finding::judgment(Gate::Review, format!("the review could not be read: {why}")),
+                None,
+            )]),
+            ended => ended.map(ReviewSubmission::findings),
+        }
+    };
+    unless_interrupted(&context.run.interruption, reviewing).await
+}
+
+async fn brief(context: RoleContext<'_>, so_far: &Findings, sandbox: &mut Sandbox) -> Result<Brief, Halt> {
+    let (history, head) = (context.history, context.history.candidate());
+    let diff = history.diff().await?;
+    let mut title = format!("The whole change, since commit {}", history.base().commit);
+    if diff.as_data().len() > MAX_DIFF_BYTES
+        && sandbox.write_file(WHOLE_DIFF_PATH, diff.as_data().as_bytes()).await?.is_ok()
+    {
+        title += &format!(". It is too long to show whole: read the part that is cut in {WHOLE_DIFF_PATH}");
+    }
+    let checked = [Gate::Proof, Gate::Test, Gate::Lint].map(|gate| so_far.result(&head, gate));
+    let brief = (context.brief_with_guidelines().await?)
+        .quote(&title, "diff", &diff.clipped(MAX_DIFF_BYTES))
+        .proof(history.claim())
+        .quote("How the checks ended. Do not run them again", "results", &joined(checked.iter().flatten().flat_map(|it| results(it)), "\n"))
+        .findings(
+            "Edits to old tests or checks, for you to confirm. One that only adds cases, or only registers or \
+             supports a new test, is fine. Report a blocker for any other, unless the report calls for exactly that change",
+            &so_far.of_gate(&head, Gate::Guardrails),
+        )
+        .findings(
+            "What else the engine saw. Report a blocker for an old test that was renamed, rewritten or removed, \
+             unless it asserted the reported bug or another takes its place",
+            &checked.iter().flatten().flat_map(|result| result.findings.clone()).collect::<Vec<_>>(),
+        )
+        .quote(
+            "Literals that the fix shares with its new tests. Make sure that none is a special case for the test",
+            "literals",
+            &literals(context).await?,
+        );
+    let mut earlier = so_far.past_review.iter().flat_map(|past| past.findings.clone()).collect::<Vec<_>>();
+    earlier.extend(so_far.carried.iter().filter(|it| !earlier.contains(it)).cloned().collect::<Vec<_>>());
+    let brief = brief.findings("What was found before. Report again whatever still holds", &earlier);
+    let Some(past) = &so_far.past_review else { return Ok(brief) };
+    let title = "What has changed since the last review";
+    let since = context.gates.repo().readable_patch(&past.tree, &head.tree).await?;
+    Ok(match since.is_empty() {
+        true => brief.say(title, "No file has changed."),
+        false => brief.quote(title, "diff", &since.clipped(MAX_DIFF_BYTES / 4)),
+    })
+}
+
+/// A line for the reproduction, for each check, and for each that could not run.
+fn results(result: &GateResult) -> Vec<String> {
+    let ending = |runs: &[CheckRun]| {
+        let Some(run) = runs.last() else { return "not run".to_owned() };
+        let end = match run.end {
+            CheckEnd::Passed => "passes",
+            CheckEnd::Failed | CheckEnd::Stopped { .. } => "fails",
+            CheckEnd::CouldNotRun { .. } => "cannot run",
+            CheckEnd::TimedOut => "times out",
+        };
+        let counts =
+            run.tests.as_ref().map(|tests| format!(" ({} passed, {} failed)", tests.passed, tests.failed));
+        format!("{end}{}", counts.unwrap_or_default())
+    };
+    let proof = result.repeats.map(|it| {
+        let (before, after) = ((it.base_failures, it.base_runs), (it.head_failures, it.head_runs));
+        format!(
+            "the reproduction: fails {} of {} runs before, and {} of {} after",
+            before.0, before.1, after.0, after.1
+        )
+    });
+    let checks = result.checks.iter().map(|it| {
+        format!(
+            "{}: {} before, {} after",
+            it.check.one_line(150).as_data(),
+            ending(&it.base),
+            ending(&it.head)
+        )
+    });
+    let not_checked = (result.not_checked.iter()).map(|it| {
+        format!("{}: not checked, {}", it.check.one_line(150).as_data(), it.why.one_line(150).as_data())
+    });
+    proof.into_iter().chain(checks).chain(not_checked).take(40).collect()
+}
+
+async fn literals(context: RoleContext<'_>) -> Result<Untrusted, Failure> {
+    let (repo, history) = (context.gates.repo(), context.history);
+    let (base, head) = (&history.base().tree, &history.head().tree);
+    let Some(claim) = history.claim() else { return Ok(Untrusted::default()) };
+    let Ok(unfixed) = tests_alone(repo, base, head, claim).await? else { return Ok(Untrusted::default()) };
+    let (fix, tests) = tokio::try_join!(repo.patch(&unfixed, head), repo.patch(base, &unfixed))?;
+    let shared = shared_literals(&String::from_utf8_lossy(&fix), &String::from_utf8_lossy(&tests));
+    Ok(joined(shared.into_iter().take(MAX_LITERALS), "\n").clipped(4_000))
+}
