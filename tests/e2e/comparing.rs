@@ -88,14 +88,14 @@ fn no_later_reviewer_can_pass_an_observed_regression_even_after_a_resume() {
 fn a_regression_that_the_fixer_defends_is_a_persons_to_decide() {
     let why = "the report calls for rounding up";
     let defend = call("submit_fix", json!({ "title": "t", "summary": "s", "not_mechanical": why }));
-    let (ran, ..) = run(regressing([defend]), &[]);
+    let (ran, _model, _world) = run(regressing([defend]), &[]);
     ran.ends("needs_human", "review_failed").says(why).says("observed regression");
 }
 
 #[test]
 fn a_command_that_shows_nothing_is_said_to_and_its_blocker_stands() {
     let review = submit_review([blocker("true", false), blocker("exit 3", false)]);
-    let (ran, ..) = run(sample::clean_fix().on("submit_review", [review]), &[]);
+    let (ran, _model, _world) = run(sample::clean_fix().on("submit_review", [review]), &[]);
     let findings = ran.ends("needs_human", "review_failed").json()["findings"].to_string();
     assert!(findings.contains("passes with the change, so it shows nothing"), "{findings}");
     assert!(findings.contains("fails on the base too, so it shows nothing"), "{findings}");

@@ -15,7 +15,8 @@ pub fn shared_literals(fix: &str, tests: &str) -> Vec<String> {
 
 /// From the lines of a patch that start with `sign`, in the files that are `wanted`. One character says nothing.
 fn literals(patch: &str, sign: char, wanted: fn(&str) -> bool) -> BTreeSet<&str> {
-    let literal = regex!(r#""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|\b([0-9][0-9_]*(?:\.[0-9]+)?)\b"#);
+    let kinds =
+        [regex!(r#""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'"#), regex!(r"\b([0-9][0-9_]*(?:\.[0-9]+)?)\b")];
     let (mut found, mut is_wanted, mut is_in_hunk) = (BTreeSet::new(), false, false);
     for line in patch.lines() {
         if let Some(paths) = line.strip_prefix("diff --git ") {
@@ -23,7 +24,8 @@ fn literals(patch: &str, sign: char, wanted: fn(&str) -> bool) -> BTreeSet<&str>
         }
         is_in_hunk |= line.starts_with("@@");
         if let Some(code) = line.strip_prefix(sign).filter(|_| is_wanted && is_in_hunk) {
-            let texts = literal.captures_iter(code).filter_map(|it| it.iter().skip(1).flatten().next());
+            let all = kinds.iter().flat_map(|kind| kind.captures_iter(code));
+            let texts = all.filter_map(|it| it.iter().skip(1).flatten().next());
             found.extend(texts.map(|text| text.as_str()).filter(|text| text.len() > 1));
         }
     }

@@ -34,7 +34,7 @@ pub(super) async fn inherited_history(
             Some(recorded) => recorded.get(&revision.commit).copied().unwrap_or_else(|| unlogged(parent)),
             None => migrated(message.as_data(), parent),
         };
-        if is_gate && recorded.is_none() && provenance.kind == CommitKind::Implementation {
+        if is_gate && provenance.kind == CommitKind::Implementation {
             (origin, commits) = (revision, Vec::new());
         } else {
             commits.push(OwnCommit { revision, provenance });
@@ -46,9 +46,12 @@ pub(super) async fn inherited_history(
     Ok(HistoryStart { origin, commits, claim: parent.claim().filter(|_| !is_unwritten).cloned() })
 }
 
-/// A killed run saved a commit that its log does not have. It holds the work that was under way.
+/// A commit that the log does not have. From a killed run, it holds the work that was under way.
 fn unlogged(parent: &Run) -> Provenance {
     match parent.rounds().last() {
+        _ if parent.decision().is_some() || parent.failure().is_some() => {
+            Provenance { kind: CommitKind::Implementation, is_checkpoint: false }
+        }
         Some(round) if round.fixer == Fixer::Formatter => {
             Provenance { kind: CommitKind::Format, is_checkpoint: false }
         }
