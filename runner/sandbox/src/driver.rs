@@ -84,8 +84,8 @@ impl GuestStderr {
     }
 }
 
-/// The files of /etc that name the sandbox's user and host.
-pub(crate) fn name_files() -> [(&'static str, String); 4] {
+/// The files of /etc that name the sandbox's user and host, and say how names are looked up.
+pub(crate) fn name_files() -> [(&'static str, String); 5] {
     let users = format!(
         "root:x:0:0:root:/root:/bin/bash\nrunner:x:{USER_ID}:{USER_ID}:runner:{HOME}:/bin/bash\n\
          nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"
@@ -94,6 +94,9 @@ pub(crate) fn name_files() -> [(&'static str, String); 4] {
         ("/etc/passwd", users),
         ("/etc/group", format!("root:x:0:\nrunner:x:{USER_ID}:\nnogroup:x:65534:\n")),
         ("/etc/hosts", format!("127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.0.1 {HOSTNAME}\n")),
+        // A query reaches nobody, but shows that a name was wanted. `files` has the last word, which is "not found"
+        // where `dns` would say "try again".
+        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns files\n".to_owned()),
         // With this, git makes up the same identity for a test that hides the home folder from it.
         ("/etc/mailname", "localhost\n".to_owned()),
     ]

@@ -15,7 +15,7 @@ const GREETING: Duration = Duration::from_secs(10);
 const REMOVAL: Duration = Duration::from_secs(120);
 const SYSTEM_SOCKETS: [&str; 2] = ["/var/run/docker.sock", "/run/podman/podman.sock"];
 
-type HostEnv = BTreeMap<String, String>;
+type Variables = BTreeMap<String, String>;
 
 #[derive(Clone)]
 pub struct ContainerEngine {
@@ -26,7 +26,7 @@ pub struct ContainerEngine {
 impl ContainerEngine {
     /// Tries `DOCKER_HOST`, or else the current context, or else the usual sockets of Docker, rootless
     /// Docker, Docker Desktop, colima and Podman.
-    pub async fn connect(host_env: &HostEnv) -> Result<Self, Failure> {
+    pub async fn connect(host_env: &Variables) -> Result<Self, Failure> {
         let mut first_failure = None;
         for address in addresses(host_env)? {
             match Self::connect_to(address).await {
@@ -126,12 +126,12 @@ pub(super) fn explain(error: &dyn std::error::Error) -> String {
     text
 }
 
-fn variable<'a>(env: &'a HostEnv, name: &str) -> Option<&'a str> {
+fn variable<'a>(env: &'a Variables, name: &str) -> Option<&'a str> {
     env.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
 }
 
 /// An engine that the user chose is the only candidate, so that a run never lands on another by surprise.
-fn addresses(env: &HostEnv) -> Result<Vec<String>, Failure> {
+fn addresses(env: &Variables) -> Result<Vec<String>, Failure> {
     if let Some(address) = variable(env, "DOCKER_HOST") {
         return Ok(vec![address.to_owned()]);
     }
@@ -152,7 +152,7 @@ fn addresses(env: &HostEnv) -> Result<Vec<String>, Failure> {
     Ok(present.map(|socket| format!("unix://{}", socket.display())).collect())
 }
 
-fn context_address(env: &HostEnv) -> Result<Option<String>, Failure> {
+fn context_address(env: &Variables) -> Result<Option<String>, Failure> {
     let home_config = || variable(env, "HOME").map(|home| Path::new(home).join(".docker"));
     let Some(config) = variable(env, "DOCKER_CONFIG").map(PathBuf::from).or_else(home_config) else {
         return Ok(None);
@@ -186,7 +186,8 @@ mod tests {
             std::fs::write(path, text).unwrap();
         };
         let dir = home.path().display().to_string();
-        let mut env = HostEnv::from([("HOME".into(), dir.clone()), ("XDG_RUNTIME_DIR".into(), dir.clone())]);
+        let mut env =
+            Variables::from([("HOME".into(), dir.clone()), ("XDG_RUNTIME_DIR".into(), dir.clone())]);
 
         write("podman/podman.sock", "");
         assert!(addresses(&env).unwrap().contains(&format!("unix://{dir}/podman/podman.sock")));

@@ -28,7 +28,7 @@ use crate::{GUEST, SandboxSettings, Scratch};
 
 const REPOSITORY: &str = "runner-sandbox";
 /// Raised when the layer's contents change in a way that the guest's bytes do not show.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 const KEPT_SECONDS: i64 = 14 * 24 * 3600;
 
 pub(super) struct PreparedImage {

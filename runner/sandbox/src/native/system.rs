@@ -117,13 +117,7 @@ fn add_packaged(root: &mut BTreeMap<PathBuf, RootEntry>, folder: PathBuf) {
 }
 
 fn own_files() -> impl Iterator<Item = (PathBuf, RootEntry)> {
-    let files = [
-        ("/etc/hostname", format!("{HOSTNAME}\n")),
-        ("/etc/resolv.conf", String::new()),
-        // A query reaches nobody, but shows that a name was wanted. `files` has the last word, which is "not found"
-        // where `dns` would say "try again".
-        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns files\n".to_owned()),
-    ];
+    let files = [("/etc/hostname", format!("{HOSTNAME}\n")), ("/etc/resolv.conf", String::new())];
     let links = [("/etc/mtab", "/proc/self/mounts"), ("/etc/localtime", "/usr/share/zoneinfo/UTC")];
     let files =
         name_files().into_iter().chain(files).map(|(path, text)| (path.into(), RootEntry::File(text)));

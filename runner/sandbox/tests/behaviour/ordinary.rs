@@ -145,7 +145,7 @@ async fn localhost_resolves_with_any_flags() {
 from socket import *
 import ctypes, os
 assert ctypes.CDLL(None).getifaddrs(ctypes.byref(ctypes.c_void_p())) == 0 and if_nameindex()
-families = [AF_UNSPEC, AF_INET] + [AF_INET6] * os.path.exists('/proc/net/if_inet6')
+families = [AF_UNSPEC, AF_INET] + [AF_INET6] * (os.system('grep -qs lo /proc/net/if_inet6') == 0)
 for family in families:
     for flags in [0, AI_ADDRCONFIG, AI_ADDRCONFIG | AI_V4MAPPED, AI_ADDRCONFIG | AI_PASSIVE | AI_CANONNAME]:
         found = getaddrinfo('localhost', 80, family, SOCK_STREAM, flags=flags)
