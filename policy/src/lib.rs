@@ -2,6 +2,7 @@
 
 mod checked;
 pub mod encoding;
+pub mod ini;
 pub mod input;
 pub mod network;
 mod overlay;

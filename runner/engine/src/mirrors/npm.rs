@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use runner_policy::ini::Ini;
 use serde_json::json;
 use url::Url;
 
@@ -54,12 +55,9 @@ fn settings(operator: Operator) -> NpmSettings {
     let own = [named("globalconfig"), named("userconfig").or_else(|| operator.in_home(".npmrc"))];
     let mut settings = NpmSettings::new();
     for text in system.into_iter().chain(own).filter_map(read) {
-        let lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
-        let entries = lines.filter_map(|line| line.split_once('='));
-        settings
-            .extend(entries.map(|(key, value)| {
-                (key.trim().to_owned(), operator.expand(value.trim().trim_matches('"')))
-            }));
+        for (key, value) in Ini::npm(&text).section("") {
+            settings.insert(key.to_owned(), operator.expand(value.trim_matches('"')));
+        }
     }
     // Under `npm run` or `npx`, these variables hold the current project's own settings.
     if operator.variable("npm_execpath").is_none() {

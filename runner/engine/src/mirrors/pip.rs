@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use runner_policy::ini::Ini;
 use url::Url;
 
 use super::{Index, Mirrors, Operator, read, read_toml};
@@ -49,9 +50,12 @@ fn pip_settings(operator: Operator) -> BTreeMap<String, String> {
     let own = [operator.in_home(".pip/pip.conf"), operator.in_config("pip/pip.conf"), named.clone()];
     let mut settings = BTreeMap::new();
     if named.is_none_or(|path| path.as_os_str() != "/dev/null") {
-        let texts: Vec<_> = system.into_iter().chain(own).filter_map(read).collect();
+        let files: Vec<_> =
+            system.into_iter().chain(own).filter_map(read).map(|text| Ini::python(&text)).collect();
         for section in ["global", "install"] {
-            settings.extend(texts.iter().flat_map(|text| ini_section(text, section)));
+            for (key, value) in files.iter().flat_map(|file| file.section(section)) {
+                settings.insert(key.to_lowercase().replace('_', "-"), value.trim().to_owned());
+            }
         }
     }
     for (key, name) in
@@ -60,26 +64,6 @@ fn pip_settings(operator: Operator) -> BTreeMap<String, String> {
         settings.extend(operator.variable(name).map(|value| (key.to_owned(), value.to_owned())));
     }
     settings
-}
-
-/// An indented line goes on with the value before it.
-fn ini_section(text: &str, wanted: &str) -> Vec<(String, String)> {
-    let (mut inside, mut entries) = (false, Vec::<(String, String)>::new());
-    let mut indent = usize::MAX;
-    for line in
-        text.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['#', ';']))
-    {
-        let depth = line.len() - line.trim_start().len();
-        if let Some(name) = line.trim().strip_prefix('[') {
-            (inside, indent) = (name.trim_end_matches(']') == wanted, usize::MAX);
-        } else if let Some((_, value)) = entries.last_mut().filter(|_| inside && depth > indent) {
-            *value = format!("{value} {}", line.trim());
-        } else if let Some((key, value)) = line.split_once(['=', ':']).filter(|_| inside) {
-            entries.push((key.trim().to_lowercase().replace('_', "-"), value.trim().to_owned()));
-            indent = depth;
-        }
-    }
-    entries
 }
 
 /// uv's default index, and its further ones.

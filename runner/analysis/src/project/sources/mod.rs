@@ -1,7 +1,6 @@
 //! What a project says of itself outside its manifests: CI files, task runners and commit hooks.
 
 pub mod ci;
-pub mod ini;
 pub mod pre_commit;
 mod tasks;
 mod yaml;

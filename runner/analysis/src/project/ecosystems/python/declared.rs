@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use regex::regex;
+use runner_policy::ini::Ini;
 use serde_json::Value;
 
 use super::requirement;
 use crate::project::files::{Folder, entries, file_name, items, strings};
-use crate::project::sources::ini;
 
 pub struct Declared {
     /// `pip install -e .` can work.
@@ -26,13 +26,16 @@ impl Declared {
         let pyproject = folder.toml("pyproject.toml");
         let (project, poetry) = (&pyproject["project"], &pyproject["tool"]["poetry"]);
         let (script, config) = (folder.text("setup.py"), folder.text("setup.cfg"));
+        let setup_cfg = Ini::python(config);
         let pipfile = folder.toml("Pipfile");
 
         let mut dependencies = owned(&project["dependencies"]);
         dependencies.extend(table(&poetry["dependencies"]).into_iter().chain(table(&pipfile["packages"])));
-        dependencies.extend(ini::lines(config, "options", "install_requires"));
+        dependencies.extend(setup_cfg.lines("options", "install_requires"));
 
-        let mut extras: BTreeMap<_, _> = ini::entries(config, "options.extras_require").into_iter().collect();
+        let extra = |name: &str| (name.to_owned(), setup_cfg.lines("options.extras_require", name));
+        let mut extras: BTreeMap<_, _> =
+            setup_cfg.section("options.extras_require").into_keys().map(extra).collect();
         let listed = entries(&project["optional-dependencies"]).chain(entries(&poetry["extras"]));
         extras.extend(listed.map(|(name, list)| (name.to_owned(), owned(list))));
         if let Some(start) = regex!(r"(?i)extras(_require)?").find(script) {

@@ -1,13 +1,13 @@
 //! What tox's environments and nox's sessions install and run.
 
 use regex::regex;
+use runner_policy::ini::Ini;
 use serde_json::Value;
 
 use super::declared::literals;
 use super::requirement;
 use crate::project::files::{Folder, entries, items, strings};
 use crate::project::plan::add_new;
-use crate::project::sources::ini;
 use crate::project::{Chosen, bash};
 
 /// The one that tests.
@@ -56,7 +56,7 @@ pub fn tox_defaults(folder: Folder) -> Vec<String> {
         .map(str::to_owned);
     let listed: Vec<_> = ["envlist", "env_list"]
         .into_iter()
-        .flat_map(|key| ini::lines(text, "tox", key))
+        .flat_map(|key| Ini::python(text).lines("tox", key))
         .chain(tables)
         .collect();
     let listed = expanded(&listed.join(","));
@@ -136,10 +136,10 @@ fn tox_ini(text: &str, name: &str, file: &'static str) -> TestSession {
         }
         None => Some(line),
     };
-    let text = regex!(r"\\\r?\n\s*").replace_all(text, " ");
+    let ini = Ini::python(&regex!(r"\\\r?\n\s*").replace_all(text, " "));
     let lines = |key| -> Vec<_> {
-        let own = Some(ini::lines(&text, &format!("testenv:{name}"), key)).filter(|lines| !lines.is_empty());
-        own.unwrap_or_else(|| ini::lines(&text, "testenv", key)).into_iter().filter_map(applies).collect()
+        let own = Some(ini.lines(&format!("testenv:{name}"), key)).filter(|lines| !lines.is_empty());
+        own.unwrap_or_else(|| ini.lines("testenv", key)).into_iter().filter_map(applies).collect()
     };
     let names =
         |key| lines(key).iter().flat_map(|line| line.split(',')).map(|name| name.trim().to_owned()).collect();
