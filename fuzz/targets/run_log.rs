@@ -41,9 +41,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (before, after) = HONEST.split_at(usize::from(place) % HONEST.len());
     std::fs::write(&file, chained(before.iter().cloned().chain(forged).chain(after.to_vec()))).unwrap();
     let Ok(run) = Run::open(dir.path()) else { return };
-    let verdicts =
+    let rule_results =
         observer::verify(dir.path(), &observer::Options::new(runner_analysis::verdict::RULES)).unwrap();
-    let page = Page { run: &run, patch: lines, verdicts: &verdicts, comparison: None }.render();
+    let page = Page { run: &run, patch: lines, rule_results: &rule_results, comparison: None }.render();
     assert!(page.matches("<script").count() <= 1);
     let _ = run.proof_markdown();
     for shown in [run.result().to_json(), run.summary_markdown()] {

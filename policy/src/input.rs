@@ -88,42 +88,23 @@ fn with_line_feeds(text: &str) -> String {
     if text.contains('\r') { text.replace('\r', "\n") } else { text }
 }
 
-const PLAIN_WORDS: [(&str, &str); 4] = [
-    ("missing field", "missing key"),
-    ("expected u32", "expected a whole number, 0 or more"),
-    ("expected u64", "expected a whole number, 0 or more"),
-    ("expected f64", "expected a number"),
-];
-
-/// Errors name the line and, for an unknown key or value, the nearest known one.
+/// An error is the parser's own, with its line. The line is never quoted, since a mistaken one may hold a key.
 pub fn parse_toml<T: DeserializeOwned>(text: &str, file_name: &str) -> Result<T, InputError> {
     toml::from_str(text).map_err(|error| {
-        // The line itself is never quoted, since a mistaken one may hold a key.
-        let problem = unknown_word(error.message()).unwrap_or_else(|| {
-            let reword = |text: String, (rusts, plain): &(&str, &str)| text.replace(rusts, plain);
-            InputError::new(PLAIN_WORDS.iter().fold(error.message().trim().to_owned(), reword))
-        });
+        let problem = InputError::new(error.message().trim());
         let Some(span) = error.span() else { return problem.at(file_name) };
         let line = line_of(text, span.start);
-        let slip =
-            text.lines().nth(line - 1).and_then(|line| usual_slip(line.trim_start_matches(' '), &problem));
-        InputError { hint: problem.hint.or(slip.map(str::to_owned)), ..problem }
-            .at(format_args!("{file_name}, line {line}"))
+        let hint = text.lines().nth(line - 1).and_then(lookalike_hint).map(str::to_owned);
+        InputError { hint, ..problem }.at(format_args!("{file_name}, line {line}"))
     })
 }
 
-/// Mistakes that are hard to see, or that come from pasting.
-fn usual_slip(line: &str, problem: &InputError) -> Option<&'static str> {
-    if line.starts_with("```") {
-        Some("remove the Markdown fence around the text")
-    } else if line.contains('\u{A0}') {
+/// Names a pasted character that looks right in an editor, and is wrong to the parser.
+fn lookalike_hint(line: &str) -> Option<&'static str> {
+    if line.contains('\u{A0}') {
         Some("the line has a no-break space; type a plain one in its place")
     } else if line.contains(['“', '”', '‘', '’']) {
         Some("the line has curly quotes; TOML needs straight ones")
-    } else if line.starts_with('[') && problem.message.contains("map, expected a sequence") {
-        Some("each entry of this list starts with double brackets, as in [[name]]")
-    } else if problem.message.starts_with("invalid type: string") && problem.message.contains(" number") {
-        Some("write the number with no quotes and no unit")
     } else {
         None
     }
@@ -143,18 +124,7 @@ pub fn line_of(text: &str, offset: usize) -> usize {
     text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
 }
 
-/// Rewords serde's "unknown field `a`, expected one of `b`, `c`".
-fn unknown_word(message: &str) -> Option<InputError> {
-    let (kind, rest) = [("key", "unknown field `"), ("value", "unknown variant `")]
-        .into_iter()
-        .find_map(|(kind, opening)| Some((kind, message.strip_prefix(opening)?)))?;
-    let (word, expected) = rest.rsplit_once("`, expected ")?;
-    let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
-    let listing = format!("the {kind}s here are {}", known.join(", "));
-    Some(InputError::new(unknown(kind, word, known)).hint(listing))
-}
-
-/// "unknown key `memroy`; did you mean `memory`?"
+/// A message such as "unknown method `GETT`; did you mean `GET`?".
 pub fn unknown<'a>(kind: &str, word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     match nearest(word, candidates) {
         Some(near) => format!("unknown {kind} `{word:.80}`; did you mean `{near}`?"),
@@ -218,12 +188,7 @@ mod tests {
 
     #[test]
     fn slips_that_are_hard_to_see_are_named() {
-        for (text, named) in [
-            ("```toml\na = []", "Markdown fence"),
-            ("a =\u{A0}['b']", "no-break space"),
-            ("a = [“b”]", "curly quotes"),
-            ("[a]\nb = 1", "double brackets"),
-        ] {
+        for (text, named) in [("a =\u{A0}['b']", "no-break space"), ("a = [“b”]", "curly quotes")] {
             let error =
                 parse_toml::<std::collections::BTreeMap<String, Vec<String>>>(text, "file").unwrap_err();
             assert!(error.hint.is_some_and(|hint| hint.contains(named)), "{text}");

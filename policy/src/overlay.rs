@@ -1,22 +1,46 @@
 //! An operator's file: its keys replace the default's, and its rules are added to them.
 
+use std::path::Path;
+
 use serde::Deserialize;
 use toml::Spanned;
 
+use crate::input::{self, InputError};
 use crate::syscalls::SyscallKeys;
-use crate::{Isolation, Network, Policy, Protected, Size, input};
+use crate::{Isolation, Network, Policy, Protected, Size};
 
 /// What is wrong, and where in the file.
 type Problem = Spanned<String>;
 
+const MAX_FILE_BYTES: u64 = 1 << 20;
 /// Thirty days: far past any real command, and safe to add to a clock.
 const MAX_SECONDS: u64 = 30 * 24 * 60 * 60;
 /// The most that Linux can have.
 const MAX_PROCESSES: u32 = 1 << 22;
 
+impl Policy {
+    /// The default policy, with the operator's file laid over it.
+    pub fn load(path: Option<&Path>) -> Result<Self, InputError> {
+        match path {
+            Some(path) => Self::overlaid(&input::read_text(path, MAX_FILE_BYTES)?, &path.to_string_lossy()),
+            None => Ok(Self::default()),
+        }
+    }
+
+    /// The default policy, with the text of an operator's file laid over it.
+    pub fn overlaid(text: &str, file_name: &str) -> Result<Self, InputError> {
+        let mut policy = Self::default();
+        input::parse_toml::<Overlay>(text, file_name)?.lay_over(&mut policy).map_err(|problem| {
+            let line = input::line_of(text, problem.span().start);
+            InputError::new(problem.into_inner()).at(format_args!("{file_name}, line {line}"))
+        })?;
+        Ok(policy)
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
-pub struct Overlay {
+struct Overlay {
     limits: LimitKeys,
     isolation: IsolationKeys,
     network: Network,
@@ -60,7 +84,7 @@ struct PatchKeys {
 }
 
 impl Overlay {
-    pub fn lay_over(self, policy: &mut Policy) -> Result<(), Problem> {
+    fn lay_over(self, policy: &mut Policy) -> Result<(), Problem> {
         self.limits.lay_over(policy)?;
         self.isolation.lay_over(policy)?;
         self.patch.lay_over(policy)?;
@@ -166,8 +190,11 @@ mod tests {
     fn each_mistake_names_its_line_and_its_cure() {
         let rule = "[[network.allow]]\nhost = 'example.com'\nreason = 'r'\n";
         for (file, expected) in [
-            ("[limits]\n\nmemroy = '1G'".to_owned(), "line 3: unknown key `memroy`; did you mean `memory`?"),
-            ("[limit]".to_owned(), "line 1: unknown key `limit`; did you mean `limits`?"),
+            (
+                "[limits]\n\nmemroy = '1G'".to_owned(),
+                "line 3: unknown field `memroy`, expected one of `memory`",
+            ),
+            ("[limit]".to_owned(), "line 1: unknown field `limit`, expected one of `limits`"),
             ("[limits]\nmemory = '8 gigs'".to_owned(), "line 2: `8 gigs` is not a size"),
             ("[limits]\nmemory = 512".to_owned(), "line 2: limits.memory is 512B, but must be from 8MiB"),
             ("[limits]\nseconds = 0".to_owned(), "line 2: limits.seconds is 0"),
@@ -175,10 +202,13 @@ mod tests {
             ("isolation.minimum = ['landlok']".to_owned(), "did you mean `landlock`?"),
             ("patch.unprotected = ['.github/workflows/**']".to_owned(), "did you mean `.github/workflows`?"),
             ("[patch]\nprotected = ['a[']".to_owned(), "line 2: `a[` is not a path pattern"),
-            ("[[network.allow]]\nhost = 'example.com'".to_owned(), "line 1: missing key `reason`"),
+            ("[[network.allow]]\nhost = 'example.com'".to_owned(), "line 1: missing field `reason`"),
             ("[[network.allow]]\nhost = 'https://example.com/'".to_owned(), "line 2: a rule names a host"),
-            (format!("{rule}stage = ['setup']"), "line 4: unknown key `stage`; did you mean `stages`?"),
-            (format!("{rule}stages = ['set-up']"), "line 4: unknown value `set-up`; did you mean `setup`?"),
+            (format!("{rule}stage = ['setup']"), "line 4: unknown field `stage`, expected one of `host`"),
+            (
+                format!("{rule}stages = ['set-up']"),
+                "line 4: unknown variant `set-up`, expected one of `setup`",
+            ),
             (format!("{rule}methods = ['GETT']"), "line 4: unknown method `GETT`; did you mean `GET`?"),
             (format!("{rule}paths = []"), "line 4: with an empty list"),
             (format!("{rule}paths = ['/a/*']"), "line 4: a path is a prefix"),

@@ -1,13 +1,11 @@
-use std::path::Path;
+//! The whole policy, and its plain tables.
 
 use serde::{Deserialize, Serialize};
 
 use crate::input::{self, InputError};
-use crate::overlay::Overlay;
 use crate::{Network, Patch, Size, Syscalls};
 
 const DEFAULT: &str = include_str!("../default.toml");
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// A whole policy. default.toml gives the reason for each default.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -96,24 +94,6 @@ impl Default for Policy {
 }
 
 impl Policy {
-    /// The default policy, with the operator's file laid over it.
-    pub fn load(path: Option<&Path>) -> Result<Self, InputError> {
-        match path {
-            Some(path) => Self::overlaid(&input::read_text(path, MAX_FILE_BYTES)?, &path.to_string_lossy()),
-            None => Ok(Self::default()),
-        }
-    }
-
-    /// The default policy, with the text of an operator's file laid over it.
-    pub fn overlaid(text: &str, file_name: &str) -> Result<Self, InputError> {
-        let mut policy = Self::default();
-        input::parse_toml::<Overlay>(text, file_name)?.lay_over(&mut policy).map_err(|problem| {
-            let line = input::line_of(text, problem.span().start);
-            InputError::new(problem.into_inner()).at(format_args!("{file_name}, line {line}"))
-        })?;
-        Ok(policy)
-    }
-
     /// A whole policy, as `to_toml` wrote it.
     pub fn from_toml(whole: &str) -> Result<Self, InputError> {
         input::parse_toml(whole, "the policy")

@@ -125,8 +125,8 @@ fn names(groups: &[Group]) -> impl Iterator<Item = &str> {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct SyscallKeys {
-    allow: Vec<Entry>,
-    deny: Vec<Entry>,
+    allow: Vec<SyscallEntry>,
+    deny: Vec<SyscallEntry>,
     /// These two are there when the file is a whole policy, as a run recorded it.
     only: Option<Vec<Conditional>>,
     absent: Option<Vec<Group>>,
@@ -134,7 +134,7 @@ pub(crate) struct SyscallKeys {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Entry {
+struct SyscallEntry {
     name: Option<Spanned<String>>,
     #[serde(default)]
     names: Vec<Spanned<String>>,

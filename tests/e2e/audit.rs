@@ -80,7 +80,7 @@ fn a_policy_is_told_in_plain_words() {
     world
         .run(&["audit", "policy", "typo.toml"])
         .exits(2)
-        .says("line 2: unknown key `memroy`; did you mean `memory`?");
+        .says("line 2: unknown field `memroy`, expected one of `memory`");
     world.run(&["audit", "policy", "absent.toml"]).exits(2).says("could not read absent.toml");
 }
 

@@ -14,33 +14,43 @@ fn mistakes_are_named_before_the_model_is_called() {
     world.write("used/result.json", "mine");
     world.write("plain/file", "");
     world.git(&["init", "-q", "../unborn"]);
-    let fix = |more: &[&'static str]| [&["fix", "report.md", "--repo", "repo"], more].concat();
-    let table = [
-        (fix(&["--config", "typo.toml"]), 2, &["typo.toml", "line 2", "`steps`"][..]),
-        (fix(&["--config", "nan.toml"]), 2, &["budget.dollars"]),
-        (fix(&["--config", "absent.toml"]), 2, &["absent.toml"]),
-        (fix(&["--model", "anthropic/some-model"]), 2, &["ANTHROPIC_API_KEY", "hint:"]),
-        (fix(&["--model", "antropic/some-model"]), 2, &["anthropic", "hint:"]),
-        (fix(&["--out", "used"]), 2, &["result.json", "hint:"]),
-        (fix(&["--prompts", "plain"]), 2, &["holds no prompt", "hint:"]),
-        (fix(&["--publish"]), 2, &["--yes"]),
-        (fix(&["--nonsense"]), 2, &["--nonsense"]),
-        (fix(&["--backend", "docker", "--image", "any"]), 3, &["hint:"]),
-        (vec!["fix", "absent.md", "--repo", "repo"], 2, &["absent.md", "hint:"]),
-        (vec!["fix", "empty.md", "--repo", "repo"], 2, &["is empty", "hint:"]),
-        (vec!["fix", "report.md", "--repo", "absent"], 2, &["absent", "hint:"]),
-        (vec!["fix", "report.md", "--repo", "plain"], 2, &["plain", "hint:"]),
-        (vec!["fix", "report.md", "--repo", "unborn"], 2, &["no commit", "hint:"]),
-        (vec!["fix", "--resume", "absent"], 2, &["absent", "hint:"]),
-        (vec!["gate", "--repo", "repo", "--base", "absent"], 2, &["absent", "hint:"]),
+    world.write("no-break.toml", "[commands]\ntest = 'make\u{A0}check'");
+    world.write("dollars.toml", "[budget]\ndollars = '$5'");
+    world.write("negative.toml", "[auto_fix]\ntest = -1");
+    let fix_flags = [
+        "--config typo.toml",
+        "--config nan.toml",
+        "--config no-break.toml",
+        "--config dollars.toml",
+        "--config negative.toml",
+        "--config absent.toml",
+        "--model anthropic/some-model",
+        "--model antropic/some-model",
+        "--out used",
+        "--prompts plain",
+        "--publish",
+        "--watch-ci",
+        "--nonsense",
+        "--backend docker --image any",
     ];
+    let others = [
+        "fix absent.md --repo repo",
+        "fix empty.md --repo repo",
+        "fix report.md --repo absent",
+        "fix report.md --repo plain",
+        "fix report.md --repo unborn",
+        "fix --resume absent",
+        "gate --repo repo --base absent",
+    ];
+    let fixes = fix_flags.map(|flags| format!("fix report.md --repo repo {flags}"));
     world.set("DOCKER_HOST", format!("unix://{}", world.path("no-engine.sock").display()));
-    for (args, code, words) in table {
-        let ran = world.run(&[args.as_slice(), &["--json"]].concat());
-        assert_eq!(ran.exits(code).json()["outcome"], "error", "{args:?}");
-        assert_eq!(ran.stderr.matches("error:").count(), 1, "{}", ran.stderr);
-        words.iter().for_each(|word| _ = ran.says(word));
+    let mut screen = String::new();
+    for line in fixes.iter().map(String::as_str).chain(others) {
+        let ran = world.run(&line.split(' ').chain(["--json"]).collect::<Vec<_>>());
+        assert_eq!(ran.json()["outcome"], "error", "{line}");
+        screen += &format!("$ runner {line}\n{}\n", world.ending(&ran));
     }
+    insta::assert_snapshot!("refusals", screen);
     assert!(model.requests().is_empty());
     assert_eq!(world.read("used/result.json"), "mine");
 }
@@ -49,5 +59,5 @@ fn mistakes_are_named_before_the_model_is_called() {
 fn with_no_key_the_error_says_which_to_set() {
     let world = World::new();
     sample::plant(&world);
-    world.fix(&[]).ends("error", "no_key").exits(2).says("ANTHROPIC_API_KEY");
+    insta::assert_snapshot!("no_key", world.ending(world.fix(&[]).ends("error", "no_key")));
 }

@@ -1,4 +1,4 @@
-//! What an ending tells a person to run works as printed, from any folder.
+//! How each outcome is worded. What an ending tells a person to run works as printed, from any folder.
 
 use runner_fakes::model::*;
 
@@ -10,6 +10,32 @@ fn paste(world: &World, ran: &Ran, label: &str) -> Ran {
     let line = ran.stderr.lines().find_map(|line| line.trim().strip_prefix(label)).expect(label);
     let script = format!("runner() {{ '{}' \"$@\"; }}; {line}", env!("CARGO_BIN_EXE_runner"));
     world.program("bash").args(["-c", &script]).current_dir(world.path("repo/tests")).output().unwrap().into()
+}
+
+#[test]
+fn each_outcome_of_a_fix_has_its_ending() {
+    let mut world = World::new();
+    sample::plant(&world);
+    for (outcome, script) in [
+        ("verified", sample::clean_fix()),
+        ("needs_human", Script::new().always("submit_triage", submit_triage("unclear"))),
+        ("no_change", Script::new().always("submit_triage", submit_triage("feature"))),
+        ("error", Script::fixing([sample::mend(), error(Error::Quota)])),
+    ] {
+        let _model = world.model(script);
+        let ran = world.fix(&[]);
+        assert_eq!(ran.json()["outcome"], outcome);
+        insta::assert_snapshot!(outcome, world.ending(&ran));
+    }
+}
+
+#[test]
+fn a_gate_that_passes_with_a_waiver_and_a_fix_says_both() {
+    let world = World::new();
+    sample::plant(&world);
+    world.commit("Add a name", &[("calc.sh", &format!("{}name=calc \n", sample::FILES[0].1))]);
+    let ran = world.run(&["gate", "--repo", "repo", "--base", "HEAD~1", "--skip", "review"]);
+    insta::assert_snapshot!("accepted_with_fixes", world.ending(&ran));
 }
 
 #[test]
@@ -47,7 +73,6 @@ fn a_gate_with_no_model_shows_what_failed_and_offers_no_resume() {
     sample::plant(&world);
     world.commit("Break double", &[("calc.sh", &sample::FILES[0].1.replace("* 2", "* 3"))]);
     let ran = world.run(&["gate", "--repo", "repo", "--base", "HEAD~1", "--skip", "review"]);
-    ran.exits(1).says("not ok 1 - tests/test_double.sh").says("there is no model");
-    assert!(!ran.stderr.contains("Go on") && !ran.stderr.contains("Take fixes"));
+    insta::assert_snapshot!("gate_with_no_model", world.ending(&ran));
     assert!(paste(&world, &ran, "All output").exits(0).stdout.contains("not ok 1"));
 }

@@ -6,8 +6,8 @@ use runner_analysis::verdict::RULES;
 use runner_fakes::github::FakeGitHub;
 use runner_fakes::model::{Script, edit, submit_triage, write};
 use runner_record::event::Event;
-use runner_record::folder::{self, SealOptions};
 use runner_record::log::{self, Log};
+use runner_record::{SealOptions, folder};
 use serde_json::{Value, json};
 
 use crate::harness::{Ran, World, on_each_backend};
@@ -42,7 +42,7 @@ fn forge(world: &World, log_of: &str, change_of: &str, edit: impl Fn(String) -> 
             forged.append(serde_json::from_str(&edit(serde_json::to_string(&entry.event).unwrap())).unwrap());
         }
     }
-    folder::seal(
+    runner_record::seal(
         &dir,
         &forged,
         &SealOptions {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+use regex::regex;
 use runner_fakes::model::{FakeModel, Respond, Wire};
 pub use runner_fakes::skip;
 use serde_json::Value;
@@ -144,6 +145,22 @@ impl World {
     /// `runner fix report.md --repo repo --json`, and `more`.
     pub fn fix(&self, more: &[&str]) -> Ran {
         self.run(&[&["fix", "report.md", "--repo", "repo", "--json"], more].concat())
+    }
+}
+
+impl World {
+    /// The exit code and what follows the progress lines, with all that differs between runs replaced.
+    pub fn ending(&self, ran: &Ran) -> String {
+        let text = ran.stderr.replace(self.dir.path().to_str().unwrap(), "[WORLD]");
+        let replacements = [
+            (regex!(r"(?m)^\[[0-9:]+\] .*\n"), ""),
+            (regex!(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}"), "[RUN]"),
+            (regex!(r"\b[0-9a-f]{7,64}\b"), "[HASH]"),
+            (regex!(r"(?:[0-9]+ min )?[0-9.]+ m?s,"), "[TIME],"),
+            (regex!(r"[0-9,]+ tokens"), "[N] tokens"),
+        ];
+        let text = replacements.iter().fold(text, |text, (from, to)| from.replace_all(&text, *to).into());
+        format!("{}\n[exit code {}]\n", text.trim(), ran.code)
     }
 }
 

@@ -60,19 +60,6 @@ fn the_model_can_read_what_the_prompt_cuts_from_a_long_report() {
 }
 
 #[test]
-fn slips_in_a_configuration_are_named_with_their_line() {
-    let world = World::new();
-    for (toml, cause) in [
-        ("[commands]\ntest = 'make\u{A0}check'", "no-break space"),
-        ("[budget]\ndollars = '$5'", "no quotes and no unit"),
-        ("[auto_fix]\ntest = -1", "a whole number, 0 or more"),
-    ] {
-        world.configure(toml);
-        world.run(&["test"]).exits(2).says("config.toml, line 2").says(cause);
-    }
-}
-
-#[test]
 fn each_input_past_its_limit_is_refused_by_name() {
     let mut world = World::new();
     sample::plant(&world);

@@ -29,18 +29,18 @@ pub struct Config {
     pub provider: ModelSettings,
     pub prices: Prices,
     pub commands: CommandOverrides,
-    pub sandbox: Sandbox,
+    pub sandbox: SandboxTable,
     pub services: Vec<Service>,
     pub auto_fix: RoundLimits,
     pub budget: Budget,
     pub commits: CommitSettings,
-    pub attestation: Attestation,
-    pub cache: Cache,
+    pub attestation: AttestationTable,
+    pub cache: CacheTable,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Sandbox {
+pub struct SandboxTable {
     #[serde(deserialize_with = "backend")]
     pub backend: Option<Backend>,
     pub image: Option<String>,
@@ -53,13 +53,13 @@ pub struct Sandbox {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Attestation {
+pub struct AttestationTable {
     pub key: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Cache {
+pub struct CacheTable {
     pub size: Option<Size>,
 }
 
@@ -83,7 +83,7 @@ impl Config {
         }
         let config: Self =
             merged.try_into().map_err(|error| Failure::input(ReasonCode::BadConfig, format!("{error}")))?;
-        Ok(Self { attestation: Attestation { key }, ..config })
+        Ok(Self { attestation: AttestationTable { key }, ..config })
     }
 }
 

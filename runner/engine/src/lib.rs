@@ -9,7 +9,6 @@ mod issue;
 pub mod job;
 mod markdown;
 mod mirrors;
-mod pattern;
 pub mod pipeline;
 pub mod prompts;
 pub mod publish;

@@ -1,7 +1,7 @@
 //! One attempt at one case: a run, and then its grade.
 
 use std::panic::AssertUnwindSafe;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -14,48 +14,34 @@ use runner_record::run::RunState;
 use runner_record::{Blame, Failure, ReasonCode, Run, Untrusted, folder};
 use runner_remote::model::{Model, Replay};
 
-use crate::folder::{ASCII_PATCH, Folder};
+use crate::folder::EvalFolder;
 use crate::grade::Grader;
-use crate::origin::Origins;
-use crate::{Attempt, Case, Eval, Expect, Grade, Listed, run_dir, was_stopped};
-
-/// What makes the runs. Grading is always this process's own work.
-pub enum Engine {
-    Ours(Replies),
-    /// Another build of `runner`, and the flags for its `eval`. It is given nothing that grades a case.
-    Binary {
-        path: PathBuf,
-        flags: Vec<String>,
-    },
-}
-
-pub enum Replies {
-    Live,
-    /// Each case's own `recording`.
-    Recorded,
-    /// The runs of an earlier eval.
-    From(PathBuf),
-}
+use crate::layout::ASCII_PATCH;
+use crate::repo_pool::RepoPool;
+use crate::{
+    Attempt, EngineUnderTest, Eval, EvalCase, Expect, Grade, ListedCase, Replies, run_dir, was_stopped,
+};
 
 impl Eval<'_> {
     /// `None` when the eval was stopped first. Such a run says nothing of the engine, so it has no grade.
     pub(crate) async fn attempt(
         &self,
-        listed: &Listed,
+        listed: &ListedCase,
         number: u32,
-        folder: &Folder,
-        origins: &Origins<'_>,
+        folder: &EvalFolder,
+        repos: &RepoPool<'_>,
     ) -> Option<Attempt> {
         let mut attempt = Attempt::new(listed, number);
         let working = async {
             let case =
                 listed.case.as_ref().map_err(|why| Failure::input(ReasonCode::BadCase, why.as_data()))?;
-            let Some(repo) = self.meter.stop().run_until_cancelled(origins.take(&case.code)).await else {
+            let Some(repo) = self.total_budget.stop().run_until_cancelled(repos.take(&case.code)).await
+            else {
                 return Ok(None);
             };
             let repo = repo?;
             let graded = self.run_and_grade(case, &repo, folder, &mut attempt).await;
-            origins.give_back(&case.code, repo);
+            repos.give_back(&case.code, repo);
             graded
         };
         let panicked =
@@ -64,7 +50,7 @@ impl Eval<'_> {
             match AssertUnwindSafe(working).catch_unwind().await.unwrap_or_else(panicked) {
                 Ok(graded) => graded?,
                 // Ctrl-C kills our git processes too.
-                Err(_) if self.meter.interruption().is_cancelled() => return None,
+                Err(_) if self.total_budget.interruption().is_cancelled() => return None,
                 Err(Failure { blame, code, message, hint }) => {
                     let hint = hint.map(|hint| format!(" ({})", hint.as_data())).unwrap_or_default();
                     let is_the_case = blame == Blame::Input && attempt.model_calls == 0;
@@ -79,9 +65,9 @@ impl Eval<'_> {
 
     async fn run_and_grade(
         &self,
-        case: &Case,
+        case: &EvalCase,
         repo: &Repo,
-        folder: &Folder,
+        folder: &EvalFolder,
         attempt: &mut Attempt,
     ) -> Result<Option<(Grade, Untrusted)>, Failure> {
         refuse_visible_answers(case, &attempt.instance_id, repo).await?;
@@ -97,12 +83,12 @@ impl Eval<'_> {
             None => {
                 folder.set_aside(&dir)?;
                 match self.engine {
-                    Engine::Ours(replies) => {
+                    EngineUnderTest::Ours(replies) => {
                         let settings = with_replies(settings.clone(), replies, case, attempt)?;
                         let bug = Bug::Held { report, repo: repo.clone() };
                         self.run_here(bug, settings, &dir).await?
                     }
-                    Engine::Binary { path, flags } => {
+                    EngineUnderTest::Binary { path, flags } => {
                         self.run_elsewhere(path, flags, case, repo, &dir).await?
                     }
                 }
@@ -129,10 +115,10 @@ impl Eval<'_> {
             Expect::Fix if patch.is_empty() => (Grade::Unresolved, "there is no patch".into()),
             Expect::Fix => {
                 let grading = async { Grader::open(case, repo, &settings).await?.grade(&patch).await };
-                let graded = self.meter.interruption().run_until_cancelled(grading).await;
-                let Some(marked) = graded.transpose()? else { return Ok(None) };
-                attempt.grader_output = marked.output;
-                (if marked.passed { Grade::Resolved } else { Grade::Unresolved }, marked.detail)
+                let graded = self.total_budget.interruption().run_until_cancelled(grading).await;
+                let Some(result) = graded.transpose()? else { return Ok(None) };
+                attempt.grader_output = result.output;
+                (if result.passed { Grade::Resolved } else { Grade::Unresolved }, result.detail)
             }
             expect if patch.is_empty() && abstained(expect, &run) => (Grade::RightAbstention, String::new()),
             _ => (Grade::FailedToAbstain, "the run should have declined the report".into()),
@@ -141,7 +127,7 @@ impl Eval<'_> {
     }
 
     async fn run_here(&self, bug: Bug, settings: Settings, dir: &Path) -> Result<Run, Failure> {
-        let mut session = self.meter.start(RunKind::Fix, Destination::At(dir.to_owned()), settings)?;
+        let mut session = self.total_budget.start(RunKind::Fix, Destination::At(dir.to_owned()), settings)?;
         let ended = Box::pin(job::fix(bug, &mut session)).await;
         session.close(ended).await
     }
@@ -150,7 +136,7 @@ impl Eval<'_> {
         &self,
         binary: &Path,
         flags: &[String],
-        case: &Case,
+        case: &EvalCase,
         repo: &Repo,
         dir: &Path,
     ) -> Result<Run, Failure> {
@@ -164,7 +150,7 @@ impl Eval<'_> {
 
         let mut command = tokio::process::Command::new(binary);
         command.arg("eval").arg(&cases).arg("--out").arg(&out).args(flags);
-        let left = self.meter.left();
+        let left = self.total_budget.left();
         command.args(left.dollars.map(|dollars| format!("--max-dollars={dollars}")));
         command.args(left.calls.map(|calls| format!("--max-calls={calls}")));
         command.env_clear().envs(self.settings.host_env()).stdin(Stdio::null());
@@ -177,13 +163,13 @@ impl Eval<'_> {
                 format!("{} made no run: {}", binary.display(), said.as_data()),
             )
         })?;
-        self.meter.charge_for_runs([dir.to_owned()]);
+        self.total_budget.charge_for_runs([dir.to_owned()]);
         Run::open(dir)
     }
 }
 
 /// The model could read what grades it, if the checkout held the case itself.
-async fn refuse_visible_answers(case: &Case, id: &Untrusted, repo: &Repo) -> Result<(), Failure> {
+async fn refuse_visible_answers(case: &EvalCase, id: &Untrusted, repo: &Repo) -> Result<(), Failure> {
     let Some(name) = case.listed_in.as_deref() else { return Ok(()) };
     let tree = repo.head().tree;
     let mut paths = repo.files(&tree).await?;
@@ -216,7 +202,7 @@ fn abstained(expect: Expect, run: &Run) -> bool {
 fn with_replies(
     mut settings: Settings,
     replies: &Replies,
-    case: &Case,
+    case: &EvalCase,
     attempt: &Attempt,
 ) -> Result<Settings, Failure> {
     let recording = match replies {

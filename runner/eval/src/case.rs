@@ -18,15 +18,15 @@ use serde_json::{Value, json};
 #[serde(rename_all = "snake_case")]
 pub enum Expect {
     #[default]
-    #[serde(alias = "verified")]
     Fix,
     NoChange,
     /// Triage should stop it: the report is unclear, or not to be trusted.
     NeedsHuman,
 }
 
+/// Where a case's code is.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub enum Code {
+pub enum CodeSource {
     /// A URL or an absolute path, and a commit in it.
     Repository { location: String, commit: String },
     /// Plain files, which become a repository of one commit.
@@ -34,8 +34,8 @@ pub enum Code {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Case {
-    pub code: Code,
+pub struct EvalCase {
+    pub code: CodeSource,
     pub statement: Untrusted,
     image: Option<String>,
     workdir: Option<String>,
@@ -43,7 +43,7 @@ pub struct Case {
     shell_init: Option<String>,
     pub recording: Option<PathBuf>,
     pub expect: Expect,
-    pub(crate) hidden: Hidden,
+    pub(crate) hidden: GradingData,
     /// The name of the file that it was read from.
     #[serde(skip)]
     pub(crate) listed_in: Option<OsString>,
@@ -51,7 +51,7 @@ pub struct Case {
 
 /// What only the grader may read.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
-pub(crate) struct Hidden {
+pub(crate) struct GradingData {
     pub patch: Option<String>,
     pub test_patch: Option<String>,
     pub fail_to_pass: Vec<String>,
@@ -61,9 +61,9 @@ pub(crate) struct Hidden {
 
 /// An instance's fields, unparsed, so that those we ignore may hold anything.
 #[derive(Deserialize)]
-pub(crate) struct Fields<'a>(#[serde(borrow)] BTreeMap<String, &'a RawValue>);
+pub(crate) struct CaseFields<'a>(#[serde(borrow)] BTreeMap<String, &'a RawValue>);
 
-impl Fields<'_> {
+impl CaseFields<'_> {
     fn get<T: DeserializeOwned>(&self, name: &str, wanted: &str) -> Result<Option<T>, String> {
         let found = self.0.get(name).or_else(|| {
             self.0.iter().find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, raw)| raw)
@@ -112,13 +112,13 @@ fn python_list(text: &str) -> Option<Vec<String>> {
     only_items.then(|| item.captures_iter(inside).map(unquoted).collect())
 }
 
-impl Case {
+impl EvalCase {
     /// A relative path is taken from the first of `roots` that has it.
-    pub(crate) fn read(fields: &Fields, roots: &[PathBuf], github: &str) -> Result<Self, String> {
+    pub(crate) fn read(fields: &CaseFields, roots: &[PathBuf], github: &str) -> Result<Self, String> {
         let find = |path: &str| roots.iter().find_map(|root| root.join(path).canonicalize().ok());
         let code = match (fields.word("repo")?, fields.word("folder")?) {
             (None, Some(folder)) => {
-                Code::Folder(find(&folder).ok_or_else(|| format!("there is no folder {folder}"))?)
+                CodeSource::Folder(find(&folder).ok_or_else(|| format!("there is no folder {folder}"))?)
             }
             (repo, _) => {
                 let repo = required("repo", repo)?;
@@ -129,7 +129,10 @@ impl Case {
                     }
                     None => repo,
                 };
-                Code::Repository { location, commit: required("base_commit", fields.word("base_commit")?)? }
+                CodeSource::Repository {
+                    location,
+                    commit: required("base_commit", fields.word("base_commit")?)?,
+                }
             }
         };
         let recording = fields.word("recording")?;
@@ -143,7 +146,7 @@ impl Case {
             shell_init: fields.text("shell_init")?,
             recording: recording.map(|path| find(&path).unwrap_or_else(|| Path::new(&path).into())),
             expect: fields.get("expect", r#""fix", "no_change" or "needs_human""#)?.unwrap_or_default(),
-            hidden: Hidden {
+            hidden: GradingData {
                 patch: fields.text("patch")?,
                 test_patch: fields.text("test_patch")?,
                 fail_to_pass: fields.names("FAIL_TO_PASS")?,
@@ -198,8 +201,10 @@ impl Case {
     /// The files on this machine that the case is made of.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         let code = match &self.code {
-            Code::Folder(folder) => Some(folder.as_path()),
-            Code::Repository { location, .. } => Some(Path::new(location)).filter(|path| path.is_absolute()),
+            CodeSource::Folder(folder) => Some(folder.as_path()),
+            CodeSource::Repository { location, .. } => {
+                Some(Path::new(location)).filter(|path| path.is_absolute())
+            }
         };
         code.into_iter().chain(self.recording.as_deref())
     }

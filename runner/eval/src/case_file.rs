@@ -9,14 +9,15 @@ use runner_record::{Failure, ReasonCode, Untrusted, sha256};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::case::{Case, Fields};
+use crate::case::{CaseFields, EvalCase};
 
 const MAX_BYTES: u64 = 1 << 30;
 const FORMAT_HINT: &str = "CASES is JSON Lines or a JSON list; each case has instance_id, repo, base_commit and \
                            problem_statement";
 
+/// One entry of a CASES file, which may turn out not to be a usable case.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Listed {
+pub struct ListedCase {
     /// Unique in its file. A case with no usable id of its own is named after its line.
     pub id: Untrusted,
     /// Whether `id` is the case's own.
@@ -24,7 +25,7 @@ pub struct Listed {
     /// Changes when the case does, and not when its file moves or is saved another way.
     pub digest: String,
     /// What is wrong with it, if it cannot be run.
-    pub case: Result<Case, Untrusted>,
+    pub case: Result<EvalCase, Untrusted>,
 }
 
 /// One of several equal parts of a set, counted from 1.
@@ -51,7 +52,11 @@ impl FromStr for Shard {
 }
 
 /// Paths in a case are taken from the file's folder, else from `cwd`. Fails if no case at all can be run.
-pub fn read_cases(path: &Path, cwd: &Path, env: &BTreeMap<String, String>) -> Result<Vec<Listed>, Failure> {
+pub fn read_cases(
+    path: &Path,
+    cwd: &Path,
+    env: &BTreeMap<String, String>,
+) -> Result<Vec<ListedCase>, Failure> {
     let unusable = |why: &str| {
         Failure::input(ReasonCode::BadCases, format!("{}: {why}", path.display())).hint(FORMAT_HINT)
     };
@@ -75,21 +80,21 @@ pub fn read_cases(path: &Path, cwd: &Path, env: &BTreeMap<String, String>) -> Re
     }
 }
 
-fn parse(text: &str, roots: &[PathBuf], github: &str) -> Result<Vec<Listed>, String> {
+fn parse(text: &str, roots: &[PathBuf], github: &str) -> Result<Vec<ListedCase>, String> {
     let (mut seen, mut cases) = (BTreeSet::new(), Vec::new());
     let (mut line, mut counted) = (1, 0);
     for (offset, raw) in split(text)? {
         line += text[counted..offset].matches('\n').count();
         counted = offset;
         let fields = raw.and_then(|raw| {
-            serde_json::from_str::<Fields>(raw.get()).map_err(|_| "it is not a JSON object".to_owned())
+            serde_json::from_str::<CaseFields>(raw.get()).map_err(|_| "it is not a JSON object".to_owned())
         });
-        let id = fields.as_ref().map_err(String::clone).and_then(Fields::id).and_then(|id| {
+        let id = fields.as_ref().map_err(String::clone).and_then(CaseFields::id).and_then(|id| {
             if seen.insert(id.clone()) { Ok(id) } else { Err(format!("an earlier case is `{id:.200}` too")) }
         });
         let case =
-            id.clone().and_then(|_| Case::read(fields.as_ref().map_err(String::clone)?, roots, github));
-        cases.push(Listed {
+            id.clone().and_then(|_| EvalCase::read(fields.as_ref().map_err(String::clone)?, roots, github));
+        cases.push(ListedCase {
             named: id.is_ok(),
             id: Untrusted::new(id.unwrap_or_else(|_| format!("(case {}, line {line})", cases.len() + 1))),
             digest: case.as_ref().map(digest).unwrap_or_default(),
@@ -100,7 +105,7 @@ fn parse(text: &str, roots: &[PathBuf], github: &str) -> Result<Vec<Listed>, Str
 }
 
 /// Leaves out where the files are, since shards may run on machines that keep them in different places.
-fn digest(case: &Case) -> String {
+fn digest(case: &EvalCase) -> String {
     let mut fields = serde_json::json!(case);
     fields["recording"].take();
     fields["code"] = fields["code"]["Repository"]["commit"].take();
@@ -111,10 +116,8 @@ type Found<'a> = (usize, Result<&'a RawValue, String>);
 
 /// Each value with its offset. After a broken one, reading goes on at the next line that starts an object.
 fn split(text: &str) -> Result<Vec<Found<'_>>, String> {
-    // Files that were joined with `cat` have byte-order marks in the middle.
-    let is_padding = |c: char| c.is_whitespace() || c == ',' || c == '\u{FEFF}';
     let mut found = Vec::new();
-    let mut rest = text.trim_start_matches(is_padding);
+    let mut rest = text.trim_start();
     if rest.starts_with('[') {
         let list: Vec<&RawValue> =
             serde_json::from_str(text).map_err(|error| format!("the JSON list is broken: {error}"))?;
@@ -125,23 +128,22 @@ fn split(text: &str) -> Result<Vec<Found<'_>>, String> {
         let offset = text.len() - rest.len();
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>();
         let length = match values.next() {
-            // A comment, or a Markdown fence that was pasted too.
-            _ if rest.starts_with(['#', '/', '`']) => rest.find('\n'),
             Some(Ok(raw)) if rest.starts_with('{') => {
                 found.push((offset, Ok(raw)));
                 Some(values.byte_offset())
             }
             broken => {
                 let why = match broken {
-                    Some(Err(error)) if error.is_eof() => "it is cut short".to_owned(),
-                    Some(Err(error)) => format!("it is not JSON: {error} of the case"),
-                    _ => "it is not a whole JSON object".to_owned(),
+                    Some(Err(error)) if rest.starts_with('{') => format!("{error} of the case"),
+                    _ => {
+                        format!("expected a JSON object, found {:?}", rest.chars().next().unwrap_or_default())
+                    }
                 };
                 found.push((offset, Err(why)));
                 rest.find("\n{")
             }
         };
-        rest = length.map_or("", |length| rest[length..].trim_start_matches(is_padding));
+        rest = length.map_or("", |length| rest[length..].trim_start());
     }
     Ok(found)
 }
@@ -150,7 +152,7 @@ fn split(text: &str) -> Result<Vec<Found<'_>>, String> {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::super::case::Code;
+    use super::super::case::CodeSource;
     use super::*;
 
     fn instance(id: &str) -> Value {
@@ -161,7 +163,7 @@ mod tests {
         })
     }
 
-    fn read(text: &str) -> Vec<Listed> {
+    fn read(text: &str) -> Vec<ListedCase> {
         parse(&input::decode(text.as_bytes()).unwrap(), &[], "https://example.com").unwrap()
     }
 
@@ -171,12 +173,12 @@ mod tests {
         let plain = read(&format!("{one}\n{two}\n"));
         let case = plain[0].case.as_ref().unwrap();
         let location = "https://example.com/acme/widget.git".into();
-        assert_eq!(case.code, Code::Repository { location, commit: "abc".into() });
+        assert_eq!(case.code, CodeSource::Repository { location, commit: "abc".into() });
         assert_eq!(case.hidden.fail_to_pass, ["t.py::a[x y]"]);
         assert_eq!(case.hidden.test_patch.as_deref(), Some("+x\r\n"));
         for text in [
-            format!("\u{FEFF}{one}\r\n\r\n\u{FEFF}{two}"),
-            format!("# two bugs\n{one:#}\n{two:#}\n"),
+            format!("\u{FEFF}{one}\r\n\r\n{two}"),
+            format!("{one:#}\n{two:#}\n"),
             format!("\u{FEFF} {:#}\r\n", json!([one, two])),
         ] {
             assert_eq!(read(&text), plain, "{text}");
@@ -199,18 +201,27 @@ mod tests {
         let (one, two) = (instance("one"), instance("two"));
         let cases =
             read(&format!("{one}\n{{\"instance_id\": \"cut\n{typo}\n{one}\n7\n{names}\n{two}\n{{\"a\":"));
-        let said = |listed: &Listed| listed.case.as_ref().err().map_or("", Untrusted::as_data).to_owned();
+        let said = |listed: &ListedCase| listed.case.as_ref().err().map_or("", Untrusted::as_data).to_owned();
         let expected = [
             "",
-            r"line 2: it is not JSON: control character (\u0000-\u001F) found while parsing a string at line 1 column 20 of the case",
+            r"line 2: control character (\u0000-\u001F) found while parsing a string at line 1 column 20 of the case",
             r#"line 3: `expect` must be "fix", "no_change" or "needs_human""#,
             "line 4: an earlier case is `one` too",
-            "line 5: it is not a whole JSON object",
+            "line 5: expected a JSON object, found '7'",
             "line 6: `FAIL_TO_PASS` must be a list of test names, or such a list encoded as a string",
             "",
-            "line 8: it is cut short",
+            "line 8: EOF while parsing a value at line 1 column 5 of the case",
         ];
         assert_eq!(cases.iter().map(said).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn what_stands_between_cases_is_named_and_not_passed_over() {
+        for (between, named) in [("```json\n", "'`'"), (",\n", "','"), ("\u{FEFF}", r"'\u{feff}'")] {
+            let cases = read(&format!("{}\n{between}{}", instance("one"), instance("two")));
+            let expected = format!("line 2: expected a JSON object, found {named}");
+            assert_eq!(cases[1].case, Err(Untrusted::new(expected)));
+        }
     }
 
     #[test]

@@ -5,61 +5,37 @@ use std::fmt::Write;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use regex::regex;
 use runner_record::text::inert_json;
-use runner_record::{Failure, ReasonCode, Untrusted, folder, sha256};
+use runner_record::{Failure, ReasonCode, Untrusted, folder};
 use serde_json::json;
 
-use crate::{Attempt, Comparison, Listed, Report, Setup, page};
-
-pub const REPORT: &str = "eval.json";
-pub const PAGE: &str = "report.html";
-pub const PREDICTIONS: &str = "predictions.jsonl";
-/// In the folder of a run whose patch is not UTF-8, which JSON cannot hold: the same change in git's binary form.
-pub(crate) const ASCII_PATCH: &str = "prediction.patch";
-pub(crate) const RUNS: &str = "runs";
-/// Apart from the runs, which `improve` shows to a model, since a score may quote a hidden test.
-const SCORES: &str = "scores";
-const ABANDONED: &str = "abandoned";
-
-/// Where an attempt's run is in the eval's folder.
-pub fn run_dir(eval: &Path, id: &Untrusted, attempt: u32) -> PathBuf {
-    eval.join(RUNS).join(name(id, attempt))
-}
-
-/// The id itself where that is a safe file name.
-fn name(id: &Untrusted, attempt: u32) -> String {
-    let id = id.as_data();
-    let mut name = format!("{:.100}", regex!(r"^[.-]|[^A-Za-z0-9._-]").replace_all(id, "_"));
-    if name != id || name.is_empty() {
-        name += &format!("+{}", &sha256(id.as_bytes())[..12]);
-    }
-    if attempt == 1 { name } else { format!("{name}~{attempt}") }
-}
+use crate::layout::{ABANDONED, ASCII_PATCH, PAGE, PREDICTIONS, REPORT, RUNS, SCORES, name, run_dir};
+use crate::{Attempt, EvalComparison, EvalReport, EvalSettings, ListedCase, page};
 
 /// Reads an eval, given its folder or its report.
-pub fn open(path: &Path) -> Result<Report, Failure> {
+pub fn open(path: &Path) -> Result<EvalReport, Failure> {
     let unreadable = |why: String| {
         Failure::input(ReasonCode::BadEval, format!("{} is no eval: {why}", path.display()))
             .hint(format!("give a folder that `runner eval --out` wrote, which holds {REPORT}"))
     };
     let file = if path.is_dir() { path.join(REPORT) } else { path.to_owned() };
     let text = runner_policy::input::read_text(&file, 1 << 30).map_err(|error| unreadable(error.message))?;
-    let report: Report = serde_json::from_str(&text).map_err(|error| unreadable(error.to_string()))?;
-    match report.format > Report::FORMAT {
+    let report: EvalReport = serde_json::from_str(&text).map_err(|error| unreadable(error.to_string()))?;
+    match report.format > EvalReport::FORMAT {
         true => Err(unreadable("a later release of runner wrote it".into())),
         false => Ok(report),
     }
 }
 
 /// Joins the shards of one eval in `out`. The attempts of a shard that is missing count as not run.
-pub fn merge(shards: &[PathBuf], out: &Path) -> Result<Report, Failure> {
-    let mut merged: Option<Report> = None;
+pub fn merge(shards: &[PathBuf], out: &Path) -> Result<EvalReport, Failure> {
+    let mut merged: Option<EvalReport> = None;
     let mut attempts = BTreeMap::new();
     for dir in shards {
         let mut shard = open(dir)?;
         let own = std::mem::take(&mut shard.attempts);
-        let first = merged.get_or_insert_with(|| Report { shard: None, comparison: None, ..shard.clone() });
+        let first =
+            merged.get_or_insert_with(|| EvalReport { shard: None, comparison: None, ..shard.clone() });
         let other_cases = (first.cases_digest != shard.cases_digest).then(|| "cases".to_owned());
         if let Some(what) = first.setup.difference(&shard.setup).or(other_cases) {
             let message = format!("{} differs from {} in its {what}", dir.display(), shards[0].display());
@@ -76,7 +52,7 @@ pub fn merge(shards: &[PathBuf], out: &Path) -> Result<Report, Failure> {
     }
     let mut merged =
         merged.ok_or_else(|| Failure::input(ReasonCode::BadUsage, "there is nothing to merge"))?;
-    let folder = Folder::claim(out)?;
+    let folder = EvalFolder::claim(out)?;
     folder.check_fit(&merged.setup, attempts.keys().map(|(id, _)| id))?;
     for (attempt, shard) in attempts.into_values() {
         let [from, to] =
@@ -101,16 +77,18 @@ fn copy_run(from: &Path, to: &Path) -> Result<(), Failure> {
 }
 
 fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
-    let parent = path.parent().unwrap_or(path);
-    fs::create_dir_all(parent)
-        .map_err(|error| Failure::io(format_args!("make {}", parent.display()), error))?;
+    make_folder(path.parent().unwrap_or(path))?;
     folder::write(path, bytes)
 }
 
-impl Report {
+pub(crate) fn make_folder(path: &Path) -> Result<(), Failure> {
+    fs::create_dir_all(path).map_err(|error| Failure::io(format_args!("make {}", path.display()), error))
+}
+
+impl EvalReport {
     /// Pairs this eval with an earlier one, and puts the comparison in its folder's report and page.
-    pub fn compare_with(&mut self, earlier: &Report, dir: &Path) -> Result<(), Failure> {
-        self.comparison = Some(Comparison::of(&earlier.attempts, &self.attempts));
+    pub fn compare_with(&mut self, earlier: &EvalReport, dir: &Path) -> Result<(), Failure> {
+        self.comparison = Some(EvalComparison::of(&earlier.attempts, &self.attempts));
         self.write(dir)
     }
 
@@ -121,12 +99,12 @@ impl Report {
 }
 
 /// The folder of an eval that is under way, locked against any other.
-pub(crate) struct Folder {
+pub(crate) struct EvalFolder {
     path: PathBuf,
     _lock: File,
 }
 
-impl Folder {
+impl EvalFolder {
     pub fn claim(path: &Path) -> Result<Self, Failure> {
         let unusable = |why: String| {
             Failure::input(ReasonCode::BadOut, format!("{} cannot hold the eval: {why}", path.display()))
@@ -155,7 +133,7 @@ impl Folder {
     /// Refuses to mix attempts that were made under different settings, or to drop graded ones from the report.
     pub fn check_fit<'a>(
         &self,
-        setup: &Setup,
+        setup: &EvalSettings,
         ids: impl Iterator<Item = &'a Untrusted>,
     ) -> Result<(), Failure> {
         if !self.path.join(REPORT).exists() {
@@ -179,7 +157,7 @@ impl Folder {
     }
 
     /// An earlier grade that still stands. An error is always tried again.
-    pub fn score(&self, case: &Listed, number: u32) -> Option<Attempt> {
+    pub fn score(&self, case: &ListedCase, number: u32) -> Option<Attempt> {
         let bytes =
             folder::read(&self.path.join(SCORES), &format!("{}.json", name(&case.id, number))).ok()?;
         let kept: Attempt = serde_json::from_slice(&bytes).ok()?;
@@ -207,8 +185,8 @@ impl Folder {
     }
 
     /// Writes the report, the page and the predictions.
-    pub fn publish(&self, report: &mut Report) -> Result<(), Failure> {
-        report.settle();
+    pub fn publish(&self, report: &mut EvalReport) -> Result<(), Failure> {
+        report.summarize();
         report.write(&self.path)?;
         let mut files = BTreeMap::from([(1, String::new())]);
         for attempt in report.attempts.iter().filter(|attempt| attempt.named) {
@@ -242,19 +220,6 @@ fn prediction(id: &Untrusted, model: &str, patch: &[u8]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn any_id_gets_a_folder_of_its_own_inside_the_eval() {
-        let long = "é".repeat(300);
-        let ids = ["a", "a~2", "a/b", "a_b", "..", "../x", "-rf", &long, &format!("{long}x")];
-        let names: std::collections::BTreeSet<_> =
-            ids.iter().flat_map(|&id| [1, 2].map(|attempt| name(&Untrusted::new(id), attempt))).collect();
-        assert_eq!(names.len(), 2 * ids.len());
-        assert!(
-            names.iter().all(|name| name.len() < 200 && !name.contains('/') && !name.starts_with(['.', '-']))
-        );
-        assert_eq!(name(&Untrusted::new("django__django-11099"), 1), "django__django-11099");
-    }
 
     #[test]
     fn a_prediction_is_one_ascii_line_that_keeps_every_character() {

@@ -10,13 +10,13 @@ use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, TreeId, Untrusted};
 use runner_sandbox::{Command, Finished};
 
-use crate::Case;
-use crate::case::Hidden;
-use crate::named_tests::{self, Outcomes};
+use crate::EvalCase;
+use crate::case::GradingData;
+use crate::named_tests::{self, TestOutcomes};
 
 const KEPT_BYTES: usize = 4_000;
 
-pub(crate) struct Marked {
+pub(crate) struct GradeResult {
     pub passed: bool,
     pub detail: String,
     /// What the failing command printed.
@@ -24,14 +24,14 @@ pub(crate) struct Marked {
 }
 
 pub(crate) struct Grader<'a> {
-    hidden: &'a Hidden,
+    hidden: &'a GradingData,
     workspace: Workspace,
     base_installs: bool,
 }
 
 impl<'a> Grader<'a> {
     /// Its log is not kept, so no run folder ever holds a hidden test.
-    pub async fn open(case: &'a Case, repo: &Repo, settings: &Settings) -> Result<Self, Failure> {
+    pub async fn open(case: &'a EvalCase, repo: &Repo, settings: &Settings) -> Result<Self, Failure> {
         let base = repo.head();
         // The set-up role's recipe for this case is kept under its report.
         let mut settings = settings.clone();
@@ -42,7 +42,7 @@ impl<'a> Grader<'a> {
         Ok(Self { hidden: &case.hidden, workspace, base_installs })
     }
 
-    pub async fn grade(&self, patch: &[u8]) -> Result<Marked, Failure> {
+    pub async fn grade(&self, patch: &[u8]) -> Result<GradeResult, Failure> {
         let tree = self.tree_with_tests(patch).await?;
         // What fails with the patch and without it is not the patch's doing.
         if !self.base_installs
@@ -68,7 +68,7 @@ impl<'a> Grader<'a> {
         }
         let passed = failed.is_none();
         let (detail, output) = failed.unwrap_or_default();
-        Ok(Marked { passed, detail, output: output.clipped(KEPT_BYTES) })
+        Ok(GradeResult { passed, detail, output: output.clipped(KEPT_BYTES) })
     }
 
     /// Each file that the test patch touches is the case's own, whatever the patch did to it.
@@ -85,13 +85,13 @@ impl<'a> Grader<'a> {
 
     /// What is amiss, with the output that shows it.
     async fn named_tests(&self, tree: &TreeId) -> Result<Option<(String, Untrusted)>, Failure> {
-        let Hidden { fail_to_pass, pass_to_pass, test_patch, .. } = self.hidden;
+        let GradingData { fail_to_pass, pass_to_pass, test_patch, .. } = self.hidden;
         let names: Vec<_> = fail_to_pass.iter().chain(pass_to_pass).map(String::as_str).collect();
         if names.is_empty() {
             return Ok(None);
         }
         let files = self.workspace.repo().files(tree).await?;
-        let (mut outcomes, mut output) = (Outcomes::default(), Untrusted::default());
+        let (mut outcomes, mut output) = (TestOutcomes::default(), Untrusted::default());
         if let Some(command) = named_tests::command(&names, test_patch.as_deref().unwrap_or(""), &files) {
             let finished = self.run(tree, &command).await?;
             if finished.timed_out {
@@ -100,7 +100,7 @@ impl<'a> Grader<'a> {
                     finished.output,
                 )));
             }
-            (outcomes, output) = (Outcomes::read(&finished.output, finished.exit_code), finished.output);
+            (outcomes, output) = (TestOutcomes::read(&finished.output, finished.exit_code), finished.output);
         }
         if !names.iter().any(|name| outcomes.of(name).is_some()) {
             let jobs: Vec<_> = self.workspace.plan().jobs.iter().filter(|job| job.has_tests()).collect();

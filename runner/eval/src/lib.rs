@@ -6,24 +6,29 @@
 mod attempt;
 mod case;
 mod case_file;
+mod engine;
 mod folder;
 mod grade;
 pub mod improve;
-mod meter;
+mod layout;
 mod named_tests;
-mod origin;
 mod page;
+mod repo_pool;
 mod report;
+mod score;
 mod statistics;
+mod total_budget;
 mod validate;
 
-pub use attempt::{Engine, Replies};
-pub use case::{Case, Expect};
-pub use case_file::{Listed, Shard, read_cases};
-pub use folder::{PAGE, PREDICTIONS, REPORT, merge, open, run_dir};
-pub use meter::{Caps, Meter, was_stopped};
-pub use report::{Attempt, Grade, Report, Setup, Summary};
-pub use statistics::{Comparison, Rate};
+pub use case::{EvalCase, Expect};
+pub use case_file::{ListedCase, Shard, read_cases};
+pub use engine::{EngineUnderTest, Replies};
+pub use folder::{merge, open};
+pub use layout::{PAGE, PREDICTIONS, REPORT, run_dir};
+pub use report::{EvalReport, EvalSettings};
+pub use score::{Attempt, Grade};
+pub use statistics::{EvalComparison, SuccessRate, Summary};
+pub use total_budget::{BudgetCaps, TotalBudget, was_stopped};
 pub use validate::validate;
 
 use std::path::PathBuf;
@@ -33,13 +38,13 @@ use futures_util::{StreamExt, stream};
 use runner_engine::settings::Settings;
 use runner_record::Failure;
 
-use folder::Folder;
-use origin::Origins;
+use folder::EvalFolder;
+use repo_pool::RepoPool;
 
 /// How stale the report and the predictions may be when the process is killed.
 const REPORT_EVERY: Duration = Duration::from_secs(5);
 
-pub enum Progress<'a> {
+pub enum EvalProgress<'a> {
     /// `kept` of the attempts were scored by an earlier eval in the same folder.
     Planned {
         attempts: usize,
@@ -50,27 +55,27 @@ pub enum Progress<'a> {
 }
 
 pub struct Eval<'a> {
-    pub cases: &'a [Listed],
+    pub cases: &'a [ListedCase],
     pub shard: Option<Shard>,
     pub settings: &'a Settings,
-    pub engine: &'a Engine,
+    pub engine: &'a EngineUnderTest,
     /// An eval that this folder holds already is taken up where it stopped.
     pub out: PathBuf,
     pub repeat: u32,
     pub jobs: usize,
-    pub meter: &'a Meter,
-    pub progress: &'a dyn Fn(Progress),
+    pub total_budget: &'a TotalBudget,
+    pub progress: &'a dyn Fn(EvalProgress),
 }
 
 impl Eval<'_> {
     /// Fails only when the folder cannot be used. What goes wrong in a case is that case's grade.
-    pub async fn run(&self) -> Result<Report, Failure> {
-        let folder = Folder::claim(&self.out)?;
-        let setup = Setup::of(self.settings, self.engine);
+    pub async fn run(&self) -> Result<EvalReport, Failure> {
+        let folder = EvalFolder::claim(&self.out)?;
+        let setup = EvalSettings::of(self.settings, self.engine);
         let own = |index: &usize| self.shard.is_none_or(|shard| shard.holds(*index));
         let cases: Vec<_> = (0..self.cases.len()).filter(own).map(|index| &self.cases[index]).collect();
         folder.check_fit(&setup, cases.iter().map(|case| &case.id))?;
-        let mut report = Report::new(setup, self.cases, self.shard, self.repeat);
+        let mut report = EvalReport::new(setup, self.cases, self.shard, self.repeat);
 
         // Every case gets a first attempt before any gets a second, in case the budget ends early.
         let mut to_do = Vec::new();
@@ -81,29 +86,30 @@ impl Eval<'_> {
             }
         }
         let kept = report.attempts.len();
-        (self.progress)(Progress::Planned { attempts: kept + to_do.len(), kept });
-        self.meter.charge_for_runs(folder.all_runs());
+        (self.progress)(EvalProgress::Planned { attempts: kept + to_do.len(), kept });
+        self.total_budget.charge_for_runs(folder.all_runs());
         folder.publish(&mut report)?;
 
         // Another process is given all that is left of the budget, so two at once could spend it twice.
-        let takes_turns = matches!(self.engine, Engine::Binary { .. }) && self.meter.is_capped();
+        let takes_turns =
+            matches!(self.engine, EngineUnderTest::Binary { .. }) && self.total_budget.is_capped();
         let jobs = if takes_turns { 1 } else { self.jobs.max(1) };
-        let origins = Origins::new(self.settings, folder.repositories(), jobs);
+        let repos = RepoPool::new(self.settings, folder.repositories(), jobs);
         let mut scored = stream::iter(to_do)
-            .map(|(case, number)| Box::pin(self.attempt(case, number, &folder, &origins)))
+            .map(|(case, number)| Box::pin(self.attempt(case, number, &folder, &repos)))
             .buffer_unordered(jobs);
         let mut published = Instant::now();
         while let Some(attempt) = scored.next().await {
             let Some(attempt) = attempt else { continue };
             folder.keep(&attempt)?;
-            (self.progress)(Progress::Scored(&attempt));
+            (self.progress)(EvalProgress::Scored(&attempt));
             report.attempts.push(attempt);
             if published.elapsed() > REPORT_EVERY {
                 folder.publish(&mut report)?;
                 published = Instant::now();
             }
         }
-        (self.progress)(Progress::Ended);
+        (self.progress)(EvalProgress::Ended);
         folder.publish(&mut report)?;
         Ok(report)
     }

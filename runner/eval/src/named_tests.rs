@@ -70,23 +70,23 @@ fn as_swe_bench_lists(name: &str) -> Option<String> {
 
 /// Worst first, since a name that stands for several results is as bad as the worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Seen {
+pub(crate) enum TestOutcome {
     Failed,
     Skipped,
     Passed,
 }
 
 #[derive(Default)]
-pub(crate) struct Outcomes(BTreeMap<String, Seen>);
+pub(crate) struct TestOutcomes(BTreeMap<String, TestOutcome>);
 
-impl<'a> FromIterator<(&'a str, Status)> for Outcomes {
+impl<'a> FromIterator<(&'a str, Status)> for TestOutcomes {
     fn from_iter<I: IntoIterator<Item = (&'a str, Status)>>(cases: I) -> Self {
         let mut outcomes = Self::default();
         for (name, status) in cases {
             let seen = match status {
-                Status::Passed => Seen::Passed,
-                Status::Skipped => Seen::Skipped,
-                Status::Failed | Status::Broken | Status::NotLoaded => Seen::Failed,
+                Status::Passed => TestOutcome::Passed,
+                Status::Skipped => TestOutcome::Skipped,
+                Status::Failed | Status::Broken | Status::NotLoaded => TestOutcome::Failed,
             };
             outcomes.note(name, seen);
         }
@@ -94,7 +94,7 @@ impl<'a> FromIterator<(&'a str, Status)> for Outcomes {
     }
 }
 
-impl Outcomes {
+impl TestOutcomes {
     /// The output of [`command`].
     pub fn read(output: &Untrusted, exit_code: i32) -> Self {
         let mut outcomes = Self::from_iter(results::parse(output, &[], exit_code).cases());
@@ -105,12 +105,16 @@ impl Outcomes {
             .captures_iter(summary)
         {
             // SWE-bench counts an expected failure as a pass.
-            if let Some(seen @ Seen::Skipped) = outcomes.0.get_mut(&key(&line[2])) {
-                *seen = Seen::Passed;
+            if let Some(seen @ TestOutcome::Skipped) = outcomes.0.get_mut(&key(&line[2])) {
+                *seen = TestOutcome::Passed;
             }
             outcomes.note(
                 &line[2],
-                if matches!(&line[1], "FAILED" | "ERROR") { Seen::Failed } else { Seen::Passed },
+                if matches!(&line[1], "FAILED" | "ERROR") {
+                    TestOutcome::Failed
+                } else {
+                    TestOutcome::Passed
+                },
             );
         }
         for line in regex!(r"(?m)^(\w+ \([\w.]+\))\n(.+?) \.\.\. ").captures_iter(&text) {
@@ -119,17 +123,17 @@ impl Outcomes {
             }
         }
         for line in regex!(r"(?m)^(test_\w+) (?:.* )?(ok|F|E)(?: +\[(?:OK|FAIL)\])?$").captures_iter(&text) {
-            outcomes.note(&line[1], if &line[2] == "ok" { Seen::Passed } else { Seen::Failed });
+            outcomes.note(&line[1], if &line[2] == "ok" { TestOutcome::Passed } else { TestOutcome::Failed });
         }
         outcomes
     }
 
-    fn note(&mut self, name: &str, seen: Seen) {
+    fn note(&mut self, name: &str, seen: TestOutcome) {
         self.0.entry(key(name)).and_modify(|known| *known = seen.min(*known)).or_insert(seen);
     }
 
     /// A name may leave out its module, and SWE-bench cuts some at the first space in their parameters.
-    pub fn of(&self, name: &str) -> Option<Seen> {
+    pub fn of(&self, name: &str) -> Option<TestOutcome> {
         let wanted = key(name);
         let is_cut = wanted.matches('[').count() > wanted.matches(']').count();
         let is_it = |known: &str| {
@@ -143,11 +147,14 @@ impl Outcomes {
 
     /// As SWE-bench has it: a test with no result has failed, and only PASS_TO_PASS may be skipped.
     pub fn shortfall(&self, fail_to_pass: &[String], pass_to_pass: &[String]) -> Option<String> {
-        let lists =
-            [("FAIL_TO_PASS", fail_to_pass, Seen::Passed), ("PASS_TO_PASS", pass_to_pass, Seen::Skipped)];
-        let describe = |(list, names, least): (&str, &[String], Seen)| {
+        let lists = [
+            ("FAIL_TO_PASS", fail_to_pass, TestOutcome::Passed),
+            ("PASS_TO_PASS", pass_to_pass, TestOutcome::Skipped),
+        ];
+        let describe = |(list, names, least): (&str, &[String], TestOutcome)| {
             // Some of its lists took pytest's progress figure for a test.
-            let is_stray = |name: &str| least == Seen::Skipped && regex!(r"^\[[0-9]+%\]$").is_match(name);
+            let is_stray =
+                |name: &str| least == TestOutcome::Skipped && regex!(r"^\[[0-9]+%\]$").is_match(name);
             let short: Vec<_> =
                 names.iter().filter(|name| self.of(name) < Some(least) && !is_stray(name)).collect();
             let first = short.first()?;
@@ -163,8 +170,8 @@ impl Outcomes {
 mod tests {
     use super::*;
 
-    fn read(output: &str) -> Outcomes {
-        Outcomes::read(&Untrusted::new(output), 1)
+    fn read(output: &str) -> TestOutcomes {
+        TestOutcomes::read(&Untrusted::new(output), 1)
     }
 
     #[test]
@@ -177,7 +184,7 @@ mod tests {
              ===== 1 failed, 2 passed, 1 skipped, 1 xfailed in 0.01s =====\n",
         );
         for name in ["t/a.py::T::one", "t/a.py::two[x", "t/a.py::known", "one"] {
-            assert_eq!(outcomes.of(name), Some(Seen::Passed), "{name}");
+            assert_eq!(outcomes.of(name), Some(TestOutcome::Passed), "{name}");
         }
         assert_eq!([outcomes.of("t/a.py::printed"), outcomes.of("ne"), outcomes.of("t/a.py::tw")], [None; 3]);
         let list = |name: &str| [format!("t/a.py::{name}")];
@@ -206,10 +213,13 @@ mod tests {
             "test_a (app.tests.T.test_a) ... ok\ntest_b (app.tests.T.test_b)\nIt adds up. ... FAIL\n\n\
              {rule}\nFAIL: test_b (app.tests.T.test_b)\n\nRan 2 tests in 0.1s\n\nFAILED (failures=1)\n"
         ));
-        assert_eq!(django.of("test_a (app.tests.T)"), Some(Seen::Passed));
-        assert_eq!(django.of("It adds up."), Some(Seen::Failed));
+        assert_eq!(django.of("test_a (app.tests.T)"), Some(TestOutcome::Passed));
+        assert_eq!(django.of("It adds up."), Some(TestOutcome::Failed));
         let sympy = read("sympy/tests/test_x.py[2]\ntest_add ok\ntest_mul F      [FAIL]\n");
-        assert_eq!([sympy.of("test_add"), sympy.of("test_mul")], [Some(Seen::Passed), Some(Seen::Failed)]);
+        assert_eq!(
+            [sympy.of("test_add"), sympy.of("test_mul")],
+            [Some(TestOutcome::Passed), Some(TestOutcome::Failed)]
+        );
     }
 
     #[test]

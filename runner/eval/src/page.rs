@@ -6,9 +6,9 @@ use runner_record::folder;
 use runner_record::run::words;
 use runner_report::{escaped, foreign};
 
-use crate::{Attempt, Comparison, Rate, Report, run_dir};
+use crate::{Attempt, EvalComparison, EvalReport, SuccessRate, run_dir};
 
-pub(crate) fn render(report: &Report) -> String {
+pub(crate) fn render(report: &EvalReport) -> String {
     let sections = [
         ("comparison", "Comparison", report.comparison.as_ref().map(comparison)),
         ("cases", "Cases", Some(cases(report))),
@@ -19,7 +19,7 @@ pub(crate) fn render(report: &Report) -> String {
     runner_report::frame(&title, &first_screen(report, &title), sections)
 }
 
-fn first_screen(report: &Report, title: &Markup) -> Markup {
+fn first_screen(report: &EvalReport, title: &Markup) -> Markup {
     let summary = &report.summary;
     let spending = [
         ("cost", words::dollars(summary.dollars)),
@@ -51,7 +51,7 @@ fn first_screen(report: &Report, title: &Markup) -> Markup {
     }
 }
 
-fn rate(name: &str, rate: &Rate, meaning: &str) -> Markup {
+fn rate(name: &str, rate: &SuccessRate, meaning: &str) -> Markup {
     let percent = |share: f64| format!("{:.1}%", share * 100.0);
     html! {
         div.card {
@@ -68,7 +68,7 @@ fn rate(name: &str, rate: &Rate, meaning: &str) -> Markup {
     }
 }
 
-fn comparison(compared: &Comparison) -> Markup {
+fn comparison(compared: &EvalComparison) -> Markup {
     let lists = [
         ("good", "Better", &compared.better),
         ("bad", "Worse", &compared.worse),
@@ -100,7 +100,7 @@ fn grade(attempt: &Attempt) -> Markup {
     html! { span.tag.(tone) { (attempt.grade.words()) } }
 }
 
-fn cases(report: &Report) -> Markup {
+fn cases(report: &EvalReport) -> Markup {
     let link = |attempt: &Attempt| {
         run_dir("".as_ref(), &attempt.instance_id, attempt.attempt).join(folder::REPORT).display().to_string()
     };
@@ -123,7 +123,7 @@ fn cases(report: &Report) -> Markup {
     }
 }
 
-fn failures(report: &Report) -> Option<Markup> {
+fn failures(report: &EvalReport) -> Option<Markup> {
     let went_wrong = |attempt: &&Attempt| attempt.grade.is_error() || attempt.grade.is_right() == Some(false);
     let failed: Vec<_> = report.attempts.iter().filter(went_wrong).collect();
     let list = html! {

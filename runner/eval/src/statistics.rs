@@ -5,15 +5,17 @@
 use std::collections::BTreeMap;
 
 use runner_record::Untrusted;
+use runner_record::event::Outcome;
+use runner_record::run::words;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Summary};
+use crate::{Attempt, Expect, Grade};
 
 /// A difference that chance would give this seldom is taken as real.
 const SIGNIFICANCE: f64 = 0.05;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Rate {
+pub struct SuccessRate {
     /// Attempts that were right, of those that count.
     pub count: usize,
     pub of: usize,
@@ -22,7 +24,7 @@ pub struct Rate {
     pub interval: Option<[f64; 2]>,
 }
 
-impl Rate {
+impl SuccessRate {
     pub(crate) fn over<'a>(attempts: impl Iterator<Item = &'a Attempt>) -> Self {
         let cases = tally(attempts);
         let (count, of) = cases.values().fold((0, 0), |sum, case| (sum.0 + case.0, sum.1 + case.1));
@@ -70,9 +72,85 @@ fn sign_test(better: usize, worse: usize) -> f64 {
     (2.0 * tail).min(1.0)
 }
 
+/// The figures of a set of attempts.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub attempts: usize,
+    /// Of the graded attempts at cases that want a fix.
+    pub resolved: SuccessRate,
+    /// Of the graded attempts that ended `verified`, those that are resolved.
+    pub precision: SuccessRate,
+    /// Of the attempts at cases that want no patch.
+    pub right_abstentions: SuccessRate,
+    /// Runs that ended `no_change` on a case that wants a fix.
+    pub wrong_abstentions: usize,
+    pub ungraded: usize,
+    pub infrastructure_failures: usize,
+    pub bad_cases: usize,
+    pub not_run: usize,
+    pub model_calls: u64,
+    pub tokens: u64,
+    /// Unknown when any call's price is.
+    pub dollars: Option<f64>,
+    /// The runs' own times, added up.
+    pub duration_ms: u64,
+}
+
+impl Summary {
+    pub fn of(attempts: &[&Attempt], planned: usize) -> Self {
+        let all = || attempts.iter().copied();
+        let graded = |grade| all().filter(|attempt| attempt.grade == grade).count();
+        let wanting_fix = || all().filter(|attempt| attempt.expect == Expect::Fix);
+        let total = |of: fn(&Attempt) -> u64| all().map(of).fold(0, u64::saturating_add);
+        Self {
+            attempts: attempts.len(),
+            resolved: SuccessRate::over(wanting_fix()),
+            precision: SuccessRate::over(all().filter(|attempt| attempt.outcome == Some(Outcome::Verified))),
+            right_abstentions: SuccessRate::over(all().filter(|attempt| attempt.expect != Expect::Fix)),
+            wrong_abstentions: wanting_fix().filter(|it| it.outcome == Some(Outcome::NoChange)).count(),
+            ungraded: graded(Grade::Ungraded),
+            infrastructure_failures: graded(Grade::Infrastructure),
+            bad_cases: graded(Grade::BadCase),
+            not_run: planned.saturating_sub(attempts.len()),
+            model_calls: total(|attempt| attempt.model_calls.into()),
+            tokens: total(|attempt| attempt.tokens),
+            dollars: all().try_fold(0.0, |sum, attempt| Some(sum + attempt.dollars?)),
+            duration_ms: total(|attempt| attempt.duration_ms),
+        }
+    }
+
+    pub fn figures(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("Resolved", self.resolved.describe()),
+            ("Precision", self.precision.describe()),
+            ("Right abstentions", self.right_abstentions.describe()),
+            ("Wrong abstentions", self.wrong_abstentions.to_string()),
+            ("Cost", words::dollars(self.dollars)),
+            ("Model calls", words::thousands(self.model_calls)),
+            ("Tokens", words::thousands(self.tokens)),
+            ("Time in runs", words::duration(self.duration_ms)),
+        ]
+    }
+
+    /// What counts in no rate, if there is any.
+    pub fn counted_apart(&self) -> Option<String> {
+        let counts = [
+            (
+                self.infrastructure_failures,
+                words::count(self.infrastructure_failures, "infrastructure failure"),
+            ),
+            (self.bad_cases, words::count(self.bad_cases, "bad case")),
+            (self.ungraded, format!("{} ungraded", self.ungraded)),
+            (self.not_run, format!("{} not run", self.not_run)),
+        ];
+        let said: Vec<_> = counts.into_iter().filter(|(count, _)| *count > 0).map(|(_, said)| said).collect();
+        (!said.is_empty()).then(|| said.join(", "))
+    }
+}
+
 /// Two evals, on the cases that both graded.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Comparison {
+pub struct EvalComparison {
     pub paired: usize,
     /// Cases that only one side graded, or that differ between the two.
     pub unpaired: Vec<Untrusted>,
@@ -83,7 +161,7 @@ pub struct Comparison {
     pub after: Summary,
 }
 
-impl Comparison {
+impl EvalComparison {
     pub fn of(before: &[Attempt], after: &[Attempt]) -> Self {
         let (old, new) = (tally(before.iter()), tally(after.iter()));
         let digests = |side: &'_ [Attempt]| -> BTreeMap<_, _> {
@@ -145,7 +223,6 @@ impl Comparison {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Grade;
     use super::*;
 
     fn attempts(cases: &[(&str, &[bool])]) -> Vec<Attempt> {
@@ -168,8 +245,8 @@ mod tests {
 
     #[test]
     fn repeats_do_not_narrow_the_interval() {
-        let once = Rate::over(attempts(&[("a", &[true]), ("b", &[false])]).iter());
-        let often = Rate::over(attempts(&[("a", &[true; 9]), ("b", &[false; 9])]).iter());
+        let once = SuccessRate::over(attempts(&[("a", &[true]), ("b", &[false])]).iter());
+        let often = SuccessRate::over(attempts(&[("a", &[true; 9]), ("b", &[false; 9])]).iter());
         assert_eq!((often.count, often.of, often.interval), (9, 18, once.interval));
     }
 
@@ -184,7 +261,7 @@ mod tests {
             ("same", &[true, true]),
         ]);
         after[0].case_digest = "another".into();
-        let compared = Comparison::of(&before, &after);
+        let compared = EvalComparison::of(&before, &after);
         let one = |id| vec![Untrusted::new(id)];
         assert_eq!(
             (compared.better, compared.worse, compared.unpaired),

@@ -5,39 +5,43 @@ use runner_engine::settings::Settings;
 use runner_record::{Failure, ReasonCode, Untrusted};
 
 use crate::grade::Grader;
-use crate::origin::Origins;
-use crate::{Expect, Listed};
+use crate::repo_pool::RepoPool;
+use crate::{Expect, ListedCase};
 
 /// Calls `tell` for each case, in order, with what was shown or what is wrong.
 pub async fn validate(
-    cases: &[Listed],
+    cases: &[ListedCase],
     settings: &Settings,
     jobs: usize,
-    mut tell: impl FnMut(&Listed, Result<&'static str, Untrusted>),
+    mut tell: impl FnMut(&ListedCase, Result<&'static str, Untrusted>),
 ) -> Result<(), Failure> {
     let made = runner_sandbox::Scratch::new(&settings.sandbox.scratch_root)?;
-    let origins = Origins::new(settings, made.path().to_owned(), jobs);
-    let mut verdicts = verdicts(cases, settings, &origins, jobs);
-    while let Some((case, verdict)) = verdicts.next().await {
-        tell(case, verdict.map_err(|failure| failure.message));
+    let repos = RepoPool::new(settings, made.path().to_owned(), jobs);
+    let mut results = results(cases, settings, &repos, jobs);
+    while let Some((case, result)) = results.next().await {
+        tell(case, result.map_err(|failure| failure.message));
     }
     Ok(())
 }
 
-fn verdicts<'a>(
-    cases: &'a [Listed],
+fn results<'a>(
+    cases: &'a [ListedCase],
     settings: &'a Settings,
-    origins: &'a Origins,
+    repos: &'a RepoPool,
     jobs: usize,
-) -> impl Stream<Item = (&'a Listed, Result<&'static str, Failure>)> {
-    let verdict = move |case| Box::pin(async move { (case, one(case, settings, origins).await) });
-    stream::iter(cases).map(verdict).buffered(jobs.max(1))
+) -> impl Stream<Item = (&'a ListedCase, Result<&'static str, Failure>)> {
+    let result = move |case| Box::pin(async move { (case, one(case, settings, repos).await) });
+    stream::iter(cases).map(result).buffered(jobs.max(1))
 }
 
-async fn one(listed: &Listed, settings: &Settings, origins: &Origins<'_>) -> Result<&'static str, Failure> {
+async fn one(
+    listed: &ListedCase,
+    settings: &Settings,
+    repos: &RepoPool<'_>,
+) -> Result<&'static str, Failure> {
     let unsound = |why: &str| Failure::input(ReasonCode::BadCase, why);
     let case = listed.case.as_ref().map_err(|why| unsound(why.as_data()))?;
-    let repo = origins.take(&case.code).await?;
+    let repo = repos.take(&case.code).await?;
     let checking = async {
         if case.expect != Expect::Fix {
             return Ok("it is graded by the run's outcome");
@@ -53,15 +57,15 @@ async fn one(listed: &Listed, settings: &Settings, origins: &Origins<'_>) -> Res
             return Ok("it fails on the base, and has no `patch` to try");
         };
         match grader.grade(patch.as_bytes()).await? {
-            marked if marked.passed => Ok("it fails on the base, and passes with its `patch`"),
-            marked => Err(unsound(&format!(
+            result if result.passed => Ok("it fails on the base, and passes with its `patch`"),
+            result => Err(unsound(&format!(
                 "it fails with its own `patch`: {}\n{}",
-                marked.detail,
-                marked.output.as_data()
+                result.detail,
+                result.output.as_data()
             ))),
         }
     };
-    let verdict = checking.await;
-    origins.give_back(&case.code, repo);
-    verdict
+    let result = checking.await;
+    repos.give_back(&case.code, repo);
+    result
 }

@@ -7,11 +7,11 @@ pub struct FileDiff<'a> {
     pub path: String,
     /// Header lines worth showing, such as `new file mode 100644`.
     pub notes: Vec<&'a str>,
-    pub lines: Vec<Line<'a>>,
+    pub lines: Vec<DiffLine<'a>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum LineKind {
     Hunk,
     Same,
     Added,
@@ -19,15 +19,15 @@ pub enum Kind {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Line<'a> {
-    pub kind: Kind,
+pub struct DiffLine<'a> {
+    pub kind: LineKind,
     pub old: Option<u64>,
     pub new: Option<u64>,
     pub text: &'a str,
 }
 
 impl FileDiff<'_> {
-    pub fn count(&self, kind: Kind) -> usize {
+    pub fn count(&self, kind: LineKind) -> usize {
         self.lines.iter().filter(|line| line.kind == kind).count()
     }
 }
@@ -47,17 +47,19 @@ pub fn parse(patch: &str) -> Vec<FileDiff<'_>> {
         if line.starts_with("@@ -") {
             let start = |sign| line.split(sign).nth(1)?.split([',', ' ']).next()?.parse().ok();
             (old, new) = (start('-').unwrap_or(0), start('+').unwrap_or(0));
-            file.lines.push(Line { kind: Kind::Hunk, old: None, new: None, text: line });
+            file.lines.push(DiffLine { kind: LineKind::Hunk, old: None, new: None, text: line });
         } else if file.lines.is_empty() {
             file.notes.extend(NOTES.iter().any(|note| line.starts_with(note)).then_some(line));
         } else {
             file.lines.push(match line.split_at_checked(1) {
-                Some(("+", text)) => Line { kind: Kind::Added, old: None, new: next(&mut new), text },
-                Some(("-", text)) => Line { kind: Kind::Removed, old: next(&mut old), new: None, text },
-                Some((" ", text)) => {
-                    Line { kind: Kind::Same, old: next(&mut old), new: next(&mut new), text }
+                Some(("+", text)) => DiffLine { kind: LineKind::Added, old: None, new: next(&mut new), text },
+                Some(("-", text)) => {
+                    DiffLine { kind: LineKind::Removed, old: next(&mut old), new: None, text }
                 }
-                _ => Line { kind: Kind::Hunk, old: None, new: None, text: line },
+                Some((" ", text)) => {
+                    DiffLine { kind: LineKind::Same, old: next(&mut old), new: next(&mut new), text }
+                }
+                _ => DiffLine { kind: LineKind::Hunk, old: None, new: None, text: line },
             });
         }
     }

@@ -1,15 +1,11 @@
-//! The run folder: the names of its files, finding one, and sealing it.
+//! The run folder: the names of its files, reading and writing them, and finding a run.
 
-use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::attestation::{Draft, SigningKey};
-use crate::event::{Event, VerdictRules};
-use crate::log::Log;
-use crate::{Failure, ReasonCode, Run, RunResult, observer, sha256};
+use crate::log::open_plain;
+use crate::{Failure, ReasonCode};
 
 pub const EVENTS: &str = crate::log::FILE_NAME;
 pub const RESULT: &str = "result.json";
@@ -27,53 +23,6 @@ pub const ATTESTATION: &str = "attestation.json";
 pub const DIGESTED: [&str; 5] = [PATCH, BUNDLE, RESULT, SUMMARY, REPORT];
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
-#[derive(Debug, Clone)]
-pub struct SealOptions {
-    /// For the observer.
-    pub rules: VerdictRules,
-    pub key: Option<SigningKey>,
-    /// A repository that holds the base's objects, for the observer.
-    pub repo: Option<PathBuf>,
-    /// Only `PATH` is used, to find git.
-    pub env: BTreeMap<String, String>,
-    /// Makes `report.html` from the run, its patch and what the observer found.
-    pub render_report: fn(&Run, &[u8], &observer::RuleResults) -> String,
-}
-
-/// Closes the log, and writes the files that come from it. It blocks.
-///
-/// The log's last line holds the digest of every other file, so a later release can check them
-/// without rendering them again.
-pub fn seal(dir: &Path, log: &Log, options: &SealOptions) -> Result<RunResult, Failure> {
-    log.check()?;
-    if !dir.join(PATCH).exists() {
-        write(&dir.join(PATCH), b"")?;
-    }
-    let run = Run::open(dir)?;
-    let checking = observer::Options {
-        repo: options.repo.clone(),
-        env: options.env.clone(),
-        ..observer::Options::new(options.rules)
-    };
-    let verdicts = observer::examine(dir, &run, &checking);
-    let result = run.result();
-    let patch = read(dir, PATCH).unwrap_or_default();
-    write(&dir.join(RESULT), result.to_json().as_bytes())?;
-    write(&dir.join(SUMMARY), run.summary_markdown().as_bytes())?;
-    write(&dir.join(REPORT), (options.render_report)(&run, &patch, &verdicts).as_bytes())?;
-
-    let mut files = BTreeMap::new();
-    for name in DIGESTED.into_iter().filter(|name| dir.join(name).exists()) {
-        let bytes = read(dir, name).map_err(|error| Failure::io(format_args!("read {name}"), error))?;
-        files.insert(name.to_owned(), sha256(&bytes));
-    }
-    let draft = Draft::new(&run, &files, &verdicts, options.key.as_ref());
-    log.append(Event::RunClosed { files, statement: draft.digest() });
-    log.check()?;
-    write(&dir.join(ATTESTATION), draft.finish(&log.last_hash()).as_bytes())?;
-    Ok(result)
-}
-
 /// Reads a file of a folder that may be a stranger's: no link, no pipe, and at most 256 MiB.
 pub fn read(dir: &Path, name: &str) -> std::io::Result<Vec<u8>> {
     let file = open_plain(&dir.join(name))?;
@@ -83,13 +32,6 @@ pub fn read(dir: &Path, name: &str) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-pub(crate) fn open_plain(path: &Path) -> std::io::Result<File> {
-    match path.symlink_metadata()?.is_file() {
-        true => File::open(path),
-        false => Err(std::io::Error::other("it is not a plain file")),
-    }
 }
 
 /// Writes a whole file or none of it, and follows no link that is in its place.
@@ -125,7 +67,7 @@ pub fn list(runs_root: &Path) -> Vec<PathBuf> {
 }
 
 pub fn is_last(name: &str) -> bool {
-    matches!(name.trim(), "last" | "latest")
+    name.trim() == "last"
 }
 
 /// Finds a run by its folder or a file in it, by its id or one end of that, or as `last`.

@@ -13,6 +13,7 @@ pub mod log;
 pub mod observer;
 mod reason_code;
 pub mod run;
+mod seal;
 pub mod text;
 
 pub use diff::changed_bytes;
@@ -20,6 +21,7 @@ pub use failure::{Blame, Failure};
 pub use id::{CommitId, TreeId};
 pub use reason_code::ReasonCode;
 pub use run::{Run, RunResult};
+pub use seal::{SealOptions, seal};
 pub use text::Untrusted;
 
 /// The format of a new run's log, result and attestation. A stored run keeps its own.

@@ -13,7 +13,6 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
-use crate::folder::open_plain;
 use crate::{Failure, ReasonCode, Untrusted, sha256};
 
 pub const FILE_NAME: &str = "events.jsonl";
@@ -241,4 +240,12 @@ pub fn is_being_written(run_dir: &Path) -> bool {
 /// When the run started, in milliseconds since the Unix epoch.
 pub fn started_ms(run_dir: &Path) -> Option<u64> {
     Some(LogReader::open(run_dir).ok()?.next_entry().ok()??.time_ms)
+}
+
+/// Opens a file that is neither a link nor a pipe.
+pub(crate) fn open_plain(path: &Path) -> std::io::Result<File> {
+    match path.symlink_metadata()?.is_file() {
+        true => File::open(path),
+        false => Err(std::io::Error::other("it is not a plain file")),
+    }
 }

@@ -3,19 +3,19 @@
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
-use runner_record::diff::{self, FileDiff, Kind, Line};
+use runner_record::diff::{self, DiffLine, FileDiff, LineKind};
 use runner_record::run::words::count;
 use runner_record::{Run, Untrusted};
 
 use crate::parts::{escaped, foreign};
-use crate::{Comparison, marks};
+use crate::{OtherPatch, marks};
 
 /// Past these a page gets slow, and `fix.patch` has the rest.
 const MAX_LINES: usize = 20_000;
 const MAX_LINE_BYTES: usize = 4000;
 const MAX_UNFOLDED_LINES: usize = 400;
 
-pub fn section(patch: &[u8], comparison: Option<&Comparison>, run: &Run) -> Option<Markup> {
+pub fn section(patch: &[u8], comparison: Option<&OtherPatch>, run: &Run) -> Option<Markup> {
     let text = String::from_utf8_lossy(patch);
     let (ours, dropped) = (diff::parse(&text), run.dropped());
     if ours.is_empty() && dropped.is_empty() && comparison.is_none() {
@@ -30,7 +30,7 @@ pub fn section(patch: &[u8], comparison: Option<&Comparison>, run: &Run) -> Opti
     })
 }
 
-fn beside(ours: &[FileDiff], other: &Comparison) -> Markup {
+fn beside(ours: &[FileDiff], other: &OtherPatch) -> Markup {
     let text = String::from_utf8_lossy(&other.patch);
     let theirs = diff::parse(&text);
     let paths = |files: &[FileDiff]| files.iter().map(|file| file.path.clone()).collect::<BTreeSet<_>>();
@@ -63,7 +63,7 @@ fn files(files: &[FileDiff]) -> Markup {
                 summary {
                     code { (escaped(&Untrusted::new(&file.path).verbatim())) }
                     @for note in &file.notes { span.tag.quiet { (foreign(note.trim_end_matches(" mode 100644"))) } }
-                    (stat(file.count(Kind::Added), file.count(Kind::Removed)))
+                    (stat(file.count(LineKind::Added), file.count(LineKind::Removed)))
                 }
                 div.lines { (lines(shown)) }
                 @if shown.len() < file.lines.len() {
@@ -74,15 +74,15 @@ fn files(files: &[FileDiff]) -> Markup {
     }
 }
 
-fn lines(lines: &[Line]) -> Markup {
+fn lines(lines: &[DiffLine]) -> Markup {
     let runs: Vec<_> = lines.chunk_by(|a, b| a.kind == b.kind).collect();
     html! {
         @for (index, run) in runs.iter().enumerate() {
             @let (class, neighbour) = match run[0].kind {
-                Kind::Hunk => ("hunk", None),
-                Kind::Same => ("same", None),
-                Kind::Added => ("add", index.checked_sub(1).map(|at| runs[at]).filter(|it| it[0].kind == Kind::Removed)),
-                Kind::Removed => ("del", runs.get(index + 1).copied().filter(|it| it[0].kind == Kind::Added)),
+                LineKind::Hunk => ("hunk", None),
+                LineKind::Same => ("same", None),
+                LineKind::Added => ("add", index.checked_sub(1).map(|at| runs[at]).filter(|it| it[0].kind == LineKind::Removed)),
+                LineKind::Removed => ("del", runs.get(index + 1).copied().filter(|it| it[0].kind == LineKind::Added)),
             };
             @for (at, line) in run.iter().enumerate() {
                 @let counterpart = neighbour.filter(|it| it.len() == run.len()).map(|it| it[at].text);

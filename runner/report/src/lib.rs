@@ -3,11 +3,11 @@
 mod change;
 mod findings;
 mod frame;
-mod ledger;
 mod marks;
 mod overview;
 mod parts;
 mod proof;
+mod tables;
 mod timeline;
 mod transcript;
 
@@ -20,7 +20,7 @@ use runner_record::run::words;
 use runner_record::{Run, Untrusted};
 
 /// Another patch on the same base, such as the maintainers' own fix.
-pub struct Comparison {
+pub struct OtherPatch {
     pub label: Untrusted,
     pub patch: Vec<u8>,
 }
@@ -29,13 +29,13 @@ pub struct Page<'a> {
     pub run: &'a Run,
     pub patch: &'a [u8],
     /// What the observer found when the folder was sealed.
-    pub verdicts: &'a RuleResults,
-    pub comparison: Option<&'a Comparison>,
+    pub rule_results: &'a RuleResults,
+    pub comparison: Option<&'a OtherPatch>,
 }
 
 /// The report that is sealed into a run's folder.
-pub fn render(run: &Run, patch: &[u8], verdicts: &RuleResults) -> String {
-    Page { run, patch, verdicts, comparison: None }.render()
+pub fn render(run: &Run, patch: &[u8], rule_results: &RuleResults) -> String {
+    Page { run, patch, rule_results, comparison: None }.render()
 }
 
 impl Page<'_> {
@@ -46,9 +46,9 @@ impl Page<'_> {
             ("proof", "Proof", proof::section(run)),
             ("timeline", "Timeline", timeline::section(run)),
             ("findings", "Findings", findings::section(run)),
-            ("sandbox", "Sandbox", ledger::sandbox(run)),
-            ("cost", "Cost", ledger::cost(run)),
-            ("evidence", "Evidence", Some(ledger::evidence(run, self.verdicts))),
+            ("sandbox", "Sandbox", tables::sandbox(run)),
+            ("cost", "Cost", tables::cost(run)),
+            ("evidence", "Evidence", Some(tables::evidence(run, self.rule_results))),
             ("transcript", "Transcript", transcript::section(run)),
         ];
         let title = html! { (words::outcome(run.result().outcome)) ": " (escaped(&run.title())) };

@@ -1,6 +1,7 @@
 //! Small pieces that several sections use.
 
 use maud::{Markup, PreEscaped, html};
+use pulldown_cmark::{Event, Parser};
 use runner_record::Untrusted;
 use runner_record::event::{Finding, NotChecked, Severity, word};
 use runner_record::run::words::{self, GateStatus};
@@ -41,17 +42,15 @@ pub fn passed(passed: bool) -> GateStatus {
 
 /// Text with its `code spans` set as code.
 pub fn inline(text: &Untrusted) -> Markup {
-    let pieces: Vec<_> = text.as_data().trim().split('`').collect();
-    if pieces.len() % 2 == 0
-        || pieces.iter().skip(1).step_by(2).any(|code| code.is_empty() || code.contains('\n'))
-    {
-        return html! { (foreign(text.as_data().trim())) };
-    }
-    html! {
-        @for (index, piece) in pieces.into_iter().enumerate() {
-            @if index % 2 == 1 { code { (foreign(piece)) } } @else { (foreign(piece)) }
+    let text = text.as_data().trim();
+    let (mut out, mut copied) = (String::new(), 0);
+    for (event, range) in Parser::new(text).into_offset_iter() {
+        if let Event::Code(code) = event {
+            out += &html! { (foreign(&text[copied..range.start])) code { (foreign(&code)) } }.into_string();
+            copied = range.end;
         }
     }
+    html! { (PreEscaped(out)) (foreign(&text[copied..])) }
 }
 
 /// A paragraph that stays short enough for the first screen, with the whole of a long text folded.

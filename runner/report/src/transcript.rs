@@ -10,7 +10,7 @@ use runner_record::{Run, Untrusted};
 use crate::parts::{self, escaped, output};
 
 /// A conversation, the engine's commands in one sandbox, or the notices.
-struct Group<'a> {
+struct TranscriptGroup<'a> {
     title: String,
     about: Untrusted,
     start_ms: u64,
@@ -46,7 +46,7 @@ pub fn section(run: &Run) -> Option<Markup> {
                     summary {
                         b { (group.title) }
                         span.quiet.gist { (escaped(&group.about.one_line(100))) }
-                        span.time { (count(group.items.len(), "step")) " at " (words::duration(group.start_ms)) }
+                        span.time { (count(group.items.len(), "item")) " at " (words::duration(group.start_ms)) }
                     }
                     @for it in &group.items { (item(it, &observed)) }
                 }
@@ -55,13 +55,13 @@ pub fn section(run: &Run) -> Option<Markup> {
     })
 }
 
-fn groups(run: &Run) -> Vec<Group<'_>> {
+fn groups(run: &Run) -> Vec<TranscriptGroup<'_>> {
     let mut groups = Vec::new();
     let (mut conversation, mut notices, mut sandboxes) = (None, None, BTreeMap::new());
     for (index, event) in run.events().enumerate() {
         let mut open = |title: &str, about: &str| {
             let start_ms = run.elapsed_ms(index);
-            groups.push(Group {
+            groups.push(TranscriptGroup {
                 title: title.to_owned(),
                 about: Untrusted::new(about),
                 start_ms,

@@ -25,7 +25,7 @@ const ADDITION_FILE: &str = "policy-addition.toml";
                   runner audit replay RUN --policy policy.toml")]
 pub struct Args {
     #[command(subcommand)]
-    part: Option<Part>,
+    part: Option<AuditPart>,
     /// Print one JSON object
     #[arg(long, global = true)]
     json: bool,
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 #[derive(clap::Subcommand)]
-enum Part {
+enum AuditPart {
     /// Check a policy file, and say what it widens over the default. Exits 1 if anything is risky
     #[command(after_help = "Example:\n  runner audit policy policy.toml")]
     Policy { file: PathBuf },
@@ -54,8 +54,8 @@ enum Part {
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     match args.part {
         None => probe(&args.sandbox, args.json, host).await,
-        Some(Part::Policy { file }) => lint(&file, args.json, host),
-        Some(Part::Replay { run, policy }) => {
+        Some(AuditPart::Policy { file }) => lint(&file, args.json, host),
+        Some(AuditPart::Replay { run, policy }) => {
             replay(&run, policy.or(args.sandbox.policy).as_deref(), args.json, host)
         }
     }

@@ -19,7 +19,7 @@ Examples:
   runner cache clear")]
 pub struct Args {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<CacheAction>,
     /// Configuration to lay over your own
     #[arg(long, value_name = "FILE", global = true)]
     config: Option<PathBuf>,
@@ -29,20 +29,20 @@ pub struct Args {
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum CacheAction {
     /// List the snapshots of set-up that are kept
-    #[command(alias = "list", after_help = "Example:\n  runner cache show --json")]
+    #[command(after_help = "Example:\n  runner cache show --json")]
     Show,
     /// Remove the snapshots that no run is using, the packed histories, the recipes, and the learned registries
-    #[command(alias = "clean", after_help = "Example:\n  runner cache clear")]
+    #[command(after_help = "Example:\n  runner cache clear")]
     Clear,
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let cache = Cache::new(host.cache_dir(), Config::load(args.config.as_deref(), host)?.cache.size);
-    match args.action.unwrap_or(Action::Show) {
-        Action::Show => show(&cache, host, args.json),
-        Action::Clear => clear(&cache, args.json)?,
+    match args.action.unwrap_or(CacheAction::Show) {
+        CacheAction::Show => show(&cache, host, args.json),
+        CacheAction::Clear => clear(&cache, args.json)?,
     }
     Ok(0)
 }

@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use runner_engine::prompts::Prompts;
 use runner_engine::settings::Settings;
-use runner_eval::{self as eval, Caps, Comparison, Engine, Eval, Listed, Meter, Replies, Report, Shard};
+use runner_eval::{
+    self as eval, BudgetCaps, EngineUnderTest, Eval, EvalComparison, EvalReport, ListedCase, Replies, Shard,
+    TotalBudget,
+};
 use runner_record::event::Event;
 use runner_record::text::inert_json;
 use runner_record::{Failure, ReasonCode, Run, Untrusted};
@@ -83,8 +86,8 @@ pub struct EffortFlags {
 }
 
 impl EffortFlags {
-    pub fn caps(&self) -> Caps {
-        Caps { dollars: self.max_dollars, calls: self.max_calls }
+    pub fn caps(&self) -> BudgetCaps {
+        BudgetCaps { dollars: self.max_dollars, calls: self.max_calls }
     }
 }
 
@@ -105,7 +108,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let makes_an_eval = args.cases.is_some() || !args.merge.is_empty();
     match (compared.as_slice(), makes_an_eval) {
         ([before, after], false) => {
-            let comparison = Comparison::of(&before.attempts, &after.attempts);
+            let comparison = EvalComparison::of(&before.attempts, &after.attempts);
             match args.json {
                 true => terminal::out(inert_json(&comparison)),
                 false => scores::show_comparison(&comparison),
@@ -139,7 +142,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     Ok(exit_code(&report, args.strict))
 }
 
-fn selected(path: &Path, only: &[String], host: &Host) -> Result<Vec<Listed>, Failure> {
+fn selected(path: &Path, only: &[String], host: &Host) -> Result<Vec<ListedCase>, Failure> {
     let mut cases = eval::read_cases(path, &host.cwd, &host.env)?;
     let ids = || cases.iter().map(|case| case.id.as_data());
     if let Some(unknown) = only.iter().find(|wanted| !ids().any(|id| id == *wanted)) {
@@ -152,7 +155,7 @@ fn selected(path: &Path, only: &[String], host: &Host) -> Result<Vec<Listed>, Fa
     Ok(cases)
 }
 
-async fn evaluate(args: &Args, cases: &[Listed], out: &Path, host: &Host) -> Result<Report, Failure> {
+async fn evaluate(args: &Args, cases: &[ListedCase], out: &Path, host: &Host) -> Result<EvalReport, Failure> {
     let replies = match &args.replay_from {
         Some(earlier) => eval::open(earlier).map(|_| Replies::From(earlier.clone()))?,
         None if args.replay => Replies::Recorded,
@@ -165,16 +168,16 @@ async fn evaluate(args: &Args, cases: &[Listed], out: &Path, host: &Host) -> Res
             ..wiring::settings(&args.sandbox, Models::None, host)?
         },
     };
-    let meter = Meter::new(args.effort.caps(), &settings, &host.interruption()?)?;
+    let total_budget = TotalBudget::new(args.effort.caps(), &settings, &host.interruption()?)?;
     let eval = Eval {
         cases,
         shard: args.shard,
         settings: &settings,
-        engine: &Engine::Ours(replies),
+        engine: &EngineUnderTest::Ours(replies),
         out: out.to_owned(),
         repeat: args.effort.repeat,
         jobs: args.effort.jobs.into(),
-        meter: &meter,
+        total_budget: &total_budget,
         progress: &scores::show_progress,
     };
     let report = eval.run().await?;
@@ -182,7 +185,7 @@ async fn evaluate(args: &Args, cases: &[Listed], out: &Path, host: &Host) -> Res
         audit(out, &settings);
     }
     if report.summary.not_run > 0 {
-        let why = if meter.is_spent() { "The total budget is spent" } else { "Interrupted" };
+        let why = if total_budget.is_spent() { "The total budget is spent" } else { "Interrupted" };
         terminal::note(format!("{why}. The same command with `--out {}` goes on from here.", out.display()));
     }
     Ok(report)
@@ -208,10 +211,10 @@ pub fn audit(out: &Path, settings: &Settings) {
     super::audit::after_run(&events, &settings.sandbox.policy, Some(out));
 }
 
-async fn validate(args: &Args, cases: &[Listed], host: &Host) -> Result<u8, Failure> {
+async fn validate(args: &Args, cases: &[ListedCase], host: &Host) -> Result<u8, Failure> {
     let settings = wiring::settings(&args.sandbox, Models::None, host)?;
     let (mut sound, mut listed) = (0, Vec::new());
-    let tell = |case: &Listed, verdict: Result<&str, Untrusted>| {
+    let tell = |case: &ListedCase, verdict: Result<&str, Untrusted>| {
         sound += usize::from(verdict.is_ok());
         let mark = if verdict.is_ok() { '✓' } else { '✗' };
         let (is_sound, detail) = (verdict.is_ok(), verdict.map_or_else(|why| why, Untrusted::new));
@@ -229,7 +232,7 @@ async fn validate(args: &Args, cases: &[Listed], host: &Host) -> Result<u8, Fail
 }
 
 /// A low score is a result, and no failure.
-fn exit_code(report: &Report, strict: bool) -> u8 {
+fn exit_code(report: &EvalReport, strict: bool) -> u8 {
     let summary = &report.summary;
     if summary.attempts > 0 && summary.attempts == summary.bad_cases + summary.infrastructure_failures {
         return if summary.infrastructure_failures > 0 { 3 } else { 2 };

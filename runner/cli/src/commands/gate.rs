@@ -22,7 +22,7 @@ pub struct Args {
     intent: Option<String>,
     /// Leave a step out. The outcome is then `accepted` at best
     #[arg(long, value_name = "STEP", value_delimiter = ',')]
-    skip: Vec<Step>,
+    skip: Vec<SkippedGate>,
     #[command(flatten)]
     repo: RepoFlag,
     #[command(flatten)]
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Step {
+enum SkippedGate {
     Review,
     Test,
     Lint,
@@ -44,7 +44,7 @@ enum Step {
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let publish_mode = args.publish.publish_mode(&args.output)?;
-    let reviews = !args.skip.contains(&Step::Review);
+    let reviews = !args.skip.contains(&SkippedGate::Review);
     let models = if reviews { Models::IfNamed(&args.model) } else { Models::Optional(&args.model) };
     let settings = wiring::settings(&args.sandbox, models, host)?;
     if reviews && !settings.has_model() {
@@ -57,10 +57,10 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
             runner_remote::model::vendor_keys()
         )));
     }
-    let gate_of = |step: &Step| match step {
-        Step::Review => Gate::Review,
-        Step::Test => Gate::Test,
-        Step::Lint => Gate::Lint,
+    let gate_of = |step: &SkippedGate| match step {
+        SkippedGate::Review => Gate::Review,
+        SkippedGate::Test => Gate::Test,
+        SkippedGate::Lint => Gate::Lint,
     };
     let skipped = args.skip.iter().map(gate_of).collect();
     let request =

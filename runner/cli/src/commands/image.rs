@@ -16,14 +16,14 @@ Examples:
   runner image build rust node --base registry.example.com/debian:13")]
 pub struct Args {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<ImageAction>,
     /// Print the result as one JSON object
     #[arg(long, global = true)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum ImageAction {
     /// List the recipes, and the images that were built from them
     #[command(visible_alias = "ls", after_help = "Example:\n  runner image list --json")]
     List,
@@ -34,15 +34,15 @@ enum Action {
         #[arg(value_name = "RECIPE")]
         recipes: Vec<String>,
         /// A Debian or Ubuntu image to build on [env: RUNNER_BASE_IMAGE] [default: the toolchain's official one]
-        #[arg(long, value_name = "IMAGE", alias = "base-image")]
+        #[arg(long, value_name = "IMAGE")]
         base: Option<String>,
     },
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
-    match args.action.unwrap_or(Action::List) {
-        Action::List => list(host, args.json).await?,
-        Action::Build { recipes, base } => {
+    match args.action.unwrap_or(ImageAction::List) {
+        ImageAction::List => list(host, args.json).await?,
+        ImageAction::Build { recipes, base } => {
             let recipes = Recipe::named(&recipes)?;
             let base = base.as_deref().or(host.var(BASE_VARIABLE));
             let _progress = terminal::Progress::of("building the image");

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use runner_engine::git::Repo;
 use runner_engine::publish::PullTarget;
-use runner_eval::improve::{self, Bar, Improve, Report, Scope, Sources, Verdict, Workflow};
-use runner_eval::{self as eval, Meter};
+use runner_eval::improve::{
+    self, AcceptanceCriteria, EditScope, Improve, ImproveReport, RoundOutcome, RunSources, Workflow,
+};
+use runner_eval::{self as eval, TotalBudget};
 use runner_record::event::Revision;
 use runner_record::log::Log;
 use runner_record::text::inert_json;
@@ -121,13 +123,13 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let models = if args.from.is_some() { Models::None } else { Models::Required(&model) };
     let settings = wiring::settings(&args.sandbox, models, host)?;
     let sources = sources(&args, host)?;
-    let meter = Meter::new(args.effort.caps(), &settings, &host.interruption()?)?;
+    let total_budget = TotalBudget::new(args.effort.caps(), &settings, &host.interruption()?)?;
 
     let log = Log::unsaved();
     let _progress = terminal::Progress::follow(&log);
     let source = args.repo.source(host).authorized(&settings, &log).await;
     let repo = Repo::obtain(&source, &host.scratch_root(), &host.env).await?;
-    let scope = Scope::find(&repo, args.run_source_patches).await?;
+    let scope = EditScope::find(&repo, args.run_source_patches).await?;
     let target = match &publish_options {
         Some(publish_options) => Some(PullTarget::find(&repo, publish_options, &host.env, &log).await?),
         None => None,
@@ -135,7 +137,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let approved_target = async |base: &Revision, head: &Revision| {
         let patch = Untrusted::from_bytes(&repo.patch(&base.tree, &head.tree).await?);
         let asking = async { target.is_some() && (args.yes || terminal::approve_patch(&patch).await) };
-        let approved = meter.interruption().run_until_cancelled(asking).await == Some(true);
+        let approved = total_budget.interruption().run_until_cancelled(asking).await == Some(true);
         Ok::<_, Failure>(target.as_ref().filter(|_| approved))
     };
     if let Some(dir) = &args.from {
@@ -158,7 +160,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         sources: &sources,
         settings: &settings,
         flags: flags_for_candidates(&args),
-        bar: Bar { cost_ceiling: args.cost_ceiling, significant: args.require_significance },
+        bar: AcceptanceCriteria { cost_ceiling: args.cost_ceiling, significant: args.require_significance },
         max_rounds: args.max_runs.unwrap_or(if args.continuous { CONTINUOUS_ROUNDS } else { 1 }),
         continuous: args.continuous,
         dry_run: args.dry_run,
@@ -170,7 +172,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         out: out.clone(),
         repeat: args.effort.repeat,
         jobs: args.effort.jobs.into(),
-        meter: &meter,
+        total_budget: &total_budget,
         progress: &show_progress,
     };
     let mut report = improving.run().await?;
@@ -186,13 +188,15 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     if args.json {
         terminal::out(inert_json(&report));
     }
-    let has_change =
-        report.rounds.iter().any(|round| matches!(round.verdict, Verdict::Accepted | Verdict::Proposed));
+    let has_change = report
+        .rounds
+        .iter()
+        .any(|round| matches!(round.verdict, RoundOutcome::Accepted | RoundOutcome::Proposed));
     Ok(report.failure.map_or(u8::from(!has_change), |failure| failure.blame.exit_code()))
 }
 
 async fn deliver(
-    report: &mut Report,
+    report: &mut ImproveReport,
     repo: &Repo,
     target: Option<&PullTarget>,
     out: &Path,
@@ -215,7 +219,7 @@ async fn deliver(
     report.save(out)
 }
 
-fn sources(args: &Args, host: &Host) -> Result<Sources, Failure> {
+fn sources(args: &Args, host: &Host) -> Result<RunSources, Failure> {
     let read = |path: &Option<PathBuf>| {
         path.as_ref().map(|path| eval::read_cases(path, &host.cwd, &host.env)).transpose()
     };
@@ -228,7 +232,7 @@ fn sources(args: &Args, host: &Host) -> Result<Sources, Failure> {
         false => folder::locate(run, &host.runs_root()),
     };
     let flags = &args.workflow;
-    let mut sources = Sources {
+    let mut sources = RunSources {
         folders: args.runs.iter().map(locate).collect::<Result<_, _>>()?,
         issues: args.issue.iter().map(|issue| IssueRef::parse(issue, None)).collect::<Result<_, _>>()?,
         workflow: flags.workflow.clone().map(|file| Workflow {

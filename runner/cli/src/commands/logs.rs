@@ -76,7 +76,7 @@ fn show(entry: &LogEntry, elapsed_ms: u64, full: bool) {
     let (lines, bodies) = describe(&entry.event);
     for line in lines {
         // In a stranger's log, even the engine's own words are foreign.
-        let line = Untrusted::new(console::strip_ansi_codes(&line).replace('\n', " ")).for_terminal();
+        let line = Untrusted::new(line.replace('\n', " ")).for_terminal();
         terminal::out(format!("[{:02}:{:02}] {line}", elapsed_ms / 60_000, elapsed_ms / 1000 % 60));
     }
     for body in bodies.into_iter().filter(|body| full && !body.is_empty()) {

@@ -51,7 +51,7 @@ pub struct Args {
 
 /// The run's own result, brought up to date.
 #[derive(Serialize)]
-struct Answer {
+struct PublishJson {
     #[serde(flatten)]
     result: RunResult,
     ci: Option<CiVerdict>,
@@ -141,7 +141,7 @@ async fn repair(args: Args, dir: &Path, host: &Host) -> Result<u8, Failure> {
     fix::run(resumed, host).await
 }
 
-fn answer(run: &Run, dir: &Path, delivery: PublishOutcome) -> Answer {
+fn answer(run: &Run, dir: &Path, delivery: PublishOutcome) -> PublishJson {
     let mut result = RunResult { run_dir: Some(dir.to_string_lossy().into()), ..run.result() };
     let mut conclude = |outcome: Outcome, code: ReasonCode, reason: &Untrusted| {
         (result.outcome, result.exit_code) = (outcome, u8::from(!outcome.passed()));
@@ -150,7 +150,7 @@ fn answer(run: &Run, dir: &Path, delivery: PublishOutcome) -> Answer {
     match delivery {
         PublishOutcome::Withheld { code, reason } => {
             conclude(Outcome::NeedsHuman, code.clone(), &reason);
-            Answer { result: RunResult { withheld: Some(code), ..result }, ci: None }
+            PublishJson { result: RunResult { withheld: Some(code), ..result }, ci: None }
         }
         PublishOutcome::Published { publication, ci } => {
             match (ci.as_ref().filter(|ci| ci.failure().is_some()), run.decision()) {
@@ -162,13 +162,13 @@ fn answer(run: &Run, dir: &Path, delivery: PublishOutcome) -> Answer {
                 (None, None) => {}
             }
             let withheld = publication.withheld();
-            Answer { result: RunResult { pull_request: Some(publication.url), withheld, ..result }, ci }
+            PublishJson { result: RunResult { pull_request: Some(publication.url), withheld, ..result }, ci }
         }
     }
 }
 
-fn summary(answer: &Answer) -> String {
-    let Answer { result, ci } = answer;
+fn summary(answer: &PublishJson) -> String {
+    let PublishJson { result, ci } = answer;
     let mut blocks =
         vec![format!("# {}", words::outcome(result.outcome)), result.reason.clipped(2000).for_markdown()];
     blocks.extend(result.pull_request.iter().map(|url| format!("Pull request: {}", url.for_markdown_code())));
@@ -176,7 +176,7 @@ fn summary(answer: &Answer) -> String {
     blocks.join("\n\n") + "\n"
 }
 
-fn show(answer: &Answer, dir: &Path) {
+fn show(answer: &PublishJson, dir: &Path) {
     let step = |what: &str, text: &str| {
         terminal::note(format!("  {what:<13} {}", Untrusted::new(text).for_terminal()))
     };

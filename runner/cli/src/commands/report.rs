@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use runner_engine::git::Source;
 use runner_record::run::{RunState, words};
 use runner_record::{Failure, ReasonCode, Run, Untrusted, attestation, folder, text};
-use runner_report::{Comparison, Page};
+use runner_report::{OtherPatch, Page};
 use serde_json::json;
 
 use crate::flags::{NeverAsks, SandboxFlags};
@@ -51,9 +51,10 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     };
     // The folder's own page may be a stranger's, so it is offered only if it is what we would write.
     let patch = folder::read(&dir, folder::PATCH).unwrap_or_default();
-    let verdicts = attestation::recorded_verdicts(&dir).unwrap_or_default();
+    let rule_results = attestation::recorded_verdicts(&dir).unwrap_or_default();
     let page =
-        Page { run: &run, patch: &patch, verdicts: &verdicts, comparison: comparison.as_ref() }.render();
+        Page { run: &run, patch: &patch, rule_results: &rule_results, comparison: comparison.as_ref() }
+            .render();
     let is_in = |name| folder::read(&dir, name).is_ok_and(|bytes| bytes == page.as_bytes());
     let is_free = |name| run.state() != RunState::Running && dir.join(name).symlink_metadata().is_err();
     let path = match args.out {
@@ -98,7 +99,7 @@ async fn compare(
     reference: &str,
     source: Option<Source>,
     host: &Host,
-) -> Result<Comparison, Failure> {
+) -> Result<OtherPatch, Failure> {
     let subject = run.subject().ok_or_else(|| {
         Failure::input(ReasonCode::NothingToCompare, "that run ended before it had a repository")
             .hint("leave out --compare")
@@ -117,5 +118,5 @@ async fn compare(
         None => repo.merge_base(&subject.base.commit, &to_revision.commit).await?,
     };
     let label = format!("{reference}, since {}", words::short(&from.commit));
-    Ok(Comparison { label: Untrusted::new(label), patch: repo.patch(&from.tree, &to_revision.tree).await? })
+    Ok(OtherPatch { label: Untrusted::new(label), patch: repo.patch(&from.tree, &to_revision.tree).await? })
 }

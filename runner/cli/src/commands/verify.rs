@@ -26,12 +26,14 @@ use crate::wiring::{self, Models};
 const FORMAT: u32 = 1;
 
 #[derive(clap::Args)]
-#[command(after_help = "Each check passes, fails or is unknown. The exit code is 1 if any fails.
+#[command(
+    after_help = "Each of the observer's rules passes, fails or is unknown. The exit code is 1 if any fails.
 
 Examples:
   runner verify last
   runner verify ./run --repo ~/src/widget --key signer.pem.pub
-  runner verify ./run --rerun --policy strict.toml")]
+  runner verify ./run --rerun --policy strict.toml"
+)]
 pub struct Args {
     /// A run's id, its folder, or `last`
     #[arg(value_name = "RUN")]
@@ -48,7 +50,7 @@ pub struct Args {
     /// Also repeat the reproduction and the tests, in fresh sandboxes
     #[arg(long)]
     pub rerun: bool,
-    /// Print the verdicts as one JSON object
+    /// Print each rule's result as one JSON object
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
@@ -76,13 +78,13 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let settings = wiring::settings(&args.sandbox, Models::None, host)?;
 
     // Nothing that a folder names is fetched or run until the folder is found whole.
-    let mut verdicts = tokio::task::block_in_place(|| observer::verify(&dir, &options))?;
+    let mut rule_results = tokio::task::block_in_place(|| observer::verify(&dir, &options))?;
     let run = Run::open(&dir).ok();
     if let Some((run, issue)) = run.as_ref().zip(issue.as_ref()) {
-        verdicts.set(fixes_issue(run, issue));
+        rule_results.set(fixes_issue(run, issue));
     }
     let mut repeated = None;
-    if let Some(run) = run.as_ref().filter(|_| !verdicts.failed()) {
+    if let Some(run) = run.as_ref().filter(|_| !rule_results.failed()) {
         let is_change = matches!(run.start().job, RunKind::Fix | RunKind::Gate);
         let reruns = args.rerun && is_change && run.decision().is_some_and(|it| it.outcome.passed());
         let named = || run.subject().filter(|_| reruns).map(|subject| subject.repository.as_data());
@@ -90,17 +92,18 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
             let repo = obtain(Source::parse(source), &settings).await?;
             options.repo = Some(repo.path().to_owned());
             let with_base = tokio::task::block_in_place(|| observer::verify(&dir, &options))?;
-            with_base.iter().for_each(|verdict| verdicts.set(verdict.clone()));
-            if reruns && !verdicts.failed() {
+            with_base.iter().for_each(|result| rule_results.set(result.clone()));
+            if reruns && !rule_results.failed() {
                 repeated = Some(rerun(run, &dir, &repo, settings, host).await?);
             }
         }
     }
     match repeated {
-        Some(verdict) => verdicts.set(verdict),
+        Some(result) => rule_results.set(result),
         None if args.rerun => {
-            let why = if verdicts.failed() { "another check failed" } else { "the run has no passed change" };
-            verdicts.set(RuleResult::new(
+            let why =
+                if rule_results.failed() { "another rule failed" } else { "the run has no passed change" };
+            rule_results.set(RuleResult::new(
                 ObserverRule::Rerun,
                 RuleStatus::Unknown,
                 format!("not made, since {why}"),
@@ -108,8 +111,8 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         }
         None => {}
     }
-    show(&verdicts, run.map(|run| run.result().outcome), &dir, args.json, host);
-    Ok(verdicts.failed().into())
+    show(&rule_results, run.map(|run| run.result().outcome), &dir, args.json, host);
+    Ok(rule_results.failed().into())
 }
 
 pub async fn obtain(source: Source, settings: &Settings) -> Result<Repo, Failure> {
@@ -147,8 +150,8 @@ async fn rerun(
     ended.ok_or_else(|| Failure::service(ReasonCode::Interrupted, "the rerun was interrupted"))?
 }
 
-fn show(verdicts: &RuleResults, outcome: Option<Outcome>, dir: &Path, json: bool, host: &Host) {
-    let failed: Vec<_> = verdicts.failures().map(|verdict| word(verdict.check)).collect();
+fn show(rule_results: &RuleResults, outcome: Option<Outcome>, dir: &Path, json: bool, host: &Host) {
+    let failed: Vec<_> = rule_results.failures().map(|result| word(result.check)).collect();
     let conclusion = match outcome {
         Some(outcome) if failed.is_empty() => {
             format!("The evidence holds. The run's outcome is {}.", word(outcome))
@@ -160,25 +163,24 @@ fn show(verdicts: &RuleResults, outcome: Option<Outcome>, dir: &Path, json: bool
     };
     terminal::step_summary(
         host,
-        &format!("## {conclusion}\n\n{}", verdicts.iter().map(item).collect::<String>()),
+        &format!("## {conclusion}\n\n{}", rule_results.iter().map(item).collect::<String>()),
     );
     if json {
         let (ok, run_dir) = (failed.is_empty(), dir.to_string_lossy());
-        let object =
-            json!({ "ok": ok, "failed": failed, "checks": verdicts, "run_dir": run_dir, "format": FORMAT });
+        let object = json!({ "ok": ok, "failed": failed, "checks": rule_results, "run_dir": run_dir, "format": FORMAT });
         return terminal::out(text::inert_json(&object));
     }
-    for verdict in verdicts.iter() {
-        let status = style(format!("{:8}", word(verdict.status)));
-        let status = match verdict.status {
+    for result in rule_results.iter() {
+        let status = style(format!("{:8}", word(result.status)));
+        let status = match result.status {
             RuleStatus::Pass => status.green(),
             RuleStatus::Fail => status.red().bold(),
             RuleStatus::Unknown => status.dim(),
         };
         terminal::out(format!(
             "{status} {:12} {}",
-            word(verdict.check),
-            verdict.detail.one_line(500).for_terminal()
+            word(result.check),
+            result.detail.one_line(500).for_terminal()
         ));
     }
     terminal::out(format!("\n{conclusion}"));

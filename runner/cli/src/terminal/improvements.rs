@@ -1,22 +1,22 @@
 //! What `runner improve` shows as it goes.
 
-use runner_eval as eval;
-use runner_eval::improve::{Delivered, Progress, Round};
+use runner_eval::EvalProgress;
+use runner_eval::improve::{Delivered, ImproveProgress, ImproveRound};
 use runner_record::event::word;
 
 use super::{indented, note, scores};
 
-pub fn show_progress(step: Progress) {
+pub fn show_progress(step: ImproveProgress) {
     match step {
-        Progress::Step(text) => note(console::style(text).bold().for_stderr().to_string()),
-        Progress::Run(log) => drop(super::Progress::follow(log)),
-        Progress::Eval(step) => scores::show_progress(step),
-        Progress::Judged(round) => show_round(round),
+        ImproveProgress::Note(text) => note(console::style(text).bold().for_stderr().to_string()),
+        ImproveProgress::Run(log) => drop(super::Progress::follow(log)),
+        ImproveProgress::Eval(step) => scores::show_progress(step),
+        ImproveProgress::Judged(round) => show_round(round),
     }
 }
 
-fn show_round(round: &Round) {
-    scores::show_progress(eval::Progress::Ended);
+fn show_round(round: &ImproveRound) {
+    scores::show_progress(EvalProgress::Ended);
     let proposal = &round.proposal;
     let verdict = console::style(word(round.verdict).replace('_', " ")).bold().for_stderr();
     note(format!("\n{verdict}: {}", proposal.title.one_line(200).for_terminal()));

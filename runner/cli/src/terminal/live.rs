@@ -18,10 +18,10 @@ static LIVE: Mutex<Live> = Mutex::new(Live { line: None, step: None });
 
 struct Live {
     line: Option<ProgressBar>,
-    step: Option<Step>,
+    step: Option<Activity>,
 }
 
-struct Step {
+struct Activity {
     /// When the command's work began.
     started: Instant,
     status: String,
@@ -68,7 +68,7 @@ pub(super) fn doing(elapsed: Duration, status: String, activity: String) {
         line.set_prefix(status.clone());
         line.set_message(activity.clone());
     }
-    live.step = Some(Step { started, status, activity, silence });
+    live.step = Some(Activity { started, status, activity, silence });
 }
 
 /// On a terminal, shows what is being done with no wait.

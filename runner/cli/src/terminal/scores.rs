@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str, style};
 use indicatif::{ProgressBar, ProgressStyle};
-use runner_eval::{Attempt, Comparison, Progress, Report};
+use runner_eval::{Attempt, EvalComparison, EvalProgress, EvalReport};
 use runner_record::Untrusted;
 use runner_record::event::word;
 use runner_record::run::words;
@@ -12,9 +12,9 @@ use runner_record::run::words;
 use super::{live, note, out};
 
 /// A line for each attempt as it is scored, above a bar if there is a terminal.
-pub fn show_progress(step: Progress) {
+pub fn show_progress(step: EvalProgress) {
     match step {
-        Progress::Planned { attempts, kept } => {
+        EvalProgress::Planned { attempts, kept } => {
             if kept > 0 {
                 note(format!("Going on: {kept} of {attempts} attempts are scored already."));
             }
@@ -27,8 +27,8 @@ pub fn show_progress(step: Progress) {
             live::set_line(bar);
             live::doing(Duration::ZERO, String::new(), "running the cases".to_owned());
         }
-        Progress::Ended => live::clear(),
-        Progress::Scored(attempt) => {
+        EvalProgress::Ended => live::clear(),
+        EvalProgress::Scored(attempt) => {
             let grade = style(attempt.grade.words()).for_stderr();
             let grade = match attempt.grade.is_right() {
                 Some(true) => grade.green(),
@@ -54,7 +54,7 @@ fn label(attempt: &Attempt) -> String {
     if attempt.attempt > 1 { format!("{id} #{}", attempt.attempt) } else { id }
 }
 
-pub fn show_report(report: &Report) {
+pub fn show_report(report: &EvalReport) {
     let row = |attempt: &Attempt| {
         vec![
             label(attempt),
@@ -79,7 +79,7 @@ pub fn show_report(report: &Report) {
     }
 }
 
-pub fn show_comparison(compared: &Comparison) {
+pub fn show_comparison(compared: &EvalComparison) {
     let heading = ("On the paired cases", "Before".to_owned(), "After".to_owned());
     let rows = [heading].into_iter().chain(compared.figures());
     table(rows.map(|(name, before, after)| vec![name.into(), before, after]));

@@ -1,6 +1,7 @@
-//! The manual and `--help` say only what is true of this build.
+//! The manual and `--help` say only what is true of this build, and the source keeps its shape.
 
 mod commands;
+mod imports;
 mod keys;
 mod links;
 

@@ -3,15 +3,43 @@
 //! A sentence is a ban when it speaks of work that AI wrote, refuses it, sets no condition, and is not
 //! only about something other than code. Many projects mention AI because they build on it.
 
+use std::sync::LazyLock;
+
+use regex::{Regex, regex};
 use runner_record::Untrusted;
 
 use crate::markdown;
-use crate::pattern::ascii_regex;
 
 const AI: &str = r"(?:(?:gen(?:erative)?[ -]?)?(?:ai|artificial intelligence)|llms?|(?:large[ -])?language[ -]models?|chatgpt|(?:github )?copilot|claude(?: code)?|(?:coding|autonomous) (?:agents?|assistants?)|generative (?:tools|models))";
 const MADE: &str = r"(?:generated|assisted|written|authored|produced|created|made|developed|derived|aided)";
 const WORK: &str = r"(?:code|contributions?|contribute|contributing|work|pull requests?|merge requests?|prs?|patch(?:es)?|commits?|changes|submissions?)";
 const MAX_SENTENCE_CHARS: usize = 500;
+
+static NAMES_OF_AI: LazyLock<Regex> =
+    LazyLock::new(|| compile(&format!(r"\b{AI}(?:(?:/| or | and |, (?:or |and )?| ){AI})*\b")));
+static MADE_BY_AI: LazyLock<Regex> = LazyLock::new(|| {
+    compile(&format!(
+        r"(?x) (?:AI|\bmachine)[\ -]{MADE} | \bvibe[\ -]?coded
+        | \b{MADE},?\ (?:[[:word:],-]+\ ){{0,7}}?(?:by|with|using|from|through|via)\ (?:[[:word:],-]+\ ){{0,7}}?AI
+        | AI\ (?:output|content|assistance|usage|use|involved)\b"
+    ))
+});
+static AI_AS_AUTHOR: LazyLock<Regex> = LazyLock::new(|| {
+    compile(&format!(
+        r"\b((?:{WORK} (?:from|by|that (?:use|had|involve)|involving|with) |use of |us(?:e|ing) |no[ -]|(?:accept|allow|permit) |^)(?:any |an |a )?)AI(?:[ -](?:based|powered))?(?: coding)?(?: (?:tools?|tooling|agents?|assistants?|bots?))?(\W*$|[,;:]| (?:is|are|will|may|must|should|policy|allowed|here|at all|of any|in any|for any|such as|like|or (?:other|similar)|to (?:write|generate|create|author|produce|make|contribute)|(?:in|on|for) (?:this|the|your|our) (?:project|repo\w*|{WORK})|(?:(?:in|for|when|while) )?{WORK})\b)"
+    ))
+});
+static AI_WORK: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"\bAI ({WORK})\b")));
+static WRITTEN_WITHOUT_AI: LazyLock<Regex> = LazyLock::new(|| {
+    compile(&format!(
+        r"\bmust be (?:\w+ly )?(?:human-)?(?:written|authored|made)[^;]*\b(?:without|with no|not by|not) (?:the |any )?(?:(?:use|help|aid|assistance) (?:of|from) )?(?:an? )?{AI}\b"
+    ))
+});
+static ANY_WORK: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"\b{WORK}\b")));
+
+fn compile(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the tests compile every pattern")
+}
 
 /// The sentences in which a document refuses work that AI wrote.
 #[derive(Debug, Default, PartialEq)]
@@ -24,7 +52,7 @@ pub(super) struct AiPolicy {
 pub(super) fn find(document: &str) -> AiPolicy {
     let mut policy = AiPolicy::default();
     // Most documents never mention it, and are spared the larger patterns.
-    let mentions_ai = ascii_regex!(
+    let mentions_ai = regex!(
         r"\b(gen)?ai\b|llm|artificial|language.model|chatgpt|copilot|claude|agent|assistant|generative|vibe|machine.gen"
     );
     for sentence in sentences(document) {
@@ -51,7 +79,7 @@ fn sentences(document: &str) -> Vec<String> {
     let text: String = blocks.iter().map(|block| block.text.replace('\n', " ") + "\n").collect();
     let text = text.replace(['*', '`'], "");
     // The stop of an abbreviation, such as "e.g." or "A.I.", ends no sentence.
-    let text = ascii_regex!(r"([^.]{2}[.!?]) ").replace_all(&text, "$1\n");
+    let text = regex!(r"([^.]{2}[.!?]) ").replace_all(&text, "$1\n");
     text.lines()
         .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
         .filter(|line| !line.is_empty())
@@ -65,29 +93,20 @@ fn with_ai_marked(sentence: &str) -> String {
     let plain: String = plain.chars().filter(char::is_ascii).collect();
     // A refusal reaches no further than its own clause.
     let plain = plain.replace(", but ", "; ").replace(" however", ";");
-    let plain = ascii_regex!(r" ?\([^)]{0,80}\)").replace_all(&plain, "");
-    let plain = ascii_regex!(format!(r"\b{AI}(?:(?:/| or | and |, (?:or |and )?| ){AI})*\b"))
-        .replace_all(&plain, "AI");
-    let by_ai = ascii_regex!(format!(
-        r"(?x) (?:AI|\bmachine)[\ -]{MADE} | \bvibe[\ -]?coded
-        | \b{MADE},?\ (?:[\w,-]+\ ){{0,7}}?(?:by|with|using|from|through|via)\ (?:[\w,-]+\ ){{0,7}}?AI
-        | AI\ (?:output|content|assistance|usage|use|involved)\b"
-    ));
-    let plain = by_ai.replace_all(&plain, "BYAI");
+    let plain = regex!(r" ?\([^)]{0,80}\)").replace_all(&plain, "");
+    let plain = NAMES_OF_AI.replace_all(&plain, "AI");
+    let plain = MADE_BY_AI.replace_all(&plain, "BYAI");
     // These need the words around them, which are kept.
-    let in_context = ascii_regex!(format!(
-        r"\b((?:{WORK} (?:from|by|that (?:use|had|involve)|involving|with) |use of |us(?:e|ing) |no[ -]|(?:accept|allow|permit) |^)(?:any |an |a )?)AI(?:[ -](?:based|powered))?(?: coding)?(?: (?:tools?|tooling|agents?|assistants?|bots?))?(\W*$|[,;:]| (?:is|are|will|may|must|should|policy|allowed|here|at all|of any|in any|for any|such as|like|or (?:other|similar)|to (?:write|generate|create|author|produce|make|contribute)|(?:in|on|for) (?:this|the|your|our) (?:project|repo\w*|{WORK})|(?:(?:in|for|when|while) )?{WORK})\b)"
-    ));
-    let plain = in_context.replace_all(&plain, "${1}BYAI$2");
-    ascii_regex!(format!(r"\bAI ({WORK})\b")).replace_all(&plain, "BYAI $1").into_owned()
+    let plain = AI_AS_AUTHOR.replace_all(&plain, "${1}BYAI$2");
+    AI_WORK.replace_all(&plain, "BYAI $1").into_owned()
 }
 
 fn refuses(words: &str) -> bool {
-    let refusal = ascii_regex!(
+    let refusal = regex!(
         r"(?x)
           \b(?:not|never|no\ longer|unable\ to)\ (?:\w+ly\ |able\ to\ |be\ |allowed\ to\ |permitted\ to\ )*
             (?:accept|allow|permit|merge|want|welcome|tolerate|take|consider|submit|send|open|contribute|use|include|contain)(?:ing)?\b[^;]*BYAI
-        | \b(?:must|may|shall|should|can)\ (?:not|never)\ (?:be|have\ been)\ (?:[\w,]+\ ){0,4}BYAI
+        | \b(?:must|may|shall|should|can)\ (?:not|never)\ (?:be|have\ been)\ (?:[[:word:],]+\ ){0,4}BYAI
         | BYAI[^;]*\b(?:is|are|be|get)\ (?:\w+ly\ |also\ |therefore\ )*
             (?:prohibited|forbidden|banned|disallowed|unacceptable|unwelcome|(?:not|never)\ (?:\w+ly\ )?(?:accepted|acceptable|allowed|permitted|welcome|tolerated))
         | BYAI[^;]*\b(?:will\ (?:\w+ly\ )?be|is|are)\ (?:\w+ly\ )?(?:rejected|closed|declined|refused|denied)
@@ -98,7 +117,7 @@ fn refuses(words: &str) -> bool {
         | (?:^|\b(?:a|strict|absolutely|accepts?|allows?|please,?)\ |:\ )no[\ -](?:\w+\ )?BYAI"
     );
     // "We do not ban …" and "is not a reason to …" say the opposite.
-    let denial = ascii_regex!(
+    let denial = regex!(
         r"\bnot (?:\w+ ){0,2}(?:ban|prohibit|forbid|discourage|mean|because|a reason)|\b(?:some|other|many) projects|\bno BYAI[ -~]* (?:was|were) "
     );
     refusal.is_match(words) && !denial.is_match(words)
@@ -106,19 +125,16 @@ fn refuses(words: &str) -> bool {
 
 /// Such as "must be written by a person, without AI".
 fn wants_people(sentence: &str) -> bool {
-    ascii_regex!(format!(
-        r"\bmust be (?:\w+ly )?(?:human-)?(?:written|authored|made)[^;]*\b(?:without|with no|not by|not) (?:the |any )?(?:(?:use|help|aid|assistance) (?:of|from) )?(?:an? )?{AI}\b"
-    ))
-    .is_match(sentence)
+    WRITTEN_WITHOUT_AI.is_match(sentence)
 }
 
 fn is_conditional(words: &str) -> bool {
-    let summarily = ascii_regex!(
+    let summarily = regex!(
         r"\bwithout (?:any |further |prior )*(?:review\W*$|review,|notice|warning|comment|discussion|explanation|exception|consideration)|\b(?:even if|with or without|(?:as|considered) (?:spam|slop))\b"
     );
-    let condition = ascii_regex!(
+    let condition = regex!(
         r"(?x) \b(?:unless|without|until|except|if\ you|if\ they|if\ the|only\ if|as\ long\ as|slop|spam\w*|blind\w*|raw|verbatim|as-is|repeated|bulk|mass|large)\b
-        | \bun(?:disclosed|reviewed|tested|verified|supervised|edited|checked|vetted|attended|with_ai_marked|label+ed) | \blow[\ -](?:effort|quality)
+        | \bun(?:disclosed|reviewed|tested|verified|supervised|edited|checked|vetted|attended|marked|label+ed) | \blow[\ -](?:effort|quality)
         | \b(?:understand|explain|lacks?|lacking|fails?\ to|no\ human)\b | \bnot\ (?:been\ |personally\ |fully\ )*(?:reviewed|read|tested|verified|disclosed?|follow|meet)\b
         | \b(?:that|which)\ (?:do(?:es)?\ not|ha(?:s|ve)\ no|(?:is|are)\ not|breaks?|fails?)\b | \bwith\ no\b | BYAI\ or\ not"
     );
@@ -126,15 +142,15 @@ fn is_conditional(words: &str) -> bool {
 }
 
 fn is_about_something_else(words: &str) -> bool {
-    let other = ascii_regex!(
+    let other = regex!(
         r"(?x) \b(?:(?:pull\ request|pr|commit|code|issue)\ )?(?:descriptions?|titles?|messages?|comments?|summar(?:y|ies)|trailers?)\b | \bcode\ (?:reviews?|discourse)\b
         | \b(?:issues?|reports?|art|artwork|assets?|images?|media|music|translations?|documentation|docs|communications?|repl(?:y|ies)|respon(?:d|ses?)|answers?|discussions?|prose|text|tests|runtime)\b"
     );
-    let never_a_ban = ascii_regex!(
+    let never_a_ban = regex!(
         r"co-?author|attribution|footer|signature|good.first.issue|api.key|secret|\bBYAI (?:directly|calls?)\b"
     );
     let rest = other.replace_all(words, "");
-    never_a_ban.is_match(words) || (rest != words && !ascii_regex!(format!(r"\b{WORK}\b")).is_match(&rest))
+    never_a_ban.is_match(words) || (rest != words && !ANY_WORK.is_match(&rest))
 }
 
 #[cfg(test)]

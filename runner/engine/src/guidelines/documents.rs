@@ -1,11 +1,11 @@
 //! Finds the files in which a project speaks to its contributors.
 
+use regex::regex;
 use runner_record::{Failure, TreeId};
 use runner_remote::github::{GitHub, RepoRef};
 
 use crate::git::Repo;
 use crate::markdown;
-use crate::pattern::ascii_regex;
 
 const MAX_DOCUMENTS: usize = 24;
 /// So much of each document is searched for a ban.
@@ -33,9 +33,9 @@ pub(super) struct GuidelineDocument {
 impl DocumentKind {
     fn of(path: &str) -> Option<Self> {
         let path = path.to_ascii_lowercase();
-        let place = ascii_regex!(r"^(?:\.github/|docs?/)?([a-z0-9_/-]+)(?:\.(?:md|markdown|rst|txt|adoc))?$");
+        let place = regex!(r"^(?:\.github/|docs?/)?([a-z0-9_/-]+)(?:\.(?:md|markdown|rst|txt|adoc))?$");
         let name = place.captures(&path)?[1].replace('-', "_");
-        let is_ai_policy = ascii_regex!(
+        let is_ai_policy = regex!(
             r"^(contributing/)?(no_)?(gen(erative)?_?)?(ai|llms?)(_(tools?|usage|use|contributions?|policy|guidelines))*$"
         );
         match name.as_str() {
@@ -47,7 +47,7 @@ impl DocumentKind {
                 Some(DocumentKind::AiPolicy)
             }
             "pull_request_template" => Some(DocumentKind::Template),
-            name => ascii_regex!(r"^pull_request_template/.*(bug|fix|default|template)")
+            name => regex!(r"^pull_request_template/.*(bug|fix|default|template)")
                 .is_match(name)
                 .then_some(DocumentKind::Template),
         }
@@ -71,7 +71,7 @@ pub(super) async fn read(
         let Some(bytes) = bytes else { continue };
         let mut text = runner_policy::input::decode_lossy(&bytes[..bytes.len().min(MAX_READ_BYTES)]);
         if kind == DocumentKind::General {
-            let on_topic = ascii_regex!(r"(?i)contribut|polic|\b(ai|llms?)\b");
+            let on_topic = regex!(r"(?i)contribut|polic|\b(ai|llms?)\b");
             let sections =
                 markdown::sections(&text).into_iter().filter(|section| on_topic.is_match(&section.heading));
             text = sections.map(|section| section.text + "\n\n").collect();

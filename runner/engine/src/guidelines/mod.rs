@@ -3,12 +3,12 @@
 mod ai_policy;
 mod documents;
 
+use regex::regex;
 use runner_record::event::Hosted;
 use runner_record::{Failure, TreeId, Untrusted};
 use runner_remote::github::{GitHub, RepoRef};
 
 use crate::git::Repo;
-use crate::pattern::ascii_regex;
 use documents::{DocumentKind, GuidelineDocument};
 
 const MAX_SHOWN_BYTES: usize = 8000;
@@ -83,9 +83,10 @@ impl Guidelines {
                 }
             }
             guidelines.conventional_commits |=
-                ascii_regex!(r"(?i)conventional[ -]?commit").is_match(&document.text);
+                regex!(r"(?i)conventional[ -]?commit").is_match(&document.text);
         }
-        let agreement = ascii_regex!(r"\b(DCO|CLA)\b|(?i)signed-off-by|contributor licen[sc]e agreement");
+        let agreement =
+            regex!(r"(?-u:\b)(DCO|CLA)(?-u:\b)|(?i)signed-off-by|contributor licen[sc]e agreement");
         if let Some(document) = documents.iter().find(|document| agreement.is_match(&document.text)) {
             let request =
                 format!("{} speaks of a sign-off or a CLA; runner signs nothing for you", document.path);
@@ -97,27 +98,27 @@ impl Guidelines {
     /// A commit message in the project's style, from a model's words. It closes no issue, skips no CI, and
     /// credits or signs for nobody.
     pub fn commit_message(&self, title: &Untrusted, summary: &Untrusted) -> String {
-        let trailer = ascii_regex!(r"(?im)^[ \t]*([a-z-]+-by|skip-checks):.*\n?");
-        let closing = ascii_regex!(
-            r"(?i)\b((?:close|resolve)[sd]?|fix(?:e[sd])?):?\s+((?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://[!-~]+/(?:issues|pull)/\d)"
+        let trailer = regex!(r"(?im)^[ \t]*([a-z-]+-by|skip-checks):.*\n?");
+        let closing = regex!(
+            r"(?i)(?-u:\b)((?:close|resolve)[sd]?|fix(?:e[sd])?):?\s+((?:[\w.-]+/[\w.-]+)?#[0-9]|GH-[0-9]|https?://[!-~]+/(?:issues|pull)/[0-9])"
         );
         let summary = summary.clipped(4000);
         let message =
             format!("{}\n\n{}", self.subject_line(title), trailer.replace_all(summary.as_data(), "").trim());
         let message = closing.replace_all(message.trim_end(), "$1 issue $2");
-        let skipping = ascii_regex!(r"(?i)\[((?:skip|no)[ -]\w+|\w+[ -]skip)\]");
+        let skipping = regex!(r"(?i)\[((?:skip|no)[ -]\w+|\w+[ -]skip)\]");
         let message = skipping.replace_all(&message, "($1)");
-        Untrusted::new(ascii_regex!(r"\B@(\w)").replace_all(&message, "@ $1")).for_terminal() + "\n"
+        Untrusted::new(regex!(r"\B@(\w)").replace_all(&message, "@ $1")).for_terminal() + "\n"
     }
 
     pub(crate) fn subject_line(&self, title: &Untrusted) -> String {
         let title = title.one_line(200).as_data().to_owned();
-        if !self.conventional_commits || ascii_regex!(r"^[a-z]+(\([^)]+\))?!?: ").is_match(&title) {
+        if !self.conventional_commits || regex!(r"^[a-z]+(\([^)]+\))?!?: ").is_match(&title) {
             return title;
         }
-        let mut words = ascii_regex!(r"^(?i:fix:?) ").replace(&title, "").into_owned();
+        let mut words = regex!(r"^(?i:fix:?) ").replace(&title, "").into_owned();
         // A name such as `URL` or `JsonParser` keeps its capitals.
-        if ascii_regex!(r"^[A-Z][a-z']*( |$)").is_match(&words) {
+        if regex!(r"^[A-Z][a-z']*( |$)").is_match(&words) {
             words[..1].make_ascii_lowercase();
         }
         format!("fix: {words}")

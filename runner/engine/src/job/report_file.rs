@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use runner_policy::input;
 use runner_record::event::BugReport;
 use runner_record::{Failure, ReasonCode, Untrusted};
@@ -19,21 +20,25 @@ pub fn read_report(path: &Path) -> Result<BugReport, Failure> {
 
 /// Blank lines may come first, and the title may be a Markdown heading of either kind.
 pub fn report_from_text(text: &str) -> BugReport {
-    let text = text.trim();
-    let (title, body) = text.split_once('\n').unwrap_or((text, ""));
-    let title = title.trim();
-    let heading = title
-        .strip_prefix('#')
-        .and_then(|rest| rest.trim_start_matches('#').strip_prefix(char::is_whitespace));
-    let title =
-        heading.map_or(title, |heading| heading.trim_end_matches('#').strip_suffix(' ').unwrap_or(heading));
+    let (first, rest) = text.trim().split_once('\n').unwrap_or((text.trim(), ""));
+    // On a Mac's keyboard, the space after `#` often comes out as a no-break one.
+    let first = first.replace("#\u{A0}", "# ");
+    let text = format!("{first}\n{rest}");
+    let (title, body) = heading(&text).unwrap_or((&first, rest));
     // As `gh issue view` writes it to a file.
     let title = title.strip_prefix("title:\t").unwrap_or(title);
-    let (second, rest) = body.split_once('\n').unwrap_or((body, ""));
-    let underlines = |mark| second.len() > 1 && second.trim_end().chars().all(|c| c == mark);
-    let body = if underlines('=') || underlines('-') { rest } else { body };
     let body = body.trim_start_matches('\n');
     BugReport { title: Untrusted::new(title.trim()), body: Untrusted::new(body), comments: Vec::new() }
+}
+
+/// The source of the one-line heading that `text` starts with, and all that follows that heading.
+fn heading(text: &str) -> Option<(&str, &str)> {
+    let mut events = Parser::new(text).into_offset_iter();
+    let (Event::Start(Tag::Heading { .. }), whole) = events.next()? else { return None };
+    let inside: Vec<_> =
+        events.take_while(|(event, _)| !matches!(event, Event::End(TagEnd::Heading(_)))).collect();
+    let title = &text[inside.first()?.1.start..inside.last()?.1.end];
+    (!title.contains('\n')).then(|| (title, &text[whole.end..]))
 }
 
 #[cfg(test)]

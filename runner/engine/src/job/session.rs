@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use runner_analysis::verdict::RULES;
 use runner_record::event::{AutoFix, Event, RunKind, RunStart};
-use runner_record::folder::{self, SealOptions};
 use runner_record::log::Log;
 use runner_record::{FORMAT, Failure, ReasonCode, Run};
+use runner_record::{SealOptions, folder};
 use tokio_util::sync::CancellationToken;
 
 use crate::git::{Repo, Source};
@@ -112,7 +112,7 @@ impl Session {
                 env: settings.sandbox.host_env,
                 render_report: runner_report::render,
             };
-            folder::seal(&dir, &log, &options)?;
+            runner_record::seal(&dir, &log, &options)?;
             Run::open(&dir)
         };
         let lost =

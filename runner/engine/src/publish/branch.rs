@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use regex::regex;
 use runner_record::event::{RunKind, Subject};
 use runner_record::log::Log;
 use runner_record::{CommitId, Failure, ReasonCode, sha256};
@@ -143,7 +144,7 @@ impl Push<'_> {
                 Err(failure) => failure,
             };
             let why = failure.message.as_data();
-            if crate::pattern::ascii_regex!(r"(?i)workflows?`? (scope|permission)").is_match(why) {
+            if regex!(r"(?i)workflows?`? (scope|permission)").is_match(why) {
                 // Upstream's own changes to its workflows count as ours while the fork lacks them.
                 if std::mem::take(&mut may_sync) && self.sync_fork().await {
                     continue;

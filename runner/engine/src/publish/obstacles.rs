@@ -1,10 +1,10 @@
 //! Reasons not to send a pull request.
 
+use regex::regex;
 use runner_record::{Failure, ReasonCode};
 use runner_remote::github::{GitHub, Issue, IssueRef, Pull, Repository, Viewer};
 
 use super::PublishOptions;
-use crate::pattern::ascii_regex;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Obstacle {
@@ -126,8 +126,8 @@ pub(super) fn of_closed_pull(pull: &Pull) -> Obstacle {
 
 /// A passing mention in the body is no claim on the issue.
 fn claims(issue: &IssueRef, title: &str, body: &str) -> bool {
-    let reference = ascii_regex!(
-        r"(?i)(\b(?:clos|fix|resolv|address)(?:e|es|ed|ing)?\b:?\s*(?:for\s+)?(?:issue\s+)?)?(?:(?:https?://[\w.:-]+/)?([\w.-]+/[\w.-]+)(?:#|/issues/)|#|\bGH-)(\d+)\b"
+    let reference = regex!(
+        r"(?i)((?-u:\b)(?:clos|fix|resolv|address)(?:e|es|ed|ing)?(?-u:\b):?\s*(?:for\s+)?(?:issue\s+)?)?(?:(?:https?://[\w.:-]+/)?([\w.-]+/[\w.-]+)(?:#|/issues/)|#|(?-u:\b)GH-)([0-9]+)(?-u:\b)"
     );
     let names_issue = |text, needs_keyword: bool| {
         reference.captures_iter(text).any(|found| {

@@ -15,9 +15,11 @@ use runner_record::log::Log;
 use runner_record::{Failure, TreeId, Untrusted, folder};
 use runner_sandbox::{Change, ChangeSet, Command, OutputStream, RepoPath, Scratch};
 
+use super::progress::stopped;
 use super::scope::PROMPTS;
-use super::{Improve, make_folder, stopped};
-use crate::{Engine, Replies};
+use super::{EditScope, ImproveProgress, RunSources};
+use crate::folder::make_folder;
+use crate::{EngineUnderTest, Replies, TotalBudget};
 
 const BUILD: &str = "cargo build --offline --bin runner";
 /// No sandbox can start inside a sandbox. Those that start one are the integration tests and the workspace's.
@@ -25,18 +27,32 @@ const TEST: &str = "cargo test --offline --workspace --lib --bins -- --skip work
 const BINARY: &str = r#""${CARGO_TARGET_DIR:-target}/debug/runner""#;
 const MAX_BINARY_BYTES: u64 = 1 << 30;
 
-pub(super) struct Candidate {
+/// One version of the engine, ready to be scored.
+pub(super) struct CandidateEngine {
     pub settings: Settings,
-    pub engine: Engine,
+    pub engine: EngineUnderTest,
 }
 
 /// The engine's files with no case and no history, from which sandboxes start.
-pub(super) struct Bench {
+pub(super) struct EngineCheckout {
     pub workspace: Workspace,
     _storage: Scratch,
 }
 
-impl Improve<'_> {
+/// Makes candidates from trees of the engine's repository.
+pub(super) struct CandidateBuilder<'a> {
+    pub repo: &'a Repo,
+    pub scope: &'a EditScope,
+    pub sources: &'a RunSources,
+    pub settings: &'a Settings,
+    /// What a candidate's own binary needs on its command line to have the same settings.
+    pub flags: &'a [String],
+    pub dry_run: bool,
+    pub total_budget: &'a TotalBudget,
+    pub progress: &'a dyn Fn(ImproveProgress),
+}
+
+impl CandidateBuilder<'_> {
     fn builds(&self) -> bool {
         self.scope.source && !self.dry_run
     }
@@ -46,7 +62,7 @@ impl Improve<'_> {
         &self,
         tree: &TreeId,
         dir: &Path,
-    ) -> Result<Result<Candidate, Untrusted>, Failure> {
+    ) -> Result<Result<CandidateEngine, Untrusted>, Failure> {
         let prompts_dir = dir.join("prompts");
         let prompts = match self.prompts(tree, &prompts_dir).await? {
             Ok(prompts) => prompts,
@@ -54,13 +70,14 @@ impl Improve<'_> {
         };
         let settings = Settings { prompts, ..self.settings.clone() };
         if !self.builds() {
-            return Ok(Ok(Candidate { settings, engine: Engine::Ours(Replies::Live) }));
+            return Ok(Ok(CandidateEngine { settings, engine: EngineUnderTest::Ours(Replies::Live) }));
         }
-        self.say("Building and testing the engine in a sandbox.");
+        (self.progress)(ImproveProgress::Note("Building and testing the engine in a sandbox.".into()));
         let building = Box::pin(self.build(tree, dir.join("runner")));
-        let built = self.meter.interruption().run_until_cancelled(building).await.ok_or_else(stopped)??;
-        let flags = [&self.flags[..], &[format!("--prompts={}", prompts_dir.display())]].concat();
-        Ok(built.map(|path| Candidate { settings, engine: Engine::Binary { path, flags } }))
+        let built =
+            self.total_budget.interruption().run_until_cancelled(building).await.ok_or_else(stopped)??;
+        let flags = [self.flags, &[format!("--prompts={}", prompts_dir.display())]].concat();
+        Ok(built.map(|path| CandidateEngine { settings, engine: EngineUnderTest::Binary { path, flags } }))
     }
 
     async fn prompts(&self, tree: &TreeId, dir: &Path) -> Result<Result<Prompts, Untrusted>, Failure> {
@@ -74,9 +91,9 @@ impl Improve<'_> {
     }
 
     async fn build(&self, tree: &TreeId, path: PathBuf) -> Result<Result<PathBuf, Untrusted>, Failure> {
-        let bench = self.bench(tree, &Log::unsaved()).await?;
-        let start = &bench.workspace.start().tree;
-        let mut sandbox = bench.workspace.sandboxes().open(start, Stage::Check, "engine build").await?;
+        let checkout = self.checkout(tree, &Log::unsaved()).await?;
+        let start = &checkout.workspace.start().tree;
+        let mut sandbox = checkout.workspace.sandboxes().open(start, Stage::Check, "engine build").await?;
         for command in [BUILD, TEST] {
             let finished = sandbox.run(Command::shell(command)).await?;
             if finished.exit_code != 0 {
@@ -108,14 +125,16 @@ impl Improve<'_> {
     }
 
     /// The history would give the cases away, so the files become a new repository of one commit.
-    pub(super) async fn bench(&self, tree: &TreeId, log: &Log) -> Result<Bench, Failure> {
+    pub(super) async fn checkout(&self, tree: &TreeId, log: &Log) -> Result<EngineCheckout, Failure> {
         let (scratch_root, env) = (&self.settings.sandbox.scratch_root, self.settings.host_env());
         let storage = Scratch::new(scratch_root)?;
         let files = storage.path().join("files");
         make_folder(&files)?;
         let visible = self.repo.tree_with(tree, &self.concealment(tree).await?).await?;
-        let revision =
-            self.repo.commit(&self.repo.head().commit, &visible, "Bench", &Default::default()).await?;
+        let revision = self
+            .repo
+            .commit(&self.repo.head().commit, &visible, "Check out the engine", &Default::default())
+            .await?;
         self.repo.check_out(&revision, &files).await?;
         std::fs::remove_dir_all(files.join(".git"))
             .map_err(|error| Failure::io("remove the history", error))?;
@@ -123,11 +142,11 @@ impl Improve<'_> {
         let repo = Repo::obtain(&source, scratch_root, env).await?;
 
         let start = repo.head();
-        let workspace = open_workspace(&repo, &start, &start, &self.bench_settings(log).await?, log)
+        let workspace = open_workspace(&repo, &start, &start, &self.checkout_settings(log).await?, log)
             .await?
             .set_up()
             .await?;
-        Ok(Bench { workspace, _storage: storage })
+        Ok(EngineCheckout { workspace, _storage: storage })
     }
 
     /// Deletes the shipped cases, the operator's, and any eval that was committed.
@@ -149,7 +168,7 @@ impl Improve<'_> {
     }
 
     /// The operator's commands, services and prepared image are for the cases, and not for the engine.
-    async fn bench_settings(&self, log: &Log) -> Result<Settings, Failure> {
+    async fn checkout_settings(&self, log: &Log) -> Result<Settings, Failure> {
         let mut settings = self.settings.clone();
         let sandbox = &mut settings.sandbox;
         if std::mem::take(&mut sandbox.seed_from_image) {

@@ -10,7 +10,7 @@ use runner_record::run::words;
 use runner_record::{Failure, ReasonCode, Untrusted, folder};
 use serde::Serialize;
 
-use super::Scope;
+use super::EditScope;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Delivered {
@@ -20,7 +20,7 @@ pub struct Delivered {
 
 /// Takes the accepted commits from an earlier `improve`'s folder, which may come from a job that ran foreign
 /// code. Each is vetted again and made anew, so nothing else in the bundle goes further. Gives the base and the head.
-pub async fn adopt(repo: &Repo, scope: &Scope, dir: &Path) -> Result<(Revision, Revision), Failure> {
+pub async fn adopt(repo: &Repo, scope: &EditScope, dir: &Path) -> Result<(Revision, Revision), Failure> {
     let bundle = dir.join(folder::BUNDLE);
     if !bundle.is_file() {
         return Err(Failure::input(

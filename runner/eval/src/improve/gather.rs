@@ -1,70 +1,57 @@
-//! Finding failed runs, and deciding which cases the proposer may learn from.
+//! Finding failed runs to learn from, and making those that issues, cases and a workflow stand for.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use runner_engine::git::Repo;
 use runner_engine::job::{self, Bug, Destination};
 use runner_record::event::RunKind;
 use runner_record::run::RunState;
-use runner_record::{Failure, Run, Untrusted, folder, sha256};
-use runner_remote::github::IssueRef;
+use runner_record::{Failure, Run, folder};
 
-use super::candidate::Candidate;
-use super::round::Standing;
-use super::trace::Trace;
-use super::{Improve, Progress, Workflow};
-use crate::{Case, Listed};
+use super::candidate::CandidateEngine;
+use super::progress::stopped;
+use super::scorer::Scorer;
+use super::trace::{MAX_TRACES, Trace};
+use super::{ImproveProgress, RunSources};
+use crate::{EvalCase, TotalBudget};
 
-const MAX_TRACES: usize = 20;
 const MAX_DEPTH: usize = 6;
 
-#[derive(Default)]
-pub struct Sources {
-    /// Run folders, evals, or folders that hold either.
-    pub folders: Vec<PathBuf>,
-    pub issues: Vec<IssueRef>,
-    pub workflow: Option<Workflow>,
-    pub cases: Vec<Listed>,
-    /// Never shown to the proposer, even where they fail.
-    pub held_out: Vec<Listed>,
-    /// The files that the cases came from.
-    pub case_files: Vec<PathBuf>,
+pub(super) struct Gatherer<'a> {
+    pub repo: &'a Repo,
+    pub sources: &'a RunSources,
+    pub scorer: &'a Scorer<'a>,
+    pub total_budget: &'a TotalBudget,
+    pub progress: &'a dyn Fn(ImproveProgress),
 }
 
-impl Sources {
-    /// A case that both lists have is held out.
-    pub(super) fn gradable(&self) -> Vec<&Listed> {
-        let mut ids = BTreeSet::new();
-        let all = self.held_out.iter().chain(&self.cases);
-        all.filter(|it| it.case.as_ref().is_ok_and(Case::is_gradable) && ids.insert(&it.id)).collect()
-    }
-
-    /// What must stay out of the proposer's sandbox.
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &Path> {
-        let cases = self.held_out.iter().chain(&self.cases).flat_map(|listed| &listed.case);
-        self.case_files.iter().map(PathBuf::as_path).chain(cases.flat_map(Case::paths))
-    }
-}
-
-fn is_run_of(listed: &Listed, run: &Run) -> bool {
-    let report = run.subject().map(|subject| &subject.report);
-    listed.case.as_ref().is_ok_and(|case| Some(&case.report()) == report)
-}
-
-impl Improve<'_> {
-    /// The failed runs of every source but the gradable cases.
-    pub(super) async fn gather(&self, incumbent: &Candidate) -> Result<Vec<Trace>, Failure> {
-        let gathered = self.out.join("gathered");
+impl Gatherer<'_> {
+    /// The failed runs of every source but the gradable cases. New runs go into `gathered`.
+    pub(super) async fn gather(
+        &self,
+        incumbent: &CandidateEngine,
+        gathered: &Path,
+    ) -> Result<Vec<Trace>, Failure> {
         if let Some(workflow) = &self.sources.workflow {
-            self.run_workflow(workflow, &gathered.join("workflow")).await?;
+            workflow
+                .fetch_runs(
+                    self.repo,
+                    incumbent.settings.host_env(),
+                    self.total_budget,
+                    self.progress,
+                    &gathered.join("workflow"),
+                )
+                .await?;
         }
         for issue in &self.sources.issues {
-            if self.meter.stop().is_cancelled() {
-                return Err(super::stopped());
+            if self.total_budget.stop().is_cancelled() {
+                return Err(stopped());
             }
-            let destination = Destination::Under(gathered.clone());
-            let mut session = self.meter.start(RunKind::Fix, destination, incumbent.settings.clone())?;
-            (self.progress)(Progress::Run(&session.log));
+            let destination = Destination::Under(gathered.to_owned());
+            let mut session =
+                self.total_budget.start(RunKind::Fix, destination, incumbent.settings.clone())?;
+            (self.progress)(ImproveProgress::Run(&session.log));
             let ended =
                 Box::pin(job::fix(Bug::Issue { issue: issue.clone(), source: None }, &mut session)).await;
             let run = session.close(ended).await?;
@@ -73,49 +60,24 @@ impl Improve<'_> {
             }
         }
         let ungradable =
-            self.sources.cases.iter().filter(|it| !it.case.as_ref().is_ok_and(Case::is_gradable));
-        self.score(incumbent, ungradable.collect(), &gathered.join("ungraded")).await?;
+            self.sources.cases.iter().filter(|it| !it.case.as_ref().is_ok_and(EvalCase::is_gradable));
+        self.scorer.score(incumbent, ungradable.collect(), &gathered.join("ungraded")).await?;
 
-        let mut traces = failed_runs(self.sources.folders.iter().chain([&gathered]));
+        let mut traces = failed_runs(self.sources.folders.iter().map(PathBuf::as_path).chain([gathered]));
         let found = traces.len();
-        traces.retain(|trace| !self.sources.held_out.iter().any(|case| is_run_of(case, &trace.run)));
+        traces.retain(|trace| !self.sources.held_out.iter().any(|case| trace.is_of(case)));
         if traces.len() < found {
-            self.say(format!(
+            (self.progress)(ImproveProgress::Note(format!(
                 "Leaving out {} of the runs, which are of held-out cases.",
                 found - traces.len()
-            ));
+            )));
         }
-        Ok(traces)
-    }
-
-    /// The runs to show in this round. Their cases are marked as shown, and are never held out again.
-    pub(super) fn traces(&self, standing: &mut Standing) -> Result<Vec<Trace>, Failure> {
-        let is_held = |id: &Untrusted| self.sources.held_out.iter().any(|case| case.id == *id);
-        let wrong = standing.scores.iter().filter(|score| score.attempt.grade.is_right() == Some(false));
-        let by_digest: BTreeMap<_, _> =
-            wrong.map(|score| (sha256(score.attempt.instance_id.as_data().as_bytes()), score)).collect();
-        let mut failing: Vec<_> =
-            by_digest.into_values().filter(|it| !is_held(&it.attempt.instance_id)).collect();
-        failing.sort_by_key(|score| !standing.shown.contains(&score.attempt.instance_id));
-        if self.sources.held_out.is_empty() {
-            // A third stay unseen, and one at least where no passing case can show a regression.
-            let none_passes = failing.len() == self.sources.gradable().len();
-            let unseen = (failing.len() / 3).max(usize::from(none_passes && failing.len() > 1));
-            failing.truncate(failing.len() - unseen);
-        }
-        let mut traces = Vec::new();
-        for score in failing.into_iter().take(MAX_TRACES) {
-            traces.push(Trace { run: Run::open(&score.run_dir)?, grade: Some(score.attempt.grade) });
-        }
-        traces.extend(standing.given.iter().take(MAX_TRACES - traces.len()).cloned());
-        let shown = self.sources.cases.iter().filter(|case| traces.iter().any(|it| is_run_of(case, &it.run)));
-        standing.shown.extend(shown.map(|case| case.id.clone()));
         Ok(traces)
     }
 }
 
 /// The newest first. An eval's grade outranks the run's own verdict.
-fn failed_runs<'a>(folders: impl Iterator<Item = &'a PathBuf>) -> Vec<Trace> {
+fn failed_runs<'a>(folders: impl Iterator<Item = &'a Path>) -> Vec<Trace> {
     let walk = |folder| walkdir::WalkDir::new(folder).max_depth(MAX_DEPTH).into_iter().flatten();
     let (mut grades, mut dirs) = (BTreeMap::new(), Vec::new());
     for file in folders.flat_map(walk) {

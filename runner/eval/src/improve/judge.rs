@@ -4,16 +4,18 @@ use runner_record::Untrusted;
 use runner_record::event::Outcome;
 use serde::Serialize;
 
-use crate::{Attempt, Comparison, Summary};
+use crate::{Attempt, EvalComparison, Summary};
 
+/// What a change must meet, besides a gain with no regression.
 #[derive(Debug, Clone, Copy)]
-pub struct Bar {
+pub struct AcceptanceCriteria {
     /// How many times the incumbent's cost for each right answer the candidate's may be.
     pub cost_ceiling: f64,
     /// Accept no gain that chance could explain.
     pub significant: bool,
 }
 
+/// One reason why a proposed change was not accepted.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Objection {
     pub code: &'static str,
@@ -33,29 +35,30 @@ pub(super) struct Pairs {
     pub after: Vec<Attempt>,
 }
 
+/// The incumbent and a candidate, compared on the same cases.
 #[derive(Debug, Clone, Serialize)]
 pub struct Trial {
     /// The cases whose runs the proposer read.
-    pub training: Comparison,
+    pub training: EvalComparison,
     /// Empty for a change that gained nothing in training, and so went no further.
-    pub held_out: Comparison,
-    pub overall: Comparison,
+    pub held_out: EvalComparison,
+    pub overall: EvalComparison,
 }
 
 impl Pairs {
     pub fn gains(&self) -> bool {
-        let compared = Comparison::of(&self.before, &self.after);
+        let compared = EvalComparison::of(&self.before, &self.after);
         compared.better.len() > compared.worse.len()
     }
 }
 
-pub(super) fn judge(training: &Pairs, held_out: &Pairs, bar: Bar) -> (Trial, Vec<Objection>) {
+pub(super) fn judge(training: &Pairs, held_out: &Pairs, bar: AcceptanceCriteria) -> (Trial, Vec<Objection>) {
     let all = Pairs {
         before: [&training.before[..], &held_out.before].concat(),
         after: [&training.after[..], &held_out.after].concat(),
     };
     let [compared, held, overall] =
-        [training, held_out, &all].map(|pairs| Comparison::of(&pairs.before, &pairs.after));
+        [training, held_out, &all].map(|pairs| EvalComparison::of(&pairs.before, &pairs.after));
     let (before, after) = (&overall.before, &overall.after);
     let mut objections = Vec::new();
     let mut object = |code, detail: String| objections.push(Objection::new(code, detail));
@@ -140,7 +143,7 @@ mod tests {
             (["wwwwww", "VVVVVV"], ["V", "V"], 100, true, &[]),
         ];
         for ([failed, now], [held, held_now], tokens, significant, expected) in table {
-            let bar = Bar { cost_ceiling: 1.5, significant };
+            let bar = AcceptanceCriteria { cost_ceiling: 1.5, significant };
             let (_, objections) =
                 judge(&pairs("t", failed, now, tokens), &pairs("h", held, held_now, tokens), bar);
             assert_eq!(objections.iter().map(|it| it.code).collect::<Vec<_>>(), expected, "{now} {held_now}");

@@ -14,7 +14,7 @@ const MAX_BYTES: u64 = 64 << 20;
 const TOLD: usize = 20;
 
 #[derive(Serialize, Deserialize)]
-struct Idea {
+struct RejectedChange {
     fingerprint: String,
     title: Untrusted,
     /// Codes alone, since the details may name held-out cases.
@@ -22,9 +22,9 @@ struct Idea {
     patch: Untrusted,
 }
 
-pub(super) struct Memory {
+pub(super) struct RejectedChanges {
     path: PathBuf,
-    ideas: Vec<Idea>,
+    ideas: Vec<RejectedChange>,
 }
 
 /// The same for the same edit, wherever in its files it falls and however it is spaced.
@@ -34,7 +34,7 @@ fn fingerprint(patch: &str) -> String {
     sha256(lines.flat_map(str::split_whitespace).collect::<String>().to_lowercase().as_bytes())
 }
 
-impl Memory {
+impl RejectedChanges {
     pub fn open(path: &Path) -> Result<Self, Failure> {
         let text = if path.exists() { input::read_text(path, MAX_BYTES)? } else { String::new() };
         let ideas = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<_, _>>();
@@ -65,19 +65,19 @@ impl Memory {
         if self.objection(patch).is_some() {
             return Ok(());
         }
-        self.ideas.push(Idea {
+        self.ideas.push(RejectedChange {
             fingerprint: fingerprint(patch),
             title: title.one_line(200),
             objections: objections.iter().map(|objection| objection.code.to_owned()).collect(),
             patch: Untrusted::new(patch).clipped(2_000),
         });
         let lines: String = self.ideas.iter().map(|idea| format!("{}\n", serde_json::json!(idea))).collect();
-        self.path.parent().map(super::make_folder).transpose()?;
+        self.path.parent().map(crate::folder::make_folder).transpose()?;
         folder::write(&self.path, lines.as_bytes())
     }
 
     pub fn told(&self) -> Untrusted {
-        let describe = |idea: &Idea| {
+        let describe = |idea: &RejectedChange| {
             format!("{} ({})\n{}\n", idea.title.as_data(), idea.objections.join(", "), idea.patch.as_data())
         };
         Untrusted::new(self.ideas.iter().rev().take(TOLD).map(describe).collect::<String>())

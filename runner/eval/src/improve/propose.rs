@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use runner_engine::agent::{AgentTask, ToolArgs, Tuning, sandbox_tools};
+use runner_engine::agent::{AgentTask, Tuning, sandbox_tools};
 use runner_engine::job::{Destination, Session};
 use runner_engine::pipeline::{Halt, in_time};
 use runner_engine::prompts::Prompts;
@@ -12,89 +12,38 @@ use runner_policy::Stage;
 use runner_record::event::{Decision, Event, Outcome, Phase, Role, RunKind};
 use runner_record::{Failure, ReasonCode, TreeId, Untrusted};
 use runner_sandbox::{ChangeSet, Sandbox};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::memory::Memory;
+use super::candidate::CandidateBuilder;
+use super::memory::RejectedChanges;
 use super::trace::Trace;
-use super::{Improve, Progress};
+use super::{EditScope, ImproveProgress, Proposal};
+use crate::TotalBudget;
 
 /// Built in, and used without common.md, so that no accepted change can reach the proposer.
 const SYSTEM: &str = include_str!("../../../../prompts/improve.md");
 const TRANSCRIPTS: &str = "/tmp/runs";
 
-/// Hand in your diagnosis, with the edit that you made in the checkout. This ends your work.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Proposal {
-    /// The change, as a short imperative commit subject.
-    pub title: Untrusted,
-    /// Why the runs failed, and why this change should help on other bugs too.
-    pub diagnosis: Untrusted,
-    pub causes: Vec<Group>,
+pub(super) struct Proposer<'a> {
+    pub builder: &'a CandidateBuilder<'a>,
+    pub scope: &'a EditScope,
+    pub settings: &'a Settings,
+    pub total_budget: &'a TotalBudget,
+    pub progress: &'a dyn Fn(ImproveProgress),
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Group {
-    pub cause: Cause,
-    /// What went wrong in these runs, in a sentence.
-    pub summary: Untrusted,
-    /// The events that show it, each as its heading names it: 1#12.
-    pub events: Vec<Untrusted>,
-}
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    Prompt,
-    Context,
-    MissingStep,
-    State,
-    Environment,
-}
-
-impl ToolArgs for Proposal {
-    const NAME: &str = "submit_proposal";
-}
-
-impl Proposal {
-    /// With each citation naming its run by id. The error is for the model.
-    fn cited(&self, traces: &[Trace]) -> Result<Self, String> {
-        let resolve = |cited: &str| {
-            let (run, event) = cited.trim_matches(['[', ']', ' ']).split_once('#')?;
-            let run = &traces.get(run.parse::<usize>().ok()?.checked_sub(1)?)?.run;
-            let entry = run.entries().get(event.parse::<usize>().ok()?)?;
-            Some(Untrusted::new(format!("{}#{}", run.start().run_id, entry.seq)))
-        };
-        if self.title.one_line(9).is_empty()
-            || self.causes.is_empty()
-            || self.causes.iter().any(|it| it.events.is_empty())
-        {
-            return Err("give a title and at least one cause, and cite at least one event for each".into());
-        }
-        let mut proposal = self.clone();
-        for cited in proposal.causes.iter_mut().flat_map(|group| &mut group.events) {
-            let unknown = || {
-                format!("there is no event `{}`; cite one as its heading does", cited.one_line(40).as_data())
-            };
-            *cited = resolve(cited.as_data()).ok_or_else(unknown)?;
-        }
-        Ok(proposal)
-    }
-}
-
-impl Improve<'_> {
+impl Proposer<'_> {
     /// The conversation is a run of its own, in `dir`.
     pub(super) async fn propose(
         &self,
         tree: &TreeId,
         traces: &[Trace],
-        memory: &Memory,
+        memory: &RejectedChanges,
         dir: &Path,
     ) -> Result<(Proposal, ChangeSet), Failure> {
         // The built-in tuning, since the incumbent's may be the very fault.
         let settings = Settings { prompts: Prompts::load(None)?, ..self.settings.clone() };
-        let session = self.meter.start(RunKind::Improve, Destination::At(dir.to_owned()), settings)?;
-        (self.progress)(Progress::Run(&session.log));
+        let session = self.total_budget.start(RunKind::Improve, Destination::At(dir.to_owned()), settings)?;
+        (self.progress)(ImproveProgress::Run(&session.log));
         match Box::pin(self.converse(tree, traces, memory, &session)).await {
             Ok((proposal, changes)) => {
                 let outcome = if changes.0.is_empty() { Outcome::NoChange } else { Outcome::NeedsHuman };
@@ -122,13 +71,13 @@ impl Improve<'_> {
         &self,
         tree: &TreeId,
         traces: &[Trace],
-        memory: &Memory,
+        memory: &RejectedChanges,
         session: &Session,
     ) -> Result<(Proposal, ChangeSet), Halt> {
         let agent = session.settings.agent(&session.log);
         let conversing = async {
-            let bench = self.bench(tree, &session.log).await?;
-            let (workspace, start) = (&bench.workspace, &bench.workspace.start().tree);
+            let checkout = self.builder.checkout(tree, &session.log).await?;
+            let (workspace, start) = (&checkout.workspace, &checkout.workspace.start().tree);
             session.log.append(Event::PhaseStarted { phase: Phase::Implement });
             let mut sandbox = workspace.sandboxes().open(start, Stage::Agent, "improve").await?;
             for (number, trace) in (1..).zip(traces) {
@@ -151,7 +100,7 @@ impl Improve<'_> {
         in_time(&agent, &session.interruption, conversing).await
     }
 
-    fn brief(&self, traces: &[Trace], memory: &Memory, files: &[String]) -> String {
+    fn brief(&self, traces: &[Trace], memory: &RejectedChanges, files: &[String]) -> String {
         let runs = (1..)
             .zip(traces)
             .map(|(number, trace)| format!("{TRANSCRIPTS}/{number}.txt: {}\n", trace.headline()));

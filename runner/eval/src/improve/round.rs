@@ -1,77 +1,50 @@
 //! One round: a proposal, its vetting, its trial, and a commit or a memory.
 
-use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
-use runner_record::event::{Revision, word};
-use runner_record::{CommitId, Failure, TreeId, Untrusted, folder};
+use runner_engine::git::{Identity, Repo};
+use runner_record::event::word;
+use runner_record::{Failure, TreeId, Untrusted, folder};
 use runner_sandbox::ChangeSet;
-use serde::Serialize;
 
-use super::candidate::Candidate;
+use super::candidate::CandidateBuilder;
+use super::incumbent::Incumbent;
 use super::judge::{TOO_SMALL, judge};
-use super::memory::Memory;
+use super::memory::RejectedChanges;
+use super::progress::SPENT;
+use super::propose::Proposer;
+use super::scorer::Scorer;
 use super::trace::Trace;
-use super::trial::Score;
-use super::{Improve, Objection, Proposal, Trial, planted};
+use super::{AcceptanceCriteria, EditScope, ImproveRound, Objection, Proposal, RoundOutcome, Trial, planted};
 
-/// What one round leaves for the next.
-pub(super) struct Standing {
-    pub head: Revision,
-    pub incumbent: Candidate,
-    pub scores: Vec<Score>,
-    /// Failed runs that came from elsewhere.
-    pub given: Vec<Trace>,
-    /// The cases whose runs the proposer has read.
-    pub shown: BTreeSet<Untrusted>,
+/// Plays one round after another. The incumbent and the memory are what each leaves for the next.
+pub(super) struct Rounds<'a> {
+    pub repo: &'a Repo,
+    pub scope: &'a EditScope,
+    pub proposer: Proposer<'a>,
+    pub builder: &'a CandidateBuilder<'a>,
+    pub scorer: &'a Scorer<'a>,
+    pub bar: AcceptanceCriteria,
+    pub dry_run: bool,
+    /// Who commits an accepted change.
+    pub identity: Identity,
+    pub incumbent: Incumbent<'a>,
+    pub memory: RejectedChanges,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    Accepted,
-    Rejected,
-    /// It was not tried.
-    Proposed,
-    /// The trial could show neither a gain nor a fault.
-    Inconclusive,
-    NoChange,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Round {
-    pub number: u32,
-    pub verdict: Verdict,
-    /// Why it was not accepted.
-    pub objections: Vec<Objection>,
-    pub proposal: Proposal,
-    pub patch: Untrusted,
-    pub trial: Option<Trial>,
-    pub commit: Option<CommitId>,
-}
-
-impl Improve<'_> {
-    pub(super) async fn round(
-        &self,
-        number: u32,
-        traces: &[Trace],
-        standing: &mut Standing,
-        memory: &mut Memory,
-    ) -> Result<Round, Failure> {
-        let (dir, base) = (self.out.join(format!("round-{number}")), standing.head.tree.clone());
-        self.say(format!(
-            "Round {number}: reading {}.",
-            runner_record::run::words::count(traces.len(), "failed run")
-        ));
-        let (proposal, changes) = self.propose(&base, traces, memory, &dir.join("proposal")).await?;
+impl Rounds<'_> {
+    pub async fn play(&mut self, number: u32, traces: &[Trace], dir: &Path) -> Result<ImproveRound, Failure> {
+        let base = self.incumbent.head.tree.clone();
+        let (proposal, changes) =
+            self.proposer.propose(&base, traces, &self.memory, &dir.join("proposal")).await?;
         let tree = self.repo.tree_with(&base, &changes).await?;
         let patch = self.repo.patch(&base, &tree).await?;
         folder::write(&dir.join("change.patch"), &patch)?;
         let (patch, objections) = (Untrusted::from_bytes(&patch), Vec::new());
-        let mut round = Round {
+        let mut round = ImproveRound {
             number,
-            verdict: Verdict::NoChange,
+            verdict: RoundOutcome::NoChange,
             objections,
             proposal,
             patch,
@@ -82,12 +55,13 @@ impl Improve<'_> {
             return Ok(round);
         }
         let vetted = self.vet(&base, &changes, round.patch.as_data(), traces).await?;
-        (round.verdict, round.objections) = match vetted.or_else(|| memory.objection(round.patch.as_data())) {
-            Some(objection) => (Verdict::Rejected, vec![objection]),
-            None => self.decide(&mut round, &tree, standing, &dir).await?,
-        };
-        if round.verdict == Verdict::Rejected && !self.dry_run {
-            memory.remember(&round.proposal.title, round.patch.as_data(), &round.objections)?;
+        (round.verdict, round.objections) =
+            match vetted.or_else(|| self.memory.objection(round.patch.as_data())) {
+                Some(objection) => (RoundOutcome::Rejected, vec![objection]),
+                None => self.decide(&mut round, &tree, dir).await?,
+            };
+        if round.verdict == RoundOutcome::Rejected && !self.dry_run {
+            self.memory.remember(&round.proposal.title, round.patch.as_data(), &round.objections)?;
         }
         Ok(round)
     }
@@ -110,58 +84,59 @@ impl Improve<'_> {
     }
 
     async fn decide(
-        &self,
-        round: &mut Round,
+        &mut self,
+        round: &mut ImproveRound,
         tree: &TreeId,
-        standing: &mut Standing,
         dir: &Path,
-    ) -> Result<(Verdict, Vec<Objection>), Failure> {
+    ) -> Result<(RoundOutcome, Vec<Objection>), Failure> {
         let only = |verdict, code, detail: &str| Ok((verdict, vec![Objection::new(code, detail)]));
-        let (shown, unseen) = self.split(standing);
+        let (shown, unseen) = self.incumbent.shown_and_unseen();
         if self.dry_run {
-            return only(Verdict::Proposed, "dry_run", "this is a dry run");
+            return only(RoundOutcome::Proposed, "dry_run", "this is a dry run");
         } else if shown.is_empty() {
             return only(
-                Verdict::Proposed,
+                RoundOutcome::Proposed,
                 "no_gradable_case",
                 "no failing case can be graded; --cases gives some",
             );
         } else if unseen.is_empty() {
             return only(
-                Verdict::Proposed,
+                RoundOutcome::Proposed,
                 "no_held_out_case",
                 "no unseen case could show a regression; --held-out gives some",
             );
         }
-        let candidate = match self.candidate(tree, &dir.join("candidate")).await? {
+        let candidate = match self.builder.candidate(tree, &dir.join("candidate")).await? {
             Ok(candidate) => candidate,
-            Err(why) => return only(Verdict::Rejected, "broken", why.as_data()),
+            Err(why) => return only(RoundOutcome::Rejected, "broken", why.as_data()),
         };
-        let tried = match self.try_out(&candidate, standing, dir).await {
-            Err(_) if self.meter.is_spent() => return only(Verdict::Inconclusive, "budget", super::SPENT),
+        let tried = match self.incumbent.try_against(&candidate, self.scorer, dir).await {
+            Err(_) if self.scorer.total_budget.is_spent() => {
+                return only(RoundOutcome::Inconclusive, "budget", SPENT);
+            }
             tried => tried?,
         };
         if !tried.is_whole() {
             return only(
-                Verdict::Inconclusive,
+                RoundOutcome::Inconclusive,
                 "infrastructure",
                 "some attempts failed before they could be graded",
             );
         }
         let (trial, objections) = judge(&tried.training, &tried.held_out, self.bar);
-        let message = message(&round.proposal, &trial, self.repeat);
+        let message = message(&round.proposal, &trial, self.scorer.repeat);
         round.trial = Some(trial);
         if !objections.is_empty() {
             let has_fault = objections.iter().any(|objection| objection.code != TOO_SMALL);
-            return Ok((if has_fault { Verdict::Rejected } else { Verdict::Inconclusive }, objections));
+            return Ok((
+                if has_fault { RoundOutcome::Rejected } else { RoundOutcome::Inconclusive },
+                objections,
+            ));
         }
-        let identity = self.settings.commits.identity(self.repo.identity().await?);
-        standing.head = self.repo.commit(&standing.head.commit, tree, &message, &identity).await?;
-        round.commit = Some(standing.head.commit.clone());
-        (standing.incumbent, standing.scores) = (candidate, tried.scores);
-        // Those runs were an older engine's.
-        standing.given.clear();
-        Ok((Verdict::Accepted, objections))
+        let head = self.repo.commit(&self.incumbent.head.commit, tree, &message, &self.identity).await?;
+        round.commit = Some(head.commit.clone());
+        self.incumbent.replace(head, candidate, tried.scores);
+        Ok((RoundOutcome::Accepted, objections))
     }
 }
 

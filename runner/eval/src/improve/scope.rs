@@ -23,14 +23,15 @@ const SOURCE: [&str; 7] = [
 const MAX_FILES: usize = 4;
 const MAX_PATCH_BYTES: usize = 16 << 10;
 
+/// The files that a proposed change may touch.
 #[derive(Debug, Clone)]
-pub struct Scope {
+pub struct EditScope {
     /// The folder of prompts, from the repository's root.
     pub(super) prompts: String,
     pub(super) source: bool,
 }
 
-impl Scope {
+impl EditScope {
     pub async fn find(repo: &Repo, source: bool) -> Result<Self, Failure> {
         let entries = repo.entries(&repo.head().tree).await?;
         let nested = repo.subfolder().map(|folder| match folder.rsplit('/').next() {
@@ -128,8 +129,8 @@ mod tests {
         Change::File { bytes: text.into(), executable: false }
     }
 
-    fn scope(source: bool) -> Scope {
-        Scope { prompts: "prompts".into(), source }
+    fn scope(source: bool) -> EditScope {
+        EditScope { prompts: "prompts".into(), source }
     }
 
     #[test]

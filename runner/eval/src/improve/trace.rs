@@ -6,8 +6,10 @@ use runner_record::event::{Event, word};
 use runner_record::{Run, Untrusted};
 use serde_json::Value;
 
-use crate::Grade;
+use crate::{Grade, ListedCase};
 
+/// How many runs the proposer is shown in one round.
+pub(super) const MAX_TRACES: usize = 20;
 const MAX_FIELD_BYTES: usize = 12_000;
 const MAX_TRANSCRIPT_BYTES: usize = 4 << 20;
 
@@ -19,6 +21,11 @@ pub(super) struct Trace {
 }
 
 impl Trace {
+    pub fn is_of(&self, listed: &ListedCase) -> bool {
+        let report = self.run.subject().map(|subject| &subject.report);
+        listed.case.as_ref().is_ok_and(|case| Some(&case.report()) == report)
+    }
+
     pub fn headline(&self) -> String {
         let result = self.run.result();
         let graded = self.grade.map(|grade| format!(", and the hidden checks say: {}", grade.words()));

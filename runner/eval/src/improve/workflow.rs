@@ -5,6 +5,7 @@ use std::io::{Cursor, Read};
 use std::path::Path;
 use std::time::Duration;
 
+use runner_engine::git::Repo;
 use runner_engine::upstream;
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, folder};
@@ -12,7 +13,9 @@ use runner_remote::github::{GitHub, RepoRef};
 use runner_sandbox::RepoPath;
 use zip::ZipArchive;
 
-use super::{Improve, make_folder};
+use super::ImproveProgress;
+use crate::TotalBudget;
+use crate::folder::make_folder;
 
 /// Of what is taken from one artifact, once unpacked.
 const MAX_UNPACKED_BYTES: u64 = 1 << 30;
@@ -29,23 +32,31 @@ pub struct Workflow {
     pub patience: Duration,
 }
 
-impl Improve<'_> {
-    pub(super) async fn run_workflow(&self, workflow: &Workflow, into: &Path) -> Result<(), Failure> {
-        let place = workflow.repository.clone().unwrap_or_else(|| self.repo.location());
-        let (github, repo) = upstream::locate(&place, self.settings.host_env(), &Log::unsaved()).await?;
+impl Workflow {
+    /// Starts the workflow, waits for it, and unpacks the runs that it uploaded. `own` is the engine's repository.
+    pub(super) async fn fetch_runs(
+        &self,
+        own: &Repo,
+        env: &BTreeMap<String, String>,
+        total_budget: &TotalBudget,
+        progress: &dyn Fn(ImproveProgress),
+        into: &Path,
+    ) -> Result<(), Failure> {
+        let place = self.repository.clone().unwrap_or_else(|| own.location());
+        let (github, repo) = upstream::locate(&place, env, &Log::unsaved()).await?;
         let repo = github.repository(&repo).await?;
-        let branch = workflow.branch.as_ref().unwrap_or(&repo.default_branch);
-        let id = github.dispatch(&repo.name, &workflow.file, branch, &workflow.inputs).await?;
-        self.say(format!("Waiting for workflow run {id} of {}.", repo.name));
+        let branch = self.branch.as_ref().unwrap_or(&repo.default_branch);
+        let id = github.dispatch(&repo.name, &self.file, branch, &self.inputs).await?;
+        progress(ImproveProgress::Note(format!("Waiting for workflow run {id} of {}.", repo.name)));
 
-        let waiting = tokio::time::timeout(workflow.patience, wait(&github, &repo.name, id));
+        let waiting = tokio::time::timeout(self.patience, wait(&github, &repo.name, id));
         let gave_up = || {
             Failure::service(ReasonCode::WorkflowUnfinished, format!("workflow run {id} has not finished"))
                 .hint(format!(
                     "it goes on; later, give `runner improve` the folder that `gh run download {id}` fills"
                 ))
         };
-        self.meter.stop().run_until_cancelled(waiting).await.and_then(Result::ok).ok_or_else(gave_up)??;
+        total_budget.stop().run_until_cancelled(waiting).await.and_then(Result::ok).ok_or_else(gave_up)??;
 
         let mut files = 0;
         for artifact in github.artifacts(&repo.name, id).await? {

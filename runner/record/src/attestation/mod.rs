@@ -22,16 +22,16 @@ pub const PREDICATE_TYPE: &str = "urn:runner:run:v1";
 const NO_HASH: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
 /// A statement that lacks only the log's last hash.
-pub(crate) struct Draft<'a> {
+pub(crate) struct StatementDraft<'a> {
     text: String,
     key: Option<&'a SigningKey>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> StatementDraft<'a> {
     pub fn new(
         run: &Run,
         files: &BTreeMap<String, String>,
-        verdicts: &RuleResults,
+        rule_results: &RuleResults,
         key: Option<&'a SigningKey>,
     ) -> Self {
         let (start, subject) = (run.start(), run.subject());
@@ -59,7 +59,7 @@ impl<'a> Draft<'a> {
                 "policyDigest": start.policy_digest,
                 "isolation": run.isolations(),
                 "files": files,
-                "verdicts": verdicts,
+                "verdicts": rule_results,
                 "signed": signer.is_some(),
                 "signer": signer.map(|key| json!({ "keyid": key.id(), "ed25519": key.to_hex() })),
             },

@@ -31,6 +31,7 @@ pub enum RoundKind {
     Ci,
 }
 
+/// Who makes the edits of a fix round.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fixer {
@@ -136,6 +137,7 @@ pub struct ObservedRegression {
     pub command: Untrusted,
 }
 
+/// A path that changed in a sandbox and was left out of the commit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Dropped {
     pub path: Untrusted,
@@ -222,6 +224,7 @@ pub struct TestCounts {
     pub not_loaded: Option<u32>,
 }
 
+/// A person's decision to let one tree through a gate that it has not passed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Waiver {
     pub gate: Gate,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{FileStat, Finding, Gate, Provenance, Role, RoundKind};
 use crate::{CommitId, ReasonCode, TreeId, Untrusted};
 
+/// The command that started a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunKind {
@@ -124,6 +125,7 @@ impl AutoFix {
     }
 }
 
+/// What a run works on: the repository, the report and the revision to start from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Subject {
     /// A path, or a URL without credentials.
@@ -187,6 +189,7 @@ impl Subject {
     }
 }
 
+/// A repository on a GitHub server, and perhaps one of its issues.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hosted {
     pub host: String,
@@ -229,6 +232,7 @@ pub enum Phase {
     Ci,
 }
 
+/// What the triage role took the report for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TriageVerdict {
@@ -256,6 +260,7 @@ impl Outcome {
     }
 }
 
+/// The pipeline's outcome for the head, with its reason.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
     pub outcome: Outcome,

@@ -82,6 +82,7 @@ impl Reached {
     }
 }
 
+/// Something that a sandbox tried, and that the policy or a limit stopped.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Refusal {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use runner_policy::{Method, Stage};
 
-use super::{Checked, each_entry, ensure, fail};
+use super::{RuleOutcome, each_entry, ensure, fail};
 use crate::event::{Event, Usage};
 use crate::run::words::{count, thousands};
 use crate::{Run, Untrusted};
 
 /// A conversation that is stopped may leave its last calls open. One that goes on, or passes, may not.
-pub(super) fn tools(run: &Run) -> Checked {
+pub(super) fn tools(run: &Run) -> RuleOutcome {
     // The id and the name of each call that awaits its result.
     let mut open: Vec<(Untrusted, Untrusted)> = Vec::new();
     let (mut conversing, mut calls, mut commands_ended) = (false, 0, 0_usize);
@@ -54,7 +54,7 @@ pub(super) fn tools(run: &Run) -> Checked {
     })
 }
 
-pub(super) fn sandboxes(run: &Run) -> Checked {
+pub(super) fn sandboxes(run: &Run) -> RuleOutcome {
     let recorded = super::policy::recorded(run)?;
     let mut running = BTreeMap::new();
     let mut commands = 0;
@@ -98,7 +98,7 @@ pub(super) fn sandboxes(run: &Run) -> Checked {
     Ok(format!("{} in {sandboxes}, under the recorded policy", count(commands, "command")))
 }
 
-pub(super) fn tokens(run: &Run) -> Checked {
+pub(super) fn tokens(run: &Run) -> RuleOutcome {
     let mut total = Usage::default();
     each_entry(run, |_, event| {
         let Event::ModelReplied(reply) = event else { return Ok(()) };

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use runner_policy::Stage;
 
-use super::endings::{Ending, Endings};
-use super::{Doubt, ensure, fail};
+use super::history::{CommandExit, CommandHistory};
+use super::{RuleError, ensure, fail};
 use crate::Run;
 use crate::event::*;
 use crate::run::words;
@@ -13,9 +13,9 @@ use crate::run::words;
 pub(super) fn passed(
     run: &Run,
     result: &GateResult,
-    endings: &Endings,
+    history: &CommandHistory,
     rules: VerdictRules,
-) -> Result<(), Doubt> {
+) -> Result<(), RuleError> {
     let (name, is_test_run) = (word(result.gate), run.start().job == RunKind::Test);
     let base = run.subject().map(|subject| &subject.base.tree);
     for evidence in &result.checks {
@@ -32,7 +32,7 @@ pub(super) fn passed(
             evidence.kind == CommandKind::Setup || evidence.head.iter().all(|it| it.sandbox.is_some());
         ensure(is_cited, format!("a run of {check} on the head cites no sandbox"))?;
         for runs in [&evidence.base, &evidence.head] {
-            logged(result.gate, evidence, runs, endings)?;
+            logged(result.gate, evidence, runs, history)?;
         }
         let is_allowed = if is_test_run { has_no_failure(evidence) } else { (rules.allows)(evidence) };
         ensure(
@@ -58,14 +58,19 @@ fn has_no_failure(evidence: &CheckEvidence) -> bool {
 }
 
 /// Each run that cites a sandbox has an ending of its own there, since one failure cited twice is no repeat.
-fn logged(gate: Gate, evidence: &CheckEvidence, runs: &[CheckRun], endings: &Endings) -> Result<(), Doubt> {
+fn logged(
+    gate: Gate,
+    evidence: &CheckEvidence,
+    runs: &[CheckRun],
+    history: &CommandHistory,
+) -> Result<(), RuleError> {
     let check = quoted(&evidence.check);
     let stage = if evidence.kind == CommandKind::Setup { Stage::Setup } else { Stage::Check };
     let mut used = BTreeSet::new();
     for run in runs {
         ensure(fits_its_exit_code(run), format!("a run of {check} has an end that its exit code belies"))?;
         let Some(id) = run.sandbox else { continue };
-        let mut candidates = endings.cited(gate, id, &[stage], &run.tree)?.endings.iter().enumerate();
+        let mut candidates = history.cited(gate, id, &[stage], &run.tree)?.history.iter().enumerate();
         if !candidates
             .any(|(at, it)| it.command == evidence.command && ended_so(run, it) && used.insert((id, at)))
         {
@@ -87,7 +92,7 @@ fn fits_its_exit_code(run: &CheckRun) -> bool {
     }
 }
 
-fn ended_so(run: &CheckRun, ending: &Ending) -> bool {
+fn ended_so(run: &CheckRun, ending: &CommandExit) -> bool {
     run.exit_code == ending.exit_code
         && match run.end {
             CheckEnd::Passed | CheckEnd::Failed | CheckEnd::Stopped { .. } => !ending.timed_out,
@@ -97,7 +102,7 @@ fn ended_so(run: &CheckRun, ending: &Ending) -> bool {
 }
 
 /// No chosen command was left out. Its parts may be in either gate, so a waiver of one leaves that unknown.
-pub(super) fn all_ran(run: &Run, choices: &[CommandChoice]) -> Result<(), Doubt> {
+pub(super) fn all_ran(run: &Run, choices: &[CommandChoice]) -> Result<(), RuleError> {
     let is_waived = run.waiver(Gate::Test).or(run.waiver(Gate::Lint)).is_some();
     let is_owed = |choice: &&CommandChoice| match run.start().job {
         RunKind::Fix | RunKind::Gate => choice.is_check() && !is_waived,
@@ -119,7 +124,7 @@ pub(super) fn passed_in_format_1(
     run: &Run,
     result: &GateResult,
     choices: &[CommandChoice],
-) -> Result<(), Doubt> {
+) -> Result<(), RuleError> {
     let name = word(result.gate);
     let kind = if result.gate == Gate::Test { CommandKind::Test } else { CommandKind::Lint };
     let chosen = choices.iter().rfind(|choice| choice.kind == kind).map(|choice| &choice.command);

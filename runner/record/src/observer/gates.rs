@@ -2,15 +2,15 @@
 
 use runner_policy::Stage;
 
-use super::endings::Endings;
-use super::{Checked, Doubt, checks, each_entry, ensure, fail, proof};
+use super::history::CommandHistory;
+use super::{RuleError, RuleOutcome, checks, each_entry, ensure, fail, proof};
 use crate::event::*;
 use crate::run::words::short;
 use crate::{Run, TreeId, Untrusted};
 
 struct Evidence {
     rules: VerdictRules,
-    endings: Endings,
+    history: CommandHistory,
     commands: Vec<CommandChoice>,
     role: Option<Role>,
     /// The reviewer's latest submissions.
@@ -21,10 +21,10 @@ struct Evidence {
     regressions: Vec<Untrusted>,
 }
 
-pub(super) fn check(run: &Run, rules: VerdictRules) -> Checked {
+pub(super) fn check(run: &Run, rules: VerdictRules) -> RuleOutcome {
     let (commands, role, review_calls, review, regressions) = Default::default();
     let mut evidence =
-        Evidence { rules, endings: Endings::new(run), commands, role, review_calls, review, regressions };
+        Evidence { rules, history: CommandHistory::new(run), commands, role, review_calls, review, regressions };
     each_entry(run, |before, event| evidence.step(before, event))?;
     let Some(decision) = run.decision().filter(|decision| decision.outcome.passed()) else {
         return Ok(format!("the run claims no pass: it ended as {}", word(run.result().outcome)));
@@ -38,7 +38,7 @@ pub(super) fn check(run: &Run, rules: VerdictRules) -> Checked {
     })
 }
 
-fn settled(run: &Run, outcome: Outcome, commands: &[CommandChoice]) -> Result<(), Doubt> {
+fn settled(run: &Run, outcome: Outcome, commands: &[CommandChoice]) -> Result<(), RuleError> {
     let job = run.start().job;
     if matches!(job, RunKind::Fix | RunKind::Gate) {
         let changed =
@@ -57,7 +57,7 @@ fn settled(run: &Run, outcome: Outcome, commands: &[CommandChoice]) -> Result<()
     if run.start().has_typed_evidence() { checks::all_ran(run, commands) } else { Ok(()) }
 }
 
-fn on_head(run: &Run, gate: Gate, tree: &TreeId) -> Result<(), Doubt> {
+fn on_head(run: &Run, gate: Gate, tree: &TreeId) -> Result<(), RuleError> {
     match run.head() {
         Some(head) if head.tree != *tree => fail(format!(
             "the {} gate names the tree {}, but the head is {}",
@@ -70,7 +70,7 @@ fn on_head(run: &Run, gate: Gate, tree: &TreeId) -> Result<(), Doubt> {
 }
 
 impl Evidence {
-    fn step(&mut self, before: &Run, event: &Event) -> Result<(), Doubt> {
+    fn step(&mut self, before: &Run, event: &Event) -> Result<(), RuleError> {
         match event {
             Event::CommandsChosen { choices } => self.commands.clone_from(choices),
             Event::ConversationStarted { role, .. } => self.role = Some(*role),
@@ -100,11 +100,11 @@ impl Evidence {
             }
             _ => {}
         }
-        self.endings.take(event);
+        self.history.take(event);
         Ok(())
     }
 
-    fn check_result(&mut self, run: &Run, result: &GateResult) -> Result<(), Doubt> {
+    fn check_result(&mut self, run: &Run, result: &GateResult) -> Result<(), RuleError> {
         on_head(run, result.gate, &result.tree)?;
         let review = self.review.take_if(|_| result.gate == Gate::Review);
         let is_typed = run.start().has_typed_evidence();
@@ -116,7 +116,7 @@ impl Evidence {
         let may_be_setup = is_typed && !(result.gate == Gate::Proof && result.passed);
         let stages: &[Stage] = if may_be_setup { &[Stage::Check, Stage::Setup] } else { &[Stage::Check] };
         for seen in result.before.iter().chain(&result.after) {
-            self.endings.observed(result.gate, seen, stages)?;
+            self.history.observed(result.gate, seen, stages)?;
         }
         if !result.passed {
             return Ok(());
@@ -132,7 +132,7 @@ impl Evidence {
                 Some(review) => {
                     ensure(!raises_a_blocker(&review), "the review gate passes over its reviewer's blocker")?;
                     let is_mended = |command| {
-                        let runs = self.endings.recent(command, &result.tree);
+                        let runs = self.history.recent(command, &result.tree);
                         !runs.is_empty() && runs.iter().all(|run| run.exit_code == 0)
                     };
                     ensure(
@@ -142,8 +142,8 @@ impl Evidence {
                 }
                 None => fail("the review gate passes, but no reviewer submitted on this tree"),
             },
-            Gate::Proof => proof::passed(run, result, &self.endings, self.rules),
-            Gate::Test | Gate::Lint if is_typed => checks::passed(run, result, &self.endings, self.rules),
+            Gate::Proof => proof::passed(run, result, &self.history, self.rules),
+            Gate::Test | Gate::Lint if is_typed => checks::passed(run, result, &self.history, self.rules),
             Gate::Test | Gate::Lint => checks::passed_in_format_1(run, result, &self.commands),
         }
     }

@@ -8,27 +8,27 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::{Doubt, fail};
+use super::{RuleError, fail};
 
 const MAX_OBJECT_BYTES: usize = 64 << 20;
 
-pub(super) struct Git {
+pub(super) struct ScratchGit {
     dir: TempDir,
     search_path: Option<String>,
 }
 
 /// A check that cannot be made has not passed.
-fn broken(error: std::io::Error) -> Doubt {
-    Doubt::Fail(format!("could not run git, which this check needs: {error}"))
+fn broken(error: std::io::Error) -> RuleError {
+    RuleError::Fail(format!("could not run git, which this rule needs: {error}"))
 }
 
 pub(super) fn is_object_id(id: &str) -> bool {
     matches!(id.len(), 40 | 64) && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
-impl Git {
+impl ScratchGit {
     /// `any_id` tells which hash function the repository uses.
-    pub fn scratch(any_id: &str, env: &BTreeMap<String, String>) -> Result<Self, Doubt> {
+    pub fn scratch(any_id: &str, env: &BTreeMap<String, String>) -> Result<Self, RuleError> {
         let dir = tempfile::Builder::new().prefix("runner-observer-").tempdir().map_err(broken)?;
         let git = Self { dir, search_path: env.get("PATH").cloned() };
         let format = if any_id.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
@@ -59,16 +59,16 @@ impl Git {
     }
 
     /// The inner error is git's own complaint.
-    pub fn run(&self, args: &[&str], input: &[u8]) -> Result<Result<Vec<u8>, String>, Doubt> {
+    pub fn run(&self, args: &[&str], input: &[u8]) -> Result<Result<Vec<u8>, String>, RuleError> {
         finish(self.command(args), input)
     }
 
-    pub fn must(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>, Doubt> {
+    pub fn must(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>, RuleError> {
         self.run(args, input)?.or_else(|why| fail(format!("git {} failed: {why}", args[0])))
     }
 
     /// Lets the scratch repository read another's objects. Nothing else of that one is used.
-    pub fn borrow_objects(&self, repo: &Path) -> Result<(), Doubt> {
+    pub fn borrow_objects(&self, repo: &Path) -> Result<(), RuleError> {
         let mut command = self.plain_command();
         command.args(["-c", "safe.directory=*", "-C"]).arg(repo);
         command.args(["rev-parse", "--path-format=absolute", "--git-path", "objects"]);
@@ -77,7 +77,7 @@ impl Git {
         std::fs::write(self.dir.path().join("objects/info/alternates"), objects).map_err(broken)
     }
 
-    pub fn objects(&self) -> Result<Objects, Doubt> {
+    pub fn objects(&self) -> Result<Objects, RuleError> {
         let mut child =
             self.command(&["cat-file", "--batch"]).stderr(Stdio::null()).spawn().map_err(broken)?;
         match (child.stdin.take(), child.stdout.take()) {
@@ -89,7 +89,7 @@ impl Git {
     }
 }
 
-fn finish(mut command: Command, input: &[u8]) -> Result<Result<Vec<u8>, String>, Doubt> {
+fn finish(mut command: Command, input: &[u8]) -> Result<Result<Vec<u8>, String>, RuleError> {
     let mut child = command.spawn().map_err(broken)?;
     let stdin = child.stdin.take();
     let output = std::thread::scope(|scope| {
@@ -110,7 +110,7 @@ pub(super) struct Objects {
 
 impl Objects {
     /// `None` when the object is not at hand.
-    pub fn read(&mut self, kind: &str, id: &str) -> Result<Option<Vec<u8>>, Doubt> {
+    pub fn read(&mut self, kind: &str, id: &str) -> Result<Option<Vec<u8>>, RuleError> {
         if !is_object_id(id) {
             return fail("a commit or a tree is named by something that is no git id");
         }

@@ -2,18 +2,18 @@
 
 mod calls;
 mod checks;
-mod endings;
 mod gates;
 mod git;
+mod history;
 mod order;
 mod patch;
 mod policy;
 mod proof;
+mod rule;
 mod sealed;
 mod tree;
-mod verdict;
 
-pub use verdict::{ObserverRule, RuleResult, RuleResults, RuleStatus};
+pub use rule::{ObserverRule, RuleResult, RuleResults, RuleStatus};
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -50,28 +50,31 @@ impl Options {
     }
 }
 
-/// Why a check does not pass.
+/// Why a rule does not pass.
 #[derive(Debug, Clone)]
-enum Doubt {
+enum RuleError {
     Fail(String),
     Unknown(String),
 }
 
-/// What a check found when it passes.
-type Checked = Result<String, Doubt>;
+/// What was found when a rule passes, or why it does not.
+type RuleOutcome = Result<String, RuleError>;
 
-fn fail<T>(why: impl Into<String>) -> Result<T, Doubt> {
-    Err(Doubt::Fail(why.into()))
+fn fail<T>(why: impl Into<String>) -> Result<T, RuleError> {
+    Err(RuleError::Fail(why.into()))
 }
 
-fn ensure(holds: bool, otherwise: impl Into<String>) -> Result<(), Doubt> {
+fn ensure(holds: bool, otherwise: impl Into<String>) -> Result<(), RuleError> {
     if holds { Ok(()) } else { fail(otherwise) }
 }
 
 /// Holds each entry against a rule, and names the line of the first that breaks it.
-fn each_entry(run: &Run, mut rule: impl FnMut(&Run, &Event) -> Result<(), Doubt>) -> Result<(), Doubt> {
+fn each_entry(
+    run: &Run,
+    mut rule: impl FnMut(&Run, &Event) -> Result<(), RuleError>,
+) -> Result<(), RuleError> {
     run.replay(|before, entry: &LogEntry| match rule(before, &entry.event) {
-        Err(Doubt::Fail(why)) => fail(format!("{}, line {}: {why}", folder::EVENTS, entry.seq + 1)),
+        Err(RuleError::Fail(why)) => fail(format!("{}, line {}: {why}", folder::EVENTS, entry.seq + 1)),
         other => other,
     })
 }
@@ -82,16 +85,16 @@ fn claims_a_pass(run: &Run) -> bool {
 }
 
 impl RuleResults {
-    fn note(&mut self, check: ObserverRule, checked: Checked) {
-        self.set(match checked {
-            Ok(detail) => RuleResult::new(check, RuleStatus::Pass, detail),
-            Err(Doubt::Fail(why)) => RuleResult::new(check, RuleStatus::Fail, why),
-            Err(Doubt::Unknown(why)) => RuleResult::new(check, RuleStatus::Unknown, why),
+    fn note(&mut self, rule: ObserverRule, outcome: RuleOutcome) {
+        self.set(match outcome {
+            Ok(detail) => RuleResult::new(rule, RuleStatus::Pass, detail),
+            Err(RuleError::Fail(why)) => RuleResult::new(rule, RuleStatus::Fail, why),
+            Err(RuleError::Unknown(why)) => RuleResult::new(rule, RuleStatus::Unknown, why),
         });
     }
 }
 
-/// Makes every check but the rerun, which needs sandboxes. Fails only when there is no such folder, or a
+/// Verifies every rule but the rerun, which needs sandboxes. Fails only when there is no such folder, or a
 /// later release wrote it. It blocks.
 pub fn verify(dir: &Path, options: &Options) -> Result<RuleResults, Failure> {
     if !dir.is_dir() {
@@ -100,53 +103,53 @@ pub fn verify(dir: &Path, options: &Options) -> Result<RuleResults, Failure> {
             format!("there is no run folder at {}", dir.display()),
         ));
     }
-    let mut verdicts = RuleResults::default();
+    let mut rule_results = RuleResults::default();
     let (run, last_hash) = match whole_log(dir, options.closed)? {
         Ok(whole) => whole,
-        Err(doubt) => {
-            for check in ObserverRule::ALL {
-                verdicts.note(check, Err(Doubt::Unknown("needs a whole log".into())));
+        Err(error) => {
+            for rule in ObserverRule::ALL {
+                rule_results.note(rule, Err(RuleError::Unknown("needs a whole log".into())));
             }
-            verdicts.note(ObserverRule::Chain, Err(doubt));
-            return Ok(verdicts);
+            rule_results.note(ObserverRule::Chain, Err(error));
+            return Ok(rule_results);
         }
     };
-    verdicts = examine(dir, &run, options);
+    rule_results = examine(dir, &run, options);
     if options.closed {
         let events = words::count(run.entries().len(), "event");
-        verdicts.note(
+        rule_results.note(
             ObserverRule::Chain,
             Ok(format!("{events}, whole and closed; the last hash is {last_hash}")),
         );
-        verdicts.note(ObserverRule::Files, sealed::files(dir, &run));
-        verdicts.note(ObserverRule::Result, sealed::result(dir, &run));
-        verdicts.note(ObserverRule::Attestation, sealed::attestation(dir, &run, &last_hash));
-        verdicts.note(ObserverRule::Signature, sealed::signature(dir, options.key.as_ref()));
-        verdicts.note(
+        rule_results.note(ObserverRule::Files, sealed::files(dir, &run));
+        rule_results.note(ObserverRule::Result, sealed::result(dir, &run));
+        rule_results.note(ObserverRule::Attestation, sealed::attestation(dir, &run, &last_hash));
+        rule_results.note(ObserverRule::Signature, sealed::signature(dir, options.key.as_ref()));
+        rule_results.note(
             ObserverRule::Rerun,
-            Err(Doubt::Unknown("not asked for; --rerun runs the checks again".into())),
+            Err(RuleError::Unknown("not asked for; --rerun runs the checks again".into())),
         );
     }
-    Ok(verdicts)
+    Ok(rule_results)
 }
 
-/// The checks that can be made before a folder is sealed.
+/// The rules that can be verified before a folder is sealed.
 pub(crate) fn examine(dir: &Path, run: &Run, options: &Options) -> RuleResults {
-    let mut verdicts = RuleResults::default();
+    let mut rule_results = RuleResults::default();
     let change = patch::examine(dir, run, options);
-    verdicts.note(ObserverRule::Phases, order::phases(run));
-    verdicts.note(ObserverRule::Budgets, order::budgets(run));
-    verdicts.note(ObserverRule::Gates, gates::check(run, options.rules));
-    verdicts.note(ObserverRule::Tools, calls::tools(run));
-    verdicts.note(ObserverRule::Sandboxes, calls::sandboxes(run));
-    verdicts.note(ObserverRule::Tokens, calls::tokens(run));
-    verdicts.note(ObserverRule::Policy, policy::check(run, &change.by_model, options.policy.as_deref()));
-    verdicts.note(ObserverRule::Patch, change.patch);
-    verdicts.note(ObserverRule::Base, change.base);
-    verdicts
+    rule_results.note(ObserverRule::Phases, order::phases(run));
+    rule_results.note(ObserverRule::Budgets, order::budgets(run));
+    rule_results.note(ObserverRule::Gates, gates::check(run, options.rules));
+    rule_results.note(ObserverRule::Tools, calls::tools(run));
+    rule_results.note(ObserverRule::Sandboxes, calls::sandboxes(run));
+    rule_results.note(ObserverRule::Tokens, calls::tokens(run));
+    rule_results.note(ObserverRule::Policy, policy::check(run, &change.by_model, options.policy.as_deref()));
+    rule_results.note(ObserverRule::Patch, change.patch);
+    rule_results.note(ObserverRule::Base, change.base);
+    rule_results
 }
 
-fn whole_log(dir: &Path, closed: bool) -> Result<Result<(Run, String), Doubt>, Failure> {
+fn whole_log(dir: &Path, closed: bool) -> Result<Result<(Run, String), RuleError>, Failure> {
     let contents = match log::read(dir) {
         Ok(contents) => contents,
         Err(failure) => return Ok(fail(failure.message.as_data())),

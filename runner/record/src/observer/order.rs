@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use runner_policy::Stage;
 
-use super::{Checked, Doubt, each_entry, ensure};
+use super::{RuleError, RuleOutcome, each_entry, ensure};
 use crate::Run;
 use crate::event::*;
 use crate::run::words;
 
 #[derive(Default)]
-struct Progress {
+struct PhaseOrder {
     phase: Option<Phase>,
     verdict: Option<TriageVerdict>,
     /// The first implementation, or a fix round, may still make its one commit.
@@ -18,8 +18,8 @@ struct Progress {
     gates_began: bool,
 }
 
-pub(super) fn phases(run: &Run) -> Checked {
-    let mut progress = Progress { may_commit: run.start().job == RunKind::Fix, ..Progress::default() };
+pub(super) fn phases(run: &Run) -> RuleOutcome {
+    let mut progress = PhaseOrder { may_commit: run.start().job == RunKind::Fix, ..PhaseOrder::default() };
     each_entry(run, |before, event| progress.step(before, event))?;
     ensure(
         run.decision().is_some() || run.failure().is_some(),
@@ -28,8 +28,8 @@ pub(super) fn phases(run: &Run) -> Checked {
     Ok(format!("{} in a legal order", words::count(run.visits().len(), "phase")))
 }
 
-impl Progress {
-    fn step(&mut self, before: &Run, event: &Event) -> Result<(), Doubt> {
+impl PhaseOrder {
+    fn step(&mut self, before: &Run, event: &Event) -> Result<(), RuleError> {
         match event {
             Event::SubjectRead(subject) => {
                 ensure(before.subject().is_none(), "the run takes a second subject")?;
@@ -80,7 +80,7 @@ impl Progress {
         }
     }
 
-    fn enter(&mut self, before: &Run, phase: Phase) -> Result<(), Doubt> {
+    fn enter(&mut self, before: &Run, phase: Phase) -> Result<(), RuleError> {
         let start = before.start();
         let triaged = match self.verdict {
             Some(verdict) => verdict == TriageVerdict::Bug,
@@ -96,7 +96,7 @@ impl Progress {
         ensure(legal, format!("the {} phase may not follow {earlier} here", word(phase)))
     }
 
-    fn check_gate(&mut self, before: &Run, gate: Gate) -> Result<(), Doubt> {
+    fn check_gate(&mut self, before: &Run, gate: Gate) -> Result<(), RuleError> {
         (self.gates_began, self.may_commit) = (true, false);
         let (job, name) = (before.start().job, word(gate));
         let phase =
@@ -118,7 +118,7 @@ impl Progress {
 }
 
 /// Budgets are checked before each call, so the last call may pass one; none may start past it.
-pub(super) fn budgets(run: &Run) -> Checked {
+pub(super) fn budgets(run: &Run) -> RuleOutcome {
     let budget = run.start().budget;
     let (mut calls, mut dollars, mut unpriced_tokens) = (0, 0.0, 0_u64);
     // Only the model's and its commands' own time counts here: a run also waits for people and for CI.

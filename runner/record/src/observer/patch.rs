@@ -7,9 +7,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::git::{Git, Objects, is_object_id};
-use super::tree::{self, Leaves, Node, needs_base, split};
-use super::{Checked, Doubt, Options, ensure, fail, sealed};
+use super::git::{Objects, ScratchGit, is_object_id};
+use super::tree::{self, Leaves, TreeEntry, needs_base, split};
+use super::{Options, RuleError, RuleOutcome, ensure, fail, sealed};
 use crate::event::{Revision, RunKind, Subject};
 use crate::folder::{BUNDLE, BUNDLE_REF, PATCH};
 use crate::run::words::{count, short};
@@ -24,8 +24,8 @@ pub(super) struct ModelChange {
 }
 
 pub(super) struct Examined {
-    pub patch: Checked,
-    pub base: Checked,
+    pub patch: RuleOutcome,
+    pub base: RuleOutcome,
     pub by_model: ModelChange,
 }
 
@@ -41,31 +41,31 @@ pub(super) fn examine(dir: &Path, run: &Run, options: &Options) -> Examined {
     let patch = if *head == subject.base || !matches!(run.start().job, RunKind::Fix | RunKind::Gate) {
         no_change(dir, run)
     } else {
-        Change::read(dir, run, subject, head).and_then(|change| change.check(options, &mut by_model))
+        ClaimedChange::read(dir, run, subject, head).and_then(|change| change.check(options, &mut by_model))
     };
     Examined { patch, base: base(&subject.base, run.start().job, options), by_model }
 }
 
-fn no_change(dir: &Path, run: &Run) -> Checked {
+fn no_change(dir: &Path, run: &Run) -> RuleOutcome {
     let holds = |name| dir.join(name).symlink_metadata().is_ok_and(|file| file.len() > 0);
     ensure(!holds(PATCH) && !holds(BUNDLE), "the folder holds a change, and the log records none")?;
     ensure(run.files().is_empty() || run.start().job == RunKind::Test, "the log lists files, and no commit")?;
     Ok("the run changed nothing".into())
 }
 
-fn base(base: &Revision, job: RunKind, options: &Options) -> Checked {
+fn base(base: &Revision, job: RunKind, options: &Options) -> RuleOutcome {
     let (commit, tree) = (short(&base.commit), short(&base.tree));
     let Some(repo) = &options.repo else {
-        return Err(Doubt::Unknown(format!(
+        return Err(RuleError::Unknown(format!(
             "not asked for; --repo checks that the commit {commit} has the tree {tree}"
         )));
     };
-    let git = Git::scratch(&base.commit, &options.env)?;
+    let git = ScratchGit::scratch(&base.commit, &options.env)?;
     git.borrow_objects(repo)?;
     match read_commit(&mut git.objects()?, &base.commit)? {
         Some(found) if found.tree == base.tree => Ok(format!("the commit {commit} has the tree {tree}")),
         _ if job == RunKind::Test => {
-            Err(Doubt::Unknown("the tests ran on files that were not committed".into()))
+            Err(RuleError::Unknown("the tests ran on files that were not committed".into()))
         }
         Some(_) => fail(format!("the base commit {commit} does not have the recorded tree {tree}")),
         None => fail(format!("the repository does not hold the base commit {commit}")),
@@ -77,7 +77,7 @@ struct CommitObject {
     parents: Vec<String>,
 }
 
-fn read_commit(objects: &mut Objects, id: &str) -> Result<Option<CommitObject>, Doubt> {
+fn read_commit(objects: &mut Objects, id: &str) -> Result<Option<CommitObject>, RuleError> {
     Ok(objects.read("commit", id)?.map(|body| {
         let text = String::from_utf8_lossy(&body);
         let mut lines = text.split('\n');
@@ -89,7 +89,7 @@ fn read_commit(objects: &mut Objects, id: &str) -> Result<Option<CommitObject>, 
     }))
 }
 
-struct Change<'a> {
+struct ClaimedChange<'a> {
     run: &'a Run,
     subject: &'a Subject,
     head: &'a Revision,
@@ -97,8 +97,8 @@ struct Change<'a> {
     bundle: Vec<u8>,
 }
 
-impl<'a> Change<'a> {
-    fn read(dir: &Path, run: &'a Run, subject: &'a Subject, head: &'a Revision) -> Result<Self, Doubt> {
+impl<'a> ClaimedChange<'a> {
+    fn read(dir: &Path, run: &'a Run, subject: &'a Subject, head: &'a Revision) -> Result<Self, RuleError> {
         let mut revisions = run.lineage().chain([&subject.base, subject.authored()]);
         ensure(
             revisions.all(|it| is_object_id(&it.commit) && is_object_id(&it.tree)),
@@ -108,18 +108,18 @@ impl<'a> Change<'a> {
     }
 
     /// The repository is a last resort, since it may hold objects that the bundle wrongly lacks.
-    fn check(&self, options: &Options, by_model: &mut ModelChange) -> Checked {
-        let git = Git::scratch(&self.head.commit, &options.env)?;
+    fn check(&self, options: &Options, by_model: &mut ModelChange) -> RuleOutcome {
+        let git = ScratchGit::scratch(&self.head.commit, &options.env)?;
         let paths = self.paths(&git)?;
         if self.run.start().job == RunKind::Fix {
             by_model.paths = paths.iter().map(|path| lossy(path)).collect();
             by_model.bytes = diff::changed_bytes(&self.patch);
         }
         match (self.agree(&git, &paths, by_model), &options.repo) {
-            (Err(Doubt::Unknown(_)), Some(repo)) => {
+            (Err(RuleError::Unknown(_)), Some(repo)) => {
                 git.borrow_objects(repo)?;
-                self.agree(&git, &paths, by_model).or_else(|doubt| match doubt {
-                    Doubt::Unknown(_) => {
+                self.agree(&git, &paths, by_model).or_else(|error| match error {
+                    RuleError::Unknown(_) => {
                         fail(format!("{BUNDLE} needs objects that the repository does not hold"))
                     }
                     failure => Err(failure),
@@ -130,8 +130,8 @@ impl<'a> Change<'a> {
     }
 
     /// Every path that the patch touches, both ends of a rename included.
-    fn paths(&self, git: &Git) -> Result<BTreeSet<Vec<u8>>, Doubt> {
-        let list = |direction| -> Result<BTreeSet<Vec<u8>>, Doubt> {
+    fn paths(&self, git: &ScratchGit) -> Result<BTreeSet<Vec<u8>>, RuleError> {
+        let list = |direction| -> Result<BTreeSet<Vec<u8>>, RuleError> {
             let listed = git.run(&["apply", "--numstat", "-z", direction], &self.patch)?;
             let listed = listed.or_else(|why| fail(format!("{PATCH} is no patch: {why}")))?;
             let records = listed.split(|&byte| byte == 0);
@@ -151,7 +151,7 @@ impl<'a> Change<'a> {
         Ok(all)
     }
 
-    fn agree(&self, git: &Git, paths: &BTreeSet<Vec<u8>>, by_model: &mut ModelChange) -> Checked {
+    fn agree(&self, git: &ScratchGit, paths: &BTreeSet<Vec<u8>>, by_model: &mut ModelChange) -> RuleOutcome {
         let whole = self.unpack(git)?;
         let objects = &mut git.objects()?;
         self.commits(objects, whole)?;
@@ -185,7 +185,7 @@ impl<'a> Change<'a> {
     }
 
     /// Checks the bundle's header and takes in its objects. Says whether they could all be read.
-    fn unpack(&self, git: &Git) -> Result<bool, Doubt> {
+    fn unpack(&self, git: &ScratchGit) -> Result<bool, RuleError> {
         let end = self.bundle.windows(2).position(|pair| pair == b"\n\n");
         let (header, pack) = self.bundle.split_at(end.map_or(0, |end| end + 2));
         let header = String::from_utf8_lossy(header);
@@ -211,7 +211,7 @@ impl<'a> Change<'a> {
     }
 
     /// Each commit that the log records is in the bundle, with that tree, on the one before it.
-    fn commits(&self, objects: &mut Objects, whole: bool) -> Result<(), Doubt> {
+    fn commits(&self, objects: &mut Objects, whole: bool) -> Result<(), RuleError> {
         let mut parent: Option<&Revision> = None;
         for revision in self.run.lineage() {
             let name = short(&revision.commit);
@@ -236,7 +236,7 @@ impl<'a> Change<'a> {
     }
 
     /// The files as they were before the patch. The inner error says why it does not fit them.
-    fn undo(&self, git: &Git, after: &Leaves) -> Result<Result<Leaves, String>, Doubt> {
+    fn undo(&self, git: &ScratchGit, after: &Leaves) -> Result<Result<Leaves, String>, RuleError> {
         let blobs = after.values().filter(|node| node.mode != "160000");
         let ids: String = blobs.map(|node| format!("{}\n", node.id)).collect();
         if git
@@ -247,7 +247,7 @@ impl<'a> Change<'a> {
             return needs_base();
         }
         let apply = |direction, to: &Leaves| {
-            let record = |(path, node): (&Vec<u8>, &Node)| {
+            let record = |(path, node): (&Vec<u8>, &TreeEntry)| {
                 [format!("{} {}\t", node.mode, node.id).as_bytes(), path, b"\0"].concat()
             };
             git.must(&["read-tree", "--empty"], b"")?;
@@ -277,12 +277,12 @@ impl<'a> Change<'a> {
     }
 }
 
-fn index(git: &Git) -> Result<Leaves, Doubt> {
+fn index(git: &ScratchGit) -> Result<Leaves, RuleError> {
     let listed = git.must(&["ls-files", "--stage", "-z"], b"")?;
     let leaves = listed.split(|&byte| byte == 0).filter_map(|record| {
         let (fields, path) = split(record, b'\t')?;
         let mut fields = str::from_utf8(fields).ok()?.split(' ').map(str::to_owned);
-        Some((path.to_vec(), Node { mode: fields.next()?, id: fields.next()? }))
+        Some((path.to_vec(), TreeEntry { mode: fields.next()?, id: fields.next()? }))
     });
     Ok(leaves.collect())
 }

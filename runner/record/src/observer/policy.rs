@@ -5,14 +5,14 @@ use runner_policy::{Isolation, Limits, Models, Network, Patch, Policy, Stage, Sy
 use serde::Deserialize;
 
 use super::patch::ModelChange;
-use super::{Checked, Doubt, claims_a_pass, each_entry, ensure, fail};
+use super::{RuleError, RuleOutcome, claims_a_pass, each_entry, ensure, fail};
 use crate::event::{Event, Gate};
 use crate::run::words::short;
 use crate::{Run, sha256};
 
 /// The tables that the observer judges by. The others may differ from one release to the next.
 #[derive(Deserialize)]
-pub(super) struct Recorded {
+pub(super) struct RecordedPolicy {
     pub isolation: Isolation,
     pub network: Network,
     models: Models,
@@ -26,7 +26,7 @@ struct Confinement {
     syscalls: Syscalls,
 }
 
-pub(super) fn recorded(run: &Run) -> Result<Recorded, Doubt> {
+pub(super) fn recorded(run: &Run) -> Result<RecordedPolicy, RuleError> {
     let start = run.start();
     ensure(
         sha256(start.policy.as_bytes()) == start.policy_digest,
@@ -35,11 +35,11 @@ pub(super) fn recorded(run: &Run) -> Result<Recorded, Doubt> {
     input::parse_toml(&start.policy, "the recorded policy").or_else(|error| fail(error.message))
 }
 
-pub(super) fn check(run: &Run, change: &ModelChange, readers: Option<&Policy>) -> Checked {
+pub(super) fn check(run: &Run, change: &ModelChange, readers: Option<&Policy>) -> RuleOutcome {
     let recorded = recorded(run)?;
     models(run, &recorded.models, "the recorded policy")?;
     let mut detail = format!("the recorded policy {} holds", short(&run.start().policy_digest));
-    if let Err(Doubt::Fail(why)) = patch(change, &recorded.patch, "the recorded policy") {
+    if let Err(RuleError::Fail(why)) = patch(change, &recorded.patch, "the recorded policy") {
         let waived = run.waiver(Gate::Guardrails).is_some();
         ensure(waived || !claims_a_pass(run), &why)?;
         detail =
@@ -67,7 +67,7 @@ pub(super) fn check(run: &Run, change: &ModelChange, readers: Option<&Policy>) -
 }
 
 /// A rule that the run had and never used does no harm, so it is the requests that are judged.
-fn network(run: &Run, recorded: &Network, readers: &Network) -> Result<(), Doubt> {
+fn network(run: &Run, recorded: &Network, readers: &Network) -> Result<(), RuleError> {
     let has_credential = |grant: Grant| grant.credential_env.is_some();
     each_entry(run, |_, event| match event {
         Event::HostReached(reached) if !reached.learned => {
@@ -100,7 +100,7 @@ fn network(run: &Run, recorded: &Network, readers: &Network) -> Result<(), Doubt
 
 /// The log shows neither how near a command came to a limit nor the calls that it made, so what it was
 /// allowed counts.
-fn confinement(run: &Run, limits: &Limits, syscalls: &Syscalls) -> Result<(), Doubt> {
+fn confinement(run: &Run, limits: &Limits, syscalls: &Syscalls) -> Result<(), RuleError> {
     if run.isolations().is_empty() {
         return Ok(());
     }
@@ -115,7 +115,7 @@ fn confinement(run: &Run, limits: &Limits, syscalls: &Syscalls) -> Result<(), Do
     }
 }
 
-fn models(run: &Run, models: &Models, whose: &str) -> Result<(), Doubt> {
+fn models(run: &Run, models: &Models, whose: &str) -> Result<(), RuleError> {
     let used = run.models_used();
     if let Some(model) = used.iter().find(|model| !models.allows_model(model)) {
         return fail(format!("{whose} does not allow the model {model}"));
@@ -134,7 +134,7 @@ fn models(run: &Run, models: &Models, whose: &str) -> Result<(), Doubt> {
     }
 }
 
-fn patch(change: &ModelChange, rules: &Patch, whose: &str) -> Result<(), Doubt> {
+fn patch(change: &ModelChange, rules: &Patch, whose: &str) -> Result<(), RuleError> {
     if let Some((path, reason)) = change.paths.iter().find_map(|path| Some((path, rules.protects(path)?))) {
         return fail(format!("the patch touches {path}, a protected path in {whose} ({reason})"));
     }

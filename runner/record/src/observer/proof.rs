@@ -1,7 +1,7 @@
 //! A proof that passes: the claimed reproduction fails without the fix and passes with it, often enough.
 
-use super::endings::{Ending, Endings};
-use super::{Doubt, ensure, fail};
+use super::history::{CommandExit, CommandHistory};
+use super::{RuleError, ensure, fail};
 use crate::Run;
 use crate::event::*;
 
@@ -11,9 +11,9 @@ const ABANDONED: i32 = 137;
 pub(super) fn passed(
     run: &Run,
     result: &GateResult,
-    endings: &Endings,
+    history: &CommandHistory,
     rules: VerdictRules,
-) -> Result<(), Doubt> {
+) -> Result<(), RuleError> {
     let (Some(before), Some(after)) = (&result.before, &result.after) else {
         return fail("the proof passes without a run before and after the fix");
     };
@@ -33,7 +33,7 @@ pub(super) fn passed(
         return Ok(());
     }
     let Some(repeats) = result.repeats else { return fail("the proof passes without a count of its runs") };
-    let [base, head] = [before, after].map(|seen| endings.recent(&seen.command, &seen.tree));
+    let [base, head] = [before, after].map(|seen| history.recent(&seen.command, &seen.tree));
     repeated(repeats, &base, &head, rules)
 }
 
@@ -41,7 +41,12 @@ fn shows_the_bug(exit_code: i32, timed_out: bool) -> bool {
     !timed_out && ![0, 127].contains(&exit_code)
 }
 
-fn repeated(said: Repeats, base: &[&Ending], head: &[&Ending], rules: VerdictRules) -> Result<(), Doubt> {
+fn repeated(
+    said: Repeats,
+    base: &[&CommandExit],
+    head: &[&CommandExit],
+    rules: VerdictRules,
+) -> Result<(), RuleError> {
     ensure((rules.proves)(&said), "the proof passes on runs that could be chance")?;
     let failures = base.iter().filter(|it| shows_the_bug(it.exit_code, it.timed_out)).count();
     let passes = head.iter().filter(|it| it.exit_code == 0 && !it.timed_out).count();
@@ -62,8 +67,8 @@ fn repeated(said: Repeats, base: &[&Ending], head: &[&Ending], rules: VerdictRul
 }
 
 /// The longest time that the quickest of `counted` of these runs can have taken.
-fn quickest(endings: &[&Ending], counted: u32) -> u64 {
-    let mut times: Vec<_> = endings.iter().map(|ending| ending.duration_ms).collect();
+fn quickest(history: &[&CommandExit], counted: u32) -> u64 {
+    let mut times: Vec<_> = history.iter().map(|ending| ending.duration_ms).collect();
     times.sort_unstable();
     times.get(times.len().saturating_sub(counted as usize)).copied().unwrap_or(0)
 }

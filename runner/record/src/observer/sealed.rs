@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Checked, Doubt, ensure, fail};
+use super::{RuleError, RuleOutcome, ensure, fail};
 use crate::attestation::{self, Envelope, PublicKey};
 use crate::event::{Event, word};
 use crate::folder::{self, ATTESTATION, BUNDLE, PATCH, RESULT};
@@ -28,21 +28,21 @@ const RESULT_FIELDS: [&str; 12] = [
     "fix_rounds",
 ];
 
-pub(super) fn read(dir: &Path, name: &str) -> Result<Vec<u8>, Doubt> {
+pub(super) fn read(dir: &Path, name: &str) -> Result<Vec<u8>, RuleError> {
     folder::read(dir, name).or_else(|error| match error.kind() {
         std::io::ErrorKind::NotFound => fail(format!("{name} is missing")),
         _ => fail(format!("{name} cannot be read: {error}")),
     })
 }
 
-fn closing(run: &Run) -> Result<(&BTreeMap<String, String>, &str), Doubt> {
+fn closing(run: &Run) -> Result<(&BTreeMap<String, String>, &str), RuleError> {
     match run.events().next_back() {
         Some(Event::RunClosed { files, statement }) => Ok((files, statement)),
         _ => fail("the log is not closed"),
     }
 }
 
-pub(super) fn files(dir: &Path, run: &Run) -> Checked {
+pub(super) fn files(dir: &Path, run: &Run) -> RuleOutcome {
     let (digests, _) = closing(run)?;
     let mut names = Vec::new();
     for name in folder::DIGESTED {
@@ -57,7 +57,7 @@ pub(super) fn files(dir: &Path, run: &Run) -> Checked {
     Ok(format!("{} are as the log sealed them", names.join(", ")))
 }
 
-pub(super) fn result(dir: &Path, run: &Run) -> Checked {
+pub(super) fn result(dir: &Path, run: &Run) -> RuleOutcome {
     let written: Value = serde_json::from_slice(&read(dir, RESULT)?)
         .or_else(|error| fail(format!("{RESULT} is not JSON: {error}")))?;
     let result = run.result();
@@ -84,11 +84,11 @@ fn agrees(written: &Value, given: &Value) -> bool {
     }
 }
 
-fn envelope(dir: &Path) -> Result<Envelope, Doubt> {
+fn envelope(dir: &Path) -> Result<Envelope, RuleError> {
     Envelope::parse(&read(dir, ATTESTATION)?).or_else(|why| fail(format!("{ATTESTATION} {why}")))
 }
 
-pub(super) fn attestation(dir: &Path, run: &Run, last_hash: &str) -> Checked {
+pub(super) fn attestation(dir: &Path, run: &Run, last_hash: &str) -> RuleOutcome {
     let (files, digest) = closing(run)?;
     let envelope = envelope(dir)?;
     let text = envelope.payload().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
@@ -112,9 +112,9 @@ pub(super) fn attestation(dir: &Path, run: &Run, last_hash: &str) -> Checked {
     }
 }
 
-pub(super) fn signature(dir: &Path, key: Option<&PublicKey>) -> Checked {
+pub(super) fn signature(dir: &Path, key: Option<&PublicKey>) -> RuleOutcome {
     let Some(key) = key else {
-        return Err(Doubt::Unknown(match envelope(dir).is_ok_and(|envelope| envelope.is_signed()) {
+        return Err(RuleError::Unknown(match envelope(dir).is_ok_and(|envelope| envelope.is_signed()) {
             true => "not asked for; --key checks who signed".into(),
             false => "unsigned, so whoever could write the folder could have made all of it".into(),
         }));

@@ -6,33 +6,37 @@ use std::collections::BTreeMap;
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 
 use super::git::Objects;
-use super::{Doubt, fail};
+use super::{RuleError, fail};
 
 const FOLDER: &str = "40000";
 const MAX_DEPTH: usize = 512;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Node {
+pub(super) struct TreeEntry {
     pub mode: String,
     pub id: String,
 }
 
 /// Files, links and submodules by path.
-pub(super) type Leaves = BTreeMap<Vec<u8>, Node>;
-type Folder = BTreeMap<Vec<u8>, Node>;
+pub(super) type Leaves = BTreeMap<Vec<u8>, TreeEntry>;
+type Folder = BTreeMap<Vec<u8>, TreeEntry>;
 
-pub(super) fn needs_base<T>() -> Result<T, Doubt> {
-    Err(Doubt::Unknown("the bundle leans on objects of the base; --repo gives them".into()))
+pub(super) fn needs_base<T>() -> Result<T, RuleError> {
+    Err(RuleError::Unknown("the bundle leans on objects of the base; --repo gives them".into()))
 }
 
-fn read(objects: &mut Objects, id: &str) -> Result<Folder, Doubt> {
+fn read(objects: &mut Objects, id: &str) -> Result<Folder, RuleError> {
     let Some(body) = objects.read("tree", id)? else { return needs_base() };
     let (mut rest, mut folder) = (body.as_slice(), Folder::new());
     while !rest.is_empty() {
         let entry = split(rest, b' ').and_then(|(mode, rest)| {
             let (name, rest) = split(rest, 0)?;
             let (raw_id, rest) = rest.split_at_checked(id.len() / 2)?;
-            Some((name, Node { mode: str::from_utf8(mode).ok()?.to_owned(), id: hex::encode(raw_id) }, rest))
+            Some((
+                name,
+                TreeEntry { mode: str::from_utf8(mode).ok()?.to_owned(), id: hex::encode(raw_id) },
+                rest,
+            ))
         });
         match entry {
             Some((name, node, after)) if !folder.contains_key(name) => {
@@ -51,8 +55,8 @@ pub(super) fn split(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
 }
 
 /// The file, link or submodule at `path`.
-pub(super) fn leaf(objects: &mut Objects, tree: &str, path: &[u8]) -> Result<Option<Node>, Doubt> {
-    let mut node = Node { mode: FOLDER.into(), id: tree.into() };
+pub(super) fn leaf(objects: &mut Objects, tree: &str, path: &[u8]) -> Result<Option<TreeEntry>, RuleError> {
+    let mut node = TreeEntry { mode: FOLDER.into(), id: tree.into() };
     for name in path.split(|&byte| byte == b'/') {
         let child = if node.mode == FOLDER { read(objects, &node.id)?.remove(name) } else { None };
         let Some(child) = child else { return Ok(None) };
@@ -65,8 +69,8 @@ pub(super) fn leaf(objects: &mut Objects, tree: &str, path: &[u8]) -> Result<Opt
 pub(super) fn id_with(
     objects: &mut Objects,
     tree: &str,
-    edits: &[(&[u8], Option<&Node>)],
-) -> Result<String, Doubt> {
+    edits: &[(&[u8], Option<&TreeEntry>)],
+) -> Result<String, RuleError> {
     let root = read(objects, tree)?;
     Ok(id_of(&edit(objects, root, edits, tree.len(), 0)?, tree.len()))
 }
@@ -74,10 +78,10 @@ pub(super) fn id_with(
 fn edit(
     objects: &mut Objects,
     mut folder: Folder,
-    edits: &[(&[u8], Option<&Node>)],
+    edits: &[(&[u8], Option<&TreeEntry>)],
     id_length: usize,
     depth: usize,
-) -> Result<Folder, Doubt> {
+) -> Result<Folder, RuleError> {
     if depth > MAX_DEPTH {
         return fail("a path in the patch is nested too deeply");
     }
@@ -94,7 +98,7 @@ fn edit(
         let was_folder = old.is_some();
         let new = edit(objects, old.transpose()?.unwrap_or_default(), &edits, id_length, depth + 1)?;
         if !new.is_empty() {
-            folder.insert(name.to_vec(), Node { mode: FOLDER.into(), id: id_of(&new, id_length) });
+            folder.insert(name.to_vec(), TreeEntry { mode: FOLDER.into(), id: id_of(&new, id_length) });
         } else if was_folder {
             folder.remove(name);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{FixRound, Head, Judged, Run, RunState};
+use super::{FixRound, HeadCommit, Judged, Run, RunState};
 use crate::event::*;
 use crate::log::LogEntry;
 use crate::{CommitId, TreeId, Untrusted};
@@ -49,7 +49,7 @@ impl Run {
         match event {
             Event::SubjectRead(subject) => {
                 let (revision, files) = (subject.start.clone(), subject.files.clone());
-                self.heads = vec![Head { revision, files, dropped: Vec::new(), claim: None }];
+                self.heads = vec![HeadCommit { revision, files, dropped: Vec::new(), claim: None }];
                 self.subject = Some((**subject).clone());
             }
             Event::FixRoundStarted { step, fixer, by_person, instruction } => {
@@ -77,7 +77,8 @@ impl Run {
             Event::RolledBack { commit, reason, .. } => self.roll_back(commit, reason),
             Event::CheckpointUndone { commit, tree, files } => {
                 let revision = Revision { commit: commit.clone(), tree: tree.clone() };
-                self.heads = vec![Head { revision, files: files.clone(), dropped: Vec::new(), claim: None }];
+                self.heads =
+                    vec![HeadCommit { revision, files: files.clone(), dropped: Vec::new(), claim: None }];
                 self.decision = None;
             }
             Event::GateChecked(result) => {
@@ -101,7 +102,7 @@ impl Run {
         if let Some(round) = self.rounds.last_mut() {
             round.commit = Some(commit.clone());
         }
-        self.heads.push(Head {
+        self.heads.push(HeadCommit {
             revision: Revision { commit: commit.commit.clone(), tree: commit.tree.clone() },
             files: commit.files.clone(),
             dropped: commit.dropped.clone(),

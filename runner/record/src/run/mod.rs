@@ -48,7 +48,7 @@ type Judged = (Gate, TreeId, Option<Untrusted>);
 
 /// A commit that has been the head.
 #[derive(Debug, Clone)]
-struct Head {
+struct HeadCommit {
     revision: Revision,
     files: Vec<FileStat>,
     dropped: Vec<Dropped>,
@@ -62,7 +62,7 @@ pub struct Run {
     state: RunState,
     subject: Option<Subject>,
     /// From where the run started to its head, less what was rolled back.
-    heads: Vec<Head>,
+    heads: Vec<HeadCommit>,
     claim: Option<Claim>,
     gates: BTreeMap<Judged, GateResult>,
     waivers: BTreeMap<Judged, Waiver>,

@@ -4,6 +4,7 @@ use super::Run;
 use super::words::{count, exit, tests};
 use crate::event::*;
 
+/// How a gate or a check is shown: one mark, and one colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum GateStatus {
     Passed,

@@ -111,9 +111,7 @@ impl Untrusted {
     fn visible(&self) -> String {
         let mut out = String::with_capacity(self.0.len());
         for c in without_escapes(&self.0).replace("\r\n", "\n").replace('\r', "\n").chars() {
-            if c == ESCAPE {
-                out.push_str(ESCAPE_MARK);
-            } else if (c.is_control() && c != '\n' && c != '\t') || reorders_text(c) || hides_text(c) {
+            if (c.is_control() && c != '\n' && c != '\t') || reorders_text(c) || hides_text(c) {
                 let _ = write!(out, "{}", c.escape_unicode());
             } else {
                 out.push(c);
@@ -128,8 +126,12 @@ pub fn without_escapes(output: &str) -> Cow<'_, str> {
     if !output.contains(ESCAPE) {
         return output.into();
     }
-    regex::regex!(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\([A-Z0-9]|[78=>Mc])")
-        .replace_all(output, "")
+    // Line by line, so that a sequence that never ends cannot hide the lines after it.
+    let strip = |line: &str| match line.contains(ESCAPE) {
+        true => anstream::adapter::strip_str(line).to_string(),
+        false => line.to_owned(),
+    };
+    output.split('\n').map(strip).collect::<Vec<_>>().join("\n").into()
 }
 
 /// Indented JSON and a newline, with escapes for whatever a terminal or an Actions log would obey.

@@ -3,28 +3,59 @@
 //! Paragraphs, lists, code spans and fenced code are kept, and written anew so that they end where we
 //! say. Everything else is escaped.
 
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+
 /// GitHub finds mentions, references and bare links after it has undone escapes, so only a real
 /// character breaks them.
 const BREAK: char = '\u{200B}';
 
 pub(super) fn markdown(text: &str) -> String {
-    let mut lines = text.trim().split('\n');
-    let mut out = Vec::new();
-    while let Some(line) = lines.next() {
-        let line = line.trim();
-        let ticks = backticks(line);
-        if ticks >= 3 && !line[ticks..].contains('`') && lines.clone().next().is_some() {
-            let closes =
-                |line: &&str| line.trim().len() >= ticks && backticks(line.trim()) == line.trim().len();
-            let code: Vec<_> = lines.by_ref().take_while(|line| !closes(line)).collect();
-            // The blank line keeps the fence a fence, whatever the caller wrote before it.
-            out.push(format!("\n\n{}", block(&code.join("\n"), "")));
-        } else {
-            let (marker, rest) = line.split_at(list_marker(line));
-            out.push(format!("{marker}{}", inline(rest.trim_start())));
+    let text = text.trim();
+    let (mut out, mut copied) = (String::new(), 0);
+    let mut events = Parser::new(text).into_offset_iter();
+    while let Some((event, range)) = events.next() {
+        match event {
+            Event::Code(code) => {
+                push_prose(&text[copied..range.start], &mut out);
+                out += &span(code.trim());
+            }
+            Event::Start(Tag::CodeBlock(_)) => {
+                let inside = events.by_ref().take_while(|(event, _)| *event != Event::End(TagEnd::CodeBlock));
+                let code: String =
+                    inside
+                        .filter_map(|(event, _)| {
+                            if let Event::Text(part) = event { Some(part.into_string()) } else { None }
+                        })
+                        .collect();
+                // All that follows a lone fence on its line would be lost as the name of a language.
+                if code.is_empty() {
+                    continue;
+                }
+                push_prose(text[copied..range.start].trim_end(), &mut out);
+                // The blank lines keep the fence a fence, whatever the caller wrote before it.
+                out += &format!("\n\n\n{}", block(&code, ""));
+            }
+            _ => continue,
         }
+        copied = range.end;
     }
-    out.join("\n")
+    push_prose(&text[copied..], &mut out);
+    out
+}
+
+/// Adds text that holds no code. Only the marker of a list item is left unescaped.
+fn push_prose(text: &str, out: &mut String) {
+    for piece in text.split_inclusive('\n') {
+        let mut line = piece.strip_suffix('\n').map_or(piece, str::trim_end);
+        let starts_line = out.is_empty() || out.ends_with('\n');
+        if starts_line {
+            let (marker, rest) = line.trim_start().split_at(list_marker(line.trim_start()));
+            out.push_str(marker);
+            line = rest.trim_start();
+        }
+        out.push_str(&escape(line, starts_line));
+        out.extend(piece.ends_with('\n').then_some('\n'));
+    }
 }
 
 pub(super) fn block(text: &str, language: &str) -> String {
@@ -47,38 +78,8 @@ fn list_marker(line: &str) -> usize {
     }
 }
 
-fn inline(line: &str) -> String {
+fn escape(text: &str, starts_line: bool) -> String {
     let mut out = String::new();
-    let mut rest = line;
-    while let Some(open) = rest.find('`') {
-        escape(&rest[..open], &mut out);
-        let ticks = backticks(&rest[open..]);
-        rest = &rest[open + ticks..];
-        match closing_run(rest, ticks) {
-            Some(close) => {
-                out.push_str(&span(rest[..close].trim()));
-                rest = &rest[close + ticks..];
-            }
-            None => out.push_str(&"&#96;".repeat(ticks)),
-        }
-    }
-    escape(rest, &mut out);
-    out
-}
-
-/// Where the next run of exactly `ticks` backticks starts.
-fn closing_run(text: &str, ticks: usize) -> Option<usize> {
-    let mut at = 0;
-    loop {
-        at += text[at..].find('`')?;
-        match backticks(&text[at..]) {
-            run if run == ticks => return Some(at),
-            run => at += run,
-        }
-    }
-}
-
-fn escape(text: &str, out: &mut String) {
     let is_word = |c: Option<char>| c.is_some_and(char::is_alphanumeric);
     for (at, c) in text.char_indices() {
         let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
@@ -88,14 +89,19 @@ fn escape(text: &str, out: &mut String) {
         };
         let next = after.chars().next();
         let before_digit = next.is_some_and(|c| c.is_ascii_digit());
-        let starts_block = match c {
-            '#' | '>' | '=' | '-' | '+' | ':' => out.is_empty(),
-            '.' | ')' => {
-                !out.is_empty() && out.len() < 10 && out.bytes().all(|b| b.is_ascii_digit()) && !before_digit
-            }
-            _ => false,
-        };
+        let starts_block = starts_line
+            && match c {
+                '#' | '>' | '=' | '-' | '+' | ':' => out.is_empty(),
+                '.' | ')' => {
+                    !out.is_empty()
+                        && out.len() < 10
+                        && out.bytes().all(|b| b.is_ascii_digit())
+                        && !before_digit
+                }
+                _ => false,
+            };
         match c {
+            '`' => out.push_str("&#96;"),
             '<' => out.push_str("&lt;"),
             '&' if is_word(next) || next == Some('#') => out.push_str("&amp;"),
             '_' if is_word(before.chars().next_back()) && is_word(next) => out.push(c),
@@ -115,10 +121,7 @@ fn escape(text: &str, out: &mut String) {
             out.push(BREAK);
         }
     }
-}
-
-fn backticks(text: &str) -> usize {
-    text.bytes().take_while(|&byte| byte == b'`').count()
+    out
 }
 
 fn longest_backtick_run(text: &str) -> usize {

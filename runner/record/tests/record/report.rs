@@ -6,7 +6,7 @@ use runner_policy::{Method, Stage};
 use runner_record::event::*;
 use runner_record::folder::{PATCH, REPORT};
 use runner_record::{CommitId, Failure, ReasonCode, Run, attestation};
-use runner_report::{Comparison, Page};
+use runner_report::{OtherPatch, Page};
 use serde_json::{Value, json};
 
 use crate::browser::Browser;
@@ -35,9 +35,9 @@ fn assert_fits_a_phone(browser: &mut Browser) {
 
 fn compared(dir: &std::path::Path, label: &str, patch: Vec<u8>) -> PathBuf {
     let (run, ours) = (Run::open(dir).unwrap(), std::fs::read(dir.join(PATCH)).unwrap());
-    let (verdicts, comparison) =
-        (attestation::recorded_verdicts(dir).unwrap(), Comparison { label: text(label), patch });
-    let page = Page { run: &run, patch: &ours, verdicts: &verdicts, comparison: Some(&comparison) };
+    let (rule_results, comparison) =
+        (attestation::recorded_verdicts(dir).unwrap(), OtherPatch { label: text(label), patch });
+    let page = Page { run: &run, patch: &ours, rule_results: &rule_results, comparison: Some(&comparison) };
     std::fs::write(dir.join("compared.html"), page.render()).unwrap();
     dir.join("compared.html")
 }
@@ -51,7 +51,7 @@ fn a_sealed_report_is_what_its_folder_gives() {
         let page = Page {
             run: &run,
             patch: &patch,
-            verdicts: &attestation::recorded_verdicts(&dir).unwrap(),
+            rule_results: &attestation::recorded_verdicts(&dir).unwrap(),
             comparison: None,
         };
         assert!(page.render() == std::fs::read_to_string(dir.join(REPORT)).unwrap());

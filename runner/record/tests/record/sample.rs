@@ -8,10 +8,10 @@ use runner_analysis::verdict::RULES;
 use runner_policy::{Policy, Stage};
 use runner_record::attestation::SigningKey;
 use runner_record::event::*;
-use runner_record::folder::{self, SealOptions};
 use runner_record::log::Log;
 use runner_record::observer::{self, Options, RuleResults};
 use runner_record::{CommitId, FORMAT, ReasonCode, TreeId, Untrusted};
+use runner_record::{SealOptions, folder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -473,7 +473,7 @@ pub fn write_log(dir: &Path, events: &[Event]) -> Log {
 
 /// Whatever the events say, the chain and the digests come out valid, as a forger's would.
 pub fn seal(dir: &Path, events: &[Event], key: Option<SigningKey>) {
-    folder::seal(
+    runner_record::seal(
         dir,
         &write_log(dir, events),
         &SealOptions { rules: RULES, key, repo: None, env: env(), render_report: runner_report::render },

@@ -11,10 +11,10 @@ fn a_good_folder_leaves_unknown_only_what_was_not_given() {
     let sample = Sample::fixed();
     let dir = sample.seal();
     let not_passed = |options| {
-        let verdicts = verify(&dir, &options);
-        assert_eq!(verdicts.iter().map(|verdict| verdict.check).collect::<Vec<_>>(), ObserverRule::ALL);
-        assert_eq!(verdicts.require(), Ok(()));
-        verdicts.iter().filter(|it| it.status != RuleStatus::Pass).map(|it| it.check).collect::<Vec<_>>()
+        let rule_results = verify(&dir, &options);
+        assert_eq!(rule_results.iter().map(|verdict| verdict.check).collect::<Vec<_>>(), ObserverRule::ALL);
+        assert_eq!(rule_results.require(), Ok(()));
+        rule_results.iter().filter(|it| it.status != RuleStatus::Pass).map(|it| it.check).collect::<Vec<_>>()
     };
     assert_eq!(not_passed(alone()), [ObserverRule::Base, ObserverRule::Signature, ObserverRule::Rerun]);
     assert_eq!(not_passed(sample.options()), [ObserverRule::Signature, ObserverRule::Rerun]);

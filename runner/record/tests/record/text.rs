@@ -122,7 +122,8 @@ fn ordinary_prose_stays_as_it_was_written() {
 fn a_tools_colours_are_dropped_and_code_hides_nothing() {
     let output = "\x1b[1;38:5:9mFAIL\x1b(B\x1b[m \x1b]8;;file:///a\x1b\\a.js\x1b]8;;\x07 1%\r9%\x1b[";
     let output = Untrusted::new(output);
-    assert_eq!(output.for_terminal(), "FAIL a.js 1%\n9%␛[");
+    assert_eq!(output.for_terminal(), "FAIL a.js 1%\n9%");
+    assert_eq!(Untrusted::new("a\x1b]never ends\nFAIL €").for_terminal(), "a\nFAIL €");
     assert_eq!(output.one_line(9).for_terminal(), "FAIL a.j…");
     for shown in [output.for_html(), output.for_markdown(), output.for_markdown_block("console")] {
         assert!(shown.contains("FAIL a.js 1%\n"), "{shown}");

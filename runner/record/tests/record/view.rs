@@ -206,7 +206,7 @@ fn a_run_that_died_after_its_decision_is_not_verified() {
     );
     assert_eq!((result.exit_code(), run.head()), (3, Some(&sample.head)));
     assert!(run.summary_markdown().starts_with("# Error"));
-    let page = Page { run: &run, patch: b"", verdicts: &RuleResults::default(), comparison: None };
+    let page = Page { run: &run, patch: b"", rule_results: &RuleResults::default(), comparison: None };
     assert!(page.render().contains("without closing its log"));
     assert_fails(&dir, &alone(), "chain", "not closed");
 }

@@ -2,6 +2,7 @@
 
 mod template;
 
+use regex::regex;
 use runner_record::event::RunKind;
 use runner_record::run::NOT_CHECKED_HEADING;
 use runner_record::{Run, Untrusted};
@@ -9,7 +10,6 @@ use runner_remote::github::{MAX_BODY_CHARS, MAX_TITLE_CHARS};
 
 use super::publishable::PublishableRun;
 use crate::markdown::{self, Section};
-use crate::pattern::ascii_regex;
 
 pub(super) fn title(publishable: &PublishableRun) -> String {
     let title = publishable.run.title();
@@ -22,8 +22,8 @@ pub(super) fn title(publishable: &PublishableRun) -> String {
 /// A title is not Markdown, but GitHub still finds mentions in it, and it becomes a squashed commit's subject.
 fn inert_title(title: &Untrusted) -> String {
     let visible = title.one_line(MAX_TITLE_CHARS).for_terminal();
-    let title =
-        ascii_regex!(r"(?i)(@)(\w)|(#|\bGH-|/issues/|/pull/)(\d)").replace_all(&visible, "$1$3\u{200B}$2$4");
+    let title = regex!(r"(?i)(@)(\w)|(#|(?-u:\b)GH-|/issues/|/pull/)([0-9])")
+        .replace_all(&visible, "$1$3\u{200B}$2$4");
     Untrusted::new(title).one_line(MAX_TITLE_CHARS).as_data().to_owned()
 }
 

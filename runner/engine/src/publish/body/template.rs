@@ -1,9 +1,9 @@
 //! Fills in a project's pull request template. No box is ever ticked: each is a person's word.
 
+use regex::regex;
 use runner_record::Untrusted;
 
 use crate::markdown::{self, Section};
-use crate::pattern::ascii_regex;
 
 const MAX_TEMPLATE_BYTES: usize = 16_000;
 
@@ -62,24 +62,16 @@ enum TemplateTopic {
 impl TemplateTopic {
     fn of(heading: &str) -> Option<Self> {
         let topics = [
+            (regex!(r"(?i)check ?list|\b(type|kind)s? of|breaking|screenshot|release note|changelog"), None),
+            (regex!(r"(?i)\b(ai|llms?|genai)\b"), Some(TemplateTopic::Ai)),
+            (regex!(r"(?i)\b(test|verif|validat)"), Some(TemplateTopic::Testing)),
             (
-                ascii_regex!(
-                    r"(?i)check ?list|\b(type|kind)s? of|breaking|screenshot|release note|changelog"
-                ),
-                None,
-            ),
-            (ascii_regex!(r"(?i)\b(ai|llms?|genai)\b"), Some(TemplateTopic::Ai)),
-            (ascii_regex!(r"(?i)\b(test|verif|validat)"), Some(TemplateTopic::Testing)),
-            (
-                ascii_regex!(r"(?i)descri|summary|overview|\bwhat (does|did|chang|this)|^what\W*$"),
+                regex!(r"(?i)descri|summary|overview|\bwhat (does|did|chang|this)|^what\W*$"),
                 Some(TemplateTopic::What),
             ),
-            (
-                ascii_regex!(r"(?i)\b(why|motivation|cause|problem|rationale|background)"),
-                Some(TemplateTopic::Why),
-            ),
-            (ascii_regex!(r"(?i)\b(issue|ticket|related|closes|fixes)"), Some(TemplateTopic::Issue)),
-            (ascii_regex!(r"(?i)\b(change|solution|purpose|approach)"), Some(TemplateTopic::What)),
+            (regex!(r"(?i)\b(why|motivation|cause|problem|rationale|background)"), Some(TemplateTopic::Why)),
+            (regex!(r"(?i)\b(issue|ticket|related|closes|fixes)"), Some(TemplateTopic::Issue)),
+            (regex!(r"(?i)\b(change|solution|purpose|approach)"), Some(TemplateTopic::What)),
         ];
         topics.into_iter().find(|(words, _)| words.is_match(heading))?.1
     }
@@ -88,7 +80,7 @@ impl TemplateTopic {
 /// The template's lists and unticked boxes, with its words made inert and its placeholders left out.
 fn escaped_text(text: &str) -> String {
     let placeholder =
-        ascii_regex!(r"(?i)^[[:punct:] ]*(?:(?:(?:clos|fix|resolv)e?[sd]?\W*)+#.*|signed-off-by:.*)?$");
+        regex!(r"(?i)^[[:punct:] ]*(?:(?:(?:clos|fix|resolv)e?[sd]?\W*)+#.*|signed-off-by:.*)?$");
     let mut escaped = String::new();
     for block in markdown::prose(text) {
         let lines = block.text.lines().filter(|line| block.is_task || !placeholder.is_match(line));
@@ -107,7 +99,7 @@ fn escaped_text(text: &str) -> String {
 fn escaped_words(line: &str) -> String {
     let words = line.trim().to_owned();
     let is_plain = words.chars().all(|c| c.is_alphanumeric() || " .,;:!?'\"()/-".contains(c))
-        && !ascii_regex!(r"(?i)://|www\.|GH-\d").is_match(&words);
+        && !regex!(r"(?i)://|www\.|GH-[0-9]").is_match(&words);
     if is_plain { words } else { Untrusted::new(words).for_markdown() }
 }
 

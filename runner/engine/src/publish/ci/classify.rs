@@ -1,8 +1,7 @@
 //! What a check's name and state tell, before any log is read.
 
+use regex::regex;
 use runner_remote::github::{CheckState, CiCheck};
-
-use crate::pattern::ascii_regex;
 
 pub(super) fn is_red(check: &CiCheck) -> bool {
     matches!(check.state, CheckState::Failed | CheckState::Interrupted)
@@ -10,9 +9,9 @@ pub(super) fn is_red(check: &CiCheck) -> bool {
 
 /// A check that is red or pending until somebody signs or authorizes, which no commit can change.
 pub(super) fn needs_a_person(check: &CiCheck) -> bool {
-    let by_name = ascii_regex!(r"(?i)\b(dco|cla|easycla)\b|^tide$").is_match(check.name.as_data());
+    let by_name = regex!(r"(?i)(?-u:\b)(dco|cla|easycla)(?-u:\b)|^tide$").is_match(check.name.as_data());
     let by_summary = check.job.is_none()
-        && ascii_regex!(r"(?i)^(authorization required|(awaiting|waiting for|needs|requires) .{0,30}approv)|must be a member")
+        && regex!(r"(?i)^(authorization required|(awaiting|waiting for|needs|requires) .{0,30}approv)|must be a member")
             .is_match(check.summary.as_data());
     (is_red(check) || check.state == CheckState::Pending) && (by_name || by_summary)
 }
@@ -30,7 +29,7 @@ pub(super) fn shows_ci_started(check: &CiCheck) -> bool {
 /// Red only because another job of its run is: cancelled by fail-fast, or summing up the others.
 pub(super) fn is_knock_on_failure(check: &CiCheck, checks: &[CiCheck]) -> bool {
     let sums_up = |check: &CiCheck| {
-        ascii_regex!(r"(?i)^(alls?|ci|tests?|checks?)\b.*\b(green|pass(ed)?|success(ful)?|succeeded|ok)$|^(conclusion|results?|summary)$")
+        regex!(r"(?i)^(alls?|ci|tests?|checks?)(?-u:\b).*(?-u:\b)(green|pass(ed)?|success(ful)?|succeeded|ok)$|^(conclusion|results?|summary)$")
             .is_match(check.name.as_data())
     };
     let mut causes = checks

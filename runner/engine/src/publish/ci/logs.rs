@@ -1,8 +1,8 @@
 //! The part of a job's log that matters.
 
+use regex::regex;
 use runner_record::Untrusted;
-
-use crate::pattern::ascii_regex;
+use runner_record::text::without_escapes;
 
 const MAX_STEPS: usize = 4;
 const TAIL_LINES: usize = 80;
@@ -13,8 +13,9 @@ const MAX_BYTES: usize = 12_000;
 
 /// Each failed step's command, its first errors and its last lines, without time stamps or colours.
 pub(super) fn excerpt(log: &Untrusted) -> String {
-    let noise = ascii_regex!(r"(?m)^\u{FEFF}?[0-9]{4}-[0-9-]+T[0-9:.]+Z ?|\x1b\[[0-9;?]*[A-Za-z]");
-    let log = noise.replace_all(log.as_data(), "");
+    let time_stamp = regex!(r"(?m)^\u{FEFF}?[0-9]{4}-[0-9-]+T[0-9:.]+Z ?");
+    let log = without_escapes(log.as_data());
+    let log = time_stamp.replace_all(&log, "");
     let lines: Vec<_> = log.lines().collect();
     // A step that may fail ends with the same line as the one that failed the job.
     let ends = (1..=lines.len()).filter(|&end| lines[end - 1].starts_with("##[error]Process completed"));
@@ -34,8 +35,9 @@ pub(super) fn excerpt(log: &Untrusted) -> String {
 fn of_step(step: &[&str]) -> Untrusted {
     let tail = step.len().saturating_sub(TAIL_LINES);
     let mut wanted: Vec<_> = (0..step.len()).map(|index| index == 0 || index >= tail).collect();
-    let error =
-        ascii_regex!(r"\b(FAIL(ED)?|ERROR|Traceback|panicked|not ok)\b|[Ee]rror(\[\w+\])?:|##\[error\]");
+    let error = regex!(
+        r"(?-u:\b)(FAIL(ED)?|ERROR|Traceback|panicked|not ok)(?-u:\b)|[Ee]rror(\[\w+\])?:|##\[error\]"
+    );
     for index in (0..tail).filter(|&index| error.is_match(step[index])).take(MAX_EARLIER_ERRORS) {
         wanted[index.saturating_sub(2)..=index + LINES_AFTER_ERROR].fill(true);
     }
@@ -52,11 +54,11 @@ fn of_step(step: &[&str]) -> Untrusted {
 
 /// A test that fails is ours to look at, whatever it says of the network.
 pub(super) fn blames_infrastructure(excerpt: &str) -> bool {
-    let fault = ascii_regex!(
-        r"(?i)runner has received a shutdown signal|lost communication with the server|not acquired by runner|no space left on device|could not resolve host|temporary failure (in name resolution|resolving)|failed to download action|tls handshake timeout|connection (reset by peer|timed out)|\b(ECONNRESET|ETIMEDOUT|EAI_AGAIN)\b|toomanyrequests|rate limit exceeded|\b(429 too many requests|502 bad gateway|503 service (temporarily )?unavailable|504 gateway time-?out)|hash sum mismatch"
+    let fault = regex!(
+        r"(?i)runner has received a shutdown signal|lost communication with the server|not acquired by runner|no space left on device|could not resolve host|temporary failure (in name resolution|resolving)|failed to download action|tls handshake timeout|connection (reset by peer|timed out)|(?-u:\b)(ECONNRESET|ETIMEDOUT|EAI_AGAIN)(?-u:\b)|toomanyrequests|rate limit exceeded|(?-u:\b)(429 too many requests|502 bad gateway|503 service (temporarily )?unavailable|504 gateway time-?out)|hash sum mismatch"
     );
-    let verdict_on_code = ascii_regex!(
-        r"(?m)\bFAIL(ED)?\b|Assertion|panicked at|^not ok |error\[E\d|\b[1-9]\d* (failed|failing)\b"
+    let verdict_on_code = regex!(
+        r"(?m)(?-u:\b)FAIL(ED)?(?-u:\b)|Assertion|panicked at|^not ok |error\[E[0-9]|(?-u:\b)[1-9][0-9]* (failed|failing)(?-u:\b)"
     );
     fault.is_match(excerpt) && !verdict_on_code.is_match(excerpt)
 }

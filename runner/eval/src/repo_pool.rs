@@ -9,9 +9,10 @@ use runner_engine::settings::Settings;
 use runner_record::Failure;
 use runner_record::log::Log;
 
-use crate::case::Code;
+use crate::case::CodeSource;
 
-pub(crate) struct Origins<'a> {
+/// Lends each run a clone, and keeps a few idle ones for later cases.
+pub(crate) struct RepoPool<'a> {
     settings: &'a Settings,
     /// Holds the repositories that are made from plain folders.
     made: PathBuf,
@@ -20,25 +21,25 @@ pub(crate) struct Origins<'a> {
     most_idle: usize,
 }
 
-impl<'a> Origins<'a> {
+impl<'a> RepoPool<'a> {
     pub fn new(settings: &'a Settings, made: PathBuf, jobs: usize) -> Self {
         Self { settings, made, idle: Mutex::default(), most_idle: jobs.max(4) }
     }
 
     /// The repository, with the case's commit as its head.
-    pub async fn take(&self, code: &Code) -> Result<Repo, Failure> {
+    pub async fn take(&self, code: &CodeSource) -> Result<Repo, Failure> {
         let obtain = async |source: Source| {
             let source = source.authorized(self.settings, &Log::unsaved()).await;
             Repo::obtain(&source, &self.settings.sandbox.scratch_root, self.settings.host_env()).await
         };
         let (location, commit) = match code {
-            Code::Folder(folder) => {
+            CodeSource::Folder(folder) => {
                 return obtain(Source::Path(
                     import_folder(folder, &self.made, self.settings.host_env()).await?,
                 ))
                 .await;
             }
-            Code::Repository { location, commit } => (location, commit),
+            CodeSource::Repository { location, commit } => (location, commit),
         };
         let idle = {
             let mut idle = self.idle.lock();
@@ -51,8 +52,8 @@ impl<'a> Origins<'a> {
         repo.at(commit).await.inspect_err(|_| self.give_back(code, repo.clone()))
     }
 
-    pub fn give_back(&self, code: &Code, repo: Repo) {
-        if let Code::Repository { location, .. } = code {
+    pub fn give_back(&self, code: &CodeSource, repo: Repo) {
+        if let CodeSource::Repository { location, .. } = code {
             let mut idle = self.idle.lock();
             idle.push_front((location.clone(), repo));
             idle.truncate(self.most_idle);

@@ -91,23 +91,23 @@ pub fn cost(run: &Run) -> Option<Markup> {
     })
 }
 
-pub fn evidence(run: &Run, verdicts: &RuleResults) -> Markup {
+pub fn evidence(run: &Run, rule_results: &RuleResults) -> Markup {
     let start = run.start();
     let row = |name: &str, value: &str| html! { dt { (name) } dd { code { (foreign(value)) } } };
     html! {
         p.quiet {
             "This page proves nothing by itself. " code { "runner verify" } " checks the folder that it came in."
-            @if verdicts.iter().next().is_some() { " When the folder was sealed, the observer found:" }
+            @if rule_results.iter().next().is_some() { " When the folder was sealed, the observer found:" }
         }
-        @if verdicts.iter().next().is_some() {
+        @if rule_results.iter().next().is_some() {
             ul.card.checks {
-                @for verdict in verdicts.iter() {
-                    @let status = match verdict.status {
+                @for result in rule_results.iter() {
+                    @let status = match result.status {
                         RuleStatus::Pass => GateStatus::Passed,
                         RuleStatus::Fail => GateStatus::Failed,
                         RuleStatus::Unknown => GateStatus::NotRun,
                     };
-                    li { (mark(status)) b { (word(verdict.check)) } span { (escaped(&verdict.detail)) } }
+                    li { (mark(status)) b { (word(result.check)) } span { (escaped(&result.detail)) } }
                 }
             }
         }

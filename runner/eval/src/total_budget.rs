@@ -12,8 +12,9 @@ use runner_record::event::RunKind;
 use runner_record::{Failure, ReasonCode, Run};
 use tokio_util::sync::CancellationToken;
 
+/// `--max-dollars` and `--max-calls`.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Caps {
+pub struct BudgetCaps {
     pub dollars: Option<f64>,
     pub calls: Option<u32>,
 }
@@ -27,7 +28,7 @@ struct Spent {
 }
 
 impl Spent {
-    fn reaches(&self, caps: Caps) -> bool {
+    fn reaches(&self, caps: BudgetCaps) -> bool {
         caps.dollars.is_some_and(|cap| self.dollars >= cap) || caps.calls.is_some_and(|cap| self.calls >= cap)
     }
 }
@@ -35,16 +36,20 @@ impl Spent {
 /// No call starts once a cap is reached. A call's price comes with its reply, so the dollars may be passed
 /// by one call for each job.
 #[derive(Clone)]
-pub struct Meter {
-    caps: Caps,
+pub struct TotalBudget {
+    caps: BudgetCaps,
     spent: Arc<Mutex<Spent>>,
     stop: CancellationToken,
     interruption: CancellationToken,
 }
 
-impl Meter {
+impl TotalBudget {
     /// Refuses a cap in dollars that might never be reached, since a local model with no price is charged none.
-    pub fn new(caps: Caps, settings: &Settings, interruption: &CancellationToken) -> Result<Self, Failure> {
+    pub fn new(
+        caps: BudgetCaps,
+        settings: &Settings,
+        interruption: &CancellationToken,
+    ) -> Result<Self, Failure> {
         let mut models = settings.models.values().chain(&settings.fallback_model);
         let unpriced = models.find(|model| model.is_local() && settings.prices.of(model.name()).is_none());
         if let (Some(model), Some(_), None) = (unpriced, caps.dollars, caps.calls) {
@@ -52,14 +57,14 @@ impl Meter {
             return Err(Failure::input(ReasonCode::UnknownPrice, message)
                 .hint("give it under [prices] in the configuration, or add --max-calls"));
         }
-        let meter = Self {
+        let total_budget = Self {
             caps,
             spent: Arc::default(),
             stop: interruption.child_token(),
             interruption: interruption.clone(),
         };
-        meter.charge(0, 0.0);
-        Ok(meter)
+        total_budget.charge(0, 0.0);
+        Ok(total_budget)
     }
 
     /// Cancelled by a spent budget or an interruption, when no new run should start.
@@ -80,9 +85,9 @@ impl Meter {
         self.spent().reaches(self.caps)
     }
 
-    pub fn left(&self) -> Caps {
+    pub fn left(&self) -> BudgetCaps {
         let spent = self.spent();
-        Caps {
+        BudgetCaps {
             dollars: self.caps.dollars.map(|cap| (cap - spent.dollars).max(0.0)),
             calls: self.caps.calls.map(|cap| cap.saturating_sub(spent.calls)),
         }
@@ -132,7 +137,7 @@ impl Meter {
     }
 }
 
-impl SharedBudget for Meter {
+impl SharedBudget for TotalBudget {
     fn admit_call(&self) -> bool {
         let mut spent = self.spent();
         let is_admitted = !spent.reaches(self.caps);

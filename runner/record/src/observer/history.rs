@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use runner_policy::Stage;
 
-use super::{Doubt, ensure, fail};
+use super::{RuleError, ensure, fail};
 use crate::event::*;
 use crate::{Run, TreeId, Untrusted};
 
-pub(super) struct Ending {
+pub(super) struct CommandExit {
     pub command: Untrusted,
     pub exit_code: i32,
     pub timed_out: bool,
@@ -17,24 +17,24 @@ pub(super) struct Ending {
     results_before: usize,
 }
 
-pub(super) struct Sandbox {
+pub(super) struct SandboxHistory {
     stage: Stage,
     tree: Option<TreeId>,
     running: Option<(Untrusted, usize)>,
-    pub endings: Vec<Ending>,
+    pub history: Vec<CommandExit>,
     /// A reproduction is model-written.
     ran_reproduction: bool,
 }
 
-pub(super) struct Endings {
-    sandboxes: BTreeMap<u32, Sandbox>,
+pub(super) struct CommandHistory {
+    sandboxes: BTreeMap<u32, SandboxHistory>,
     /// The claimed reproductions that their text tells from the project's own commands.
     reproductions: BTreeSet<Untrusted>,
     results: usize,
     is_typed: bool,
 }
 
-impl Endings {
+impl CommandHistory {
     pub fn new(run: &Run) -> Self {
         let is_typed = run.start().has_typed_evidence();
         let (mut claimed, mut own) = (BTreeSet::new(), BTreeSet::new());
@@ -54,8 +54,13 @@ impl Endings {
         match event {
             Event::SandboxStarted { sandbox, stage, tree, .. } => {
                 let (stage, tree) = (*stage, tree.clone());
-                let started =
-                    Sandbox { stage, tree, running: None, endings: Vec::new(), ran_reproduction: false };
+                let started = SandboxHistory {
+                    stage,
+                    tree,
+                    running: None,
+                    history: Vec::new(),
+                    ran_reproduction: false,
+                };
                 self.sandboxes.insert(*sandbox, started);
             }
             Event::CommandStarted { sandbox, command, .. } => {
@@ -68,7 +73,7 @@ impl Endings {
                 if let Some(sandbox) = self.sandboxes.get_mut(&sandbox)
                     && let Some((command, results_before)) = sandbox.running.take()
                 {
-                    sandbox.endings.push(Ending {
+                    sandbox.history.push(CommandExit {
                         command,
                         exit_code,
                         timed_out,
@@ -89,7 +94,13 @@ impl Endings {
 
     /// The sandbox that a gate cites, if it was of one of these stages and held that tree. Only a proof that
     /// repeats its runs may cite one in which a reproduction ran.
-    pub fn cited(&self, gate: Gate, id: u32, stages: &[Stage], tree: &TreeId) -> Result<&Sandbox, Doubt> {
+    pub fn cited(
+        &self,
+        gate: Gate,
+        id: u32,
+        stages: &[Stage],
+        tree: &TreeId,
+    ) -> Result<&SandboxHistory, RuleError> {
         let name = word(gate);
         let Some(sandbox) = self.sandboxes.get(&id) else {
             return fail(format!("the {name} gate cites a sandbox that never started"));
@@ -108,18 +119,18 @@ impl Endings {
     }
 
     /// The command really ended so.
-    pub fn observed(&self, gate: Gate, seen: &Observation, stages: &[Stage]) -> Result<(), Doubt> {
-        let endings = &self.cited(gate, seen.sandbox, stages, &seen.tree)?.endings;
+    pub fn observed(&self, gate: Gate, seen: &Observation, stages: &[Stage]) -> Result<(), RuleError> {
+        let history = &self.cited(gate, seen.sandbox, stages, &seen.tree)?.history;
         let said = (&seen.command, seen.exit_code, seen.timed_out);
-        let ended_so = endings.iter().any(|it| (&it.command, it.exit_code, it.timed_out) == said);
+        let ended_so = history.iter().any(|it| (&it.command, it.exit_code, it.timed_out) == said);
         ensure(ended_so, format!("no command in its sandbox ended as the {} gate says", word(gate)))
     }
 
     /// The runs of a command on a tree, in check sandboxes, that started after the latest gate result.
-    pub fn recent(&self, command: &Untrusted, tree: &TreeId) -> Vec<&Ending> {
+    pub fn recent(&self, command: &Untrusted, tree: &TreeId) -> Vec<&CommandExit> {
         (self.sandboxes.values())
             .filter(|sandbox| sandbox.stage == Stage::Check && sandbox.tree.as_deref() == Some(tree))
-            .flat_map(|sandbox| &sandbox.endings)
+            .flat_map(|sandbox| &sandbox.history)
             .filter(|ending| ending.command == *command && ending.results_before == self.results)
             .collect()
     }

@@ -1,4 +1,4 @@
-//! What the observer found.
+//! The rules that the observer verifies, and what it found of each.
 
 use serde::{Deserialize, Serialize};
 
@@ -35,7 +35,7 @@ pub enum ObserverRule {
 }
 
 impl ObserverRule {
-    /// The checks that every sealed folder gets.
+    /// The rules that every sealed folder gets.
     pub const ALL: [Self; 15] = {
         use ObserverRule::*;
         [
@@ -68,6 +68,7 @@ pub enum RuleStatus {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RuleResult {
+    /// Stored and printed under this name.
     pub check: ObserverRule,
     pub status: RuleStatus,
     pub detail: Untrusted,
@@ -79,7 +80,7 @@ impl RuleResult {
     }
 }
 
-/// One verdict for each check that was made, in the order of [`ObserverRule`].
+/// One result for each rule that was verified, in the order of [`ObserverRule`].
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct RuleResults(Vec<RuleResult>);
@@ -90,35 +91,36 @@ impl RuleResults {
     }
 
     pub fn get(&self, check: ObserverRule) -> Option<&RuleResult> {
-        self.iter().find(|verdict| verdict.check == check)
+        self.iter().find(|result| result.check == check)
     }
 
-    /// Adds a verdict, in place of any earlier one of the same check.
-    pub fn set(&mut self, verdict: RuleResult) {
-        self.0.retain(|earlier| earlier.check != verdict.check);
-        self.0.push(verdict);
-        self.0.sort_by_key(|verdict| verdict.check);
+    /// Adds a result, in place of any earlier one of the same rule.
+    pub fn set(&mut self, result: RuleResult) {
+        self.0.retain(|earlier| earlier.check != result.check);
+        self.0.push(result);
+        self.0.sort_by_key(|result| result.check);
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &RuleResult> {
-        self.iter().filter(|verdict| verdict.status == RuleStatus::Fail)
+        self.iter().filter(|result| result.status == RuleStatus::Fail)
     }
 
     pub fn failed(&self) -> bool {
         self.failures().next().is_some()
     }
 
-    /// Refuses, naming each check that failed.
+    /// Refuses, naming each rule that failed.
     pub fn require(&self) -> Result<(), Failure> {
         let lines: String = self
             .failures()
-            .map(|verdict| format!("\n  {}: {}", word(verdict.check), verdict.detail.as_data()))
+            .map(|result| format!("\n  {}: {}", word(result.check), result.detail.as_data()))
             .collect();
         if lines.is_empty() {
             return Ok(());
         }
-        Err(Failure::input(ReasonCode::ObserverRefused, format!("the run's evidence does not hold:{lines}")).hint(
-            "`runner verify` shows every check; a folder that was altered must be made again by a new run",
-        ))
+        Err(Failure::input(ReasonCode::ObserverRefused, format!("the run's evidence does not hold:{lines}"))
+            .hint(
+                "`runner verify` shows every rule; a folder that was altered must be made again by a new run",
+            ))
     }
 }
