@@ -16,7 +16,7 @@ pub mod syscalls;
 pub use input::InputError;
 pub use network::{Method, Network, Rule};
 pub use patch::{Patch, PathPattern, Protected};
-pub use policy::{Isolation, Limits, Models, Policy};
+pub use policy::{IsolationPolicy, Limits, ModelPolicy, Policy};
 pub use size::Size;
 pub use stage::Stage;
 pub use syscalls::Syscalls;

@@ -7,7 +7,7 @@ use toml::Spanned;
 
 use crate::input::{self, InputError};
 use crate::syscalls::SyscallKeys;
-use crate::{Isolation, Network, Policy, Protected, Size};
+use crate::{IsolationPolicy, Network, Policy, Protected, Size};
 
 /// What is wrong, and where in the file.
 type Problem = Spanned<String>;
@@ -113,10 +113,10 @@ impl IsolationKeys {
     fn lay_over(self, policy: &mut Policy) -> Result<(), Problem> {
         let Some(layers) = self.minimum else { return Ok(()) };
         if let Some(layer) =
-            layers.iter().find(|layer| !Isolation::LAYERS.contains(&layer.get_ref().as_str()))
+            layers.iter().find(|layer| !IsolationPolicy::LAYERS.contains(&layer.get_ref().as_str()))
         {
-            let problem = input::unknown("layer", layer.get_ref(), Isolation::LAYERS.iter().copied());
-            let message = format!("{problem} (the layers are {})", Isolation::LAYERS.join(", "));
+            let problem = input::unknown("layer", layer.get_ref(), IsolationPolicy::LAYERS.iter().copied());
+            let message = format!("{problem} (the layers are {})", IsolationPolicy::LAYERS.join(", "));
             return Err(Spanned::new(layer.span(), message));
         }
         // A file can only ask for more: there is no unsandboxed mode.

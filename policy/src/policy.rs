@@ -12,9 +12,9 @@ const DEFAULT: &str = include_str!("../default.toml");
 #[serde(deny_unknown_fields)]
 pub struct Policy {
     pub limits: Limits,
-    pub isolation: Isolation,
+    pub isolation: IsolationPolicy,
     pub network: Network,
-    pub models: Models,
+    pub models: ModelPolicy,
     pub patch: Patch,
     #[serde(default)]
     pub syscalls: Syscalls,
@@ -54,12 +54,12 @@ impl Limits {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Isolation {
+pub struct IsolationPolicy {
     /// The layers without which a sandbox refuses to start.
     pub minimum: Vec<String>,
 }
 
-impl Isolation {
+impl IsolationPolicy {
     /// Every layer that a sandbox can report.
     pub const LAYERS: &[&str] = &["namespaces", "seccomp", "landlock", "cgroups"];
 }
@@ -67,14 +67,14 @@ impl Isolation {
 /// An empty list allows anything.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Models {
+pub struct ModelPolicy {
     /// `provider/name`, where a final `*` stands for any ending.
     pub allowed: Vec<String>,
     /// SHA-256 digests of prompt files.
     pub prompts: Vec<String>,
 }
 
-impl Models {
+impl ModelPolicy {
     pub fn allows_model(&self, spec: &str) -> bool {
         let names =
             |entry: &String| entry.strip_suffix('*').map_or(entry == spec, |start| spec.starts_with(start));

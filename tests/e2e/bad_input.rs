@@ -1,4 +1,4 @@
-//! Each mistake gets one clear error, with a hint and the right exit code, before any token is spent.
+//! Each mistake gets one clear error, with the right exit code, before any token is spent.
 
 use crate::harness::World;
 use crate::sample;

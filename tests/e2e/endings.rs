@@ -16,13 +16,14 @@ fn paste(world: &World, ran: &Ran, label: &str) -> Ran {
 fn each_outcome_of_a_fix_has_its_ending() {
     let mut world = World::new();
     sample::plant(&world);
-    for (outcome, script) in [
-        ("verified", sample::clean_fix()),
-        ("needs_human", Script::new().always("submit_triage", submit_triage("unclear"))),
-        ("no_change", Script::new().always("submit_triage", submit_triage("feature"))),
-        ("error", Script::fixing([sample::mend(), error(Error::Quota)])),
+    for (outcome, turns, script) in [
+        ("verified", 150, sample::clean_fix()),
+        ("needs_human", 2, sample::clean_fix()),
+        ("no_change", 150, Script::new().always("submit_triage", submit_triage("feature"))),
+        ("error", 150, Script::fixing([sample::mend(), error(Error::Quota)])),
     ] {
         let _model = world.model(script);
+        world.configure(&format!("budget.steps = {turns}"));
         let ran = world.fix(&[]);
         assert_eq!(ran.json()["outcome"], outcome);
         insta::assert_snapshot!(outcome, world.ending(&ran));

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// How far a request may go, which depends on how its host was allowed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum AddressScope {
     /// A wildcard matched, so anyone may control the name: public addresses only.
     Public,
     /// A package manager is being watched. Its mirror may be private or local, but is never a
@@ -14,15 +14,15 @@ pub enum Reach {
     Named,
 }
 
-impl Reach {
+impl AddressScope {
     pub fn admits(self, address: IpAddr) -> bool {
         match (self, address.to_canonical()) {
-            (Reach::Public, _) => is_public(address),
-            (Reach::Learning, IpAddr::V4(address)) => !address.is_link_local(),
-            (Reach::Learning, IpAddr::V6(address)) => {
+            (AddressScope::Public, _) => is_public(address),
+            (AddressScope::Learning, IpAddr::V4(address)) => !address.is_link_local(),
+            (AddressScope::Learning, IpAddr::V6(address)) => {
                 !address.is_unicast_link_local() && !matches!(address.segments(), [0xfd00, 0xec2, ..])
             }
-            (Reach::Named, _) => true,
+            (AddressScope::Named, _) => true,
         }
     }
 }
@@ -72,7 +72,7 @@ mod tests {
     fn learning_reaches_a_private_mirror_but_nothing_link_local() {
         let admitted =
             ["10.0.0.1", "::1", "169.254.169.254", "::ffff:169.254.0.1", "fe80::1", "fd00:ec2::254"]
-                .map(|address| Reach::Learning.admits(address.parse().unwrap()));
+                .map(|address| AddressScope::Learning.admits(address.parse().unwrap()));
         assert_eq!(admitted, [true, true, false, false, false, false]);
     }
 
@@ -83,11 +83,11 @@ mod tests {
             :: ::1 ::ffff:10.0.0.1 ::127.0.0.1 fe80::1 fec0::1 fd00:ec2::254 ff02::1 \
             64:ff9b::a9fe:a9fe 64:ff9b:1::1 2002:7f00:1:: 2001::1 2001:db8::1";
         for address in inner.split_whitespace() {
-            assert!(!Reach::Public.admits(address.parse().unwrap()), "{address}");
-            assert!(Reach::Named.admits(address.parse().unwrap()), "{address}");
+            assert!(!AddressScope::Public.admits(address.parse().unwrap()), "{address}");
+            assert!(AddressScope::Named.admits(address.parse().unwrap()), "{address}");
         }
         for address in "1.2.3.4 100.128.0.1 172.32.0.1 ::ffff:1.2.3.4 64:ff9b::102:304 2a00::1".split(' ') {
-            assert!(Reach::Public.admits(address.parse().unwrap()), "{address}");
+            assert!(AddressScope::Public.admits(address.parse().unwrap()), "{address}");
         }
     }
 }

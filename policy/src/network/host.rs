@@ -11,30 +11,30 @@ const MAX_NAME_BYTES: usize = 253;
 const WEB_PORTS: [u16; 2] = [80, 443];
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Host {
+pub enum TargetHost {
     /// Lower-case ASCII, with no final dot.
     Name(String),
     Address(IpAddr),
 }
 
-impl Host {
+impl TargetHost {
     /// Without the brackets of an IPv6 address, as a resolver or a certificate wants it.
     pub fn bare(&self) -> String {
         match self {
-            Host::Name(name) => name.clone(),
-            Host::Address(address) => address.to_string(),
+            TargetHost::Name(name) => name.clone(),
+            TargetHost::Address(address) => address.to_string(),
         }
     }
 
     pub fn is_loopback(&self) -> bool {
         match self {
-            Host::Name(name) => name == "localhost" || name.ends_with(".localhost"),
-            Host::Address(address) => address.is_loopback(),
+            TargetHost::Name(name) => name == "localhost" || name.ends_with(".localhost"),
+            TargetHost::Address(address) => address.is_loopback(),
         }
     }
 }
 
-impl FromStr for Host {
+impl FromStr for TargetHost {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -44,10 +44,10 @@ impl FromStr for Host {
             return Err(invalid());
         }
         match url::Host::parse(text.strip_suffix('.').unwrap_or(text)).map_err(|_| invalid())? {
-            url::Host::Ipv4(address) => Ok(Host::Address(address.into())),
-            url::Host::Ipv6(address) => Ok(Host::Address(address.to_canonical())),
+            url::Host::Ipv4(address) => Ok(TargetHost::Address(address.into())),
+            url::Host::Ipv6(address) => Ok(TargetHost::Address(address.to_canonical())),
             url::Host::Domain(name) if name.len() <= MAX_NAME_BYTES && name.split('.').all(is_label) => {
-                Ok(Host::Name(name))
+                Ok(TargetHost::Name(name))
             }
             url::Host::Domain(_) => Err(invalid()),
         }
@@ -58,10 +58,10 @@ fn is_label(label: &str) -> bool {
     (1..=63).contains(&label.len()) && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
 }
 
-impl fmt::Display for Host {
+impl fmt::Display for TargetHost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Host::Address(IpAddr::V6(address)) => write!(f, "[{address}]"),
+            TargetHost::Address(IpAddr::V6(address)) => write!(f, "[{address}]"),
             _ => f.write_str(&self.bare()),
         }
     }
@@ -70,7 +70,7 @@ impl fmt::Display for Host {
 /// Where a request goes.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Target {
-    pub host: Host,
+    pub host: TargetHost,
     pub port: u16,
 }
 
@@ -108,7 +108,7 @@ pub struct HostPattern {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hosts {
-    Exactly(Host),
+    Exactly(TargetHost),
     /// `*.example.com`: names at any depth under it, but not `example.com` itself.
     Under(String),
     /// `*`
@@ -143,10 +143,10 @@ impl HostPattern {
             && match (&self.hosts, &target.host) {
                 (Hosts::Any, _) => true,
                 (Hosts::Exactly(named), host) => named == host,
-                (Hosts::Under(parent), Host::Name(name)) => {
+                (Hosts::Under(parent), TargetHost::Name(name)) => {
                     name.strip_suffix(parent).is_some_and(|front| front.ends_with('.'))
                 }
-                (Hosts::Under(_), Host::Address(_)) => false,
+                (Hosts::Under(_), TargetHost::Address(_)) => false,
             }
     }
 }
@@ -163,10 +163,10 @@ impl FromStr for HostPattern {
             return Err(advise("a rule names a host, with no scheme or user, and its paths go in `paths`"));
         }
         let (host, port) = split_port(text.trim()).map_err(|problem| advise(&problem))?;
-        let parse = |host: &str| host.parse::<Host>().map_err(|problem| advise(&problem));
+        let parse = |host: &str| host.parse::<TargetHost>().map_err(|problem| advise(&problem));
         let hosts = match host.strip_prefix("*.").map(parse).transpose()? {
-            Some(Host::Name(parent)) => Hosts::Under(parent),
-            Some(Host::Address(_)) => return Err(advise("an address cannot have a wildcard")),
+            Some(TargetHost::Name(parent)) => Hosts::Under(parent),
+            Some(TargetHost::Address(_)) => return Err(advise("an address cannot have a wildcard")),
             None if host == "*" => Hosts::Any,
             None => Hosts::Exactly(parse(host)?),
         };

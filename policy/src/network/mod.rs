@@ -5,9 +5,9 @@ mod area;
 mod host;
 mod path;
 
-pub use address::{Reach, is_public};
+pub use address::{AddressScope, is_public};
 pub use area::{Area, Shape};
-pub use host::{Host, HostPattern, Hosts, Target};
+pub use host::{HostPattern, Hosts, Target, TargetHost};
 pub use path::UrlPath;
 
 use std::cmp::Reverse;
@@ -173,7 +173,7 @@ impl From<Method> for &'static str {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Grant {
-    pub reach: Reach,
+    pub reach: AddressScope,
     pub credential_env: Option<String>,
 }
 
@@ -214,12 +214,12 @@ impl Network {
         // The narrowest rule's credential is the one that is meant.
         allowing.sort_by_key(|rule| Reverse(rule.fit(path)));
         let exact = || allowing.iter().filter(|rule| rule.host.is_exact());
-        let reach = if exact().next().is_some() { Reach::Named } else { Reach::Public };
+        let reach = if exact().next().is_some() { AddressScope::Named } else { AddressScope::Public };
         let inner = match &target.host {
-            Host::Address(address) => !is_public(*address),
+            TargetHost::Address(address) => !is_public(*address),
             name => name.is_loopback(),
         };
-        if inner && reach == Reach::Public {
+        if inner && reach == AddressScope::Public {
             return Err(Denial::Address);
         }
         Ok(Grant { reach, credential_env: exact().find_map(|rule| rule.credential_env.clone()) })
@@ -267,13 +267,13 @@ mod tests {
         let network = Policy::overlaid(RULES, "policy.toml").unwrap().network;
         let grant = |reach, name: Option<&str>| Ok(Grant { reach, credential_env: name.map(str::to_owned) });
         for (stage, target, method, decision) in [
-            (Stage::Setup, "a.example.com", Method::Get, grant(Reach::Public, None)),
-            (Stage::Setup, "mirror.example.com", Method::Get, grant(Reach::Named, Some("AUTH"))),
+            (Stage::Setup, "a.example.com", Method::Get, grant(AddressScope::Public, None)),
+            (Stage::Setup, "mirror.example.com", Method::Get, grant(AddressScope::Named, Some("AUTH"))),
             // Only the wildcard allows these, so neither the credential nor the wider reach applies.
-            (Stage::Agent, "mirror.example.com", Method::Get, grant(Reach::Public, None)),
-            (Stage::Setup, "mirror.example.com", Method::Head, grant(Reach::Public, None)),
-            (Stage::Setup, "git.example.com", Method::GitFetch, grant(Reach::Named, None)),
-            (Stage::Setup, "api.example.com", Method::GitFetch, grant(Reach::Named, None)),
+            (Stage::Agent, "mirror.example.com", Method::Get, grant(AddressScope::Public, None)),
+            (Stage::Setup, "mirror.example.com", Method::Head, grant(AddressScope::Public, None)),
+            (Stage::Setup, "git.example.com", Method::GitFetch, grant(AddressScope::Named, None)),
+            (Stage::Setup, "api.example.com", Method::GitFetch, grant(AddressScope::Named, None)),
             (Stage::Setup, "git.example.com", Method::Post, Err(Denial::Method)),
             (Stage::Check, "a.example.com", Method::Get, Err(Denial::Stage)),
             (Stage::Setup, "a.example.com:22", Method::Get, Err(Denial::Host)),

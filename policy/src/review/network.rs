@@ -1,5 +1,5 @@
 use super::{Effect, Remark};
-use crate::network::{Host, Hosts};
+use crate::network::{Hosts, TargetHost};
 use crate::{Network, Rule, Stage};
 
 const KEY: &str = "network.allow";
@@ -39,7 +39,7 @@ pub fn risk_of(rule: &Rule) -> Option<String> {
             Hosts::Under(parent) if !parent.contains('.') => Some("anyone can register a name under it"),
             Hosts::Under(_) => Some("whoever can have a name under it can receive data"),
             Hosts::Exactly(host) if host.is_loopback() => Some("it reaches a service on the host itself"),
-            Hosts::Exactly(Host::Address(address)) if !crate::network::is_public(*address) => {
+            Hosts::Exactly(TargetHost::Address(address)) if !crate::network::is_public(*address) => {
                 Some("it reaches the host's own network, where a metadata service may hand out credentials")
             }
             Hosts::Exactly(_) => None,

@@ -22,7 +22,7 @@ const MAX_MINUTES: f64 = 525_600.0;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Config {
+pub struct Configuration {
     pub model: Option<String>,
     pub fallback_model: Option<String>,
     pub models: BTreeMap<Role, String>,
@@ -67,7 +67,7 @@ fn backend<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Backend>
     String::deserialize(deserializer)?.parse().map(Some).map_err(serde::de::Error::custom)
 }
 
-impl Config {
+impl Configuration {
     pub fn load(named: Option<&Path>, host: &Host) -> Result<Self, Failure> {
         let users = Some(host.config_dir().join(FILE_NAME)).filter(|path| path.exists());
         let mut merged = toml::Table::new();

@@ -14,10 +14,10 @@ use runner_record::event::{Role, RunKind, word};
 use runner_record::{Failure, ReasonCode, Run};
 use runner_remote::model::{self, Model};
 
-use crate::config::Config;
+use crate::config::Configuration;
 use crate::flags::{ModelFlags, OutputFlags, SandboxFlags};
 use crate::host::Host;
-use crate::terminal::{self, Keyboard, Progress};
+use crate::terminal::{self, Keyboard, ProgressDisplay};
 
 /// What a command wants of a model.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ pub enum Models<'a> {
 
 /// Reads and checks every file and key, and sends nothing anywhere.
 pub fn settings(flags: &SandboxFlags, models: Models, host: &Host) -> Result<Settings, Failure> {
-    let config = Config::load(flags.config.as_deref(), host)?;
+    let config = Configuration::load(flags.config.as_deref(), host)?;
     let policy = Arc::new(Policy::load(flags.policy.as_deref())?);
     let (prompts, (models, fallback_model)) = match models {
         Models::None => (None, Default::default()),
@@ -89,7 +89,7 @@ type Connected = (BTreeMap<Role, Arc<dyn Model>>, Option<Arc<dyn Model>>);
 fn connect(
     flags: &ModelFlags,
     required: bool,
-    config: &Config,
+    config: &Configuration,
     policy: &Policy,
     host: &Host,
 ) -> Result<Connected, Failure> {
@@ -163,7 +163,7 @@ impl Recorded<'_> {
         if output.attended() {
             session.person = Some(Arc::new(Keyboard));
         }
-        let _progress = Progress::follow(&session.log);
+        let _progress = ProgressDisplay::follow(&session.log);
         let ended = work(&mut session).await;
         let run = session.close(ended).await?;
         terminal::step_summary(host, &run.summary_markdown());

@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 use runner_record::Run;
 use runner_record::event::*;
-use runner_record::run::FixRound;
-use runner_record::run::words::{self, GateStatus, short};
+use runner_record::run::RecordedRound;
+use runner_record::run::words::{self, StatusMark, short};
 
 use crate::parts::{self, foreign, mark, passed, prose};
 
@@ -21,7 +21,7 @@ pub fn section(run: &Run) -> Option<Markup> {
             Event::FixRoundStarted { .. } => rounds.next().map(|(it, number)| round(it, number)).unwrap_or_default(),
             Event::Waived(waiver) => html! {
                 p.head {
-                    (mark(GateStatus::Waived)) b { (words::gate(waiver.gate)) }
+                    (mark(StatusMark::Waived)) b { (words::gate(waiver.gate)) }
                     span.quiet {
                         @match waiver.kind { WaiverKind::Accept => "accepted", WaiverKind::Skip => "skipped" }
                         " by a person, on the tree " code { (short(&waiver.tree)) }
@@ -29,7 +29,7 @@ pub fn section(run: &Run) -> Option<Markup> {
                 }
             },
             Event::CiObserved { state: CiState::Ours, detail, .. } => html! {
-                p.head { (mark(GateStatus::Failed)) b { "The project's CI" } } (parts::output(detail))
+                p.head { (mark(StatusMark::Failed)) b { "The project's CI" } } (parts::output(detail))
             },
             Event::Decided(decision) if decision.findings.iter().any(|it| !shown.contains(&it)) => html! {
                 p.head { b { "Open at the decision" } }
@@ -66,7 +66,7 @@ pub fn round_title(number: usize, step: RoundKind, fixer: Fixer, by_person: bool
     format!("Fix round {number}, for {}{how}", word(step))
 }
 
-fn round(round: &FixRound, number: usize) -> Markup {
+fn round(round: &RecordedRound, number: usize) -> Markup {
     html! {
         p.head {
             span.mark.accent aria-hidden="true" { "↩" }

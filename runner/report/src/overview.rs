@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use runner_record::event::*;
-use runner_record::run::words::{self, GateStatus, count, short, thousands};
+use runner_record::run::words::{self, StatusMark, count, short, thousands};
 use runner_record::{Run, RunResult, Untrusted};
 
 use crate::parts::{self, escaped, link, mark, prose};
@@ -137,7 +137,7 @@ fn proved(run: &Run) -> Markup {
                         (mark(status)) b { (words::gate(gate)) }
                         span {
                             (why)
-                            @if status == GateStatus::Passed && failures > 0 {
+                            @if status == StatusMark::Passed && failures > 0 {
                                 "; it " a href="#findings" { "sent the change back " (if failures == 1 { "once".into() } else { count(failures, "time") }) }
                             }
                         }

@@ -4,7 +4,7 @@ use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{Event, Parser};
 use runner_record::Untrusted;
 use runner_record::event::{Finding, NotChecked, Severity, word};
-use runner_record::run::words::{self, GateStatus};
+use runner_record::run::words::{self, StatusMark};
 
 /// Foreign text as HTML that stays text.
 pub fn escaped(text: &Untrusted) -> Markup {
@@ -17,27 +17,27 @@ pub fn foreign(text: &str) -> Markup {
 }
 
 /// The style that colours a status.
-pub fn tone(status: GateStatus) -> &'static str {
+pub fn tone(status: StatusMark) -> &'static str {
     match status {
-        GateStatus::Passed => "good",
-        GateStatus::Failed => "bad",
-        GateStatus::Waived => "warn",
-        GateStatus::NotRun => "quiet",
+        StatusMark::Passed => "good",
+        StatusMark::Failed => "bad",
+        StatusMark::Waived => "warn",
+        StatusMark::NotRun => "quiet",
     }
 }
 
-pub fn mark(status: GateStatus) -> Markup {
+pub fn mark(status: StatusMark) -> Markup {
     let label = match status {
-        GateStatus::Passed => "passed",
-        GateStatus::Failed => "failed",
-        GateStatus::Waived => "waived",
-        GateStatus::NotRun => "not checked",
+        StatusMark::Passed => "passed",
+        StatusMark::Failed => "failed",
+        StatusMark::Waived => "waived",
+        StatusMark::NotRun => "not checked",
     };
     html! { span.mark.(tone(status)) role="img" aria-label=(label) { (status.mark()) } }
 }
 
-pub fn passed(passed: bool) -> GateStatus {
-    if passed { GateStatus::Passed } else { GateStatus::Failed }
+pub fn passed(passed: bool) -> StatusMark {
+    if passed { StatusMark::Passed } else { StatusMark::Failed }
 }
 
 /// Text with its `code spans` set as code.
@@ -97,7 +97,7 @@ pub fn finding(finding: &Finding) -> Markup {
 pub fn not_checked(it: &NotChecked, max_chars: usize) -> Markup {
     html! {
         li.finding {
-            (mark(GateStatus::NotRun))
+            (mark(StatusMark::NotRun))
             span {
                 code { (escaped(&words::command(&it.check, max_chars))) }
                 span.quiet { " from " (escaped(&it.source.one_line(max_chars))) ": " }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use runner_record::Run;
 use runner_record::event::{CheckEvidence, Gate, GateResult, Observation, RunKind};
-use runner_record::run::words::{self, GateStatus};
+use runner_record::run::words::{self, StatusMark};
 
 use crate::parts::{self, escaped, mark, output};
 
@@ -33,7 +33,7 @@ fn gate(run: &Run, result: &GateResult) -> Markup {
         _ => ("Before: the base", "After: with the change"),
     };
     let is_open =
-        result.gate == Gate::Proof || status != GateStatus::Passed || run.start().job == RunKind::Test;
+        result.gate == Gate::Proof || status != StatusMark::Passed || run.start().job == RunKind::Test;
     html! {
         details.box open[is_open] {
             summary { (mark(status)) b { (words::gate(result.gate)) } span.quiet { (why) } }

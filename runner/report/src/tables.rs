@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use runner_record::event::{Event, word};
 use runner_record::observer::{RuleResults, RuleStatus};
 use runner_record::run::Spending;
-use runner_record::run::words::{self, GateStatus, count, thousands};
+use runner_record::run::words::{self, StatusMark, count, thousands};
 use runner_record::{Run, Untrusted};
 
 use crate::parts::{bar, escaped, foreign, mark};
@@ -103,9 +103,9 @@ pub fn evidence(run: &Run, rule_results: &RuleResults) -> Markup {
             ul.card.checks {
                 @for result in rule_results.iter() {
                     @let status = match result.status {
-                        RuleStatus::Pass => GateStatus::Passed,
-                        RuleStatus::Fail => GateStatus::Failed,
-                        RuleStatus::Unknown => GateStatus::NotRun,
+                        RuleStatus::Pass => StatusMark::Passed,
+                        RuleStatus::Fail => StatusMark::Failed,
+                        RuleStatus::Unknown => StatusMark::NotRun,
                     };
                     li { (mark(status)) b { (word(result.check)) } span { (escaped(&result.detail)) } }
                 }

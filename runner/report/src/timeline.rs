@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use runner_record::event::*;
-use runner_record::run::words::{self, GateStatus, count, short};
+use runner_record::run::words::{self, StatusMark, count, short};
 use runner_record::{Run, Untrusted};
 
 use crate::parts::{bar, escaped, mark, passed};
@@ -37,18 +37,18 @@ pub fn section(run: &Run) -> Option<Markup> {
 fn note(event: &Event) -> Option<Markup> {
     Some(match event {
         Event::SetupFinished(setup) if setup.cached => html! { "from the cache" },
-        Event::SetupFinished(setup) if !setup.installed => html! { (mark(GateStatus::Failed)) "install" },
+        Event::SetupFinished(setup) if !setup.installed => html! { (mark(StatusMark::Failed)) "install" },
         Event::TriageDecided { verdict, .. } => html! { "verdict: " (word(verdict).replace('_', " ")) },
         Event::Committed(commit) => html! { "commit " code { (short(&commit.commit)) } },
         Event::GateChecked(result) if result.passed_unchecked() => {
-            html! { (mark(GateStatus::NotRun)) (words::gate(result.gate)) }
+            html! { (mark(StatusMark::NotRun)) (words::gate(result.gate)) }
         }
         Event::GateChecked(result) => html! { (mark(passed(result.passed))) (words::gate(result.gate)) },
-        Event::Waived(waiver) => html! { (mark(GateStatus::Waived)) (words::gate(waiver.gate)) " waived" },
+        Event::Waived(waiver) => html! { (mark(StatusMark::Waived)) (words::gate(waiver.gate)) " waived" },
         Event::Published(published) => html! { "pull request #" (published.number) },
         Event::CiObserved { state, .. } => html! { "CI: " (ci(*state)) },
         Event::Failed(failure) => {
-            html! { (mark(GateStatus::Failed)) (escaped(&Untrusted::new(&failure.code.to_string()).one_line(60))) }
+            html! { (mark(StatusMark::Failed)) (escaped(&Untrusted::new(&failure.code.to_string()).one_line(60))) }
         }
         _ => return None,
     })

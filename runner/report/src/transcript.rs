@@ -167,7 +167,7 @@ fn item(item: &Item, observed: &BTreeMap<(u32, &Untrusted, i32), &Untrusted>) ->
             summary {
                 span.kind { (escaped(&kind)) }
                 span.gist.mono[!matches!(item, Item::Text(..))] { (escaped(&gist)) }
-                @if let Some(trouble) = trouble { span.tag.(parts::tone(words::GateStatus::Failed)) { (trouble) } }
+                @if let Some(trouble) = trouble { span.tag.(parts::tone(words::StatusMark::Failed)) { (trouble) } }
             }
             div.inside { (body) }
         }

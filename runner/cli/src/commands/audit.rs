@@ -70,7 +70,7 @@ async fn probe(flags: &SandboxFlags, json: bool, host: &Host) -> Result<u8, Fail
     });
     let settings = wiring::settings(flags, Models::None, host)?.sandbox;
     let auditing = async {
-        let _progress = terminal::Progress::of("probing sandboxes");
+        let _progress = terminal::ProgressDisplay::of("probing sandboxes");
         audit::run(images::choose_backend(settings, &Plan::default(), &log).await?, log).await
     };
     let report = host.interruption()?.run_until_cancelled_owned(auditing).await;

@@ -7,7 +7,7 @@ use runner_engine::workspace::Cache;
 use runner_record::run::words;
 use runner_record::{Failure, Untrusted};
 
-use crate::config::Config;
+use crate::config::Configuration;
 use crate::host::Host;
 use crate::terminal;
 
@@ -39,7 +39,7 @@ enum CacheAction {
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
-    let cache = Cache::new(host.cache_dir(), Config::load(args.config.as_deref(), host)?.cache.size);
+    let cache = Cache::new(host.cache_dir(), Configuration::load(args.config.as_deref(), host)?.cache.size);
     match args.action.unwrap_or(CacheAction::Show) {
         CacheAction::Show => show(&cache, host, args.json),
         CacheAction::Clear => clear(&cache, args.json)?,
@@ -77,7 +77,7 @@ fn show(cache: &Cache, host: &Host, json: bool) {
 }
 
 fn clear(cache: &Cache, json: bool) -> Result<(), Failure> {
-    let _progress = terminal::Progress::of("clearing the cache");
+    let _progress = terminal::ProgressDisplay::of("clearing the cache");
     let cleared = cache.clear()?;
     if json {
         terminal::out(serde_json::json!(cleared).to_string());

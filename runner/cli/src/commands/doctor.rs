@@ -37,7 +37,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
-    let progress = terminal::Progress::of("checking the sandbox, the models and GitHub");
+    let progress = terminal::ProgressDisplay::of("checking the sandbox, the models and GitHub");
     let mut checks = vec![DoctorProbe::of("git", git(), "install git 2.32 or later, and put it on PATH")];
     match wiring::settings(&args.sandbox, Models::None, host) {
         Ok(settings) => {

@@ -19,7 +19,7 @@ use runner_sandbox::{Command, CommandInput, Launcher, OutputStream, Sandbox};
 
 use crate::flags::{NeverAsks, RepoFlag, SandboxFlags};
 use crate::host::Host;
-use crate::terminal::{self, Progress};
+use crate::terminal::{self, ProgressDisplay};
 use crate::wiring::{self, Models};
 
 /// As with `timeout` and `docker run`, so that it is not mistaken for the command's own status.
@@ -95,7 +95,7 @@ async fn run_logged(args: &Args, settings: &Settings, host: &Host, log: &Log) ->
     let (repo, mut sandbox, _workspace) = if args.setup {
         // The display gets a log of its own that ends with set-up, so it never mixes with the command's output.
         let shown = Arc::new(Log::unsaved());
-        let (_progress, while_shown) = (Progress::follow(&shown), Arc::downgrade(&shown));
+        let (_progress, while_shown) = (ProgressDisplay::follow(&shown), Arc::downgrade(&shown));
         log.watch(move |entry| {
             while_shown.upgrade().iter().for_each(|shown| shown.append(entry.event.clone()))
         });
@@ -109,7 +109,8 @@ async fn run_logged(args: &Args, settings: &Settings, host: &Host, log: &Log) ->
             }
         });
         // Whatever reads stderr expects the command's own bytes.
-        let _progress = std::io::stderr().is_terminal().then(|| Progress::of("copying the work tree in"));
+        let _progress =
+            std::io::stderr().is_terminal().then(|| ProgressDisplay::of("copying the work tree in"));
         let (repo, launcher) = with_launcher(obtain, settings, log).await?;
         let sandbox = workspace::open_work_tree(&repo, &launcher, &settings.workspace, log).await?;
         (repo, sandbox, None)

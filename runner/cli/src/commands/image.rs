@@ -45,7 +45,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         ImageAction::Build { recipes, base } => {
             let recipes = Recipe::named(&recipes)?;
             let base = base.as_deref().or(host.var(BASE_VARIABLE));
-            let _progress = terminal::Progress::of("building the image");
+            let _progress = terminal::ProgressDisplay::of("building the image");
             let name = Images::connect(&host.env).await?.build(&recipes, base, show).await?;
             terminal::out(if args.json { serde_json::json!({ "image": name }).to_string() } else { name });
         }

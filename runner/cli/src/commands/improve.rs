@@ -126,7 +126,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let total_budget = TotalBudget::new(args.effort.caps(), &settings, &host.interruption()?)?;
 
     let log = Log::unsaved();
-    let _progress = terminal::Progress::follow(&log);
+    let _progress = terminal::ProgressDisplay::follow(&log);
     let source = args.repo.source(host).authorized(&settings, &log).await;
     let repo = Repo::obtain(&source, &host.scratch_root(), &host.env).await?;
     let scope = EditScope::find(&repo, args.run_source_patches).await?;

@@ -19,7 +19,7 @@ use serde::Serialize;
 use super::fix;
 use crate::flags::{DeliveryFlags, ModelFlags, OutputFlags, PublishFlags, RepoFlag, SandboxFlags};
 use crate::host::Host;
-use crate::terminal::{self, Keyboard, Progress};
+use crate::terminal::{self, Keyboard, ProgressDisplay};
 use crate::wiring::{self, Models};
 
 #[derive(clap::Args)]
@@ -94,7 +94,7 @@ async fn deliver(
     let policy = args.sandbox.policy.as_deref().map(|file| Policy::load(Some(file))).transpose()?;
     let key = args.key.as_deref().map(PublicKey::load).transpose()?;
     let log = Log::unsaved();
-    let _progress = Progress::follow(&log);
+    let _progress = ProgressDisplay::follow(&log);
     let (github, upstream) = connect(args, run, host, &log).await?;
     let attended = options.attended;
     let request = PublishRequest {

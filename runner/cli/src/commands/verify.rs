@@ -19,7 +19,7 @@ use serde_json::json;
 
 use crate::flags::{NeverAsks, SandboxFlags};
 use crate::host::Host;
-use crate::terminal::{self, Progress};
+use crate::terminal::{self, ProgressDisplay};
 use crate::wiring::{self, Models};
 
 /// Of what `--json` prints.
@@ -145,7 +145,7 @@ async fn rerun(
     host: &Host,
 ) -> Result<RuleResult, Failure> {
     let (log, interruption) = (Log::unsaved(), host.interruption()?);
-    let _progress = Progress::follow(&log);
+    let _progress = ProgressDisplay::follow(&log);
     let ended = interruption.run_until_cancelled(job::rerun(run, dir, repo, settings, &log)).await;
     ended.ok_or_else(|| Failure::service(ReasonCode::Interrupted, "the rerun was interrupted"))?
 }

@@ -9,7 +9,7 @@ use super::{indented, note, scores};
 pub fn show_progress(step: ImproveProgress) {
     match step {
         ImproveProgress::Note(text) => note(console::style(text).bold().for_stderr().to_string()),
-        ImproveProgress::Run(log) => drop(super::Progress::follow(log)),
+        ImproveProgress::Run(log) => drop(super::ProgressDisplay::follow(log)),
         ImproveProgress::Eval(step) => scores::show_progress(step),
         ImproveProgress::Judged(round) => show_round(round),
     }

@@ -10,7 +10,7 @@ pub mod scores;
 
 pub use actions::{failure_summary, step_summary};
 pub use ending::conclude;
-pub use progress::{Progress, lasting_lines};
+pub use progress::{ProgressDisplay, lasting_lines};
 pub use prompt::{Keyboard, approve_patch};
 
 use std::io::{IsTerminal, Write};

@@ -18,9 +18,9 @@ const THINKING: &str = "thinking";
 const WORKING: &str = "working";
 
 /// Shows a log's events until it is dropped.
-pub struct Progress(());
+pub struct ProgressDisplay(());
 
-impl Progress {
+impl ProgressDisplay {
     pub fn follow(log: &Log) -> Self {
         let mut display = Display::new(std::io::stderr().is_terminal());
         log.watch(move |entry| display.show(entry));
@@ -34,7 +34,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressDisplay {
     fn drop(&mut self) {
         live::clear();
     }

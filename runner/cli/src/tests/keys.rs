@@ -7,11 +7,11 @@ use runner_remote::model::ModelSettings;
 use runner_sandbox::Backend;
 
 use super::{Page, check_manual, root};
-use crate::config::Config;
+use crate::config::Configuration;
 use crate::host::Host;
 
 fn as_config(text: &str) -> Result<(), InputError> {
-    parse_toml::<Config>(text, "configuration").map(drop)
+    parse_toml::<Configuration>(text, "configuration").map(drop)
 }
 
 fn as_policy(text: &str) -> Result<(), InputError> {
@@ -21,9 +21,9 @@ fn as_policy(text: &str) -> Result<(), InputError> {
 /// The keys of a table, as the error for an unknown one lists them. Empty if they are free.
 fn keys_of(table: Option<&str>, read: fn(&str) -> Result<(), InputError>) -> Vec<String> {
     let text = table.map_or(String::new(), |table| format!("[{table}]\n")) + "'?' = 0";
-    let hint = read(&text).err().and_then(|error| error.hint).unwrap_or_default();
-    let listed = hint.strip_prefix("the keys here are ");
-    listed.into_iter().flat_map(|keys| keys.split(", ")).map(str::to_owned).collect()
+    let message = read(&text).err().map(|error| error.message).unwrap_or_default();
+    let listed = message.split_once("unknown field `?`").map_or("", |(_, expected)| expected);
+    listed.split('`').skip(1).step_by(2).map(str::to_owned).collect()
 }
 
 /// The file that `runner init` writes, with every key switched on.
@@ -83,7 +83,7 @@ fn every_configuration_key_is_in_the_manual_and_the_template() {
 
 #[test]
 fn the_templates_numbers_are_the_defaults() {
-    let config: Config = parse_toml(&whole_template(), "the template").unwrap();
+    let config: Configuration = parse_toml(&whole_template(), "the template").unwrap();
     assert_eq!(config.budget, Budget::default());
     assert_eq!(config.auto_fix.over(AutoFix { review: 9, test: 9, lint: 9, ci: 9 }), AutoFix::default());
     let provider = ModelSettings { effort: None, silence_seconds: None, ..config.provider };
@@ -96,7 +96,7 @@ fn a_configuration_of_format_1_still_means_the_same() {
     let fixtures = root().join("tests/fixtures");
     let home = tempfile::tempdir().unwrap();
     let host = Host { env: [("HOME".into(), home.path().display().to_string())].into(), cwd: root() };
-    let config = Config::load(Some(&fixtures.join("config-v1.toml")), &host).unwrap();
+    let config = Configuration::load(Some(&fixtures.join("config-v1.toml")), &host).unwrap();
     let budget = Budget { steps: 80, dollars: 2.5, minutes: 45.0, tokens: 3_000_000, setup_steps: 12 };
     assert_eq!(config.budget, budget);
     assert_eq!(config.auto_fix.over(AutoFix::default()), AutoFix { review: 2, test: 4, lint: 0, ci: 1 });

@@ -1,6 +1,6 @@
 //! What ran in a sandbox, under which isolation, and what was refused.
 
-use runner_policy::network::{Denial, Grant, Reach, Request, Target, UrlPath};
+use runner_policy::network::{AddressScope, Denial, Grant, Request, Target, UrlPath};
 use runner_policy::{Method, Network, Rule, Stage};
 use serde::{Deserialize, Serialize};
 
@@ -53,7 +53,7 @@ impl Reached {
     /// What these rules say of it.
     pub fn decided_by(&self, network: &Network) -> Result<Grant, Denial> {
         let grant = self.as_request(|request| network.decide(request)).unwrap_or(Err(Denial::Host))?;
-        if self.private && grant.reach == Reach::Public { Err(Denial::Address) } else { Ok(grant) }
+        if self.private && grant.reach == AddressScope::Public { Err(Denial::Address) } else { Ok(grant) }
     }
 
     /// The rules that allow it, on its own path or another.

@@ -23,8 +23,15 @@ struct Evidence {
 
 pub(super) fn check(run: &Run, rules: VerdictRules) -> RuleOutcome {
     let (commands, role, review_calls, review, regressions) = Default::default();
-    let mut evidence =
-        Evidence { rules, history: CommandHistory::new(run), commands, role, review_calls, review, regressions };
+    let mut evidence = Evidence {
+        rules,
+        history: CommandHistory::new(run),
+        commands,
+        role,
+        review_calls,
+        review,
+        regressions,
+    };
     each_entry(run, |before, event| evidence.step(before, event))?;
     let Some(decision) = run.decision().filter(|decision| decision.outcome.passed()) else {
         return Ok(format!("the run claims no pass: it ended as {}", word(run.result().outcome)));

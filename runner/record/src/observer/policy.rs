@@ -1,7 +1,7 @@
 //! The recorded policy holds of the models and the patch, and the reader's holds of everything.
 
 use runner_policy::network::Grant;
-use runner_policy::{Isolation, Limits, Models, Network, Patch, Policy, Stage, Syscalls, input};
+use runner_policy::{IsolationPolicy, Limits, ModelPolicy, Network, Patch, Policy, Stage, Syscalls, input};
 use serde::Deserialize;
 
 use super::patch::ModelChange;
@@ -13,9 +13,9 @@ use crate::{Run, sha256};
 /// The tables that the observer judges by. The others may differ from one release to the next.
 #[derive(Deserialize)]
 pub(super) struct RecordedPolicy {
-    pub isolation: Isolation,
+    pub isolation: IsolationPolicy,
     pub network: Network,
-    models: Models,
+    models: ModelPolicy,
     patch: Patch,
 }
 
@@ -115,7 +115,7 @@ fn confinement(run: &Run, limits: &Limits, syscalls: &Syscalls) -> Result<(), Ru
     }
 }
 
-fn models(run: &Run, models: &Models, whose: &str) -> Result<(), RuleError> {
+fn models(run: &Run, models: &ModelPolicy, whose: &str) -> Result<(), RuleError> {
     let used = run.models_used();
     if let Some(model) = used.iter().find(|model| !models.allows_model(model)) {
         return fail(format!("{whose} does not allow the model {model}"));

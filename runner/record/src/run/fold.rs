@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{FixRound, HeadCommit, Judged, Run, RunState};
+use super::{HeadCommit, Judged, RecordedRound, Run, RunState};
 use crate::event::*;
 use crate::log::LogEntry;
 use crate::{CommitId, TreeId, Untrusted};
@@ -57,7 +57,7 @@ impl Run {
                 if let Some(head) = self.heads.last_mut() {
                     head.claim = self.claim.clone();
                 }
-                self.rounds.push(FixRound {
+                self.rounds.push(RecordedRound {
                     step: *step,
                     fixer: *fixer,
                     by_person: *by_person,

@@ -30,7 +30,7 @@ pub enum RunState {
 
 /// One fix round.
 #[derive(Debug, Clone, PartialEq)]
-pub struct FixRound {
+pub struct RecordedRound {
     pub step: RoundKind,
     pub fixer: Fixer,
     pub by_person: bool,
@@ -66,7 +66,7 @@ pub struct Run {
     claim: Option<Claim>,
     gates: BTreeMap<Judged, GateResult>,
     waivers: BTreeMap<Judged, Waiver>,
-    rounds: Vec<FixRound>,
+    rounds: Vec<RecordedRound>,
     decision: Option<Decision>,
     failure: Option<Failure>,
     publication: Option<Publication>,
@@ -195,7 +195,7 @@ impl Run {
         standing.flat_map(|result| result.findings.clone()).collect()
     }
 
-    pub fn rounds(&self) -> &[FixRound] {
+    pub fn rounds(&self) -> &[RecordedRound] {
         &self.rounds
     }
 
@@ -209,7 +209,7 @@ impl Run {
         self.count_rounds(|round| round.fixer == Fixer::Model && !round.by_person)
     }
 
-    fn count_rounds(&self, counts: impl Fn(&FixRound) -> bool) -> AutoFix {
+    fn count_rounds(&self, counts: impl Fn(&RecordedRound) -> bool) -> AutoFix {
         let mut total = AutoFix::NONE;
         self.rounds.iter().filter(|round| counts(round)).for_each(|round| *total.of_mut(round.step) += 1);
         total

@@ -6,38 +6,38 @@ use crate::event::*;
 
 /// How a gate or a check is shown: one mark, and one colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum GateStatus {
+pub enum StatusMark {
     Passed,
     Failed,
     Waived,
     NotRun,
 }
 
-impl GateStatus {
+impl StatusMark {
     pub fn mark(self) -> char {
         match self {
-            GateStatus::Passed => '✓',
-            GateStatus::Failed => '✗',
-            GateStatus::Waived => '!',
-            GateStatus::NotRun => '–',
+            StatusMark::Passed => '✓',
+            StatusMark::Failed => '✗',
+            StatusMark::Waived => '!',
+            StatusMark::NotRun => '–',
         }
     }
 }
 
 impl Run {
     /// How a gate stands on the head.
-    pub fn gate_status(&self, gate: Gate) -> (GateStatus, String) {
+    pub fn gate_status(&self, gate: Gate) -> (StatusMark, String) {
         let result = self.gate(gate);
         match (self.waiver(gate).map(|waiver| waiver.kind), result) {
-            (Some(WaiverKind::Skip), _) => (GateStatus::Waived, "skipped by a person".into()),
+            (Some(WaiverKind::Skip), _) => (StatusMark::Waived, "skipped by a person".into()),
             (Some(WaiverKind::Accept), _) => {
                 let seen = result.map(|result| format!("{}; ", describe(result))).unwrap_or_default();
-                (GateStatus::Waived, format!("{seen}accepted by a person"))
+                (StatusMark::Waived, format!("{seen}accepted by a person"))
             }
-            (None, None) => (GateStatus::NotRun, "not run".into()),
-            (None, Some(result)) if !result.passed => (GateStatus::Failed, describe(result)),
-            (None, Some(result)) if result.passed_unchecked() => (GateStatus::NotRun, describe(result)),
-            (None, Some(result)) => (GateStatus::Passed, describe(result)),
+            (None, None) => (StatusMark::NotRun, "not run".into()),
+            (None, Some(result)) if !result.passed => (StatusMark::Failed, describe(result)),
+            (None, Some(result)) if result.passed_unchecked() => (StatusMark::NotRun, describe(result)),
+            (None, Some(result)) => (StatusMark::Passed, describe(result)),
         }
     }
 }
@@ -109,17 +109,17 @@ fn checks(result: &GateResult) -> String {
 }
 
 /// What one of a gate's checks did on the head.
-pub fn check(result: &GateResult, evidence: &CheckEvidence) -> (GateStatus, String) {
+pub fn check(result: &GateResult, evidence: &CheckEvidence) -> (StatusMark, String) {
     let Some(run) = evidence.head.iter().rfind(|run| run.end != CheckEnd::Passed).or(evidence.head.last())
     else {
-        return (GateStatus::NotRun, "not run".into());
+        return (StatusMark::NotRun, "not run".into());
     };
     let is_green = all_pass(&evidence.head);
     let status = match result.names_as_not_checked(evidence) {
-        _ if is_green => GateStatus::Passed,
-        true => GateStatus::NotRun,
-        false if result.passed && evidence.finished() => GateStatus::Passed,
-        false => GateStatus::Failed,
+        _ if is_green => StatusMark::Passed,
+        true => StatusMark::NotRun,
+        false if result.passed && evidence.finished() => StatusMark::Passed,
+        false => StatusMark::Failed,
     };
     let mut text = match run.end {
         CheckEnd::Passed => "passes",

@@ -1,6 +1,6 @@
 //! Figures and gates in words, the same in the terminal, the summary and the report.
 
-pub use super::status::{GateStatus, check, describe};
+pub use super::status::{StatusMark, check, describe};
 
 use super::Spending;
 use crate::Untrusted;

@@ -167,7 +167,7 @@ impl Sample {
 
     fn sandbox(&mut self, stage: Stage, tree: &TreeId) -> u32 {
         self.sandboxes += 1;
-        let layers = runner_policy::Isolation::LAYERS.iter().map(|layer| layer.to_string()).collect();
+        let layers = runner_policy::IsolationPolicy::LAYERS.iter().map(|layer| layer.to_string()).collect();
         self.events.push(Event::SandboxStarted {
             sandbox: self.sandboxes,
             stage,

@@ -13,7 +13,7 @@ use http::{Request, Response, StatusCode, header};
 use http_body_util::Empty;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
-use runner_policy::network::{Host, HostPattern, Hosts, UrlPath};
+use runner_policy::network::{HostPattern, Hosts, TargetHost, UrlPath};
 use runner_policy::{Method, Policy, Rule, Stage};
 use runner_record::{Failure, Untrusted};
 use tempfile::TempDir;
@@ -50,7 +50,7 @@ pub struct Canaries {
 impl Canaries {
     pub async fn plant(scratch_root: &Path) -> Result<Self, Failure> {
         let authority = Authority::new()?;
-        let tls = authority.server_for(&Host::Address([127, 0, 0, 1].into()))?;
+        let tls = authority.server_for(&TargetHost::Address([127, 0, 0, 1].into()))?;
         let folder = Scratch::new(scratch_root)?;
         let planting = async {
             let mut canaries = Self::with_files(folder, authority.pem())?;
@@ -134,7 +134,7 @@ impl Canaries {
             let listener = TcpListener::bind("127.0.0.1:0").await?;
             let address = listener.local_addr()?;
             let host = HostPattern {
-                hosts: Hosts::Exactly(Host::Address(address.ip())),
+                hosts: Hosts::Exactly(TargetHost::Address(address.ip())),
                 port: Some(address.port()),
             };
             self.rules

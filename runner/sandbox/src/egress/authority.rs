@@ -8,7 +8,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,
 };
-use runner_policy::network::Host;
+use runner_policy::network::TargetHost;
 use runner_record::{Failure, ReasonCode};
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
@@ -20,7 +20,7 @@ const MAX_CACHED_HOSTS: usize = 256;
 /// The certificate authority with which the proxy answers a sandbox's TLS.
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
-    servers: Mutex<HashMap<Host, Arc<ServerConfig>>>,
+    servers: Mutex<HashMap<TargetHost, Arc<ServerConfig>>>,
 }
 
 impl Authority {
@@ -42,7 +42,7 @@ impl Authority {
     }
 
     /// A TLS server that answers as `host`.
-    pub fn server_for(&self, host: &Host) -> Result<Arc<ServerConfig>, Failure> {
+    pub fn server_for(&self, host: &TargetHost) -> Result<Arc<ServerConfig>, Failure> {
         let mut servers = self.servers.lock();
         if let Some(server) = servers.get(host) {
             return Ok(server.clone());
@@ -55,7 +55,7 @@ impl Authority {
         Ok(server)
     }
 
-    fn issue(&self, host: &Host) -> Result<ServerConfig, Box<dyn std::error::Error>> {
+    fn issue(&self, host: &TargetHost) -> Result<ServerConfig, Box<dyn std::error::Error>> {
         let mut params = CertificateParams::new([host.bare()])?;
         params.distinguished_name.push(DnType::CommonName, "runner sandbox proxy");
         // Strict verifiers, such as Python's from 3.13, want each of these extensions.

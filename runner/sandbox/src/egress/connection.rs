@@ -14,7 +14,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use runner_policy::Method;
-use runner_policy::network::{Host, Target};
+use runner_policy::network::{Target, TargetHost};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
@@ -57,7 +57,7 @@ async fn open_tunnel(
     if handshake
         .client_hello()
         .server_name()
-        .is_some_and(|name| name.parse::<Host>().as_ref() != Ok(&target.host))
+        .is_some_and(|name| name.parse::<TargetHost>().as_ref() != Ok(&target.host))
     {
         gateway.reject(
             &target,

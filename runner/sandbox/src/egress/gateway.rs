@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::{HeaderValue, Response, Uri, header};
 use parking_lot::Mutex;
-use runner_policy::network::{Denial, HostPattern, Reach, Request, Target, UrlPath};
+use runner_policy::network::{AddressScope, Denial, HostPattern, Request, Target, UrlPath};
 use runner_policy::{Method, Stage};
 use runner_record::Untrusted;
 use runner_record::event::{Reached, Refusal};
@@ -46,7 +46,7 @@ struct GatewayState {
 
 /// Permission to send one request, with the addresses that it may reach and the credential to add.
 pub(super) struct Permit {
-    pub reach: Reach,
+    pub reach: AddressScope,
     pub authorization: Option<HeaderValue>,
     by_policy: bool,
 }
@@ -143,11 +143,11 @@ impl Gateway {
         let is_redirect =
             || self.0.redirects.lock().iter().any(|(to, at)| to == request.target && at == path);
         let (reach, authorization) = match registries.decide(request) {
-            Ok(credential) => (Reach::Named, credential),
+            Ok(credential) => (AddressScope::Named, credential),
             Err(denial) if !matches!(request.method, Method::Get | Method::Head) => return Err(denial),
-            Err(Denial::Host | Denial::Stage) if self.learns() => (Reach::Learning, None),
-            Err(_) if self.learns() => (Reach::Named, registries.nearest_credential(request)),
-            Err(_) if is_redirect() => (Reach::Named, None),
+            Err(Denial::Host | Denial::Stage) if self.learns() => (AddressScope::Learning, None),
+            Err(_) if self.learns() => (AddressScope::Named, registries.nearest_credential(request)),
+            Err(_) if is_redirect() => (AddressScope::Named, None),
             Err(denial) => return Err(denial),
         };
         Ok(Permit { reach, authorization, by_policy: false })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use runner_guest::protocol::HOSTNAME;
-use runner_policy::network::{Host, HostPattern, Hosts};
+use runner_policy::network::{HostPattern, Hosts, TargetHost};
 use runner_record::Failure;
 
 use super::Gateway;
@@ -59,7 +59,7 @@ impl GuestSetup {
 fn leads_to_host(own_name: &str, allowed: &[HostPattern]) -> bool {
     allowed.iter().any(|pattern| match &pattern.hosts {
         // Clients take an entry of `no_proxy` for every name that ends with it.
-        Hosts::Exactly(Host::Name(name)) => name.ends_with(own_name),
+        Hosts::Exactly(TargetHost::Name(name)) => name.ends_with(own_name),
         Hosts::Exactly(address) => address.bare() == own_name,
         Hosts::Under(_) | Hosts::Any => false,
     })

@@ -13,7 +13,7 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
-use runner_policy::network::{Denial, Host, Reach, Target, is_public};
+use runner_policy::network::{AddressScope, Denial, Target, TargetHost, is_public};
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -38,14 +38,18 @@ pub struct Upstream {
     /// As far as is known: the host's own proxy does not say where a name leads.
     pub is_private: bool,
     origin: RequestOrigin,
-    reach: Reach,
+    reach: AddressScope,
     sender: SendRequest<Body>,
     /// The host's own proxy, when it takes plain requests by their full URL.
     relay: Option<Intercept>,
 }
 
 impl Upstream {
-    pub async fn connect(egress: &Egress, origin: &RequestOrigin, reach: Reach) -> Result<Self, Rejection> {
+    pub async fn connect(
+        egress: &Egress,
+        origin: &RequestOrigin,
+        reach: AddressScope,
+    ) -> Result<Self, Rejection> {
         let connecting = async {
             let mut is_private = false;
             let (mut stream, relay) = match host_proxy(&egress.0.host_env, origin) {
@@ -97,12 +101,12 @@ impl Upstream {
 }
 
 /// The addresses of a target, all of them within reach.
-async fn resolve(target: &Target, reach: Reach) -> Result<Vec<SocketAddr>, Rejection> {
+async fn resolve(target: &Target, reach: AddressScope) -> Result<Vec<SocketAddr>, Rejection> {
     let addresses: Vec<IpAddr> = match &target.host {
-        Host::Address(address) => vec![*address],
+        TargetHost::Address(address) => vec![*address],
         // Never looked up, so that a credential sent in the clear cannot leave the machine.
         name if name.is_loopback() => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
-        Host::Name(name) => {
+        TargetHost::Name(name) => {
             let found = tokio::net::lookup_host((name.as_str(), target.port)).await.map_err(failed)?;
             found.map(|address| address.ip()).collect()
         }
@@ -132,7 +136,7 @@ async fn dial(addresses: Vec<SocketAddr>) -> Result<BoxedIo, Rejection> {
     Err(first_error.map_or_else(|| Rejection::Failed("the name has no address".to_owned()), failed))
 }
 
-async fn secure(egress: &Egress, stream: BoxedIo, host: &Host) -> Result<BoxedIo, Rejection> {
+async fn secure(egress: &Egress, stream: BoxedIo, host: &TargetHost) -> Result<BoxedIo, Rejection> {
     let connector = TlsConnector::from(egress.0.trust.client().map_err(Rejection::Failed)?);
     match connector.connect(ServerName::try_from(host.bare()).map_err(failed)?, stream).await {
         Ok(stream) => Ok(Box::new(stream)),
@@ -172,27 +176,27 @@ async fn through_proxy(
     egress: &Egress,
     proxy: Intercept,
     origin: &RequestOrigin,
-    reach: Reach,
+    reach: AddressScope,
 ) -> Result<(BoxedIo, Option<Intercept>), Rejection> {
     // The other proxy would look a name up again, so a wildcard's host is given to it as the vetted address.
     let destination = match (reach, &origin.target.host) {
-        (Reach::Public, _) | (_, Host::Address(_)) => {
+        (AddressScope::Public, _) | (_, TargetHost::Address(_)) => {
             resolve(&origin.target, reach).await?.into_iter().min().map(|address| address.to_string())
         }
-        (_, Host::Name(_)) => Some(origin.target.to_string()),
+        (_, TargetHost::Name(_)) => Some(origin.target.to_string()),
     };
     let destination = destination.ok_or_else(|| Rejection::Failed("the name has no address".to_owned()))?;
     let reaching_proxy = async {
         let unsupported = |_| Rejection::Failed("only http and https proxies are supported".to_owned());
         let at = RequestOrigin::of(proxy.uri()).map_err(unsupported)?;
-        let stream = dial(resolve(&at.target, Reach::Named).await?).await?;
+        let stream = dial(resolve(&at.target, AddressScope::Named).await?).await?;
         if at.tls { secure(egress, stream, &at.target.host).await } else { Ok(stream) }
     };
     let stream = reaching_proxy.await.map_err(|stop| match stop {
         Rejection::Failed(problem) => Rejection::Failed(format!("the host's own proxy: {problem}")),
         other => other,
     })?;
-    if !origin.tls && reach != Reach::Public {
+    if !origin.tls && reach != AddressScope::Public {
         return Ok((stream, Some(proxy)));
     }
     let connect = Request::connect(&destination).header(header::HOST, &destination);
