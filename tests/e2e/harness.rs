@@ -158,6 +158,7 @@ impl World {
             (regex!(r"\b[0-9a-f]{7,64}\b"), "[HASH]"),
             (regex!(r"(?:[0-9]+ min )?[0-9.]+ m?s,"), "[TIME],"),
             (regex!(r"(runner/main)-[0-9a-f]{6}"), "$1-[ID]"),
+            (regex!(r"(127\.0\.0\.1):[0-9]+"), "$1:[PORT]"),
             (regex!(r"[0-9,]+ tokens"), "[N] tokens"),
         ];
         let text = replacements.iter().fold(text, |text, (from, to)| from.replace_all(&text, *to).into());
