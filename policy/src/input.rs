@@ -94,14 +94,16 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, file_name: &str) -> Result<T,
         let problem = InputError::new(error.message().trim());
         let Some(span) = error.span() else { return problem.at(file_name) };
         let line = line_of(text, span.start);
-        let hint = text.lines().nth(line - 1).and_then(lookalike_hint).map(str::to_owned);
+        let hint = text.lines().nth(line - 1).and_then(pasting_hint).map(str::to_owned);
         InputError { hint, ..problem }.at(format_args!("{file_name}, line {line}"))
     })
 }
 
-/// Names a pasted character that looks right in an editor, and is wrong to the parser.
-fn lookalike_hint(line: &str) -> Option<&'static str> {
-    if line.contains('\u{A0}') {
+/// Names what pasting from a web page leaves in a line, which the parser's error does not explain.
+fn pasting_hint(line: &str) -> Option<&'static str> {
+    if line.trim_start().starts_with("```") {
+        Some("remove the Markdown fence around the text")
+    } else if line.contains('\u{A0}') {
         Some("the line has a no-break space; type a plain one in its place")
     } else if line.contains(['“', '”', '‘', '’']) {
         Some("the line has curly quotes; TOML needs straight ones")
@@ -188,7 +190,11 @@ mod tests {
 
     #[test]
     fn slips_that_are_hard_to_see_are_named() {
-        for (text, named) in [("a =\u{A0}['b']", "no-break space"), ("a = [“b”]", "curly quotes")] {
+        for (text, named) in [
+            ("```toml\na = []", "Markdown fence"),
+            ("a =\u{A0}['b']", "no-break space"),
+            ("a = [“b”]", "curly quotes"),
+        ] {
             let error =
                 parse_toml::<std::collections::BTreeMap<String, Vec<String>>>(text, "file").unwrap_err();
             assert!(error.hint.is_some_and(|hint| hint.contains(named)), "{text}");
