@@ -7,7 +7,7 @@ tools_dir=${RUNNER_CI_TOOLS:-/opt/runner-ci}
 # A program, and the Debian or conda-forge package that brings it.
 declare -A from_debian=(
   [bash]=bash [chromium]=chromium [curl]=curl [docker]=docker.io [dockerd]=docker.io [g++]=g++ [gcc]=gcc
-  [gdb]=gdb [git]=git [javac]=default-jdk-headless [make]=make [mmdebstrap]=mmdebstrap
+  [gdb]=gdb [git]=git [ip]=iproute2 [javac]=default-jdk-headless [make]=make [mmdebstrap]=mmdebstrap
   [mvn]=maven [node]=nodejs [npm]=npm [objdump]=binutils [openssl]=openssl
   [pip]=python3-pip [ps]=procps [python3]=python3 [redis-server]=redis-server [shellcheck]=shellcheck
   [ssh-keygen]=openssh-client
@@ -67,6 +67,19 @@ install_python_packages() {
   "$RUNNER_TEST_PYTHON" -m pip install --quiet 'securesystemslib[crypto]~=1.6' 'zizmor~=1.33.1'
 }
 
+# The tests drive Claude Code against a fake, and `runner mcp` with the protocol's own client library.
+# Neither goes on PATH.
+install_node_packages() {
+  local packages=(@anthropic-ai/claude-code@2.1.358 @modelcontextprotocol/sdk@1.32.3)
+  export RUNNER_TEST_NODE_MODULES=$tools_dir/node/node_modules
+  [[ -f $tools_dir/node/installed && $(<"$tools_dir/node/installed") == "${packages[*]}" ]] && return
+  echo "installing ${packages[*]}"
+  npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --prefix "$tools_dir/node" "${packages[@]}"
+  # Its one install script, which links the program for this platform into place.
+  node "$RUNNER_TEST_NODE_MODULES/@anthropic-ai/claude-code/install.cjs"
+  echo "${packages[*]}" >"$tools_dir/node/installed"
+}
+
 zizmor() { "$tools_dir/python/bin/zizmor" "$@"; }
 
 # Ubuntu's AppArmor denies the user namespaces that the native backend is made of.
@@ -83,5 +96,6 @@ install_tools() {
   install_debian_packages
   install_conda_packages
   install_python_packages
+  install_node_packages
   allow_user_namespaces
 }

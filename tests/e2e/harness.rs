@@ -21,6 +21,15 @@ pub fn on_each_backend(test: impl Fn(World)) {
     }
 }
 
+/// Where Claude Code and the MCP client library are installed. `None` is said aloud.
+pub fn node_modules() -> Option<PathBuf> {
+    let modules = std::env::var_os("RUNNER_TEST_NODE_MODULES").map(PathBuf::from);
+    if modules.is_none() {
+        skip("it needs RUNNER_TEST_NODE_MODULES");
+    }
+    modules
+}
+
 pub struct World {
     dir: TempDir,
     /// The whole environment of the binary.
@@ -47,6 +56,8 @@ impl World {
         world.set("RUNNER_BACKEND", "native");
         // No test may download a toolchain that this machine lacks.
         world.set("CONDA_OFFLINE", "true");
+        // Nor find this machine's own Claude Code.
+        world.set("RUNNER_CLAUDE_CODE", world.path("absent").display().to_string());
         world
     }
 

@@ -1,5 +1,6 @@
 //! The `runner` binary: arguments, configuration, the terminal, and the wiring between the other crates.
 
+mod claude_code;
 mod commands;
 mod config;
 mod flags;
@@ -39,6 +40,8 @@ enum Cli {
     Gate(gate::Args),
     /// Run one command in a sandbox that holds a copy of the work tree
     Exec(exec::Args),
+    /// Give any agent a sandbox and its tools, over MCP on standard input and output
+    Mcp(mcp::Args),
     /// Detect, set up and run a repository's tests in a sandbox
     Test(test::Args),
     /// Score the engine on a set of bugs
@@ -79,6 +82,7 @@ impl Cli {
             Cli::Improve(args) => improve::run(args, host).await,
             Cli::Demo(args) => demo::run(args, host).await,
             Cli::Exec(args) => exec::run(args, host).await,
+            Cli::Mcp(args) => mcp::run(args, host).await,
             Cli::Test(args) => test::run(args, host).await,
             Cli::Image(args) => image::run(args, host).await,
             Cli::Cache(args) => cache::run(args, host).await,

@@ -1,6 +1,7 @@
-//! Model providers and GitHub, and the credentials for both.
+//! Model providers and GitHub with the credentials for both, and the MCP server that outside agents call.
 
 pub mod github;
+pub mod mcp;
 pub mod model;
 mod secret;
 mod transport;

@@ -111,6 +111,7 @@ fn add<'a>(items: &mut Vec<Item<'a>>, event: &'a Event) {
             items.extend((!reply.text.is_empty()).then(|| Item::Text("model", reply.text.clone())));
             items.extend(reply.calls.iter().map(|call| Item::Call(call, None)));
         }
+        Event::ToolCalled(call) => items.push(Item::Call(call, None)),
         Event::ToolAnswered { call_id, output, is_error } => {
             let awaits = |item: &&mut Item| matches!(item, Item::Call(call, None) if call.id == *call_id);
             match items.iter_mut().find(awaits) {

@@ -13,6 +13,7 @@ use runner_record::{Failure, ReasonCode, Run, Untrusted, folder};
 use runner_sandbox::audit::{self, Addition, AuditReport, ProbeKind, ProbeStatus, Refused, ReplayDecision};
 use serde_json::json;
 
+use crate::claude_code;
 use crate::flags::{NeverAsks, SandboxFlags};
 use crate::host::Host;
 use crate::terminal;
@@ -71,7 +72,10 @@ async fn probe(flags: &SandboxFlags, json: bool, host: &Host) -> Result<u8, Fail
     let settings = wiring::settings(flags, Models::None, host)?.sandbox;
     let auditing = async {
         let _progress = terminal::ProgressDisplay::of("probing sandboxes");
-        audit::run(images::choose_backend(settings, &Plan::default(), &log).await?, log).await
+        let mut report =
+            audit::run(images::choose_backend(settings, &Plan::default(), &log).await?, log).await?;
+        report.probes.extend(claude_code::audit(host).await?);
+        Ok::<_, Failure>(report)
     };
     let report = host.interruption()?.run_until_cancelled_owned(auditing).await;
     let report =

@@ -8,9 +8,11 @@ use runner_record::event::{Role, word};
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode};
 use runner_remote::github::GitHub;
+use runner_remote::model::claude_code::model_in;
 use runner_remote::model::{Conversation, Model, ModelError};
 use runner_sandbox::doctor::{self, DoctorProbe, Health};
 
+use crate::claude_code;
 use crate::flags::{ModelFlags, NeverAsks, SandboxFlags};
 use crate::host::Host;
 use crate::terminal;
@@ -46,8 +48,13 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
                 "settings",
                 format!("the configuration and the policy ({digest:.12}) are valid"),
             ));
-            let (machine, models) = tokio::join!(doctor::check(&settings.sandbox), models(&args, host));
+            let (machine, (models, uses_claude_code), claude_code) = tokio::join!(
+                doctor::check(&settings.sandbox),
+                models(&args, host),
+                claude_code::doctor(host)
+            );
             checks.extend(machine.into_iter().chain(models));
+            checks.extend(claude_code.map(|check| check.needed(uses_claude_code)));
         }
         Err(failure) => {
             checks.push(DoctorProbe::of("settings", Err(failure), "correct the file, then check again"))
@@ -89,17 +96,19 @@ fn git() -> Result<String, Failure> {
     }
 }
 
-async fn models(args: &Args, host: &Host) -> Vec<DoctorProbe> {
+/// Also says whether one of them is Claude Code.
+async fn models(args: &Args, host: &Host) -> (Vec<DoctorProbe>, bool) {
     const FIX: &str = "check the key, the model's name and the base URL";
     let settings = match wiring::settings(&args.sandbox, Models::Required(&args.model), host) {
         Ok(settings) => settings,
         Err(failure) => {
             // With no model named at all, `test`, `exec` and `demo` still work.
             let one_is_named = wiring::settings(&args.sandbox, Models::IfNamed(&args.model), host).is_err();
-            return vec![DoctorProbe::of("model", Err(failure), FIX).needed(one_is_named)];
+            return (vec![DoctorProbe::of("model", Err(failure), FIX).needed(one_is_named)], false);
         }
     };
     let all = settings.models.values().chain(&settings.fallback_model);
+    let uses_claude_code = all.clone().any(|model| model_in(model.name()).is_some());
     let mut checks = Vec::new();
     for (name, model) in all.map(|model| (model.name(), model)).collect::<BTreeMap<_, _>>() {
         checks.push(match args.offline || model.is_replay() {
@@ -107,7 +116,7 @@ async fn models(args: &Args, host: &Host) -> Vec<DoctorProbe> {
             false => DoctorProbe::of("model", ask(model.as_ref()).await, FIX),
         });
     }
-    checks
+    (checks, uses_claude_code)
 }
 
 async fn ask(model: &dyn Model) -> Result<String, Failure> {

@@ -101,6 +101,13 @@ fn describe(event: &Event) -> (Vec<String>, Vec<&Untrusted>) {
             lines.extend(calls.map(|call| format!("  {} {}", gist(&call.name), gist(&call.arguments))));
             bodies.extend([&reply.text].into_iter().chain(reply.calls.iter().map(|call| &call.arguments)));
         }
+        Event::ToolCalled(call) => {
+            let is_shown_as_a_command = call.name.as_data() == "shell_run";
+            lines.extend(
+                (!is_shown_as_a_command).then(|| format!("  {} {}", gist(&call.name), gist(&call.arguments))),
+            );
+            bodies.push(&call.arguments);
+        }
         Event::ToolAnswered { output, is_error, .. } => {
             lines.extend(is_error.then(|| format!("    error: {}", gist(output))));
             bodies.push(output);

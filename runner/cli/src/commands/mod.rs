@@ -14,6 +14,7 @@ pub mod improve;
 pub mod init;
 pub mod logs;
 pub mod man;
+pub mod mcp;
 pub mod publish;
 pub mod report;
 pub mod runs;

@@ -22,7 +22,7 @@ pub use arguments::ToolArgs;
 use chat::Chat;
 pub use models::RoleModels;
 pub use task::{AgentStop, AgentTask};
-pub use tools::sandbox_tools;
+pub use tools::{sandbox_tool_definitions, sandbox_tools};
 pub use toolset::{ToolAnswer, ToolLimits, Toolset};
 pub use tuning::Tuning;
 use turn::AgentLoop;

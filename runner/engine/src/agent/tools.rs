@@ -1,11 +1,12 @@
 //! The tools that every role has. To add one, write its struct and its function, and list it in
-//! [`sandbox_tools`].
+//! [`sandbox_tools`] and [`sandbox_tool_definitions`].
 //!
 //! They deny unknown fields, since to ignore one such as `cwd` would do something other than was meant.
 
 use std::time::Duration;
 
 use runner_record::Failure;
+use runner_remote::model::ToolDefinition;
 use runner_sandbox::{Command, Sandbox};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -24,6 +25,17 @@ pub fn sandbox_tools(sandbox: &mut Sandbox) -> impl Toolset<Sandbox = Sandbox> {
         .with_tool(file_search)
         .with_tool(file_write)
         .with_tool(file_edit)
+}
+
+/// What [`sandbox_tools`] offers, for use before there is a sandbox.
+pub fn sandbox_tool_definitions() -> Vec<ToolDefinition> {
+    vec![
+        ShellRunArgs::definition(),
+        FileReadArgs::definition(),
+        FileSearchArgs::definition(),
+        FileWriteArgs::definition(),
+        FileEditArgs::definition(),
+    ]
 }
 
 /// Run a bash command in the repository root, and get its exit code and output. Each call is a new shell

@@ -4,6 +4,7 @@ mod deliver;
 mod fix;
 mod gate;
 mod inherit;
+mod mcp;
 mod repo_file;
 mod report_file;
 mod rerun;
@@ -15,6 +16,7 @@ mod work;
 
 pub use fix::{Bug, fix};
 pub use gate::{GateRequest, gate};
+pub use mcp::{mcp_server, serve_mcp};
 pub use report_file::{read_report, report_from_text};
 pub use rerun::rerun;
 pub use resume::{Resumption, resume, subject_of};

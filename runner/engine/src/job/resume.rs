@@ -91,6 +91,10 @@ fn is_reconfigured(parent: &Run, session: &Session) -> bool {
 
 /// Fails for a run that has no change to go on from.
 pub fn subject_of(run: &Run) -> Result<&Subject, Failure> {
+    if run.start().job == RunKind::Mcp {
+        return Err(Failure::input(ReasonCode::NothingToResume, "a run of `runner mcp` cannot be resumed")
+            .hint("apply its patch and commit that, then run `runner gate`"));
+    }
     run.subject().filter(|_| matches!(run.start().job, RunKind::Fix | RunKind::Gate)).ok_or_else(|| {
         Failure::input(
             ReasonCode::NothingToResume,

@@ -69,6 +69,8 @@ pub enum Event {
         prompt: Untrusted,
     },
     ModelReplied(ModelReply),
+    /// By a client of `runner mcp`, whose model we never see.
+    ToolCalled(CallRecord),
     ToolAnswered {
         call_id: Untrusted,
         output: Untrusted,

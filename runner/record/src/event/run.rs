@@ -16,6 +16,7 @@ pub enum RunKind {
     Test,
     Exec,
     Improve,
+    Mcp,
 }
 
 impl RunKind {
@@ -25,6 +26,7 @@ impl RunKind {
             RunKind::Fix => &Gate::ALL,
             RunKind::Gate => &[Gate::Guardrails, Gate::Test, Gate::Lint, Gate::Review],
             RunKind::Test => &[Gate::Test],
+            RunKind::Mcp => &[Gate::Guardrails],
             RunKind::Exec | RunKind::Improve => &[],
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use runner_policy::{Method, Stage};
 
 use super::{RuleOutcome, each_entry, ensure, fail};
-use crate::event::{Event, Usage};
+use crate::event::{Event, RunKind, Usage};
 use crate::run::words::{count, thousands};
 use crate::{Run, Untrusted};
 
@@ -26,6 +26,11 @@ pub(super) fn tools(run: &Run) -> RuleOutcome {
                 open.extend(reply.calls.iter().map(|call| (call.id.clone(), call.name.clone())));
                 calls += reply.calls.len();
                 commands_ended = 0;
+            }
+            Event::ToolCalled(call) => {
+                ensure(run.start().job == RunKind::Mcp, "a tool is called by no model")?;
+                open.push((call.id.clone(), call.name.clone()));
+                (calls, commands_ended) = (calls + 1, 0);
             }
             Event::CommandFinished(_) => commands_ended += 1,
             Event::ToolAnswered { call_id, is_error, .. } => {

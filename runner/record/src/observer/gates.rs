@@ -47,6 +47,7 @@ pub(super) fn check(run: &Run, rules: VerdictRules) -> RuleOutcome {
 
 fn settled(run: &Run, outcome: Outcome, commands: &[CommandChoice]) -> Result<(), RuleError> {
     let job = run.start().job;
+    ensure(job != RunKind::Mcp, "a run of `runner mcp` claims a pass")?;
     if matches!(job, RunKind::Fix | RunKind::Gate) {
         let changed =
             run.subject().zip(run.head()).is_some_and(|(subject, head)| subject.base.tree != head.tree);

@@ -56,7 +56,8 @@ impl PhaseOrder {
             Event::Committed(_) => {
                 ensure(before.subject().is_some(), "a commit comes before the subject")?;
                 ensure(self.phase == Some(Phase::Implement), "a commit is made outside the implement phase")?;
-                ensure(std::mem::take(&mut self.may_commit), "a commit is made outside any fix round")
+                let may_commit = std::mem::take(&mut self.may_commit) || before.start().job == RunKind::Mcp;
+                ensure(may_commit, "a commit is made outside any fix round")
             }
             Event::CheckpointUndone { .. } => {
                 let is_at_start = before.start().parent.is_some() && before.lineage().count() == 1;
@@ -102,7 +103,7 @@ impl PhaseOrder {
         let phase =
             if matches!(gate, Gate::Guardrails | Gate::Review) { Phase::Review } else { Phase::Validate };
         ensure(
-            job == RunKind::Test || self.phase == Some(phase),
+            matches!(job, RunKind::Test | RunKind::Mcp) || self.phase == Some(phase),
             format!("the {name} gate runs outside its phase"),
         )?;
         let all_earlier = before.start().gate_order().into_iter().take_while(|earlier| *earlier != gate);

@@ -38,7 +38,9 @@ pub(super) fn examine(dir: &Path, run: &Run, options: &Options) -> Examined {
             by_model,
         };
     };
-    let patch = if *head == subject.base || !matches!(run.start().job, RunKind::Fix | RunKind::Gate) {
+    let patch = if *head == subject.base
+        || !matches!(run.start().job, RunKind::Fix | RunKind::Gate | RunKind::Mcp)
+    {
         no_change(dir, run)
     } else {
         ClaimedChange::read(dir, run, subject, head).and_then(|change| change.check(options, &mut by_model))
@@ -64,8 +66,8 @@ fn base(base: &Revision, job: RunKind, options: &Options) -> RuleOutcome {
     git.borrow_objects(repo)?;
     match read_commit(&mut git.objects()?, &base.commit)? {
         Some(found) if found.tree == base.tree => Ok(format!("the commit {commit} has the tree {tree}")),
-        _ if job == RunKind::Test => {
-            Err(RuleError::Unknown("the tests ran on files that were not committed".into()))
+        _ if matches!(job, RunKind::Test | RunKind::Mcp) => {
+            Err(RuleError::Unknown("the run began with files that were not committed".into()))
         }
         Some(_) => fail(format!("the base commit {commit} does not have the recorded tree {tree}")),
         None => fail(format!("the repository does not hold the base commit {commit}")),
@@ -111,7 +113,7 @@ impl<'a> ClaimedChange<'a> {
     fn check(&self, options: &Options, by_model: &mut ModelChange) -> RuleOutcome {
         let git = ScratchGit::scratch(&self.head.commit, &options.env)?;
         let paths = self.paths(&git)?;
-        if self.run.start().job == RunKind::Fix {
+        if matches!(self.run.start().job, RunKind::Fix | RunKind::Mcp) {
             by_model.paths = paths.iter().map(|path| lossy(path)).collect();
             by_model.bytes = diff::changed_bytes(&self.patch);
         }

@@ -61,6 +61,16 @@ pub fn assert_each_fails_in(sample: &Sample, check: &str, forgeries: &[(&str, Ed
 }
 
 #[test]
+fn a_run_cannot_borrow_the_laxer_rules_of_mcp() {
+    assert_each_fails("gates", &[("claims a pass", |events| start(events).job = RunKind::Mcp)]);
+    let unprompted: Edit = |events| {
+        let call = CallRecord { id: text("a"), name: text("file_read"), arguments: text("{}") };
+        events.push(Event::ToolCalled(call));
+    };
+    assert_each_fails("tools", &[("called by no model", unprompted)]);
+}
+
+#[test]
 fn a_pass_needs_every_gate_and_its_evidence() {
     assert_each_fails_in_every_format(
         "gates",

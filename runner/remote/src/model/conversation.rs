@@ -4,6 +4,8 @@ use runner_record::Untrusted;
 use runner_record::event::{CallRecord, Role, Usage};
 use serde_json::Value;
 
+use super::claude_code::SessionSlot;
+
 /// What a model is shown. It can only grow: caches and reasoning signatures cover all earlier turns.
 #[derive(Debug, Clone)]
 pub struct Conversation {
@@ -12,6 +14,7 @@ pub struct Conversation {
     pub(super) tools: Vec<ToolDefinition>,
     pub(super) max_output_tokens: usize,
     pub(super) turns: Vec<Turn>,
+    pub(super) claude_code: SessionSlot,
 }
 
 /// What a model is told of a tool.
@@ -87,7 +90,7 @@ impl Conversation {
         max_output_tokens: usize,
     ) -> Self {
         let turns = vec![Turn::User { results: Vec::new(), text: Some(prompt) }];
-        Self { role, system, tools, max_output_tokens, turns }
+        Self { role, system, tools, max_output_tokens, turns, claude_code: SessionSlot::default() }
     }
 
     pub fn push(&mut self, turn: Turn) {

@@ -72,7 +72,8 @@ impl ModelEndpoint {
 
 fn split(spec: &str) -> Result<(&'static Provider, &str), Failure> {
     let (name, model) = spec.trim().split_once('/').unwrap_or((spec.trim(), ""));
-    let names: Vec<_> = PROVIDERS.iter().map(|provider| provider.name).collect();
+    let names: Vec<_> =
+        PROVIDERS.iter().map(|provider| provider.name).chain([super::claude_code::PROVIDER]).collect();
     let Some(provider) = PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(name)) else {
         let guess = nearest(name, names.iter().copied())
             .map(|name| format!("did you mean `{name}`? "))

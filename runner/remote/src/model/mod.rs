@@ -3,6 +3,7 @@
 mod api_error;
 mod bill;
 mod body;
+pub mod claude_code;
 mod client;
 mod conversation;
 mod endpoint;
@@ -41,7 +42,7 @@ pub fn vendor_keys() -> String {
     vendors.map(|vendor| vendor.usual_key).collect::<Vec<_>>().join(" or ")
 }
 
-/// The model that `PROVIDER/NAME` or `replay/PATH` names, or else the default one. Sends nothing.
+/// The model that `PROVIDER/NAME`, `claude-code/NAME` or `replay/PATH` names, or else the default one. Sends nothing.
 pub fn connect(
     spec: Option<&str>,
     env: &BTreeMap<String, String>,
@@ -51,12 +52,15 @@ pub fn connect(
         Failure::input(ReasonCode::NoKey, "no model is named, and no vendor's key is in the environment")
             .hint(format!(
                 "set {}; for a server of your own, set OPENAI_BASE_URL and pass --model compatible/NAME. \
-             `runner demo` needs no key",
+             With no key, --model claude-code/NAME uses your own Claude Code, and `runner demo` needs no model",
                 vendor_keys()
             ))
     })?;
     if let Some(path) = spec.strip_prefix("replay/") {
         return Ok(Arc::new(Replay::open(path.as_ref())?));
+    }
+    if let Some(model) = claude_code::model_in(&spec) {
+        return Ok(Arc::new(claude_code::ClaudeCode::new(model, env, settings)?));
     }
     let endpoint = endpoint::ModelEndpoint::new(&spec, env, settings)?;
     let wire = (endpoint.provider.wire)(env);

@@ -15,7 +15,7 @@ mod work;
 
 pub use addition::{Addition, Refused};
 pub use replay::{ReplayDecision, Replayed, replay};
-pub use verdict::{ProbeKind, ProbeResult, ProbeStatus};
+pub use verdict::{AttemptResult, ProbeKind, ProbeResult, ProbeStatus};
 
 use std::sync::Arc;
 

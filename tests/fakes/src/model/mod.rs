@@ -4,6 +4,7 @@
 //! a turn that does not come back as it was sent, after the same history. Dropping it then fails the test.
 
 mod anthropic;
+mod claude_code;
 mod compatible;
 mod gemini;
 mod openai;
@@ -31,6 +32,8 @@ pub enum Wire {
     Anthropic,
     OpenAi,
     Gemini,
+    /// Not one that `runner` speaks itself, so not in [`Wire::ALL`].
+    ClaudeCode,
 }
 
 impl Wire {
@@ -42,6 +45,7 @@ impl Wire {
             Wire::Anthropic => &anthropic::Messages,
             Wire::OpenAi => &openai::Responses,
             Wire::Gemini => &gemini::GenerateContent,
+            Wire::ClaudeCode => &claude_code::ClaudeCode,
         }
     }
 }
@@ -53,6 +57,9 @@ trait Format: Sync {
     fn read(&self, path: &str, headers: &axum::http::HeaderMap, body: Value) -> Result<Request, String>;
     fn answer(&self, reply: &Reply, request: &Request, serial: usize) -> Answer;
     fn error(&self, error: Error) -> (u16, Value);
+    fn error_headers(&self, _: Error) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
     /// An overload, as it arrives after a 200.
     fn error_event(&self) -> Value {
         self.error(Error::Status(503)).1

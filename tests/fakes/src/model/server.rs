@@ -141,6 +141,9 @@ impl State {
     fn error(&self, error: Error) -> Response<Body> {
         let (status, body) = self.wire.format().error(error);
         let mut response = respond(status, "application/json", body.to_string());
+        for (name, value) in self.wire.format().error_headers(error) {
+            response.headers_mut().insert(*name, axum::http::HeaderValue::from_static(value));
+        }
         let wait = if let Error::RetryAfter(seconds) = error { seconds } else { 0 };
         if self.wire != Wire::Gemini {
             response.headers_mut().insert("retry-after", wait.into());

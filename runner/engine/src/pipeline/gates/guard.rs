@@ -44,7 +44,10 @@ pub async fn guard(
     findings.extend(
         changed.iter().filter_map(|path| guardrails::protected_by_link(&path.lossy(), &links, policy)),
     );
-    findings.extend(left_in_history(repo, history, policy).await?);
+    // The commits of `runner mcp` are never published.
+    if job != RunKind::Mcp {
+        findings.extend(left_in_history(repo, history, policy).await?);
+    }
     let was_there = changed.iter().zip(&originals).filter(|(_, original)| original.is_some());
     findings.extend(was_there.filter_map(|(path, _)| source_among_tests(&path.lossy(), history.claim()?)));
     // A first implementation is only warned of what blocks a fix round.

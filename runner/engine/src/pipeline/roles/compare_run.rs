@@ -12,7 +12,7 @@ use serde::Deserialize;
 use similar::{ChangeTag, TextDiff};
 
 use crate::agent::{ToolAnswer, ToolArgs, ToolLimits};
-use crate::workspace::Workspace;
+use crate::workspace::{ChangeCollector, Workspace};
 
 /// Far more is compared than is shown, so that a table of many inputs costs only its differences.
 const COMPARED_BYTES: usize = 2 << 20;
@@ -36,6 +36,21 @@ impl ToolArgs for CompareRunArgs {
     fn validate(&self) -> Result<(), String> {
         let is_usable = !self.command.trim().is_empty() && !self.command.contains('\0');
         if is_usable { Ok(()) } else { Err("`command` is empty, or holds a NUL character.".into()) }
+    }
+}
+
+/// For the change as it stands in `sandbox`, which was opened at `start`.
+pub async fn compare_edits(
+    workspace: &Workspace,
+    [base, start]: [&TreeId; 2],
+    sandbox: &mut Sandbox,
+    args: &CompareRunArgs,
+    limits: ToolLimits,
+) -> Result<ToolAnswer, Failure> {
+    let collected = ChangeCollector::new(workspace.sandboxes(), start).await?.collect(sandbox, &[]).await?;
+    match collected.too_large {
+        Some(excess) => Ok(ToolAnswer::error(format!("The change is too large: {excess}."))),
+        None => compare_run(workspace, [base, &collected.tree], args, limits).await,
     }
 }
 

@@ -7,15 +7,15 @@ use runner_sandbox::Sandbox;
 use super::brief::{Brief, joined};
 use super::checkpoints::Checkpoints;
 use super::claim::{examine, tidying, unusable};
-use super::compare_run::{CompareRunArgs, compare_run};
+use super::compare_run::{CompareRunArgs, compare_edits};
 use super::conversation::RoleContext;
 use super::submissions::{FirstFixSubmission, FixSubmission};
-use crate::agent::{ToolAnswer, ToolArgs, ToolLimits, Toolset, sandbox_tools};
+use crate::agent::{ToolArgs, ToolLimits, Toolset, sandbox_tools};
 use crate::pipeline::findings::Findings;
 use crate::pipeline::halt::{Halt, unless_interrupted};
 use crate::pipeline::machine::FixRound;
 use crate::pipeline::prior::TriageNotes;
-use crate::workspace::{ChangeCollector, Collected};
+use crate::workspace::Collected;
 
 const MAX_DIFF_BYTES: usize = 40_000;
 
@@ -120,12 +120,7 @@ async fn converse<S: ToolArgs + Clone + Into<FixSubmission>>(
         Ok(examined.map(|examined| accepted = Some(examined)))
     };
     let compare = async |args: CompareRunArgs, sandbox: &mut Sandbox, limits: ToolLimits| {
-        let collected =
-            ChangeCollector::new(workspace.sandboxes(), head).await?.collect(sandbox, &[]).await?;
-        match collected.too_large {
-            Some(excess) => Ok(ToolAnswer::error(format!("The change is too large: {excess}."))),
-            None => compare_run(workspace, [base, &collected.tree], &args, limits).await,
-        }
+        compare_edits(workspace, [base, head], sandbox, &args, limits).await
     };
     let save = async |sandbox: &mut Sandbox| checkpoints.after_call(sandbox).await;
     let tools = sandbox_tools(&mut sandbox).with_tool(compare).saving_with(save);

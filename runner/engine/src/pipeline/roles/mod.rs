@@ -12,6 +12,7 @@ mod submissions;
 mod triage;
 
 pub use brief::listed;
+pub use compare_run::{CompareRunArgs, compare_edits};
 pub use conversation::RoleContext;
 pub use edit::{SubmittedWork, fix, implement};
 pub use review::review;

@@ -1,0 +1,82 @@
+//! The user's own Claude Code as a model. It runs on the host with none of its own tools, and each of its
+//! replies goes to the agent loop like any other model's.
+
+mod canaries;
+mod decoy;
+mod failure;
+mod link;
+mod program;
+mod session;
+mod transcript;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use runner_record::log::Log;
+use runner_record::{Failure, ReasonCode};
+
+use super::{Completion, Conversation, Model, ModelError, ModelSettings};
+pub use canaries::{Canary, CanaryReport, try_canaries};
+use program::Program;
+use session::Session;
+
+pub const PROVIDER: &str = "claude-code";
+
+pub(super) struct ClaudeCode {
+    name: String,
+    model: String,
+    program: Program,
+    settings: ModelSettings,
+}
+
+impl ClaudeCode {
+    /// Finds the program, and starts nothing.
+    pub fn new(
+        model: &str,
+        env: &BTreeMap<String, String>,
+        settings: &ModelSettings,
+    ) -> Result<Self, Failure> {
+        if model.is_empty() {
+            return Err(Failure::input(ReasonCode::NoModel, format!("`{PROVIDER}` names no model"))
+                .hint(format!("write {PROVIDER}/NAME, with a name that Claude Code knows, such as sonnet")));
+        }
+        let (name, program) = (format!("{PROVIDER}/{model}"), Program::find(env)?);
+        Ok(Self { name, model: model.to_owned(), program, settings: settings.clone() })
+    }
+}
+
+/// The NAME of `claude-code/NAME`.
+pub fn model_in(spec: &str) -> Option<&str> {
+    let (provider, model) = spec.split_once('/').unwrap_or((spec, ""));
+    provider.eq_ignore_ascii_case(PROVIDER).then_some(model)
+}
+
+#[async_trait]
+impl Model for ClaudeCode {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn reply(&self, conversation: &Conversation, log: &Log) -> Result<Completion, ModelError> {
+        let mut slot = conversation.claude_code.0.lock().await;
+        // After an error, or if this call is dropped, the slot stays empty and the process ends.
+        let mut session = match slot.take() {
+            Some(session) => session,
+            None => Session::start(self, conversation).map_err(ModelError::Failed)?,
+        };
+        let reply = session.reply(conversation, log).await?;
+        *slot = Some(session);
+        Ok(reply)
+    }
+}
+
+/// Where a conversation keeps its process, so that the two end together.
+#[derive(Clone, Default)]
+pub(super) struct SessionSlot(Arc<tokio::sync::Mutex<Option<Session>>>);
+
+impl std::fmt::Debug for SessionSlot {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("SessionSlot")
+    }
+}
