@@ -35,6 +35,10 @@ pub fn sort(files: &Files, job: CiJob) -> SortedJob {
                 let plain = regex!(r"\$\{\{.*?\}\}").replace_all(&check, "$$X");
                 let resolved = scripts::resolve(files, &plain, &ShellContext::new("", &source));
                 if !resolved.only(&NO_CHECKS) {
+                    // It may make what later steps use, as an action that starts a cluster does.
+                    lacks.get_or_insert_with(|| {
+                        format!("`{}`", Untrusted::new(&check).one_line(80).as_data())
+                    });
                     let (check, source, why) =
                         (Untrusted::new(check.trim()), Untrusted::new(&source), Untrusted::new(why));
                     sorted.not_checked.push((resolved.check.kind, NotChecked { check, source, why }));
@@ -67,11 +71,11 @@ impl SortedJob {
     fn take(&mut self, files: &Files, run: &RunStep, source: &str, lacks: &mut Option<String>) {
         let mut start = ShellContext::new(&run.dir, source).named(&run.name);
         start.env = run.env.clone();
-        // Every check has `CI=true` already.
+        // The sandbox picks the folders and the interpreter, and every check has `CI=true` already.
         start.env.retain(|name, value| {
             !matches!(
                 (name.as_str(), value.as_str()),
-                ("PATH" | "HOME" | "UV_SYSTEM_PYTHON", _) | ("CI", "true")
+                ("PATH" | "HOME" | "UV_SYSTEM_PYTHON" | "UV_PYTHON", _) | ("CI", "true")
             )
         });
         start.add_to_prelude(run.options);

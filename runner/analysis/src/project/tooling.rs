@@ -1,6 +1,6 @@
 //! What an ecosystem's commands do: which test, lint, install or upload, and which settings they may gain.
 //!
-//! A *call* here is a program and, where that decides what it does, a subcommand or a flag: `cargo test`.
+//! A *call* here is a program and, where that decides what it does, subcommands or a flag: `cargo test`.
 
 use super::files::Folder;
 use super::scripts::ResolvedCommand;

@@ -92,6 +92,11 @@ fn missing_tool(text: &str) -> Option<String> {
     let reports = regex!(
         r#"^make.*Error 12[67]$|^\S*python[\d.]*: No module named|^error: no such command|^error: .* is not installed|^npm (error|ERR!) (code ENOTCACHED|could not determine executable)|^error: Failed to spawn|^Executable `.*` not found|Command ".*" not found"#
     );
+    // Errors or a long trace follow these, so they may be far from the end.
+    let anywhere = regex!(r"(?m)the `\S+` target may not be installed$|Could not find gem '.*' in locally installed gems");
+    if let Some(found) = anywhere.find(text) {
+        return Some(one_line(found.as_str()));
+    }
     let closing = || text.lines().rev().take(12);
     let by_shell = closing().find(|line| regex!(r"not found$|^make: .*No such file").is_match(line));
     // pnpm ends with 1, whatever its script did.
@@ -103,7 +108,7 @@ fn missing_tool(text: &str) -> Option<String> {
 
 fn last_error(text: &str) -> String {
     let is_boilerplate = regex!(
-        r"^\s*(npm (error|ERR!) (A complete|Log)|make(\[\d+\])?: \*\*\* \[|ELIFECYCLE|Node\.js v|at |[=!_-]{4}|FAILED \(|[}\]^]*$)"
+        r"^\s*(npm (error|ERR!) (A complete|Log)|make(\[\d+\])?: \*\*\* \[|ELIFECYCLE|Node\.js v|at |from \S+:[0-9]+:in |[=!_-]{4}|FAILED \(|[}\]^]*$)"
     );
     let lines = || text.lines().rev().take(400).filter(|line| !is_boilerplate.is_match(line));
     let names_an_error = regex!(

@@ -16,7 +16,7 @@ const CONTEXT_LINES: usize = 8;
 const LINE_END_BYTES: usize = 2000;
 
 static MAY_BE_A_RESULT: LazyLock<Regex> = LazyLock::new(|| {
-    let marks = r#"(?-u)ok [0-9-]|^\s*ok\b|\.\.\.( |\r?$)|--- (PASS|FAIL|SKIP)|=== RUN|^\W*(PASS|FAIL|OK)|PASSED|FAILED|SKIPPED|XFAIL|^ERROR:|^={4}|1\.\.[0-9]|^TAP |^Bail out|^# (\w+ +[0-9]|SKIP)|^Ran [0-9]|^running [0-9]|^test |  Running |Doc-tests|^skipped |expected failure|[0-9] (pass|fail|pend|skip|total)|#test_| s = [.FES]$|^Finished in |Test +#|Tests run:|</?test|"Action"|^error|^failures:|^ +(-|[0-9]+\)) |\S\.\w+[:(][0-9]+[:,]|^\s+[0-9]+:[0-9]+ |(?u:[✓√✔✕×✖○✎﹣⚠▶↓ℹ●⎯])"#;
+    let marks = r#"(?-u)ok [0-9-]|^\s*ok\b|\.\.\.( |\r?$)|--- (PASS|FAIL|SKIP)|=== RUN|^\W*(PASS|FAIL|OK)|PASSED|FAILED|SKIPPED|XFAIL|^ERROR:|^={4}|1\.\.[0-9]|^TAP |^Bail out|^# (\w+ +[0-9]|SKIP)|^Ran [0-9]|^running [0-9]|^test |  Running |Doc-tests|^skipped |expected failure|[0-9] (pass|fail|pend|skip|total)|#test_| s = [.FES]$|^Finished in |^  [0-9]+ tests? |Test +#|Tests run:|</?test|"Action"|^error|^failures:|^ +(-|[0-9]+\)) |\S\.\w+[:(][0-9]+[:,]|^\s+[0-9]+:[0-9]+ |(?u:[✓√✔✕✘─×✖○✎﹣⚠▶↓ℹ●⎯])"#;
     Regex::new(marks).expect("a valid pattern")
 });
 

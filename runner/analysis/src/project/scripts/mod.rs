@@ -259,7 +259,7 @@ impl Resolver<'_> {
         if matches!(program.kind, ProgramKind::Launcher | ProgramKind::Unknown) {
             program.kind = ProgramKind::Unknown;
             // `make check` runs tests, but `twine check` does not.
-            let is_name = |word: &&String| !word.starts_with('-') && *word != "check";
+            let is_name = |word: &&String| regex!(r"^[\w./][\w./:*$-]*$").is_match(word) && *word != "check";
             let operands = call.words.iter().skip(program.at).filter(is_name).take(3);
             context = operands.fold(context, |context, word| context.named(word));
         }

@@ -137,7 +137,12 @@ fn known(name: &str, rest: &[String]) -> Option<(ProgramKind, String, Option<Eco
         Some((program, goal)) if regex!(r"^(mvn|gradle)w?$").is_match(name) => {
             program == name.trim_end_matches('w') && operands.contains(&goal)
         }
-        Some((program, subcommand)) => program == name && operands.first() == Some(&subcommand),
+        Some((program, subcommands)) => {
+            let mut wanted = subcommands.split(' ');
+            program == name
+                && wanted.next() == operands.first().copied()
+                && wanted.all(|one| operands.contains(&one))
+        }
         None => tool == name,
     };
     let only_builds =

@@ -153,3 +153,48 @@ fn a_step_that_builds_and_tests_is_a_test() {
         assert_eq!(tests(&plan) == "acme all", is_test, "{name}");
     }
 }
+
+#[test]
+fn a_step_lacks_what_an_earlier_one_that_cannot_run_would_have_made() {
+    let plan = with_steps("[{run: pytest unit}, {uses: acme/cluster@v1}, {run: pytest e2e}]");
+    let lacks: Vec<_> = plan.jobs[0].steps.iter().map(|step| step.lacks.as_deref()).collect();
+    assert_eq!(lacks, [None, Some("`acme/cluster@v1`")]);
+}
+
+#[test]
+fn only_an_operand_that_is_a_name_can_mark_a_command_as_tests() {
+    assert_eq!(tests(&with_steps("[{run: acme spec/all}]")), "acme spec/all");
+    assert_eq!(
+        lint(&with_steps("[{run: \"yq 'del(.spec.tasks[])' a.yaml\"}]")),
+        "yq 'del(.spec.tasks[])' a.yaml"
+    );
+}
+
+#[test]
+fn a_leg_with_other_features_is_named_whichever_toolchain_it_has() {
+    let named = |legs: &str| {
+        let job = format!("{{strategy: {{matrix: {{include: [{legs}]}}}}, steps: [{{run: pytest}}]}}");
+        with_workflow(&format!("on: pull_request\njobs: {{t: {job}}}")).not_checked.len()
+    };
+    assert_eq!(
+        [named("{rust: stable}, {rust: beta}"), named("{rust: stable}, {rust: beta, features: a}")],
+        [0, 1]
+    );
+}
+
+#[test]
+fn a_cargo_plug_in_tests_only_when_told_to() {
+    let plan = with_steps(
+        "[{run: cargo miri setup}, {run: cargo hack check}, {run: cargo hack --each-feature test}]",
+    );
+    assert_eq!(
+        (tests(&plan), lint(&plan)),
+        ("cargo hack --each-feature test\npython3 -m unittest discover -v".into(), "cargo hack check".into())
+    );
+}
+
+#[test]
+fn a_job_cannot_send_uv_after_another_python_than_the_sandboxs() {
+    let plan = with_steps("[{run: uv run pytest, env: {UV_PYTHON: '3.14', A: b}}]");
+    assert_eq!(first_test(&plan).env.keys().collect::<Vec<_>>(), ["A"]);
+}

@@ -1,5 +1,6 @@
 //! One reader for each runner's output. All of them see all of it, since one command may start several.
 
+mod ava;
 mod bun;
 mod ctest;
 mod go;
@@ -24,7 +25,7 @@ use super::reading::RunnerReport;
 type OutputParser = fn(&str) -> Vec<RunnerReport>;
 
 /// The runners that are not asked for a JUnit file.
-const READERS: [OutputParser; 12] = [
+const READERS: [OutputParser; 13] = [
     unittest::read,
     libtest::read,
     nextest::read,
@@ -33,6 +34,7 @@ const READERS: [OutputParser; 12] = [
     mocha::read,
     jest::read,
     vitest::read,
+    ava::read,
     bun::read,
     go::read,
     ctest::read,

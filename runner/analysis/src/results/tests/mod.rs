@@ -73,7 +73,7 @@ fn run(tests: &str) -> CheckRun {
 }
 
 /// Each sample, its passes, the name of its failure, and whether it names every test.
-const SUITES: [(&str, u32, &str, bool); 28] = [
+const SUITES: [(&str, u32, &str, bool); 29] = [
     ("pytest", 2, "test_math.py::test_subtracts", true),
     ("pytest-quiet", 2, "test_math.py::test_subtracts", false),
     ("pytest-junit", 2, "test_math::test_subtracts", true),
@@ -93,6 +93,7 @@ const SUITES: [(&str, u32, &str, bool); 28] = [
     ("jest-quiet", 2, "math.test.js > math > subtracts", false),
     ("vitest", 2, "math.test.js > math > subtracts", true),
     ("vitest-quiet", 2, "math.test.js > math > subtracts", false),
+    ("ava", 2, "subtracts", true),
     ("bun", 2, "math.test.js > math > subtracts", true),
     ("go", 2, "example.com/calc TestSubtracts", true),
     ("go-json", 2, "example.com/calc TestSubtracts", true),

@@ -137,3 +137,19 @@ fn a_minitest_spec_keeps_its_whole_name() {
     let expected = [("A::#b#test_0001_x = y", Status::Failed), ("A::#b#test_0002_z", Status::Passed)];
     assert_eq!(results.cases().collect::<Vec<_>>(), expected);
 }
+
+#[test]
+fn a_target_that_rustc_lacks_is_a_missing_tool() {
+    let output = "error[E0463]: can't find crate for `core`\n  |\n  = note: the `thumb` target may not be installed\n\n\
+                  error: could not compile `a` (lib) due to 1 previous error\n";
+    let why = Untrusted::new("the `thumb` target may not be installed");
+    assert_eq!(read(output, 101).end, CheckEnd::CouldNotRun { why });
+}
+
+#[test]
+fn a_ruby_error_is_named_and_its_trace_is_not() {
+    let failed = |error: &str| Untrusted::new(format!("{error}\n{}", "\tfrom a.rb:1:in 'b'\n".repeat(20)));
+    let gem = "Could not find gem 'a' in locally installed gems";
+    assert_eq!(cause(&failed(&format!("resolver.rb:3:in 'c': {gem}. (Bundler::GemNotFound)"))), gem);
+    assert_eq!(cause(&failed("it broke")), "it broke");
+}

@@ -158,7 +158,7 @@ impl WorkflowReader<'_> {
                 self.steps(&job["steps"], &leg.with_env(&workflow["env"]).with_env(&job["env"]), 0, &mut its);
                 steps.extend(its.into_iter().filter(|step| matches!(step, CiStep::Prepare(_))));
             }
-            if legs.others > 0 {
+            if legs.do_more {
                 let check = format!("the job {id}, in the other legs of its matrix");
                 steps.push(CiStep::Unchecked { check, why: "one leg of a matrix is run".to_owned() });
             }
@@ -198,12 +198,14 @@ impl WorkflowReader<'_> {
         });
         legs.sort_by_cached_key(|leg| matrix::distance(leg, self.machine));
         let best = legs.first().ok_or("it does not run on Linux")?;
-        let on_same_platform = |leg: &&Leg| {
-            best.iter().all(|(key, value)| !matrix::is_platform(key) || leg.get(key) == Some(value))
+        let differs = |leg: &Leg, in_platform: bool| {
+            let mut own = leg.iter().filter(|(key, _)| matrix::is_platform(key) == in_platform);
+            own.any(|(key, value)| best.get(key) != Some(value))
         };
-        let others = legs.iter().skip(1).filter(on_same_platform).count();
+        let do_more = legs.iter().any(|leg| differs(leg, false));
+        let has_versions = legs.iter().any(|leg| differs(leg, true));
         let scopes = legs.iter().skip(1).take(MAX_LEGS_READ).map(within).collect();
-        Ok(Some((within(best), OtherLegs { others, scopes, has_versions: legs.len() > others + 1 })))
+        Ok(Some((within(best), OtherLegs { do_more, scopes, has_versions })))
     }
 
     fn steps(&self, list: &Value, job: &StepDefaults, depth: usize, steps: &mut Vec<CiStep>) {
@@ -277,8 +279,8 @@ impl WorkflowReader<'_> {
 
 /// What is known of the legs that are not run.
 struct OtherLegs {
-    /// Those on the same system and toolchain.
-    others: usize,
+    /// Some differ in more than the system or the version of a toolchain, such as in their features.
+    do_more: bool,
     scopes: Vec<ExpressionContext>,
     has_versions: bool,
 }
