@@ -5,12 +5,15 @@ use runner_record::Untrusted;
 use runner_record::event::{CommandKind, NotChecked};
 
 use super::detection::ProjectCandidate;
-use super::files::{Files, Folder};
+use super::files::{Files, RepoFolder};
 use super::plan::add_new;
 use super::scripts::{self, ProgramKind, ResolvedCommand, ShellContext};
 use super::sources::{TaskFile, ci, pre_commit};
 use super::toolchains::{self, JobPreparation, MachineNeeds};
-use super::{Check, Chosen, Fallback, Given, Job, Machine, Parts, PathFilter, Plan, ci_jobs, installs};
+use super::{
+    Check, ChosenCommand, Fallback, GivenCommands, Job, PathFilter, Plan, SandboxFacts, Subprojects, ci_jobs,
+    installs,
+};
 
 /// Each job runs on both trees, so a large CI is cut short.
 const MAX_JOBS: usize = 16;
@@ -55,9 +58,10 @@ impl JobDraft {
     }
 }
 
+/// A plan while its jobs are being chosen.
 struct Assembly<'a> {
     files: &'a Files,
-    given: &'a Given,
+    given: &'a GivenCommands,
     plan: Plan,
     drafts: Vec<JobDraft>,
     /// What the fallbacks start.
@@ -68,10 +72,10 @@ pub fn plan(
     files: &Files,
     candidates: &[ProjectCandidate],
     left_out: Vec<String>,
-    parts: Parts,
+    parts: Subprojects,
     focus: Option<&str>,
-    given: &Given,
-    machine: &Machine,
+    given: &GivenCommands,
+    machine: &SandboxFacts,
 ) -> Plan {
     let plan = Plan { parts, ..Plan::default() };
     let mut assembly = Assembly { files, given, plan, drafts: Vec::new(), spare: Vec::new() };
@@ -93,7 +97,7 @@ pub fn plan(
 }
 
 /// A command that is known for one kind, whatever it looks like.
-fn resolve_as(files: &Files, chosen: &Chosen, kind: CommandKind) -> ResolvedCommand {
+fn resolve_as(files: &Files, chosen: &ChosenCommand, kind: CommandKind) -> ResolvedCommand {
     let name = if kind == CommandKind::Test { "test" } else { "" };
     let context = ShellContext::new(&chosen.dir, chosen.source.as_data()).named(name);
     let mut resolved = scripts::resolve(files, chosen.command.as_data(), &context);
@@ -104,7 +108,7 @@ fn resolve_as(files: &Files, chosen: &Chosen, kind: CommandKind) -> ResolvedComm
 }
 
 impl Assembly<'_> {
-    fn given_as(&self, given: &Chosen, kind: CommandKind) -> Vec<ResolvedCommand> {
+    fn given_as(&self, given: &ChosenCommand, kind: CommandKind) -> Vec<ResolvedCommand> {
         (!given.command.is_empty()).then(|| resolve_as(self.files, given, kind)).into_iter().collect()
     }
 
@@ -116,7 +120,7 @@ impl Assembly<'_> {
         }
     }
 
-    fn take_ci(&mut self, candidates: &[ProjectCandidate], focus: Option<&str>, machine: &Machine) {
+    fn take_ci(&mut self, candidates: &[ProjectCandidate], focus: Option<&str>, machine: &SandboxFacts) {
         // With one project picked out of several, the root's jobs are for all of them.
         let is_narrowed = focus.is_some() && candidates.iter().all(|candidate| !candidate.dir.is_empty());
         let is_wanted = |step: &ResolvedCommand| {
@@ -299,7 +303,7 @@ impl Assembly<'_> {
             self.drafts.extend((!steps.is_empty()).then(|| JobDraft::of(steps)));
             return;
         }
-        let root = Folder::new(self.files, "");
+        let root = RepoFolder::new(self.files, "");
         let is_from_ci =
             |draft: &JobDraft| draft.steps.iter().any(|step| ci::reads(step.check.source.as_data()));
         let ci_lints = self.drafts.iter().any(|draft| draft.lints() && is_from_ci(draft));
@@ -308,7 +312,7 @@ impl Assembly<'_> {
         dirs.extend(dirs.is_empty().then_some(""));
         dirs.dedup();
         for dir in dirs.into_iter().filter(|_| !ci_lints) {
-            let (folder, here) = (Folder::new(self.files, dir), || {
+            let (folder, here) = (RepoFolder::new(self.files, dir), || {
                 candidates.iter().filter(move |candidate| candidate.dir == dir)
             });
             let tasks = TaskFile::of(folder).map(|tasks| tasks.all(folder)).unwrap_or_default();
@@ -329,7 +333,7 @@ impl Assembly<'_> {
     }
 
     /// The one called `lint`, and any other that only runs linters and changes no file.
-    fn lint_scripts(&mut self, mut scripts: Vec<(String, Chosen)>) -> Vec<ResolvedCommand> {
+    fn lint_scripts(&mut self, mut scripts: Vec<(String, ChosenCommand)>) -> Vec<ResolvedCommand> {
         scripts.sort_by_key(|(name, _)| name != "lint");
         let mut chosen = JobDraft::default();
         for (name, script) in scripts.iter().take(MAX_SCRIPTS_READ) {
@@ -371,7 +375,7 @@ impl Assembly<'_> {
             Some(setup) => {
                 installs::use_given(&mut plan, &scripts::resolve_chosen(files, setup), setup, &checks)
             }
-            None => installs::add_for(&mut plan, Folder::new(files, ""), &jobs, &spare),
+            None => installs::add_for(&mut plan, RepoFolder::new(files, ""), &jobs, &spare),
         }
         plan
     }

@@ -10,14 +10,15 @@ use runner_record::event::{CommandKind, NotChecked};
 use super::Ecosystem;
 use super::tooling::TestRunner;
 
+/// One of the project's own commands, with what was learned about it by reading its scripts.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Check {
     pub kind: CommandKind,
-    /// As the project wrote it.
+    /// The command as the project wrote it.
     pub shown: Untrusted,
     /// The file that it came from, the configuration, or the set-up role.
     pub source: Untrusted,
-    /// From the repository's root, which is the empty string.
+    /// Its folder, from the repository's root, which is the empty string.
     pub dir: String,
     pub env: BTreeMap<String, String>,
     /// Bash for the repository's root. It differs from `shown` by its folder, by the script that it is a part
@@ -37,7 +38,7 @@ pub struct Check {
     pub fix: Option<String>,
     /// The repository's scripts and makefiles that it runs.
     pub scripts: Vec<String>,
-    /// Those whose tools it starts.
+    /// The ecosystems whose tools it starts.
     pub ecosystems: Vec<Ecosystem>,
     /// What its CI job has that a sandbox does not.
     pub lacks: Option<String>,
@@ -74,7 +75,7 @@ impl Check {
         if self.parts.is_empty() { vec![self] } else { self.parts.iter().flat_map(Self::leaves).collect() }
     }
 
-    /// With its folder, for a person or a model to read.
+    /// The command with its folder, for a person or a model to read.
     pub fn name(&self) -> Untrusted {
         match self.dir.as_str() {
             "" => self.shown.clone(),

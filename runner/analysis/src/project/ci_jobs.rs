@@ -11,6 +11,7 @@ use super::sources::ci::{CiJob, CiStep, RunStep};
 use super::toolchains::JobPreparation;
 use super::{PathFilter, installs};
 
+/// A CI job's steps, sorted into installs, checks, and what cannot be run.
 #[derive(Default)]
 pub struct SortedJob {
     pub installs: Vec<ResolvedCommand>,

@@ -1,8 +1,9 @@
 //! How an ecosystem finds its projects in a tree, and what it makes of each.
 
-use super::files::{Folder, file_name};
-use super::plan::{Chosen, Plan};
+use super::files::{RepoFolder, file_name};
+use super::plan::{ChosenCommand, Plan};
 
+/// The part of an ecosystem that finds its projects.
 pub struct Detection {
     /// The names of the files that mark a folder as a project.
     pub manifests: &'static [&'static str],
@@ -11,12 +12,12 @@ pub struct Detection {
     /// Says whether they would like to see some files of this kind, such as tests.
     pub samples: fn(&str) -> bool,
     /// Each recognises one kind of project. They are in order of precedence.
-    pub detectors: &'static [fn(Folder) -> Option<ProjectCandidate>],
+    pub detectors: &'static [fn(RepoFolder) -> Option<ProjectCandidate>],
     /// Says what becomes of a project in the second folder, where the first holds one of the same ecosystem whose
     /// test command does not name it. The text is that command, if it names no path at all.
-    pub nested: fn(Folder, Folder, Option<&str>) -> Nested,
+    pub nested: fn(RepoFolder, RepoFolder, Option<&str>) -> Nested,
     /// Gives the names by which other code may refer to the project in a folder.
-    pub package_names: fn(Folder) -> Vec<String>,
+    pub package_names: fn(RepoFolder) -> Vec<String>,
     /// Gives the folders and variables that installing its packages needs.
     pub environment: fn() -> Plan,
 }
@@ -47,15 +48,15 @@ pub struct ProjectCandidate {
     pub plan: Plan,
     pub confidence: Confidence,
     /// Ways to run its tests: the project's own first, and the ecosystem's habit last.
-    pub tests: Vec<Vec<Chosen>>,
+    pub tests: Vec<Vec<ChosenCommand>>,
     /// Runs before them.
-    pub build: Option<Chosen>,
+    pub build: Option<ChosenCommand>,
     /// The tests load what `build` makes, so it comes before CI's tests too.
     pub tests_load_build: bool,
     /// The project's own named commands, some of which may lint.
-    pub scripts: Vec<(String, Chosen)>,
+    pub scripts: Vec<(String, ChosenCommand)>,
     /// Linters that have settings here, for when nothing says how the project runs them.
-    pub lint: Vec<Chosen>,
+    pub lint: Vec<ChosenCommand>,
 }
 
 /// How sure it is that a folder is such a project.
@@ -72,7 +73,7 @@ pub enum Confidence {
 
 impl ProjectCandidate {
     /// With at most one way to test.
-    pub fn new(plan: Plan, test: Option<Chosen>) -> Self {
+    pub fn new(plan: Plan, test: Option<ChosenCommand>) -> Self {
         Self { plan, tests: test.into_iter().map(|test| vec![test]).collect(), ..Self::default() }
     }
 

@@ -2,7 +2,7 @@
 
 use super::detection::Detection;
 use super::test_syntax::TestSyntax;
-use super::toolchains::{Tool, Want};
+use super::toolchains::{KnownToolchain, VersionRequirement};
 use super::tooling::Tooling;
 
 /// All that is known about one language and its package manager. Each is a constant in `ecosystems`.
@@ -16,7 +16,7 @@ pub struct Ecosystem {
     pub(super) detection: &'static Detection,
     pub(super) tooling: &'static Tooling,
     /// The compilers and interpreters that it cannot do without.
-    pub(super) toolchains: &'static [&'static Tool],
+    pub(super) toolchains: &'static [&'static KnownToolchain],
     pub(super) test_syntax: &'static TestSyntax,
     pub image: &'static ImageSpec,
     pub registry: Option<Registry>,
@@ -27,7 +27,7 @@ pub struct ImageSpec {
     /// The official image with a current toolchain. On any other base, the distribution's is installed.
     pub base: &'static str,
     /// Gives the official image for the wanted versions of the ecosystem's toolchains, unless `base` serves.
-    pub(super) pinned: fn(&[&Want]) -> Option<String>,
+    pub(super) pinned: fn(&[&VersionRequirement]) -> Option<String>,
     /// Of several ecosystems, the lowest rank gives the base, since its toolchain ages fastest.
     pub rank: u8,
     pub dockerfile: &'static str,

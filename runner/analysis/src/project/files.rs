@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use super::{Chosen, Need, SetupStep};
+use super::{ChosenCommand, Need, SetupStep};
 
 /// Detection ignores the contents of a larger file.
 pub const MAX_FILE_BYTES: usize = 4 << 20;
 
+/// The paths of a tree, and the text of the files that detection reads.
 #[derive(Debug, Clone, Default)]
 pub struct Files {
     /// Every file, from the repository's root, in order.
@@ -38,13 +39,13 @@ impl Files {
 
 /// One folder of a tree. Every path is taken from that folder.
 #[derive(Clone, Copy)]
-pub(crate) struct Folder<'a> {
+pub(crate) struct RepoFolder<'a> {
     files: &'a Files,
     /// From the repository's root, which is the empty string.
     pub dir: &'a str,
 }
 
-impl<'a> Folder<'a> {
+impl<'a> RepoFolder<'a> {
     pub fn new(files: &'a Files, dir: &'a str) -> Self {
         Self { files, dir }
     }
@@ -70,7 +71,7 @@ impl<'a> Folder<'a> {
     }
 
     /// Whether a path or a pattern in this folder takes in `inner`, or a part of it.
-    pub fn leads_to(self, pattern: &str, inner: Folder) -> bool {
+    pub fn leads_to(self, pattern: &str, inner: RepoFolder) -> bool {
         let fixed = pattern.trim_start_matches("./").split('*').next().unwrap_or("");
         let (path, inner) = (self.path(fixed), Path::new(inner.dir));
         !fixed.is_empty() && (inner.starts_with(&path) || Path::new(&path).starts_with(inner))
@@ -134,7 +135,7 @@ impl<'a> Folder<'a> {
     }
 
     /// A command that runs in this folder, and the file here that it came from.
-    pub fn choose(self, command: &str, source: &str) -> Chosen {
+    pub fn choose(self, command: &str, source: &str) -> ChosenCommand {
         self.choose_from(command, &self.path(source))
     }
 
@@ -148,8 +149,8 @@ impl<'a> Folder<'a> {
     }
 
     /// As `choose`, with the source taken from the repository's root.
-    pub fn choose_from(self, command: &str, source: &str) -> Chosen {
-        Chosen { dir: self.dir.to_owned(), ..Chosen::new(command, source) }
+    pub fn choose_from(self, command: &str, source: &str) -> ChosenCommand {
+        ChosenCommand { dir: self.dir.to_owned(), ..ChosenCommand::new(command, source) }
     }
 }
 

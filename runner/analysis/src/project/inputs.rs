@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::toolchains::stated;
-use super::{Ecosystem, Tool, files, sources};
+use super::{Ecosystem, KnownToolchain, files, sources};
 
 /// Detection reads at most this many files, the shallowest first.
 const MAX_FILES_READ: usize = 600;
@@ -18,7 +18,7 @@ pub fn may_name_commands(path: &str) -> bool {
 
 /// The paths, among all of a tree's, whose contents [`detect`](super::detect) reads.
 pub fn wanted(paths: &[String]) -> Vec<String> {
-    let tools = Tool::all();
+    let tools = KnownToolchain::all();
     let mut samples = BTreeMap::<&str, usize>::new();
     let mut wanted: Vec<(bool, &String)> = Vec::new();
     for path in paths.iter().filter(|path| !files::is_vendored(path)) {

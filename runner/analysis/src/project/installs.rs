@@ -4,10 +4,10 @@ use runner_record::Untrusted;
 use runner_record::event::CommandKind;
 
 use super::ecosystems::{node, python};
-use super::files::{Files, Folder};
+use super::files::{Files, RepoFolder};
 use super::plan::add_new;
 use super::scripts::{self, ProgramKind, ResolvedCommand, ShellContext};
-use super::{Check, Chosen, Ecosystem, Need, Plan, SetupStep};
+use super::{Check, ChosenCommand, Ecosystem, Need, Plan, SetupStep};
 
 /// What set-up runs for one of CI's install commands.
 pub fn for_ci(files: &Files, command: &str, context: &ShellContext) -> Vec<ResolvedCommand> {
@@ -16,7 +16,8 @@ pub fn for_ci(files: &Files, command: &str, context: &ShellContext) -> Vec<Resol
     }
     if node::install::installs_the_project(command) {
         // The same steps as detection's, so that they run once.
-        let steps = node::install::steps(node::install::top(Folder::new(files, &context.dir))).into_iter();
+        let steps =
+            node::install::steps(node::install::top(RepoFolder::new(files, &context.dir))).into_iter();
         let origin = scripts::resolve(files, "npm ci", context);
         return steps.map(|step| origin.clone().running(step.check)).collect();
     }
@@ -40,7 +41,7 @@ impl ResolvedCommand {
 /// are installed.
 pub fn add_for(
     plan: &mut Plan,
-    root: Folder,
+    root: RepoFolder,
     jobs: &[(Vec<ResolvedCommand>, Vec<ResolvedCommand>)],
     spare: &[ResolvedCommand],
 ) {
@@ -63,11 +64,15 @@ pub fn add_for(
 }
 
 /// Where a job installs a Python project for its tests, detection's own install comes after, in case that fails.
-fn stand_by(plan: &mut Plan, root: Folder, installs: &[ResolvedCommand], checks: &[ResolvedCommand]) {
+fn stand_by(plan: &mut Plan, root: RepoFolder, installs: &[ResolvedCommand], checks: &[ResolvedCommand]) {
     let is_replaced = |step: &mut SetupStep| {
         step.check.ecosystems == [python::PYTHON]
             && step.unless.is_empty()
-            && python::ci::installs_for_tests(Folder::new(root.files(), &step.check.dir), installs, checks)
+            && python::ci::installs_for_tests(
+                RepoFolder::new(root.files(), &step.check.dir),
+                installs,
+                checks,
+            )
     };
     let mut replaced: Vec<_> = plan.setup.extract_if(.., is_replaced).collect();
     for step in &mut replaced {
@@ -96,7 +101,12 @@ fn link_again(plan: &mut Plan) {
 }
 
 /// A set-up that was given stands alone: not even a tool is added to it.
-pub fn use_given(plan: &mut Plan, resolved: &ResolvedCommand, given: &Chosen, checks: &[ResolvedCommand]) {
+pub fn use_given(
+    plan: &mut Plan,
+    resolved: &ResolvedCommand,
+    given: &ChosenCommand,
+    checks: &[ResolvedCommand],
+) {
     plan.setup.clear();
     plan.registries.clear();
     if given.command.is_empty() {
@@ -118,12 +128,12 @@ const PREPARED: &str = "a place to install into";
 
 pub fn add_optional(plan: &mut Plan, scripts: &[String], source: &str) {
     plan.add_setup(
-        scripts.iter().map(|script| SetupStep::titled(&Chosen::new(script, source), Need::Optional)),
+        scripts.iter().map(|script| SetupStep::titled(&ChosenCommand::new(script, source), Need::Optional)),
     );
 }
 
-fn add_tools(plan: &mut Plan, root: Folder, check: &ResolvedCommand) {
-    let folder = Folder::new(root.files(), &check.check.dir);
+fn add_tools(plan: &mut Plan, root: RepoFolder, check: &ResolvedCommand) {
+    let folder = RepoFolder::new(root.files(), &check.check.dir);
     let tools = Ecosystem::all().map(|one| (one, (one.tooling.install_tools)(folder, check)));
     for (ecosystem, installs) in tools.filter(|(_, installs)| !installs.is_empty()) {
         open(plan, ecosystem);
@@ -155,7 +165,7 @@ fn step(origin: &Check, script: &str, need: Need) -> SetupStep {
         _ if origin.kind == CommandKind::Setup => origin.name().as_data().to_owned(),
         shown => shown.unwrap_or(script).to_owned(),
     };
-    let mut step = SetupStep::titled(&Chosen::new(shown, origin.source.as_data()), need);
+    let mut step = SetupStep::titled(&ChosenCommand::new(shown, origin.source.as_data()), need);
     (step.check.script, step.check.env) = (script.to_owned(), origin.env.clone());
     step
 }

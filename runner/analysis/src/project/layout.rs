@@ -6,8 +6,8 @@ use regex::regex;
 
 use super::detection::{Confidence, Nested, ProjectCandidate};
 use super::ecosystems::tasks;
-use super::files::{Folder, file_name, parent};
-use super::{Chosen, Ecosystem, Files, scripts};
+use super::files::{RepoFolder, file_name, parent};
+use super::{ChosenCommand, Ecosystem, Files, scripts};
 
 /// How deep a project is looked for, and how many are joined.
 const MAX_DEPTH: usize = 3;
@@ -15,6 +15,7 @@ const MAX_PARTS: usize = 12;
 /// Each folder that is looked at costs several passes over the tree's listing.
 const MAX_FOLDERS: usize = 64;
 
+/// Which of a repository's candidate projects are set up.
 #[derive(Default)]
 pub struct RepoLayout {
     /// The folder that all the projects lie in.
@@ -27,7 +28,7 @@ pub struct RepoLayout {
 }
 
 pub fn projects(files: &Files, focus: Option<&str>) -> RepoLayout {
-    let focus = Folder::new(files, focus.unwrap_or("").trim_matches('/'));
+    let focus = RepoFolder::new(files, focus.unwrap_or("").trim_matches('/'));
     // A focus such as `src/` is only a corner of the project above it.
     let mut untested = RepoLayout::default();
     for folder in focus.and_ancestors() {
@@ -49,21 +50,21 @@ pub fn projects(files: &Files, focus: Option<&str>) -> RepoLayout {
 
 /// A project that has tests, and the commands that its first way of running them ends in.
 struct TestedProject<'a> {
-    folder: Folder<'a>,
+    folder: RepoFolder<'a>,
     ecosystems: Vec<Ecosystem>,
     commands: String,
 }
 
 impl<'a> TestedProject<'a> {
-    fn new(folder: Folder<'a>, candidate: &ProjectCandidate) -> Self {
-        let texts = |test: &Chosen| scripts::resolve_chosen(folder.files(), test).texts;
+    fn new(folder: RepoFolder<'a>, candidate: &ProjectCandidate) -> Self {
+        let texts = |test: &ChosenCommand| scripts::resolve_chosen(folder.files(), test).texts;
         let commands: Vec<_> = candidate.tests.iter().take(1).flatten().flat_map(texts).collect();
         Self { folder, ecosystems: candidate.plan.ecosystems.clone(), commands: commands.join("\n") }
     }
 }
 
 /// The projects at or below a folder, and those that are left out.
-fn under(files: &Files, top: Folder) -> RepoLayout {
+fn under(files: &Files, top: RepoFolder) -> RepoLayout {
     let (mut chosen, guesses): (Vec<_>, Vec<_>) =
         candidates(top).into_iter().partition(|candidate| candidate.confidence != Confidence::Guess);
     let top_is_tested = chosen.iter().any(ProjectCandidate::has_tests);
@@ -74,7 +75,7 @@ fn under(files: &Files, top: Folder) -> RepoLayout {
         .map(|candidate| TestedProject::new(top, candidate))
         .collect();
     let (dirs, mut left_out) = (subprojects(top), Vec::new());
-    for folder in dirs.iter().map(|dir| Folder::new(files, dir)) {
+    for folder in dirs.iter().map(|dir| RepoFolder::new(files, dir)) {
         // Beside a tested project, only its direct neighbours count: deeper ones are its bindings and tools.
         let in_reach = !top_is_tested || parent(folder.dir) == top.dir;
         for candidate in candidates(folder) {
@@ -105,7 +106,7 @@ fn under(files: &Files, top: Folder) -> RepoLayout {
     RepoLayout { top: top.dir.to_owned(), chosen, left_out, guess }
 }
 
-fn candidates(folder: Folder) -> Vec<ProjectCandidate> {
+fn candidates(folder: RepoFolder) -> Vec<ProjectCandidate> {
     let task = tasks::test_task(folder).map(|task| vec![task]);
     let complete = |mut candidate: ProjectCandidate| {
         // A test target comes after a package's own script, and before tox, nox and any habit.
@@ -124,7 +125,7 @@ fn candidates(folder: Folder) -> Vec<ProjectCandidate> {
 }
 
 /// How a project stands to the tested ones of its own kind that lie around it.
-fn nesting(tested: &[TestedProject], inner: Folder, kind: Option<&Ecosystem>) -> Nested {
+fn nesting(tested: &[TestedProject], inner: RepoFolder, kind: Option<&Ecosystem>) -> Nested {
     let around = tested.iter().rfind(|outer| {
         inner.path("").starts_with(&outer.folder.path(""))
             && kind.is_some_and(|kind| outer.ecosystems.contains(kind))
@@ -148,7 +149,7 @@ fn nesting(tested: &[TestedProject], inner: Folder, kind: Option<&Ecosystem>) ->
 }
 
 /// The folders that hold a manifest, from the repository's root, each before those inside it.
-fn subprojects(top: Folder) -> Vec<String> {
+fn subprojects(top: RepoFolder) -> Vec<String> {
     let aside = regex!(
         r"(?i)(^|/)(\.[^/]*|_[^/]*|docs?|website|site|examples?|samples?|demos?|templates?|playground|bench(es|marks?)?|fuzz(ing)?|tests?|testdata|e2e|fixtures?|tools|scripts|contrib|deps|external)(/|$)"
     );

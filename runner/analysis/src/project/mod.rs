@@ -34,16 +34,18 @@ pub use ecosystem::{Ecosystem, PackageClient, Registry};
 pub use files::{Files, MAX_FILE_BYTES, stem};
 pub use inputs::{may_name_commands, wanted};
 pub use nearest::nearest_tests;
-pub use parts::{Parts, Project, is_code, is_prose};
+pub use parts::{Project, Subprojects, is_code, is_prose};
 use plan::pairs;
-pub use plan::{Chosen, CommandOverrides, Fallback, Given, HOME, Machine, Need, Plan, SetupStep};
+pub use plan::{
+    ChosenCommand, CommandOverrides, Fallback, GivenCommands, HOME, Need, Plan, SandboxFacts, SetupStep,
+};
 pub use test_paths::{is_test_data, is_test_path};
 pub(crate) use test_syntax::{Blocks, TestSyntax};
-pub use toolchains::{Package, Quirks, Tool, Version, Want};
+pub use toolchains::{KnownToolchain, Quirks, SystemPackage, Version, VersionRequirement};
 
 /// The plan for a repository, or for the project in its subfolder `focus`. It is final once
 /// [`Files::take_asked`] names nothing more to read.
-pub fn detect(files: &Files, focus: Option<&str>, given: &Given, machine: &Machine) -> Plan {
+pub fn detect(files: &Files, focus: Option<&str>, given: &GivenCommands, machine: &SandboxFacts) -> Plan {
     let mut plan = with_deep_stack(|| scope::plan(files, focus, given, machine));
     // `NO_COLOR` is left unset: it changes what terminal libraries do, and so fails their tests.
     plan.check_env.extend(pairs(&[("CI", "true")]));
@@ -54,7 +56,9 @@ pub fn detect(files: &Files, focus: Option<&str>, given: &Given, machine: &Machi
 
 /// Whether a command starts linters or type checkers, and nothing else.
 pub fn only_lints(command: &str) -> bool {
-    with_deep_stack(|| scripts::resolve_chosen(&Files::default(), &Chosen::new(command, "")).check.is_linter)
+    with_deep_stack(|| {
+        scripts::resolve_chosen(&Files::default(), &ChosenCommand::new(command, "")).check.is_linter
+    })
 }
 
 /// The shell parser recurses to a thousand levels, which no usual stack holds.

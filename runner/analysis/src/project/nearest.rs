@@ -7,10 +7,10 @@ use runner_record::Untrusted;
 use runner_record::event::CommandKind;
 
 use super::check::Selector;
-use super::files::{Folder, parent, stem};
+use super::files::{RepoFolder, parent, stem};
 use super::parts::is_prose;
 use super::scripts::syntax::SimpleCommand;
-use super::tooling::{Place, TestRunner};
+use super::tooling::{TestPosition, TestRunner};
 use super::{Check, is_test_data, is_test_path};
 
 /// The rest of the suite was too slow, so the choice must stay small.
@@ -19,12 +19,17 @@ const MAX_FILES: usize = 12;
 const CHOSEN: &str = "RUNNER_NEAREST_TESTS";
 
 /// The call of `runner`, which is word `at`, less the tests that it names. `None` if it cannot be told which to run.
-pub(super) fn opened(call: &SimpleCommand, runner: &TestRunner, at: usize, folder: Folder) -> Option<String> {
+pub(super) fn opened(
+    call: &SimpleCommand,
+    runner: &TestRunner,
+    at: usize,
+    folder: RepoFolder,
+) -> Option<String> {
     let (last, wanted) = (call.words.len().checked_sub(1)?, runner.selection?.place);
     let place = match wanted {
-        Place::Last => last,
+        TestPosition::Last => last,
         _ if runner.call.contains(' ') => (at..=last).find(|at| call.words[*at] == "test")?,
-        Place::First | Place::Alone => at,
+        TestPosition::First | TestPosition::Alone => at,
     };
     let takes_a_path = regex!(
         r"^(-[cprC]|--(config|root\w*|dir|cov|ignore\S*|exclude|deselect|require|import|loader|file|\S*path|package))$"
@@ -38,7 +43,7 @@ pub(super) fn opened(call: &SimpleCommand, runner: &TestRunner, at: usize, folde
             || folder.has_folder(path)
             || folder.has(path);
         let is_subcommand = runner.call.contains(' ') && word == "test" && index == at + 1;
-        wanted == Place::Alone
+        wanted == TestPosition::Alone
             || is_path
                 && !is_subcommand
                 && !word.starts_with('-')

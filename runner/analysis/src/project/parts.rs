@@ -5,14 +5,15 @@ use std::path::Path;
 
 use regex::regex;
 
-use super::files::{Folder, file_name, parent};
+use super::files::{RepoFolder, file_name, parent};
 use super::{Check, Ecosystem, Job, is_test_path};
 
 /// A report that names more than this is no guide to what it is about.
 const MAX_NAMED: usize = 200;
 
+/// The projects that lie below a repository's root.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Parts {
+pub struct Subprojects {
     /// Those below the root.
     pub projects: Vec<Project>,
     /// The names of the root's own project, if it has one with tests.
@@ -47,7 +48,7 @@ impl Project {
     }
 }
 
-impl Parts {
+impl Subprojects {
     /// The innermost project that holds `path`.
     pub fn owner(&self, path: &str) -> Option<&Project> {
         self.projects.iter().filter(|project| project.holds(path)).max_by_key(|project| project.dir.len())
@@ -143,7 +144,7 @@ fn endings(path: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The folder's own name, and those of its packages.
-pub(super) fn names_of(folder: Folder) -> Vec<String> {
+pub(super) fn names_of(folder: RepoFolder) -> Vec<String> {
     let mut names: Vec<_> = (Ecosystem::all().flat_map(|one| (one.detection.package_names)(folder)))
         .chain([file_name(folder.dir).to_owned()])
         .filter(|name| !name.is_empty())

@@ -7,14 +7,14 @@ use runner_record::Untrusted;
 use runner_record::event::{CommandChoice, CommandKind, NotChecked};
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Ecosystem, Job, Package, Parts, Want, bash};
+use super::{Check, Ecosystem, Job, Subprojects, SystemPackage, VersionRequirement, bash};
 
 /// The sandbox user's home, where plans install their tools.
 pub const HOME: &str = "/home/runner";
 
-/// A bash command. Its text may be the repository's own.
+/// A bash command, with its folder and its origin. Its text may be the repository's own.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Chosen {
+pub struct ChosenCommand {
     pub command: Untrusted,
     /// The file that it came from, the configuration, or the set-up role.
     pub source: Untrusted,
@@ -22,12 +22,12 @@ pub struct Chosen {
     pub dir: String,
 }
 
-impl Chosen {
+impl ChosenCommand {
     pub fn new(command: impl Into<String>, source: impl Into<String>) -> Self {
         Self { command: Untrusted::new(command), source: Untrusted::new(source), dir: String::new() }
     }
 
-    /// For the repository's root.
+    /// The command as bash for the repository's root.
     pub fn script(&self) -> String {
         match self.dir.as_str() {
             "" => self.command.as_data().to_owned(),
@@ -36,6 +36,7 @@ impl Chosen {
     }
 }
 
+/// One command of set-up.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SetupStep {
     pub check: Check,
@@ -44,6 +45,7 @@ pub struct SetupStep {
     pub unless: Vec<String>,
 }
 
+/// How much set-up depends on one of its commands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Need {
     /// If it fails, the project is not installed.
@@ -54,13 +56,13 @@ pub enum Need {
 }
 
 impl SetupStep {
-    pub fn new(chosen: &Chosen, need: Need) -> Self {
+    pub fn new(chosen: &ChosenCommand, need: Need) -> Self {
         let check = Check::plain(CommandKind::Setup, &chosen.script(), chosen.source.as_data());
         Self { check, need, unless: Vec::new() }
     }
 
     /// For a script of ours. One that opens with a comment is shown as that comment.
-    pub(super) fn titled(chosen: &Chosen, need: Need) -> Self {
+    pub(super) fn titled(chosen: &ChosenCommand, need: Need) -> Self {
         let (mut step, command) = (Self::new(chosen, need), chosen.command.as_data());
         let title = command.strip_prefix("# ").and_then(|rest| rest.lines().next());
         (step.check.shown, step.check.dir) = (Untrusted::new(title.unwrap_or(command)), chosen.dir.clone());
@@ -68,34 +70,35 @@ impl SetupStep {
     }
 }
 
+/// How a repository is set up and checked.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Plan {
     /// Makes a writable place to install into, for set-up commands that detection did not write. It runs
     /// before them, needs no network, and may fail.
     pub prepare: Option<String>,
-    /// In order. All of them run, whichever fail.
+    /// These run in order, and all of them run, whichever fail.
     pub setup: Vec<SetupStep>,
     /// Each succeeds when a project's tests load, and runs none.
-    pub load: Vec<Chosen>,
+    pub load: Vec<ChosenCommand>,
     /// What the tests need built, for commands that are not the project's own.
     pub build: Vec<Check>,
     pub jobs: Vec<Job>,
     /// Other ways to test a project, in order. Each is used only while no earlier one passes a test of that project.
     pub fallbacks: Vec<Fallback>,
     /// The project's formatters, which rewrite files.
-    pub format: Vec<Chosen>,
+    pub format: Vec<ChosenCommand>,
     /// Checks that are known not to run here.
     pub not_checked: Vec<(CommandKind, NotChecked)>,
     /// The main one comes first.
     pub ecosystems: Vec<Ecosystem>,
-    /// Those whose registries set-up may need.
+    /// The ecosystems whose registries set-up may need.
     pub registries: Vec<Ecosystem>,
-    pub toolchains: Vec<Want>,
+    pub toolchains: Vec<VersionRequirement>,
     /// Other programs, and C libraries.
-    pub packages: Vec<Package>,
+    pub packages: Vec<SystemPackage>,
     /// Folders to put before the sandbox's own `PATH`, in every stage.
     pub path: Vec<String>,
-    /// For every stage.
+    /// Variables for every stage.
     pub env: BTreeMap<String, String>,
     /// Added in every stage but set-up.
     pub offline_env: BTreeMap<String, String>,
@@ -107,11 +110,12 @@ pub struct Plan {
     pub manifests: Vec<String>,
     /// The folders of projects that have tests of their own, which no job runs.
     pub left_out: Vec<String>,
-    pub parts: Parts,
+    pub parts: Subprojects,
     /// Knowing the sandbox's toolchains could choose other legs of CI's matrices.
     pub wants_versions: bool,
 }
 
+/// Another way to test the project in `dir`, for when the first passes none of its tests.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fallback {
     pub job: Job,
@@ -121,9 +125,9 @@ pub struct Fallback {
 
 /// What detection is told of the sandbox.
 #[derive(Debug, Clone, Default)]
-pub struct Machine {
+pub struct SandboxFacts {
     pub workdir: String,
-    /// By the name of each [`Tool`](super::Tool).
+    /// By the name of each [`KnownToolchain`](super::Tool).
     pub versions: BTreeMap<&'static str, String>,
 }
 
@@ -145,21 +149,21 @@ pub struct CommandOverrides {
 
 /// The commands that were given in place of detected ones, each with who gave it.
 #[derive(Debug, Clone, Default)]
-pub struct Given {
-    pub setup: Option<Chosen>,
-    pub build: Option<Chosen>,
-    pub test: Option<Chosen>,
-    pub lint: Option<Chosen>,
-    pub format: Option<Chosen>,
+pub struct GivenCommands {
+    pub setup: Option<ChosenCommand>,
+    pub build: Option<ChosenCommand>,
+    pub test: Option<ChosenCommand>,
+    pub lint: Option<ChosenCommand>,
+    pub format: Option<ChosenCommand>,
     /// Of the projects below the root, only those that hold one of these paths are set up and checked.
     pub wanted: Option<Vec<String>>,
 }
 
-impl Given {
+impl GivenCommands {
     #[must_use]
     pub fn overridden(self, overrides: &CommandOverrides, source: &str) -> Self {
         let or = |own: &Option<String>, earlier| {
-            own.as_ref().map(|command| Chosen::new(command.trim(), source)).or(earlier)
+            own.as_ref().map(|command| ChosenCommand::new(command.trim(), source)).or(earlier)
         };
         Self {
             setup: or(&overrides.setup, self.setup),
@@ -202,7 +206,7 @@ impl Plan {
         self.jobs.iter().any(Job::has_tests)
     }
 
-    /// For the log.
+    /// The chosen commands, as the log records them.
     pub fn choices(&self) -> Vec<CommandChoice> {
         let setup = self.setup.iter().map(|step| &step.check);
         let checks = setup.chain(self.jobs.iter().flat_map(|job| &job.steps));

@@ -7,17 +7,19 @@ use runner_record::Untrusted;
 use runner_record::event::{CommandKind, NotChecked};
 
 use super::detection::{Confidence, ProjectCandidate};
-use super::files::Folder;
+use super::files::RepoFolder;
 use super::layout::{self, RepoLayout};
-use super::parts::{Parts, Project, names_of, subject_of};
+use super::parts::{Project, Subprojects, names_of, subject_of};
 use super::plan::add_new;
-use super::{Check, Ecosystem, Files, Given, Job, Machine, Plan, assemble, is_test_path, scripts};
+use super::{
+    Check, Ecosystem, Files, GivenCommands, Job, Plan, SandboxFacts, assemble, is_test_path, scripts,
+};
 
-pub fn plan(files: &Files, focus: Option<&str>, given: &Given, machine: &Machine) -> Plan {
+pub fn plan(files: &Files, focus: Option<&str>, given: &GivenCommands, machine: &SandboxFacts) -> Plan {
     let RepoLayout { top, chosen, left_out, guess } = layout::projects(files, focus);
     // A given test command stands for every project's.
     let mut parts =
-        if given.test.is_some() { Parts::default() } else { parts(files, &top, &chosen, &left_out) };
+        if given.test.is_some() { Subprojects::default() } else { parts(files, &top, &chosen, &left_out) };
     let mut dirs: Vec<_> = left_out.iter().map(|candidate| candidate.dir.clone()).collect();
     dirs.dedup();
     let mut usual = assemble::plan(files, &chosen, dirs, parts.clone(), focus, given, machine);
@@ -49,7 +51,7 @@ pub fn plan(files: &Files, focus: Option<&str>, given: &Given, machine: &Machine
 
     let is_wanted =
         |candidate: &ProjectCandidate| parts.owner(&candidate.dir).is_none_or(|project| project.is_set_up);
-    let guess = guess.filter(|guess| is_for_the_root(guess, Folder::new(files, &top), &parts));
+    let guess = guess.filter(|guess| is_for_the_root(guess, RepoFolder::new(files, &top), &parts));
     let candidates: Vec<_> = chosen.into_iter().chain(left_out).filter(is_wanted).chain(guess).collect();
     let mut plan = assemble::plan(files, &candidates, Vec::new(), parts.clone(), focus, given, machine);
     for Project { dir, .. } in parts.projects.iter().filter(|project| !project.is_set_up) {
@@ -61,10 +63,15 @@ pub fn plan(files: &Files, focus: Option<&str>, given: &Given, machine: &Machine
     plan
 }
 
-fn parts(files: &Files, top: &str, chosen: &[ProjectCandidate], left_out: &[ProjectCandidate]) -> Parts {
+fn parts(
+    files: &Files,
+    top: &str,
+    chosen: &[ProjectCandidate],
+    left_out: &[ProjectCandidate],
+) -> Subprojects {
     let project = |candidate: &ProjectCandidate| Project {
         dir: candidate.dir.clone(),
-        names: names_of(Folder::new(files, &candidate.dir)),
+        names: names_of(RepoFolder::new(files, &candidate.dir)),
         scripts: Vec::new(),
         is_usual: chosen.iter().any(|one| one.dir == candidate.dir),
         is_set_up: true,
@@ -73,12 +80,12 @@ fn parts(files: &Files, top: &str, chosen: &[ProjectCandidate], left_out: &[Proj
     add_new(&mut projects, chosen.iter().chain(left_out).filter(|it| it.dir != top).map(project).collect());
     let has_root =
         chosen.iter().any(|candidate| candidate.dir == top && candidate.confidence != Confidence::Guess);
-    let root = (has_root && !projects.is_empty()).then(|| names_of(Folder::new(files, top)));
-    Parts { projects, root, is_scoped: false }
+    let root = (has_root && !projects.is_empty()).then(|| names_of(RepoFolder::new(files, top)));
+    Subprojects { projects, root, is_scoped: false }
 }
 
 /// Whether a job tests from the root, and so always runs, and may need `project` to be set up.
-fn uses(job: &Job, project: &Project, parts: &Parts, top: &str, chosen: &[ProjectCandidate]) -> bool {
+fn uses(job: &Job, project: &Project, parts: &Subprojects, top: &str, chosen: &[ProjectCandidate]) -> bool {
     let has = |dir: &str, kind: &Ecosystem| {
         chosen.iter().any(|candidate| candidate.dir == dir && candidate.plan.ecosystems.contains(kind))
     };
@@ -100,7 +107,7 @@ fn names(check: &Check, project: &Project) -> bool {
 }
 
 /// Whether a guess at the root's tests has tests there to run, and is more than a way to run the projects'.
-fn is_for_the_root(guess: &ProjectCandidate, top: Folder, parts: &Parts) -> bool {
+fn is_for_the_root(guess: &ProjectCandidate, top: RepoFolder, parts: &Subprojects) -> bool {
     let fits = |path: &str| {
         let mut kinds = guess.plan.ecosystems.iter();
         kinds.any(|kind| kind.extensions.is_empty() || Ecosystem::of_file(path) == Some(*kind))

@@ -2,9 +2,10 @@
 //!
 //! A *call* here is a program and, where that decides what it does, subcommands or a flag: `cargo test`.
 
-use super::files::Folder;
+use super::files::RepoFolder;
 use super::scripts::ResolvedCommand;
 
+/// The part of an ecosystem that describes its programs.
 pub struct Tooling {
     pub runners: &'static [TestRunner],
     /// The calls of its linters, type checkers and formatters.
@@ -21,7 +22,7 @@ pub struct Tooling {
     /// Variables that make its runners report each test. Every check gets them, since it may start any runner.
     pub report_env: &'static [(&'static str, &'static str)],
     /// Gives bash that installs the tools which a command in a folder starts, unless an earlier step has.
-    pub install_tools: fn(Folder, &ResolvedCommand) -> Vec<String>,
+    pub install_tools: fn(RepoFolder, &ResolvedCommand) -> Vec<String>,
 }
 
 /// A test runner, with the settings that make it run once, go on after a failure, and name every test.
@@ -34,7 +35,7 @@ pub struct TestRunner {
     pub added: (&'static str, &'static [&'static str]),
     /// Arguments to add where `bails` says that the command's words or its folder's settings stop it at a failure.
     pub against_bail: &'static str,
-    pub bails: fn(&[String], Folder) -> bool,
+    pub bails: fn(&[String], RepoFolder) -> bool,
     /// It reads no option after its first operand.
     pub options_first: bool,
     /// How to run only some test files, if it can be told to.
@@ -43,14 +44,14 @@ pub struct TestRunner {
 
 #[derive(Debug, Clone, Copy)]
 pub struct TestSelection {
-    pub place: Place,
+    pub place: TestPosition,
     /// Gives the argument that picks a file's tests, if the file holds any for this runner.
     pub argument: fn(&str) -> Option<String>,
 }
 
 /// Where the chosen tests go in a runner's command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum TestPosition {
     /// Before its options, one of which may swallow the words after it.
     First,
     Last,
@@ -80,11 +81,15 @@ impl TestRunner {
         Self { added: (arguments, unless), ..self }
     }
 
-    pub const fn adding_if(self, bails: fn(&[String], Folder) -> bool, against_bail: &'static str) -> Self {
+    pub const fn adding_if(
+        self,
+        bails: fn(&[String], RepoFolder) -> bool,
+        against_bail: &'static str,
+    ) -> Self {
         Self { bails, against_bail, ..self }
     }
 
-    pub const fn selecting(self, place: Place, argument: fn(&str) -> Option<String>) -> Self {
+    pub const fn selecting(self, place: TestPosition, argument: fn(&str) -> Option<String>) -> Self {
         Self { selection: Some(TestSelection { place, argument }), ..self }
     }
 }

@@ -93,7 +93,9 @@ fn missing_tool(text: &str) -> Option<String> {
         r#"^make.*Error 12[67]$|^\S*python[\d.]*: No module named|^error: no such command|^error: .* is not installed|^npm (error|ERR!) (code ENOTCACHED|could not determine executable)|^error: Failed to spawn|^Executable `.*` not found|Command ".*" not found"#
     );
     // Errors or a long trace follow these, so they may be far from the end.
-    let anywhere = regex!(r"(?m)the `\S+` target may not be installed$|Could not find gem '.*' in locally installed gems");
+    let anywhere = regex!(
+        r"(?m)the `\S+` target may not be installed$|Could not find gem '.*' in locally installed gems"
+    );
     if let Some(found) = anywhere.find(text) {
         return Some(one_line(found.as_str()));
     }

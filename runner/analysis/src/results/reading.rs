@@ -73,6 +73,7 @@ impl Sub for Tally {
     }
 }
 
+/// What one run of one test runner said about its tests.
 #[derive(Debug, Default)]
 pub struct RunnerReport {
     pub cases: Vec<TestCase>,

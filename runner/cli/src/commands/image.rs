@@ -1,7 +1,7 @@
 //! `runner image`
 
 use indicatif::HumanBytes;
-use runner_engine::images::{BASE_VARIABLE, Images, Progress, Recipe};
+use runner_engine::images::{BASE_VARIABLE, BuildProgress, ImageRecipe, Images};
 use runner_record::{Failure, Untrusted};
 
 use crate::host::Host;
@@ -43,7 +43,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     match args.action.unwrap_or(ImageAction::List) {
         ImageAction::List => list(host, args.json).await?,
         ImageAction::Build { recipes, base } => {
-            let recipes = Recipe::named(&recipes)?;
+            let recipes = ImageRecipe::named(&recipes)?;
             let base = base.as_deref().or(host.var(BASE_VARIABLE));
             let _progress = terminal::ProgressDisplay::of("building the image");
             let name = Images::connect(&host.env).await?.build(&recipes, base, show).await?;
@@ -53,11 +53,11 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     Ok(0)
 }
 
-fn show(progress: Progress) {
+fn show(progress: BuildProgress) {
     match progress {
-        Progress::Step(step) => terminal::note(step),
-        Progress::Output(output) if output.as_data().trim().is_empty() => {}
-        Progress::Output(output) => {
+        BuildProgress::Step(step) => terminal::note(step),
+        BuildProgress::Output(output) if output.as_data().trim().is_empty() => {}
+        BuildProgress::Output(output) => {
             terminal::note(terminal::indented(&Untrusted::new(output.as_data().trim()), 2))
         }
     }
@@ -73,7 +73,7 @@ async fn list(host: &Host, json: bool) -> Result<(), Failure> {
         }
     };
     if json {
-        let recipes: Vec<_> = Recipe::all()
+        let recipes: Vec<_> = ImageRecipe::all()
             .iter()
             .map(|recipe| serde_json::json!({ "name": recipe.name, "default_base": recipe.base }))
             .collect();
@@ -81,7 +81,7 @@ async fn list(host: &Host, json: bool) -> Result<(), Failure> {
         return Ok(());
     }
     terminal::out(format!("{:<8} DEFAULT BASE", "RECIPE"));
-    Recipe::all().iter().for_each(|recipe| terminal::out(format!("{:<8} {}", recipe.name, recipe.base)));
+    ImageRecipe::all().iter().for_each(|recipe| terminal::out(format!("{:<8} {}", recipe.name, recipe.base)));
     if !built.is_empty() {
         terminal::out(format!("\n{:>10}  IMAGE", "SIZE"));
     }

@@ -8,7 +8,7 @@ use runner_record::{Failure, ReasonCode, Untrusted};
 use runner_sandbox::docker::ContainerEngine;
 use serde::Serialize;
 
-use super::recipe::{INSTALLER, Recipe};
+use super::recipe::{INSTALLER, ImageRecipe};
 
 const RECIPES_LABEL: &str = "runner.image.recipes";
 const BASE_LABEL: &str = "runner.image.base";
@@ -25,7 +25,7 @@ pub struct Images {
 
 /// An image that was built from our recipes.
 #[derive(Debug, Clone, Serialize)]
-pub struct Built {
+pub struct BuiltImage {
     pub name: String,
     pub recipes: Vec<String>,
     pub base: String,
@@ -36,7 +36,7 @@ pub struct Built {
     pub pinned: bool,
 }
 
-pub enum Progress<'a> {
+pub enum BuildProgress<'a> {
     /// A recipe begins.
     Step(&'a str),
     /// The engine's own output.
@@ -52,7 +52,7 @@ impl Images {
     }
 
     /// Smallest first.
-    pub async fn list(&self) -> Result<Vec<Built>, Failure> {
+    pub async fn list(&self) -> Result<Vec<BuiltImage>, Failure> {
         let filters = Some(HashMap::from([("label".to_owned(), vec![RECIPES_LABEL.to_owned()])]));
         let images =
             self.engine.client().list_images(Some(ListImagesOptions { filters, ..Default::default() })).await;
@@ -62,12 +62,12 @@ impl Images {
         let built = images.into_iter().filter_map(|image| {
             let recipes: Vec<_> = image.labels.get(RECIPES_LABEL)?.split(' ').map(str::to_owned).collect();
             let (base, digest) = (image.labels.get(BASE_LABEL)?.clone(), image.labels.get(DIGEST_LABEL)?);
-            let known = Recipe::named(&recipes).ok()?;
+            let known = ImageRecipe::named(&recipes).ok()?;
             // Images that others build on ours inherit the labels, but not the name.
             let name = image.repo_tags.into_iter().find(|tag| tag.ends_with(&name_of(&known, &base)))?;
-            let current = Recipe::digest(&known) == *digest;
+            let current = ImageRecipe::digest(&known) == *digest;
             let pinned = image.labels.get(PINNED_LABEL).is_some_and(|pinned| pinned == "true");
-            Some(Built { name, recipes, base, bytes: image.size.unsigned_abs(), current, pinned })
+            Some(BuiltImage { name, recipes, base, bytes: image.size.unsigned_abs(), current, pinned })
         });
         let mut built: Vec<_> = built.collect();
         built.sort_by_key(|image| image.bytes);
@@ -77,11 +77,11 @@ impl Images {
     /// The smallest current image with all of `recipes`, on `base` if one is named.
     pub(super) async fn find(
         &self,
-        recipes: &[Recipe],
+        recipes: &[ImageRecipe],
         base: Option<&str>,
-    ) -> Result<Option<Built>, Failure> {
+    ) -> Result<Option<BuiltImage>, Failure> {
         Ok(self.list().await?.into_iter().find(|image| {
-            let has = |recipe: &Recipe| image.recipes.iter().any(|name| name == recipe.name);
+            let has = |recipe: &ImageRecipe| image.recipes.iter().any(|name| name == recipe.name);
             image.current && recipes.iter().all(has) && base.map_or(!image.pinned, |base| base == image.base)
         }))
     }
@@ -94,19 +94,19 @@ impl Images {
     /// if it lacks it, and skips the steps that it has done before.
     pub async fn build(
         &self,
-        recipes: &[Recipe],
+        recipes: &[ImageRecipe],
         base: Option<&str>,
-        report: impl FnMut(Progress),
+        report: impl FnMut(BuildProgress),
     ) -> Result<String, Failure> {
-        self.build_on(recipes, base.unwrap_or(Recipe::default_base(recipes)), false, report).await
+        self.build_on(recipes, base.unwrap_or(ImageRecipe::default_base(recipes)), false, report).await
     }
 
     pub(super) async fn build_on(
         &self,
-        recipes: &[Recipe],
+        recipes: &[ImageRecipe],
         base: &str,
         is_pinned: bool,
-        mut report: impl FnMut(Progress<'_>),
+        mut report: impl FnMut(BuildProgress<'_>),
     ) -> Result<String, Failure> {
         // An engine that was started with no bridge leaves build steps offline.
         let bridged = self.engine.client().inspect_network("bridge", None).await.is_ok();
@@ -117,12 +117,12 @@ impl Images {
         let mut below = base.to_owned();
         for (index, recipe) in recipes.iter().enumerate() {
             let (so_far, name) = (&recipes[..=index], name_of(&recipes[..=index], base));
-            report(Progress::Step(&format!("building {name} on {below}")));
+            report(BuildProgress::Step(&format!("building {name} on {below}")));
             let labels = [
                 (RECIPES_LABEL, so_far.iter().map(|recipe| recipe.name).collect::<Vec<_>>().join(" ")),
                 (BASE_LABEL, base.to_owned()),
                 (PINNED_LABEL, is_pinned.to_string()),
-                (DIGEST_LABEL, Recipe::digest(so_far)),
+                (DIGEST_LABEL, ImageRecipe::digest(so_far)),
             ];
             let options = BuildImageOptions {
                 dockerfile: "Dockerfile".to_owned(),
@@ -144,9 +144,9 @@ impl Images {
 
     async fn run_build(
         &self,
-        recipe: &Recipe,
+        recipe: &ImageRecipe,
         options: BuildImageOptions,
-        report: &mut impl FnMut(Progress),
+        report: &mut impl FnMut(BuildProgress),
     ) -> Result<(), Failure> {
         let context = context(recipe).map_err(|error| Failure::io("pack the recipe", error))?;
         let mut messages =
@@ -167,7 +167,7 @@ impl Images {
             let output = Untrusted::new(
                 message.stream.or(message.status.map(|status| status + "\n")).unwrap_or_default(),
             );
-            report(Progress::Output(&output));
+            report(BuildProgress::Output(&output));
             let joined = format!("{}{}", recent.as_data(), output.as_data());
             recent = Untrusted::new(&joined[joined.ceil_char_boundary(joined.len().saturating_sub(600))..]);
         }
@@ -176,7 +176,7 @@ impl Images {
 }
 
 /// Such as `runner-python:python-3.13-slim`: the tag tells the base.
-fn name_of(recipes: &[Recipe], base: &str) -> String {
+fn name_of(recipes: &[ImageRecipe], base: &str) -> String {
     let names: Vec<_> =
         recipes.iter().skip(usize::from(recipes.len() > 1)).map(|recipe| recipe.name).collect();
     let tag: String =
@@ -185,7 +185,7 @@ fn name_of(recipes: &[Recipe], base: &str) -> String {
 }
 
 /// Holds our own two files and never a repository's.
-fn context(recipe: &Recipe) -> std::io::Result<Vec<u8>> {
+fn context(recipe: &ImageRecipe) -> std::io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for (name, text) in [("Dockerfile", recipe.dockerfile), ("install-packages", INSTALLER)] {
         let mut header = tar::Header::new_gnu();

@@ -3,8 +3,8 @@
 mod build;
 mod recipe;
 
-pub use build::{Built, Images, Progress};
-pub use recipe::Recipe;
+pub use build::{BuildProgress, BuiltImage, Images};
+pub use recipe::ImageRecipe;
 
 use runner_policy::Stage;
 use runner_record::log::Log;
@@ -13,7 +13,7 @@ use runner_sandbox::{Backend, Command, Launcher, SandboxSettings, SandboxSpec, n
 
 use crate::mirrors::{Operator, conda};
 use crate::workspace::best_version;
-use runner_analysis::project::{Plan, Want};
+use runner_analysis::project::{Plan, VersionRequirement};
 
 /// Names the image that recipes are built on, in place of each recipe's default.
 pub const BASE_VARIABLE: &str = "RUNNER_BASE_IMAGE";
@@ -78,7 +78,7 @@ async fn image_for(
     if let Some(image) = &settings.image {
         return Ok(image.clone());
     }
-    let recipes = Recipe::for_ecosystems(&plan.ecosystems);
+    let recipes = ImageRecipe::for_ecosystems(&plan.ecosystems);
     let base = settings.host_env.get(BASE_VARIABLE).map(|name| name.trim()).filter(|name| !name.is_empty());
     let pinned = recipes.get(1).filter(|_| base.is_none()).and_then(|first| plan.pinned_image(first.name));
     if let Some(built) = images.find(&recipes, pinned.as_deref().or(base)).await? {
@@ -88,7 +88,7 @@ async fn image_for(
     let names = recipes.iter().map(|recipe| recipe.name).collect::<Vec<_>>().join(" ");
     let is_at_hand = of_another_version.is_some()
         || base.is_some()
-        || images.has(pinned.as_deref().unwrap_or(Recipe::default_base(&recipes))).await;
+        || images.has(pinned.as_deref().unwrap_or(ImageRecipe::default_base(&recipes))).await;
     // The native backend gets another version through conda alone.
     let is_exacting = pinned.is_some() && !conda::is_usable(Operator(&settings.host_env));
     let wants = if is_exacting { &plan.toolchains[..] } else { &[] };
@@ -100,8 +100,8 @@ async fn image_for(
         ));
     }
     log.notice(format!("building a Docker image ({names}), which takes a few minutes the first time"));
-    let report = |progress: Progress| {
-        if let Progress::Step(step) = progress {
+    let report = |progress: BuildProgress| {
+        if let BuildProgress::Step(step) = progress {
             log.notice(step);
         }
     };
@@ -122,8 +122,8 @@ async fn image_for(
 
 /// Asked inside a sandbox, which does not get every program on the host's `PATH`.
 async fn native_serves(
-    recipes: &[Recipe],
-    wants: &[Want],
+    recipes: &[ImageRecipe],
+    wants: &[VersionRequirement],
     settings: &SandboxSettings,
 ) -> Result<bool, Failure> {
     let launcher =
@@ -154,7 +154,7 @@ mod tests {
         let env = [("PATH".to_owned(), format!("{}:/usr/bin:/bin", bin.display()))];
         let settings = SandboxSettings::new(Default::default(), checkout.path().join("scratch"), env.into());
         for (is_ready, serves) in [("ls", true), ("own-tool", false)] {
-            let recipes = [Recipe::all()[0], Recipe { is_ready, ..Recipe::all()[0] }];
+            let recipes = [ImageRecipe::all()[0], ImageRecipe { is_ready, ..ImageRecipe::all()[0] }];
             assert_eq!(native_serves(&recipes, &[], &settings).await, Ok(serves));
         }
     }

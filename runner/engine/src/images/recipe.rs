@@ -8,7 +8,7 @@ pub(super) const INSTALLER: &str = include_str!("../../../../images/install-pack
 
 /// One layer of an image. An image is the base recipe, then one for each of a project's ecosystems.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Recipe {
+pub struct ImageRecipe {
     pub name: &'static str,
     /// What it is built on, unless the operator names another.
     pub base: &'static str,
@@ -17,14 +17,14 @@ pub struct Recipe {
     pub(super) dockerfile: &'static str,
 }
 
-const BASE: Recipe = Recipe {
+const BASE: ImageRecipe = ImageRecipe {
     name: "base",
     base: "debian:stable-slim",
     is_ready: "true",
     dockerfile: include_str!("../../../../images/base.Dockerfile"),
 };
 
-impl Recipe {
+impl ImageRecipe {
     /// In the order that they are built.
     pub fn all() -> Vec<Self> {
         let mut ecosystems: Vec<_> = Ecosystem::all().collect();
@@ -77,7 +77,7 @@ mod tests {
     #[test]
     fn every_ecosystem_has_a_recipe_that_ends_as_a_plain_user() {
         for ecosystem in Ecosystem::all() {
-            let recipes = Recipe::for_ecosystems(&[ecosystem]);
+            let recipes = ImageRecipe::for_ecosystems(&[ecosystem]);
             assert_eq!(
                 recipes.iter().map(|recipe| recipe.name).collect::<Vec<_>>(),
                 ["base", ecosystem.name]
@@ -88,6 +88,6 @@ mod tests {
 
     #[test]
     fn a_mistyped_recipe_names_the_nearest() {
-        assert!(Recipe::named(&["pyton"]).unwrap_err().message.as_data().contains("python"));
+        assert!(ImageRecipe::named(&["pyton"]).unwrap_err().message.as_data().contains("python"));
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use runner_analysis::project::{Parts, Project, is_code, is_prose, stem};
+use runner_analysis::project::{Project, Subprojects, is_code, is_prose, stem};
 use runner_record::{Failure, TreeId};
 
 use crate::git::{Entry, Repo};
@@ -14,7 +14,7 @@ const MAX_WORDS: usize = 200;
 /// The paths that differ between two trees, and the folders of the projects that hold them or depend on them.
 pub async fn affected_paths(
     repo: &Repo,
-    parts: &Parts,
+    parts: &Subprojects,
     base: &TreeId,
     tree: &TreeId,
 ) -> Result<Vec<String>, Failure> {
@@ -47,7 +47,7 @@ pub async fn affected_paths(
 
 /// A search for the projects that depend on a change.
 struct Dependents<'a> {
-    parts: &'a Parts,
+    parts: &'a Subprojects,
     affected: BTreeSet<String>,
     /// What a file that depends on the change may hold.
     words: BTreeSet<String>,
@@ -76,7 +76,7 @@ impl Dependents<'_> {
 /// `paths`, and the projects that theirs or the root's own may need to have installed.
 pub async fn with_dependencies(
     repo: &Repo,
-    parts: &Parts,
+    parts: &Subprojects,
     tree: &TreeId,
     mut paths: Vec<String>,
 ) -> Result<Vec<String>, Failure> {

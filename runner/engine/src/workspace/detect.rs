@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use runner_analysis::project::{self, Files, Given, MAX_FILE_BYTES, Machine, Plan};
+use runner_analysis::project::{self, Files, GivenCommands, MAX_FILE_BYTES, Plan, SandboxFacts};
 use runner_record::{Failure, TreeId, sha256};
 use runner_sandbox::SandboxSettings;
 
@@ -43,7 +43,8 @@ impl Planner<'_> {
         commands: &project::CommandOverrides,
         source: &str,
     ) -> Result<Plan, Failure> {
-        let machine = Machine { workdir: self.sandbox.checked_workdir()?, versions: self.versions.clone() };
+        let machine =
+            SandboxFacts { workdir: self.sandbox.checked_workdir()?, versions: self.versions.clone() };
         let mut plan =
             detect(self.repo, tree, &self.settings.given().overridden(commands, source), &machine).await?;
         // A prepared image has its dependencies installed, so neither detection's set-up runs nor the repository's.
@@ -59,7 +60,12 @@ impl Planner<'_> {
     }
 }
 
-async fn detect(repo: &Repo, tree: &TreeId, given: &Given, machine: &Machine) -> Result<Plan, Failure> {
+async fn detect(
+    repo: &Repo,
+    tree: &TreeId,
+    given: &GivenCommands,
+    machine: &SandboxFacts,
+) -> Result<Plan, Failure> {
     let (entries, paths) = (repo.entries(tree).await?, repo.files(tree).await?);
     let (mut wanted, mut files) = (project::wanted(&paths), Files::new(paths));
     let mut passes = 0;

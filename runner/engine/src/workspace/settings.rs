@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use runner_analysis::project::{CommandOverrides, Given};
+use runner_analysis::project::{CommandOverrides, GivenCommands};
 use runner_policy::Size;
 use runner_record::TreeId;
 use runner_record::event::BugReport;
@@ -39,8 +39,8 @@ impl WorkspaceSettings {
     }
 
     /// The commands that people gave, for detection to use in place of its own.
-    pub(super) fn given(&self) -> Given {
-        Given { wanted: self.wanted.clone(), ..Given::default() }
+    pub(super) fn given(&self) -> GivenCommands {
+        GivenCommands { wanted: self.wanted.clone(), ..GivenCommands::default() }
             .overridden(&self.repo_commands, ".runner.toml")
             .overridden(&self.commands, "the configuration")
     }

@@ -115,7 +115,7 @@ fn tests_in(source: &str) -> &str {
 
 /// They decide what an image holds, which hosts set-up may read, and what counts as a test.
 fn toolchains_in(source: &str) -> Vec<&str> {
-    regex::regex!(r"(?s)\b(Ecosystem|Tool|TestSyntax)\s*\{.*?(\n\};|$)")
+    regex::regex!(r"(?s)\b(Ecosystem|KnownToolchain|TestSyntax)\s*\{.*?(\n\};|$)")
         .find_iter(source)
         .map(|one| one.as_str())
         .collect()

@@ -5,7 +5,7 @@ use regex::regex;
 use super::tasks;
 use crate::project::detection::{Confidence, Detection, Nested, ProjectCandidate};
 use crate::project::ecosystem::{ImageSpec, dockerfile};
-use crate::project::files::{Folder, file_name};
+use crate::project::files::{RepoFolder, file_name};
 use crate::project::tooling::{TestRunner, Tooling};
 use crate::project::{Blocks, Ecosystem, HOME, Plan, TestSyntax, bash};
 
@@ -59,7 +59,7 @@ const TESTS: TestSyntax = TestSyntax {
     ..TestSyntax::DATA
 };
 
-fn detect(folder: Folder) -> Option<ProjectCandidate> {
+fn detect(folder: RepoFolder) -> Option<ProjectCandidate> {
     let mut candidate = match cmake(folder) {
         Some(candidate) if candidate.has_tests() || tasks::test_task(folder).is_none() => candidate,
         _ => autotools(folder)?,
@@ -69,7 +69,7 @@ fn detect(folder: Folder) -> Option<ProjectCandidate> {
     Some(ProjectCandidate { confidence, ..candidate })
 }
 
-fn cmake(folder: Folder) -> Option<ProjectCandidate> {
+fn cmake(folder: RepoFolder) -> Option<ProjectCandidate> {
     if !folder.has(CMAKE) {
         return None;
     }
@@ -98,7 +98,7 @@ fn cmake(folder: Folder) -> Option<ProjectCandidate> {
     Some(ProjectCandidate { build: Some(build), ..ProjectCandidate::new(plan, test) })
 }
 
-fn autotools(folder: Folder) -> Option<ProjectCandidate> {
+fn autotools(folder: RepoFolder) -> Option<ProjectCandidate> {
     let source = folder.first(&["configure.ac"]).filter(|_| folder.has("Makefile.am"))?;
     let configure =
         if folder.has("configure") { "sh ./configure" } else { "autoreconf --install && ./configure" };

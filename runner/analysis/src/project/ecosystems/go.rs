@@ -4,10 +4,12 @@ use regex::regex;
 
 use crate::project::detection::{Detection, Nested, ProjectCandidate};
 use crate::project::ecosystem::{ImageSpec, Registry, dockerfile};
-use crate::project::files::{Folder, file_name, parent};
+use crate::project::files::{RepoFolder, file_name, parent};
 use crate::project::toolchains::{Quirks, VersionStatements};
-use crate::project::tooling::{Autofix, Place, TestRunner, Tooling};
-use crate::project::{Blocks, Ecosystem, PackageClient, Plan, TestSyntax, Tool, Want, bash, pairs};
+use crate::project::tooling::{Autofix, TestPosition, TestRunner, Tooling};
+use crate::project::{
+    Blocks, Ecosystem, KnownToolchain, PackageClient, Plan, TestSyntax, VersionRequirement, bash, pairs,
+};
 
 pub const GO: Ecosystem = Ecosystem {
     name: "go",
@@ -28,7 +30,7 @@ pub const GO: Ecosystem = Ecosystem {
             TestRunner { options_first: true, ..TestRunner::new("go test") }
                 .dropping(&["-failfast"])
                 .adding("-count=1", &["-count"])
-                .selecting(Place::Last, |path| {
+                .selecting(TestPosition::Last, |path| {
                     path.ends_with("_test.go").then(|| format!("./{}", parent(path)))
                 }),
             TestRunner::new("gotestsum"),
@@ -46,7 +48,7 @@ pub const GO: Ecosystem = Ecosystem {
     test_syntax: &TESTS,
     image: &ImageSpec {
         base: "golang:1",
-        pinned: Want::pinned_image,
+        pinned: VersionRequirement::pinned_image,
         rank: 2,
         dockerfile: dockerfile!("go"),
         is_ready: "go version",
@@ -59,7 +61,7 @@ pub const GO: Ecosystem = Ecosystem {
     }),
 };
 
-const TOOLCHAIN: Tool = Tool {
+const TOOLCHAIN: KnownToolchain = KnownToolchain {
     name: "go",
     aliases: &["golang"],
     programs: &["gofmt"],
@@ -91,18 +93,18 @@ const TESTS: TestSyntax = TestSyntax {
 };
 
 /// An older Go than either line names tries to download that version.
-fn ranges(folder: Folder) -> VersionStatements {
+fn ranges(folder: RepoFolder) -> VersionStatements {
     let lines = [regex!(r"(?m)^go\s+([0-9.]+)"), regex!(r"(?m)^toolchain\s+go([0-9.]+)")];
     let of_file =
         |file: &&'static str| lines.map(|line| (*file, folder.find(file, line).map(|it| format!(">={it}"))));
     GO.detection.manifests.iter().flat_map(of_file).collect()
 }
 
-fn module_name(folder: Folder, manifest: &str) -> Option<String> {
+fn module_name(folder: RepoFolder, manifest: &str) -> Option<String> {
     folder.find(manifest, regex!(r#"(?m)^module\s+"?([^\s"]+)"#))
 }
 
-fn detect(folder: Folder) -> Option<ProjectCandidate> {
+fn detect(folder: RepoFolder) -> Option<ProjectCandidate> {
     let manifest = folder.first(GO.detection.manifests)?;
     let packages = if manifest == "go.work" {
         let members = regex!(r"(?m)^\s*(?:use\s+)?(\.\S*)\s*(?://.*)?$").captures_iter(folder.text(manifest));

@@ -5,10 +5,10 @@ use regex::regex;
 use super::jvm;
 use crate::project::detection::{Detection, Nested, ProjectCandidate};
 use crate::project::ecosystem::{ImageSpec, Registry, dockerfile};
-use crate::project::files::{Folder, file_name};
+use crate::project::files::{RepoFolder, file_name};
 use crate::project::toolchains::Quirks;
 use crate::project::tooling::{TestRunner, Tooling};
-use crate::project::{Ecosystem, HOME, Need, PackageClient, Plan, Tool, pairs};
+use crate::project::{Ecosystem, HOME, KnownToolchain, Need, PackageClient, Plan, pairs};
 
 pub const GRADLE: Ecosystem = Ecosystem {
     name: "gradle",
@@ -67,7 +67,7 @@ pub const GRADLE: Ecosystem = Ecosystem {
     }),
 };
 
-const TOOLCHAIN: Tool = Tool {
+const TOOLCHAIN: KnownToolchain = KnownToolchain {
     name: "gradle",
     aliases: &[],
     programs: &[],
@@ -98,7 +98,7 @@ done
 sh ./gradlew --version && mkdir -p ~/.gradle/bin && set -- ~/.gradle/wrapper/dists/*/*/*/bin/gradle &&
   ln -sf "$(readlink -f "$1")" ~/.gradle/bin/gradle"#;
 
-fn detect(folder: Folder) -> Option<ProjectCandidate> {
+fn detect(folder: RepoFolder) -> Option<ProjectCandidate> {
     let manifest = folder.first(GRADLE.detection.manifests).filter(|_| !folder.has(jvm::POM))?;
     let script = folder.text(manifest);
     let run = |tasks: &str| folder.choose(&format!("gradle --offline {tasks}"), manifest);

@@ -2,9 +2,9 @@
 
 use regex::regex;
 
-use crate::project::files::Folder;
+use crate::project::files::RepoFolder;
 use crate::project::toolchains::{Quirks, Range, VersionStatements};
-use crate::project::{Blocks, TestSyntax, Tool, Version, bash};
+use crate::project::{Blocks, KnownToolchain, TestSyntax, Version, bash};
 
 pub const EXTENSIONS: &[&str] = &["java", "kt", "scala", "groovy"];
 pub const POM: &str = "pom.xml";
@@ -24,7 +24,7 @@ const GRADLE_FOR_JAVA: [(&str, u8); 9] = [
     ("0", 8),
 ];
 
-pub const JDK: Tool = Tool {
+pub const JDK: KnownToolchain = KnownToolchain {
     name: "java",
     aliases: &["jdk"],
     programs: &["java", "javac"],
@@ -67,7 +67,7 @@ pub const TESTS: TestSyntax = TestSyntax {
     ..TestSyntax::DATA
 };
 
-fn ranges(folder: Folder) -> VersionStatements {
+fn ranges(folder: RepoFolder) -> VersionStatements {
     let release = regex!(
         r"<(?:maven\.compiler\.(?:release|source|target)|java\.version|release)>\s*(?:1\.)?([0-9]+)\s*<"
     );
@@ -79,12 +79,12 @@ fn ranges(folder: Folder) -> VersionStatements {
 }
 
 /// The version of Gradle that the wrapper in this folder pins.
-pub fn wrapped_version(folder: Folder) -> Option<String> {
+pub fn wrapped_version(folder: RepoFolder) -> Option<String> {
     folder.find(WRAPPER, regex!(r"(?m)^\s*distributionUrl\b.*/gradle-([0-9.]+)-"))
 }
 
 /// The JDKs that the wrapper's Gradle runs on.
-fn java_for_gradle(folder: Folder) -> Option<String> {
+fn java_for_gradle(folder: RepoFolder) -> Option<String> {
     let gradle = Version::find(&folder.and_ancestors().find_map(wrapped_version)?)?;
     let is_from =
         |first: &str| Version::find(first).is_some_and(|first| Range::at_least(first).admits(gradle));
@@ -92,12 +92,12 @@ fn java_for_gradle(folder: Folder) -> Option<String> {
     Some(format!(">={} <={newest}", if is_from("9") { 17 } else { 8 }))
 }
 
-pub fn has_tests(folder: Folder) -> bool {
+pub fn has_tests(folder: RepoFolder) -> bool {
     folder.paths().any(|path| regex!(r"(^|/)(src/\w*[tT]est|tests?)/").is_match(path))
 }
 
 /// For set-up to run, since both tools fetch a test framework's launcher only when a test runs.
-pub fn one_test_class(folder: Folder) -> String {
+pub fn one_test_class(folder: RepoFolder) -> String {
     let test_class =
         regex!(r"(?:^|/)src/\w*[tT]est/(?:.*/)?(Test\w+|\w+(?:Tests?|Spec))\.(?:java|kt|groovy|scala)$");
     let classes: Vec<_> =

@@ -5,10 +5,10 @@ use regex::regex;
 use super::jvm::{self, POM};
 use crate::project::detection::{Detection, Nested, ProjectCandidate};
 use crate::project::ecosystem::{ImageSpec, Registry, dockerfile};
-use crate::project::files::{Folder, file_name};
+use crate::project::files::{RepoFolder, file_name};
 use crate::project::toolchains::Quirks;
 use crate::project::tooling::{TestRunner, Tooling};
-use crate::project::{Ecosystem, Need, PackageClient, Plan, Tool, Want, pairs};
+use crate::project::{Ecosystem, KnownToolchain, Need, PackageClient, Plan, VersionRequirement, pairs};
 
 pub const JAVA: Ecosystem = Ecosystem {
     name: "java",
@@ -40,7 +40,7 @@ pub const JAVA: Ecosystem = Ecosystem {
     test_syntax: &jvm::TESTS,
     image: &ImageSpec {
         base: "maven:3-eclipse-temurin-21",
-        pinned: Want::pinned_image,
+        pinned: VersionRequirement::pinned_image,
         rank: 6,
         dockerfile: dockerfile!("java"),
         is_ready: "mvn --version",
@@ -51,7 +51,7 @@ pub const JAVA: Ecosystem = Ecosystem {
     }),
 };
 
-const TOOLCHAIN: Tool = Tool {
+const TOOLCHAIN: KnownToolchain = KnownToolchain {
     name: "maven",
     aliases: &[],
     programs: &[],
@@ -73,7 +73,7 @@ const fn goal(call: &'static str) -> TestRunner {
         .adding("--fail-at-end", &["-fae", "--fail-at-end"])
 }
 
-fn detect(folder: Folder) -> Option<ProjectCandidate> {
+fn detect(folder: RepoFolder) -> Option<ProjectCandidate> {
     folder.first(&[POM])?;
     let run = |goals: &str| folder.choose(&format!("mvn -B {goals}"), POM);
     let spotless = folder.text(POM).contains("spotless-maven-plugin");

@@ -14,7 +14,7 @@ pub mod tasks;
 
 use super::files::file_name;
 use super::plan::add_new;
-use super::{Ecosystem, TestSyntax, Tool};
+use super::{Ecosystem, KnownToolchain, TestSyntax};
 
 /// In order of precedence.
 const ALL: &[Ecosystem] =
@@ -37,7 +37,7 @@ impl Ecosystem {
     }
 }
 
-impl Tool {
+impl KnownToolchain {
     pub(super) fn all() -> Vec<&'static Self> {
         let mut all = Vec::new();
         add_new(

@@ -1,11 +1,11 @@
 //! The toolchains of languages that have no ecosystem here. Their checks come from CI.
 
-use crate::project::Tool;
+use crate::project::KnownToolchain;
 use crate::project::toolchains::Quirks;
 
-pub const TOOLCHAINS: &[&Tool] = &[&RUBY, &PHP];
+pub const TOOLCHAINS: &[&KnownToolchain] = &[&RUBY, &PHP];
 
-const RUBY: Tool = Tool {
+const RUBY: KnownToolchain = KnownToolchain {
     name: "ruby",
     aliases: &[],
     programs: &["ruby", "rake", "bundle", "gem", "rspec"],
@@ -27,7 +27,7 @@ const RUBY: Tool = Tool {
     },
 };
 
-const PHP: Tool = Tool {
+const PHP: KnownToolchain = KnownToolchain {
     name: "php",
     aliases: &[],
     programs: &["php", "composer"],

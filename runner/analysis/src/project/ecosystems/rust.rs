@@ -4,10 +4,12 @@ use regex::regex;
 
 use crate::project::detection::{Detection, Nested, ProjectCandidate};
 use crate::project::ecosystem::{ImageSpec, Registry, dockerfile};
-use crate::project::files::{Folder, file_name, owned, parent, stem, strings};
+use crate::project::files::{RepoFolder, file_name, owned, parent, stem, strings};
 use crate::project::toolchains::{Quirks, VersionStatements};
-use crate::project::tooling::{Autofix, Place, TestRunner, Tooling};
-use crate::project::{Blocks, Ecosystem, PackageClient, Plan, TestSyntax, Tool, Want, pairs};
+use crate::project::tooling::{Autofix, TestPosition, TestRunner, Tooling};
+use crate::project::{
+    Blocks, Ecosystem, KnownToolchain, PackageClient, Plan, TestSyntax, VersionRequirement, pairs,
+};
 
 const MANIFEST: &str = "Cargo.toml";
 const TOOLCHAIN_FILES: [&str; 2] = ["rust-toolchain.toml", "rust-toolchain"];
@@ -30,7 +32,7 @@ pub const RUST: Ecosystem = Ecosystem {
     },
     tooling: &Tooling {
         runners: &[
-            cargo_runner("cargo test").selecting(Place::First, |path| {
+            cargo_runner("cargo test").selecting(TestPosition::First, |path| {
                 (path.ends_with(".rs") && parent(path).ends_with("tests"))
                     .then(|| format!("--test {}", stem(path)))
             }),
@@ -65,7 +67,7 @@ pub const RUST: Ecosystem = Ecosystem {
     test_syntax: &TESTS,
     image: &ImageSpec {
         base: "rust:1-slim",
-        pinned: Want::pinned_image,
+        pinned: VersionRequirement::pinned_image,
         rank: 1,
         dockerfile: dockerfile!("rust"),
         is_ready: "cargo --version",
@@ -76,7 +78,7 @@ pub const RUST: Ecosystem = Ecosystem {
     }),
 };
 
-const TOOLCHAIN: Tool = Tool {
+const TOOLCHAIN: KnownToolchain = KnownToolchain {
     name: "rust",
     aliases: &[],
     programs: &["rustc"],
@@ -119,7 +121,7 @@ const fn cargo_runner(call: &'static str) -> TestRunner {
         .adding("--no-fail-fast", &["--no-fail-fast"])
 }
 
-fn ranges(folder: Folder) -> VersionStatements {
+fn ranges(folder: RepoFolder) -> VersionStatements {
     let manifest = folder.toml(MANIFEST);
     let tables = [&manifest["package"], &manifest["workspace"]["package"]];
     let by_edition = tables.iter().any(|table| table["edition"] == "2024").then_some("1.85");
@@ -127,7 +129,7 @@ fn ranges(folder: Folder) -> VersionStatements {
     vec![(MANIFEST, stated.or(by_edition).map(|version| format!(">={version}")))]
 }
 
-fn detect(folder: Folder) -> Option<ProjectCandidate> {
+fn detect(folder: RepoFolder) -> Option<ProjectCandidate> {
     if !folder.has(MANIFEST) {
         return None;
     }
@@ -169,7 +171,7 @@ fn detect(folder: Folder) -> Option<ProjectCandidate> {
     })
 }
 
-fn nested(outer: Folder, inner: Folder, _pathless: Option<&str>) -> Nested {
+fn nested(outer: RepoFolder, inner: RepoFolder, _pathless: Option<&str>) -> Nested {
     let workspace = &outer.toml(MANIFEST)["workspace"];
     let is_excluded = strings(&workspace["exclude"])
         .any(|dir| inner.path("").starts_with(&outer.path(&format!("{}/", dir.trim_end_matches('/')))));

@@ -7,9 +7,9 @@ use regex::regex;
 use super::{c, tasks};
 use crate::project::detection::{Confidence, Detection, Nested, ProjectCandidate};
 use crate::project::ecosystem::{ImageSpec, dockerfile};
-use crate::project::files::{Folder, file_name, parent};
-use crate::project::tooling::{Autofix, Place, TestRunner, Tooling};
-use crate::project::{Blocks, Chosen, Ecosystem, Plan, TestSyntax, bash, scripts};
+use crate::project::files::{RepoFolder, file_name, parent};
+use crate::project::tooling::{Autofix, TestPosition, TestRunner, Tooling};
+use crate::project::{Blocks, ChosenCommand, Ecosystem, Plan, TestSyntax, bash, scripts};
 
 pub const SHELL: Ecosystem = Ecosystem {
     name: "shell",
@@ -26,7 +26,7 @@ pub const SHELL: Ecosystem = Ecosystem {
     },
     tooling: &Tooling {
         runners: &[TestRunner::new("bats")
-            .selecting(Place::Last, |path| path.ends_with(".bats").then(|| path.to_owned()))],
+            .selecting(TestPosition::Last, |path| path.ends_with(".bats").then(|| path.to_owned()))],
         linters: &["shellcheck", "shfmt", "checkbashisms"],
         autofixes: &[Autofix { linters: &["shfmt"], replaced: (&["-d", "-l"], "-w"), appended: "" }],
         wrappers: &[
@@ -68,7 +68,7 @@ const TESTS: TestSyntax = TestSyntax {
     ..TestSyntax::DATA
 };
 
-fn bats(folder: Folder) -> Option<ProjectCandidate> {
+fn bats(folder: RepoFolder) -> Option<ProjectCandidate> {
     let borrowed = regex!(r"(^|/)(fixtures?|test_helper|libs?|bats(-\w+)?)/");
     let suites: Vec<_> =
         folder.paths().filter(|path| path.ends_with(".bats") && !borrowed.is_match(path)).collect();
@@ -87,7 +87,7 @@ fn bats(folder: Folder) -> Option<ProjectCandidate> {
 }
 
 /// A project in any language whose Makefile or justfile says how to test it.
-fn by_task(folder: Folder) -> Option<ProjectCandidate> {
+fn by_task(folder: RepoFolder) -> Option<ProjectCandidate> {
     let test = tasks::test_task(folder)?;
     let compiles = folder.paths().any(|path| regex!(r"\.(c|cc|cpp|cxx)$").is_match(path));
     let started = scripts::resolve_chosen(folder.files(), &test).check.ecosystems.first().copied();
@@ -98,7 +98,7 @@ fn by_task(folder: Folder) -> Option<ProjectCandidate> {
 }
 
 /// Test scripts with no framework.
-fn plain_scripts(folder: Folder) -> Option<ProjectCandidate> {
+fn plain_scripts(folder: RepoFolder) -> Option<ProjectCandidate> {
     let tests = entry_point(folder).map_or_else(|| each_script(folder), |test| vec![test]);
     let is_shell = !tests.is_empty() || folder.paths().any(|path| path.ends_with(".sh"));
     let plan = Plan { ecosystems: vec![SHELL], ..Plan::default() };
@@ -126,7 +126,7 @@ fn is_entry_point(path: &str) -> bool {
         .is_match(path)
 }
 
-fn entry_point(folder: Folder) -> Option<Chosen> {
+fn entry_point(folder: RepoFolder) -> Option<ChosenCommand> {
     let is_shell = |path: &&str| path.ends_with("sh") || folder.text(path).starts_with("#!");
     let path = folder
         .paths()
@@ -141,7 +141,7 @@ fn entry_point(folder: Folder) -> Option<Chosen> {
     Some(folder.choose(&format!("{}{stops_on_error} {}", bash::quote(interpreter), bash::path(path)), path))
 }
 
-fn each_script(folder: Folder) -> Vec<Chosen> {
+fn each_script(folder: RepoFolder) -> Vec<ChosenCommand> {
     let named = regex!(r"^(tests?/)?(test[-_][^/]+|[^/]+[-_.]test)\.(ba)?sh$");
     let is_test =
         |path: &&str| named.is_match(path) && !regex!(r"(helper|util|lib|common)s?\.").is_match(path);
@@ -153,7 +153,7 @@ fn each_script(folder: Folder) -> Vec<Chosen> {
 }
 
 /// shellcheck, where it has settings.
-fn lint(folder: Folder) -> Vec<Chosen> {
+fn lint(folder: RepoFolder) -> Vec<ChosenCommand> {
     let command = "git ls-files -z '*.sh' '*.bash' | xargs -0 shellcheck -f gcc";
     folder.first(&[".shellcheckrc"]).map(|file| folder.choose(command, file)).into_iter().collect()
 }

@@ -2,12 +2,13 @@
 
 use runner_record::event::CommandKind;
 
-use crate::project::files::Folder;
+use crate::project::files::RepoFolder;
 use crate::project::sources::TaskFile;
-use crate::project::{Chosen, scripts};
+use crate::project::{ChosenCommand, scripts};
 
 /// The call of the folder's test target. One such as `check` may only lint.
-pub fn test_task(folder: Folder) -> Option<Chosen> {
-    let tests = |call: &Chosen| scripts::resolve_chosen(folder.files(), call).check.kind == CommandKind::Test;
+pub fn test_task(folder: RepoFolder) -> Option<ChosenCommand> {
+    let tests =
+        |call: &ChosenCommand| scripts::resolve_chosen(folder.files(), call).check.kind == CommandKind::Test;
     TaskFile::of(folder)?.tests(folder).into_iter().find(tests)
 }

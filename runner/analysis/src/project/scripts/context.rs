@@ -20,6 +20,7 @@ pub struct ShellContext {
     frames: Vec<Frame>,
 }
 
+/// What the name of a script or a step says that it does.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum NameHint {
     #[default]

@@ -9,7 +9,7 @@ use super::syntax::{self, SimpleCommand, Statement, StatementKind};
 use super::{ResolvedCommand, Resolver};
 use crate::project::bash;
 use crate::project::ecosystems::python::sessions;
-use crate::project::files::{Folder, entries, file_name, parent};
+use crate::project::files::{RepoFolder, entries, file_name, parent};
 use crate::project::sources::TaskFile;
 
 impl Resolver<'_> {
@@ -88,7 +88,7 @@ impl Resolver<'_> {
         context: &ShellContext,
     ) -> Option<ResolvedCommand> {
         let word = call.words.get(at)?;
-        let root = Folder::new(self.files, "");
+        let root = RepoFolder::new(self.files, "");
         let path = context.locate(word).filter(|path| root.has(path) && (at > 0 || word.contains('/')))?;
         let (text, context) = (root.script(&path), &context.clone().named(&path));
         let shebang = regex!(r"^#!.*\b((?:ba|da)?sh)\b((?: -\w+)*)").captures(text);
@@ -140,7 +140,7 @@ impl Resolver<'_> {
             })
             .map(|(_, word)| word.as_str())
             .collect();
-        let folder = Folder::new(self.files, &context.dir);
+        let folder = RepoFolder::new(self.files, &context.dir);
         if own.iter().any(|option| matches!(*option, "-r" | "--recursive" | "-ws" | "--workspaces")) {
             return self.each_package(call, manager, name, context);
         }
@@ -212,7 +212,7 @@ impl Resolver<'_> {
         name: &str,
         context: &ShellContext,
     ) -> Option<ResolvedCommand> {
-        let folder = Folder::new(self.files, &context.dir);
+        let folder = RepoFolder::new(self.files, &context.dir);
         let has_script = |path: &&str| {
             file_name(path) == "package.json"
                 && path.contains('/')
@@ -231,7 +231,7 @@ impl Resolver<'_> {
         program: &StartedProgram,
         context: &ShellContext,
     ) -> Option<ResolvedCommand> {
-        let package = Folder::new(self.files, &context.dir).json("package.json");
+        let package = RepoFolder::new(self.files, &context.dir).json("package.json");
         let mut inner = Vec::new();
         for pattern in call.words[program.at + 1..].iter().filter(|word| !word.starts_with('-')) {
             let prefix = pattern.trim_end_matches('*');
@@ -269,7 +269,7 @@ impl Resolver<'_> {
         }
         let is_make = program.name == "make";
         let given = |name: &str| context.env.contains_key(name) || call.text.contains(&format!("{name}="));
-        let tasks = TaskFile::read(Folder::new(self.files, &context.dir), is_make, given)?;
+        let tasks = TaskFile::read(RepoFolder::new(self.files, &context.dir), is_make, given)?;
         let bare = call.edited(|at, _| targets.contains(&at).then(String::new));
         let again = |target: &str| {
             self.script(&format!("{bare} {}", bash::quote(target)), &outer.inside(Launch::Direct))
@@ -286,8 +286,9 @@ impl Resolver<'_> {
         let named = outer.clone().named(&task.name);
         let launch = if is_make { Launch::Recipe(bare.clone()) } else { Launch::Direct };
         let recipe = context.named(&task.name).inside(launch);
-        let is_source =
-            |need: &&String| tasks.named(need).is_none() && Folder::new(self.files, &recipe.dir).has(need);
+        let is_source = |need: &&String| {
+            tasks.named(need).is_none() && RepoFolder::new(self.files, &recipe.dir).has(need)
+        };
         let need = |need: &String| match need.contains('$') {
             true => self.opaque(&format!("$(MAKE) {need}"), &recipe.clone().named("build")),
             false if tasks.named(need).is_some() => again(need),
@@ -305,7 +306,7 @@ impl Resolver<'_> {
     }
 
     fn tox(&self, call: &SimpleCommand, program: &StartedProgram, context: &ShellContext) -> ResolvedCommand {
-        let (words, folder) = (&call.words[program.at..], Folder::new(self.files, &context.dir));
+        let (words, folder) = (&call.words[program.at..], RepoFolder::new(self.files, &context.dir));
         let option =
             words.iter().position(|word| word == "-e").and_then(|at| words.get(at + 1).map(String::as_str));
         let option = option.or_else(|| {
@@ -357,7 +358,7 @@ impl Resolver<'_> {
             .position(is_option)
             .and_then(|at| call.words.get(at + 1))
             .map_or("", String::as_str);
-        let commands = sessions::nox_commands(Folder::new(self.files, &context.dir), name);
+        let commands = sessions::nox_commands(RepoFolder::new(self.files, &context.dir), name);
         let inner =
             commands.iter().map(|command| self.script(command, &context.clone().named(name))).collect();
         let with =
@@ -377,7 +378,7 @@ impl Resolver<'_> {
         context: &ShellContext,
     ) -> Option<ResolvedCommand> {
         let [_, name] = &call.words[program.at..] else { return None };
-        let project = Folder::new(self.files, &context.dir).toml("pyproject.toml");
+        let project = RepoFolder::new(self.files, &context.dir).toml("pyproject.toml");
         let task = &project["tool"]["poe"]["tasks"][name];
         let (before, named) = (call.before(program.at), context.clone().named(name));
         let command = |task: &Value| {

@@ -22,9 +22,9 @@ use self::programs::{AddedSettings, StartedProgram};
 use self::syntax::{SimpleCommand, Statement, StatementKind};
 use super::check::Selector;
 use super::ecosystems::node;
-use super::files::{Files, Folder};
+use super::files::{Files, RepoFolder};
 use super::plan::add_new;
-use super::{Check, Chosen, nearest};
+use super::{Check, ChosenCommand, nearest};
 
 /// Scripts can call each other in circles, so both the depth and the work are bounded.
 const MAX_DEPTH: usize = 8;
@@ -70,7 +70,7 @@ pub fn resolve(files: &Files, text: &str, context: &ShellContext) -> ResolvedCom
     Resolver { files, budget: Cell::new(MAX_COMMANDS) }.script(text, context)
 }
 
-pub fn resolve_chosen(files: &Files, chosen: &Chosen) -> ResolvedCommand {
+pub fn resolve_chosen(files: &Files, chosen: &ChosenCommand) -> ResolvedCommand {
     resolve(files, chosen.command.as_data(), &ShellContext::new(&chosen.dir, chosen.source.as_data()))
 }
 
@@ -155,7 +155,7 @@ impl Resolver<'_> {
         }
         // A turn must fail by itself, so it loses what only passed its failure on.
         let body = &statements.iter().map(|one| &body[one.range.clone()]).collect::<Vec<_>>().join(" && ");
-        let folder = Folder::new(self.files, &context.dir);
+        let folder = RepoFolder::new(self.files, &context.dir);
         let mut values = Vec::new();
         for word in words {
             let glob =
@@ -230,7 +230,7 @@ impl Resolver<'_> {
     }
 
     fn call(&self, call: &SimpleCommand, context: &ShellContext) -> ResolvedCommand {
-        let folder = Folder::new(self.files, &context.dir);
+        let folder = RepoFolder::new(self.files, &context.dir);
         let program = identify(&call.words, folder);
         let mut resolved = match program.kind {
             ProgramKind::Launcher | ProgramKind::Unknown => self.launch(call, &program, context),
@@ -263,7 +263,7 @@ impl Resolver<'_> {
             let operands = call.words.iter().skip(program.at).filter(is_name).take(3);
             context = operands.fold(context, |context, word| context.named(word));
         }
-        let gain = programs::gain(call, &program, Folder::new(self.files, &context.dir));
+        let gain = programs::gain(call, &program, RepoFolder::new(self.files, &context.dir));
         let mut resolved = self.leaf(&call.text, &context, program.clone());
         resolved.check.keeps_going = matches!(program.kind, ProgramKind::Runner | ProgramKind::Linter);
         resolved.check.fix = programs::fixing(call, &program).and_then(|text| context.script(&text));
@@ -277,7 +277,7 @@ impl Resolver<'_> {
         program: &StartedProgram,
         context: &ShellContext,
     ) -> Option<Selector> {
-        let (runner, folder) = (program.runner()?, Folder::new(self.files, &context.dir));
+        let (runner, folder) = (program.runner()?, RepoFolder::new(self.files, &context.dir));
         let shown = nearest::opened(call, runner, program.at, folder)?;
         let statements = syntax::statements(&shown)?;
         let StatementKind::Call(call) = &statements.first()?.shape else { return None };
@@ -396,7 +396,7 @@ pub fn is_idle(statement: &Statement, text: &str) -> bool {
 }
 
 /// For a call that installs as it runs, the cheapest form of it that makes the same downloads.
-fn prefetch(call: &SimpleCommand, program: &StartedProgram, folder: Folder) -> Option<String> {
+fn prefetch(call: &SimpleCommand, program: &StartedProgram, folder: RepoFolder) -> Option<String> {
     let behind = |wrapper: &str| program.wrappers.iter().any(|one| one == wrapper);
     let has = |word: &str| call.words.iter().any(|one| one == word);
     if program.kind == ProgramKind::Install

@@ -6,9 +6,10 @@ use regex::{Regex, regex};
 
 use super::syntax::SimpleCommand;
 use crate::project::Ecosystem;
-use crate::project::files::{Folder, file_name};
+use crate::project::files::{RepoFolder, file_name};
 use crate::project::tooling::{TestRunner, Tooling};
 
+/// What a program does, which decides whether a command that starts it is a check.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ProgramKind {
     Runner,
@@ -26,6 +27,7 @@ pub enum ProgramKind {
     Unknown,
 }
 
+/// The program that a simple command starts.
 #[derive(Debug, Clone)]
 pub struct StartedProgram {
     pub kind: ProgramKind,
@@ -71,7 +73,7 @@ const UTILITIES: &str = "echo printf true : exit return test [ command which typ
     rimraf cp mv ln touch chmod sleep tee hash printenv realpath readlink nproc";
 
 /// `folder` is where it runs.
-pub fn identify(words: &[String], folder: Folder) -> StartedProgram {
+pub fn identify(words: &[String], folder: RepoFolder) -> StartedProgram {
     let (mut wrappers, mut ecosystem) = (Vec::new(), None);
     let mut at = 0;
     while let Some(word) = words.get(at) {
@@ -175,7 +177,7 @@ pub enum AddedSettings {
 }
 
 /// `folder` is where it runs.
-pub fn gain(call: &SimpleCommand, program: &StartedProgram, folder: Folder) -> AddedSettings {
+pub fn gain(call: &SimpleCommand, program: &StartedProgram, folder: RepoFolder) -> AddedSettings {
     let Some(runner) = program.runner() else { return AddedSettings::Nothing };
     let (own, dropped, (usual, unless)) = (&call.words[program.at..], runner.dropped, runner.added);
     let is_there = own.iter().any(|word| unless.contains(&word.split('=').next().unwrap_or(word)));

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::yaml;
 use crate::project::ecosystems::{node::NODE, python::PYTHON};
-use crate::project::files::{Folder, entries, items, strings};
+use crate::project::files::{RepoFolder, entries, items, strings};
 use crate::project::scripts::{self, ShellContext};
 use crate::project::{Check, Ecosystem, HOME, bash};
 
@@ -68,7 +68,7 @@ pub struct Hooks {
     pub registries: Vec<Ecosystem>,
 }
 
-pub fn hooks(root: Folder) -> Hooks {
+pub fn hooks(root: RepoFolder) -> Hooks {
     let (text, mut found) = (root.text(FILE), Hooks::default());
     let config = yaml::parse(text);
     let pre_commit = format!("{HOME}/.pre-commit/bin/pre-commit");

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use regex::regex;
 
-use crate::project::files::{Folder, file_name};
-use crate::project::{Chosen, bash};
+use crate::project::files::{RepoFolder, file_name};
+use crate::project::{ChosenCommand, bash};
 
 const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 const JUSTFILES: [&str; 3] = ["justfile", "Justfile", ".justfile"];
@@ -36,12 +36,12 @@ pub struct TaskTarget {
 
 impl TaskFile {
     /// The folder's Makefile, or else its justfile.
-    pub fn of(folder: Folder) -> Option<Self> {
+    pub fn of(folder: RepoFolder) -> Option<Self> {
         Self::read(folder, true, |_| false).or_else(|| Self::read(folder, false, |_| false))
     }
 
     /// `is_given` says whether the caller sets a variable, which then outranks the file's own value.
-    pub fn read(folder: Folder, is_make: bool, is_given: impl Fn(&str) -> bool) -> Option<Self> {
+    pub fn read(folder: RepoFolder, is_make: bool, is_given: impl Fn(&str) -> bool) -> Option<Self> {
         let name = folder.first(if is_make { &MAKEFILES } else { &JUSTFILES })?;
         let text = regex!(r"\\\r?\n\s*").replace_all(folder.text(name), " ");
         let constants = constants(&text, is_given);
@@ -108,18 +108,18 @@ impl TaskFile {
     }
 
     /// The calls of the tasks that have a test task's name, the likeliest first.
-    pub fn tests(&self, folder: Folder) -> Vec<Chosen> {
+    pub fn tests(&self, folder: RepoFolder) -> Vec<ChosenCommand> {
         TEST_TASKS.iter().filter_map(|name| self.call(folder, name)).collect()
     }
 
     /// The name and the call of every task.
-    pub fn all(&self, folder: Folder) -> Vec<(String, Chosen)> {
+    pub fn all(&self, folder: RepoFolder) -> Vec<(String, ChosenCommand)> {
         let names =
             self.tasks.iter().map(|task| &task.name).filter(|name| regex!(r"^\w[\w-]*$").is_match(name));
         names.filter_map(|name| Some((name.clone(), self.call(folder, name)?))).collect()
     }
 
-    fn call(&self, folder: Folder, name: &str) -> Option<Chosen> {
+    fn call(&self, folder: RepoFolder, name: &str) -> Option<ChosenCommand> {
         self.named(name)?;
         let is_phony = self.named(".PHONY").is_some_and(|rule| rule.needs.iter().any(|one| one == name));
         let command = match self.is_make {

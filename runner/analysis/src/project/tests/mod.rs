@@ -8,14 +8,14 @@ use super::*;
 fn detect_with(tree: &[(&str, &str)], focus: Option<&str>, commands: &CommandOverrides) -> Plan {
     let paths: Vec<_> = tree.iter().map(|(path, _)| (*path).to_owned()).collect();
     let (mut wanted, mut files) = (wanted(&paths), Files::new(paths));
-    let machine = Machine {
+    let machine = SandboxFacts {
         workdir: "/work".into(),
         versions: [("python", "3.11.7".into()), ("node", "20.1.0".into())].into(),
     };
     loop {
         let read = tree.iter().filter(|(path, _)| wanted.iter().any(|one| one == path));
         files.contents.extend(read.map(|(path, text)| ((*path).to_owned(), (*text).to_owned())));
-        let plan = detect(&files, focus, &Given::default().overridden(commands, "config"), &machine);
+        let plan = detect(&files, focus, &GivenCommands::default().overridden(commands, "config"), &machine);
         wanted = files.take_asked();
         if wanted.is_empty() {
             let checks =

@@ -16,7 +16,12 @@ fn owned(paths: &[&str]) -> Vec<String> {
 fn wanting(tree: &[(&str, &str)], wanted: &[&str]) -> Plan {
     let mut files = Files::new(tree.iter().map(|(path, _)| (*path).to_owned()).collect());
     files.contents.extend(tree.iter().map(|(path, text)| ((*path).to_owned(), (*text).to_owned())));
-    detect(&files, None, &Given { wanted: Some(owned(wanted)), ..Given::default() }, &Machine::default())
+    detect(
+        &files,
+        None,
+        &GivenCommands { wanted: Some(owned(wanted)), ..GivenCommands::default() },
+        &SandboxFacts::default(),
+    )
 }
 
 #[test]

@@ -107,8 +107,8 @@ fn a_go_that_is_too_old_may_fetch_a_newer_one() {
     let mut files = Files::new(vec!["go.mod".to_owned()]);
     files.contents.insert("go.mod".to_owned(), "module a\ngo 1.24\n".to_owned());
     let registries = |here: &str| {
-        let machine = Machine { versions: [("go", here.to_owned())].into(), ..Machine::default() };
-        detect(&files, None, &Given::default(), &machine).registries
+        let machine = SandboxFacts { versions: [("go", here.to_owned())].into(), ..SandboxFacts::default() };
+        detect(&files, None, &GivenCommands::default(), &machine).registries
     };
     assert_eq!([registries("1.22.1"), registries("1.24.0")], [vec![GO], vec![]]);
 }

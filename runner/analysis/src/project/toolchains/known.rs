@@ -1,12 +1,13 @@
 //! A toolchain whose version is read from a project, and where it can be had.
 
 use super::Version;
-use crate::project::files::Folder;
+use crate::project::files::RepoFolder;
 
 /// Files, each with the version or the range that it states, if it states any.
 pub type VersionStatements = Vec<(&'static str, Option<String>)>;
 
-pub struct Tool {
+/// A compiler, an interpreter or a build tool, such as Node or Gradle.
+pub struct KnownToolchain {
     pub name: &'static str,
     /// What CI's actions and version managers also call it.
     pub(crate) aliases: &'static [&'static str],
@@ -15,9 +16,9 @@ pub struct Tool {
     /// The files that its version managers read. The first line of each is tried as a version.
     pub(crate) version_files: &'static [&'static str],
     /// Gives the versions that a folder pins in any other way.
-    pub(crate) pins: fn(Folder) -> VersionStatements,
+    pub(crate) pins: fn(RepoFolder) -> VersionStatements,
     /// Gives the ranges that a folder's manifests admit.
-    pub(crate) ranges: fn(Folder) -> VersionStatements,
+    pub(crate) ranges: fn(RepoFolder) -> VersionStatements,
     /// How many numbers name a line of releases, any of which serves for another.
     pub(crate) line_parts: usize,
     /// The line for a project that names none. It is `None` where the newest builds old code too.
@@ -75,7 +76,7 @@ impl Quirks {
     };
 }
 
-impl Tool {
+impl KnownToolchain {
     pub(crate) fn is_called(&self, name: &str) -> bool {
         self.name == name || self.aliases.contains(&name)
     }
@@ -85,15 +86,15 @@ impl Tool {
     }
 }
 
-impl PartialEq for Tool {
+impl PartialEq for KnownToolchain {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
     }
 }
 
-impl Eq for Tool {}
+impl Eq for KnownToolchain {}
 
-impl std::fmt::Debug for Tool {
+impl std::fmt::Debug for KnownToolchain {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.write_str(self.name)
     }

@@ -10,16 +10,16 @@ pub(super) mod stated;
 mod version;
 
 pub(super) use known::VersionStatements;
-pub use known::{Quirks, Tool};
+pub use known::{KnownToolchain, Quirks};
 pub(super) use needs::{JobPreparation, MachineNeeds};
-pub use packages::Package;
-pub use requirement::Want;
+pub use packages::SystemPackage;
+pub use requirement::VersionRequirement;
 pub use version::{Range, Version};
 
 use super::Ecosystem;
 use super::detection::ProjectCandidate;
-use super::files::{Files, Folder};
-use super::plan::{Machine, Plan, add_new, pairs};
+use super::files::{Files, RepoFolder};
+use super::plan::{Plan, SandboxFacts, add_new, pairs};
 
 const MAX_PACKAGES: usize = 24;
 
@@ -29,7 +29,7 @@ pub(super) fn add_to(
     files: &Files,
     candidates: &[ProjectCandidate],
     mut needs: MachineNeeds,
-    machine: &Machine,
+    machine: &SandboxFacts,
 ) {
     for step in &plan.setup {
         needs.by_program(
@@ -39,15 +39,15 @@ pub(super) fn add_to(
     }
     let started = plan.jobs.iter().flat_map(|job| &job.steps).flat_map(|step| &step.ecosystems);
     let ecosystems: Vec<_> = plan.ecosystems.iter().chain(&plan.registries).chain(started).copied().collect();
-    for tool in Tool::all() {
+    for tool in KnownToolchain::all() {
         let needs_it = |one: &Ecosystem| one.toolchains.contains(&tool);
         if !needs.tools.contains(&tool) && !ecosystems.iter().any(needs_it) {
             continue;
         }
         let own = candidates.iter().filter(|candidate| candidate.plan.ecosystems.iter().any(needs_it));
-        let mut folders: Vec<_> = own.map(|candidate| Folder::new(files, &candidate.dir)).collect();
-        folders.extend(folders.is_empty().then(|| Folder::new(files, "")));
-        let want = Want::read(tool, &folders, &needs.versions_of(tool));
+        let mut folders: Vec<_> = own.map(|candidate| RepoFolder::new(files, &candidate.dir)).collect();
+        folders.extend(folders.is_empty().then(|| RepoFolder::new(files, "")));
+        let want = VersionRequirement::read(tool, &folders, &needs.versions_of(tool));
         let here = machine.versions.get(tool.name).and_then(|version| Version::find(version));
         // It needs the registry for that even where the project has no dependency.
         if tool.quirks.updates_itself && here.is_some() && !want.is_met_by(here) {
@@ -68,7 +68,7 @@ impl Plan {
     /// The official image for an ecosystem, where its usual one lacks a version that serves.
     pub fn pinned_image(&self, ecosystem: &str) -> Option<String> {
         let ecosystem = Ecosystem::all().find(|one| one.name == ecosystem)?;
-        let want = |tool: &&Tool| self.toolchains.iter().find(|want| want.tool == *tool);
+        let want = |tool: &&KnownToolchain| self.toolchains.iter().find(|want| want.tool == *tool);
         (ecosystem.image.pinned)(&ecosystem.toolchains.iter().map(want).collect::<Option<Vec<_>>>()?)
     }
 }

@@ -3,7 +3,7 @@
 use regex::regex;
 
 use super::requirement::JobVersions;
-use super::{Package, Tool, Version, stated};
+use super::{KnownToolchain, SystemPackage, Version, stated};
 use crate::project::plan::add_new;
 use crate::project::scripts::{ProgramKind, ResolvedCommand};
 use crate::project::sources::ci::SetupAction;
@@ -12,10 +12,10 @@ use crate::project::sources::ci::SetupAction;
 #[derive(Default)]
 pub struct MachineNeeds {
     /// The toolchains that some job or check needs.
-    pub(super) tools: Vec<&'static Tool>,
+    pub(super) tools: Vec<&'static KnownToolchain>,
     /// Each job's versions, as they are written, and whether it runs tests.
-    jobs: Vec<(Vec<(&'static Tool, String, String)>, bool)>,
-    pub(super) packages: Vec<Package>,
+    jobs: Vec<(Vec<(&'static KnownToolchain, String, String)>, bool)>,
+    pub(super) packages: Vec<SystemPackage>,
 }
 
 /// The steps of a job that prepare its machine.
@@ -29,10 +29,10 @@ pub struct JobPreparation {
 }
 
 impl MachineNeeds {
-    pub(super) fn versions_of(&self, tool: &Tool) -> Vec<JobVersions> {
+    pub(super) fn versions_of(&self, tool: &KnownToolchain) -> Vec<JobVersions> {
         // `3.x` means the newest, as `stable` does.
         let is_vague = |pin: Version| tool.line_parts > 1 && pin == pin.cut(1);
-        let of_job = |(versions, has_tests): &(Vec<(&Tool, String, String)>, bool)| {
+        let of_job = |(versions, has_tests): &(Vec<(&KnownToolchain, String, String)>, bool)| {
             let own = versions.iter().filter(|(its, ..)| *its == tool);
             let legs = own.map(|(_, text, source)| stated::named(tool, text, source));
             let legs = legs.map(|leg| leg.filter(|leg| !leg.pin.is_some_and(is_vague))).collect();
@@ -54,11 +54,11 @@ impl MachineNeeds {
                     .and_then(|found| Some(found.get(1).or(found.get(2))?.as_str().to_lowercase()))
                     .or_else(|| (name == "actions-rs/toolchain").then(|| "rust".to_owned()))
                     .unwrap_or_default();
-            let tool = Tool::named(subject.trim_end_matches("-toolchain"));
+            let tool = KnownToolchain::named(subject.trim_end_matches("-toolchain"));
             add_new(&mut self.tools, tool.into_iter().collect());
             let mut versions: Vec<_> = (action.with.iter())
                 .filter_map(|(key, value)| {
-                    Some((Tool::named(key.strip_suffix("-version")?)?, value.as_str()))
+                    Some((KnownToolchain::named(key.strip_suffix("-version")?)?, value.as_str()))
                 })
                 .collect();
             if let Some(rust) = tool.filter(|tool| tool.name == "rust") {
@@ -74,20 +74,25 @@ impl MachineNeeds {
             let listed = ["tool", "crate"].iter().filter_map(|key| action.with.get(*key)).map(String::as_str);
             let names =
                 listed.flat_map(|list| list.split([',', '\n', ' '])).chain([subject.as_str(), reference]);
-            for name in
-                names.filter_map(|name| name.split('@').next()).filter(|name| Tool::named(name).is_none())
+            for name in names
+                .filter_map(|name| name.split('@').next())
+                .filter(|name| KnownToolchain::named(name).is_none())
             {
                 // An action's name is a guess at a program's, which a check must bear out.
                 let subcommand = name.trim_start_matches("cargo-");
                 let is_subcommand = words.windows(2).any(|pair| pair == ["cargo", subcommand]);
                 let program = if is_subcommand { format!("cargo-{subcommand}") } else { name.to_owned() };
                 if is_subcommand || checks.iter().flat_map(started).any(|started| started == name) {
-                    add_new(&mut self.packages, Package::program(&program, source).into_iter().collect());
+                    add_new(
+                        &mut self.packages,
+                        SystemPackage::program(&program, source).into_iter().collect(),
+                    );
                 }
             }
         }
         self.jobs.push((legs, has_tests));
-        self.packages.extend(job.commands.iter().flat_map(|command| Package::installed_by(command, source)));
+        self.packages
+            .extend(job.commands.iter().flat_map(|command| SystemPackage::installed_by(command, source)));
     }
 
     pub fn by_check(&mut self, check: &ResolvedCommand) {
@@ -97,9 +102,9 @@ impl MachineNeeds {
     pub(super) fn by_program(&mut self, program: &str, source: &str) {
         add_new(
             &mut self.tools,
-            Tool::all().into_iter().filter(|tool| tool.programs.contains(&program)).collect(),
+            KnownToolchain::all().into_iter().filter(|tool| tool.programs.contains(&program)).collect(),
         );
-        self.packages.extend(Package::usual(program, source));
+        self.packages.extend(SystemPackage::usual(program, source));
     }
 }
 

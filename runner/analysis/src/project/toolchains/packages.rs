@@ -13,8 +13,9 @@ const RENAMED: &str = "libbz2-dev=bzip2 libcurl4-openssl-dev=libcurl libjpeg-dev
     libxml2-dev=libxml2-devel libxslt1-dev=libxslt ninja-build=ninja protobuf-compiler=libprotobuf sqlite3=sqlite \
     uuid-dev=libuuid zlib1g-dev=zlib";
 
+/// A program or a C library that the checks need, in any version.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Package {
+pub struct SystemPackage {
     /// As the project calls it. It has only letters, digits and `._+-`.
     pub name: String,
     pub source: String,
@@ -22,7 +23,7 @@ pub struct Package {
     pub is_debian: bool,
 }
 
-impl Package {
+impl SystemPackage {
     /// `None` for what is no plain name, or is had in another way.
     fn new(name: &str, source: &str, is_debian: bool) -> Option<Self> {
         // Compilers and interpreters are toolchains, Python's and Node's tools come from their own registries,

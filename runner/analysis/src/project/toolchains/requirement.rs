@@ -1,8 +1,8 @@
 //! The versions of one toolchain that serve a project, and which of them to install.
 
 use super::stated::{self, StatedVersion};
-use super::{Range, Tool, Version};
-use crate::project::files::Folder;
+use super::{KnownToolchain, Range, Version};
+use crate::project::files::RepoFolder;
 
 /// The versions that one of CI's jobs runs on.
 pub struct JobVersions {
@@ -11,10 +11,10 @@ pub struct JobVersions {
     pub has_tests: bool,
 }
 
-/// A toolchain that the project needs.
+/// A toolchain that the project needs, and the versions of it that serve.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Want {
-    pub tool: &'static Tool,
+pub struct VersionRequirement {
+    pub tool: &'static KnownToolchain,
     /// The versions that serve.
     pub range: Range,
     /// The file that narrows `range`, if any does.
@@ -27,9 +27,9 @@ pub struct Want {
     tested: Vec<Version>,
 }
 
-impl Want {
+impl VersionRequirement {
     /// A version file outranks the manifests, and those outrank CI. The main project's folder comes first.
-    pub(super) fn read(tool: &'static Tool, folders: &[Folder], jobs: &[JobVersions]) -> Self {
+    pub(super) fn read(tool: &'static KnownToolchain, folders: &[RepoFolder], jobs: &[JobVersions]) -> Self {
         let mut around = folders.iter().flat_map(|folder| folder.and_ancestors());
         let has_version_file = around.any(|at| at.first(tool.version_files).is_some());
         let pinned = folders.iter().find_map(|folder| stated::pinned(tool, *folder));

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use regex::regex;
 
-use super::{Range, Tool, Version};
-use crate::project::files::{Folder, file_name, items, owned};
+use super::{KnownToolchain, Range, Version};
+use crate::project::files::{RepoFolder, file_name, items, owned};
 
 /// Each has a line for each tool.
 const LISTS: [&str; 2] = [".tool-versions", ".sdkmanrc"];
 const MISE: [&str; 2] = ["mise.toml", ".mise.toml"];
 
-pub fn reads(path: &str, tools: &[&Tool]) -> bool {
+pub fn reads(path: &str, tools: &[&KnownToolchain]) -> bool {
     LISTS.iter().chain(&MISE).any(|file| *file == file_name(path))
         || tools.iter().flat_map(|tool| tool.version_files).any(|file| Path::new(path).ends_with(file))
 }
@@ -26,7 +26,7 @@ pub struct StatedVersion {
 }
 
 /// A version as version managers and CI's actions take it. `None` for a channel, a URL or anything else.
-pub fn named(tool: &Tool, text: &str, source: &str) -> Option<StatedVersion> {
+pub fn named(tool: &KnownToolchain, text: &str, source: &str) -> Option<StatedVersion> {
     let (text, source) = (text.trim().to_lowercase(), source.to_owned());
     let text = (tool.quirks.plain_version)(&text).unwrap_or(text);
     let bare = text.strip_prefix(tool.name).map_or(&*text, |rest| rest.trim_start_matches('-'));
@@ -44,7 +44,7 @@ pub fn named(tool: &Tool, text: &str, source: &str) -> Option<StatedVersion> {
 }
 
 /// What the nearest version file pins.
-pub fn pinned(tool: &Tool, folder: Folder) -> Option<StatedVersion> {
+pub fn pinned(tool: &KnownToolchain, folder: RepoFolder) -> Option<StatedVersion> {
     folder.and_ancestors().find_map(|at| {
         let lines = |file| at.text(file).lines().filter_map(|line| line.split('#').next());
         let alone = |file: &&'static str| {
@@ -66,7 +66,7 @@ pub fn pinned(tool: &Tool, folder: Folder) -> Option<StatedVersion> {
 }
 
 /// What the manifests in `folder` admit.
-pub fn required(tool: &Tool, folder: Folder) -> Vec<StatedVersion> {
+pub fn required(tool: &KnownToolchain, folder: RepoFolder) -> Vec<StatedVersion> {
     let stated = |(file, range): (&str, Option<String>)| {
         Some(StatedVersion { range: Range::parse(&range?)?, pin: None, source: folder.path(file) })
     };

@@ -6,10 +6,10 @@ use runner_record::event::CommandKind;
 use super::install;
 use super::package::{MANIFEST, depends_on, has_built_entry, is_test_file};
 use crate::project::detection::{Confidence, Nested, ProjectCandidate};
-use crate::project::files::{Folder, entries, file_name};
-use crate::project::{Chosen, Ecosystem, HOME, Plan, bash, pairs, scripts};
+use crate::project::files::{RepoFolder, entries, file_name};
+use crate::project::{ChosenCommand, Ecosystem, HOME, Plan, bash, pairs, scripts};
 
-pub fn detect(node: Ecosystem, folder: Folder) -> Option<ProjectCandidate> {
+pub fn detect(node: Ecosystem, folder: RepoFolder) -> Option<ProjectCandidate> {
     let built_in = folder.paths().find(|path| is_test_file(path) && folder.text(path).contains("node:test"));
     let mut plan = Plan { ecosystems: vec![node], ..Plan::default() };
     if !folder.has(MANIFEST) {
@@ -51,7 +51,7 @@ pub fn detect(node: Ecosystem, folder: Folder) -> Option<ProjectCandidate> {
     })
 }
 
-pub fn nested(outer: Folder, inner: Folder, pathless: Option<&str>) -> Nested {
+pub fn nested(outer: RepoFolder, inner: RepoFolder, pathless: Option<&str>) -> Nested {
     let is_workspace = !outer.json(MANIFEST)["workspaces"].is_null()
         || outer.first(&["pnpm-workspace.yaml", "lerna.json"]).is_some();
     let has_own_command = test_script(inner).is_some();
@@ -65,7 +65,7 @@ pub fn environment() -> Plan {
 }
 
 /// The call of a script, through the package manager that installs it.
-fn run(folder: Folder, script: &str) -> Chosen {
+fn run(folder: RepoFolder, script: &str) -> ChosenCommand {
     let manager = install::manager(install::top(folder));
     // `bun test` is Bun's own runner.
     let verb = if script == "test" && manager != "bun" { "" } else { "run " };
@@ -73,7 +73,7 @@ fn run(folder: Folder, script: &str) -> Chosen {
 }
 
 /// npm's placeholder, which only prints and fails, is none.
-fn test_script(folder: Folder) -> Option<Chosen> {
+fn test_script(folder: RepoFolder) -> Option<ChosenCommand> {
     let package = folder.json(MANIFEST);
     let names = ["test", "test:unit", "unit", "tests", "test:node", "test:ci"].into_iter();
     let mut calls = names.filter(|name| package["scripts"][name].is_string()).map(|name| run(folder, name));

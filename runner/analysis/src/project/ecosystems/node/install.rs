@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use regex::regex;
 
 use super::package::MANIFEST;
-use crate::project::files::{Folder, entries, file_name, items};
+use crate::project::files::{RepoFolder, entries, file_name, items};
 use crate::project::scripts::ResolvedCommand;
 use crate::project::{HOME, Need, SetupStep, bash, pairs};
 
@@ -23,16 +23,16 @@ pub fn is_lock(path: &str) -> bool {
     LOCKS.iter().any(|(lock, _)| *lock == path)
 }
 
-fn locks(folder: Folder) -> impl Iterator<Item = (&'static str, &'static str)> {
+fn locks(folder: RepoFolder) -> impl Iterator<Item = (&'static str, &'static str)> {
     LOCKS.into_iter().filter(move |(lock, _)| folder.has(lock))
 }
 
-fn is_workspace(folder: &Folder) -> bool {
+fn is_workspace(folder: &RepoFolder) -> bool {
     folder.has("pnpm-workspace.yaml") || !folder.json(MANIFEST)["workspaces"].is_null()
 }
 
 /// The folder to install in: the workspace that holds this one, or itself.
-pub fn top(folder: Folder) -> Folder {
+pub fn top(folder: RepoFolder) -> RepoFolder {
     if locks(folder).next().is_some() {
         folder
     } else {
@@ -56,14 +56,14 @@ pub fn env() -> BTreeMap<String, String> {
 }
 
 /// npm runs the parts of Yarn's and Bun's scripts, and refuses to where `devEngines` names another manager.
-pub fn own_env(top: Folder) -> BTreeMap<String, String> {
+pub fn own_env(top: RepoFolder) -> BTreeMap<String, String> {
     let is_refused = top.json(MANIFEST)["devEngines"].is_object() && matches!(manager(top), "yarn" | "bun");
     pairs(if is_refused { &[("npm_config_force", "true")] } else { &[] })
 }
 
 /// Empty for a package with no dependencies. Install scripts run apart: those that download from outside the
 /// registry fail, and tests seldom need them.
-pub fn steps(top: Folder) -> Vec<SetupStep> {
+pub fn steps(top: RepoFolder) -> Vec<SetupStep> {
     if !has_dependencies(top) {
         return Vec::new();
     }
@@ -89,7 +89,7 @@ pub fn steps(top: Folder) -> Vec<SetupStep> {
 }
 
 /// Bash that installs the package managers that a command starts, unless an earlier step has.
-pub fn install_tools(folder: Folder, command: &ResolvedCommand) -> Vec<String> {
+pub fn install_tools(folder: RepoFolder, command: &ResolvedCommand) -> Vec<String> {
     let names = command.programs.iter().flat_map(|program| program.wrappers.iter().chain([&program.name]));
     let names: Vec<_> = names.filter_map(|name| name.split(' ').next()).collect();
     let top = top(folder);
@@ -113,7 +113,7 @@ pub fn installs_a_manager(command: &str) -> bool {
 }
 
 /// npm where there is nothing to install, since no other is installed then.
-pub fn manager(top: Folder) -> &'static str {
+pub fn manager(top: RepoFolder) -> &'static str {
     let by_name = named(top).and_then(|(name, _)| LOCKS.into_iter().find(|(_, manager)| *manager == name));
     match by_name.or(locks(top).next()) {
         _ if !has_dependencies(top) => "npm",
@@ -124,7 +124,7 @@ pub fn manager(top: Folder) -> &'static str {
 }
 
 /// The package manager that the manifest asks for, and its version or range if that is plain.
-fn named(top: Folder) -> Option<(String, Option<String>)> {
+fn named(top: RepoFolder) -> Option<(String, Option<String>)> {
     let package = top.json(MANIFEST);
     let engine = &package["devEngines"]["packageManager"];
     let engine = items(engine).next().unwrap_or(engine);
@@ -136,7 +136,7 @@ fn named(top: Folder) -> Option<(String, Option<String>)> {
     Some((name.to_owned(), version.map(|version| version.as_str().to_owned())))
 }
 
-fn has_dependencies(top: Folder) -> bool {
+fn has_dependencies(top: RepoFolder) -> bool {
     let lists_any = |path: &str| {
         let package = top.json(path);
         let tables = ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies"];
@@ -153,7 +153,7 @@ fn npm(locked: bool) -> String {
 }
 
 /// The install command, and the one that runs install scripts.
-fn yarn(top: Folder) -> (String, &'static str) {
+fn yarn(top: RepoFolder) -> (String, &'static str) {
     match major(top, "yarn").as_str() {
         "1" => {
             // Its lock file holds whole addresses, on a registry of its own.
@@ -170,18 +170,18 @@ fn yarn(top: Folder) -> (String, &'static str) {
 /// Asked outside the project, whose own settings may stop npm.
 const REGISTRY: &str = "registry=${npm_config_registry:-$(cd / && npm config get registry)}";
 
-fn version(top: Folder, manager: &str) -> Option<String> {
+fn version(top: RepoFolder, manager: &str) -> Option<String> {
     named(top).filter(|(name, _)| name == manager)?.1
 }
 
-fn major(top: Folder, manager: &str) -> String {
+fn major(top: RepoFolder, manager: &str) -> String {
     let named = version(top, manager);
     let named = named.as_deref().and_then(|version| version.trim_start_matches(['^', '~']).split('.').next());
     named.unwrap_or_else(|| major_of_lock(top, manager)).to_owned()
 }
 
 /// A major version that reads and writes the lock file's format.
-fn major_of_lock(top: Folder, manager: &str) -> &'static str {
+fn major_of_lock(top: RepoFolder, manager: &str) -> &'static str {
     let format = |pattern: &regex::Regex, lock| Some(pattern.captures(top.text(lock))?.extract::<1>().1[0]);
     match manager {
         "pnpm" => match format(regex!(r"lockfileVersion: '?([0-9]+)"), "pnpm-lock.yaml") {
@@ -201,7 +201,7 @@ fn major_of_lock(top: Folder, manager: &str) -> &'static str {
 
 /// At the version that the project names. The registry may lack that one, or it may need a newer Node, and then
 /// another of the same line has to do.
-fn install_manager(top: Folder, manager: &str) -> String {
+fn install_manager(top: RepoFolder, manager: &str) -> String {
     let line = if manager == "pnpm" { major_of_lock(top, manager).to_owned() } else { major(top, manager) };
     let is_berry = manager == "yarn" && line != "1";
     let package = if is_berry { "@yarnpkg/cli-dist" } else { manager };

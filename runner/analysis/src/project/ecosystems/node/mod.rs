@@ -9,10 +9,10 @@ use regex::regex;
 use self::package::{MANIFEST, bails};
 use crate::project::detection::Detection;
 use crate::project::ecosystem::{ImageSpec, Registry, dockerfile};
-use crate::project::files::{Folder, file_name, items, owned};
+use crate::project::files::{RepoFolder, file_name, items, owned};
 use crate::project::toolchains::{Quirks, VersionStatements};
-use crate::project::tooling::{Autofix, Place, TestRunner, Tooling};
-use crate::project::{Blocks, Ecosystem, PackageClient, TestSyntax, Tool, Want};
+use crate::project::tooling::{Autofix, TestPosition, TestRunner, Tooling};
+use crate::project::{Blocks, Ecosystem, KnownToolchain, PackageClient, TestSyntax, VersionRequirement};
 
 pub const NODE: Ecosystem = Ecosystem {
     name: "node",
@@ -31,26 +31,26 @@ pub const NODE: Ecosystem = Ecosystem {
     },
     tooling: &Tooling {
         runners: &[
-            TestRunner::new("node --test").selecting(Place::Last, test_file),
-            jest("jest").selecting(Place::First, test_file),
+            TestRunner::new("node --test").selecting(TestPosition::Last, test_file),
+            jest("jest").selecting(TestPosition::First, test_file),
             jest("react-scripts test"),
             TestRunner::new("vitest")
                 .dropping(&["--bail", "--watch", "watch"])
                 .adding("--reporter=verbose", &["--reporter"])
                 .adding_if(bails, "--bail=0")
-                .selecting(Place::Last, test_file),
+                .selecting(TestPosition::Last, test_file),
             mocha("mocha"),
             mocha("_mocha"),
             TestRunner::new("tap")
                 .dropping(&["--bail", "-b"])
                 .adding_if(bails, "--no-bail")
-                .selecting(Place::Last, test_file),
-            TestRunner::new("tape").selecting(Place::Last, test_file),
+                .selecting(TestPosition::Last, test_file),
+            TestRunner::new("tape").selecting(TestPosition::Last, test_file),
             TestRunner::new("ava")
                 .dropping(&["--fail-fast"])
                 .adding("--tap", &["--tap", "-t"])
                 .adding_if(bails, "--no-fail-fast")
-                .selecting(Place::Last, test_file),
+                .selecting(TestPosition::Last, test_file),
             TestRunner::new("uvu"),
             TestRunner::new("jasmine"),
             TestRunner::new("borp"),
@@ -113,7 +113,7 @@ pub const NODE: Ecosystem = Ecosystem {
     test_syntax: &TESTS,
     image: &ImageSpec {
         base: "node:lts-slim",
-        pinned: Want::pinned_image,
+        pinned: VersionRequirement::pinned_image,
         rank: 3,
         dockerfile: dockerfile!("node"),
         is_ready: "npm --version",
@@ -124,7 +124,7 @@ pub const NODE: Ecosystem = Ecosystem {
     }),
 };
 
-const TOOLCHAIN: Tool = Tool {
+const TOOLCHAIN: KnownToolchain = KnownToolchain {
     name: "node",
     aliases: &["nodejs"],
     programs: &["node"],
@@ -175,7 +175,7 @@ const fn mocha(call: &'static str) -> TestRunner {
         .dropping(&["--bail", "-b", "--watch", "-w", "--reporter", "-R"])
         .adding("--reporter tap", &[])
         .adding_if(bails, "--no-bail")
-        .selecting(Place::First, test_file)
+        .selecting(TestPosition::First, test_file)
 }
 
 fn test_file(path: &str) -> Option<String> {
@@ -192,7 +192,7 @@ fn long_term_line(text: &str) -> Option<String> {
     }
 }
 
-fn ranges(folder: Folder) -> VersionStatements {
+fn ranges(folder: RepoFolder) -> VersionStatements {
     let package = folder.json(MANIFEST);
     let runtimes = &package["devEngines"]["runtime"];
     let runtime = items(runtimes).chain([runtimes]).find(|runtime| runtime["name"] == "node");

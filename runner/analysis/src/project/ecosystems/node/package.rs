@@ -3,12 +3,12 @@
 use regex::regex;
 use serde_json::Value;
 
-use crate::project::files::{Folder, entries, file_name};
+use crate::project::files::{RepoFolder, entries, file_name};
 
 pub const MANIFEST: &str = "package.json";
 
 /// Whether installing the project brings a program, so that `npx` need not fetch it.
-pub fn provides(folder: Folder, program: &str) -> bool {
+pub fn provides(folder: RepoFolder, program: &str) -> bool {
     let name = if program == "tsc" { "typescript" } else { program };
     folder.and_ancestors().any(|at| depends_on(&at.json(MANIFEST), name))
 }
@@ -22,7 +22,7 @@ pub fn sets_up_a_runner(path: &str) -> bool {
 }
 
 /// Whether a runner's settings tell it to stop at the first failure.
-pub fn bails(_words: &[String], folder: Folder) -> bool {
+pub fn bails(_words: &[String], folder: RepoFolder) -> bool {
     let setting = regex!(r#"(?m)^[^#/\n]*\b(bail|failFast)["']?\s*:\s*(true|[1-9])|^\s*(--bail|-b)\b"#);
     let is_own = |path: &str| !path.trim_start_matches("test/").contains('/') && sets_up_a_runner(path);
     folder.paths().any(|path| (path == MANIFEST || is_own(path)) && setting.is_match(folder.text(path)))
@@ -35,7 +35,7 @@ pub fn depends_on(package: &Value, name: &str) -> bool {
 }
 
 /// Whether the package's entry point is made by its build, be it committed or not.
-pub fn has_built_entry(folder: Folder, package: &Value) -> bool {
+pub fn has_built_entry(folder: RepoFolder, package: &Value) -> bool {
     let entry = package["main"].as_str().or(first_export(&package["exports"]));
     let is_built =
         |(dir, _): (&str, &str)| !folder.has_folder(dir) || dir != "src" && folder.has_folder("src");

@@ -4,7 +4,7 @@ use regex::regex;
 
 use super::installer::keeping_others;
 use super::tools::{ECOSYSTEM, install_manager};
-use crate::project::files::Folder;
+use crate::project::files::RepoFolder;
 use crate::project::scripts::{ProgramKind, ResolvedCommand};
 
 /// `None` for one that would replace the environment, or downgrade it for every other job.
@@ -31,7 +31,11 @@ pub fn adapted(command: &str) -> Option<String> {
 }
 
 /// Whether a job installs the project in `folder` into our environment, and runs its tests from there.
-pub fn installs_for_tests(folder: Folder, installs: &[ResolvedCommand], checks: &[ResolvedCommand]) -> bool {
+pub fn installs_for_tests(
+    folder: RepoFolder,
+    installs: &[ResolvedCommand],
+    checks: &[ResolvedCommand],
+) -> bool {
     let is_whole = |text: &String| {
         let listed = regex!(r"-r +(?:\./)?(\S+)")
             .captures_iter(text)

@@ -7,7 +7,7 @@ use runner_policy::ini::Ini;
 use serde_json::Value;
 
 use super::requirement;
-use crate::project::files::{Folder, entries, file_name, items, strings};
+use crate::project::files::{RepoFolder, entries, file_name, items, strings};
 
 pub struct Declared {
     /// `pip install -e .` can work.
@@ -22,7 +22,7 @@ pub struct Declared {
 }
 
 impl Declared {
-    pub fn read(folder: Folder) -> Self {
+    pub fn read(folder: RepoFolder) -> Self {
         let pyproject = folder.toml("pyproject.toml");
         let (project, poetry) = (&pyproject["project"], &pyproject["tool"]["poetry"]);
         let (script, config) = (folder.text("setup.py"), folder.text("setup.cfg"));

@@ -7,14 +7,14 @@ use super::runner::{self, PythonSuite, Runner};
 use super::sessions::{self, TestSession};
 use super::{lock, tools};
 use crate::project::detection::{Confidence, Nested, ProjectCandidate};
-use crate::project::files::{Folder, parent};
+use crate::project::files::{RepoFolder, parent};
 use crate::project::plan::add_new;
 use crate::project::{Ecosystem, Need, Plan, SetupStep, pairs};
 
 pub const MANIFESTS: &[&str] =
     &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile", "tox.ini", "pytest.ini"];
 
-pub fn detect(python: Ecosystem, folder: Folder) -> Option<ProjectCandidate> {
+pub fn detect(python: Ecosystem, folder: RepoFolder) -> Option<ProjectCandidate> {
     let manifest = folder.first(MANIFESTS);
     let declared = Declared::read(folder);
     let session = TestSession::read(folder);
@@ -76,7 +76,7 @@ pub fn detect(python: Ecosystem, folder: Folder) -> Option<ProjectCandidate> {
     Some(ProjectCandidate { plan, confidence, tests, scripts, lint, ..ProjectCandidate::default() })
 }
 
-pub fn nested(outer: Folder, inner: Folder, pathless: Option<&str>) -> Nested {
+pub fn nested(outer: RepoFolder, inner: RepoFolder, pathless: Option<&str>) -> Nested {
     let is_package = inner.first(&["pyproject.toml", "setup.py"]).is_some();
     let is_reached = pathless.is_some_and(|it| it.contains("pytest")) && runner::pytest_reaches(outer, inner);
     if is_package && !is_reached { Nested::LeftOut } else { Nested::Covered }

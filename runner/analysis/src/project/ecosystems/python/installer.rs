@@ -4,7 +4,7 @@
 
 use regex::regex;
 
-use crate::project::files::Folder;
+use crate::project::files::RepoFolder;
 use crate::project::{Need, SetupStep, bash};
 
 pub const VENV: &str = "/home/runner/.venv";
@@ -74,7 +74,7 @@ pub fn has_uv() -> String {
 
 /// Makes the environment the folder's `.venv` too, where uv and Poetry look for it, so that there is only one.
 /// uv's lock names its index, so behind a mirror it is locked again, which keeps its versions.
-pub fn share_with_manager(folder: Folder) -> Option<SetupStep> {
+pub fn share_with_manager(folder: RepoFolder) -> Option<SetupStep> {
     let top = folder.and_ancestors().find(|at| at.has("uv.lock")).unwrap_or(folder);
     let link = format!("[ -e .venv ] || ln -s {VENV} .venv");
     let mut script = format!(
@@ -90,7 +90,7 @@ pub fn share_with_manager(folder: Folder) -> Option<SetupStep> {
 pub const ON_PATH: &str = "the project's folder, in project.pth";
 
 /// What an editable install does, with no build backend to download.
-pub fn put_on_path(folder: Folder) -> String {
+pub fn put_on_path(folder: RepoFolder) -> String {
     let has_src = folder.paths().any(|path| path.starts_with("src/") && path.ends_with(".py"));
     let dir = if has_src && !folder.has("src/__init__.py") { "$PWD/src" } else { "$PWD" };
     // In front, since a tool may depend on a released copy of this very project.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::requirement;
-use crate::project::files::{Folder, entries, items, strings};
+use crate::project::files::{RepoFolder, entries, items, strings};
 use crate::project::plan::add_new;
 
 pub const FILES: [&str; 4] = ["uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"];
@@ -32,12 +32,12 @@ pub struct Locked {
     pub direct: Vec<(String, String)>,
 }
 
-pub fn is_by_uv(folder: Folder) -> bool {
+pub fn is_by_uv(folder: RepoFolder) -> bool {
     folder.and_ancestors().find_map(|at| at.first(&FILES)) == Some("uv.lock")
 }
 
 impl Lock {
-    pub fn read(folder: Folder) -> Self {
+    pub fn read(folder: RepoFolder) -> Self {
         let found = folder.and_ancestors().find_map(|at| Some((at, at.first(&FILES)?)));
         let Some((top, file)) = found else { return Self(Vec::new()) };
         if file == "Pipfile.lock" {

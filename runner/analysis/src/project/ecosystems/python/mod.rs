@@ -21,10 +21,12 @@ pub use self::installer::{VENV, keeping_others};
 pub use self::tools::share_environment;
 use crate::project::detection::Detection;
 use crate::project::ecosystem::{ImageSpec, Registry, dockerfile};
-use crate::project::files::{Folder, file_name, owned, stem};
+use crate::project::files::{RepoFolder, file_name, owned, stem};
 use crate::project::toolchains::{Quirks, VersionStatements};
-use crate::project::tooling::{Autofix, Place, TestRunner, Tooling};
-use crate::project::{Blocks, Ecosystem, PackageClient, TestSyntax, Tool, Want, is_test_path};
+use crate::project::tooling::{Autofix, TestPosition, TestRunner, Tooling};
+use crate::project::{
+    Blocks, Ecosystem, KnownToolchain, PackageClient, TestSyntax, VersionRequirement, is_test_path,
+};
 
 pub const PYTHON: Ecosystem = Ecosystem {
     name: tools::ECOSYSTEM,
@@ -55,11 +57,11 @@ pub const PYTHON: Ecosystem = Ecosystem {
             TestRunner::new("unittest")
                 .dropping(&["-f", "--failfast", "-q", "--quiet"])
                 .adding("-v", &["-v", "--verbose"])
-                .selecting(Place::Alone, test_file),
+                .selecting(TestPosition::Alone, test_file),
             TestRunner::new("manage.py test")
                 .dropping(&["--failfast"])
                 .adding("-v 2", &["-v", "--verbosity"])
-                .selecting(Place::First, |path| {
+                .selecting(TestPosition::First, |path| {
                     Some(test_file(path)?.trim_end_matches(".py").replace('/', "."))
                 }),
             TestRunner::new("nose2"),
@@ -126,7 +128,7 @@ pub const PYTHON: Ecosystem = Ecosystem {
     test_syntax: &TESTS,
     image: &ImageSpec {
         base: "python:3.13-slim",
-        pinned: Want::pinned_image,
+        pinned: VersionRequirement::pinned_image,
         rank: 4,
         dockerfile: dockerfile!("python"),
         is_ready: "python3 -c 'import pip' || python3 -c 'import ensurepip'",
@@ -134,7 +136,7 @@ pub const PYTHON: Ecosystem = Ecosystem {
     registry: Some(Registry { probe: installer::PROBE, client: PackageClient::Pip }),
 };
 
-const TOOLCHAIN: Tool = Tool {
+const TOOLCHAIN: KnownToolchain = KnownToolchain {
     name: "python",
     aliases: &["py"],
     programs: &["python", "python3"],
@@ -170,17 +172,17 @@ const TESTS: TestSyntax = TestSyntax {
 };
 
 const fn pytest(call: &'static str) -> TestRunner {
-    let bails = |words: &[String], _: Folder| {
+    let bails = |words: &[String], _: RepoFolder| {
         words.iter().any(|word| regex!(r"^(-[sqv]*x[sqv]*|--exitfirst|--maxfail.*)$").is_match(word))
     };
-    TestRunner::new(call).adding_if(bails, "--maxfail=0").selecting(Place::First, test_file)
+    TestRunner::new(call).adding_if(bails, "--maxfail=0").selecting(TestPosition::First, test_file)
 }
 
 fn test_file(path: &str) -> Option<String> {
     (path.ends_with(".py") && regex!(r"^test|_tests?$").is_match(stem(path))).then(|| path.to_owned())
 }
 
-fn ranges(folder: Folder) -> VersionStatements {
+fn ranges(folder: RepoFolder) -> VersionStatements {
     let project = folder.toml("pyproject.toml");
     vec![
         ("pyproject.toml", owned(&project["project"]["requires-python"])),
@@ -191,7 +193,7 @@ fn ranges(folder: Folder) -> VersionStatements {
 }
 
 /// The distribution's name, and the modules that it is imported by.
-fn package_names(folder: Folder) -> Vec<String> {
+fn package_names(folder: RepoFolder) -> Vec<String> {
     let project = folder.toml("pyproject.toml");
     let declared = [&project["project"], &project["tool"]["poetry"]].map(|table| owned(&table["name"]));
     let in_setup = ["setup.py", "setup.cfg"]

@@ -8,7 +8,7 @@ use super::lock::{self, Lock};
 use super::requirement;
 use super::runner::PythonSuite;
 use super::sessions::TestSession;
-use crate::project::files::Folder;
+use crate::project::files::RepoFolder;
 use crate::project::plan::add_new;
 use crate::project::{Need, bash};
 
@@ -33,7 +33,7 @@ pub fn is_requirements_file(path: &str) -> bool {
 impl Needs {
     /// What is listed for tests. Failing that, what is listed for development.
     pub fn work_out(
-        folder: Folder,
+        folder: RepoFolder,
         declared: &Declared,
         session: &TestSession,
         suite: Option<&PythonSuite>,
@@ -74,7 +74,7 @@ impl Needs {
     }
 
     /// The files that this came from, from the repository's root.
-    pub fn sources(&self, folder: Folder) -> Vec<String> {
+    pub fn sources(&self, folder: RepoFolder) -> Vec<String> {
         let lock = folder.first(&lock::FILES);
         self.session
             .into_iter()
@@ -85,7 +85,7 @@ impl Needs {
     }
 
     /// The commands, in order.
-    pub fn install(&self, folder: Folder, declared: &Declared, with_pytest: bool) -> Vec<(String, Need)> {
+    pub fn install(&self, folder: RepoFolder, declared: &Declared, with_pytest: bool) -> Vec<(String, Need)> {
         // One at a time, since pip takes nothing unhashed beside a file with hashes.
         let from_file = |file: &String| (format!("{PIP} -r {}", bash::path(file)), Need::Optional);
         let mut commands: Vec<_> = self.files.iter().map(from_file).collect();
@@ -154,7 +154,7 @@ impl Needs {
         commands
     }
 
-    fn uv_sync(&self, folder: Folder, declared: &Declared) -> String {
+    fn uv_sync(&self, folder: RepoFolder, declared: &Declared) -> String {
         let groups = &folder.toml("pyproject.toml")["dependency-groups"];
         let groups =
             self.groups.iter().filter(|name| groups[name].is_array()).map(|name| format!("--group={name}"));
@@ -168,7 +168,7 @@ impl Needs {
     }
 
     /// The extras, groups and requirements files with such a name.
-    fn add_lists(&mut self, folder: Folder, declared: &Declared, name: &regex::Regex) {
+    fn add_lists(&mut self, folder: RepoFolder, declared: &Declared, name: &regex::Regex) {
         for (extra, listed) in declared.extras.iter().filter(|(extra, _)| name.is_match(extra)) {
             // By name if it can be taken whole, since it may refer to the project's other extras.
             if listed.iter().any(|one| is_tooling(one)) && !listed.iter().any(|one| one.contains('[')) {
@@ -196,7 +196,7 @@ impl Needs {
         add_new(&mut self.packages, listed.iter().filter(plain).cloned().collect());
     }
 
-    fn add_pip_arguments(&mut self, folder: Folder, arguments: &[String]) {
+    fn add_pip_arguments(&mut self, folder: RepoFolder, arguments: &[String]) {
         let mut words = arguments.iter();
         while let Some(word) = words.next() {
             if let Some(extras) = regex!(r"^(?:-e)?\./?\[(.*)\]$").captures(word) {

@@ -8,7 +8,7 @@ use super::declared::Declared;
 use super::sessions::TestSession;
 use crate::project::bash;
 use crate::project::ecosystems::tasks;
-use crate::project::files::{Folder, file_name, parent};
+use crate::project::files::{RepoFolder, file_name, parent};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Runner {
@@ -33,7 +33,7 @@ pub fn is_test_file(path: &str) -> bool {
 }
 
 impl<'a> PythonSuite<'a> {
-    pub fn find(folder: Folder<'a>, declared: &Declared, session: &TestSession) -> Option<Self> {
+    pub fn find(folder: RepoFolder<'a>, declared: &Declared, session: &TestSession) -> Option<Self> {
         let files = test_files(folder);
         let config = pytest_config(folder);
         let first_file = files.first().copied().or(config.map(|(file, _)| file))?;
@@ -100,7 +100,7 @@ fn testpaths(settings: &str) -> impl Iterator<Item = &str> {
     words.filter(|word| !word.starts_with('#')).map(|path| path.trim_start_matches("./"))
 }
 
-fn written_for_pytest(folder: Folder, files: &[&str]) -> bool {
+fn written_for_pytest(folder: RepoFolder, files: &[&str]) -> bool {
     let applies_to_tests = |conftest: &str| files.iter().any(|file| file.starts_with(parent(conftest)));
     let needs_it = |text: &str| {
         regex!(r"(?m)^\s*(import|from) pytest\b").is_match(text)
@@ -111,7 +111,7 @@ fn written_for_pytest(folder: Folder, files: &[&str]) -> bool {
 }
 
 /// This project's own, those in the usual folders first.
-fn test_files<'a>(folder: Folder<'a>) -> Vec<&'a str> {
+fn test_files<'a>(folder: RepoFolder<'a>) -> Vec<&'a str> {
     let is_project =
         |path: &&str| matches!(file_name(path), "pyproject.toml" | "setup.py" | "requirements.txt");
     let others = folder.paths().filter(is_project).map(parent);
@@ -127,7 +127,7 @@ fn test_files<'a>(folder: Folder<'a>) -> Vec<&'a str> {
 }
 
 /// The file with pytest's settings, and its text from there on.
-fn pytest_config<'a>(folder: Folder<'a>) -> Option<(&'static str, &'a str)> {
+fn pytest_config<'a>(folder: RepoFolder<'a>) -> Option<(&'static str, &'a str)> {
     ["pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"].into_iter().find_map(|file| {
         let text = folder.text(file);
         let section = &text[regex!(r"(?m)^\[(tool[.:])?pytest").find(text)?.end()..];
@@ -136,7 +136,7 @@ fn pytest_config<'a>(folder: Folder<'a>) -> Option<(&'static str, &'a str)> {
 }
 
 /// Whether pytest, given no path in `outer`, comes upon the tests in `inner`.
-pub fn pytest_reaches(outer: Folder, inner: Folder) -> bool {
+pub fn pytest_reaches(outer: RepoFolder, inner: RepoFolder) -> bool {
     let paths: Vec<_> = testpaths(pytest_config(outer).map_or("", |(_, settings)| settings)).collect();
     paths.is_empty() || paths.iter().any(|path| *path == "." || outer.leads_to(path, inner))
 }
@@ -157,7 +157,7 @@ fn plugins(settings: &str) -> Vec<String> {
 }
 
 /// Discovery enters packages only, so each other folder of tests is a starting point of its own.
-fn discover(folder: Folder, files: &[&str]) -> Vec<String> {
+fn discover(folder: RepoFolder, files: &[&str]) -> Vec<String> {
     let is_package = |dir: &str| folder.has(&format!("{dir}/__init__.py"));
     let dirs: BTreeSet<_> =
         files.iter().map(|path| (parent(path), file_name(path).starts_with("test"))).collect();

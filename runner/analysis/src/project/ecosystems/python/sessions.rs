@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::declared::literals;
 use super::requirement;
-use crate::project::files::{Folder, entries, items, strings};
+use crate::project::files::{RepoFolder, entries, items, strings};
 use crate::project::plan::add_new;
-use crate::project::{Chosen, bash};
+use crate::project::{ChosenCommand, bash};
 
 /// The one that tests.
 #[derive(Default)]
@@ -26,19 +26,19 @@ pub struct TestSession {
 const NOXFILE: &str = "noxfile.py";
 
 impl TestSession {
-    pub fn read(folder: Folder) -> Self {
+    pub fn read(folder: RepoFolder) -> Self {
         let nox = nox_sessions(folder)
             .map(|(name, _)| name)
             .find(|name| regex!(r"^(tests?|unit|unit_?tests?|pytest)$").is_match(name));
         tox(folder, "py").or_else(|| Some(self::nox(folder, nox?))).unwrap_or_default()
     }
 
-    pub fn test_call(&self, folder: Folder) -> Option<Chosen> {
+    pub fn test_call(&self, folder: RepoFolder) -> Option<ChosenCommand> {
         (!self.commands.is_empty()).then(|| folder.choose(&self.call, self.file))
     }
 }
 
-pub fn tox_commands(folder: Folder, name: &str) -> Vec<String> {
+pub fn tox_commands(folder: RepoFolder, name: &str) -> Vec<String> {
     name.split(',')
         .take(8)
         .filter_map(|name| tox(folder, name))
@@ -47,7 +47,7 @@ pub fn tox_commands(folder: Folder, name: &str) -> Vec<String> {
 }
 
 /// What a bare `tox` runs, with one environment for the sandbox's Python in place of those for each version.
-pub fn tox_defaults(folder: Folder) -> Vec<String> {
+pub fn tox_defaults(folder: RepoFolder) -> Vec<String> {
     let (text, pyproject, own) =
         (folder.text("tox.ini"), folder.toml("pyproject.toml"), folder.toml("tox.toml"));
     let tables = [&pyproject["tool"]["tox"]["env_list"], &own["env_list"]]
@@ -94,12 +94,12 @@ fn expanded(list: &str) -> Vec<String> {
     names.filter(|name| !name.is_empty()).flat_map(expand).collect()
 }
 
-pub fn nox_commands(folder: Folder, name: &str) -> Vec<String> {
+pub fn nox_commands(folder: RepoFolder, name: &str) -> Vec<String> {
     nox(folder, regex!(r"-[0-9].*|\(.*").replace(name, "").as_ref()).commands
 }
 
 /// The name and the call of each environment and session that has a name of its own.
-pub fn others(folder: Folder) -> Vec<(String, Chosen)> {
+pub fn others(folder: RepoFolder) -> Vec<(String, ChosenCommand)> {
     let (pyproject, own) = (folder.toml("pyproject.toml"), folder.toml("tox.toml"));
     let sections = regex!(r"(?m)^\[testenv:([\w-]+)\]")
         .captures_iter(folder.text("tox.ini"))
@@ -110,7 +110,7 @@ pub fn others(folder: Folder) -> Vec<(String, Chosen)> {
     all.filter_map(|(name, session)| Some((name.to_owned(), session.test_call(folder)?))).collect()
 }
 
-fn tox(folder: Folder, name: &str) -> Option<TestSession> {
+fn tox(folder: RepoFolder, name: &str) -> Option<TestSession> {
     let tables = &folder.toml("pyproject.toml")["tool"]["tox"];
     let found = [
         tox_ini(folder.text("tox.ini"), name, "tox.ini"),
@@ -177,11 +177,11 @@ fn tox_toml(tox: &Value, name: &str, file: &'static str) -> TestSession {
 }
 
 /// Each function's name, and its code.
-fn nox_sessions<'a>(folder: Folder<'a>) -> impl Iterator<Item = (&'a str, &'a str)> {
+fn nox_sessions<'a>(folder: RepoFolder<'a>) -> impl Iterator<Item = (&'a str, &'a str)> {
     folder.text(NOXFILE).split("\ndef ").skip(1).filter_map(|function| function.split_once("(session"))
 }
 
-fn nox(folder: Folder, name: &str) -> TestSession {
+fn nox(folder: RepoFolder, name: &str) -> TestSession {
     let code = nox_sessions(folder).find(|(own, _)| *own == name).map_or("", |(_, code)| code);
     let calls = |method: &str| -> Vec<Vec<String>> {
         let calls =

@@ -6,9 +6,9 @@ use super::declared::Declared;
 use super::installer::{self, PIP};
 use super::lock::Lock;
 use super::requirement;
-use crate::project::files::{Folder, strings};
+use crate::project::files::{RepoFolder, strings};
 use crate::project::scripts::{ProgramKind, ResolvedCommand};
-use crate::project::{Chosen, SetupStep, bash};
+use crate::project::{ChosenCommand, SetupStep, bash};
 
 pub const ECOSYSTEM: &str = "python";
 /// An environment of their own for tox, Poetry and the like, whose needs would otherwise clash with the project's.
@@ -29,7 +29,7 @@ const HABITS: [(&str, &[(&str, &str)]); 6] = [
     ("pyright", &[("pyrightconfig.json", ""), ("pyproject.toml", "[tool.pyright]")]),
 ];
 
-pub fn with_settings(folder: Folder) -> Vec<Chosen> {
+pub fn with_settings(folder: RepoFolder) -> Vec<ChosenCommand> {
     let habit = |(command, settings): &(&str, &[(&str, &str)])| {
         let (file, _) =
             settings.iter().find(|(file, text)| folder.has(file) && folder.text(file).contains(text))?;
@@ -39,7 +39,7 @@ pub fn with_settings(folder: Folder) -> Vec<Chosen> {
 }
 
 /// Bash that installs what a command starts, unless an earlier step has.
-pub fn install_tools(folder: Folder, command: &ResolvedCommand) -> Vec<String> {
+pub fn install_tools(folder: RepoFolder, command: &ResolvedCommand) -> Vec<String> {
     let manager_of = |name: &str| {
         ["uv", "poetry", "pdm", "pipenv", "pipx", "hatch", "tox", "nox", "flit"]
             .into_iter()
@@ -88,7 +88,7 @@ pub fn install_manager(name: &str, requirement: &str) -> String {
 }
 
 /// For a command that starts a manager which keeps the project's environment in `.venv`.
-pub fn share_environment(folder: Folder, command: &ResolvedCommand) -> Option<SetupStep> {
+pub fn share_environment(folder: RepoFolder, command: &ResolvedCommand) -> Option<SetupStep> {
     let mut names =
         command.programs.iter().flat_map(|program| program.wrappers.iter().chain([&program.name]));
     let is_managed = names.any(|name| matches!(name.as_str(), "uv" | "poetry"));
@@ -102,7 +102,7 @@ pub fn ensure(tool: &str) -> String {
 }
 
 /// At the version of the project's lock or manifest, and with the stubs that a type checker needs.
-fn pinned(folder: Folder, tool: &str) -> String {
+fn pinned(folder: RepoFolder, tool: &str) -> String {
     let (declared, lock) = (Declared::read(folder), Lock::read(folder));
     let listed = declared.groups.values().chain(declared.extras.values()).flatten();
     let is_wanted = |one: &&String| {

@@ -9,9 +9,9 @@ use super::expression::ExpressionContext;
 use super::job::{CiJob, CiStep, RunStep, SetupAction, tidy};
 use super::matrix::{self, Leg};
 use crate::project::ecosystems::python::VENV;
-use crate::project::files::{Files, Folder, entries, items, strings};
+use crate::project::files::{Files, RepoFolder, entries, items, strings};
 use crate::project::sources::yaml;
-use crate::project::{Machine, PathFilter};
+use crate::project::{PathFilter, SandboxFacts};
 
 /// Workflows and actions can call each other in circles.
 const MAX_DEPTH: usize = 3;
@@ -23,8 +23,8 @@ pub fn is_workflow(path: &str) -> bool {
     regex!(r"^\.github/workflows/[^/]+\.ya?ml$").is_match(path)
 }
 
-pub fn jobs(files: &Files, machine: &Machine) -> Vec<CiJob> {
-    let root = Folder::new(files, "");
+pub fn jobs(files: &Files, machine: &SandboxFacts) -> Vec<CiJob> {
+    let root = RepoFolder::new(files, "");
     let workflows: Vec<_> =
         root.select(is_workflow).into_iter().map(|path| (yaml::parse(root.text(&path)), path)).collect();
     let mut reader = WorkflowReader { root, machine, jobs: Vec::new() };
@@ -68,8 +68,8 @@ fn trigger(on: &Value, event: &str) -> Option<PathFilter> {
 }
 
 struct WorkflowReader<'a> {
-    root: Folder<'a>,
-    machine: &'a Machine,
+    root: RepoFolder<'a>,
+    machine: &'a SandboxFacts,
     jobs: Vec<CiJob>,
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use crate::project::files::{entries, items};
 use crate::project::sources::yaml;
-use crate::project::{Machine, Tool};
+use crate::project::{KnownToolchain, SandboxFacts};
 
 /// GitHub's own limit.
 const MAX_LEGS: usize = 256;
@@ -46,11 +46,11 @@ pub fn legs(matrix: &Value) -> Vec<Leg> {
 pub fn is_platform(key: &str) -> bool {
     let subject = regex!(r"[-_]?version$").replace(&key.to_lowercase(), "").into_owned();
     regex!(r"^(os|name|platform|runner|runs-on|arch\w*|toolchain|channel|)$").is_match(&subject)
-        || Tool::named(&subject).is_some()
+        || KnownToolchain::named(&subject).is_some()
 }
 
 /// Lower for a leg that is nearer to what the sandbox has.
-pub fn distance(leg: &Leg, machine: &Machine) -> u32 {
+pub fn distance(leg: &Leg, machine: &SandboxFacts) -> u32 {
     let numbers = |text: &str| {
         let found = regex!(r"([0-9]{1,4})(?:\.([0-9]{1,3}))?").captures(text)?;
         Some((

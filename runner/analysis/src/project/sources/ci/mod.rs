@@ -9,7 +9,7 @@ mod others;
 use regex::regex;
 
 pub use self::job::{CiJob, CiStep, RunStep, SetupAction};
-use crate::project::Machine;
+use crate::project::SandboxFacts;
 use crate::project::files::Files;
 
 pub fn reads(path: &str) -> bool {
@@ -19,7 +19,7 @@ pub fn reads(path: &str) -> bool {
 }
 
 /// GitHub's, since pull requests go there, or else those of any other service.
-pub fn jobs(files: &Files, machine: &Machine) -> Vec<CiJob> {
+pub fn jobs(files: &Files, machine: &SandboxFacts) -> Vec<CiJob> {
     let jobs = github::jobs(files, machine);
     if jobs.iter().flat_map(|job| &job.steps).any(|step| matches!(step, CiStep::Run(_))) {
         return jobs;

@@ -4,7 +4,7 @@ use regex::regex;
 use serde_json::Value;
 
 use super::job::{CiJob, CiStep, RunStep, tidy};
-use crate::project::files::{Files, Folder, entries, items};
+use crate::project::files::{Files, RepoFolder, entries, items};
 use crate::project::sources::yaml;
 
 pub fn reads(path: &str) -> bool {
@@ -12,7 +12,7 @@ pub fn reads(path: &str) -> bool {
 }
 
 pub fn jobs(files: &Files) -> Vec<CiJob> {
-    let root = Folder::new(files, "");
+    let root = RepoFolder::new(files, "");
     let of_file = |path: String| {
         let file = yaml::parse(root.text(&path));
         let jobs = match &path[..4] {

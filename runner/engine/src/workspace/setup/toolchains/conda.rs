@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use runner_analysis::project::{Quirks, Tool};
+use runner_analysis::project::{KnownToolchain, Quirks};
 use runner_analysis::results::cause;
 use runner_policy::Stage;
 use runner_record::{CommitId, Failure, TreeId, Untrusted};
@@ -67,10 +67,12 @@ impl CondaInstall {
         let mut env = BTreeMap::new();
         let mut set = |name: &str, value: String| env.insert(name.to_owned(), value);
         set("PATH", format!("{HOME}/{TOOLCHAINS}/bin:$PATH:{HOME}/{PACKAGES}/bin"));
-        for (variable, folder) in self.versions.keys().filter_map(|name| Tool::named(name)?.quirks.home) {
+        for (variable, folder) in
+            self.versions.keys().filter_map(|name| KnownToolchain::named(name)?.quirks.home)
+        {
             set(variable, format!("{HOME}/{TOOLCHAINS}/{folder}"));
         }
-        if self.versions.keys().any(|name| Tool::named(name).is_none()) {
+        if self.versions.keys().any(|name| KnownToolchain::named(name).is_none()) {
             for (variable, folder) in [
                 ("CPATH", "include"),
                 ("LIBRARY_PATH", "lib"),
@@ -87,7 +89,7 @@ impl CondaInstall {
 
 impl CondaRequest {
     fn prefix(&self) -> &'static str {
-        if Tool::named(&self.name).is_some() { TOOLCHAINS } else { PACKAGES }
+        if KnownToolchain::named(&self.name).is_some() { TOOLCHAINS } else { PACKAGES }
     }
 
     fn with_only(&self, spec: &str) -> Self {
@@ -190,8 +192,8 @@ async fn install_all(
     }
     let mut versions = BTreeMap::new();
     for request in &met {
-        let query = match Tool::named(&request.name) {
-            Some(Tool { quirks: Quirks { after_install, .. }, version_command, .. }) => format!(
+        let query = match KnownToolchain::named(&request.name) {
+            Some(KnownToolchain { quirks: Quirks { after_install, .. }, version_command, .. }) => format!(
                 "unset JAVA_HOME GOROOT; PATH=~/{TOOLCHAINS}/bin:$PATH
                  (cd ~/{TOOLCHAINS} && {after_install}) >/dev/null; {version_command}"
             ),

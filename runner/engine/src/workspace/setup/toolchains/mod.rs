@@ -7,7 +7,7 @@ pub use versions::best_version;
 
 use std::collections::BTreeMap;
 
-use runner_analysis::project::{Package, Plan, Version, Want};
+use runner_analysis::project::{Plan, SystemPackage, Version, VersionRequirement};
 use runner_policy::Stage;
 use runner_record::event::Toolchain;
 use runner_record::{Failure, Untrusted};
@@ -25,9 +25,9 @@ const NO_CLIENT: &str = "no micromamba, mamba or conda is here to install it";
 /// The toolchains and packages that a project asks for, and where each comes from.
 #[derive(Default)]
 pub(in crate::workspace) struct Toolchains {
-    wants: Vec<Want>,
+    wants: Vec<VersionRequirement>,
     /// The packages that the sandbox lacks.
-    packages: Vec<Package>,
+    packages: Vec<SystemPackage>,
     own: Preinstalled,
     installed: Option<CondaInstall>,
     /// Why nothing could be installed.
@@ -83,7 +83,8 @@ impl Toolchains {
 
     /// The version of each wanted toolchain that sandboxes get.
     pub fn versions(&self) -> BTreeMap<&'static str, String> {
-        let version = |want: &Want| Some((want.tool.name, self.version(want.tool.name)?.to_string()));
+        let version =
+            |want: &VersionRequirement| Some((want.tool.name, self.version(want.tool.name)?.to_string()));
         self.wants.iter().filter_map(version).collect()
     }
 
@@ -118,12 +119,12 @@ impl Toolchains {
         Version::find(self.installed_version(name).or(self.own.versions.get(name))?)
     }
 
-    pub fn unmet(&self) -> impl Iterator<Item = &Want> {
+    pub fn unmet(&self) -> impl Iterator<Item = &VersionRequirement> {
         self.wants.iter().filter(|want| !want.is_met_by(self.version(want.tool.name)))
     }
 
     fn requests(&self) -> Vec<CondaRequest> {
-        let is_needed = |want: &&Want| {
+        let is_needed = |want: &&VersionRequirement| {
             self.unmet().any(|one| one == *want || one.tool.quirks.runs_on == Some(want.tool.name))
         };
         let tools = self.wants.iter().filter(is_needed).map(|want| CondaRequest {
@@ -138,7 +139,7 @@ impl Toolchains {
     /// Asks for the versions again inside the repository, where a version manager or Go itself may pick another.
     pub async fn versions_in(&self, sandbox: &mut Sandbox) -> Result<BTreeMap<String, String>, Failure> {
         let mut versions = BTreeMap::new();
-        for Want { tool, .. } in &self.wants {
+        for VersionRequirement { tool, .. } in &self.wants {
             let version = versions::version(sandbox, tool.version_command).await?;
             versions.extend(version.map(|version| (tool.name.to_owned(), version.to_string())));
         }
@@ -177,7 +178,7 @@ impl Toolchains {
             }
         });
         let lacking = self.packages.iter().filter(|package| self.installed_version(&package.name).is_none());
-        let names = |packages: Vec<&Package>| {
+        let names = |packages: Vec<&SystemPackage>| {
             packages.iter().map(|one| one.name.as_str()).collect::<Vec<_>>().join(" ")
         };
         let (debian, others) = lacking.clone().partition::<Vec<_>, _>(|package| package.is_debian);

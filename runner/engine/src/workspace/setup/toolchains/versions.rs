@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use runner_analysis::project::{Version, Want};
+use runner_analysis::project::{Version, VersionRequirement};
 use runner_record::Failure;
 use runner_sandbox::{Command, Sandbox};
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ pub(super) struct Preinstalled {
 
 impl Preinstalled {
     /// `sandbox` holds no repository.
-    pub async fn find(sandbox: &mut Sandbox, wants: &[Want]) -> Result<Self, Failure> {
+    pub async fn find(sandbox: &mut Sandbox, wants: &[VersionRequirement]) -> Result<Self, Failure> {
         let mut found = Self::default();
         for want in wants {
             let (version, selection) = best_version(sandbox, want).await?;
@@ -35,7 +35,7 @@ impl Preinstalled {
 /// The sandbox's best version, and what its version manager must be told to pick that.
 pub async fn best_version(
     sandbox: &mut Sandbox,
-    want: &Want,
+    want: &VersionRequirement,
 ) -> Result<(Option<Version>, Option<String>), Failure> {
     let (tool, command) = (want.tool, want.tool.version_command);
     let Some(selector) = tool.quirks.selector else { return Ok((version(sandbox, command).await?, None)) };
