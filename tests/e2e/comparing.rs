@@ -75,13 +75,13 @@ fn no_later_reviewer_can_pass_an_observed_regression_even_after_a_resume() {
     let idle_round = || [shell("echo '# note' >> calc.sh"), submit_round()];
     let (ran, model, mut world) = run(regressing(idle_round()), &["--out", "first"]);
     ran.ends("needs_human", "review_failed").says("observed regression");
-    assert_eq!(model.requests_for("submit_review").len(), 1);
+    assert!(model.requests_for("submit_review")[1].prompt().contains("1 of 1 still fail"));
 
     let rounds = idle_round().into_iter().chain([restore_half(), submit_round()]);
     let model = world.model(Script::fixing(rounds));
     let resumed = world.run(&["fix", "--resume", "first", "--json"]);
     assert_eq!(resumed.verified().json()["fix_rounds"]["review"], 2);
-    assert_eq!(model.requests_for("submit_review").len(), 1);
+    assert!(model.requests_for("submit_review")[0].prompt().contains("since the last review"));
 }
 
 #[test]

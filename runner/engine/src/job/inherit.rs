@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use runner_record::event::{
-    CommitKind, Event, Fixer, Gate, Provenance, Revision, RoundKind, RunKind, Subject, word,
+    CommitKind, Event, Fixer, Gate, PastReview, Provenance, Revision, RoundKind, RunKind, Subject, word,
 };
-use runner_record::{Failure, Run};
+use runner_record::{Failure, Run, TreeId};
 
 use crate::git::Repo;
 use crate::pipeline::history::{HistoryStart, OwnCommit};
-use crate::pipeline::{PastReview, PriorWork, TriageNotes};
+use crate::pipeline::{PriorWork, TriageNotes};
 
 /// `head` is the one that `parent` last saved.
 pub(super) async fn inherited_history(
@@ -48,15 +48,18 @@ pub(super) async fn inherited_history(
 
 /// A commit that the log does not have. From a killed run, it holds the work that was under way.
 fn unlogged(parent: &Run) -> Provenance {
-    match parent.rounds().last() {
+    let resumed =
+        parent.subject().and_then(|subject| subject.inherited.as_ref()?.get(&parent.head()?.commit));
+    match (parent.rounds().last(), resumed.filter(|it| it.is_checkpoint)) {
         _ if parent.decision().is_some() || parent.failure().is_some() => {
             Provenance { kind: CommitKind::Implementation, is_checkpoint: false }
         }
-        Some(round) if round.fixer == Fixer::Formatter => {
+        (_, Some(resumed)) => *resumed,
+        (Some(round), _) if round.fixer == Fixer::Formatter => {
             Provenance { kind: CommitKind::Format, is_checkpoint: false }
         }
-        Some(round) => Provenance { kind: CommitKind::Round(round.step), is_checkpoint: true },
-        None => Provenance { kind: CommitKind::Implementation, is_checkpoint: true },
+        (Some(round), _) => Provenance { kind: CommitKind::Round(round.step), is_checkpoint: true },
+        (None, _) => Provenance { kind: CommitKind::Implementation, is_checkpoint: true },
     }
 }
 
@@ -80,16 +83,20 @@ fn migrated(message: &str, parent: &Run) -> Provenance {
 pub(super) fn prior_work(parent: &Run, history: &HistoryStart) -> PriorWork {
     let reason = parent.triage().map(|(_, reason)| reason.clone()).unwrap_or_default();
     let triage = TriageNotes { reason, repro_script: parent.repro_script().cloned(), reads: String::new() };
-    let mut prior = PriorWork { triage, ..PriorWork::default() };
     let kept = || history.commits.iter().map(|commit| &commit.revision).chain([&history.origin]);
+    let is_kept = |tree: &TreeId| kept().any(|it| it.tree == *tree);
+    let review =
+        parent.subject().and_then(|subject| subject.past_review.clone()).filter(|it| is_kept(&it.tree));
+    let mut prior = PriorWork { triage, regressions: Vec::new(), review };
     for event in parent.events() {
         match event {
             Event::RegressionObserved(regression) => prior.regressions.push(regression.clone()),
-            Event::GateChecked(result)
-                if result.gate == Gate::Review && kept().any(|it| it.tree == result.tree) =>
-            {
+            Event::GateChecked(result) if result.gate == Gate::Review && is_kept(&result.tree) => {
                 prior.review =
                     Some(PastReview { tree: result.tree.clone(), findings: result.findings.clone() });
+            }
+            Event::Waived(waiver) if waiver.gate == Gate::Review => {
+                prior.regressions.iter_mut().for_each(|regression| regression.finding.auto_fixable = false);
             }
             _ => {}
         }

@@ -117,6 +117,7 @@ pub(super) async fn run_pipeline(
         .hint("set git's user.name and user.email, or `name` and `email` under [commits]")
         .into());
     }
+    subject.past_review = prior.review.clone();
     subject.inherited =
         Some(history.commits.iter().map(|it| (it.revision.commit.clone(), it.provenance)).collect());
     // A run that has a subject can be resumed, so its commits must be in its folder by then.

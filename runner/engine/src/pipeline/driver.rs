@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use runner_record::event::{
-    AutoFix, Claim, CommitKind, Decision, Event, Finding, Fixer, Gate, Phase, RoundKind, Waiver, WaiverKind,
-    word,
+    AutoFix, Claim, CommitKind, Decision, Event, Finding, Fixer, Gate, Phase, RoundKind, TriageVerdict,
+    Waiver, WaiverKind, word,
 };
 use runner_record::{Failure, TreeId, Untrusted};
 use tokio::task::JoinSet;
@@ -165,6 +165,10 @@ impl Pipeline {
     async fn triage(&mut self) -> Result<(), Halt> {
         self.enter(Phase::Triage);
         let (verdict, notes) = roles::triage(self.for_role()).await?;
+        // Broken tests may be why it could not tell. After a repair the machine asks for triage again.
+        if verdict == TriageVerdict::Unclear && self.repair_given_tests().await? {
+            return Ok(());
+        }
         let (reason, repro_script) = (notes.reason.clone(), notes.repro_script.clone());
         (self.explanation, self.triage) = (reason.clone(), notes);
         self.context.log.append(Event::TriageDecided { verdict, reason, repro_script });

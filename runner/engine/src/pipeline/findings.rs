@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use runner_record::Untrusted;
-use runner_record::event::{Finding, Gate, GateResult, ObservedRegression};
+use runner_record::event::{Finding, Gate, GateResult, ObservedRegression, PastReview};
 
 use super::machine::Candidate;
-use super::prior::PastReview;
 
 #[derive(Default)]
 pub struct Findings {

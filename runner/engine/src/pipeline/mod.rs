@@ -24,6 +24,6 @@ pub use gates::TestSuite;
 pub use halt::{Halt, in_time, unless_interrupted};
 pub use machine::Answer;
 pub use person::{Person, Question};
-pub use prior::{EntryPoint, PastReview, PriorWork, TriageNotes, ci_finding};
+pub use prior::{EntryPoint, PriorWork, TriageNotes, ci_finding};
 pub use roles::{GivenTests, set_up};
 pub use workspace_source::WorkspaceSource;

@@ -1,7 +1,7 @@
 //! Where a pipeline starts, and what a resumed run takes over from its parent.
 
-use runner_record::event::{Finding, Gate, ObservedRegression};
-use runner_record::{TreeId, Untrusted};
+use runner_record::Untrusted;
+use runner_record::event::{Finding, Gate, ObservedRegression, PastReview};
 
 /// The first thing that the pipeline does.
 pub enum EntryPoint {
@@ -31,12 +31,6 @@ pub struct TriageNotes {
     pub repro_script: Option<Untrusted>,
     /// Its calls that showed the repository's files, with their answers. Foreign text in it is marked.
     pub reads: String,
-}
-
-/// The latest review, for the next reviewer to start from.
-pub struct PastReview {
-    pub tree: TreeId,
-    pub findings: Vec<Finding>,
 }
 
 pub fn ci_finding(log_excerpt: &Untrusted) -> Finding {

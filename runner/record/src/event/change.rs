@@ -130,6 +130,13 @@ pub enum CommitKind {
     Round(RoundKind),
 }
 
+/// The latest review, for the next reviewer to start from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PastReview {
+    pub tree: TreeId,
+    pub findings: Vec<Finding>,
+}
+
 /// A reviewer's blocker whose command the engine saw pass on the base and fail on the change.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ObservedRegression {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileStat, Finding, Gate, Provenance, Role, RoundKind};
+use super::{FileStat, Finding, Gate, PastReview, Provenance, Role, RoundKind};
 use crate::{CommitId, ReasonCode, TreeId, Untrusted};
 
 /// The command that started a run.
@@ -159,6 +159,9 @@ pub struct Subject {
     /// For a resumed `fix`, the reproduction that an earlier run's triage wrote.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repro_script: Option<Untrusted>,
+    /// For a resumed run, an earlier run's last review.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub past_review: Option<PastReview>,
     /// The commits up to `start` that earlier runs made. Earlier releases did not record them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inherited: Option<BTreeMap<CommitId, Provenance>>,
@@ -181,6 +184,7 @@ impl Subject {
             cause: None,
             authored: None,
             repro_script: None,
+            past_review: None,
             inherited: None,
         }
     }

@@ -62,7 +62,10 @@ async fn a_commit_carries_its_trailers_and_a_signature_that_verifies() {
     let repo = fixture.repo().await;
     let Revision { commit: base, tree } = repo.head();
     let head = repo.commit(&base, &tree, "Subject\n\nBody", &identity).await.unwrap();
-    assert_eq!(repo.commits(&base, &head.commit).await.unwrap()[0].1.as_data(), "Subject");
+    assert_eq!(
+        repo.commits(&base, &head.commit).await.unwrap()[0].1.as_data().lines().next(),
+        Some("Subject")
+    );
     let messages = repo.messages(&base, &head.commit).await.unwrap();
     assert_eq!(messages[0].as_data(), "Subject\n\nBody\n\nSigned-off-by: Me <me@example.com>");
 

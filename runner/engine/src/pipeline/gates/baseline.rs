@@ -60,6 +60,7 @@ impl Baseline {
         let all = self.failures.lock();
         let mut lines: Vec<_> = all.iter().take(MAX_TOLD_FAILURES).cloned().collect();
         lines.extend((all.len() > lines.len()).then(|| format!("and {} more", all.len() - lines.len())));
+        lines.extend((!self.has_run()).then(|| "(some checks have not ended yet)".to_owned()));
         Untrusted::new(lines.join("\n"))
     }
 

@@ -1,11 +1,11 @@
 //! The `compare_run` tool: one command on the base and on the change, and how the results differ.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use runner_analysis::results::{cause, without_escapes};
 use runner_policy::Stage;
 use runner_record::run::words::count;
-use runner_record::{Failure, TreeId, Untrusted};
+use runner_record::{Failure, ReasonCode, TreeId, Untrusted};
 use runner_sandbox::{Command, Finished, Sandbox};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,6 +18,8 @@ use crate::workspace::{ChangeCollector, Workspace};
 const COMPARED_BYTES: usize = 2 << 20;
 /// Enough of an output that did not change to see that the command did what was meant.
 const UNCHANGED_BYTES: usize = 1_500;
+/// The bug may be a hang, which the base then has on every call.
+const DEFAULT_SECONDS: u32 = 60;
 
 /// Run one bash command in two fresh sandboxes, on the original code and on the change as it stands, and get
 /// both exit codes and a diff of the outputs. Print one line for each of many inputs, errors included. Neither
@@ -27,6 +29,8 @@ const UNCHANGED_BYTES: usize = 1_500;
 pub struct CompareRunArgs {
     /// The command; it may span lines.
     command: String,
+    /// Stop it after this long on each side. By default 60.
+    timeout_seconds: Option<u32>,
 }
 
 impl ToolArgs for CompareRunArgs {
@@ -64,7 +68,24 @@ pub async fn compare_run(
     if base == head {
         return Ok(ToolAnswer::error("Nothing differs from the original code yet. Use shell_run."));
     }
-    let started = Instant::now();
+    match tokio::time::timeout(limits.time_left, compare(workspace, [base, head], args, limits)).await {
+        Err(_) => Ok(ToolAnswer::error("The run's time is spent.")),
+        // A service may run the very code that is half edited.
+        Ok(Err(failure)) if failure.code == ReasonCode::ServiceFailed => Ok(ToolAnswer::error(format!(
+            "A service did not start:\n{}",
+            failure.message.for_prompt("error")
+        ))),
+        Ok(answer) => answer,
+    }
+}
+
+async fn compare(
+    workspace: &Workspace,
+    [base, head]: [&TreeId; 2],
+    args: &CompareRunArgs,
+    limits: ToolLimits,
+) -> Result<ToolAnswer, Failure> {
+    let seconds = args.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_SECONDS);
     let (old, new) = tokio::try_join!(
         workspace.sandboxes().open(base, Stage::Agent, "compare_run on the base"),
         workspace.sandboxes().open(head, Stage::Agent, "compare_run on the change"),
@@ -75,8 +96,7 @@ pub async fn compare_run(
             let why = Untrusted::new(cause(&failed.output)).for_prompt("error");
             text += &format!("The build of {name} failed:\n{why}\n");
         }
-        let command =
-            Command::shell(&args.command).timeout(limits.time_left.saturating_sub(started.elapsed()));
+        let command = Command::shell(&args.command).timeout(Duration::from_secs(seconds.into()));
         let finished = sandbox.run(command.keep_output(COMPARED_BYTES).output_logged_elsewhere()).await?;
         sandbox.close().await;
         Ok::<_, Failure>(finished)
@@ -90,7 +110,11 @@ pub async fn compare_run(
 }
 
 fn ending(finished: &Finished) -> String {
-    if finished.timed_out { "timed out".into() } else { format!("exit code {}", finished.exit_code) }
+    if finished.timed_out {
+        "timed out (timeout_seconds raises the limit)".into()
+    } else {
+        format!("exit code {}", finished.exit_code)
+    }
 }
 
 fn difference(old: &Untrusted, new: &Untrusted, max_bytes: usize) -> String {

@@ -1,7 +1,7 @@
 //! The review gate. The reviewer is shown the change and the evidence, and none of the implementer's words.
 
 use runner_analysis::literals::shared_literals;
-use runner_record::event::{CheckEnd, CheckRun, Event, Finding, Gate, GateResult, Role};
+use runner_record::event::{CheckEnd, CheckRun, Event, Finding, Gate, GateResult, PastReview, Role};
 use runner_record::{Failure, Untrusted};
 use runner_sandbox::Sandbox;
 
@@ -13,25 +13,48 @@ use crate::agent::{AgentStop, ToolLimits, Toolset, sandbox_tools};
 use crate::pipeline::findings::Findings;
 use crate::pipeline::gates::{JudgedGate, regressions, tests_alone};
 use crate::pipeline::halt::{Halt, unless_interrupted};
-use crate::pipeline::prior::PastReview;
 
 const MAX_DIFF_BYTES: usize = 160_000;
 const WHOLE_DIFF_PATH: &str = "/tmp/change.diff";
+const MAX_COMMANDS: usize = 8;
 const MAX_LITERALS: usize = 20;
 
-/// A tree that still has an observed regression fails before any reviewer is asked.
+/// No reviewer can pass a tree that still has an observed regression. One is asked all the same, since a person may
+/// accept that regression, and then the rest of the tree must have been reviewed.
 pub async fn review(context: RoleContext<'_>, so_far: &mut Findings) -> Result<JudgedGate, Halt> {
     let (run, workspace) = (context.run, context.gates.workspace());
     let trees @ [_, head] = [&context.history.base().tree, &context.history.head().tree];
     let mut findings = run.in_time(regressions::still_failing(workspace, head, &so_far.regressions)).await?;
-    if findings.is_empty() {
-        let said = ask_reviewer(context, so_far).await?;
-        let observed;
-        (findings, observed) = run.in_time(regressions::observe(workspace, trees, said)).await?;
-        observed.iter().for_each(|regression| run.log.append(Event::RegressionObserved(regression.clone())));
-        so_far.regressions.extend(observed);
-        so_far.past_review = Some(PastReview { tree: head.clone(), findings: findings.clone() });
+    let said = ask_reviewer(context, so_far, &findings).await?;
+
+    // A run that stops while the commands run must still end with these blockers.
+    let carried = so_far.carried.len();
+    so_far.carried.extend(said.iter().map(|(finding, _)| finding.clone()).filter(Finding::blocks));
+    let mut commands_left = MAX_COMMANDS;
+    for (finding, command) in said {
+        let is_new = |command: &Untrusted| so_far.regressions.iter().all(|known| known.command != *command);
+        let Some(command) = command.filter(|command| finding.blocks() && is_new(command)) else {
+            findings.push(finding);
+            continue;
+        };
+        let Some(left) = commands_left.checked_sub(1) else {
+            findings.push(regressions::with_note(
+                &finding,
+                &format!("Its command was not run: only {MAX_COMMANDS} are."),
+            ));
+            continue;
+        };
+        commands_left = left;
+        let (finding, regression) =
+            run.in_time(regressions::observe(workspace, trees, finding, command)).await?;
+        findings.push(finding);
+        if let Some(regression) = regression {
+            run.log.append(Event::RegressionObserved(regression.clone()));
+            so_far.regressions.push(regression);
+        }
     }
+    so_far.carried.truncate(carried);
+    so_far.past_review = Some(PastReview { tree: head.clone(), findings: findings.clone() });
     // Resuming must not be a way to ask again until some review says yes.
     findings.extend(so_far.declined.clone());
     Ok(JudgedGate::new(Gate::Review, head, findings))
@@ -41,9 +64,18 @@ pub async fn review(context: RoleContext<'_>, so_far: &mut Findings) -> Result<J
 async fn ask_reviewer(
     context: RoleContext<'_>,
     so_far: &Findings,
+    still_failing: &[Finding],
 ) -> Result<Vec<(Finding, Option<Untrusted>)>, Halt> {
     let mut sandbox = context.sandbox(Role::Review).await?;
-    let task = context.task(Role::Review, brief(context, so_far, &mut sandbox).await?);
+    let mut brief = brief(context, so_far, &mut sandbox).await?;
+    if !so_far.regressions.is_empty() {
+        let (failing, all) = (still_failing.len(), so_far.regressions.len());
+        let text = format!(
+            "The engine ran their commands again, and {failing} of {all} still fail. It blocks on those itself."
+        );
+        brief = brief.say("The observed regressions", text);
+    }
+    let task = context.task(Role::Review, brief);
     let trees = [&context.history.base().tree, &context.history.head().tree];
     let compare = async |args: CompareRunArgs, _: &mut Sandbox, limits: ToolLimits| {
         compare_run(context.gates.workspace(), trees, &args, limits).await

@@ -46,19 +46,25 @@ async fn reads(
 ) -> Result<String, Failure> {
     let files: HashSet<_> =
         context.gates.repo().files(&context.history.head().tree).await?.into_iter().collect();
-    let changed: HashSet<_> =
+    let mut changed: HashSet<_> =
         sandbox.changed_paths().await?.iter().map(|change| change.path.lossy()).collect();
     let root = format!("{}/", sandbox.workdir());
-    let (mut kept, mut room) = (Vec::new(), MAX_READS_BYTES);
-    for (call, answer) in answered.iter().rev() {
+    let named_in = |call: &CallRecord| -> Vec<String> {
         let arguments = call.arguments.as_data().replace("\\n", " ");
         let words = regex!(r"[\w@+./-]+").find_iter(&arguments);
         let paths = words.map(|word| word.as_str().trim_start_matches(&root).trim_start_matches("./"));
-        let named: Vec<_> = paths.filter(|path| files.contains(*path)).collect();
+        paths.filter(|path| files.contains(*path)).map(str::to_owned).collect()
+    };
+    // It may have put a file back after reading it.
+    let edits = answered.iter().filter(|(call, _)| matches!(call.name.as_data(), "file_edit" | "file_write"));
+    changed.extend(edits.flat_map(|(call, _)| named_in(call)));
+    let (mut kept, mut room) = (Vec::new(), MAX_READS_BYTES);
+    for (call, answer) in answered.iter().rev() {
+        let named = named_in(call);
         let asked = Untrusted::new(format!("{} {}", call.name.as_data(), call.arguments.as_data()));
         // An answer is as the model was shown it, so its foreign text is marked already.
         let read = format!("{}\n{}", asked.for_prompt("call"), answer.as_data());
-        let is_current = !named.is_empty() && !named.iter().any(|path| changed.contains(*path));
+        let is_current = !named.is_empty() && !named.iter().any(|path| changed.contains(path));
         if is_current && read.len() <= room && !kept.contains(&read) {
             room -= read.len();
             kept.push(read);

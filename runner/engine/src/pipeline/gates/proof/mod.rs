@@ -19,7 +19,7 @@ use super::baseline::Baseline;
 use super::compare::compare_setup;
 use super::judged::JudgedGate;
 use super::messages::regressions_of;
-use super::script::{ScriptRun, run_script};
+use super::script::{ScriptRun, run_script, run_side_script};
 use super::tests_alone::tests_alone;
 
 const SHOWN_BYTES: usize = 1_500;
@@ -183,9 +183,10 @@ impl Prover<'_> {
         tree: &TreeId,
         script: &Untrusted,
     ) -> Result<Option<Finding>, Failure> {
-        let run = async |tree| run_script(&self.base.workspace, tree, script, "triage's reproduction").await;
-        let after = run(tree).await?.seen;
-        if after.exit_code == 0 || run(&self.base.tree).await?.seen.exit_code == 0 {
+        let run =
+            async |tree| run_side_script(&self.base.workspace, tree, script, "triage's reproduction").await;
+        let after = run(tree).await?;
+        if after.exit_code == 0 || run(&self.base.tree).await?.exit_code == 0 {
             return Ok(None);
         }
         let message = format!(
