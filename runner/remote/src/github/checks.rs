@@ -254,7 +254,7 @@ impl GitHub {
         let link = self.endpoint.api.join(response.header("location")?).ok();
         let link = link.filter(|link| self.endpoint.may_point_at(link.as_str()))?;
         let mut download =
-            self.anonymous.get(link).send().await.ok().filter(|response| response.status().is_success())?;
+            self.client.get(link).send().await.ok().filter(|response| response.status().is_success())?;
         let mut log = Vec::new();
         while let Some(chunk) = download.chunk().await.ok()? {
             log.extend_from_slice(&chunk);

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use http::{Method, header};
 use http_body_util::{BodyExt, Limited};
-use octocrab::{Octocrab, ReqwestClientConfig};
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode};
 use serde::de::DeserializeOwned;
@@ -32,9 +31,8 @@ const WRITE_SPACING: Duration = Duration::from_secs(1);
 /// One GitHub server, as one person or as nobody. Cheap to clone.
 #[derive(Clone)]
 pub struct GitHub {
-    octocrab: Octocrab,
-    /// For downloads from other hosts. It has no token.
-    pub(super) anonymous: reqwest::Client,
+    /// It holds no token, so it also serves downloads from other hosts.
+    pub(super) client: reqwest::Client,
     pub(super) endpoint: Arc<GitHubEndpoint>,
     pub(super) token: Option<Secret>,
     next_write: Arc<Mutex<Instant>>,
@@ -64,13 +62,9 @@ impl GitHub {
             )
         };
         let http = transport::client(&endpoint.api).timeout(REQUEST_TIMEOUT);
-        let anonymous = http.build().map_err(|error| broken(&error))?;
-        let octocrab = Octocrab::builder()
-            .base_uri(endpoint.url(""))
-            .and_then(|builder| builder.build_with_reqwest(ReqwestClientConfig::Custom(anonymous.clone())))
-            .map_err(|error| broken(&error))?;
+        let client = http.build().map_err(|error| broken(&error))?;
         let next_write = Arc::new(Mutex::new(Instant::now()));
-        Ok(Self { octocrab, anonymous, endpoint: Arc::new(endpoint), token, next_write, log: log.clone() })
+        Ok(Self { client, endpoint: Arc::new(endpoint), token, next_write, log: log.clone() })
     }
 
     /// The host of the server's pages and repositories, such as `github.com`.
@@ -205,18 +199,20 @@ impl GitHub {
             Failure::service(ReasonCode::GithubUnreachable, message)
                 .hint("check the network, any proxy, and GITHUB_API_URL")
         };
-        let mut request = http::Request::builder()
-            .method(method)
-            .uri(url)
+        let mut request = self
+            .client
+            .request(method.clone(), url)
             .header(header::ACCEPT, "application/vnd.github+json")
             .header(header::USER_AGENT, concat!("runner/", env!("CARGO_PKG_VERSION")))
             .header("x-github-api-version", "2022-11-28");
         if let Some(token) = &self.token {
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", token.expose()));
         }
-        let request = self.octocrab.build_request(request, body).map_err(|error| unreachable(&error))?;
-        let response = self.octocrab.execute(request).await.map_err(|error| unreachable(&error))?;
-        let (head, body) = response.into_parts();
+        if let Some(body) = body {
+            request = request.header(header::CONTENT_TYPE, "application/json").body(body.to_string());
+        }
+        let response = request.send().await.map_err(|error| unreachable(&error))?;
+        let (head, body) = http::Response::from(response).into_parts();
         let stated =
             head.headers.get(header::CONTENT_LENGTH).and_then(|size| size.to_str().ok()?.parse().ok());
         if stated.is_some_and(|size: u64| size > MAX_REPLY_BYTES as u64) {
@@ -255,10 +251,10 @@ impl GitHub {
     }
 }
 
-/// The innermost cause, which is the one that says what happened. Octocrab's own text adds a backtrace.
+/// The innermost cause, which is the one that says what happened.
 fn root_cause(error: &dyn std::error::Error) -> String {
     match error.source() {
         Some(source) => root_cause(source),
-        None => error.to_string().lines().next().unwrap_or_default().to_owned(),
+        None => error.to_string(),
     }
 }

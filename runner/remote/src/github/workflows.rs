@@ -81,7 +81,7 @@ impl GitHub {
         let link =
             self.endpoint.api.join(location).ok().filter(|link| self.endpoint.may_point_at(link.as_str()));
         let request =
-            self.anonymous.get(link.ok_or_else(|| failed("its link is unsafe"))?).timeout(DOWNLOAD_TIMEOUT);
+            self.client.get(link.ok_or_else(|| failed("its link is unsafe"))?).timeout(DOWNLOAD_TIMEOUT);
         // The link is a credential, so it stays out of errors.
         let broken = |error: reqwest::Error| failed(&error.without_url().to_string());
         let mut download =
