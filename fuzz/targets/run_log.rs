@@ -45,7 +45,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         observer::verify(dir.path(), &observer::Options::new(runner_analysis::verdict::RULES)).unwrap();
     let page = Page { run: &run, patch: lines, rule_results: &rule_results, comparison: None }.render();
     assert!(page.matches("<script").count() <= 1);
-    let _ = run.proof_markdown();
+    let _ = run.pull_request_markdown("");
     for shown in [run.result().to_json(), run.summary_markdown()] {
         assert!(!shown.contains('\x1b'));
     }

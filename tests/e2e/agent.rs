@@ -6,14 +6,14 @@ use serde_json::json;
 use crate::harness::{Ran, World, on_each_backend};
 use crate::sample;
 
-fn planted() -> World {
+pub fn planted() -> World {
     let world = World::new();
     sample::plant(&world);
     world
 }
 
 /// What the model is told of each call, made in one reply during triage.
-fn results_of<const N: usize>(world: &mut World, calls: [Reply; N], flags: &[&str]) -> [String; N] {
+pub fn results_of<const N: usize>(world: &mut World, calls: [Reply; N], flags: &[&str]) -> [String; N] {
     let model = world.model(vec![calls.into_iter().fold(say(""), Reply::and), submit_triage("feature")]);
     assert_eq!(world.fix(flags).json()["outcome"], "no_change");
     let results: Vec<_> = model.requests()[1].results().into_iter().map(str::to_owned).collect();
@@ -21,7 +21,7 @@ fn results_of<const N: usize>(world: &mut World, calls: [Reply; N], flags: &[&st
 }
 
 #[track_caller]
-fn holds(text: &str, parts: &[&str]) {
+pub fn holds(text: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| text.contains(part)), "{parts:?} are not all in:\n{text}");
 }
 

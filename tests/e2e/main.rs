@@ -50,4 +50,5 @@ mod setup;
 mod setup_role;
 mod shell_help;
 mod toolchains;
+mod tools;
 mod verdict;

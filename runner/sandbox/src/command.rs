@@ -16,6 +16,7 @@ pub struct Command {
     pub(crate) timeout: Option<Duration>,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) keep_output: Option<usize>,
+    pub(crate) drop_redraws: bool,
     pub(crate) logged: Logged,
     pub(crate) title: Option<Untrusted>,
 }
@@ -53,6 +54,7 @@ impl Command {
             timeout: None,
             env: BTreeMap::new(),
             keep_output: None,
+            drop_redraws: false,
             logged: Logged::Always,
             title: None,
         }
@@ -69,6 +71,12 @@ impl Command {
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.env.insert(name.into(), value.into());
         self
+    }
+
+    /// Keeps only the last state of a progress bar.
+    #[must_use]
+    pub fn drop_redraws(self) -> Self {
+        Self { drop_redraws: true, ..self }
     }
 
     /// How much of the output's head and tail to keep, if that is less than the policy's `limits.output`.

@@ -1,10 +1,11 @@
 //! From an issue to a pull request and its CI, against the fake GitHub.
 
 mod ci;
+mod description;
 mod faults;
 mod gate;
+mod guidelines;
 mod later;
-mod manners;
 mod opening;
 
 use runner_fakes::github::{FakeGitHub, Pull};

@@ -27,7 +27,7 @@ fn an_issue_url_becomes_a_cross_fork_pull_request() {
             "Before the fix",
             "After the fix",
             "3 passed",
-            "## Not run",
+            "## Not checked",
         ] {
             assert!(pull.body.contains(words), "{words}:\n{}", pull.body);
         }

@@ -1,5 +1,6 @@
 //! Characters that make code read differently from how it runs.
 
+use regex::regex;
 use runner_record::text::reorders_text;
 
 use super::change::{Multiset, added, is_binary, line_number, text};
@@ -41,8 +42,36 @@ fn hidden(line: &str) -> impl Iterator<Item = &str> {
             '\u{200D}' => line[at + c.len_utf8()..].starts_with(is_picture),
             _ => false,
         };
-        (is_invisible(c) && !in_emoji).then(|| &line[at..at + c.len_utf8()])
+        let end = at + c.len_utf8();
+        (is_invisible(c) && !in_emoji && !is_spelling(&line[..at], c, &line[end..])).then(|| &line[at..end])
     })
+}
+
+/// Whether `c` is part of how its neighbours' script is written. Two in a row never are, and could carry a
+/// hidden message.
+fn is_spelling(before: &str, c: char, after: &str) -> bool {
+    let [before, after] = [before.chars().next_back(), after.chars().next()].map(|c| c.unwrap_or(' '));
+    if is_invisible(before) || is_invisible(after) {
+        return false;
+    }
+    let is_in = |class: &regex::Regex, c: char| class.is_match(c.encode_utf8(&mut [0; 4]));
+    // Cursive scripts, and those of South and Southeast Asia that form conjuncts.
+    let joins = |c| {
+        let scripts = regex!(
+            r"[\p{scx=Arab}\p{Syriac}\p{Nko}\p{Mongolian}\p{Adlam}\p{Tibetan}\p{Myanmar}\p{Khmer}\x{900}-\x{DFF}&&\p{L}\p{M}]"
+        );
+        is_in(scripts, c)
+    };
+    let has_no_spaces = |c| is_in(regex!(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"), c);
+    match c {
+        // A Persian suffix may follow a Latin word or a placeholder, and an Indic word may end in a virama.
+        '\u{200C}' => joins(after) || joins(before) && is_in(regex!(r"\p{M}"), before),
+        '\u{200D}' => joins(before) || joins(after),
+        '\u{200B}' => has_no_spaces(before) && has_no_spaces(after),
+        '\u{180B}'..='\u{180F}' => is_in(regex!(r"\p{Mongolian}"), before),
+        '\u{FE00}'..='\u{FE02}' | '\u{E0100}'..='\u{E011F}' => is_in(regex!(r"\p{Han}"), before),
+        _ => false,
+    }
 }
 
 fn is_invisible(c: char) -> bool {

@@ -56,7 +56,8 @@ impl<'a> Chat<'a> {
     ) -> Result<Self, AgentStop> {
         budget.check()?;
         let model = models.for_role(task.role)?;
-        let conversation = open(log, &*model, &task, task.prompt.clone(), &tools, &tuning);
+        let prompt = with_replies_left(&task.prompt, replies_left(budget, &task, 0));
+        let conversation = open(log, &*model, &task, prompt, &tools, &tuning);
         Ok(Self {
             models,
             budget,
@@ -174,18 +175,21 @@ impl<'a> Chat<'a> {
             && grown > self.tuning.summary_bytes.min(self.tuning.context_tokens)
     }
 
+    /// The last replies are counted down. That dollars, tokens or minutes run low is said once.
     fn budget_warning(&mut self) -> Option<String> {
-        let own = self.task.max_turns.map_or(u32::MAX, |max| max.saturating_sub(self.turns));
-        let warning = match self.budget.calls_left().min(own) {
+        let warning = match replies_left(self.budget, &self.task, self.turns) {
             0 => return None,
             left if left as usize <= self.tuning.steps_left_warning => {
                 format!("Replies left to you: {left}.")
             }
-            _ if self.budget.share_spent() >= NEARLY_SPENT => "The run's budget is nearly spent.".into(),
+            _ if self.budget.share_spent() >= NEARLY_SPENT
+                && !std::mem::replace(&mut self.told_to_finish, true) =>
+            {
+                "The run's budget is nearly spent.".into()
+            }
             _ => return None,
         };
-        let is_news = !std::mem::replace(&mut self.told_to_finish, true);
-        is_news.then(|| format!("{warning} Finish what matters most, and submit."))
+        Some(format!("{warning} Finish what matters most, and submit."))
     }
 
     /// The context is smaller than `context_tokens` says.
@@ -234,6 +238,7 @@ impl<'a> Chat<'a> {
         if !self.summary.is_empty() {
             prompt += &format!("\n\n{}", self.summary.render(summary_bytes));
         }
+        let prompt = with_replies_left(&prompt, replies_left(self.budget, &self.task, self.turns));
         self.conversation = open(self.log, &*self.model, &self.task, prompt, &self.tools, &self.tuning);
         self.opening_size = self.conversation.size();
         (self.asked_for_notes, self.told_to_finish) = (false, false);
@@ -248,6 +253,18 @@ impl<'a> Chat<'a> {
         )
         .hint("read the report for what set it off, or try another --model")
     }
+}
+
+fn replies_left(budget: &BudgetTracker, task: &AgentTask, turns: u32) -> u32 {
+    budget.calls_left().min(task.max_turns.map_or(u32::MAX, |max| max.saturating_sub(turns)))
+}
+
+fn with_replies_left(prompt: &str, left: u32) -> String {
+    format!(
+        "{}\n\nModel calls left: {left}. Each of your replies is one, however many tools it calls, and the roles \
+         after you need some too.",
+        prompt.trim_end()
+    )
 }
 
 fn open(

@@ -46,7 +46,13 @@ pub(super) fn command(command: &str, finished: &Finished, tuning: &Tuning) -> To
 }
 
 /// Lines `first` to `last`, counting from 1, or as many of them as the caps allow.
-pub(super) fn file(file: &TextFile, first: usize, last: usize, tuning: &Tuning) -> ToolAnswer {
+pub(super) fn file(
+    file: &TextFile,
+    first: usize,
+    last: usize,
+    numbered: bool,
+    tuning: &Tuning,
+) -> ToolAnswer {
     let content = file.text();
     let total = content.lines().count();
     if total == 0 {
@@ -56,7 +62,9 @@ pub(super) fn file(file: &TextFile, first: usize, last: usize, tuning: &Tuning) 
         return ToolAnswer::error(format!("`start_line` is {first}, but the file has {total} lines."));
     }
     let last = last.min(total);
-    let wanted = content.lines().take(last).skip(first - 1);
+    let wanted = (1..=last).zip(content.lines()).skip(first - 1);
+    let wanted =
+        wanted.map(|(number, line)| if numbered { format!("{number}\t{line}") } else { line.to_owned() });
     let (shown, count) = fit(wanted, tuning.read_lines, tuning.read_bytes, tuning.line_chars);
     let end = first + count - 1;
     let remark = file.remark().map(|remark| format!(" {remark}")).unwrap_or_default();
@@ -115,14 +123,15 @@ pub(super) fn file_error(error: FileError) -> ToolAnswer {
 }
 
 /// Whole lines within both caps, and how many. There is always one, so that reading on makes progress.
-fn fit<'a>(
-    lines: impl Iterator<Item = &'a str>,
+fn fit(
+    lines: impl Iterator<Item = impl AsRef<str>>,
     max_lines: usize,
     max_bytes: usize,
     line_chars: usize,
 ) -> (Untrusted, usize) {
     let (mut shown, mut count) = (String::new(), 0);
-    for line in lines.map(|line| shorten(line, line_chars.min(max_bytes))) {
+    for line in lines {
+        let line = shorten(line.as_ref(), line_chars.min(max_bytes));
         if count > 0 && (count >= max_lines || shown.len() + line.len() >= max_bytes) {
             break;
         }
@@ -194,7 +203,8 @@ mod tests {
             let (mut seen, mut next) = (String::new(), Some(1));
             while let Some(first) = next {
                 let text =
-                    file(&TextFile::parse(content.as_bytes()).unwrap(), first, usize::MAX, &tuning).text;
+                    file(&TextFile::parse(content.as_bytes()).unwrap(), first, usize::MAX, false, &tuning)
+                        .text;
                 let lines: Vec<_> =
                     text.split_inclusive('\n').filter(|line| line.starts_with("line")).collect();
                 assert!(lines.len() <= read_lines.max(1) && lines.concat().len() <= read_bytes);
@@ -210,8 +220,9 @@ mod tests {
     #[test]
     fn odd_files_and_ranges_are_explained() {
         let tuning = Tuning { line_chars: 3, ..Tuning::default() };
-        let read =
-            |bytes: &[u8], first, last| file(&TextFile::parse(bytes).unwrap(), first, last, &tuning).text;
+        let read = |bytes: &[u8], first, last| {
+            file(&TextFile::parse(bytes).unwrap(), first, last, false, &tuning).text
+        };
         assert_eq!(read(b"a\nb\nc", 2, 2), "Lines 2-2 of 3.\n<untrusted what=\"file\">\nb\n</untrusted>");
         assert!(read("€€€€€".as_bytes(), 1, 9).contains("€€€[… 6 bytes cut]"));
         assert!(read(b"a\n", 2, 9).contains("has 1 lines") && read(b"", 1, 9).contains("empty"));

@@ -68,12 +68,12 @@ async fn shell_run(
     let command = Command::shell(&args.command)
         .timeout(asked.min(limits.time_left))
         .keep_output(limits.tuning.output_bytes)
+        .drop_redraws()
         .output_logged_elsewhere();
     Ok(present::command(&args.command, &sandbox.run(command).await?, &limits.tuning))
 }
 
-/// Read a text file, or a range of its lines. The text is exact, with no line numbers added, unless the
-/// answer says how the file is stored.
+/// Read a text file, or a range of its lines. The text is exact, unless the answer says how the file is stored.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct FileReadArgs {
@@ -83,6 +83,8 @@ struct FileReadArgs {
     start_line: Option<i64>,
     /// The last line to show.
     end_line: Option<i64>,
+    /// Put its number and a tab before each line. Leave them out of what you give to file_edit.
+    line_numbers: Option<bool>,
 }
 
 impl FileReadArgs {
@@ -109,9 +111,10 @@ async fn file_read(
     sandbox: &mut Sandbox,
     limits: ToolLimits,
 ) -> Result<ToolAnswer, Failure> {
-    let (first, last) = args.lines();
+    let ((first, last), numbered) = (args.lines(), args.line_numbers == Some(true));
     let file = sandbox.read_text(&args.path, MAX_FILE_BYTES).await?;
-    Ok(file.map_or_else(present::file_error, |file| present::file(&file, first, last, &limits.tuning)))
+    Ok(file
+        .map_or_else(present::file_error, |file| present::file(&file, first, last, numbered, &limits.tuning)))
 }
 
 /// Search the contents of the repository's files. Gives path:line:text for each matching line.

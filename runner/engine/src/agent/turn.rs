@@ -136,6 +136,9 @@ impl<'a, T: Toolset, C> AgentLoop<'a, T, C> {
                 FinishReason::CutOff => {
                     "the model's replies keep being cut off; `max_output_tokens` raises the limit".into()
                 }
+                FinishReason::Garbled => {
+                    format!("the server could not read the model's tool call, {count} times running")
+                }
                 // A server whose chat template has no place for tools drops them without a word.
                 _ if self.chat.summary.is_empty() => format!(
                     "the model called no tool in {count} replies; check that it and its server support tool calls"

@@ -2,6 +2,9 @@
 
 mod ai_policy;
 mod documents;
+mod wrap;
+
+use std::collections::BTreeSet;
 
 use regex::regex;
 use runner_record::event::Hosted;
@@ -11,6 +14,7 @@ use runner_remote::github::{GitHub, RepoRef};
 use crate::git::Repo;
 use documents::{DocumentKind, GuidelineDocument};
 
+const MAX_TRAILERS: usize = 3;
 const MAX_SHOWN_BYTES: usize = 8000;
 const MAX_GUIDANCE_BYTES: usize = 20_000;
 
@@ -85,13 +89,7 @@ impl Guidelines {
             guidelines.conventional_commits |=
                 regex!(r"(?i)conventional[ -]?commit").is_match(&document.text);
         }
-        let agreement =
-            regex!(r"(?-u:\b)(DCO|CLA)(?-u:\b)|(?i)signed-off-by|contributor licen[sc]e agreement");
-        if let Some(document) = documents.iter().find(|document| agreement.is_match(&document.text)) {
-            let request =
-                format!("{} speaks of a sign-off or a CLA; runner signs nothing for you", document.path);
-            guidelines.requests.push(Untrusted::new(request));
-        }
+        guidelines.requests.extend(commit_requests(documents));
         Self { guidance: Untrusted::new(guidance.trim_end()).clipped(MAX_GUIDANCE_BYTES), ..guidelines }
     }
 
@@ -108,7 +106,9 @@ impl Guidelines {
         let message = closing.replace_all(message.trim_end(), "$1 issue $2");
         let skipping = regex!(r"(?i)\[((?:skip|no)[ -]\w+|\w+[ -]skip)\]");
         let message = skipping.replace_all(&message, "($1)");
-        Untrusted::new(regex!(r"\B@(\w)").replace_all(&message, "@ $1")).for_terminal() + "\n"
+        let message = regex!(r"\B@(\w)").replace_all(&message, "@ $1");
+        let (subject, body) = message.split_once("\n\n").unwrap_or((&message, ""));
+        Untrusted::new(format!("{subject}\n\n{}", wrap::wrap(body)).trim_end()).for_terminal() + "\n"
     }
 
     pub(crate) fn subject_line(&self, title: &Untrusted) -> String {
@@ -123,6 +123,32 @@ impl Guidelines {
         }
         format!("fix: {words}")
     }
+}
+
+/// The sign-off and the trailers that the documents ask of a commit.
+fn commit_requests(documents: &[GuidelineDocument]) -> Vec<Untrusted> {
+    let agreement = regex!(
+        r"(?-u:\b)(DCO|CLA)(?-u:\b)|(?i)signed-off-by|\bsign[ -]?off (on )?(all |each |every )?(your )?commit|commits? [a-z ]{0,20}sign(ed)?[ -]off|commit (-s|--signoff)\b|certificate of origin|contributor licen[sc]e agreement"
+    );
+    let signing = documents.iter().find(|document| agreement.is_match(&document.text));
+    let signing =
+        signing.map(|it| format!("{} speaks of a sign-off or a CLA; runner signs nothing for you", it.path));
+    let trailer = regex!(r"(?i)\b((?:[a-z]+-)+(?:by|with)):|`([a-z][a-z-]+):[^`\n]*` (?:\w+ )?trailer");
+    let mut seen = BTreeSet::from(["signed-off-by".to_owned()]);
+    let named = documents.iter().flat_map(|document| {
+        trailer
+            .captures_iter(&document.text)
+            .filter_map(move |found| Some((document, found.get(1).or(found.get(2))?.as_str())))
+    });
+    let trailers = named.filter(|(_, name)| seen.insert(name.to_lowercase())).take(MAX_TRAILERS).map(
+        |(document, name)| {
+            format!(
+                "{} speaks of the commit trailer `{name}`; runner adds only the `trailers` under [commits]",
+                document.path
+            )
+        },
+    );
+    signing.into_iter().chain(trailers).map(Untrusted::new).collect()
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use crate::git::{self, Repo, Source};
 use crate::guidelines::Guidelines;
 use crate::issue::FetchedIssue;
 use crate::pipeline::{EntryPoint, Halt, unless_interrupted};
-use crate::publish::preflight;
+use crate::publish::{PublishMode, preflight};
 use crate::upstream::HostedRepo;
 
 pub enum Bug {
@@ -88,6 +88,12 @@ pub(super) async fn read_guidelines(
             "this project refuses AI contributions, so a model's patch stays local: {}",
             ban.as_data()
         ));
+    }
+    // Publishing shows these with its draft.
+    if session.settings.has_model() && !matches!(session.publish_mode, PublishMode::Now(_)) {
+        for request in &guidelines.requests {
+            session.log.notice(format!("before you send this: {}", request.as_data()));
+        }
     }
     Ok(guidelines)
 }

@@ -1,5 +1,6 @@
 //! `summary.md`, and the evidence in a pull request's body.
 
+use super::failure_lines::failure_lines;
 use super::{Run, words};
 use crate::Untrusted;
 use crate::event::*;
@@ -10,6 +11,7 @@ const MAX_PROSE_BYTES: usize = 6000;
 const MAX_OUTPUT_BYTES: usize = 2500;
 const MAX_NOT_CHECKED_BYTES: usize = 20_000;
 
+pub const CAUSE_AND_FIX_HEADING: &str = "Cause and fix";
 pub const NOT_CHECKED_HEADING: &str = "Not checked";
 
 impl Run {
@@ -48,9 +50,39 @@ impl Run {
         join(blocks)
     }
 
+    /// What a maintainer needs of the final tree, and nothing of how the run got there. `limits` is a
+    /// paragraph on what no run checks.
+    pub fn pull_request_markdown(&self, limits: &str) -> String {
+        let summary = self.fix_claim().map(|claim| prose(&claim.summary)).unwrap_or_default();
+        let mut proof = vec![self.gate_lines(|_| String::new()), self.no_suite_remark()];
+        if let Some(result) = self.gate(Gate::Proof)
+            && let Some(before) = result.before.as_ref().filter(|seen| seen.exit_code != 0)
+        {
+            let lines = failure_lines(&before.output, result.after.as_ref().map(|seen| &seen.output));
+            proof.extend(
+                (!lines.is_empty())
+                    .then(|| format!("Without the fix:\n\n{}", lines.for_markdown_block("text"))),
+            );
+        }
+        let ran: String = self.gates().map(checks).collect();
+        if !ran.is_empty() {
+            proof.push(format!(
+                "<details><summary>The project's checks</summary>\n{}\n\n</details>",
+                ran.replace("\n  ", "\n")
+            ));
+        }
+        proof.extend(self.folded_outputs());
+        let sections = [
+            section(CAUSE_AND_FIX_HEADING, summary),
+            section("Proof", join(proof)),
+            section(NOT_CHECKED_HEADING, join(vec![self.not_checked_markdown(), limits.to_owned()])),
+        ];
+        join(sections.into_iter().flatten().chain(self.caveats()).collect())
+    }
+
     /// The cause and the fix, how they were proved, and what was waived or not run. Empty for a run
     /// that got nowhere.
-    pub fn proof_markdown(&self) -> String {
+    fn proof_markdown(&self) -> String {
         let mut blocks = Vec::new();
         if let Some((_, reason)) = self.triage().filter(|(verdict, _)| *verdict == TriageVerdict::Bug) {
             blocks.extend(section("Cause", prose(reason)));
@@ -61,6 +93,13 @@ impl Run {
             blocks.extend(section("Proof", self.gates_markdown()));
         }
         blocks.extend(section(NOT_CHECKED_HEADING, self.not_checked_markdown()));
+        blocks.extend(self.caveats());
+        join(blocks)
+    }
+
+    /// What a person waived, and the gates' warnings.
+    fn caveats(&self) -> Vec<String> {
+        let mut blocks = Vec::new();
         let waived = self.waivers().flat_map(|waiver| {
             let name = words::gate(waiver.gate);
             let skipped =
@@ -71,7 +110,7 @@ impl Run {
         let findings = self.gates().flat_map(|result| &result.findings);
         let warnings = findings.filter(|finding| finding.severity == Severity::Warning);
         blocks.extend(section("Worth a look", list(warnings.map(finding))));
-        join(blocks)
+        blocks
     }
 
     fn not_checked_markdown(&self) -> String {
@@ -99,6 +138,16 @@ impl Run {
     }
 
     fn gates_markdown(&self) -> String {
+        join(
+            [self.gate_lines(checks), self.no_suite_remark()]
+                .into_iter()
+                .chain(self.folded_outputs())
+                .collect(),
+        )
+    }
+
+    /// A line for each gate, followed by its `details`.
+    fn gate_lines(&self, details: fn(&GateResult) -> String) -> String {
         let lines = self.start.gates().map(|gate| {
             let ((status, why), result) = (self.gate_status(gate), self.gate(gate));
             let ran = result
@@ -106,17 +155,25 @@ impl Run {
                 .and_then(|it| it.after.as_ref().or(it.before.as_ref()));
             let command =
                 ran.map(|seen| format!(" ({})", code(&seen.command.verbatim()))).unwrap_or_default();
-            let checks = result.map(checks).unwrap_or_default();
+            let checks = result.map(details).unwrap_or_default();
             format!("{} **{}**{command}: {why}{checks}", status.mark(), words::gate(gate))
         });
-        let mut blocks = vec![list(lines)];
+        list(lines)
+    }
+
+    fn no_suite_remark(&self) -> String {
         if let Some(tests) = self.gate(Gate::Test).filter(|result| result.passed_unchecked())
             && self.gate(Gate::Proof).is_some_and(|result| result.passed)
         {
             let has_none = tests.not_checked.is_empty() && tests.not_triggered.is_empty();
             let why = if has_none { "The project has no test suite" } else { "No test suite gave an answer" };
-            blocks.push(format!("{why}, so the reproduction alone is the proof."));
+            return format!("{why}, so the reproduction alone is the proof.");
         }
+        String::new()
+    }
+
+    fn folded_outputs(&self) -> Vec<String> {
+        let mut blocks = Vec::new();
         if let Some(proof) = self.gate(Gate::Proof) {
             blocks.extend(proof.before.as_ref().map(|seen| folded("Before the fix, the reproduction", seen)));
             blocks.extend(proof.after.as_ref().map(|seen| folded("After the fix, the reproduction", seen)));
@@ -125,7 +182,7 @@ impl Run {
             let what = format!("The {} command", word(result.gate));
             blocks.extend(result.after.as_ref().map(|seen| folded(&what, seen)));
         }
-        join(blocks)
+        blocks
     }
 
     fn files_markdown(&self) -> String {

@@ -1,6 +1,7 @@
 //! A run as its events give it. The result, the summary, the report and `--resume` all read this view.
 
 mod checks;
+mod failure_lines;
 mod fold;
 mod markdown;
 mod result;
@@ -8,7 +9,7 @@ mod spending;
 mod status;
 pub mod words;
 
-pub use markdown::NOT_CHECKED_HEADING;
+pub use markdown::{CAUSE_AND_FIX_HEADING, NOT_CHECKED_HEADING};
 pub use result::RunResult;
 pub use spending::{Spending, Visit};
 

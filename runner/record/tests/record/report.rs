@@ -251,3 +251,28 @@ fn a_transcript_of_2000_events_is_folded_and_searchable() {
     browser.screenshot("search");
     assert_quiet(&browser);
 }
+
+#[test]
+fn no_label_breaks_inside_a_word_or_runs_out_of_its_place() {
+    const BROKEN: &str = r#"[...document.querySelectorAll("b, dt, th, h2, h3, .tag")].flatMap((label) => {
+        const texts = [...label.childNodes].filter((node) => node.nodeType === Node.TEXT_NODE);
+        return texts.flatMap((node) => [...node.data.matchAll(/[A-Za-z]+/g)].filter((word) => {
+            const range = new Range();
+            range.setStart(node, word.index);
+            range.setEnd(node, word.index + word[0].length);
+            const boxes = [...range.getClientRects()], place = label.getBoundingClientRect();
+            return boxes.some((box) => box.top > boxes[0].top + 4 || box.right > place.right + 1);
+        }).map((word) => word[0]));
+    })"#;
+    let Some(mut browser) = Browser::start() else { return };
+    browser.open(&Sample::fixed().seal().join(REPORT));
+    browser.eval("document.querySelectorAll('details').forEach((it) => (it.open = true))");
+    // Readers' fonts differ, and a monospaced one is about as wide as they come.
+    for font in ["", "monospace"] {
+        browser.eval(&format!("document.body.style.fontFamily = '{font}'"));
+        for width in [320, 375, 720, 900, 1280] {
+            browser.screen(width, 700, "light");
+            assert_eq!(browser.eval(BROKEN), json!([]), "{font} at {width}");
+        }
+    }
+}

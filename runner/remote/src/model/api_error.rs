@@ -19,6 +19,8 @@ pub(super) struct ApiError {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum ApiErrorKind {
     Overflow,
+    /// The server could not parse what the model wrote. Another try may come out well.
+    BadSample,
     Key,
     Quota,
     NotFound,
@@ -32,17 +34,31 @@ pub(super) enum ApiErrorKind {
     Unreadable,
 }
 
-const OVERFLOW: [&str; 9] = [
-    "prompt is too long",
-    "exceed context limit",
-    "context_length_exceeded",
-    "exceed_context_size",
-    "maximum context length",
-    "exceeds the context window",
-    "exceeds the available context",
-    "exceeds the maximum number of tokens allowed",
-    "request_too_large",
+const BAD_SAMPLE: [&str; 15] = [
+    // Groq
+    "tool_use_failed",
+    "output_parse_failed",
+    "failed_generation",
+    "failed to call a function",
+    "tool call validation failed",
+    // Ollama
+    "error parsing tool call",
+    "xml syntax error",
+    // llama.cpp
+    "failed to parse tool call",
+    "failed to parse input at pos",
+    "output that does not match the expected",
+    "now finding less tool calls",
+    // LM Studio
+    "generate a valid tool call",
+    // vLLM
+    "unexpected tokens remaining in message header",
+    // Gemini behind a gateway; OpenAI and Bedrock
+    "malformed_function_call",
+    "model produced invalid",
 ];
+const THROTTLED: [&str; 6] =
+    ["rate_limit", "rate limit", "per min", "throttl", "please wait", "too many requests"];
 const QUOTA: [&str; 6] = [
     "insufficient_quota",
     "enforced_spend_limit_reached",
@@ -108,11 +124,13 @@ impl ApiError {
         let whole = error.to_string().to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| whole.contains(phrase));
         let kind = match status {
+            // First, since the error quotes the sample, which may hold any of the other words.
+            Some(400 | 422 | 424 | 500..) | None if says(&BAD_SAMPLE) => ApiErrorKind::BadSample,
             _ if says(&QUOTA) => ApiErrorKind::Quota,
             // One request that is over a whole minute's allowance passes after no wait.
             _ if says(&["request too large for"]) => ApiErrorKind::Overflow,
             Some(429) => ApiErrorKind::RateLimit,
-            _ if says(&OVERFLOW) => ApiErrorKind::Overflow,
+            _ if means_overflow(&whole) && !says(&THROTTLED) => ApiErrorKind::Overflow,
             Some(400 | 404) | None if says(&HISTORY) => ApiErrorKind::History,
             _ if says(&KEY) => ApiErrorKind::Key,
             Some(401 | 403) => ApiErrorKind::Key,
@@ -121,7 +139,7 @@ impl ApiError {
             Some(413) => ApiErrorKind::Overflow,
             Some(408 | 409 | 500..) => ApiErrorKind::Unavailable,
             Some(_) => ApiErrorKind::Rejected,
-            None if says(&["rate_limit"]) => ApiErrorKind::RateLimit,
+            None if says(&THROTTLED) => ApiErrorKind::RateLimit,
             None if says(&["invalid_", "permission_error", "not_found_error", "_policy"]) => {
                 ApiErrorKind::Rejected
             }
@@ -139,6 +157,18 @@ impl ApiError {
     pub fn brief(&self) -> Untrusted {
         Untrusted::new(&self.message).one_line(600)
     }
+}
+
+/// Servers agree on no code for a full context, but each names the context's size or calls the input too long.
+fn means_overflow(error: &str) -> bool {
+    regex::regex!(
+        r"(?x) context.?(length|window|size|limit|overflow) | max(imum)?.(model|prompt|input|seq(uence)?).len
+        | (prompt|input|request|conversation|messages?)(\ is|\ was|\ are)?.too.(long|large)
+        | (prompt|input|message\ size)[a-z0-9_(),:\ ]{0,40}(exceed|longer\ than) | exceeds\ the\ (available\ context|maximum\ number\ of\ tokens)
+        | too\ many\ (input\ )?tokens | token\ limit | more\ than\ max\ tokens | reduce\ the\ length\ of | range\ of\ input\ length
+        | max_new_tokens.\ must\ be"
+    )
+    .is_match(error)
 }
 
 fn seconds(text: &str) -> Option<Duration> {
@@ -212,6 +242,43 @@ mod tests {
         ];
         for (status, body, kind) in table {
             assert_eq!(read(status, None, body).kind, kind, "{status} {body}");
+        }
+    }
+
+    #[test]
+    fn each_server_s_own_words_are_understood() {
+        let kind = |status, message: &str| {
+            read(status, None, &serde_json::json!({ "error": message }).to_string()).kind
+        };
+        for message in [
+            "prompt too long; exceeded max context length by 9 tokens",
+            "The decoder prompt (length 9) is longer than the maximum model length of 8.",
+            "Context size has been exceeded.",
+            "the model is loaded with context length of only 8 tokens, which is not enough",
+            "Input does not fit in context length.",
+            "Please reduce the length of the messages or completion.",
+            "Input is too long for requested model.",
+            "This model's maximum prompt length is 8 but the request contains 9 tokens.",
+            "The input token count (9) exceeds the maximum number of tokens allowed (8).",
+            "prompt token count of 9 exceeds the limit of 8",
+            "Your request exceeded model token limit: 8",
+            "Range of input length should be [1, 8]",
+        ] {
+            assert_eq!([kind(400, message), kind(500, message)], [ApiErrorKind::Overflow; 2], "{message}");
+        }
+        for (status, message, expected) in [
+            (
+                500,
+                "error parsing tool call: raw='prompt is too long', err=invalid character",
+                ApiErrorKind::BadSample,
+            ),
+            (500, "Failed to parse tool call arguments as JSON", ApiErrorKind::BadSample),
+            (400, "Tool call validation failed: attempted to call tool 'json'", ApiErrorKind::BadSample),
+            (503, "Too many tokens, please wait before trying again.", ApiErrorKind::Unavailable),
+            (500, "context deadline exceeded", ApiErrorKind::Unavailable),
+            (400, "messages.1: string too long", ApiErrorKind::Rejected),
+        ] {
+            assert_eq!(kind(status, message), expected, "{message}");
         }
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use http::HeaderValue;
 use parking_lot::{Mutex, MutexGuard};
+use runner_record::event::Usage;
 use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, Untrusted};
 use serde_json::Value;
@@ -14,7 +15,7 @@ use serde_json::Value;
 use super::api_error::{ApiError, ApiErrorKind};
 use super::endpoint::ModelEndpoint;
 use super::wire::{OptionalFeature, RequestParams, WireFormat};
-use super::{Completion, Conversation, Model, ModelError, ModelSettings, bill, body};
+use super::{Completion, Conversation, FinishReason, Model, ModelError, ModelSettings, bill, body};
 use crate::Secret;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -57,6 +58,14 @@ impl Model for ModelClient {
                 Err(error) => error,
             };
             error.message = self.scrub(&error.message);
+            if error.kind == ApiErrorKind::BadSample {
+                log.notice(format!(
+                    "{} could not read its model's reply: {}",
+                    self.name,
+                    error.brief().one_line(200).as_data()
+                ));
+                return Ok(garbled(conversation));
+            }
             let features_refused = self.features_refused(&error);
             if !features_refused.is_subset(&refused) {
                 self.refused().extend(features_refused);
@@ -198,7 +207,7 @@ impl ModelClient {
             ApiErrorKind::NotFound => {
                 (ReasonCode::ModelNotFound, format!("check the model's name, and {base}"))
             }
-            ApiErrorKind::Rejected => {
+            ApiErrorKind::Rejected | ApiErrorKind::BadSample => {
                 (ReasonCode::ModelRejected, "check that the model takes tools, and the settings named".into())
             }
             ApiErrorKind::History => (ReasonCode::ModelHistoryRefused, later.into()),
@@ -220,6 +229,14 @@ impl ModelClient {
         }
         ModelError::Failed(Failure::service(code, message).hint(hint))
     }
+}
+
+/// Stands for a reply that the server threw away. It was generated, so its input is charged for.
+fn garbled(conversation: &Conversation) -> Completion {
+    let usage = Usage { input: (conversation.size() / BYTES_PER_TOKEN) as u64, ..Usage::default() };
+    // A recording keeps only this word, so it is one that `FinishReason::of` reads back.
+    let stop = Untrusted::new("malformed_function_call");
+    Completion { finish_reason: FinishReason::Garbled, stop, usage, ..Completion::default() }
 }
 
 /// What one call has used of its retries and its time to wait.

@@ -14,19 +14,7 @@ const MAX_EDIT: u64 = 32 << 20;
 const SEARCH_TIME: Duration = Duration::from_secs(60);
 const SEARCH_OUTPUT: usize = 256 << 10;
 
-/// git knows what is ignored; grep serves where git is missing, fails or finds nothing in a named path.
-/// A pattern that is no regular expression is taken as plain text.
-const SEARCH: &str = r#"
-set -o pipefail
-dialect=-P
-grep -P '' </dev/null 2>/dev/null; [ $? = 2 ] && dialect=-E
-grep $dialect -e "$PATTERN" </dev/null 2>/dev/null; [ $? = 2 ] && dialect=-F
-[ -e "$PLACE" ] || exit 66
-git -c core.quotePath=false --literal-pathspecs grep --untracked --no-color -nI $dialect -e "$PATTERN" -- "$PLACE" 2>/dev/null
-case $?$PLACE in 0* | 1.) exit 0 ;; esac
-grep -rnIHs $dialect --exclude-dir=.git -e "$PATTERN" -- "$PLACE" | sed 's|^\./||'
-[ $? -le 2 ]
-"#;
+const SEARCH: &str = include_str!("search.sh");
 const NO_SUCH_PLACE: i32 = 66;
 
 /// Why a file tool could not do as asked, in words for the model.

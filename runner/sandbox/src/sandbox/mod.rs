@@ -7,6 +7,7 @@ mod files;
 mod offline;
 mod output;
 mod run;
+mod screen;
 mod services;
 mod shell;
 mod span;

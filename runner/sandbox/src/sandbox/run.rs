@@ -12,6 +12,7 @@ use tokio::io::AsyncReadExt;
 
 use super::Sandbox;
 use super::output::HeadAndTail;
+use super::screen::Screen;
 use super::span::CommandSpan;
 use crate::channel::{self, Incoming};
 use crate::command::{Invocation, Logged};
@@ -123,7 +124,15 @@ impl Sandbox {
         let mut kept = HeadAndTail::new(command.keep_output.unwrap_or(limits.output.bytes() as usize));
         let started = Instant::now();
         self.channel.request(GuestRequest::Run(run)).await;
-        let exited = self.follow(timeout + GRACE, stdin, sink, &mut kept).await?;
+        let mut screen = command.drop_redraws.then(Screen::default);
+        let keep = |bytes: &[u8]| match &mut screen {
+            Some(screen) => screen.push(bytes, &mut kept),
+            None => kept.push(bytes),
+        };
+        let exited = self.follow(timeout + GRACE, stdin, sink, keep).await?;
+        if let Some(screen) = screen {
+            screen.finish(&mut kept);
+        }
         self.services_killed |= exited.services_killed;
 
         let (hit_seconds, hit_output) =
@@ -184,7 +193,7 @@ impl Sandbox {
         mut time_left: Duration,
         mut stdin: Option<CommandInput>,
         mut sink: Option<Sink<'_>>,
-        kept: &mut HeadAndTail,
+        mut keep: impl FnMut(&[u8]),
     ) -> Result<Exited, Failure> {
         let outbox = self.channel.outbox();
         let mut buffer = vec![0; if stdin.is_some() { CHUNK } else { 0 }];
@@ -214,7 +223,7 @@ impl Sandbox {
                 Some(Incoming::Reply(_)) => return Err(channel::out_of_turn()),
                 Some(Incoming::InputTaken) => unacknowledged = unacknowledged.saturating_sub(1),
                 Some(Incoming::Output { stderr, bytes }) => {
-                    kept.push(&bytes);
+                    keep(&bytes);
                     let stream = if stderr { OutputStream::Stderr } else { OutputStream::Stdout };
                     if sink.as_mut().is_some_and(|sink| (sink.take)(stream, &bytes).is_err()) {
                         return self.hang_up().await;

@@ -215,3 +215,15 @@ fn a_byte_order_mark_hides_no_secret() {
         assert!(findings.iter().any(|it| it.message.as_data().contains("a secret")), "{findings:?}");
     }
 }
+
+#[test]
+fn a_joiner_passes_only_where_its_script_needs_it() {
+    for word in ["فایل\u{200C}ها", "PDF\u{200C}ها", "क्\u{200D}ष", "അവന്\u{200D}", "ශ්\u{200D}රී", "ไป\u{200B}มา"]
+    {
+        assert_passes("a.json", "", &format!("\"{word}\""));
+    }
+    for word in ["fi\u{200C}les", "фа\u{200C}йл", "فایل\u{200C}", "فایل\u{200C}\u{200C}ها", "ها x\u{200C}y"]
+    {
+        assert_trips("a.json", "", &format!("\"{word}\""), 1, "U+200C");
+    }
+}

@@ -72,7 +72,8 @@ async fn a_phase_has_its_own_cap_and_is_told_before_it() {
     let mut fixture = AgentFixture::new(|request: &Request| shell(&format!("print {}", request.step())));
     fixture.max_turns = Some(8);
     assert_eq!(fixture.stop().await, "budget_phase_steps");
-    assert_eq!((fixture.news().len(), fixture.logged("Replies left")), (8, 1));
+    assert_eq!((fixture.news().len(), fixture.logged("Replies left")), (8, 5));
+    assert!(fixture.news()[0].contains("Model calls left: 8.") && fixture.news()[7].contains("to you: 1."));
     assert!(fixture.news()[3].contains("Replies left to you: 5."));
 }
 

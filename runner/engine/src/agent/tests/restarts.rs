@@ -65,7 +65,7 @@ async fn the_fallback_restarts_the_phase_and_keeps_the_later_ones() {
     assert_eq!(fixture.stop().await, "model_quota");
     let requests = spare.requests();
     assert!(requests[0].step() == 0 && requests[0].prompt().contains("touch made"));
-    assert_eq!(requests[1].prompt(), "Find the number.");
+    assert!(requests[1].prompt().starts_with("Find the number.\n\nModel calls left"));
 }
 
 #[tokio::test]

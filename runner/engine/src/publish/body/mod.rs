@@ -42,9 +42,10 @@ pub(super) fn body(publishable: &PublishableRun) -> String {
         Some(template) => template::fill(template, evidence, &answers),
         None => evidence,
     };
-    let opening = link.iter().cloned().chain([format!("> {disclosure}")]).collect::<Vec<_>>().join("\n\n");
+    let opening = link.map(|link| link + "\n\n").unwrap_or_default();
     let run_id = Untrusted::new(&publishable.run.start().run_id).one_line(100).for_markdown_code();
-    let closing = format!("This describes commit {}, from run {run_id}.", publishable.commit);
+    let closing =
+        format!("> {disclosure}\n\nThis describes commit {}, from run {run_id}.", publishable.commit);
     let kept = sections.iter().position(|section| Some(section) == not_checked.as_ref());
     assemble(&opening, &sections, kept, &closing)
 }
@@ -53,11 +54,10 @@ pub(super) fn body(publishable: &PublishableRun) -> String {
 pub(super) fn evidence(run: &Run) -> String {
     let backend = run.isolations().first().map(|isolation| Untrusted::new(&isolation.backend).for_markdown());
     let backend = backend.map(|backend| format!(" ({backend})")).unwrap_or_default();
-    format!(
-        "{}\n## Not run\n\nThe checks above ran in a Linux sandbox{backend}. The project's CI, other platforms and \
-         other toolchain versions were not tried.\n",
-        run.proof_markdown()
-    )
+    run.pull_request_markdown(&format!(
+        "Everything ran in a Linux sandbox{backend}. The project's CI, other platforms and other toolchain versions \
+         were not tried."
+    ))
 }
 
 pub(super) fn disclosure(publishable: &PublishableRun) -> String {
@@ -94,10 +94,10 @@ fn assemble(opening: &str, sections: &[Section], kept: Option<usize>, closing: &
         let [first, last] =
             [first, last].map(|part| part.iter().map(|it| block(it, each)).collect::<String>());
         if first.chars().count() + last.chars().count() <= room {
-            return format!("{opening}\n\n{first}{whole}{last}{closing}\n");
+            return format!("{opening}{first}{whole}{last}{closing}\n");
         }
         if each < 1000 {
-            return format!("{opening}\n\n{}\n{whole}{closing}\n", markdown::fit(&(first + &last), room));
+            return format!("{opening}{}\n{whole}{closing}\n", markdown::fit(&(first + &last), room));
         }
         each = each * 3 / 4;
     }
@@ -123,7 +123,7 @@ mod tests {
         let long = "€ and more\n".repeat(9000);
         let sections =
             [section("Fix", long.clone()), section("Proof", long), section("Waived", "- lint".into())];
-        let body = assemble("Fixes #7.", &sections, None, "The end.");
+        let body = assemble("Fixes #7.\n\n", &sections, None, "The end.");
         assert!((30_000..=MAX_BODY_CHARS).contains(&body.chars().count()));
         assert!(body.starts_with("Fixes #7.") && body.ends_with("## Waived\n\n- lint\n\nThe end.\n"));
         assert_eq!(body.matches("Cut to fit").count(), 2);
@@ -136,7 +136,7 @@ mod tests {
         for others in [3, 200] {
             let mut sections = vec![section("Fix", "€ and more\n".repeat(3000)); others];
             sections.insert(others - 1, not_checked.clone());
-            let body = assemble("Fixes #7.", &sections, Some(others - 1), "The end.");
+            let body = assemble("Fixes #7.\n\n", &sections, Some(others - 1), "The end.");
             assert!(body.chars().count() <= MAX_BODY_CHARS && body.contains("Cut to fit"));
             assert!(body.contains(&format!("\n## {NOT_CHECKED_HEADING}\n\n{}\n\n", not_checked.text)));
         }

@@ -2,10 +2,13 @@
 
 use regex::regex;
 use runner_record::Untrusted;
+use runner_record::run::CAUSE_AND_FIX_HEADING;
 
 use crate::markdown::{self, Section};
 
 const MAX_TEMPLATE_BYTES: usize = 16_000;
+/// The headings of the sections that say what the change is.
+const DESCRIPTION: [&str; 2] = ["Intent", CAUSE_AND_FIX_HEADING];
 
 pub(super) struct TemplateAnswers<'a> {
     pub link: Option<&'a str>,
@@ -20,8 +23,8 @@ pub(super) fn fill(
 ) -> Vec<Section> {
     let template = Untrusted::new(markdown::without_comments(template.as_data())).clipped(MAX_TEMPLATE_BYTES);
     let questions = markdown::sections(template.as_data());
-    let asks_why =
-        questions.iter().any(|question| TemplateTopic::of(&question.heading) == Some(TemplateTopic::Why));
+    let asks_what =
+        questions.iter().any(|question| TemplateTopic::of(&question.heading) == Some(TemplateTopic::What));
     let mut filled = Vec::new();
     for question in &questions {
         let mut take = |headings: &[&str]| {
@@ -32,14 +35,16 @@ pub(super) fn fill(
             Some(TemplateTopic::Ai) => answers.disclosure.to_owned(),
             Some(TemplateTopic::Issue) => answers.link.unwrap_or_default().to_owned(),
             Some(TemplateTopic::Testing) => take(&["Proof"]),
-            Some(TemplateTopic::Why) => take(&["Cause"]),
-            Some(TemplateTopic::What) if asks_why => take(&["Intent", "Fix"]),
-            Some(TemplateTopic::What) => take(&["Intent", "Cause", "Fix"]),
+            Some(TemplateTopic::Why) if asks_what => String::new(),
+            Some(TemplateTopic::Why | TemplateTopic::What) => take(&DESCRIPTION),
             None => String::new(),
         };
         let text = [escaped_text(&question.text), answer].join("\n\n").trim().to_owned();
         filled.push(Section { heading: escaped_words(&question.heading), text });
     }
+    // A template that asks for no description still comes after one.
+    let description: Vec<_> =
+        evidence.extract_if(.., |it| DESCRIPTION.contains(&it.heading.as_str())).collect();
     // What the template has no place for comes before its closing checklists.
     let has_boxes = |section: &Section| section.text.contains("- [ ] ");
     let end = filled.iter().rposition(|section| !has_boxes(section)).map_or(0, |last| last + 1);
@@ -47,7 +52,12 @@ pub(super) fn fill(
         true => Section { heading: "Checklist".into(), ..section },
         false => section,
     });
-    filled.into_iter().chain(evidence).chain(rest).collect()
+    let filled =
+        filled.into_iter().map(|section| match section.heading.is_empty() && !description.is_empty() {
+            true => Section { heading: "From the template".into(), ..section },
+            false => section,
+        });
+    description.iter().cloned().chain(filled).chain(evidence).chain(rest).collect()
 }
 
 #[derive(PartialEq)]
@@ -108,7 +118,7 @@ mod tests {
     use super::*;
 
     fn filled(template: &str) -> Vec<(String, String)> {
-        let evidence = markdown::sections("## Cause\nc\n## Fix\nf\n## Proof\np\n## Not run\nn");
+        let evidence = markdown::sections("## Cause and fix\nc\n## Proof\np\n## Not checked\nn");
         let answers = TemplateAnswers { link: Some("Fixes #7."), disclosure: "An AI tool." };
         let sections = fill(&Untrusted::new(template), evidence, &answers);
         sections.into_iter().map(|section| (section.heading, section.text)).collect()
@@ -120,11 +130,11 @@ mod tests {
             **How was this tested?**\r\n## Use of AI\r\n## Checklist\r\n- [x] I signed the [CLA](https://example.com).\r\n\
             * [ ] I wrote this myself\r\n\r\nSigned-off-by: Your Name";
         let expected = [
-            ("Description", "c\n\nf"),
+            ("Description", "c"),
             ("Related issue", "Fixes #7."),
             ("How was this tested?", "p"),
             ("Use of AI", "An AI tool."),
-            ("Not run", "n"),
+            ("Not checked", "n"),
             ("Checklist", "- [ ] I signed the CLA.\n- [ ] I wrote this myself"),
         ];
         assert_eq!(filled(template), expected.map(|(heading, text)| (heading.to_owned(), text.to_owned())));

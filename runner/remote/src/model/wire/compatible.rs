@@ -130,9 +130,10 @@ fn read_call(call: &mut Value, builder: &mut CompletionBuilder) {
         builder.call(&call["id"], &call["function"]["name"], &call["function"]["arguments"]).into();
     *field(call, "type") = "function".into();
     let function = field(call, "function");
-    if text(&function["name"]).is_empty() {
-        *field(function, "name") = "unnamed".into();
-    }
+    // A template's token in an old name would teach the model to repeat it, or fail every later request.
+    let name =
+        builder.tool_name(&function["name"]).replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    *field(function, "name") = if name.is_empty() { "unnamed".into() } else { name.into() };
     // Servers parse old arguments to fill their chat template, and would fail every later request.
     let arguments = field(function, "arguments");
     if arguments.is_object() {
@@ -157,7 +158,10 @@ fn fold_call(calls: &mut Vec<Value>, mut fragment: Value) {
         calls.len() - 1
     });
     merge(&mut calls[at], fragment, &[]);
-    merge(field(&mut calls[at], "function"), function, &["arguments"]);
+    // Some servers send a name in pieces, and others repeat it whole.
+    let is_repeated = calls[at]["function"]["name"] == function["name"];
+    let joined: &[_] = if is_repeated { &["arguments"] } else { &["name", "arguments"] };
+    merge(field(&mut calls[at], "function"), function, joined);
 }
 
 /// OpenRouter streams one block of reasoning as many entries, with the signature on the last.

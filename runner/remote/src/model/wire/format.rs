@@ -6,7 +6,7 @@ use runner_record::Untrusted;
 use runner_record::event::{CallRecord, Usage};
 use serde_json::Value;
 
-use super::json;
+use super::{json, tool_name};
 use crate::model::api_error::ApiError;
 use crate::model::{Completion, Conversation, FinishReason, ModelSettings};
 
@@ -96,13 +96,21 @@ pub trait WireFormat: Send + Sync {
 /// Gathers a reply from a vendor's parts.
 pub struct CompletionBuilder {
     turn: usize,
+    tools: Vec<String>,
     pub text: String,
     calls: Vec<CallRecord>,
 }
 
 impl CompletionBuilder {
     pub fn new(conversation: &Conversation) -> Self {
-        Self { turn: conversation.turns.len(), text: String::new(), calls: Vec::new() }
+        let tools = conversation.tools.iter().map(|tool| tool.name.clone()).collect();
+        Self { tools, turn: conversation.turns.len(), text: String::new(), calls: Vec::new() }
+    }
+
+    /// The name of the tool that a call means.
+    pub fn tool_name(&self, name: &Value) -> String {
+        let name = json::text(name);
+        tool_name::recover(name, &self.tools).unwrap_or(name).to_owned()
     }
 
     /// Returns the call's id, which is made up if the server's is missing or taken.
@@ -115,7 +123,7 @@ impl CompletionBuilder {
         }
         self.calls.push(CallRecord {
             id: Untrusted::new(&id),
-            name: Untrusted::new(json::text(name)),
+            name: Untrusted::new(self.tool_name(name)),
             arguments: Untrusted::new(
                 arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned),
             ),

@@ -6,6 +6,7 @@ mod format;
 mod gemini;
 mod json;
 mod openai;
+mod tool_name;
 
 pub(super) use format::{OptionalFeature, Provider, RequestParams, StreamState, WireFormat};
 
