@@ -80,8 +80,10 @@ fn a_ban_holds_once_a_model_has_added_to_the_branch_in_any_run() {
     let mut hosted = Hosted::with(&[("CONTRIBUTING.md", "AI-generated code is forbidden.\n")]);
     hosted.world.git(&["switch", "-qc", "topic"]);
     hosted.world.commit("Plan more", &[("calc.sh", &format!("{}# TODO\n", sample::FILES[0].1))]);
-    let _model =
-        hosted.world.model(Script::fixing([edit("calc.sh", "TODO", "More will come."), submit_round()]));
+    let round = serde_json::json!({ "title": "style: reword a comment", "summary": "Lint objected to it." });
+    let replies =
+        [edit("calc.sh", "TODO", "More will come."), runner_fakes::model::call("submit_fix", round)];
+    let _model = hosted.world.model(Script::fixing(replies));
     // The run that mends it, and then a run on the mended branch.
     for code in [4, 0] {
         assert!(gate(&hosted).exits(code).says("the patch stays local").json()["pull_request"].is_null());

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use runner_record::event::{Publication, Revision, RunKind, Subject};
+use runner_record::event::{CommitKind, Event, Publication, Revision, RunKind, Subject};
 use runner_record::{CommitId, Failure, ReasonCode, Run, Untrusted, folder, observer};
 use runner_remote::github::{GitHub, IssueRef, Pull, RepoRef, Repository};
 
@@ -11,6 +11,7 @@ use super::branch::Branch;
 use super::options::PublishRequest;
 use crate::git::{Repo, Source};
 use crate::guidelines::Guidelines;
+use crate::pipeline::history::FORMAT_SUBJECT;
 
 /// A run that the observer has passed, and where it is to go.
 pub(super) struct PublishableRun {
@@ -78,8 +79,12 @@ impl PublishableRun {
             Guidelines::of_upstream(&repo, &base_tip.tree, Some((github, &upstream.name))).await?;
         let branch = Branch::for_run(run.start().job, &subject, [&base_branch, &upstream.default_branch]);
         let commits = repo.commits(&subject.base.commit, &commit).await?;
-        let is_model_written =
-            run.start().job != RunKind::Gate || commits.iter().any(|(_, subject)| is_model_round(subject));
+        let made_a_round = run.entries().iter().any(|entry| {
+ matches!(&entry.event, Event::Committed(commit) if commit.provenance.is_some_and(|it| matches!(it.kind, CommitKind::Round(_))) && commits.iter().any(|(kept, _)| kept.commit == commit.commit))
+});
+        let is_model_written = run.start().job != RunKind::Gate
+            || made_a_round
+            || commits.iter().any(|(_, message)| is_marked_as_a_round(message));
         Ok(Self {
             run,
             subject,
@@ -116,9 +121,10 @@ impl PublishableRun {
     }
 }
 
-/// Every fix round's subject is marked, and the formatter's is the one about style.
-fn is_model_round(subject: &Untrusted) -> bool {
-    subject.as_data().ends_with("(runner auto-fix)") && !subject.as_data().starts_with("style:")
+/// For a commit that an earlier run left on a person's branch, where only its message tells who wrote it.
+fn is_marked_as_a_round(message: &Untrusted) -> bool {
+    let subject = message.as_data().lines().next().unwrap_or_default();
+    subject.ends_with("(runner auto-fix)") && subject != FORMAT_SUBJECT
 }
 
 async fn base_of(
