@@ -16,7 +16,7 @@ const SOURCE: [&str; 7] = [
     "runner/engine/src/agent/present.rs",
     "runner/engine/src/agent/stuck.rs",
     "runner/engine/src/agent/tools.rs",
-    "runner/engine/src/pipeline/briefs.rs",
+    "runner/engine/src/pipeline/roles/brief.rs",
     "runner/analysis/src/project/ecosystems/",
     "runner/analysis/src/project/sources/",
 ];
