@@ -28,6 +28,8 @@ inputs:
     description: "fix: a model key"
   openai-base-url:
     description: "fix: the server, for the provider `compatible`"
+  endpoint-keys:
+    description: "fix: the keys of the configuration's [endpoints], as one VARIABLE=key on each line"
   token:
     description: "fix: a read-only token. publish: a token that may fork, push and open a pull request"
   fork:
@@ -91,6 +93,7 @@ runs:
         GEMINI_API_KEY: ${{ inputs.gemini-api-key }}
         OPENAI_API_KEY: ${{ inputs.openai-api-key }}
         OPENAI_BASE_URL: ${{ inputs.openai-base-url }}
+        ENDPOINT_KEYS: ${{ inputs.endpoint-keys }}
         GH_TOKEN: ${{ inputs.token }}
 
     - if: inputs.job == 'publish'

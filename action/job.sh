@@ -34,6 +34,15 @@ check-publish)
   runner verify "$run" --issue="$ISSUE" "${rules[@]}"
   ;;
 fix)
+  while read -r line; do
+    if [[ $line =~ ^([A-Z_][A-Z0-9_]*)[[:space:]]*=(.*)$ ]]; then
+      export "${BASH_REMATCH[1]}=${BASH_REMATCH[2]}"
+    elif [[ $line == *[![:space:]]* ]]; then
+      echo "Each line of the input 'endpoint-keys' must be VARIABLE=key, with the variable in capitals." >&2
+      exit 2
+    fi
+  done <<<"$ENDPOINT_KEYS"
+  unset ENDPOINT_KEYS
   if [[ -z $RESUME ]]; then
     runner fix --yes --publish-later --out "$run" "${rules[@]}" -- "$ISSUE"
   else

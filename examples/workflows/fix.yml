@@ -49,6 +49,7 @@ jobs:
           gemini-api-key: ${{ secrets.GEMINI_API_KEY }}
           openai-api-key: ${{ secrets.OPENAI_API_KEY }}
           openai-base-url: ${{ vars.OPENAI_BASE_URL }}
+          endpoint-keys: ${{ secrets.ENDPOINT_KEYS }}
           token: ${{ github.token }}
 
   observe:

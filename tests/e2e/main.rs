@@ -24,6 +24,7 @@ mod doctor;
 mod egress;
 mod encodings;
 mod endings;
+mod endpoints;
 mod eval;
 mod evidence;
 mod exec;

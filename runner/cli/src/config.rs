@@ -9,7 +9,7 @@ use runner_engine::workspace::Service;
 use runner_policy::{Size, input};
 use runner_record::event::{Budget, Role};
 use runner_record::{Failure, ReasonCode};
-use runner_remote::model::{ModelSettings, Prices};
+use runner_remote::model::{Endpoints, ModelSettings, Prices};
 use runner_sandbox::Backend;
 use serde::{Deserialize, Deserializer};
 
@@ -27,6 +27,7 @@ pub struct Configuration {
     pub fallback_model: Option<String>,
     pub models: BTreeMap<Role, String>,
     pub provider: ModelSettings,
+    pub endpoints: Endpoints,
     pub prices: Prices,
     pub commands: CommandOverrides,
     pub sandbox: SandboxTable,
@@ -79,7 +80,9 @@ impl Configuration {
             check_budget(alone.budget)
                 .map_err(|problem| Failure::input(ReasonCode::BadConfig, format!("{name}: {problem}")))?;
             key = alone.attestation.key.map(|key| beside(path, &key, host)).or(key);
-            lay_over(&mut merged, input::parse_toml(&text, &name)?);
+            let upper = input::parse_toml(&text, &name)?;
+            drop_redefined_endpoints(&mut merged, &upper);
+            lay_over(&mut merged, upper);
         }
         let config: Self =
             merged.try_into().map_err(|error| Failure::input(ReasonCode::BadConfig, format!("{error}")))?;
@@ -104,6 +107,15 @@ fn check_budget(budget: Budget) -> Result<(), String> {
         return Err(format!("budget.minutes must be a number from 0 to {MAX_MINUTES}"));
     }
     Ok(())
+}
+
+/// An endpoint is replaced whole, or one file's key would go to another file's server.
+fn drop_redefined_endpoints(lower: &mut toml::Table, upper: &toml::Table) {
+    if let (Some(toml::Value::Table(lower)), Some(toml::Value::Table(upper))) =
+        (lower.get_mut("endpoints"), upper.get("endpoints"))
+    {
+        lower.retain(|name, _| !upper.keys().any(|redefined| redefined.eq_ignore_ascii_case(name)));
+    }
 }
 
 /// Tables merge key by key. Any other value, a list too, is replaced.

@@ -107,7 +107,7 @@ fn connect(
         }
     }
     let open = |spec: Option<&str>| {
-        let model = model::connect(spec.map(str::trim), &host.env, &config.provider)?;
+        let model = config.endpoints.connect(spec.map(str::trim), &host.env, &config.provider)?;
         if !policy.models.allows_model(model.name()) {
             return Err(Failure::input(
                 ReasonCode::ModelNotAllowed,
@@ -129,7 +129,15 @@ fn connect(
             config.models.get(&role).or(config.models.get(&Role::Implement).filter(|_| role == Role::Fix));
         models.insert(role, own.map_or(Ok(main.clone()), |spec| open(Some(spec)))?);
     }
-    Ok((models, config.fallback_model.as_deref().map(|spec| open(Some(spec))).transpose()?))
+    let fallback = config.fallback_model.as_deref().map(|spec| open(Some(spec))).transpose()?;
+    let uses = |provider| models.values().chain(&fallback).any(|model| model.name().starts_with(provider));
+    if uses("openai/") && uses("compatible/") {
+        terminal::note(
+            "`openai` and `compatible` models both go to OPENAI_BASE_URL, with OPENAI_API_KEY. \
+             To keep them apart, name your own server under [endpoints].",
+        );
+    }
+    Ok((models, fallback))
 }
 
 /// What surrounds the work of every command that leaves a run folder.

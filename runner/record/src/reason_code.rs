@@ -48,6 +48,7 @@ pub enum ReasonCode {
     BadPrompts,
     BadRecording,
     ClaudeCodeUnconfined,
+    KeyCommandFailed,
     Model,
     ModelHistoryRefused,
     ModelKeyRefused,

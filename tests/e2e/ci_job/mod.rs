@@ -97,6 +97,26 @@ fn an_issue_becomes_a_pull_request_and_a_second_pass_repairs_its_ci() {
 }
 
 #[test]
+fn an_endpoint_s_key_reaches_the_fix_job_alone() {
+    let mut setting = setting(sample::clean_fix(), "");
+    setting.github.set_ci(|_| Ci::Green);
+    let context = &mut setting.actions.context;
+    let (base, key) = (context.remove("vars.OPENAI_BASE_URL"), context.remove("secrets.OPENAI_API_KEY"));
+    let endpoint = format!(
+        "\n[endpoints.corp]\napi = 'compatible'\nbase_url = '{}'\nkey_env = 'CORP_KEY'",
+        base.unwrap()
+    );
+    context.get_mut("vars.RUNNER_CONFIG").unwrap().push_str(&endpoint);
+    context.insert("vars.RUNNER_MODEL".into(), "corp/fake".into());
+    context.insert("secrets.ENDPOINT_KEYS".into(), format!("OTHER=a=b\r\n\r\nCORP_KEY={}\r\n", key.unwrap()));
+    assert_all_three_pass(&setting.pass(""));
+
+    setting.actions.context.insert("secrets.ENDPOINT_KEYS".into(), setting.model_key.clone());
+    let jobs = setting.pass("");
+    assert!(jobs[0].failed && jobs[0].output.contains("VARIABLE=key"), "{}", jobs[0].output);
+}
+
+#[test]
 fn the_ci_budget_ends_the_chain_of_passes() {
     let mut setting = setting(fix_and_repair(), "[auto_fix]\nci = 1");
     setting

@@ -59,9 +59,11 @@ const BAD_SAMPLE: [&str; 15] = [
 ];
 const THROTTLED: [&str; 6] =
     ["rate_limit", "rate limit", "per min", "throttl", "please wait", "too many requests"];
-const QUOTA: [&str; 6] = [
+const QUOTA: [&str; 8] = [
     "insufficient_quota",
     "enforced_spend_limit_reached",
+    "contract_spend_limit_reached",
+    "billing_not_active",
     "credit balance is too low",
     "billing_error",
     "reached your specified",
@@ -145,8 +147,14 @@ impl ApiError {
             }
             None => ApiErrorKind::Unavailable,
         };
-        let message =
+        let mut message =
             error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned);
+        // OpenRouter says only that a provider failed, and keeps that provider's words apart.
+        match &error["metadata"]["raw"] {
+            Value::Null => {}
+            Value::String(cause) => message += &format!(": {cause}"),
+            cause => message += &format!(": {cause}"),
+        }
         let details = error["details"].as_array().into_iter().flatten();
         let wait =
             details.filter_map(|detail| seconds(detail["retryDelay"].as_str()?.trim_end_matches('s'))).next();
@@ -235,6 +243,12 @@ mod tests {
             (400, "`thinking` or `redacted_thinking` blocks cannot be modified", ApiErrorKind::History),
             (400, r#"{"error":{"code":"invalid_encrypted_content"}}"#, ApiErrorKind::History),
             (400, "Corrupted thought signature.", ApiErrorKind::History),
+            (
+                429,
+                r#"{"error":{"details":{"error_code":"contract_spend_limit_reached"}}}"#,
+                ApiErrorKind::Quota,
+            ),
+            (429, r#"{"error":{"code":"billing_not_active"}}"#, ApiErrorKind::Quota),
             (307, "", ApiErrorKind::NotFound),
             (422, "{}", ApiErrorKind::Rejected),
             (409, "{}", ApiErrorKind::Unavailable),
@@ -280,6 +294,12 @@ mod tests {
         ] {
             assert_eq!(kind(status, message), expected, "{message}");
         }
+    }
+
+    #[test]
+    fn a_router_s_error_gives_its_provider_s_cause() {
+        let body = r#"{"error":{"message":"Provider returned error","metadata":{"raw":"tools are off"}}}"#;
+        assert_eq!(read(400, None, body).message, "HTTP 400: Provider returned error: tools are off");
     }
 
     #[test]

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use http::HeaderValue;
 use parking_lot::{Mutex, MutexGuard};
 use runner_record::event::Usage;
 use runner_record::log::Log;
@@ -14,15 +13,14 @@ use serde_json::Value;
 
 use super::api_error::{ApiError, ApiErrorKind};
 use super::endpoint::ModelEndpoint;
+use super::key::SHORTEST_REAL_KEY;
 use super::wire::{OptionalFeature, RequestParams, WireFormat};
-use super::{Completion, Conversation, FinishReason, Model, ModelError, ModelSettings, bill, body};
+use super::{Completion, Conversation, FinishReason, Model, ModelError, ModelSettings, bill, body, headers};
 use crate::Secret;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A server that has never answered is more likely mistyped or off than briefly away.
 const RETRIES_UNTIL_REACHED: u32 = 2;
-/// Shorter keys are placeholders for local servers, such as `x` or `none`, and occur in any code.
-const SHORTEST_REAL_KEY: usize = 8;
 const BYTES_PER_TOKEN: usize = 4;
 
 pub(super) struct ModelClient {
@@ -47,10 +45,11 @@ impl Model for ModelClient {
 
     async fn reply(&self, conversation: &Conversation, log: &Log) -> Result<Completion, ModelError> {
         let mut waits = RetryBudget { retries: 0, left: Duration::from_secs(self.settings.max_wait_seconds) };
-        let mut begun = 0;
+        let (mut begun, mut is_renewed) = (0, false);
         loop {
+            let key = self.endpoint.server.key.current().await.map_err(ModelError::Failed)?;
             let refused = self.refused().clone();
-            let mut error = match self.attempt(conversation, &refused, &mut begun).await {
+            let mut error = match self.attempt(conversation, key.as_ref(), &refused, &mut begun).await {
                 Ok(reply) => {
                     let reply = Completion { broken_attempts: begun.saturating_sub(1), ..reply };
                     return Ok(self.with_usage(reply, conversation, log));
@@ -58,6 +57,15 @@ impl Model for ModelClient {
                 Err(error) => error,
             };
             error.message = self.scrub(&error.message);
+            // A token may have expired, but not twice in a row.
+            is_renewed = error.kind == ApiErrorKind::Key
+                && !is_renewed
+                && self.endpoint.server.key.expire(key.as_ref()).await;
+            if is_renewed {
+                continue;
+            }
+            let features_refused = self.features_refused(&error);
+            error.message = self.without_headers(&error.message);
             if error.kind == ApiErrorKind::BadSample {
                 log.notice(format!(
                     "{} could not read its model's reply: {}",
@@ -66,7 +74,6 @@ impl Model for ModelClient {
                 ));
                 return Ok(garbled(conversation));
             }
-            let features_refused = self.features_refused(&error);
             if !features_refused.is_subset(&refused) {
                 self.refused().extend(features_refused);
                 let complaint = error.brief();
@@ -90,7 +97,7 @@ impl Model for ModelClient {
 
 impl ModelClient {
     pub fn new(endpoint: ModelEndpoint, wire: Box<dyn WireFormat>, settings: ModelSettings) -> Self {
-        let name = format!("{}/{}", endpoint.provider.name, endpoint.model);
+        let name = format!("{}/{}", endpoint.server.name, endpoint.model);
         let (reached, refused, warned_of_usage) = Default::default();
         Self { name, endpoint, wire, settings, reached, refused, warned_of_usage }
     }
@@ -99,23 +106,21 @@ impl ModelClient {
     async fn attempt(
         &self,
         conversation: &Conversation,
+        key: Option<&Secret>,
         refused: &BTreeSet<OptionalFeature>,
         begun: &mut u32,
     ) -> Result<Completion, ApiError> {
+        let (key, added) = (key.map(Secret::expose), &self.endpoint.server.headers);
         let request = self.wire.request(&RequestParams {
             model: &self.endpoint.model,
-            key: self.endpoint.key.as_ref().map(Secret::expose),
+            key: key.filter(|_| !headers::place_the_key(added)),
             settings: &self.settings,
             conversation,
             refused,
         });
-        let mut post = self.endpoint.post(&request.path).header("content-type", "application/json");
-        for (name, value) in request.headers {
-            let mut value = HeaderValue::try_from(value)
-                .map_err(|_| ApiError::new(ApiErrorKind::Key, format!("the {name} header cannot be sent")))?;
-            value.set_sensitive(true);
-            post = post.header(name, value);
-        }
+        let sent = headers::for_request(&request.headers, added, key)
+            .ok_or_else(|| ApiError::new(ApiErrorKind::Key, "the key cannot be sent in a header"))?;
+        let post = self.endpoint.post(&request.path).headers(sent);
         let response = post.body(request.body.to_string()).send().await.map_err(body::broken)?;
         self.reached.store(true, Relaxed);
         *begun += u32::from(response.status().is_success());
@@ -148,8 +153,14 @@ impl ModelClient {
     }
 
     fn scrub(&self, text: &str) -> String {
-        let key = self.endpoint.key.as_ref().filter(|key| key.expose().len() >= SHORTEST_REAL_KEY);
-        key.map_or_else(|| text.to_owned(), |key| key.scrub(text))
+        self.endpoint.server.key.scrub(text)
+    }
+
+    /// For errors only: an added header may be a gateway's key, but may as well be a word that a patch holds.
+    fn without_headers(&self, message: &str) -> String {
+        let words = headers::texts(&self.endpoint.server.headers).flat_map(|(_, value)| value.split(' '));
+        let secrets = words.filter(|word| word.len() >= SHORTEST_REAL_KEY).filter_map(Secret::new);
+        secrets.fold(message.to_owned(), |message, secret| secret.scrub(&message))
     }
 
     fn scrub_all(&self, value: &mut Value) {
@@ -192,8 +203,7 @@ impl ModelClient {
     }
 
     fn give_up(&self, error: &ApiError, retries: u32) -> ModelError {
-        let provider = self.endpoint.provider;
-        let (keys, base) = (provider.key_variables.join(" or "), provider.base_variable);
+        let (keys, base) = (&self.endpoint.server.key_setting, &self.endpoint.server.base_setting);
         let later = "try again later with --resume, or configure a fallback model";
         let (code, hint) = match error.kind {
             ApiErrorKind::Overflow => return ModelError::Overflow(error.brief()),

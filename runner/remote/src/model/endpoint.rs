@@ -3,35 +3,64 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use http::HeaderMap;
 use runner_policy::input::nearest;
 use runner_record::{Failure, ReasonCode};
 use url::Url;
 
-use super::ModelSettings;
+use super::key::{Key, checked};
 use super::wire::{PROVIDERS, Provider};
+use super::{ModelSettings, headers};
 use crate::{Secret, transport};
 
+/// A server, and all that it alone is sent.
+pub(super) struct Server {
+    /// What stands before the slash in the model's name.
+    pub name: String,
+    pub base: Url,
+    pub key: Key,
+    pub headers: HeaderMap,
+    /// What a person would change to mend the address, and the key.
+    pub base_setting: String,
+    pub key_setting: String,
+}
+
 pub(super) struct ModelEndpoint {
-    pub provider: &'static Provider,
+    pub server: Server,
     pub model: String,
-    pub key: Option<Secret>,
-    base: Url,
     http: reqwest::Client,
 }
 
 impl ModelEndpoint {
+    /// Gives the provider too, for its wire format.
     pub fn new(
         spec: &str,
         env: &BTreeMap<String, String>,
         settings: &ModelSettings,
-    ) -> Result<Self, Failure> {
+    ) -> Result<(Self, &'static Provider), Failure> {
         let (provider, model) = split(spec)?;
         let base = base_url(provider, env)?;
-        let key = key(provider, &base, env)?;
+        let server = Server {
+            name: provider.name.into(),
+            key: Key::Fixed(key(provider, &base, env)?),
+            base,
+            headers: headers::from_env(provider, env)?,
+            base_setting: provider.base_variable.into(),
+            key_setting: provider.key_variables.join(" or "),
+        };
+        Ok((Self::at(server, provider, model, settings)?, provider))
+    }
 
+    pub fn at(
+        server: Server,
+        provider: &Provider,
+        model: &str,
+        settings: &ModelSettings,
+    ) -> Result<Self, Failure> {
+        let base = &server.base;
         let silence = settings.silence_seconds.unwrap_or(provider.silence_seconds).min(u32::MAX.into());
-        let mut http = transport::client(&base).read_timeout(Duration::from_secs(silence));
-        if transport::is_loopback(&base) && base.scheme() == "http" {
+        let mut http = transport::client(base).read_timeout(Duration::from_secs(silence));
+        if transport::is_loopback(base) && base.scheme() == "http" {
             // A local server then works on a machine with no certificates.
             http = http.tls_certs_only([]);
         }
@@ -39,7 +68,7 @@ impl ModelEndpoint {
             Failure::service(ReasonCode::NoTls, format!("could not set up HTTPS: {error}"))
                 .hint("install the system's CA certificates, or set SSL_CERT_FILE")
         })?;
-        Ok(Self { provider, model: model.to_owned(), key, base, http })
+        Ok(Self { server, model: model.to_owned(), http })
     }
 
     pub fn post(&self, path_and_query: &str) -> reqwest::RequestBuilder {
@@ -49,10 +78,10 @@ impl ModelEndpoint {
     fn url(&self, path_and_query: &str) -> Url {
         let (path, query) = path_and_query.split_once('?').unwrap_or((path_and_query, ""));
         // People give the base with the version, or even the whole path, that we are about to add.
-        let base = self.base.path().trim_end_matches('/');
+        let base = self.server.base.path().trim_end_matches('/');
         let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
         let repeated = ends.filter(|&end| base.ends_with(&path[..end])).max().unwrap_or(0);
-        let mut url = self.base.clone();
+        let mut url = self.server.base.clone();
         url.set_path(&format!("{base}{}", &path[repeated..]));
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(url::form_urlencoded::parse(query.as_bytes()));
@@ -61,12 +90,12 @@ impl ModelEndpoint {
     }
 
     pub fn is_loopback(&self) -> bool {
-        transport::is_loopback(&self.base)
+        transport::is_loopback(&self.server.base)
     }
 
     /// The part of the URL that is safe to show.
     pub fn origin(&self) -> String {
-        self.base.origin().ascii_serialization()
+        self.server.base.origin().ascii_serialization()
     }
 }
 
@@ -100,9 +129,12 @@ fn base_url(provider: &Provider, env: &BTreeMap<String, String>) -> Result<Url, 
             .hint(format!("give the server's base URL, as in {variable}=http://localhost:8080/v1"))
     };
     let text = given.or(provider.vendor.as_ref().map(|vendor| vendor.base_url));
-    let url = Url::parse(text.ok_or_else(|| bad(ReasonCode::NoBaseUrl, "is not set"))?).ok();
-    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+    http_url(text.ok_or_else(|| bad(ReasonCode::NoBaseUrl, "is not set"))?)
         .ok_or_else(|| bad(ReasonCode::BadBaseUrl, "is not an http or https URL"))
+}
+
+pub(super) fn http_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 fn key(provider: &Provider, base: &Url, env: &BTreeMap<String, String>) -> Result<Option<Secret>, Failure> {
@@ -115,11 +147,7 @@ fn key(provider: &Provider, base: &Url, env: &BTreeMap<String, String>) -> Resul
             format!("there is no key for the {} provider", provider.name),
         )
         .hint(format!("set {names}"))),
-        Some(key) if !key.expose().bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) => {
-            Err(Failure::input(ReasonCode::BadKey, format!("{names} holds a character that no key has"))
-                .hint("copy the key again, on one line"))
-        }
-        key => Ok(key),
+        key => key.map(|key| checked(key, &names)).transpose(),
     }
 }
 
@@ -129,7 +157,7 @@ mod tests {
 
     fn endpoint(spec: &str, env: &[(&str, &str)]) -> Result<ModelEndpoint, Failure> {
         let env = env.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        ModelEndpoint::new(spec, &env, &ModelSettings::default())
+        ModelEndpoint::new(spec, &env, &ModelSettings::default()).map(|(endpoint, _)| endpoint)
     }
 
     #[test]
@@ -159,7 +187,7 @@ mod tests {
         let endpoint = endpoint("compatible/org/model:7b", &env).unwrap();
         assert_eq!(endpoint.model, "org/model:7b");
         assert_eq!(endpoint.origin(), "http://localhost:1");
-        assert_eq!(endpoint.key.unwrap().expose(), "sk-1");
+        assert!(matches!(endpoint.server.key, Key::Fixed(Some(key)) if key.expose() == "sk-1"));
     }
 
     #[test]

@@ -7,9 +7,12 @@ pub mod claude_code;
 mod client;
 mod conversation;
 mod endpoint;
+mod endpoints;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
+mod headers;
 mod interface;
+mod key;
 mod prices;
 mod replay;
 mod settings;
@@ -24,6 +27,7 @@ use runner_record::{Failure, ReasonCode};
 
 use crate::Secret;
 pub use conversation::{Completion, Conversation, FinishReason, ToolDefinition, ToolResult, Turn};
+pub use endpoints::Endpoints;
 pub use interface::{Model, ModelError};
 pub use prices::{Price, Prices};
 pub use replay::Replay;
@@ -62,7 +66,7 @@ pub fn connect(
     if let Some(model) = claude_code::model_in(&spec) {
         return Ok(Arc::new(claude_code::ClaudeCode::new(model, env, settings)?));
     }
-    let endpoint = endpoint::ModelEndpoint::new(&spec, env, settings)?;
-    let wire = (endpoint.provider.wire)(env);
+    let (endpoint, provider) = endpoint::ModelEndpoint::new(&spec, env, settings)?;
+    let wire = (provider.wire)(env);
     Ok(Arc::new(client::ModelClient::new(endpoint, wire, settings.clone())))
 }

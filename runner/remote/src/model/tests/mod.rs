@@ -1,4 +1,5 @@
 mod conformance;
+mod endpoints;
 mod quirks;
 mod recordings;
 mod refusals;

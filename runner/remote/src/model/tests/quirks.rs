@@ -151,6 +151,25 @@ fn gemini_aliases_go_to_the_beta_api() {
     assert!(path("models/gemini-4-neon", None).starts_with("/v1/models/gemini-4-neon:"));
     assert!(path("gemini-flash-latest", None).starts_with("/v1beta/"));
     assert!(path("gemini-flash-latest", Some("v1alpha")).starts_with("/v1alpha/"));
+    assert!(path("gemini-4-neon", Some("beta")).starts_with("/v1beta/"));
+}
+
+#[tokio::test]
+async fn a_refusal_keeps_its_details_streamed_or_not() {
+    let details = json!({ "type": "refusal", "category": "cyber", "explanation": "It asks for malware." });
+    let end = json!({ "stop_reason": "refusal", "stop_details": details });
+    let events = [
+        json!({ "type": "message_start", "message": { "content": [] } }),
+        json!({ "type": "message_delta", "delta": end }),
+    ];
+    let whole = json!({ "content": [], "stop_reason": "refusal", "stop_details": details });
+    for body in [events.map(|event| format!("data: {event}\n\n")).concat(), whole.to_string()] {
+        let reply = TestChat::new(Wire::Anthropic, vec![raw(200, &body)]).step().await;
+        assert_eq!(
+            (reply.finish_reason, reply.text.as_data()),
+            (FinishReason::Refused, "(cyber: It asks for malware.)")
+        );
+    }
 }
 
 /// JSON made of the vendors' own words, in any arrangement.

@@ -16,6 +16,7 @@ pub const PROVIDER: Provider = Provider {
     key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
     host_keys: &[],
     base_variable: "ANTHROPIC_BASE_URL",
+    header_variables: &[("ANTHROPIC_CUSTOM_HEADERS", None)],
     vendor: Some(Vendor {
         base_url: "https://api.anthropic.com",
         usual_key: "ANTHROPIC_API_KEY",
@@ -24,7 +25,8 @@ pub const PROVIDER: Provider = Provider {
     silence_seconds: 600,
     wire: |env| {
         let is_set = |name| env.get(name).is_some_and(|value| !value.trim().is_empty());
-        Box::new(Messages { key_for_gateway: is_set("ANTHROPIC_BASE_URL") && is_set("ANTHROPIC_API_KEY") })
+        let is_token = is_set("ANTHROPIC_AUTH_TOKEN") && !is_set("ANTHROPIC_API_KEY");
+        Box::new(Messages { key_for_gateway: is_set("ANTHROPIC_BASE_URL") && !is_token })
     },
 };
 
@@ -124,6 +126,12 @@ impl WireFormat for Messages {
                 let input = written.as_str().map_or(Ok(written.clone()), serde_json::from_str);
                 *field(block, "input") = input.ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
             }
+        }
+        // Why a filter declined. It comes first, since only the start of a refusal is shown.
+        let details = ["category", "explanation"].map(|key| text(&body["stop_details"][key]));
+        if body["stop_reason"] == "refusal" && details != ["", ""] {
+            let details: Vec<_> = details.into_iter().filter(|detail| !detail.is_empty()).collect();
+            builder.text = format!("({}) {}", details.join(": "), builder.text).trim_end().to_owned();
         }
         make_returnable(&mut blocks, body["stop_reason"] == "pause_turn");
 

@@ -15,6 +15,7 @@ pub const PROVIDER: Provider = Provider {
     key_variables: &["OPENAI_API_KEY"],
     host_keys: &[("openrouter.ai", "OPENROUTER_API_KEY")],
     base_variable: "OPENAI_BASE_URL",
+    header_variables: super::openai::PROVIDER.header_variables,
     vendor: None,
     // A local server says nothing while it reads a long prompt.
     silence_seconds: 3600,
@@ -41,6 +42,12 @@ impl WireFormat for ChatCompletions {
         }
         if let Some(effort) = &params.settings.effort {
             body["reasoning_effort"] = effort.as_str().into();
+        }
+        // As routers name Claude, which is cached only on request.
+        if params.model.trim_start_matches('~').starts_with("anthropic/")
+            && params.may_use(OptionalFeature::CacheHint)
+        {
+            body["cache_control"] = json!({ "type": "ephemeral" });
         }
         body["tools"] = tools.collect();
         body["messages"] = messages(conversation).into();
@@ -112,6 +119,7 @@ impl WireFormat for ChatCompletions {
 
     fn optional_features(&self) -> &'static [(&'static str, OptionalFeature)] {
         &[
+            ("cache_control", OptionalFeature::CacheHint),
             ("stream_options", OptionalFeature::StreamUsage),
             ("verified to stream", OptionalFeature::Streaming),
             ("max_tokens", OptionalFeature::OutputLimit),

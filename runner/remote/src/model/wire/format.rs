@@ -18,6 +18,8 @@ pub struct Provider {
     /// Hosts that serve this format and have a key variable of their own, which comes first.
     pub host_keys: &'static [(&'static str, &'static str)],
     pub base_variable: &'static str,
+    /// Variables that add the header named, or else one `Name: value` for each of their lines.
+    pub header_variables: &'static [(&'static str, Option<&'static str>)],
     /// None for servers that may be anywhere and may need no key.
     pub vendor: Option<Vendor>,
     pub silence_seconds: u64,

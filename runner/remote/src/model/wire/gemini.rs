@@ -15,6 +15,7 @@ pub const PROVIDER: Provider = Provider {
     key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
     host_keys: &[],
     base_variable: "GOOGLE_GEMINI_BASE_URL",
+    header_variables: &[],
     vendor: Some(Vendor {
         base_url: "https://generativelanguage.googleapis.com",
         usual_key: "GEMINI_API_KEY",
@@ -22,16 +23,24 @@ pub const PROVIDER: Provider = Provider {
     }),
     silence_seconds: 600,
     wire: |env| {
-        let version = env.get("GOOGLE_GENAI_API_VERSION").map(|version| version.trim().to_owned());
         let base = env.get("GOOGLE_GEMINI_BASE_URL").map_or("", |base| base.trim().trim_end_matches('/'));
-        let in_base = ["v1", "v1beta", "v1alpha"].into_iter().find(|it| base.rsplit('/').next() == Some(it));
-        let version = in_base.map(str::to_owned).or(version.filter(|version| !version.is_empty()));
-        Box::new(GenerateContent { version })
+        let version = env.get("GOOGLE_GENAI_API_VERSION").map(|version| version.trim());
+        let prefix = match (&base.rsplit('/').take(2).collect::<Vec<_>>()[..], version) {
+            ([version @ ("v1" | "v1beta" | "v1alpha"), ..], _) => Some(format!("/{version}")),
+            // Vertex has its version further up.
+            ([_, "publishers"], _) => Some(String::new()),
+            (_, Some("beta")) => Some("/v1beta".into()),
+            (_, version) => {
+                version.filter(|version| !version.is_empty()).map(|version| format!("/{version}"))
+            }
+        };
+        Box::new(GenerateContent { prefix })
     },
 };
 
 struct GenerateContent {
-    version: Option<String>,
+    /// What stands before `/models`, unless the version is ours to choose.
+    prefix: Option<String>,
 }
 
 impl WireFormat for GenerateContent {
@@ -58,10 +67,10 @@ impl WireFormat for GenerateContent {
         let model = params.model.trim_start_matches("models/");
         let beta_only = ["-latest", "-preview", "-exp"].iter().any(|mark| model.contains(mark))
             || !params.may_use(OptionalFeature::ApiVersion);
-        let version = self.version.as_deref().unwrap_or(if beta_only { "v1beta" } else { "v1" });
+        let prefix = self.prefix.as_deref().unwrap_or(if beta_only { "/v1beta" } else { "/v1" });
         let method = if params.settings.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
         let headers = params.key.map(|key| ("x-goog-api-key", key.to_owned())).into_iter().collect();
-        ApiRequest { path: format!("/{version}/models/{model}:{method}"), headers, body }
+        ApiRequest { path: format!("{prefix}/models/{model}:{method}"), headers, body }
     }
 
     fn fold(&self, body: &mut Value, mut event: Value) -> StreamState {
@@ -116,7 +125,7 @@ impl WireFormat for GenerateContent {
     }
 
     fn optional_features(&self) -> &'static [(&'static str, OptionalFeature)] {
-        match self.version {
+        match self.prefix {
             Some(_) => &[],
             // Fields and models reach `v1beta` first.
             None => &[

@@ -17,6 +17,11 @@ pub const PROVIDER: Provider = Provider {
     key_variables: &["OPENAI_API_KEY"],
     host_keys: &[],
     base_variable: "OPENAI_BASE_URL",
+    header_variables: &[
+        ("OPENAI_ORG_ID", Some("openai-organization")),
+        ("OPENAI_PROJECT_ID", Some("openai-project")),
+        ("OPENAI_CUSTOM_HEADERS", None),
+    ],
     vendor: Some(Vendor {
         base_url: "https://api.openai.com/v1",
         usual_key: "OPENAI_API_KEY",
