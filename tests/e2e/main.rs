@@ -49,6 +49,7 @@ mod resume;
 mod rounds;
 mod setup;
 mod setup_role;
+mod shell;
 mod shell_help;
 mod toolchains;
 mod tools;

@@ -45,7 +45,7 @@ impl Host {
         self.cache_dir().join("scratch")
     }
 
-    /// A token that Ctrl-C, SIGTERM or a hang-up cancels. A second signal ends the process at once.
+    /// A token that Ctrl-C, SIGTERM or a hang-up cancels. A second Ctrl-C or SIGTERM ends the process at once.
     pub fn interruption(&self) -> Result<CancellationToken, Failure> {
         listen(|| ())
     }
@@ -73,7 +73,12 @@ fn listen(announce: fn()) -> Result<CancellationToken, Failure> {
                 announce();
                 token.cancel();
             }
+            // A window that closes hangs up twice, through its shell and through the kernel.
+            if kind == SignalKind::hangup() {
+                return;
+            }
             signals.recv().await;
+            terminal::restore_mode();
             std::process::exit(128 + kind.as_raw_value());
         });
     }

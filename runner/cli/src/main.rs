@@ -42,6 +42,8 @@ enum Cli {
     Exec(exec::Args),
     /// Give any agent a sandbox and its tools, over MCP on standard input and output
     Mcp(mcp::Args),
+    /// Open a terminal in a sandbox, on this clone or on a run's change
+    Shell(shell::Args),
     /// Detect, set up and run a repository's tests in a sandbox
     Test(test::Args),
     /// Score the engine on a set of bugs
@@ -84,6 +86,7 @@ impl Cli {
             Cli::Exec(args) => exec::run(args, host).await,
             Cli::Mcp(args) => mcp::run(args, host).await,
             Cli::Test(args) => test::run(args, host).await,
+            Cli::Shell(args) => shell::run(args, host).await,
             Cli::Image(args) => image::run(args, host).await,
             Cli::Cache(args) => cache::run(args, host).await,
             Cli::Verify(args) => verify::run(args, host).await,

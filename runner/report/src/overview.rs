@@ -29,7 +29,7 @@ pub fn first_screen(run: &Run) -> Markup {
         div.cards {
             @if is_urgent { (person(run, &result, tone)) }
             (not_checked(result.not_checked.as_deref().unwrap_or_default()))
-            @if !matches!(run.start().job, RunKind::Test | RunKind::Mcp) { (wrong(run)) }
+            @if !matches!(run.start().job, RunKind::Test | RunKind::Mcp | RunKind::Shell) { (wrong(run)) }
             @if run.start().job != RunKind::Test { (changed(run)) }
             (proved(run))
             div.stack { (cost(run)) @if !is_urgent { (person(run, &result, "")) } }

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use runner_guest::protocol::TerminalSize;
 use runner_record::Untrusted;
 use runner_record::event::Refusal;
 use tokio::io::AsyncRead;
+use tokio::sync::watch;
 
 /// The exit code of a command that ran out of time.
 pub const TIMED_OUT: i32 = 124;
@@ -19,6 +21,8 @@ pub struct Command {
     pub(crate) drop_redraws: bool,
     pub(crate) logged: Logged,
     pub(crate) title: Option<Untrusted>,
+    /// The size of its terminal, if it has one.
+    pub(crate) terminal: Option<watch::Receiver<TerminalSize>>,
 }
 
 /// When `CommandFinished` holds the output.
@@ -57,6 +61,7 @@ impl Command {
             drop_redraws: false,
             logged: Logged::Always,
             title: None,
+            terminal: None,
         }
     }
 

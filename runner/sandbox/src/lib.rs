@@ -29,7 +29,7 @@ pub use backend::Backend;
 pub use change::{BadPath, Change, ChangeKind, ChangeSet, ChangedPath, RepoPath};
 pub use command::{Command, CommandInput, Finished, OutputStream, TIMED_OUT};
 pub use launcher::Launcher;
-pub use runner_guest::protocol::HOME;
+pub use runner_guest::protocol::{HOME, TerminalSize};
 pub use runner_guest::remove_tree;
 pub use sandbox::{FileError, Sandbox};
 pub use scratch::Scratch;

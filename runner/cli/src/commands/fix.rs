@@ -77,7 +77,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
 }
 
 /// `last` passes over runs of other kinds, such as a `runner test` since the fix stopped.
-fn resumable(name: &str, host: &Host) -> Result<(Run, PathBuf), Failure> {
+pub(super) fn resumable(name: &str, host: &Host) -> Result<(Run, PathBuf), Failure> {
     let open = |dir: PathBuf| {
         let run = Run::open(&dir)?;
         job::subject_of(&run)?;

@@ -18,5 +18,6 @@ pub mod mcp;
 pub mod publish;
 pub mod report;
 pub mod runs;
+pub mod shell;
 pub mod test;
 pub mod verify;

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use console::style;
-use runner_record::event::{Event, NotChecked, Outcome, RunKind, word};
+use runner_record::event::{Event, NotChecked, Outcome, RunKind, Subject, word};
 use runner_record::run::words;
-use runner_record::{Run, Untrusted, folder};
+use runner_record::{ReasonCode, Run, Untrusted, folder};
 
 use super::{failing_output, failure, finding, hint, indented, live, note, out, progress};
 
@@ -49,13 +49,63 @@ pub fn conclude(run: &Run, json: bool) -> u8 {
         note(format!("  {}{source}", words::spending(&run.spending())));
     }
     note("");
-    for (what, command) in next_steps(run) {
-        note(format!("  {what:<13} {}", style(Untrusted::new(command).for_terminal()).cyan().for_stderr()));
-    }
+    show_steps(next_steps(run));
     if json {
         out(result.to_json());
     }
     result.exit_code()
+}
+
+/// Shows what a shell left, and gives the exit code. `to_gates` is the command that checks a run's change.
+pub fn conclude_shell(run: &Run, to_gates: Option<String>) -> u8 {
+    note("");
+    // Progress was hidden from there on.
+    let later = run.events().skip_while(|event| !matches!(event, Event::TerminalOpened { .. }));
+    let unseen = later.filter(|event| matches!(event, Event::Notice { .. } | Event::CommandFinished(_)));
+    unseen.flat_map(progress::lasting_lines).for_each(note);
+    let result = run.result();
+    if let Some(cause) = run.failure() {
+        failure(cause);
+        return result.exit_code();
+    }
+    note(result.reason.for_terminal());
+    if result.reason_code != ReasonCode::PatchSaved {
+        return (result.reason_code != ReasonCode::NoEdit).into();
+    }
+    show_change(run);
+    note("");
+    let patch = quoted(&Path::new(&run.start().run_dir).join(folder::PATCH).to_string_lossy());
+    match to_gates {
+        Some(command) => show_steps([("Patch", patch), ("Run the gates", command)]),
+        None => show_steps(run.subject().map(|it| ("Apply", format!("{} apply {patch}", git_at_root(it))))),
+    }
+    0
+}
+
+fn show_steps(steps: impl IntoIterator<Item = (&'static str, String)>) {
+    for (what, command) in steps {
+        note(format!("  {what:<13} {}", style(Untrusted::new(command).for_terminal()).cyan().for_stderr()));
+    }
+}
+
+/// As one word of a shell's.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.into(), String::from)
+}
+
+/// Below the root, `git apply` passes over the other folders' files without a word.
+fn git_at_root(subject: &Subject) -> String {
+    match subject.repository.as_data() {
+        clone if Path::new(clone).is_dir() => format!("git -C {}", quoted(clone)),
+        _ => r#"git -C "$(git rev-parse --show-toplevel)""#.to_owned(),
+    }
+}
+
+/// The `--model` with which to go on from a run. Several models come from the configuration, which the flag would
+/// outrank, and a recording has no more to say.
+pub fn model_to_name(run: &Run) -> Option<&str> {
+    let models: BTreeSet<_> = run.start().models.values().map(String::as_str).collect();
+    models.first().copied().filter(|_| models.len() == 1 && !run.start().replayed)
 }
 
 /// Each reason once, above the checks that share it.
@@ -88,7 +138,6 @@ fn show_change(run: &Run) {
 
 fn next_steps(run: &Run) -> Vec<(&'static str, String)> {
     let dir = &run.start().run_dir;
-    let quoted = |path: &str| shlex::try_quote(path).map_or_else(|_| path.into(), String::from);
     let file = |name| quoted(&Path::new(dir).join(name).to_string_lossy());
     let mut steps = vec![("Report", file(folder::REPORT))];
     let Some(subject) = run.subject().filter(|_| matches!(run.start().job, RunKind::Fix | RunKind::Gate))
@@ -97,11 +146,7 @@ fn next_steps(run: &Run) -> Vec<(&'static str, String)> {
     };
     let outcome = run.decision().map(|decision| decision.outcome);
     let passed = outcome.is_some_and(Outcome::passed);
-    // Below the root, `git apply` passes over the other folders' files without a word.
-    let git = match subject.repository.as_data() {
-        clone if Path::new(clone).is_dir() => format!("git -C {}", quoted(clone)),
-        _ => r#"git -C "$(git rev-parse --show-toplevel)""#.to_owned(),
-    };
+    let git = git_at_root(subject);
     if let Some(Event::BranchMade { name, .. }) =
         run.events().find(|event| matches!(event, Event::BranchMade { .. }))
     {
@@ -116,11 +161,11 @@ fn next_steps(run: &Run) -> Vec<(&'static str, String)> {
     }
     if !passed && outcome != Some(Outcome::NoChange) {
         steps.push(("All output", format!("runner logs {} --full", quoted(dir))));
-        let models: BTreeSet<_> = run.start().models.values().collect();
-        if let Some(model) = models.first() {
-            // Several come from the configuration, which the flag would outrank. A recording has no more to say.
-            let is_named = models.len() == 1 && !run.start().replayed;
-            let model = if is_named { format!(" --model {}", quoted(model)) } else { String::new() };
+        if outcome == Some(Outcome::NeedsHuman) {
+            steps.push(("Edit by hand", format!("runner shell {}", quoted(dir))));
+        }
+        if !run.start().models.is_empty() {
+            let model = model_to_name(run).map(|it| format!(" --model {}", quoted(it))).unwrap_or_default();
             steps.push(("Go on", format!("runner fix --resume {}{model} --hint '…'", quoted(dir))));
         }
     }

@@ -1,7 +1,9 @@
 //! All that `runner` prints. Progress and errors go to stderr, results to stdout.
 
 mod actions;
+mod attach;
 mod ending;
+mod filter;
 pub mod improvements;
 mod live;
 mod progress;
@@ -9,7 +11,8 @@ mod prompt;
 pub mod scores;
 
 pub use actions::{failure_summary, step_summary};
-pub use ending::conclude;
+pub use attach::{attach, restore_mode};
+pub use ending::{conclude, conclude_shell, model_to_name, quoted};
 pub use progress::{ProgressDisplay, lasting_lines};
 pub use prompt::{Keyboard, approve_patch};
 

@@ -50,6 +50,8 @@ struct Display {
     between: &'static str,
     /// The commands and refusals shown since the last reply, gate or phase. A gate repeats its commands.
     shown: BTreeSet<String>,
+    /// The screen belongs to a person's shell.
+    is_hidden: bool,
 }
 
 impl Display {
@@ -62,6 +64,7 @@ impl Display {
             running: BTreeMap::new(),
             between: FIRST,
             shown: BTreeSet::new(),
+            is_hidden: false,
         }
     }
 
@@ -104,6 +107,10 @@ impl Display {
     }
 
     fn show(&mut self, entry: &LogEntry) {
+        self.is_hidden |= matches!(entry.event, Event::TerminalOpened { .. });
+        if self.is_hidden {
+            return live::clear();
+        }
         let elapsed = self.started.elapsed();
         let clock = live::clock(elapsed);
         for line in self.new_lines(&entry.event) {

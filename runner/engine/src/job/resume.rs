@@ -26,36 +26,16 @@ pub struct Resumption<'a> {
 pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<(), Halt> {
     let Resumption { parent, parent_dir, source, hint } = request;
     let (job, earlier) = (parent.start().job, subject_of(parent)?);
-    let source = source.unwrap_or_else(|| Source::parse(earlier.repository.as_data()));
-    let repo = session.obtain(&source, Some(&earlier.base.commit)).await?;
-    if repo.head() != earlier.base {
-        let message = "the run's log names a base tree that its base commit does not have";
-        return Err(Failure::input(ReasonCode::BadRun, message)
-            .hint("`runner verify` says what else is wrong with it")
-            .into());
-    }
-    let start = saved_head(&repo, earlier, parent_dir).await?;
+    let (repo, subject) = reopen(parent, parent_dir, source, session).await?;
 
     let hosting = destination(session, job, &repo, earlier.github.as_ref()).await?;
     let github = earlier.github.clone().or(hosting.as_ref().map(|(_, upstream)| upstream.hosted.clone()));
     let hosted = hosting.as_ref().map(|(github, _)| github).zip(github.as_ref());
     let guidelines = read_guidelines(&repo, &earlier.base.tree, hosted, session).await?;
     let ban = earlier.ban.clone().or(guidelines.ban.clone().filter(|_| job == RunKind::Fix));
-    let subject = Subject {
-        start: start.clone(),
-        github,
-        ban,
-        repro_script: parent.repro_script().cloned(),
-        cause: parent
-            .triage()
-            .filter(|(verdict, _)| *verdict == TriageVerdict::Bug)
-            .map(|(_, cause)| cause.clone()),
-        authored: (job == RunKind::Gate).then(|| earlier.authored().clone()),
-        repository: Untrusted::new(repo.location()),
-        ..earlier.clone()
-    };
+    let subject = Subject { github, ban, ..subject };
 
-    let history = inherited_history(&repo, parent, earlier, &start).await?;
+    let history = inherited_history(&repo, parent, earlier, &subject.start).await?;
     let prior = prior_work(parent, &history);
     let is_cut_short = history.commits.last().is_some_and(|last| last.provenance.is_checkpoint);
     let has_claim = history.claim.is_some();
@@ -81,6 +61,36 @@ pub async fn resume(request: Resumption<'_>, session: &mut Session) -> Result<()
     };
     let worked = worked.await;
     if job == RunKind::Gate { worked.and(hand_over(&repo, repo.path(), session).await) } else { worked }
+}
+
+/// The parent's repository, and its subject as a run that starts at its head has it.
+pub(super) async fn reopen(
+    parent: &Run,
+    parent_dir: &Path,
+    source: Option<Source>,
+    session: &mut Session,
+) -> Result<(Repo, Subject), Halt> {
+    let earlier = subject_of(parent)?;
+    let source = source.unwrap_or_else(|| Source::parse(earlier.repository.as_data()));
+    let repo = session.obtain(&source, Some(&earlier.base.commit)).await?;
+    if repo.head() != earlier.base {
+        let message = "the run's log names a base tree that its base commit does not have";
+        return Err(Failure::input(ReasonCode::BadRun, message)
+            .hint("`runner verify` says what else is wrong with it")
+            .into());
+    }
+    let subject = Subject {
+        start: saved_head(&repo, earlier, parent_dir).await?,
+        repro_script: parent.repro_script().cloned(),
+        cause: parent
+            .triage()
+            .filter(|(verdict, _)| *verdict == TriageVerdict::Bug)
+            .map(|(_, cause)| cause.clone()),
+        authored: (parent.start().job == RunKind::Gate).then(|| earlier.authored().clone()),
+        repository: Untrusted::new(repo.location()),
+        ..earlier.clone()
+    };
+    Ok((repo, subject))
 }
 
 fn is_reconfigured(parent: &Run, session: &Session) -> bool {

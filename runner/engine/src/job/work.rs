@@ -91,6 +91,34 @@ pub(super) fn workspace_source(
     }
 }
 
+/// Saves the commits that a run starts with, and logs its subject and what it takes over.
+pub(super) async fn open_history(
+    repo: &Repo,
+    mut subject: Subject,
+    start: HistoryStart,
+    prior: &PriorWork,
+    identity: Identity,
+    session: &Session,
+) -> Result<History, Failure> {
+    let (log, base) = (&session.log, subject.base.clone());
+    subject.files = if subject.start == base {
+        Vec::new()
+    } else {
+        repo.diffstat(&base.tree, &subject.start.tree).await?
+    };
+    subject.past_review = prior.review.clone();
+    subject.inherited =
+        Some(start.commits.iter().map(|it| (it.revision.commit.clone(), it.provenance)).collect());
+    // A run that has a subject can be resumed, so its commits must be in its folder by then.
+    let history = History::open(repo.clone(), log.clone(), &session.dir, identity, base, start).await?;
+    log.append(Event::SubjectRead(Box::new(subject)));
+    if let Some(claim) = history.claim() {
+        log.append(Event::FixSubmitted(claim.clone()));
+    }
+    prior.regressions.iter().for_each(|regression| log.append(Event::RegressionObserved(regression.clone())));
+    Ok(history)
+}
+
 /// Runs the pipeline to its first decision.
 pub(super) async fn run_pipeline(
     input: PipelineInput,
@@ -105,7 +133,6 @@ pub(super) async fn run_pipeline(
         if kind == RunKind::Gate { file.auto_fix.over(AutoFix::default()) } else { AutoFix::default() };
     let auto_fix = settings.auto_fix.over(lower);
     subject.auto_fix = (lower != AutoFix::default()).then_some(auto_fix);
-    subject.files = if start == base { Vec::new() } else { repo.diffstat(&base.tree, &start.tree).await? };
     let report = subject.report.clone();
 
     let identity = settings.commits.identity(repo.identity().await?);
@@ -117,17 +144,7 @@ pub(super) async fn run_pipeline(
         .hint("set git's user.name and user.email, or `name` and `email` under [commits]")
         .into());
     }
-    subject.past_review = prior.review.clone();
-    subject.inherited =
-        Some(history.commits.iter().map(|it| (it.revision.commit.clone(), it.provenance)).collect());
-    // A run that has a subject can be resumed, so its commits must be in its folder by then.
-    let history =
-        History::open(repo.clone(), log.clone(), &session.dir, identity, base.clone(), history).await?;
-    log.append(Event::SubjectRead(Box::new(subject)));
-    if let Some(claim) = history.claim() {
-        log.append(Event::FixSubmitted(claim.clone()));
-    }
-    prior.regressions.iter().for_each(|regression| log.append(Event::RegressionObserved(regression.clone())));
+    let history = open_history(&repo, subject, history, &prior, identity, session).await?;
 
     let agent = settings.agent(log);
     let mut source = workspace_source(&file, &repo, &base, history.origin(), settings, log);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use runner_engine::git::Repo;
 use runner_engine::job::{self, Bug, Destination};
-use runner_record::event::RunKind;
+use runner_record::event::{Event, RunKind};
 use runner_record::run::RunState;
 use runner_record::{Failure, Run, folder};
 
@@ -97,7 +97,10 @@ fn failed_runs<'a>(folders: impl Iterator<Item = &'a Path>) -> Vec<Trace> {
         let (grade, result) =
             (grades.get(dir).copied().filter(|grade| grade.is_right().is_some()), run.result());
         let is_right = grade.and_then(crate::Grade::is_right).unwrap_or(result.outcome.passed());
-        let counts = matches!(run.start().job, RunKind::Fix | RunKind::Gate) && !crate::was_stopped(&run);
+        let is_a_persons = run.events().any(|event| matches!(event, Event::TerminalOpened { .. }));
+        let counts = matches!(run.start().job, RunKind::Fix | RunKind::Gate)
+            && !crate::was_stopped(&run)
+            && !is_a_persons;
         (counts && !is_right && ids.insert(run.start().run_id.clone())).then_some(Trace { run, grade })
     };
     dirs.iter().filter_map(failed).take(MAX_TRACES).collect()

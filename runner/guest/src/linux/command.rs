@@ -1,4 +1,4 @@
-//! The command that is running, and its pipes.
+//! The command that is running, and its pipes or its terminal.
 
 use std::collections::VecDeque;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
@@ -10,8 +10,8 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::unistd::Pid;
 
 use super::channel::HostChannel;
-use super::processes;
-use crate::protocol::{Bytes, CHUNK, FromGuest, RunRequest, WINDOW};
+use super::{processes, sys, terminal};
+use crate::protocol::{Bytes, CHUNK, FromGuest, RunRequest, TerminalSize, WINDOW};
 
 /// More than the largest pipe holds. A service that was handed the pipe could otherwise write for ever.
 const LEFTOVER_CHUNKS: usize = 32;
@@ -29,6 +29,12 @@ pub struct RunningCommand {
 
 impl RunningCommand {
     pub fn start(request: u64, run: &RunRequest) -> io::Result<Self> {
+        if let Some(size) = run.terminal {
+            let (ours, theirs) = terminal::open(size)?;
+            let (output, input) = (nonblocking(ours.try_clone()?).into(), ours.into());
+            let pid = processes::spawn_on_terminal(&run.program, theirs)?;
+            return Ok(Self::new(request, run, pid, [Some(output), None], Some(input)));
+        }
         let (stdout, stdout_end) = io::pipe()?;
         let (stderr, stderr_end) = match run.stderr_apart {
             true => io::pipe().map(|(reader, writer)| (Some(nonblocking(reader)), writer))?,
@@ -38,15 +44,26 @@ impl RunningCommand {
             true => io::pipe().map(|(reader, writer)| (reader.into(), Some(nonblocking(writer))))?,
             false => (Stdio::null(), None),
         };
-        Ok(Self {
-            request,
-            pid: processes::spawn(&run.program, [stdin_end, stdout_end.into(), stderr_end.into()])?,
-            deadline: Instant::now() + Duration::from_millis(run.timeout_ms),
-            outputs: [Some(nonblocking(stdout)), stderr],
-            unacknowledged: 0,
-            stdin,
-            input: VecDeque::new(),
-        })
+        let pid = processes::spawn(&run.program, [stdin_end, stdout_end.into(), stderr_end.into()])?;
+        Ok(Self::new(request, run, pid, [Some(nonblocking(stdout)), stderr], stdin))
+    }
+
+    fn new(
+        request: u64,
+        run: &RunRequest,
+        pid: Pid,
+        outputs: [Option<PipeReader>; 2],
+        stdin: Option<PipeWriter>,
+    ) -> Self {
+        let deadline = Instant::now() + Duration::from_millis(run.timeout_ms);
+        Self { request, pid, deadline, outputs, unacknowledged: 0, stdin, input: VecDeque::new() }
+    }
+
+    /// Does nothing to a pipe.
+    pub fn resize(&self, size: TerminalSize) {
+        if let Some(terminal) = &self.stdin {
+            let _ = sys::resize_terminal(terminal.as_fd(), size.rows, size.columns);
+        }
     }
 
     /// The pipe of that stream, if the host has room for more of it.

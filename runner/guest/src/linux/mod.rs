@@ -17,6 +17,7 @@ mod seccomp;
 mod server;
 mod supervisor;
 mod sys;
+mod terminal;
 mod tree;
 mod watcher;
 

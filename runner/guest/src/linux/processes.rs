@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -19,7 +20,18 @@ const EVERYONE: Pid = Pid::from_raw(-1);
 /// How long strays may outrun us before the services are killed with them.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-pub fn spawn(program: &ProcessSpec, [stdin, stdout, stderr]: [Stdio; 3]) -> io::Result<Pid> {
+pub fn spawn(program: &ProcessSpec, streams: [Stdio; 3]) -> io::Result<Pid> {
+    Ok(Pid::from_raw(command(program, streams)?.spawn()?.id() as i32))
+}
+
+pub fn spawn_on_terminal(program: &ProcessSpec, terminal: OwnedFd) -> io::Result<Pid> {
+    let streams = [terminal.try_clone()?, terminal.try_clone()?, terminal];
+    let mut command = command(program, streams.map(Stdio::from))?;
+    sys::with_controlling_terminal(&mut command);
+    Ok(Pid::from_raw(command.spawn()?.id() as i32))
+}
+
+fn command(program: &ProcessSpec, [stdin, stdout, stderr]: [Stdio; 3]) -> io::Result<Command> {
     let mut words = program.argv.iter().map(|word| OsStr::from_bytes(word));
     let mut command = Command::new(words.next().ok_or(io::ErrorKind::NotFound)?);
     command
@@ -30,7 +42,7 @@ pub fn spawn(program: &ProcessSpec, [stdin, stdout, stderr]: [Stdio; 3]) -> io::
         .stdout(stdout)
         .stderr(stderr);
     sys::in_new_session(&mut command);
-    Ok(Pid::from_raw(command.spawn()?.id() as i32))
+    Ok(command)
 }
 
 /// What a shell answers for a program that it cannot start.

@@ -105,6 +105,19 @@ pub fn in_new_session(command: &mut Command) {
     unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
 }
 
+/// Makes standard input the controlling terminal of the session that [`in_new_session`] began, for job control.
+pub fn with_controlling_terminal(command: &mut Command) {
+    // SAFETY: TIOCSCTTY takes no pointer, ioctl is a bare system call, and the closure allocates nothing.
+    unsafe { command.pre_exec(|| Ok(Errno::result(libc::ioctl(0, libc::TIOCSCTTY, 0)).map(drop)?)) };
+}
+
+/// The kernel tells the job in the foreground.
+pub fn resize_terminal(terminal: BorrowedFd, rows: u16, columns: u16) -> nix::Result<()> {
+    let size = libc::winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: TIOCSWINSZ reads one winsize, which outlives the call.
+    Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSWINSZ, &size) }).map(drop)
+}
+
 /// Reaps one child, and gives its exit code as a shell would. Unlike nix, it knows real-time signals.
 pub fn reap(block: bool) -> nix::Result<Option<(Pid, i32)>> {
     let mut status = 0;

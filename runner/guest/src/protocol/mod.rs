@@ -27,6 +27,8 @@ pub enum ToGuest {
     Input(Bytes),
     /// Acknowledges one chunk of that request's output.
     OutputTaken(u64),
+    /// For the current request's terminal, if it has one.
+    Resize(TerminalSize),
     Tunnel(u64, TunnelEvent),
 }
 
@@ -132,6 +134,14 @@ pub struct RunRequest {
     pub has_input: bool,
     /// Otherwise both streams share a pipe, which keeps their order.
     pub stderr_apart: bool,
+    /// All three streams are then a new pseudo-terminal of this size.
+    pub terminal: Option<TerminalSize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TerminalSize {
+    pub rows: u16,
+    pub columns: u16,
 }
 
 /// How a command ended.

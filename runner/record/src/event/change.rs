@@ -128,6 +128,8 @@ pub enum CommitKind {
     Format,
     /// A model's fix round made it.
     Round(RoundKind),
+    /// A person made it in `runner shell`.
+    Shell,
 }
 
 /// The latest review, for the next reviewer to start from.

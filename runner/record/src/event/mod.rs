@@ -58,6 +58,10 @@ pub enum Event {
         title: Option<Untrusted>,
     },
     CommandFinished(CommandEnd),
+    /// A person has a shell there. What they type and see is not logged.
+    TerminalOpened {
+        sandbox: u32,
+    },
     /// The first request of its kind.
     HostReached(Reached),
 

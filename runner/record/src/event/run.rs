@@ -15,6 +15,8 @@ pub enum RunKind {
     Gate,
     Test,
     Exec,
+    /// On a clone. A shell on a run has that run's kind.
+    Shell,
     Improve,
     Mcp,
 }
@@ -27,7 +29,7 @@ impl RunKind {
             RunKind::Gate => &[Gate::Guardrails, Gate::Test, Gate::Lint, Gate::Review],
             RunKind::Test => &[Gate::Test],
             RunKind::Mcp => &[Gate::Guardrails],
-            RunKind::Exec | RunKind::Improve => &[],
+            RunKind::Exec | RunKind::Shell | RunKind::Improve => &[],
         }
     }
 }

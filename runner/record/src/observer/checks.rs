@@ -107,7 +107,7 @@ pub(super) fn all_ran(run: &Run, choices: &[CommandChoice]) -> Result<(), RuleEr
     let is_owed = |choice: &&CommandChoice| match run.start().job {
         RunKind::Fix | RunKind::Gate => choice.is_check() && !is_waived,
         RunKind::Test => choice.is_check() && choice.kind == CommandKind::Test,
-        RunKind::Exec | RunKind::Improve | RunKind::Mcp => false,
+        RunKind::Exec | RunKind::Improve | RunKind::Mcp | RunKind::Shell => false,
     };
     match choices.iter().filter(is_owed).find(|choice| !run.accounts_for(choice)) {
         Some(choice) => fail(format!("the run passes without running {}", quoted(&choice.command))),

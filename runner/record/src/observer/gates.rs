@@ -53,6 +53,7 @@ fn settled(run: &Run, outcome: Outcome, commands: &[CommandChoice]) -> Result<()
             run.subject().zip(run.head()).is_some_and(|(subject, head)| subject.base.tree != head.tree);
         ensure(changed, "the run passes with no change")?;
     }
+    ensure(job != RunKind::Shell, "a run of `runner shell` claims a pass")?;
     for gate in run.start().gates() {
         let name = word(gate);
         if run.waiver(gate).is_some() {

@@ -53,6 +53,11 @@ impl PhaseOrder {
                     || before.gates().any(|result| !result.passed);
                 ensure(has_cause, "a fix round starts though no gate failed")
             }
+            Event::TerminalOpened { .. } => {
+                self.may_commit = true;
+                let is_shell = before.start().job == RunKind::Shell || before.start().parent.is_some();
+                ensure(is_shell && !self.gates_began, "a terminal is opened outside `runner shell`")
+            }
             Event::Committed(_) => {
                 ensure(before.subject().is_some(), "a commit comes before the subject")?;
                 ensure(self.phase == Some(Phase::Implement), "a commit is made outside the implement phase")?;

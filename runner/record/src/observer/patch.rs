@@ -39,7 +39,7 @@ pub(super) fn examine(dir: &Path, run: &Run, options: &Options) -> Examined {
         };
     };
     let patch = if *head == subject.base
-        || !matches!(run.start().job, RunKind::Fix | RunKind::Gate | RunKind::Mcp)
+        || !matches!(run.start().job, RunKind::Fix | RunKind::Gate | RunKind::Mcp | RunKind::Shell)
     {
         no_change(dir, run)
     } else {
@@ -66,7 +66,7 @@ fn base(base: &Revision, job: RunKind, options: &Options) -> RuleOutcome {
     git.borrow_objects(repo)?;
     match read_commit(&mut git.objects()?, &base.commit)? {
         Some(found) if found.tree == base.tree => Ok(format!("the commit {commit} has the tree {tree}")),
-        _ if matches!(job, RunKind::Test | RunKind::Mcp) => {
+        _ if matches!(job, RunKind::Test | RunKind::Mcp | RunKind::Shell) => {
             Err(RuleError::Unknown("the run began with files that were not committed".into()))
         }
         Some(_) => fail(format!("the base commit {commit} does not have the recorded tree {tree}")),

@@ -11,6 +11,7 @@ mod screen;
 mod services;
 mod shell;
 mod span;
+mod terminal;
 mod transfer;
 
 pub use files::FileError;

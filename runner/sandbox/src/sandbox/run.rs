@@ -22,6 +22,8 @@ const KILLED: i32 = 128 + 9;
 const BROKEN_PIPE: i32 = 128 + 13;
 /// How long after a command's timeout the guest may take to clear up and answer.
 const GRACE: Duration = Duration::from_secs(60);
+/// Stands for no limit, and is short enough for every timer.
+const A_YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 /// Linux refuses a single argument of 128 KiB.
 const MAX_INLINE_SCRIPT: usize = 100 << 10;
 /// The caller of a streamed command has all its output, so the log needs only a sample.
@@ -113,13 +115,14 @@ impl Sandbox {
         sink: Option<Sink<'_>>,
     ) -> Result<Finished, Failure> {
         let limits = self.limits();
-        let ceiling = Duration::from_secs(limits.seconds);
+        let ceiling = if command.terminal.is_some() { A_YEAR } else { Duration::from_secs(limits.seconds) };
         let timeout = command.timeout.map_or(ceiling, |timeout| timeout.min(ceiling));
         let run = RunRequest {
             program: self.program_for(command).await?,
             timeout_ms: timeout.as_millis() as u64,
             has_input: stdin.is_some(),
             stderr_apart: sink.as_ref().is_some_and(|sink| sink.stderr_apart),
+            terminal: command.terminal.as_ref().map(|size| *size.borrow()),
         };
         let mut kept = HeadAndTail::new(command.keep_output.unwrap_or(limits.output.bytes() as usize));
         let started = Instant::now();

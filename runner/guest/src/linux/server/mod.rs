@@ -198,7 +198,8 @@ impl GuestServer<'_> {
             (ToGuest::Request(id, request), _) => self.waiting = Some((id, request)),
             (ToGuest::Input(bytes), Some(running)) => running.queue_input(bytes),
             (ToGuest::OutputTaken(id), Some(running)) if id == running.request => running.output_taken(),
-            (ToGuest::Input(_) | ToGuest::OutputTaken(_), _) => {}
+            (ToGuest::Resize(size), Some(running)) => running.resize(size),
+            (ToGuest::Input(_) | ToGuest::OutputTaken(_) | ToGuest::Resize(_), _) => {}
             (ToGuest::Tunnel(id, event), _) => self.relay.handle(id, event, self.channel),
         }
         while let Some((id, request)) = self.waiting.take() {

@@ -106,7 +106,7 @@ impl BufRead for RequestReader<'_, '_> {
                 ToGuest::Input(bytes) if bytes.is_empty() => break,
                 ToGuest::Input(bytes) => (self.chunk, self.position) = (bytes, 0),
                 ToGuest::Tunnel(id, event) => self.server.relay.handle(id, event, self.server.channel),
-                ToGuest::OutputTaken(_) => {}
+                ToGuest::OutputTaken(_) | ToGuest::Resize(_) => {}
                 ToGuest::Request(id, request) => {
                     self.server.waiting = Some((id, request));
                     return Err(io::Error::other("the host abandoned it"));
