@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use runner_engine::git::Source;
-use runner_engine::job::Destination;
 use runner_engine::publish::{self, PublishMode, PublishOptions};
+use runner_engine::run::Destination;
 use runner_record::{Failure, ReasonCode};
 use runner_remote::github::RepoRef;
 use runner_sandbox::Backend;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use runner_engine::job::Session;
 use runner_engine::pipeline::Halt;
 use runner_engine::prompts::Prompts;
+use runner_engine::run::Session;
 use runner_engine::settings::Settings;
 use runner_engine::workspace::WorkspaceSettings;
 use runner_policy::Policy;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use runner_engine::git::Repo;
-use runner_engine::job::{self, Bug, Destination};
+use runner_engine::run::{self, Bug, Destination};
 use runner_engine::settings::Settings;
 use runner_record::event::{Outcome, Role, RunKind, TriageVerdict};
 use runner_record::run::RunState;
@@ -128,7 +128,7 @@ impl Eval<'_> {
 
     async fn run_here(&self, bug: Bug, settings: Settings, dir: &Path) -> Result<Run, Failure> {
         let mut session = self.total_budget.start(RunKind::Fix, Destination::At(dir.to_owned()), settings)?;
-        let ended = Box::pin(job::fix(bug, &mut session)).await;
+        let ended = Box::pin(run::fix(bug, &mut session)).await;
         session.close(ended).await
     }
 

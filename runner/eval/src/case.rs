@@ -157,7 +157,7 @@ impl EvalCase {
     }
 
     pub fn report(&self) -> BugReport {
-        runner_engine::job::report_from_text(&self.statement.as_data().replace("\r\n", "\n"))
+        runner_engine::run::report_from_text(&self.statement.as_data().replace("\r\n", "\n"))
     }
 
     /// Whether anything but the engine's own verdict can say that a run was right.

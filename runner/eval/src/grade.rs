@@ -2,7 +2,7 @@
 
 use runner_analysis::results::PARSED_BYTES;
 use runner_engine::git::Repo;
-use runner_engine::job::open_workspace;
+use runner_engine::run::open_workspace;
 use runner_engine::settings::Settings;
 use runner_engine::workspace::{SetupState, Side, SplitJob, Workspace};
 use runner_policy::Stage;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use runner_engine::budget::SharedBudget;
-use runner_engine::job::{Destination, Session};
+use runner_engine::run::{Destination, Session};
 use runner_engine::settings::Settings;
 use runner_record::event::RunKind;
 use runner_record::{Failure, ReasonCode, Run};

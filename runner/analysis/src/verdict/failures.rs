@@ -10,7 +10,7 @@ use super::{Reach, Regression};
 
 /// What tells a failure from all others, on any tree. The number is its place among those of the same name.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Identity<'a> {
+enum FailureKey<'a> {
     Test(&'a Untrusted, usize),
     Diagnostic(&'a Untrusted, String, usize),
 }
@@ -28,7 +28,7 @@ pub(super) struct Sorted {
 /// One run's failures, each with the regression that it would be.
 struct Failures<'a> {
     run: &'a CheckRun,
-    all: BTreeMap<Identity<'a>, Regression>,
+    all: BTreeMap<FailureKey<'a>, Regression>,
 }
 
 pub(super) fn names_any(run: &CheckRun) -> bool {
@@ -47,7 +47,7 @@ pub(super) fn sort(evidence: &CheckEvidence, base_reach: &Reach) -> Sorted {
         .iter()
         .all(|run| !run.run.diagnostics.is_empty() && run.all.keys().all(|old| on_head.contains_key(old)));
     for (identity, regression) in on_head {
-        let is_test = matches!(identity, Identity::Test(..));
+        let is_test = matches!(identity, FailureKey::Test(..));
         let on_base = base.iter().filter(|run| run.all.contains_key(identity)).count();
         let [base_clears, head_clears] =
             [&base, &head].map(|runs| runs.iter().any(|run| run.clears(identity)));
@@ -91,7 +91,7 @@ impl<'a> Failures<'a> {
             for (at, status) in statuses.iter().enumerate().filter(|(_, status)| status.is_failure()) {
                 let make =
                     if *status == TestStatus::NotLoaded { Regression::NotLoaded } else { Regression::Test };
-                all.insert(Identity::Test(name, at), make(name.clone()));
+                all.insert(FailureKey::Test(name, at), make(name.clone()));
             }
         }
         // Among equal diagnostics, those that have not moved are surely the old ones.
@@ -102,19 +102,19 @@ impl<'a> Failures<'a> {
             // An edit above it moves it, and changes the numbers that its message cites.
             let message = regex!(r"\b[0-9]+\b").replace_all(one.message.as_data(), "#").into_owned();
             let at = seen.entry((&one.file, message.clone())).and_modify(|count| *count += 1).or_default();
-            all.insert(Identity::Diagnostic(&one.file, message, *at), Regression::Diagnostic(one.clone()));
+            all.insert(FailureKey::Diagnostic(&one.file, message, *at), Regression::Diagnostic(one.clone()));
         }
         Self { run, all }
     }
 
     /// Whether this run shows the failure to be absent, and does not merely fail to show it.
-    fn clears(&self, identity: &Identity) -> bool {
+    fn clears(&self, identity: &FailureKey) -> bool {
         let passed = match identity {
-            Identity::Test(name, at) => {
+            FailureKey::Test(name, at) => {
                 let statuses = self.run.tests.as_ref().and_then(|tests| tests.cases.get(name));
                 statuses.and_then(|statuses| statuses.get(*at)) == Some(&TestStatus::Passed)
             }
-            Identity::Diagnostic(..) => false,
+            FailureKey::Diagnostic(..) => false,
         };
         let is_whole = Reach::of_run(self.run) == Reach::Finished && !self.run.cut;
         passed || !self.all.contains_key(identity) && (is_whole || self.run.end == CheckEnd::Passed)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use runner_engine::git::{self, Source};
-use runner_engine::job::{self, Bug};
+use runner_engine::run::{self, Bug};
 use runner_engine::settings::Settings;
 use runner_engine::workspace::WorkspaceSettings;
 use runner_record::event::{Role, RunKind};
@@ -49,7 +49,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     terminal::note(
         "The model's replies are recorded, so no model is called. The sandbox, git, tests and proof are real.\n",
     );
-    let bug = Bug::Report { report: job::report_from_text(REPORT), source, commit: None };
+    let bug = Bug::Report { report: run::report_from_text(REPORT), source, commit: None };
     let recorded = Recorded {
         job: RunKind::Fix,
         parent: None,
@@ -57,7 +57,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         output: &args.output,
         audit: args.sandbox.audit,
     };
-    recorded.run(host, async |session| job::fix(bug, session).await).await
+    recorded.run(host, async |session| run::fix(bug, session).await).await
 }
 
 /// Kept after the run, so that the patch can be applied and the run verified again.

@@ -100,7 +100,7 @@ pub fn amount(text: &str) -> Result<f64, &'static str> {
 
 /// A folder that does not exist yet, beside those of single runs.
 pub fn new_folder(host: &Host, kind: &str) -> PathBuf {
-    host.runs_root().with_file_name(kind).join(runner_engine::job::new_id())
+    host.runs_root().with_file_name(kind).join(runner_engine::run::new_id())
 }
 
 pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {

@@ -10,7 +10,7 @@ use runner_analysis::project::Plan;
 use runner_engine::git::Repo;
 use runner_engine::settings::Settings;
 use runner_engine::workspace::{self, Workspace};
-use runner_engine::{images, job};
+use runner_engine::{images, run};
 use runner_policy::Stage;
 use runner_record::event::Event;
 use runner_record::log::Log;
@@ -151,7 +151,7 @@ async fn with_launcher(
 
 async fn set_up(repo: &Repo, settings: &Settings, log: &Log) -> Result<(Sandbox, Workspace), Failure> {
     let start = repo.with_uncommitted().await?;
-    let workspace = job::open_workspace(repo, &start, &start, settings, log).await?.set_up().await?;
+    let workspace = run::open_workspace(repo, &start, &start, settings, log).await?.set_up().await?;
     let state = workspace.setup().state().await?;
     if let Some(failed) = state.failure.filter(|_| !state.installed)
         && let Some(remedy) = workspace.setup().remedy(&start.tree).await

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use runner_engine::git::{self, Source};
-use runner_engine::job::{self, Bug, Resumption};
 use runner_engine::publish::PublishMode;
+use runner_engine::run::{self, Bug, Resumption};
 use runner_engine::upstream;
 use runner_record::event::RunKind;
 use runner_record::{Failure, ReasonCode, Run, Untrusted, folder};
@@ -62,13 +62,13 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         output: &args.output,
         audit: args.sandbox.audit,
     };
-    let work = async |session: &mut job::Session| {
+    let work = async |session: &mut run::Session| {
         session.publish_mode = publish_mode;
         match (bug, parent.as_ref().zip(parent_dir.as_deref())) {
-            (Some(bug), _) => job::fix(bug, session).await,
+            (Some(bug), _) => run::fix(bug, session).await,
             (None, Some((parent, parent_dir))) => {
                 let hint = args.hint.as_deref().map(Untrusted::new);
-                job::resume(Resumption { parent, parent_dir, source: args.repo.given(), hint }, session).await
+                run::resume(Resumption { parent, parent_dir, source: args.repo.given(), hint }, session).await
             }
             (None, None) => Err(Failure::input(ReasonCode::BadUsage, "give an issue, or --resume").into()),
         }
@@ -80,7 +80,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
 pub(super) fn resumable(name: &str, host: &Host) -> Result<(Run, PathBuf), Failure> {
     let open = |dir: PathBuf| {
         let run = Run::open(&dir)?;
-        job::subject_of(&run)?;
+        run::subject_of(&run)?;
         Ok::<_, Failure>((run, dir))
     };
     let earlier = || folder::list(&host.runs_root()).into_iter().find_map(|dir| open(dir).ok());
@@ -93,7 +93,7 @@ pub(super) fn resumable(name: &str, host: &Host) -> Result<(Run, PathBuf), Failu
 async fn bug(text: &str, repo: &RepoFlag, host: &Host) -> Result<Bug, Failure> {
     let path = host.cwd.join(if text == "-" { "/dev/stdin" } else { text });
     if path.exists() && !path.is_dir() {
-        return Ok(Bug::Report { report: job::read_report(&path)?, source: repo.source(host), commit: None });
+        return Ok(Bug::Report { report: run::read_report(&path)?, source: repo.source(host), commit: None });
     }
     if let Ok(issue) = IssueRef::parse(text, None) {
         return Ok(Bug::Issue { issue, source: repo.given() });

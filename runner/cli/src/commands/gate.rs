@@ -1,6 +1,6 @@
 //! `runner gate`
 
-use runner_engine::job::{self, GateRequest};
+use runner_engine::run::{self, GateRequest};
 use runner_record::event::{Gate, RunKind};
 use runner_record::{Failure, ReasonCode};
 
@@ -72,9 +72,9 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         output: &args.output,
         audit: args.sandbox.audit,
     };
-    let work = async |session: &mut job::Session| {
+    let work = async |session: &mut run::Session| {
         session.publish_mode = publish_mode;
-        job::gate(request, session).await
+        run::gate(request, session).await
     };
     recorded.run(host, work).await
 }

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 
-use runner_engine::job::{self, Session};
+use runner_engine::run::{self, Session};
 use runner_record::event::RunKind;
 use runner_record::{Failure, Untrusted};
 
@@ -38,7 +38,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let source = args.repo.source(host);
     let (input, output) = (stream(std::io::stdin().as_fd())?, stream(std::io::stdout().as_fd())?);
     let serve = async |session: &mut Session| {
-        let ((server, calls), client_gone) = (job::mcp_server(), session.interruption.clone());
+        let ((server, calls), client_gone) = (run::mcp_server(), session.interruption.clone());
         tokio::spawn(async move {
             if let Err(why) = server.run(input, output).await {
                 terminal::note(format!(
@@ -48,7 +48,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
             }
             client_gone.cancel();
         });
-        job::serve_mcp(&source, calls, session).await
+        run::serve_mcp(&source, calls, session).await
     };
     let output = OutputFlags { out: args.out, yes: true, ..OutputFlags::default() };
     let recorded =

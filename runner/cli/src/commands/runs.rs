@@ -85,7 +85,7 @@ fn row(dir: &Path) -> Row {
 fn show(rows: &[Row]) {
     let id = |row: &Row| row.run_id.one_line(60).for_terminal();
     let width = rows.iter().map(|row| id(row).chars().count()).max().unwrap_or(0);
-    let heading = format!("{:width$}  {:4}  {:11}  {:>11}  TITLE", "RUN", "JOB", "STATUS", "TIME");
+    let heading = format!("{:width$}  {:4}  {:11}  {:>11}  TITLE", "RUN", "KIND", "STATUS", "TIME");
     terminal::out(style(heading).dim().to_string());
     for row in rows {
         let status = style(format!("{:11}", row.status));

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use runner_engine::job::{self, Session, ShellSubject};
+use runner_engine::run::{self, Session, ShellSubject};
 use runner_record::event::RunKind;
 use runner_record::{Failure, ReasonCode, Run, folder};
 use runner_sandbox::{Command, Sandbox};
@@ -60,7 +60,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         );
         terminal::attach(sandbox, command, host).await
     };
-    let ended = job::shell(subject, &mut session, attach).await;
+    let ended = run::shell(subject, &mut session, attach).await;
     drop(progress);
     let run = session.close(ended).await?;
 

@@ -1,6 +1,6 @@
 //! `runner test`
 
-use runner_engine::job::{self, Session};
+use runner_engine::run::{self, Session};
 use runner_record::Failure;
 use runner_record::event::RunKind;
 
@@ -40,6 +40,6 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
         audit: args.sandbox.audit,
     };
     recorded
-        .run(host, async |session: &mut Session| job::test(&source, session, terminal::failing_output).await)
+        .run(host, async |session: &mut Session| run::test(&source, session, terminal::failing_output).await)
         .await
 }

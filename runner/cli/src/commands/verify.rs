@@ -6,7 +6,7 @@ use std::sync::Arc;
 use console::style;
 use runner_analysis::verdict::RULES;
 use runner_engine::git::{Repo, Source};
-use runner_engine::job;
+use runner_engine::run;
 use runner_engine::settings::Settings;
 use runner_policy::Policy;
 use runner_record::attestation::PublicKey;
@@ -146,7 +146,7 @@ async fn rerun(
 ) -> Result<RuleResult, Failure> {
     let (log, interruption) = (Log::unsaved(), host.interruption()?);
     let _progress = ProgressDisplay::follow(&log);
-    let ended = interruption.run_until_cancelled(job::rerun(run, dir, repo, settings, &log)).await;
+    let ended = interruption.run_until_cancelled(run::rerun(run, dir, repo, settings, &log)).await;
     ended.ok_or_else(|| Failure::service(ReasonCode::Interrupted, "the rerun was interrupted"))?
 }
 

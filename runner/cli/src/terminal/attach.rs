@@ -29,7 +29,7 @@ pub async fn attach(sandbox: &mut Sandbox, command: Command, host: &Host) -> Res
             size.send_replace(current_size());
         }
     };
-    let mut screen = Screen::take(host).map_err(|error| Failure::io("take over the terminal", error))?;
+    let mut screen = HostTerminal::take(host).map_err(|error| Failure::io("take over the terminal", error))?;
     let left = CancellationToken::new();
     let running = sandbox.run_in_terminal(command, keys(left.clone()), sizes, |bytes| screen.show(bytes));
     tokio::select! {
@@ -49,9 +49,9 @@ pub fn restore_mode() {
 }
 
 /// The real terminal, in raw mode for as long as this lives.
-struct Screen(OutputFilter);
+struct HostTerminal(OutputFilter);
 
-impl Screen {
+impl HostTerminal {
     fn take(host: &Host) -> io::Result<Self> {
         let mut mode = tcgetattr(io::stdin())?;
         *USUAL_MODE.lock() = Some(mode.clone());
@@ -67,7 +67,7 @@ impl Screen {
     }
 }
 
-impl Drop for Screen {
+impl Drop for HostTerminal {
     fn drop(&mut self) {
         restore_mode();
         let _ = write(&self.0.reset());

@@ -7,8 +7,6 @@ use regex::regex;
 
 use super::root;
 
-const CRATES: &[&str] = &["policy", "runner/cli", "runner/eval", "runner/record", "runner/report"];
-
 /// A module's or an item's path from the root of its crate.
 type ItemPath = Vec<String>;
 
@@ -91,8 +89,10 @@ fn flatten(tree: &str) -> Vec<ItemPath> {
 
 #[test]
 fn no_two_files_import_each_other() {
+    let crates = std::fs::read_dir(root().join("runner")).unwrap().map(|entry| entry.unwrap().path());
+    let crates = crates.chain([root().join("policy")]);
     let found =
-        CRATES.iter().map(|name| (name, Modules::read(&root().join(name).join("src")).mutual_imports()));
+        crates.map(|dir| (dir.clone(), Modules::read(&dir.join("src")).mutual_imports()));
     let found: BTreeMap<_, _> = found.filter(|(_, pairs)| !pairs.is_empty()).collect();
     assert!(found.is_empty(), "move what these share to a file of its own: {found:#?}");
 }

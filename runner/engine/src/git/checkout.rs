@@ -56,7 +56,7 @@ impl Repo {
         init(&git_dir, &self.store.object_format, SANDBOX_CONFIG, "").map_err(unwritable)?;
 
         let history = async {
-            let Some(place) = self.place_for_history(commit).await? else {
+            let Some(place) = self.history_slot(commit).await? else {
                 return self.pack_history(commit, &git_dir).await;
             };
             if place.restore(&git_dir).is_err() {

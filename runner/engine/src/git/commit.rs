@@ -4,46 +4,16 @@ use runner_record::event::Revision;
 use runner_record::{CommitId, Failure, ReasonCode, TreeId};
 
 use super::Repo;
-use super::local::Config;
+use super::identity::Identity;
+use super::local::GitConfig;
 use super::process::{object_id, text};
-
-/// Who makes a commit, and how.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Identity {
-    pub name: String,
-    pub email: String,
-    pub signing: Option<Signing>,
-    /// Lines such as `Signed-off-by: …`, put at the end of each message.
-    pub trailers: Vec<String>,
-}
-
-/// What is unset comes from the operator's global git configuration, as does the signing program.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Signing {
-    pub key: Option<String>,
-    /// `openpgp`, `ssh` or `x509`.
-    pub format: Option<String>,
-}
-
-impl Identity {
-    pub fn new(name: &str, email: &str) -> Self {
-        Self { name: name.to_owned(), email: email.to_owned(), signing: None, trailers: Vec::new() }
-    }
-}
-
-/// For an operator who has told git no name.
-impl Default for Identity {
-    fn default() -> Self {
-        Self::new("runner", "runner@localhost")
-    }
-}
 
 impl Repo {
     /// The operator's git identity: from the clone if there is one, else from their global configuration.
     pub async fn identity(&self) -> Result<Option<Identity>, Failure> {
         let env = &self.store.env;
         let git = self.local().map_or_else(|| self.git().with_operator_config(), |local| local.git(env));
-        Ok(Config::read(git).await?.identity(env))
+        Ok(GitConfig::read(git).await?.identity(env))
     }
 
     pub async fn commit(

@@ -28,7 +28,7 @@ pub struct Histories {
 }
 
 /// Where one history is kept, if it is.
-pub(super) struct Place<'a> {
+pub(super) struct HistorySlot<'a> {
     histories: &'a Histories,
     repository: String,
     path: PathBuf,
@@ -36,7 +36,7 @@ pub(super) struct Place<'a> {
 
 impl Repo {
     /// `None` for a repository that was cloned for this run, which has cost far more already.
-    pub(super) async fn place_for_history(&self, commit: &CommitId) -> Result<Option<Place<'_>>, Failure> {
+    pub(super) async fn history_slot(&self, commit: &CommitId) -> Result<Option<HistorySlot<'_>>, Failure> {
         let (Some(histories), Some(local)) = (&self.histories, self.local()) else { return Ok(None) };
         let list = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"];
         let tags = if local.may_have_tags() {
@@ -51,11 +51,11 @@ impl Repo {
         let name = |bytes: &[u8]| sha256(bytes)[..NAME_CHARS].to_owned();
         let repository = name(local.git_dir.as_os_str().as_encoded_bytes());
         let path = histories.dir.join(format!("{repository}-{}", name(inputs.to_string().as_bytes())));
-        Ok(Some(Place { histories, repository, path }))
+        Ok(Some(HistorySlot { histories, repository, path }))
     }
 }
 
-impl Place<'_> {
+impl HistorySlot<'_> {
     /// Links the whole history into `git_dir`, or none of it.
     pub fn restore(&self, git_dir: &Path) -> io::Result<()> {
         let list = fs::read_to_string(self.path.join(LIST))?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use runner_record::Failure;
 use tempfile::TempDir;
 
-use super::process::{Git, HostEnv};
+use super::process::{GitCommand, GitEnv};
 
 /// A bare repository in `under`. It is named for its commit, since the folder's own name might tell the
 /// model what is expected.
@@ -16,7 +16,7 @@ pub async fn import_folder(
     env: &BTreeMap<String, String>,
 ) -> Result<PathBuf, Failure> {
     let draft = draft_in(under)?;
-    let git = || Git::isolated(&HostEnv::new(env), folder).env("GIT_DIR", draft.path());
+    let git = || GitCommand::isolated(&GitEnv::new(env), folder).env("GIT_DIR", draft.path());
     git().args(["init", "--bare", "--template=", "-b", "main"]).run().await?;
     let commit = commit_all(|| git().env("GIT_WORK_TREE", "."), "Import the project").await?;
     keep(&draft, under.join(format!("{commit:.16}")))
@@ -38,13 +38,13 @@ pub async fn import_files(
         std::fs::write(draft.path().join(file), text)
             .map_err(|error| Failure::io(format_args!("write {file}"), error))?;
     }
-    let git = || Git::isolated(&HostEnv::new(env), draft.path());
+    let git = || GitCommand::isolated(&GitEnv::new(env), draft.path());
     git().args(["init", "-b", "main"]).run().await?;
     commit_all(git, message).await?;
     keep(&draft, place)
 }
 
-async fn commit_all(git: impl Fn() -> Git, message: &str) -> Result<String, Failure> {
+async fn commit_all(git: impl Fn() -> GitCommand, message: &str) -> Result<String, Failure> {
     git().args(["add", "--all"]).run().await?;
     let mut commit = git();
     for role in ["AUTHOR", "COMMITTER"] {

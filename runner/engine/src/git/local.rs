@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use runner_record::event::Revision;
 use runner_record::{CommitId, Failure, ReasonCode, TreeId};
 
-use super::process::{Git, HostEnv, complaint, fields, text};
+use super::process::{GitCommand, GitEnv, complaint, fields, text};
 use super::{Identity, Signing};
 
 /// The state of the user's clone.
@@ -28,7 +28,7 @@ pub struct Checkout {
     pub identity: Option<Identity>,
 }
 
-pub(super) struct Local {
+pub(super) struct LocalRepo {
     pub work_tree: Option<PathBuf>,
     /// Differs from `common_dir` in a linked worktree.
     pub git_dir: PathBuf,
@@ -36,9 +36,9 @@ pub(super) struct Local {
     pub subfolder: Option<String>,
 }
 
-impl Local {
+impl LocalRepo {
     /// The repository around `path` and its head, if it has one, from a single git process.
-    pub async fn find(path: &Path, env: &HostEnv) -> Result<(Self, Option<Revision>), Failure> {
+    pub async fn find(path: &Path, env: &GitEnv) -> Result<(Self, Option<Revision>), Failure> {
         let not_found = |why: String| {
             Failure::input(
                 ReasonCode::NoRepository,
@@ -50,7 +50,7 @@ impl Local {
         if !path.is_dir() {
             return Err(not_found("it is not a folder".into()));
         }
-        let output = Git::isolated(env, &path)
+        let output = GitCommand::isolated(env, &path)
             .with_operator_config()
             .args(["rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir"])
             .args(["--is-inside-work-tree", "--show-prefix", "HEAD^{commit}", "HEAD^{tree}"])
@@ -86,8 +86,8 @@ impl Local {
     }
 
     /// Only for plumbing that runs nothing which a repository can configure.
-    pub fn git(&self, env: &HostEnv) -> Git {
-        let git = Git::isolated(env, self.root()).with_operator_config().env("GIT_DIR", &self.git_dir);
+    pub fn git(&self, env: &GitEnv) -> GitCommand {
+        let git = GitCommand::isolated(env, self.root()).with_operator_config().env("GIT_DIR", &self.git_dir);
         match &self.work_tree {
             Some(work_tree) => git.env("GIT_WORK_TREE", work_tree),
             None => git,
@@ -107,7 +107,12 @@ impl Local {
     }
 
     /// `git status -z`. Comparing files runs their filter drivers, so each configured one is blanked.
-    pub async fn status(&self, env: &HostEnv, config: &Config, untracked: &str) -> Result<Vec<u8>, Failure> {
+    pub async fn status(
+        &self,
+        env: &GitEnv,
+        config: &GitConfig,
+        untracked: &str,
+    ) -> Result<Vec<u8>, Failure> {
         if self.work_tree.is_none() {
             return Ok(Vec::new());
         }
@@ -125,11 +130,11 @@ impl Local {
 
 /// Looks at the clone around `path`, and changes nothing in it.
 pub async fn inspect(path: &Path, host_env: &BTreeMap<String, String>) -> Result<Checkout, Failure> {
-    let env = HostEnv::new(host_env);
-    let (local, _) = Local::find(path, &env).await?;
+    let env = GitEnv::new(host_env);
+    let (local, _) = LocalRepo::find(path, &env).await?;
     let format = "--format=%(HEAD)%00%(refname)%00%(symref)";
     let refs = local.git(&env).args(["for-each-ref", format, "refs/heads", "refs/remotes"]);
-    let (config, refs) = tokio::try_join!(Config::read(local.git(&env)), refs.bytes())?;
+    let (config, refs) = tokio::try_join!(GitConfig::read(local.git(&env)), refs.bytes())?;
     let refs = String::from_utf8_lossy(&refs);
     let refs: Vec<Vec<_>> = refs.lines().map(|line| line.split('\0').collect()).collect();
     let find = |name: &str| refs.iter().find(|fields| fields.get(1) == Some(&name));
@@ -170,14 +175,14 @@ pub async fn inspect(path: &Path, host_env: &BTreeMap<String, String>) -> Result
     })
 }
 
-pub(super) struct Config {
+pub(super) struct GitConfig {
     values: BTreeMap<String, String>,
     /// Exactly as spelled, which need not be UTF-8.
     keys: Vec<Vec<u8>>,
 }
 
-impl Config {
-    pub async fn read(git: Git) -> Result<Self, Failure> {
+impl GitConfig {
+    pub async fn read(git: GitCommand) -> Result<Self, Failure> {
         Ok(Self::parse(&git.args(["config", "--list", "-z"]).bytes().await?))
     }
 
@@ -200,7 +205,7 @@ impl Config {
         self.values.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    pub fn identity(&self, env: &HostEnv) -> Option<Identity> {
+    pub fn identity(&self, env: &GitEnv) -> Option<Identity> {
         let name = env.get("GIT_AUTHOR_NAME").or(self.get("user.name"))?;
         let email = env.get("GIT_AUTHOR_EMAIL").or(self.get("user.email"))?;
         let signs = matches!(self.get("commit.gpgsign"), Some("true" | "yes" | "on" | "1"));

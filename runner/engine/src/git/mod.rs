@@ -7,6 +7,7 @@
 mod checkout;
 mod commit;
 mod histories;
+mod identity;
 mod import;
 mod local;
 mod process;
@@ -23,12 +24,12 @@ mod transfer;
 mod work_tree;
 mod write;
 
-pub use commit::{Identity, Signing};
 pub use histories::Histories;
+pub use identity::{Identity, Signing};
 pub use import::import_files;
 pub use import::import_folder;
 pub use local::{Checkout, inspect};
-pub use read::{Entry, Mode};
+pub use read::{Mode, TreeEntry};
 pub use rules::Rules;
 pub use work_tree::WorkTree;
 
@@ -42,8 +43,8 @@ use runner_record::{Failure, ReasonCode, TreeId};
 use runner_remote::github::GitAuth;
 use runner_sandbox::Scratch;
 
-use local::Local;
-use process::{Git, HostEnv};
+use local::LocalRepo;
+use process::{GitCommand, GitEnv};
 
 /// Where a repository comes from.
 #[derive(Clone)]
@@ -68,14 +69,14 @@ pub struct Repo {
 struct Store {
     scratch: Scratch,
     git_dir: PathBuf,
-    env: HostEnv,
+    env: GitEnv,
     origin: Origin,
     object_format: String,
-    listings: Mutex<HashMap<TreeId, Arc<Vec<Entry>>>>,
+    listings: Mutex<HashMap<TreeId, Arc<Vec<TreeEntry>>>>,
 }
 
 enum Origin {
-    Local(Local),
+    Local(LocalRepo),
     Remote { url: String, auth: Option<GitAuth> },
 }
 
@@ -86,7 +87,7 @@ impl Repo {
         host_env: &BTreeMap<String, String>,
     ) -> Result<Self, Failure> {
         let scratch = Scratch::new(scratch_root)?;
-        let env = HostEnv::new(host_env);
+        let env = GitEnv::new(host_env);
         match source {
             Source::Path(path) => Self::borrow(path, scratch, env).await,
             Source::Url { url, branch, auth } => {
@@ -95,8 +96,8 @@ impl Repo {
         }
     }
 
-    async fn borrow(path: &Path, scratch: Scratch, env: HostEnv) -> Result<Self, Failure> {
-        let (local, head) = Local::find(path, &env).await?;
+    async fn borrow(path: &Path, scratch: Scratch, env: GitEnv) -> Result<Self, Failure> {
+        let (local, head) = LocalRepo::find(path, &env).await?;
         let head = head.ok_or_else(|| no_commits(&path.display().to_string()))?;
         let object_format = if head.commit.len() == 64 { "sha256" } else { "sha1" }.to_owned();
         let git_dir = scratch.path().join("repo.git");
@@ -140,7 +141,7 @@ impl Repo {
 
     /// A repository that holds the starting commits: the user's own, or the clone.
     pub fn path(&self) -> &Path {
-        self.local().map_or(&self.store.git_dir, Local::root)
+        self.local().map_or(&self.store.git_dir, LocalRepo::root)
     }
 
     /// A new folder that is deleted with the repository at the latest.
@@ -148,7 +149,7 @@ impl Repo {
         Scratch::new(self.store.scratch.path())
     }
 
-    fn local(&self) -> Option<&Local> {
+    fn local(&self) -> Option<&LocalRepo> {
         match &self.store.origin {
             Origin::Local(local) => Some(local),
             Origin::Remote { .. } => None,
@@ -156,9 +157,9 @@ impl Repo {
     }
 
     /// Git in the scratch repository, with the user's objects in reach.
-    fn git(&self) -> Git {
-        let git =
-            Git::isolated(&self.store.env, self.store.scratch.path()).env("GIT_DIR", &self.store.git_dir);
+    fn git(&self) -> GitCommand {
+        let git = GitCommand::isolated(&self.store.env, self.store.scratch.path())
+            .env("GIT_DIR", &self.store.git_dir);
         match self.local() {
             Some(local) => git.borrowing(&local.common_dir.join("objects")),
             None => git,

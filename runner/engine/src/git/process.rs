@@ -68,7 +68,7 @@ const MAX_OUTPUT: Size = Size::from_bytes(1 << 30);
 const MAX_COMPLAINT_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
-pub(super) struct HostEnv {
+pub(super) struct GitEnv {
     variables: Arc<BTreeMap<String, String>>,
     /// Absolute folders only: git often runs inside a repository, where `.` would find the repository's files.
     search_path: String,
@@ -76,7 +76,7 @@ pub(super) struct HostEnv {
     follows_redirects: bool,
 }
 
-impl HostEnv {
+impl GitEnv {
     pub fn new(env: &BTreeMap<String, String>) -> Self {
         let search_path = env.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str);
         let folders: Vec<_> = search_path.split(':').filter(|folder| folder.starts_with('/')).collect();
@@ -105,9 +105,9 @@ impl HostEnv {
 }
 
 #[must_use]
-pub(super) struct Git {
+pub(super) struct GitCommand {
     command: Command,
-    env: HostEnv,
+    env: GitEnv,
     /// The subcommand, for error messages.
     name: Option<String>,
     input: Option<Vec<u8>>,
@@ -116,9 +116,9 @@ pub(super) struct Git {
     may_prompt: bool,
 }
 
-impl Git {
+impl GitCommand {
     /// Reads neither the system's configuration nor the operator's, and can reach no remote.
-    pub fn isolated(env: &HostEnv, dir: &Path) -> Self {
+    pub fn isolated(env: &GitEnv, dir: &Path) -> Self {
         let mut command = Command::new(&env.git);
         command.env_clear().current_dir(dir).envs([
             ("PATH", env.search_path.as_str()),

@@ -8,7 +8,7 @@ use runner_record::{CommitId, Failure, ReasonCode, TreeId, Untrusted};
 use runner_sandbox::{Change, ChangeSet, RepoPath};
 
 use super::Repo;
-use super::process::{Git, failed, fields, object_id, text, too_large};
+use super::process::{GitCommand, failed, fields, object_id, text, too_large};
 
 /// A run looks at few trees again and again, so the latest listings are kept.
 const KEPT_LISTINGS: usize = 4;
@@ -37,7 +37,7 @@ impl Mode {
 
 /// A file, link or submodule in a tree.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Entry {
+pub struct TreeEntry {
     pub path: RepoPath,
     pub mode: Mode,
     pub id: String,
@@ -115,7 +115,7 @@ impl Repo {
     }
 
     /// Everything in a tree, sorted by path.
-    pub async fn entries(&self, tree: &TreeId) -> Result<Arc<Vec<Entry>>, Failure> {
+    pub async fn entries(&self, tree: &TreeId) -> Result<Arc<Vec<TreeEntry>>, Failure> {
         let listings = || self.store.listings.lock();
         if let Some(entries) = listings().get(tree) {
             return Ok(Arc::clone(entries));
@@ -132,7 +132,7 @@ impl Repo {
                 && let Some(mode) = Mode::parse(mode)
             {
                 bytes = bytes.saturating_add(size.first().and_then(|size| size.parse().ok()).unwrap_or(0));
-                entries.push(Entry { path: tracked_path(path)?, mode, id: id.to_owned() });
+                entries.push(TreeEntry { path: tracked_path(path)?, mode, id: id.to_owned() });
             }
         }
         if bytes > MAX_CLONED_FILES.bytes() {
@@ -160,7 +160,8 @@ impl Repo {
         paths: &[impl AsRef<[u8]>],
     ) -> Result<Vec<Option<Vec<u8>>>, Failure> {
         let entries = self.entries(tree).await?;
-        self.read_entries(paths.iter().map(|path| Entry::find_blob(&entries, path.as_ref())).collect()).await
+        self.read_entries(paths.iter().map(|path| TreeEntry::find_blob(&entries, path.as_ref())).collect())
+            .await
     }
 
     /// [`Repo::read_many`], with nothing for a file of more than `max_bytes`, which is not read.
@@ -171,7 +172,7 @@ impl Repo {
         max_bytes: usize,
     ) -> Result<Vec<Option<Vec<u8>>>, Failure> {
         let entries = self.entries(tree).await?;
-        let found: Vec<_> = paths.iter().map(|path| Entry::find_blob(&entries, path.as_ref())).collect();
+        let found: Vec<_> = paths.iter().map(|path| TreeEntry::find_blob(&entries, path.as_ref())).collect();
         let ids: String = found.iter().flatten().map(|entry| format!("{}\n", entry.id)).collect();
         let check = self.git().args(["cat-file", "--buffer", "--batch-check=%(objectsize)"]);
         let sizes = if ids.is_empty() { String::new() } else { check.input(ids).line().await? };
@@ -183,7 +184,7 @@ impl Repo {
         .await
     }
 
-    async fn read_entries(&self, found: Vec<Option<&Entry>>) -> Result<Vec<Option<Vec<u8>>>, Failure> {
+    async fn read_entries(&self, found: Vec<Option<&TreeEntry>>) -> Result<Vec<Option<Vec<u8>>>, Failure> {
         let ids: Vec<_> = found.iter().flatten().map(|entry| entry.id.as_str()).collect();
         let mut blobs = self.blobs(&ids).await?.into_iter();
         Ok(found.iter().map(|entry| entry.and_then(|_| blobs.next())).collect())
@@ -210,7 +211,7 @@ impl Repo {
         &self,
         from: &TreeId,
         to: &TreeId,
-    ) -> Result<Vec<(RepoPath, Option<Entry>)>, Failure> {
+    ) -> Result<Vec<(RepoPath, Option<TreeEntry>)>, Failure> {
         if from == to {
             return Ok(Vec::new());
         }
@@ -221,7 +222,8 @@ impl Repo {
             let [_, mode, _, id, _] = about.split(' ').collect::<Vec<_>>()[..] else {
                 return Err(failed("diff-tree", "its output was unreadable"));
             };
-            let entry = Mode::parse(mode).map(|mode| Entry { path: path.clone(), mode, id: id.to_owned() });
+            let entry =
+                Mode::parse(mode).map(|mode| TreeEntry { path: path.clone(), mode, id: id.to_owned() });
             differences.push((path, entry));
         }
         Ok(differences)
@@ -291,26 +293,26 @@ impl Repo {
     }
 }
 
-impl Entry {
+impl TreeEntry {
     /// Looks a path up in what [`Repo::entries`] gave.
-    pub fn find<'a>(entries: &'a [Entry], path: &[u8]) -> Option<&'a Entry> {
+    pub fn find<'a>(entries: &'a [TreeEntry], path: &[u8]) -> Option<&'a TreeEntry> {
         entries.binary_search_by(|entry| entry.path.as_bytes().cmp(path)).ok().map(|index| &entries[index])
     }
 
     /// A file or a link.
-    pub fn find_blob<'a>(entries: &'a [Entry], path: &[u8]) -> Option<&'a Entry> {
+    pub fn find_blob<'a>(entries: &'a [TreeEntry], path: &[u8]) -> Option<&'a TreeEntry> {
         Self::find(entries, path).filter(|entry| entry.mode != Mode::Submodule)
     }
 
     /// Whether anything in the listing lies under `folder`.
-    pub fn any_under(entries: &[Entry], folder: &[u8]) -> bool {
+    pub fn any_under(entries: &[TreeEntry], folder: &[u8]) -> bool {
         let prefix = [folder, b"/"].concat();
         let first = entries.partition_point(|entry| entry.path.as_bytes() < &prefix[..]);
         entries.get(first).is_some_and(|entry| entry.path.as_bytes().starts_with(&prefix))
     }
 }
 
-pub(super) async fn resolve_with(git: Git, rev: &str) -> Result<Option<Revision>, Failure> {
+pub(super) async fn resolve_with(git: GitCommand, rev: &str) -> Result<Option<Revision>, Failure> {
     if rev.is_empty() || rev.contains(['\n', '\0']) {
         return Ok(None);
     }

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use runner_record::{Failure, TreeId};
 use runner_sandbox::{Change, ChangeSet, RepoPath};
 
-use super::process::{Git, complaint, failed, fields};
+use super::process::{GitCommand, complaint, failed, fields};
 use super::{Mode, Repo, Scratch};
 
 /// Fixed when they are read, so that no change can exempt itself by editing `.gitignore` or `.gitattributes`.
@@ -126,7 +126,7 @@ impl Rules {
         Ok(rules.collect())
     }
 
-    fn git(&self, paths: &[&RepoPath]) -> Git {
+    fn git(&self, paths: &[&RepoPath]) -> GitCommand {
         // The prefix keeps a leading colon from being read as pathspec magic.
         let input: Vec<u8> = paths.iter().flat_map(|path| [b"./", path.as_bytes(), b"\0"].concat()).collect();
         let no_index = self.repo.store.git_dir.join("no-index");

@@ -8,9 +8,9 @@ use runner_record::Failure;
 use runner_record::event::Revision;
 use url::Url;
 
-use super::local::{Config, Local};
+use super::local::{GitConfig, LocalRepo};
 use super::process::text;
-use super::{Entry, Mode, Origin, Repo};
+use super::{Mode, Origin, Repo, TreeEntry};
 
 /// Bounds the clones that one repository can ask for at each level.
 const MAX_SUBMODULES: usize = 200;
@@ -49,7 +49,7 @@ impl Repo {
         Ok(missing)
     }
 
-    async fn submodule(&self, revision: &Revision, entry: &Entry) -> Option<Repo> {
+    async fn submodule(&self, revision: &Revision, entry: &TreeEntry) -> Option<Repo> {
         let (scratch, env) = (self.scratch().ok()?, self.store.env.clone());
         let inner = match &self.store.origin {
             Origin::Local(local) => {
@@ -61,7 +61,7 @@ impl Repo {
                 let modules = format!("{}:.gitmodules", revision.commit);
                 let listing =
                     self.git().args(["config", "--list", "-z", "--no-includes", "--blob", &modules]);
-                let config = Config::parse(&listing.bytes().await.ok()?);
+                let config = GitConfig::parse(&listing.bytes().await.ok()?);
                 let path = text(entry.path.as_bytes());
                 let (key, _) =
                     config.entries().find(|(key, value)| key.ends_with(".path") && *value == path)?;
@@ -75,12 +75,12 @@ impl Repo {
         inner.ok()?.at(&entry.id).await.ok()
     }
 
-    pub(super) async fn initialised_submodule(&self, path: &Path) -> Option<Local> {
+    pub(super) async fn initialised_submodule(&self, path: &Path) -> Option<LocalRepo> {
         let root = self.local()?.work_tree.as_deref()?;
         if !is_plain_folder(root, path) || !path.join(".git").exists() {
             return None;
         }
-        let (inner, _) = Local::find(path, &self.store.env).await.ok()?;
+        let (inner, _) = LocalRepo::find(path, &self.store.env).await.ok()?;
         (inner.work_tree.as_deref() == Some(path)).then_some(inner)
     }
 }

@@ -9,8 +9,8 @@ use runner_record::folder::{self, BUNDLE_REF};
 use runner_record::{CommitId, Failure, ReasonCode};
 use runner_remote::github::GitAuth;
 
-use super::local::Local;
-use super::process::{Git, HostEnv, complaint, object_id, text};
+use super::local::LocalRepo;
+use super::process::{GitCommand, GitEnv, complaint, object_id, text};
 use super::read::resolve_with;
 use super::{Origin, Repo, Scratch, Store, checkout, no_commits};
 
@@ -23,10 +23,10 @@ impl Repo {
         branch: Option<&str>,
         auth: Option<GitAuth>,
         scratch: Scratch,
-        env: HostEnv,
+        env: GitEnv,
     ) -> Result<Self, Failure> {
         let git_dir = scratch.path().join("repo.git");
-        let isolated = || Git::isolated(&env, scratch.path());
+        let isolated = || GitCommand::isolated(&env, scratch.path());
         // The whole history, since `git describe` and version plug-ins need the tags.
         let clone = connect(isolated(), url, auth.as_ref())
             .args(["clone", "--bare", "--quiet", "--template=", "--single-branch"])
@@ -166,7 +166,7 @@ impl Repo {
         name: &str,
     ) -> Result<(), Failure> {
         let env = &self.store.env;
-        let (local, their_head) = Local::find(user_repo, env).await?;
+        let (local, their_head) = LocalRepo::find(user_repo, env).await?;
         let branch = format!("refs/heads/{name}");
         if let Some(existing) = resolve_with(local.git(env), &branch).await? {
             if existing.commit == *commit {
@@ -196,7 +196,7 @@ impl Repo {
     }
 }
 
-fn connect(git: Git, url: &str, auth: Option<&GitAuth>) -> Git {
+fn connect(git: GitCommand, url: &str, auth: Option<&GitAuth>) -> GitCommand {
     let mut git = STALL_LIMITS.iter().fold(git.online(url, auth), |git, limit| git.config(limit));
     // A password in the URL is handed over through the environment, to keep it off every command line.
     if let Ok(parsed) = url::Url::parse(url)

@@ -12,10 +12,10 @@ use runner_record::event::Revision;
 use runner_record::{Failure, ReasonCode};
 use runner_sandbox::{Change, ChangeSet, RepoPath};
 
-use super::local::Config;
+use super::local::GitConfig;
 use super::process::{fields, text};
 use super::submodules::is_plain_folder;
-use super::{Entry, Mode, Repo};
+use super::{Mode, Repo, TreeEntry};
 
 /// Uncommitted files are held in memory on their way into a tree.
 const MAX_UNCOMMITTED: Size = Size::from_bytes(512 << 20);
@@ -94,11 +94,11 @@ impl Repo {
         else {
             return Ok(head);
         };
-        let status = local.status(env, &Config::read(local.git(env)).await?, "all").await?;
+        let status = local.status(env, &GitConfig::read(local.git(env)).await?, "all").await?;
         let entries = self.entries(&head.tree).await?;
         let (mut found, mut room) = (Vec::new(), MAX_UNCOMMITTED.bytes());
         for path in fields(&status).filter_map(|field| RepoPath::new(field.get(3..)?).ok()) {
-            if Entry::find(&entries, path.as_bytes()).is_some_and(|entry| entry.mode == Mode::Submodule) {
+            if TreeEntry::find(&entries, path.as_bytes()).is_some_and(|entry| entry.mode == Mode::Submodule) {
                 continue;
             }
             let file = root.join(OsStr::from_bytes(path.as_bytes()));

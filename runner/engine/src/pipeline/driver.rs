@@ -16,7 +16,7 @@ use super::gates::{Gates, JudgedGate, guard};
 use super::halt::{Halt, unless_interrupted};
 use super::history::{FORMAT_SUBJECT, History};
 use super::machine::{
-    Action, Answer, Candidate, FixRound, Input, MachineRules, Pause, PipelineEnd, StateMachine,
+    Action, Answer, Candidate, Input, MachineRules, Pause, PipelineEnd, RoundRequest, StateMachine,
 };
 use super::person::Question;
 use super::prior::{EntryPoint, PriorWork, TriageNotes, ci_finding};
@@ -67,7 +67,12 @@ impl Pipeline {
             EntryPoint::FixRound(open) => {
                 let kind = open.first().map_or(RoundKind::Review, |first| machine::round_kind(first.gate));
                 let instruction = context.hint.clone();
-                machine.open_with(Action::Fix(FixRound { kind, gate: None, by_person: true, instruction }));
+                machine.open_with(Action::Fix(RoundRequest {
+                    kind,
+                    gate: None,
+                    by_person: true,
+                    instruction,
+                }));
                 findings.carried = open;
             }
             EntryPoint::RepairCi(log) => {
@@ -185,7 +190,7 @@ impl Pipeline {
         self.commit(work, CommitKind::Implementation, &subject).await
     }
 
-    async fn fix(&mut self, round: &FixRound) -> Result<(), Halt> {
+    async fn fix(&mut self, round: &RoundRequest) -> Result<(), Halt> {
         // A round that could make no call is not one that was spent.
         self.context.agent.budget.check()?;
         self.start_round(round.kind, Fixer::Model, Some(round));
@@ -387,7 +392,7 @@ impl Pipeline {
         }
     }
 
-    fn start_round(&mut self, kind: RoundKind, fixer: Fixer, round: Option<&FixRound>) {
+    fn start_round(&mut self, kind: RoundKind, fixer: Fixer, round: Option<&RoundRequest>) {
         let by_person = round.is_some_and(|round| round.by_person);
         let instruction = round.and_then(|round| round.instruction.clone());
         self.context.log.append(Event::FixRoundStarted { step: kind, fixer, by_person, instruction });

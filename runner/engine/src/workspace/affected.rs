@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use runner_analysis::project::{Project, Subprojects, is_code, is_prose, stem};
 use runner_record::{Failure, TreeId};
 
-use crate::git::{Entry, Repo};
+use crate::git::{Repo, TreeEntry};
 
 /// A search for more would be slow, and would find nearly everything.
 const MAX_WORDS: usize = 200;
@@ -24,7 +24,7 @@ pub async fn affected_paths(
     for path in &changed {
         let is_outside = parts.owner(path).is_none();
         search.take(|it| it.scripts.contains(path) || is_outside && it.is_usual && it.may_inherit(path));
-        search.take_file(path, Entry::find(&old, path.as_bytes()).is_some());
+        search.take_file(path, TreeEntry::find(&old, path.as_bytes()).is_some());
     }
     let mut searched = BTreeSet::new();
     while search.words.len() > searched.len() && search.affected.len() < parts.projects.len() {

@@ -7,7 +7,7 @@ use runner_record::{Failure, TreeId, sha256};
 use runner_sandbox::SandboxSettings;
 
 use super::settings::WorkspaceSettings;
-use crate::git::{Entry, Mode, Repo};
+use crate::git::{Mode, Repo, TreeEntry};
 
 /// Each pass reads the scripts that the last one came upon.
 const MAX_PASSES: usize = 6;
@@ -73,7 +73,7 @@ async fn detect(
         let contents = repo.read_within(tree, &wanted, MAX_FILE_BYTES).await?;
         for (path, bytes) in wanted.into_iter().zip(contents) {
             let is_file =
-                Entry::find(&entries, path.as_bytes()).is_some_and(|entry| entry.mode != Mode::Link);
+                TreeEntry::find(&entries, path.as_bytes()).is_some_and(|entry| entry.mode != Mode::Link);
             files.contents.insert(
                 path,
                 runner_policy::input::decode_lossy(&bytes.filter(|_| is_file).unwrap_or_default()),
@@ -97,6 +97,6 @@ pub(super) async fn manifest_digest(repo: &Repo, plan: &Plan, tree: &TreeId) -> 
         .map(|word| word.trim_start_matches("./"));
     let paths: BTreeSet<_> = plan.manifests.iter().map(String::as_str).chain(named).collect();
     let entries = repo.entries(tree).await?;
-    let line = |path: &str| Some(format!("{} {path}\0", Entry::find(&entries, path.as_bytes())?.id));
+    let line = |path: &str| Some(format!("{} {path}\0", TreeEntry::find(&entries, path.as_bytes())?.id));
     Ok(sha256(paths.into_iter().filter_map(line).collect::<String>().as_bytes()))
 }

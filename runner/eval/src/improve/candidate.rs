@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use runner_analysis::project::{CommandOverrides, Plan};
 use runner_engine::git::{Repo, Source};
-use runner_engine::job::open_workspace;
 use runner_engine::prompts::Prompts;
+use runner_engine::run::open_workspace;
 use runner_engine::settings::Settings;
 use runner_engine::workspace::{Workspace, WorkspaceSettings};
 use runner_policy::Stage;

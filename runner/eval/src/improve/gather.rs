@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use runner_engine::git::Repo;
-use runner_engine::job::{self, Bug, Destination};
+use runner_engine::run::{self, Bug, Destination};
 use runner_record::event::{Event, RunKind};
 use runner_record::run::RunState;
 use runner_record::{Failure, Run, folder};
@@ -53,7 +53,7 @@ impl Gatherer<'_> {
                 self.total_budget.start(RunKind::Fix, destination, incumbent.settings.clone())?;
             (self.progress)(ImproveProgress::Run(&session.log));
             let ended =
-                Box::pin(job::fix(Bug::Issue { issue: issue.clone(), source: None }, &mut session)).await;
+                Box::pin(run::fix(Bug::Issue { issue: issue.clone(), source: None }, &mut session)).await;
             let run = session.close(ended).await?;
             if let (None, Some(failure)) = (run.subject(), run.failure()) {
                 return Err(failure.clone());

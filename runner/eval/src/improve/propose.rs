@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use runner_engine::agent::{AgentTask, Tuning, sandbox_tools};
-use runner_engine::job::{Destination, Session};
 use runner_engine::pipeline::{Halt, in_time};
 use runner_engine::prompts::Prompts;
+use runner_engine::run::{Destination, Session};
 use runner_engine::settings::Settings;
 use runner_engine::workspace::ChangeCollector;
 use runner_policy::Stage;

@@ -1,7 +1,7 @@
 //! What a change may touch. These are lists of what is allowed, so that anything new is protected.
 
 use runner_analysis::guardrails::is_test_path;
-use runner_engine::git::{Entry, Repo};
+use runner_engine::git::{Repo, TreeEntry};
 use runner_record::{Failure, ReasonCode, TreeId, Untrusted};
 use runner_sandbox::{Change, ChangeSet};
 
@@ -40,14 +40,14 @@ impl EditScope {
         });
         let mut folders = nested.into_iter().chain(["prompts".to_owned()]);
         let prompts =
-            folders.find(|folder| Entry::any_under(&entries, folder.as_bytes())).ok_or_else(|| {
+            folders.find(|folder| TreeEntry::any_under(&entries, folder.as_bytes())).ok_or_else(|| {
                 Failure::input(
                     ReasonCode::NoPrompts,
                     format!("{} has no committed prompts/ folder", repo.location()),
                 )
                 .hint("give --repo a checkout of runner, or commit a copy of its prompts/ to any repository")
             })?;
-        if source && Entry::find(&entries, b"Cargo.toml").is_none() {
+        if source && TreeEntry::find(&entries, b"Cargo.toml").is_none() {
             return Err(Failure::input(
                 ReasonCode::BadUsage,
                 "--run-source-patches needs a checkout of runner itself",

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::git::{Objects, ScratchGit, is_object_id};
-use super::tree::{self, Leaves, TreeEntry, needs_base, split};
+use super::tree::{self, Leaves, RawTreeEntry, needs_base, split};
 use super::{Options, RuleError, RuleOutcome, ensure, fail, sealed};
 use crate::event::{Revision, RunKind, Subject};
 use crate::folder::{BUNDLE, BUNDLE_REF, PATCH};
@@ -249,7 +249,7 @@ impl<'a> ClaimedChange<'a> {
             return needs_base();
         }
         let apply = |direction, to: &Leaves| {
-            let record = |(path, node): (&Vec<u8>, &TreeEntry)| {
+            let record = |(path, node): (&Vec<u8>, &RawTreeEntry)| {
                 [format!("{} {}\t", node.mode, node.id).as_bytes(), path, b"\0"].concat()
             };
             git.must(&["read-tree", "--empty"], b"")?;
@@ -284,7 +284,7 @@ fn index(git: &ScratchGit) -> Result<Leaves, RuleError> {
     let leaves = listed.split(|&byte| byte == 0).filter_map(|record| {
         let (fields, path) = split(record, b'\t')?;
         let mut fields = str::from_utf8(fields).ok()?.split(' ').map(str::to_owned);
-        Some((path.to_vec(), TreeEntry { mode: fields.next()?, id: fields.next()? }))
+        Some((path.to_vec(), RawTreeEntry { mode: fields.next()?, id: fields.next()? }))
     });
     Ok(leaves.collect())
 }

@@ -12,14 +12,14 @@ const FOLDER: &str = "40000";
 const MAX_DEPTH: usize = 512;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct TreeEntry {
+pub(super) struct RawTreeEntry {
     pub mode: String,
     pub id: String,
 }
 
 /// Files, links and submodules by path.
-pub(super) type Leaves = BTreeMap<Vec<u8>, TreeEntry>;
-type Folder = BTreeMap<Vec<u8>, TreeEntry>;
+pub(super) type Leaves = BTreeMap<Vec<u8>, RawTreeEntry>;
+type Folder = BTreeMap<Vec<u8>, RawTreeEntry>;
 
 pub(super) fn needs_base<T>() -> Result<T, RuleError> {
     Err(RuleError::Unknown("the bundle leans on objects of the base; --repo gives them".into()))
@@ -34,7 +34,7 @@ fn read(objects: &mut Objects, id: &str) -> Result<Folder, RuleError> {
             let (raw_id, rest) = rest.split_at_checked(id.len() / 2)?;
             Some((
                 name,
-                TreeEntry { mode: str::from_utf8(mode).ok()?.to_owned(), id: hex::encode(raw_id) },
+                RawTreeEntry { mode: str::from_utf8(mode).ok()?.to_owned(), id: hex::encode(raw_id) },
                 rest,
             ))
         });
@@ -55,8 +55,8 @@ pub(super) fn split(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
 }
 
 /// The file, link or submodule at `path`.
-pub(super) fn leaf(objects: &mut Objects, tree: &str, path: &[u8]) -> Result<Option<TreeEntry>, RuleError> {
-    let mut node = TreeEntry { mode: FOLDER.into(), id: tree.into() };
+pub(super) fn leaf(objects: &mut Objects, tree: &str, path: &[u8]) -> Result<Option<RawTreeEntry>, RuleError> {
+    let mut node = RawTreeEntry { mode: FOLDER.into(), id: tree.into() };
     for name in path.split(|&byte| byte == b'/') {
         let child = if node.mode == FOLDER { read(objects, &node.id)?.remove(name) } else { None };
         let Some(child) = child else { return Ok(None) };
@@ -69,7 +69,7 @@ pub(super) fn leaf(objects: &mut Objects, tree: &str, path: &[u8]) -> Result<Opt
 pub(super) fn id_with(
     objects: &mut Objects,
     tree: &str,
-    edits: &[(&[u8], Option<&TreeEntry>)],
+    edits: &[(&[u8], Option<&RawTreeEntry>)],
 ) -> Result<String, RuleError> {
     let root = read(objects, tree)?;
     Ok(id_of(&edit(objects, root, edits, tree.len(), 0)?, tree.len()))
@@ -78,7 +78,7 @@ pub(super) fn id_with(
 fn edit(
     objects: &mut Objects,
     mut folder: Folder,
-    edits: &[(&[u8], Option<&TreeEntry>)],
+    edits: &[(&[u8], Option<&RawTreeEntry>)],
     id_length: usize,
     depth: usize,
 ) -> Result<Folder, RuleError> {
@@ -98,7 +98,7 @@ fn edit(
         let was_folder = old.is_some();
         let new = edit(objects, old.transpose()?.unwrap_or_default(), &edits, id_length, depth + 1)?;
         if !new.is_empty() {
-            folder.insert(name.to_vec(), TreeEntry { mode: FOLDER.into(), id: id_of(&new, id_length) });
+            folder.insert(name.to_vec(), RawTreeEntry { mode: FOLDER.into(), id: id_of(&new, id_length) });
         } else if was_folder {
             folder.remove(name);
         }

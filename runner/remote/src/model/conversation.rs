@@ -1,10 +1,11 @@
 //! A conversation, in no vendor's format.
 
+use std::any::Any;
+use std::sync::Arc;
+
 use runner_record::Untrusted;
 use runner_record::event::{CallRecord, Role, Usage};
 use serde_json::Value;
-
-use super::claude_code::SessionSlot;
 
 /// What a model is shown. It can only grow: caches and reasoning signatures cover all earlier turns.
 #[derive(Debug, Clone)]
@@ -14,7 +15,8 @@ pub struct Conversation {
     pub(super) tools: Vec<ToolDefinition>,
     pub(super) max_output_tokens: usize,
     pub(super) turns: Vec<Turn>,
-    pub(super) claude_code: SessionSlot,
+    /// What a provider keeps between replies, such as a process, so that the two end together.
+    pub(super) provider_state: Arc<tokio::sync::Mutex<Option<Box<dyn Any + Send>>>>,
 }
 
 /// What a model is told of a tool.
@@ -90,7 +92,7 @@ impl Conversation {
         max_output_tokens: usize,
     ) -> Self {
         let turns = vec![Turn::User { results: Vec::new(), text: Some(prompt) }];
-        Self { role, system, tools, max_output_tokens, turns, claude_code: SessionSlot::default() }
+        Self { role, system, tools, max_output_tokens, turns, provider_state: Arc::default() }
     }
 
     pub fn push(&mut self, turn: Turn) {

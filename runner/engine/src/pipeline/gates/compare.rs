@@ -9,14 +9,18 @@ use runner_record::event::{CheckEnd, CheckRun, CommandKind};
 use runner_record::{Failure, TreeId, Untrusted};
 
 use super::baseline::Baseline;
-use super::compared::{ComparedCheck, Comparison};
+use super::compared::{ComparedCheck, TreeComparison};
 use super::edits::Edits;
 use super::nearest::nearest_jobs;
 use super::repeats::{NEW_FAILURE, UNSTEADY_FAILURE, allows};
 use crate::workspace::{CheckResult, JobCheck, JobRun, Side, SplitJob};
 
 /// Runs the jobs that `edits` trigger, but for those of the projects in the `idle` folders.
-pub(super) async fn compare(base: &Baseline, edits: Edits, idle: &[String]) -> Result<Comparison, Failure> {
+pub(super) async fn compare(
+    base: &Baseline,
+    edits: Edits,
+    idle: &[String],
+) -> Result<TreeComparison, Failure> {
     let tree = &edits.tree;
     let is_idle = |job: &Job| base.workspace.plan().parts.is_within(job, idle);
     let (jobs, others): (Vec<_>, Vec<_>) =
@@ -60,7 +64,7 @@ pub(super) async fn compare(base: &Baseline, edits: Edits, idle: &[String]) -> R
     }
     let not_triggered = others.iter().flat_map(|job| &job.steps).map(Check::name).collect();
     let unreached = others.iter().filter(|job| is_idle(job)).flat_map(|job| job.steps.clone()).collect();
-    Ok(Comparison { checks, not_triggered, unreached, added, edits })
+    Ok(TreeComparison { checks, not_triggered, unreached, added, edits })
 }
 
 /// Set-up is a check too, where the two trees do not share one.

@@ -18,7 +18,7 @@ pub(super) struct ComparedCheck {
     pub after: Option<CheckResult>,
 }
 
-pub(super) struct Comparison {
+pub(super) struct TreeComparison {
     pub checks: Vec<ComparedCheck>,
     pub not_triggered: Vec<Untrusted>,
     /// Those of them that belong to projects which the change does not reach.
@@ -58,7 +58,7 @@ impl ComparedCheck {
     }
 }
 
-impl Comparison {
+impl TreeComparison {
     pub fn of_gate(&self, gate: Gate) -> impl Iterator<Item = &ComparedCheck> {
         self.checks.iter().filter(move |one| one.evidence.kind.gate() == gate)
     }

@@ -9,7 +9,7 @@ use runner_sandbox::{Change, ChangeSet, RepoPath};
 
 use super::judged::JudgedGate;
 use super::tests_alone::is_listed;
-use crate::git::{Entry, Mode, Repo};
+use crate::git::{Mode, Repo, TreeEntry};
 use crate::pipeline::history::History;
 use runner_analysis::guardrails::{self, Author, FileEdit, GuardrailInput, Links};
 
@@ -131,12 +131,12 @@ fn source_among_tests(path: &str, claim: &Claim) -> Option<Finding> {
 
 /// What no look at a file's bytes can see. No sandbox can move a submodule, but a resumed bundle can.
 fn beyond_contents(
-    differences: &[(RepoPath, Option<Entry>)],
-    origin: &[Entry],
+    differences: &[(RepoPath, Option<TreeEntry>)],
+    origin: &[TreeEntry],
     policy: &Policy,
 ) -> Vec<Finding> {
-    let finding = |(path, new): &(RepoPath, Option<Entry>)| {
-        let versions = [Entry::find(origin, path.as_bytes()), new.as_ref()];
+    let finding = |(path, new): &(RepoPath, Option<TreeEntry>)| {
+        let versions = [TreeEntry::find(origin, path.as_bytes()), new.as_ref()];
         let what = match versions {
             _ if versions.iter().flatten().any(|entry| entry.mode == Mode::Submodule) => {
                 "touches a submodule".into()

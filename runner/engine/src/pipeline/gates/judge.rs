@@ -6,7 +6,7 @@ use runner_record::Untrusted;
 use runner_record::event::{CheckEnd, CheckRun, CommandKind, Finding, Gate, RunKind, TestCounts, TestStatus};
 use runner_record::run::words::count;
 
-use super::compared::{ComparedCheck, Comparison};
+use super::compared::{ComparedCheck, TreeComparison};
 use super::judged::JudgedGate;
 use super::messages::{not_checked, some_of};
 use crate::workspace::CheckResult;
@@ -16,7 +16,7 @@ pub(super) fn judge(
     gate: Gate,
     kind: RunKind,
     plan: &Plan,
-    comparison: &Comparison,
+    comparison: &TreeComparison,
     mut findings: Vec<Finding>,
 ) -> JudgedGate {
     let own: Vec<_> = comparison.of_gate(gate).collect();

@@ -3,7 +3,7 @@
 use runner_record::TreeId;
 use runner_record::event::{Finding, Gate, GateResult, Observation};
 
-use crate::pipeline::machine::GateStatus;
+use crate::pipeline::machine::GateOutcome;
 
 const MAX_LOGGED_OUTPUT_BYTES: usize = 64_000;
 
@@ -29,13 +29,13 @@ impl JudgedGate {
         self
     }
 
-    pub fn status(&self) -> GateStatus {
+    pub fn status(&self) -> GateOutcome {
         if self.result.passed {
-            GateStatus::Passed
+            GateOutcome::Passed
         } else if self.result.findings.iter().any(|finding| finding.blocks() && !finding.auto_fixable) {
-            GateStatus::Judgment
+            GateOutcome::Judgment
         } else {
-            GateStatus::Mechanical { problems: self.problems }
+            GateOutcome::Mechanical { problems: self.problems }
         }
     }
 }

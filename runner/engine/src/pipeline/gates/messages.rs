@@ -5,14 +5,14 @@ use runner_record::Untrusted;
 use runner_record::event::{CheckEnd, CheckRun, CommandKind, Finding, Gate, NotChecked};
 use runner_record::run::words::count;
 
-use super::compared::{ComparedCheck, Comparison};
+use super::compared::{ComparedCheck, TreeComparison};
 
 const MAX_DIAGNOSTICS: usize = 50;
 
 pub(super) fn blockers(
     gate: Gate,
     one: &ComparedCheck,
-    comparison: &Comparison,
+    comparison: &TreeComparison,
     after_rounds: bool,
 ) -> Vec<Finding> {
     let check = quoted(one);

@@ -6,7 +6,7 @@ use runner_record::event::{CheckEnd, CommandKind};
 
 use super::baseline::Baseline;
 use super::edits::Edits;
-use crate::git::Entry;
+use crate::git::TreeEntry;
 use crate::workspace::SplitJob;
 
 /// A job for each of the tests in `splits` that ran out of time on the base.
@@ -19,7 +19,7 @@ pub(super) async fn nearest_jobs(
     for split in splits {
         for (step, _) in split.tests().filter(|(_, seen)| seen.run.end == CheckEnd::TimedOut) {
             let (mut files, entries) = (repo.files(&base.tree).await?, repo.entries(&edits.tree).await?);
-            files.retain(|file| Entry::find(&entries, file.as_bytes()).is_some());
+            files.retain(|file| TreeEntry::find(&entries, file.as_bytes()).is_some());
             let own = split.steps.iter().map(|step| &step.check);
             let builds = own.take_while(|check| **check != step.check).cloned().collect();
             // A script of the project's own takes no list of tests, but its ecosystem's runner does.

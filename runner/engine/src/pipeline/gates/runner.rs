@@ -9,7 +9,7 @@ use runner_record::{Failure, TreeId, Untrusted};
 
 use super::baseline::Baseline;
 use super::compare::compare;
-use super::compared::Comparison;
+use super::compared::TreeComparison;
 use super::edits::Edits;
 use super::judge::judge;
 use super::judged::JudgedGate;
@@ -26,7 +26,7 @@ pub struct Gates {
     report: BugReport,
     suite: TestSuite,
     /// One job may hold both tests and lint, so both gates draw on one comparison.
-    latest: Mutex<Option<Arc<Comparison>>>,
+    latest: Mutex<Option<Arc<TreeComparison>>>,
     /// The paths that the change in the latest tree affects, with that tree.
     affected: Mutex<(TreeId, Vec<String>)>,
 }
@@ -123,7 +123,7 @@ impl Gates {
         Ok(idle.map(|project| project.dir.clone()).collect())
     }
 
-    async fn comparison(&self, tree: &TreeId, claim: Option<&Claim>) -> Result<Arc<Comparison>, Failure> {
+    async fn comparison(&self, tree: &TreeId, claim: Option<&Claim>) -> Result<Arc<TreeComparison>, Failure> {
         let latest = self.latest.lock().clone();
         if let Some(known) = latest.filter(|it| it.edits.tree == *tree && it.edits.claim.as_ref() == claim) {
             return Ok(known);

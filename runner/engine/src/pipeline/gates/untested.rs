@@ -8,7 +8,7 @@ use runner_record::event::{CheckEnd, CommandKind, Finding, Gate};
 use runner_record::{Failure, Untrusted};
 
 use super::baseline::Baseline;
-use super::compared::{ComparedCheck, Comparison};
+use super::compared::{ComparedCheck, TreeComparison};
 use super::messages::quoted;
 use super::suite::TestSuite;
 use crate::git::Mode;
@@ -18,7 +18,7 @@ use crate::workspace::closest_checks;
 pub(super) async fn untested(
     base: &Baseline,
     suite: TestSuite,
-    comparison: &Comparison,
+    comparison: &TreeComparison,
     is_clean: bool,
 ) -> Result<Vec<Finding>, Failure> {
     let (plan, repo, paths) = (base.workspace.plan(), base.workspace.repo(), &comparison.edits.paths);
@@ -52,7 +52,7 @@ pub(super) async fn untested(
 }
 
 /// Why no test ran. It blocks only where the changed code seems to have tests.
-fn no_suite(plan: &Plan, suite: TestSuite, comparison: &Comparison, may_have_tests: bool) -> Finding {
+fn no_suite(plan: &Plan, suite: TestSuite, comparison: &TreeComparison, may_have_tests: bool) -> Finding {
     // The tests of a project that the change does not reach say nothing of it.
     let mut steps = plan.jobs.iter().flat_map(|job| &job.steps);
     let has_own_tests =

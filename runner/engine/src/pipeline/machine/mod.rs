@@ -37,7 +37,7 @@ pub enum Action {
     Check(Gate),
     Skip(Gate),
     Format,
-    Fix(FixRound),
+    Fix(RoundRequest),
     /// Undo the last round.
     RollBack,
     Ask {
@@ -49,7 +49,7 @@ pub enum Action {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct FixRound {
+pub struct RoundRequest {
     pub kind: RoundKind,
     /// The local gate that failed. CI and a parent run bring findings of their own.
     pub gate: Option<Gate>,
@@ -84,7 +84,7 @@ pub enum Input {
     Edited(Candidate),
     /// The fixer says that the cause is not mechanical.
     Declined,
-    Checked(GateStatus),
+    Checked(GateOutcome),
     /// A skip or a rollback has been recorded.
     Done,
     Answered(Answer),
@@ -92,7 +92,7 @@ pub enum Input {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum GateStatus {
+pub enum GateOutcome {
     Passed,
     /// `problems` is a count that two trees can be compared by, where there is one.
     Mechanical {
@@ -113,7 +113,7 @@ pub enum Answer {
 /// How one candidate has fared at each gate.
 #[derive(Debug, Clone, Default)]
 struct GateStates {
-    checks: BTreeMap<Gate, GateStatus>,
+    checks: BTreeMap<Gate, GateOutcome>,
     waived: BTreeSet<Gate>,
     stalled: BTreeMap<Gate, Pause>,
     formatted: bool,
@@ -157,7 +157,7 @@ impl StateMachine {
             match states.checks.get(&gate) {
                 None if self.rules.skipped.contains(&gate) => return Action::Skip(gate),
                 None => return Action::Check(gate),
-                Some(GateStatus::Passed) => {}
+                Some(GateOutcome::Passed) => {}
                 Some(&failed) => return self.after_failure(gate, failed, &states),
             }
         }
@@ -212,7 +212,7 @@ impl StateMachine {
                 None
             }
             (Action::Ask { gate, may_fix: true, .. }, Input::Answered(Answer::Fix(instruction))) => {
-                Some(Action::Fix(FixRound {
+                Some(Action::Fix(RoundRequest {
                     kind: round_kind(gate),
                     gate: Some(gate),
                     by_person: true,
@@ -234,17 +234,20 @@ impl StateMachine {
     pub fn ci_round(&self) -> Action {
         match self.out_of_rounds(RoundKind::Ci) {
             Some(pause) => Action::End(PipelineEnd::CiRed(pause)),
-            None => {
-                Action::Fix(FixRound { kind: RoundKind::Ci, gate: None, by_person: false, instruction: None })
-            }
+            None => Action::Fix(RoundRequest {
+                kind: RoundKind::Ci,
+                gate: None,
+                by_person: false,
+                instruction: None,
+            }),
         }
     }
 
-    fn after_failure(&self, gate: Gate, status: GateStatus, states: &GateStates) -> Action {
+    fn after_failure(&self, gate: Gate, status: GateOutcome, states: &GateStates) -> Action {
         let kind = round_kind(gate);
         let automatic = self.rules.budget.of(kind) > 0;
         let ask = |pause| Action::Ask { gate, pause, may_fix: automatic && self.rules.has_model };
-        if status == GateStatus::Judgment {
+        if status == GateOutcome::Judgment {
             return ask(Pause::Judgment);
         }
         if gate == Gate::Lint && automatic && !states.formatted {
@@ -252,7 +255,7 @@ impl StateMachine {
         }
         match states.stalled.get(&gate).copied().or(self.out_of_rounds(kind)) {
             Some(pause) => ask(pause),
-            None => Action::Fix(FixRound { kind, gate: Some(gate), by_person: false, instruction: None }),
+            None => Action::Fix(RoundRequest { kind, gate: Some(gate), by_person: false, instruction: None }),
         }
     }
 
@@ -266,7 +269,7 @@ impl StateMachine {
         (self.spent.of(kind) >= allowed).then_some(Pause::BudgetSpent)
     }
 
-    fn charge(&mut self, round: &FixRound) {
+    fn charge(&mut self, round: &RoundRequest) {
         if !round.by_person {
             *self.spent.of_mut(round.kind) += 1;
         }
@@ -285,7 +288,7 @@ impl StateMachine {
         true
     }
 
-    fn stall(&mut self, head: &Candidate, round: &FixRound, pause: Pause) -> Option<Action> {
+    fn stall(&mut self, head: &Candidate, round: &RoundRequest, pause: Pause) -> Option<Action> {
         match round.gate {
             Some(gate) => {
                 self.states(head).stalled.insert(gate, pause);
@@ -299,18 +302,18 @@ impl StateMachine {
 
     /// Whether the last round broke behaviour that worked, or left more problems than it found. Review
     /// and the guardrails are never grounds: what they find must be mended or shown to a person.
-    fn made_worse(&self, head: &Candidate, gate: Gate, now: GateStatus) -> bool {
+    fn made_worse(&self, head: &Candidate, gate: Gate, now: GateOutcome) -> bool {
         let Some(earlier) = self.before_round.as_ref().filter(|earlier| earlier.tree != head.tree) else {
             return false;
         };
         let earlier = &self.seen[earlier];
         match (gate, earlier.checks.get(&gate), now) {
             _ if earlier.waived.contains(&gate) => false,
-            (Gate::Proof | Gate::Test, Some(GateStatus::Passed), GateStatus::Mechanical { .. }) => true,
+            (Gate::Proof | Gate::Test, Some(GateOutcome::Passed), GateOutcome::Mechanical { .. }) => true,
             (
                 Gate::Test | Gate::Lint,
-                Some(&GateStatus::Mechanical { problems: Some(before) }),
-                GateStatus::Mechanical { problems: Some(after) },
+                Some(&GateOutcome::Mechanical { problems: Some(before) }),
+                GateOutcome::Mechanical { problems: Some(after) },
             ) => after > before,
             _ => false,
         }

@@ -23,11 +23,11 @@ fn input(word: &str) -> Input {
     match word {
         "bug" => Input::Triaged(TriageVerdict::Bug),
         "feature" => Input::Triaged(TriageVerdict::Feature),
-        "ok" => Input::Checked(GateStatus::Passed),
-        "judge" => Input::Checked(GateStatus::Judgment),
-        "fail" => Input::Checked(GateStatus::Mechanical { problems: None }),
-        "fail1" => Input::Checked(GateStatus::Mechanical { problems: Some(1) }),
-        "fail2" => Input::Checked(GateStatus::Mechanical { problems: Some(2) }),
+        "ok" => Input::Checked(GateOutcome::Passed),
+        "judge" => Input::Checked(GateOutcome::Judgment),
+        "fail" => Input::Checked(GateOutcome::Mechanical { problems: None }),
+        "fail1" => Input::Checked(GateOutcome::Mechanical { problems: Some(1) }),
+        "fail2" => Input::Checked(GateOutcome::Mechanical { problems: Some(2) }),
         "decline" => Input::Declined,
         "done" => Input::Done,
         "red" => Input::CiFailed,
@@ -74,7 +74,7 @@ fn play(rules: MachineRules, inputs: &str) -> Game {
 }
 
 fn fix(gate: Gate, by_person: bool) -> Action {
-    Action::Fix(FixRound { kind: round_kind(gate), gate: Some(gate), by_person, instruction: None })
+    Action::Fix(RoundRequest { kind: round_kind(gate), gate: Some(gate), by_person, instruction: None })
 }
 
 fn ask(gate: Gate, pause: Pause) -> Action {
@@ -85,7 +85,7 @@ fn ask(gate: Gate, pause: Pause) -> Action {
 fn every_transition() {
     use Gate::*;
     let ci_round =
-        Action::Fix(FixRound { kind: RoundKind::Ci, gate: None, by_person: false, instruction: None });
+        Action::Fix(RoundRequest { kind: RoundKind::Ci, gate: None, by_person: false, instruction: None });
     let table = [
         ("", Action::Triage),
         ("ok", Action::Triage),

@@ -13,7 +13,7 @@ use super::submissions::{FirstFixSubmission, FixSubmission};
 use crate::agent::{ToolArgs, ToolLimits, Toolset, sandbox_tools};
 use crate::pipeline::findings::Findings;
 use crate::pipeline::halt::{Halt, unless_interrupted};
-use crate::pipeline::machine::FixRound;
+use crate::pipeline::machine::RoundRequest;
 use crate::pipeline::prior::TriageNotes;
 use crate::workspace::Collected;
 

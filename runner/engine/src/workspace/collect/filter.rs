@@ -7,7 +7,7 @@ use runner_record::event::Dropped;
 use runner_record::{Failure, Untrusted};
 use runner_sandbox::{ChangeKind, ChangedPath, RepoPath};
 
-use crate::git::{Entry, Mode};
+use crate::git::{Mode, TreeEntry};
 use crate::workspace::context::WorkspaceContext;
 use crate::workspace::setup::{SetupChanges, first_new_part, leading_parts};
 
@@ -45,9 +45,9 @@ pub(super) struct DroppedPaths(BTreeMap<Vec<u8>, &'static str>);
 
 impl DroppedPaths {
     /// Starts with what set-up itself changed in a tree with these `entries`.
-    pub fn by_setup(setup_changes: &SetupChanges, entries: &[Entry]) -> Self {
+    pub fn by_setup(setup_changes: &SetupChanges, entries: &[TreeEntry]) -> Self {
         let mut drops = Self::default();
-        let created = setup_changes.created.iter().filter(|path| Entry::find(entries, path).is_none());
+        let created = setup_changes.created.iter().filter(|path| TreeEntry::find(entries, path).is_none());
         created.for_each(|path| drops.add(path, "set-up made it"));
         setup_changes.rewritten.iter().for_each(|path| drops.add(path, "set-up changed it"));
         drops
@@ -76,11 +76,11 @@ impl DroppedPaths {
 pub(super) async fn without_litter(
     context: &WorkspaceContext,
     mut changed: Vec<ChangedPath>,
-    entries: &[Entry],
+    entries: &[TreeEntry],
     setup_changes: &SetupChanges,
     drops: &mut DroppedPaths,
 ) -> Result<Vec<ChangedPath>, Failure> {
-    let untracked = |change: &ChangedPath| Entry::find(entries, change.path.as_bytes()).is_none();
+    let untracked = |change: &ChangedPath| TreeEntry::find(entries, change.path.as_bytes()).is_none();
     changed.retain(|change| {
         let path = change.path.as_bytes();
         let only_removed = change.kind == ChangeKind::Deleted && !in_submodule(entries, path);
@@ -90,11 +90,11 @@ pub(super) async fn without_litter(
     let ignored = context.rules.ignored(&new).await?;
     let marked = new.iter().filter_map(|path| cache_marked_by(path));
     let caches: BTreeSet<_> =
-        marked.filter(|folder| !Entry::any_under(entries, folder)).map(<[u8]>::to_vec).collect();
+        marked.filter(|folder| !TreeEntry::any_under(entries, folder)).map(<[u8]>::to_vec).collect();
     let largest = STRAY_BYTES.max(context.launcher.settings().policy.patch.max_bytes.bytes());
     changed.retain(|change| {
         let path = change.path.as_bytes();
-        let mut new_parts = leading_parts(path).filter(|part| !Entry::any_under(entries, part));
+        let mut new_parts = leading_parts(path).filter(|part| !TreeEntry::any_under(entries, part));
         if !untracked(change) {
             return true;
         } else if let Some(litter) = new_parts.find(|part| is_litter(part) || caches.contains(*part)) {
@@ -147,9 +147,9 @@ pub(super) fn cache_marked_by(path: &RepoPath) -> Option<&[u8]> {
     CACHE_MARKS.iter().find_map(|mark| path.as_bytes().strip_suffix(*mark))
 }
 
-pub(super) fn in_submodule(entries: &[Entry], path: &[u8]) -> bool {
+pub(super) fn in_submodule(entries: &[TreeEntry], path: &[u8]) -> bool {
     leading_parts(path)
-        .any(|part| Entry::find(entries, part).is_some_and(|entry| entry.mode == Mode::Submodule))
+        .any(|part| TreeEntry::find(entries, part).is_some_and(|entry| entry.mode == Mode::Submodule))
 }
 
 fn is_litter(path: &[u8]) -> bool {

@@ -13,7 +13,7 @@ use runner_sandbox::{Change, ChangeSet, ChangedPath, RepoPath, Sandbox};
 use super::context::WorkspaceContext;
 use super::sandboxes::Sandboxes;
 use super::setup::Installation;
-use crate::git::Entry;
+use crate::git::TreeEntry;
 use filter::{DroppedPaths, cache_marked_by, in_submodule, over_limit, without_litter, worth_reading};
 
 type ChangedPaths = BTreeMap<RepoPath, ChangedPath>;
@@ -37,7 +37,7 @@ pub struct ChangeCollector<'a> {
     context: &'a WorkspaceContext,
     /// The tree at which the sandbox was opened, and its files.
     tree: TreeId,
-    entries: Arc<Vec<Entry>>,
+    entries: Arc<Vec<TreeEntry>>,
     installation: Arc<Installation>,
     /// Files as a fresh sandbox has them, where the tree does not say. Each is read once.
     originals: ChangeSet,
@@ -136,7 +136,7 @@ impl<'a> ChangeCollector<'a> {
         changes.0.retain(|path, change| {
             let path = path.as_bytes();
             let wanted = keep_binaries.iter().any(|kept| kept.trim_start_matches("./").as_bytes() == path);
-            let is_stray = is_binary(change) && Entry::find(&entries, path).is_none() && !wanted;
+            let is_stray = is_binary(change) && TreeEntry::find(&entries, path).is_none() && !wanted;
             if is_stray {
                 drops.add(path, "it is a new binary file, and is not named as a test file");
             }

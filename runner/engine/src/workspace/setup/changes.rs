@@ -7,7 +7,7 @@ use runner_sandbox::{ChangeKind, ChangedPath};
 use serde::{Deserialize, Serialize};
 
 use super::files_read::FilesRead;
-use crate::git::{Entry, Repo, Rules};
+use crate::git::{Repo, Rules, TreeEntry};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(in crate::workspace) struct SetupChanges {
@@ -30,7 +30,7 @@ impl SetupChanges {
     ) -> Result<(), Failure> {
         let entries = repo.entries(tree).await?;
         let (tracked, mut untracked): (Vec<_>, Vec<_>) =
-            changed.iter().partition(|change| Entry::find(&entries, change.path.as_bytes()).is_some());
+            changed.iter().partition(|change| TreeEntry::find(&entries, change.path.as_bytes()).is_some());
         self.rewritten.extend(tracked.iter().map(|change| change.path.as_bytes().to_vec()));
         untracked.retain(|change| change.kind != ChangeKind::Deleted);
         let ignored = rules.ignored(&untracked.iter().map(|change| &change.path).collect::<Vec<_>>()).await?;
@@ -52,7 +52,7 @@ pub(in crate::workspace) fn leading_parts(path: &[u8]) -> impl Iterator<Item = &
 
 /// The outermost folder of `path` that the tree lacks, or else `path` itself. A submodule's content is
 /// unknown, so there it is always `path`.
-pub(in crate::workspace) fn first_new_part<'a>(entries: &[Entry], path: &'a [u8]) -> &'a [u8] {
-    let new = leading_parts(path).find(|part| !Entry::any_under(entries, part));
-    new.filter(|part| Entry::find(entries, part).is_none()).unwrap_or(path)
+pub(in crate::workspace) fn first_new_part<'a>(entries: &[TreeEntry], path: &'a [u8]) -> &'a [u8] {
+    let new = leading_parts(path).find(|part| !TreeEntry::any_under(entries, part));
+    new.filter(|part| TreeEntry::find(entries, part).is_none()).unwrap_or(path)
 }

@@ -10,7 +10,7 @@ use runner_record::Failure;
 use runner_sandbox::{Command, Sandbox};
 use serde::{Deserialize, Serialize};
 
-use crate::git::{Entry, Mode};
+use crate::git::{Mode, TreeEntry};
 
 const LIST: &str = "/tmp/.files";
 const CANARY: &str = ".git/read-canary";
@@ -26,7 +26,7 @@ pub(in crate::workspace) enum FilesRead {
 impl FilesRead {
     /// Dates every file's last access to 1970. Git's index is brought up to date first, or any `git status` would
     /// read every file.
-    pub async fn start(sandbox: &mut Sandbox, entries: &[Entry]) -> Result<(), Failure> {
+    pub async fn start(sandbox: &mut Sandbox, entries: &[TreeEntry]) -> Result<(), Failure> {
         let paths = files(entries).map(|entry| entry.path.as_bytes()).chain([CANARY.as_bytes()]);
         let list: Vec<u8> = paths.flat_map(|path| path.iter().copied().chain([0])).collect();
         if sandbox.write_file(LIST, &list).await?.is_ok() {
@@ -40,7 +40,7 @@ impl FilesRead {
     }
 
     /// A file that was moved, replaced or given a second name counts as read too.
-    pub async fn finish(sandbox: &mut Sandbox, entries: &[Entry]) -> Result<Self, Failure> {
+    pub async fn finish(sandbox: &mut Sandbox, entries: &[TreeEntry]) -> Result<Self, Failure> {
         let script = format!("xargs -0 stat --printf '%X %h %n\\0' -- <{LIST} 2>&-; rm -f {LIST} {CANARY}");
         let output = sandbox.run_unlogged(&Command::shell(script)).await?.output;
         let unread: BTreeSet<_> =
@@ -58,13 +58,13 @@ impl FilesRead {
 
     /// Whether set-up, run on a tree with `entries`, would have read `path`. A new file would be read if others
     /// like it were: those of its kind in its folder, or all that is there.
-    pub fn include(&self, path: &str, entries: &[Entry]) -> bool {
+    pub fn include(&self, path: &str, entries: &[TreeEntry]) -> bool {
         let Self::Only(read) = self else { return true };
-        if Entry::find(entries, path.as_bytes()).is_some_and(|entry| entry.mode != Mode::Link) {
+        if TreeEntry::find(entries, path.as_bytes()).is_some_and(|entry| entry.mode != Mode::Link) {
             return read.contains(path);
         }
         let is_known = |dir: &&Path| {
-            dir.as_os_str().is_empty() || Entry::any_under(entries, dir.as_os_str().as_encoded_bytes())
+            dir.as_os_str().is_empty() || TreeEntry::any_under(entries, dir.as_os_str().as_encoded_bytes())
         };
         let dir = Path::new(path).ancestors().skip(1).find(is_known);
         let beside = files(entries).map(|entry| entry.path.lossy());
@@ -84,6 +84,6 @@ impl FilesRead {
     }
 }
 
-fn files(entries: &[Entry]) -> impl Iterator<Item = &Entry> {
+fn files(entries: &[TreeEntry]) -> impl Iterator<Item = &TreeEntry> {
     entries.iter().filter(|entry| matches!(entry.mode, Mode::File { .. }))
 }

@@ -30,7 +30,7 @@ use super::cache::Cache;
 use super::checkout::check_out;
 use super::context::WorkspaceContext;
 use super::detect::manifest_digest;
-use crate::git::Entry;
+use crate::git::TreeEntry;
 use environment::Environment;
 use installer::Installer;
 use remedy::Remedy;
@@ -260,7 +260,8 @@ impl ProjectSetup {
             self.context.repo.entries(&self.context.start.tree).await?,
             self.context.repo.entries(tree).await?,
         );
-        let mut added = after.iter().filter(|entry| Entry::find(&before, entry.path.as_bytes()).is_none());
+        let mut added =
+            after.iter().filter(|entry| TreeEntry::find(&before, entry.path.as_bytes()).is_none());
         Ok(added.any(|entry| project::may_name_commands(&entry.path.lossy())))
     }
 }

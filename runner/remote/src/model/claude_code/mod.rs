@@ -10,7 +10,6 @@ mod session;
 mod transcript;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use runner_record::log::Log;
@@ -18,17 +17,11 @@ use runner_record::{Failure, ReasonCode};
 
 use super::{Completion, Conversation, Model, ModelError, ModelSettings};
 pub use canaries::{Canary, CanaryReport, try_canaries};
+pub(super) use program::ClaudeCode;
 use program::Program;
-use session::Session;
+use session::ClaudeSession;
 
 pub const PROVIDER: &str = "claude-code";
-
-pub(super) struct ClaudeCode {
-    name: String,
-    model: String,
-    program: Program,
-    settings: ModelSettings,
-}
 
 impl ClaudeCode {
     /// Finds the program, and starts nothing.
@@ -59,24 +52,14 @@ impl Model for ClaudeCode {
     }
 
     async fn reply(&self, conversation: &Conversation, log: &Log) -> Result<Completion, ModelError> {
-        let mut slot = conversation.claude_code.0.lock().await;
+        let mut slot = conversation.provider_state.lock().await;
         // After an error, or if this call is dropped, the slot stays empty and the process ends.
-        let mut session = match slot.take() {
+        let mut session = match slot.take().and_then(|state| state.downcast::<ClaudeSession>().ok()) {
             Some(session) => session,
-            None => Session::start(self, conversation).map_err(ModelError::Failed)?,
+            None => Box::new(ClaudeSession::start(self, conversation).map_err(ModelError::Failed)?),
         };
         let reply = session.reply(conversation, log).await?;
         *slot = Some(session);
         Ok(reply)
-    }
-}
-
-/// Where a conversation keeps its process, so that the two end together.
-#[derive(Clone, Default)]
-pub(super) struct SessionSlot(Arc<tokio::sync::Mutex<Option<Session>>>);
-
-impl std::fmt::Debug for SessionSlot {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("SessionSlot")
     }
 }

@@ -9,9 +9,9 @@ use runner_record::{Failure, ReasonCode};
 use serde_json::json;
 use tokio::process::{Child, Command};
 
-use super::ClaudeCode;
 use crate::Secret;
 use crate::mcp::SERVER_NAME;
+use crate::model::ModelSettings;
 
 const PROGRAM_VARIABLE: &str = "RUNNER_CLAUDE_CODE";
 
@@ -69,6 +69,14 @@ const SWITCHES: [(&str, &str); 11] = [
 const A_DAY_IN_MS: &str = "86400000";
 /// Less leaves a model no room to think.
 const MIN_OUTPUT_TOKENS: usize = 4096;
+
+/// One model of the user's Claude Code.
+pub(crate) struct ClaudeCode {
+    pub(super) name: String,
+    pub(super) model: String,
+    pub(super) program: Program,
+    pub(super) settings: ModelSettings,
+}
 
 #[derive(Clone)]
 pub(super) struct Program {

@@ -14,9 +14,9 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::Instant;
 
 use super::link::Link;
-use super::program::{self, ProcessGroup, Program};
-use super::transcript::{Transcript, listed_name};
-use super::{ClaudeCode, failure};
+use super::program::{self, ClaudeCode, ProcessGroup, Program};
+use super::transcript::{ReplyStream, listed_name};
+use super::failure;
 use crate::mcp::{MAX_RESULT_CHARS, Server, ToolCall};
 use crate::model::{Completion, Conversation, FinishReason, ModelError, ToolDefinition, Turn};
 
@@ -29,11 +29,11 @@ const START_LIMIT: Duration = Duration::from_secs(120);
 /// A result of this size or less is never replaced by a preview.
 const SMALL_RESULT: usize = 8_000;
 
-pub(super) struct Session {
+pub(super) struct ClaudeSession {
     link: Link,
     calls: UnboundedReceiver<ToolCall>,
     program: Program,
-    transcript: Transcript,
+    transcript: ReplyStream,
     expected_tools: BTreeSet<String>,
     /// When it must have listed its tools. `None` once it has, and they were ours.
     start_deadline: Option<Instant>,
@@ -55,7 +55,7 @@ pub(super) struct Session {
     _process: (Child, ProcessGroup),
 }
 
-impl Session {
+impl ClaudeSession {
     pub fn start(claude: &ClaudeCode, conversation: &Conversation) -> Result<Self, Failure> {
         let get_task = ToolDefinition {
             name: GET_TASK.into(),
@@ -73,7 +73,7 @@ impl Session {
             link,
             calls,
             program: claude.program.clone(),
-            transcript: Transcript::default(),
+            transcript: ReplyStream::default(),
             expected_tools: tools.iter().map(|tool| listed_name(&tool.name)).collect(),
             start_deadline: Some(Instant::now() + START_LIMIT),
             task: None,

@@ -8,7 +8,7 @@ use crate::mcp::SERVER_NAME;
 use crate::model::{Completion, FinishReason, Prices};
 
 #[derive(Default)]
-pub(super) struct Transcript {
+pub(super) struct ReplyStream {
     draft: Option<Draft>,
     last_id: Value,
     broken_attempts: u32,
@@ -27,7 +27,7 @@ struct Draft {
     usage: Map<String, Value>,
 }
 
-impl Transcript {
+impl ReplyStream {
     /// Gives a reply if this event ends one.
     pub fn take(&mut self, event: &Value) -> Option<Completion> {
         let streamed = &event["event"];
@@ -148,7 +148,7 @@ mod tests {
 
     #[test]
     fn a_streamed_reply_is_handed_on_only_when_it_is_whole() {
-        let mut transcript = Transcript::default();
+        let mut transcript = ReplyStream::default();
         let usage = json!({ "input_tokens": 5, "cache_read_input_tokens": 20, "output_tokens": 1 });
         for event in [
             streamed(json!({ "type": "message_start", "message": { "id": "a", "usage": usage } })),
@@ -169,7 +169,7 @@ mod tests {
 
     #[test]
     fn a_broken_stream_runs_nothing_and_its_unstreamed_retry_is_paid_for_once() {
-        let mut transcript = Transcript::default();
+        let mut transcript = ReplyStream::default();
         for event in [
             streamed(json!({ "type": "message_start", "message": { "id": "a" } })),
             block("a", None, "mcp__runner__lost"),

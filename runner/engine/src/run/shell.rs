@@ -11,9 +11,9 @@ use runner_sandbox::{Command, Sandbox};
 
 use super::Session;
 use super::inherit::{inherited_history, prior_work};
+use super::launch::{open_history, workspace_source};
 use super::repo_file::RepoFile;
 use super::resume::{reopen, subject_of};
-use super::work::{open_history, workspace_source};
 use crate::git::{Repo, Source};
 use crate::pipeline::history::{History, HistoryStart};
 use crate::pipeline::{Halt, PriorWork, unless_interrupted};

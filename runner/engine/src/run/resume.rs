@@ -10,7 +10,7 @@ use super::deliver::{deliver, destination};
 use super::fix::read_guidelines;
 use super::gate::hand_over;
 use super::inherit::{inherited_history, prior_work};
-use super::work::{PipelineInput, run_pipeline};
+use super::launch::{PipelineInput, run_pipeline};
 use crate::git::{Repo, Source};
 use crate::pipeline::{EntryPoint, Halt, ci_finding};
 use crate::publish;

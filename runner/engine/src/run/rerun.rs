@@ -7,9 +7,9 @@ use runner_record::log::Log;
 use runner_record::observer::{ObserverRule, RuleResult, RuleStatus};
 use runner_record::{CommitId, Failure, Run};
 
+use super::launch::workspace_source;
 use super::repo_file::RepoFile;
 use super::resume::{saved_head, subject_of};
-use super::work::workspace_source;
 use crate::git::Repo;
 use crate::pipeline::TestSuite;
 use crate::pipeline::gates::Gates;

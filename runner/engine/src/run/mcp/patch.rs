@@ -9,7 +9,7 @@ use runner_sandbox::Sandbox;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Session;
+use crate::run::Session;
 use crate::agent::{ToolAnswer, ToolArgs, ToolLimits};
 use crate::git::Identity;
 use crate::pipeline::gates::guard;

@@ -6,7 +6,7 @@ use runner_remote::github::{GitHub, IssueRef};
 
 use super::Session;
 use super::deliver::{deliver, destination};
-use super::work::{PipelineInput, run_pipeline};
+use super::launch::{PipelineInput, run_pipeline};
 use crate::git::{self, Repo, Source};
 use crate::guidelines::Guidelines;
 use crate::issue::FetchedIssue;

@@ -5,7 +5,7 @@ use runner_record::log::Log;
 use runner_record::{Failure, ReasonCode, TreeId};
 use serde::Deserialize;
 
-use crate::git::{Entry, Repo};
+use crate::git::{Repo, TreeEntry};
 use crate::settings::RoundLimits;
 use runner_analysis::project::CommandOverrides;
 
@@ -24,7 +24,7 @@ pub struct RepoFile {
 impl RepoFile {
     /// From the base, so that no change can alter the checks that judge it.
     pub async fn read(repo: &Repo, base_tree: &TreeId, log: &Log) -> Result<Self, Failure> {
-        if Entry::find_blob(&repo.entries(base_tree).await?, NAME.as_bytes()).is_none() {
+        if TreeEntry::find_blob(&repo.entries(base_tree).await?, NAME.as_bytes()).is_none() {
             return Ok(Self::default());
         }
         let bytes =

@@ -7,7 +7,7 @@ use runner_record::{Failure, ReasonCode, Run, Untrusted};
 
 use super::deliver::{deliver, destination};
 use super::fix::read_guidelines;
-use super::work::{PipelineInput, run_pipeline};
+use super::launch::{PipelineInput, run_pipeline};
 use super::{Session, report_from_text};
 use crate::git::{self, Checkout, Repo, Source};
 use crate::pipeline::Halt;
