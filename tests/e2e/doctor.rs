@@ -58,11 +58,18 @@ fn each_failure_comes_with_its_fix() {
         spoil(&mut world);
         let found = check(world.run(&[&["doctor", "--json", "--offline"], flags].concat()).exits(1), name);
         assert!(found["status"] == "failed" && found["fix"].as_str().unwrap().contains(fix), "{found:#}");
+        found
     };
     fails("docker", "start the engine", &["--backend", "docker"], |_| {});
     fails("model", "ANTHROPIC_API_KEY", &["--model", "anthropic/any"], |_| {});
     fails("git", "install git", &[], |world| world.set("PATH", "/nonexistent"));
-    fails("settings", "the keys here are", &[], |world| world.configure("modle = 'a/b'"));
+    let settings = fails("settings", "correct the file", &[], |world| world.configure("modle = 'a/b'"));
+    assert!(
+        settings["detail"]
+            .as_str()
+            .unwrap()
+            .contains("line 1: unknown field `modle`, expected one of `model`")
+    );
     fails("storage", "XDG_CACHE_HOME", &[], |world| drop(world.write("home/.cache", "a file")));
     fails("sandbox", "shell_init", &[], |world| world.configure("sandbox.shell_init = 'exit 3'"));
 }

@@ -142,7 +142,7 @@ fn connect(
 
 /// What surrounds the work of every command that leaves a run folder.
 pub struct Recorded<'a> {
-    pub job: RunKind,
+    pub kind: RunKind,
     pub parent: Option<&'a Run>,
     pub settings: Settings,
     pub output: &'a OutputFlags,
@@ -156,13 +156,13 @@ impl Recorded<'_> {
         host: &Host,
         work: impl AsyncFnOnce(&mut Session) -> Result<(), Halt>,
     ) -> Result<u8, Failure> {
-        let Self { job, parent, mut settings, output, audit } = self;
+        let Self { kind, parent, mut settings, output, audit } = self;
         if let Some(file) = &output.sign_key {
             settings.signing_key = Some(SigningKey::load(file)?);
         }
         let audited = audit.then(|| settings.sandbox.policy.clone());
         let mut session = Session::start(
-            job,
+            kind,
             parent,
             output.destination(host),
             settings,

@@ -1,6 +1,7 @@
 //! The backends that the operator can choose from.
 //!
-//! To add one, give it a variant here and implement `Driver` for it. The compiler then asks for the rest.
+//! To add one, give it a variant here, list it in `from_str`, and implement `Driver` for it. The compiler asks for
+//! the rest, apart from the help of `--backend`.
 
 use std::str::FromStr;
 

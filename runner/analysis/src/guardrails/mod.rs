@@ -56,7 +56,6 @@ pub fn check(input: &GuardrailInput) -> Vec<Finding> {
     match input.author {
         Author::First => apply(IN_FIX_ROUNDS, Finding::warning),
         Author::FixRound => apply(IN_FIX_ROUNDS, Finding::judgment),
-        Author::Formatter => {}
     }
     findings.extend(size::check(input));
     findings

@@ -1,10 +1,12 @@
 //! Comments and attributes that tell a linter, a type checker or a coverage tool to look away.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
-use regex::regex;
+use regex::{Regex, regex};
 
 use super::change::{Multiset, added, first_difference, line_number, text};
+use super::configuration::any_ecosystems;
 use super::types::{FileEdit, GuardrailInput, Violation};
 
 pub fn check(edit: &FileEdit, _: &GuardrailInput) -> Vec<Violation> {
@@ -75,18 +77,6 @@ fn compiler_warnings(makefile: &str) -> LintLevels<'_> {
 
 /// Each with the rules that it names, so that a longer list is a new suppression.
 fn suppressions(line: &str) -> impl Iterator<Item = &str> {
-    let pattern = regex!(
-        r"(?x)
-        \#\s*( (?i:((flake8|ruff):\s*)?noqa) | nosec | (type|pyright|ty):\s*ignore | mypy:\s*(ignore|disable)
-             | pylint:\s*(disable|skip) | pragma:?\s*no\s*(cover|branch) | (fmt|isort|yapf):\s*(off|skip|disable)
-             | shellcheck\s+disable | pragma\s+(GCC|clang)\s+diagnostic\s+ignored | pragma\s+warning ).*
-        | (//|/\*)\s*( (eslint|oxlint|tslint|jshint|stylelint)[-:\s]\s*(disable|ignore) | eslint\s.*(off|:\s*0)
-             | @ts-(ignore|nocheck|expect-error) | (prettier|biome|deno-lint)-ignore | (istanbul|c8|v8)\s+ignore
-             | node:coverage\s+(ignore|disable) | (?i:nolint) | lint:(file-)?ignore | NOSONAR | NOPMD | CHECKSTYLE[:.]OFF
-             | spotless:off | clang-format\s+off | cppcheck-suppress | LCOV_EXCL ).*
-        | \#!?\[\s*(cfg_attr\(.*)?( (allow|expect)\s*\( | rustfmt::skip | coverage\(off ).*
-        | @Suppress(FB)?(Warnings)?\b.*
-        | \b(filterwarnings|simplefilter)\(\s*.ignore.*"
-    );
-    pattern.find_iter(line).map(|found| found.as_str().trim_end())
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| any_ecosystems(|it| it.suppressions, "(", ").*"));
+    PATTERN.find_iter(line).map(|found| found.as_str().trim_end())
 }

@@ -19,8 +19,6 @@ pub enum Author {
     /// The first implementation of a fix.
     First,
     FixRound,
-    /// The project's own formatter.
-    Formatter,
 }
 
 pub struct GuardrailInput<'a> {

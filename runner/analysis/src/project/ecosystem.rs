@@ -1,6 +1,7 @@
 //! The parts that describe a language and its tools. None has a default, so the compiler asks for each.
 
 use super::detection::Detection;
+use super::silencers::Silencers;
 use super::test_syntax::TestSyntax;
 use super::toolchains::{KnownToolchain, VersionRequirement};
 use super::tooling::Tooling;
@@ -18,6 +19,7 @@ pub struct Ecosystem {
     /// The compilers and interpreters that it cannot do without.
     pub(super) toolchains: &'static [&'static KnownToolchain],
     pub(super) test_syntax: &'static TestSyntax,
+    pub(crate) silencers: &'static Silencers,
     pub image: &'static ImageSpec,
     pub registry: Option<Registry>,
 }

@@ -21,6 +21,7 @@ mod parts;
 mod plan;
 mod scope;
 mod scripts;
+mod silencers;
 mod sources;
 mod test_paths;
 mod test_syntax;
@@ -39,6 +40,7 @@ use plan::pairs;
 pub use plan::{
     ChosenCommand, CommandOverrides, Fallback, GivenCommands, HOME, Need, Plan, SandboxFacts, SetupStep,
 };
+pub(crate) use silencers::Silencers;
 pub use test_paths::{is_test_data, is_test_path};
 pub(crate) use test_syntax::{Blocks, TestSyntax};
 pub use toolchains::{KnownToolchain, Quirks, SystemPackage, Version, VersionRequirement};

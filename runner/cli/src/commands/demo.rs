@@ -51,7 +51,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     );
     let bug = Bug::Report { report: run::report_from_text(REPORT), source, commit: None };
     let recorded = Recorded {
-        job: RunKind::Fix,
+        kind: RunKind::Fix,
         parent: None,
         settings,
         output: &args.output,

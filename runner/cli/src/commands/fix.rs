@@ -56,7 +56,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let publish_mode = args.publish.publish_mode(&args.output)?;
     let publish_mode = if args.publish_later { PublishMode::Later } else { publish_mode };
     let recorded = Recorded {
-        job: parent.as_ref().map_or(RunKind::Fix, |parent| parent.start().job),
+        kind: parent.as_ref().map_or(RunKind::Fix, |parent| parent.start().job),
         parent: parent.as_ref(),
         settings: wiring::settings(&args.sandbox, Models::Required(&args.model), host)?,
         output: &args.output,

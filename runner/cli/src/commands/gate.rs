@@ -20,8 +20,8 @@ pub struct Args {
     /// What the change is meant to do [default: its commit messages]
     #[arg(long, value_name = "TEXT")]
     intent: Option<String>,
-    /// Leave a step out. The outcome is then `accepted` at best
-    #[arg(long, value_name = "STEP", value_delimiter = ',')]
+    /// Leave a gate out. The outcome is then `accepted` at best
+    #[arg(long, value_name = "GATE", value_delimiter = ',')]
     skip: Vec<SkippedGate>,
     #[command(flatten)]
     repo: RepoFlag,
@@ -57,7 +57,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
             runner_remote::model::vendor_keys()
         )));
     }
-    let gate_of = |step: &SkippedGate| match step {
+    let gate_of = |skipped: &SkippedGate| match skipped {
         SkippedGate::Review => Gate::Review,
         SkippedGate::Test => Gate::Test,
         SkippedGate::Lint => Gate::Lint,
@@ -66,7 +66,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let request =
         GateRequest { source: args.repo.source(host), base: args.base, intent: args.intent, skipped };
     let recorded = Recorded {
-        job: RunKind::Gate,
+        kind: RunKind::Gate,
         parent: None,
         settings,
         output: &args.output,

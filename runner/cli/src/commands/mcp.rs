@@ -52,7 +52,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     };
     let output = OutputFlags { out: args.out, yes: true, ..OutputFlags::default() };
     let recorded =
-        Recorded { job: RunKind::Mcp, parent: None, settings, output: &output, audit: args.sandbox.audit };
+        Recorded { kind: RunKind::Mcp, parent: None, settings, output: &output, audit: args.sandbox.audit };
     // A client takes any other status for a crash, and 1 only says that no gate has passed the change.
     recorded.run(host, serve).await.map(|code| if code == 1 { 0 } else { code })
 }

@@ -33,7 +33,7 @@ pub async fn run(args: Args, host: &Host) -> Result<u8, Failure> {
     let settings = wiring::settings(&args.sandbox, Models::Optional(&args.model), host)?;
     let source = args.repo.source(host);
     let recorded = Recorded {
-        job: RunKind::Test,
+        kind: RunKind::Test,
         parent: None,
         settings,
         output: &args.output,

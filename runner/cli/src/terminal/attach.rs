@@ -29,7 +29,8 @@ pub async fn attach(sandbox: &mut Sandbox, command: Command, host: &Host) -> Res
             size.send_replace(current_size());
         }
     };
-    let mut screen = HostTerminal::take(host).map_err(|error| Failure::io("take over the terminal", error))?;
+    let mut screen =
+        HostTerminal::take(host).map_err(|error| Failure::io("take over the terminal", error))?;
     let left = CancellationToken::new();
     let running = sandbox.run_in_terminal(command, keys(left.clone()), sizes, |bytes| screen.show(bytes));
     tokio::select! {

@@ -91,8 +91,7 @@ fn flatten(tree: &str) -> Vec<ItemPath> {
 fn no_two_files_import_each_other() {
     let crates = std::fs::read_dir(root().join("runner")).unwrap().map(|entry| entry.unwrap().path());
     let crates = crates.chain([root().join("policy")]);
-    let found =
-        crates.map(|dir| (dir.clone(), Modules::read(&dir.join("src")).mutual_imports()));
+    let found = crates.map(|dir| (dir.clone(), Modules::read(&dir.join("src")).mutual_imports()));
     let found: BTreeMap<_, _> = found.filter(|(_, pairs)| !pairs.is_empty()).collect();
     assert!(found.is_empty(), "move what these share to a file of its own: {found:#?}");
 }

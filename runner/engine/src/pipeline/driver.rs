@@ -152,7 +152,7 @@ impl Pipeline {
         match action {
             Action::Triage => self.triage().await,
             Action::Implement => self.implement().await,
-            Action::Check(gate) => self.check(gate).await,
+            Action::RunGate(gate) => self.run_gate(gate).await,
             Action::Format => self.format().await,
             Action::Fix(round) => self.fix(&round).await,
             Action::RollBack => self.roll_back().await,
@@ -264,7 +264,7 @@ impl Pipeline {
         Ok(self.history.commit(&collected.tree, claim, kind, &message, collected.dropped).await?)
     }
 
-    async fn check(&mut self, gate: Gate) -> Result<(), Halt> {
+    async fn run_gate(&mut self, gate: Gate) -> Result<(), Halt> {
         self.enter(phase_of(gate));
         let (context, gates, history) = (&self.context, &*self.gates, &self.history);
         let (tree, claim) = (&history.head().tree, history.claim());
@@ -275,7 +275,7 @@ impl Pipeline {
             }
             Gate::Test | Gate::Lint => {
                 let after_rounds = !history.fix_stretches().is_empty();
-                context.in_time(gates.check(gate, tree, claim, after_rounds)).await?
+                context.in_time(gates.test_or_lint(gate, tree, claim, after_rounds)).await?
             }
             Gate::Review => {
                 roles::review(RoleContext { run: context, gates, history }, &mut self.findings).await?
@@ -350,7 +350,7 @@ impl Pipeline {
     async fn set_up_for(&mut self, action: &Action) -> Result<(), Halt> {
         let paths = match action {
             Action::Implement => scope::named_paths(&self.gates, &self.triage.reason).await?,
-            Action::Check(Gate::Proof | Gate::Test | Gate::Lint) => {
+            Action::RunGate(Gate::Proof | Gate::Test | Gate::Lint) => {
                 self.context.in_time(self.gates.affected_paths(&self.history.head().tree)).await?
             }
             _ => return Ok(()),
@@ -421,5 +421,5 @@ impl Pipeline {
 }
 
 fn phase_of(gate: Gate) -> Phase {
-    if gate <= Gate::Review { Phase::Review } else { Phase::Validate }
+    if matches!(gate, Gate::Guardrails | Gate::Review) { Phase::Review } else { Phase::Validate }
 }

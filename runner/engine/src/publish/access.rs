@@ -19,7 +19,7 @@ impl PushAccess {
     pub async fn check(
         github: &GitHub,
         upstream: &Repository,
-        job: RunKind,
+        kind: RunKind,
         fork: Option<&RepoRef>,
     ) -> Result<Self, Failure> {
         if !github.has_token() {
@@ -40,7 +40,7 @@ impl PushAccess {
                 }
                 _ => failure,
             })?),
-            None => pushes_upstream(&viewer, upstream, job).then(|| upstream.clone()),
+            None => pushes_upstream(&viewer, upstream, kind).then(|| upstream.clone()),
         };
         match &destination {
             Some(repo) if repo.permissions.pull && !repo.permissions.push && !viewer.is(&repo.name.owner) => {
@@ -88,10 +88,10 @@ impl PushAccess {
 
 /// A model's change goes through a fork even for a collaborator, since CI gives its secrets to branches
 /// of the repository itself. A person's own branch goes where they would push it.
-fn pushes_upstream(viewer: &Viewer, upstream: &Repository, job: RunKind) -> bool {
+fn pushes_upstream(viewer: &Viewer, upstream: &Repository, kind: RunKind) -> bool {
     viewer.is(&upstream.name.owner)
         || viewer.is_app
-        || (upstream.permissions.push && (job == RunKind::Gate || !upstream.allows_forks))
+        || (upstream.permissions.push && (kind == RunKind::Gate || !upstream.allows_forks))
 }
 
 fn require_scopes(viewer: &Viewer, upstream: &Repository) -> Result<(), Failure> {

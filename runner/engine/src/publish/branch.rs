@@ -32,7 +32,7 @@ impl Branch {
     }
 
     /// Never the branch that the pull request is to be merged into.
-    pub fn for_run(job: RunKind, subject: &Subject, reserved: [&str; 2]) -> Self {
+    pub fn for_run(kind: RunKind, subject: &Subject, reserved: [&str; 2]) -> Self {
         let authors =
             subject.branch.as_ref().map(|name| name.as_data()).filter(|name| !reserved.contains(name));
         if let Some(name) = authors {
@@ -42,7 +42,7 @@ impl Branch {
             return Self::for_issue(number);
         }
         let report = [subject.report.title.as_data(), subject.report.body.as_data()].join("\n");
-        let kind = if job == RunKind::Gate { "gate" } else { "fix" };
+        let kind = if kind == RunKind::Gate { "gate" } else { "fix" };
         Self { name: format!("runner/{kind}-{}", &sha256(report.as_bytes())[..8]), is_authors: false }
     }
 

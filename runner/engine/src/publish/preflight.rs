@@ -76,11 +76,11 @@ pub async fn check_repository(
     github: &GitHub,
     upstream: &Repository,
     issue: Option<u64>,
-    job: RunKind,
+    kind: RunKind,
     options: &PublishOptions,
     log: &Log,
 ) -> Result<(), Failure> {
-    let access = check_access(github, upstream, job, options, log).await?;
+    let access = check_access(github, upstream, kind, options, log).await?;
     let mut found = obstacles::of_repository(upstream, &access.viewer);
     if let Some(number) = issue {
         let (at, issue) = github.issue(&IssueRef { repo: upstream.name.clone(), number }).await?;
@@ -95,11 +95,11 @@ pub async fn check_repository(
 async fn check_access(
     github: &GitHub,
     upstream: &Repository,
-    job: RunKind,
+    kind: RunKind,
     options: &PublishOptions,
     log: &Log,
 ) -> Result<PushAccess, Failure> {
-    let access = PushAccess::check(github, upstream, job, options.fork.as_ref()).await?;
+    let access = PushAccess::check(github, upstream, kind, options.fork.as_ref()).await?;
     access.warn_of_narrow_token(upstream, log);
     Ok(access)
 }

@@ -16,7 +16,7 @@ use crate::upstream::{HostedRepo, locate};
 /// `None` when it is not to be published. `known` is what an earlier run found.
 pub(super) async fn destination(
     session: &Session,
-    job: RunKind,
+    kind: RunKind,
     repo: &Repo,
     known: Option<&Hosted>,
 ) -> Result<Option<(GitHub, HostedRepo)>, Halt> {
@@ -29,7 +29,7 @@ pub(super) async fn destination(
         };
         let issue = known.and_then(|hosted| hosted.issue);
         let repository = github.repository(&upstream).await?;
-        preflight::check_repository(&github, &repository, issue, job, options, log).await?;
+        preflight::check_repository(&github, &repository, issue, kind, options, log).await?;
         let upstream = HostedRepo::new(&github, repository, None);
         Ok::<_, Halt>(Some((github, upstream)))
     };

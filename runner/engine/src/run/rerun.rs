@@ -53,7 +53,7 @@ pub async fn rerun(
         results.push(gates.proof(&head.tree, run.claim(), None).await?.result);
     }
     if run.waiver(Gate::Test).is_none() {
-        results.push(gates.check(Gate::Test, &head.tree, run.claim(), false).await?.result);
+        results.push(gates.test_or_lint(Gate::Test, &head.tree, run.claim(), false).await?.result);
     }
     Ok(judge(run, &results))
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{CheckEvidence, NotChecked, Repeats};
 use crate::{CommitId, TreeId, Untrusted};
 
-/// `gate` runs have no proof.
+/// They run in the order of [`Gate::ALL`], and `gate` runs have no proof.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Gate {

@@ -55,7 +55,7 @@ fn no_change(dir: &Path, run: &Run) -> RuleOutcome {
     Ok("the run changed nothing".into())
 }
 
-fn base(base: &Revision, job: RunKind, options: &Options) -> RuleOutcome {
+fn base(base: &Revision, kind: RunKind, options: &Options) -> RuleOutcome {
     let (commit, tree) = (short(&base.commit), short(&base.tree));
     let Some(repo) = &options.repo else {
         return Err(RuleError::Unknown(format!(
@@ -66,7 +66,7 @@ fn base(base: &Revision, job: RunKind, options: &Options) -> RuleOutcome {
     git.borrow_objects(repo)?;
     match read_commit(&mut git.objects()?, &base.commit)? {
         Some(found) if found.tree == base.tree => Ok(format!("the commit {commit} has the tree {tree}")),
-        _ if matches!(job, RunKind::Test | RunKind::Mcp | RunKind::Shell) => {
+        _ if matches!(kind, RunKind::Test | RunKind::Mcp | RunKind::Shell) => {
             Err(RuleError::Unknown("the run began with files that were not committed".into()))
         }
         Some(_) => fail(format!("the base commit {commit} does not have the recorded tree {tree}")),

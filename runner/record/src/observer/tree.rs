@@ -55,7 +55,11 @@ pub(super) fn split(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
 }
 
 /// The file, link or submodule at `path`.
-pub(super) fn leaf(objects: &mut Objects, tree: &str, path: &[u8]) -> Result<Option<RawTreeEntry>, RuleError> {
+pub(super) fn leaf(
+    objects: &mut Objects,
+    tree: &str,
+    path: &[u8],
+) -> Result<Option<RawTreeEntry>, RuleError> {
     let mut node = RawTreeEntry { mode: FOLDER.into(), id: tree.into() };
     for name in path.split(|&byte| byte == b'/') {
         let child = if node.mode == FOLDER { read(objects, &node.id)?.remove(name) } else { None };

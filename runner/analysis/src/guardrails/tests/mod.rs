@@ -43,7 +43,6 @@ fn the_author_decides_how_much_a_weakened_check_weighs() {
     let severities = |author| inspect(&edits, author).iter().map(|one| one.severity).collect::<Vec<_>>();
     assert_eq!(severities(Author::First), [Severity::Blocker, Severity::Warning]);
     assert_eq!(severities(Author::FixRound), [Severity::Blocker, Severity::Blocker]);
-    assert_eq!(severities(Author::Formatter), [Severity::Blocker]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::tasks;
 use crate::project::detection::{Confidence, Detection, Nested, ProjectCandidate};
 use crate::project::ecosystem::{ImageSpec, dockerfile};
 use crate::project::files::{RepoFolder, file_name};
+use crate::project::silencers::{Silencers, matches_of};
 use crate::project::tooling::{TestRunner, Tooling};
 use crate::project::{Blocks, Ecosystem, HOME, Plan, TestSyntax, bash};
 
@@ -40,6 +41,7 @@ pub const C: Ecosystem = Ecosystem {
     },
     toolchains: &[],
     test_syntax: &TESTS,
+    silencers: &SILENCERS,
     image: &ImageSpec {
         base: "debian:stable-slim",
         pinned: |_| None,
@@ -48,6 +50,22 @@ pub const C: Ecosystem = Ecosystem {
         is_ready: "cc --version",
     },
     registry: None,
+};
+
+const SILENCERS: Silencers = Silencers {
+    settings_files: r"\.clang-(tidy|format) | CTest(Config|Custom)\.cmake",
+    manifest_settings: |name, text| match name {
+        // Adding a test is left alone. Removing one shows in the results.
+        "CMakeLists.txt" => matches_of(
+            regex!(
+                r"(?i)enable_testing\s*\(|\b(DISABLED|WILL_FAIL|SKIP_RETURN_CODE|(PASS|SKIP)_REGULAR_EXPRESSION)\b.*|-W(no-)?error\S*"
+            ),
+            text,
+        ),
+        _ => Vec::new(),
+    },
+    suppressions: r"\#\s*pragma\s+( (GCC|clang)\s+diagnostic\s+ignored | warning )
+        | (//|/\*)\s*( NOLINT | clang-format\s+off | cppcheck-suppress | LCOV_EXCL )",
 };
 
 const TESTS: TestSyntax = TestSyntax {

@@ -5,6 +5,7 @@ use regex::regex;
 use crate::project::detection::{Detection, Nested, ProjectCandidate};
 use crate::project::ecosystem::{ImageSpec, Registry, dockerfile};
 use crate::project::files::{RepoFolder, file_name, parent};
+use crate::project::silencers::Silencers;
 use crate::project::toolchains::{Quirks, VersionStatements};
 use crate::project::tooling::{Autofix, TestPosition, TestRunner, Tooling};
 use crate::project::{
@@ -46,6 +47,7 @@ pub const GO: Ecosystem = Ecosystem {
     },
     toolchains: &[&TOOLCHAIN],
     test_syntax: &TESTS,
+    silencers: &SILENCERS,
     image: &ImageSpec {
         base: "golang:1",
         pinned: VersionRequirement::pinned_image,
@@ -81,6 +83,12 @@ const TOOLCHAIN: KnownToolchain = KnownToolchain {
         updates_itself: true,
         ..Quirks::NONE
     },
+};
+
+const SILENCERS: Silencers = Silencers {
+    settings_files: r"\.golangci\.\w+ | staticcheck\.conf",
+    manifest_settings: |_, _| Vec::new(),
+    suppressions: r"(//|/\*)\s*( (?i:nolint) | lint:(file-)?ignore )",
 };
 
 const TESTS: TestSyntax = TestSyntax {

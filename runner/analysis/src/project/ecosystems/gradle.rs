@@ -39,6 +39,7 @@ pub const GRADLE: Ecosystem = Ecosystem {
     },
     toolchains: &[&jvm::JDK, &TOOLCHAIN],
     test_syntax: &jvm::TESTS,
+    silencers: &jvm::SILENCERS,
     image: &ImageSpec {
         base: "gradle:jdk21",
         pinned: |wants| {

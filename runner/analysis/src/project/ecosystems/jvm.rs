@@ -3,6 +3,7 @@
 use regex::regex;
 
 use crate::project::files::RepoFolder;
+use crate::project::silencers::{Silencers, matches_of};
 use crate::project::toolchains::{Quirks, Range, VersionStatements};
 use crate::project::{Blocks, KnownToolchain, TestSyntax, Version, bash};
 
@@ -50,6 +51,26 @@ pub const JDK: KnownToolchain = KnownToolchain {
         },
         ..Quirks::NONE
     },
+};
+
+pub(super) const SILENCERS: Silencers = Silencers {
+    settings_files: r"checkstyle[\w-]*\.xml | checkstyle/suppressions\.(xml|json) | junit-platform\.properties | \.mvn/maven\.config",
+    manifest_settings: |name, text| match name {
+        "pom.xml" => matches_of(
+            regex!(
+                r"(?s)<artifactId>[\w-]*(surefire|failsafe|checkstyle|spotless|pmd|jacoco)[\w-]*plugin<.*?</plugin>|<(skipTests|[\w.]+\.skip|maven\.test\.[\w.]+)>[^<]*"
+            ),
+            text,
+        ),
+        "build.gradle" | "build.gradle.kts" => matches_of(
+            regex!(
+                r"(?ms)^(test|checkstyle|spotless|pmd|jacoco\w*|tasks\.[^\n{]*[tT]est[^\n{]*)\s*\{.*?^\}|\b(ignoreFailures|test\.(enabled|onlyIf|exclude))[^\n]*"
+            ),
+            text,
+        ),
+        _ => Vec::new(),
+    },
+    suppressions: r"(//|/\*)\s*( NOSONAR | NOPMD | CHECKSTYLE[:.]OFF | spotless:off ) | @Suppress(FB)?(Warnings)?\b",
 };
 
 pub const TESTS: TestSyntax = TestSyntax {

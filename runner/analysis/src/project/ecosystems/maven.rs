@@ -38,6 +38,7 @@ pub const JAVA: Ecosystem = Ecosystem {
     },
     toolchains: &[&jvm::JDK, &TOOLCHAIN],
     test_syntax: &jvm::TESTS,
+    silencers: &jvm::SILENCERS,
     image: &ImageSpec {
         base: "maven:3-eclipse-temurin-21",
         pinned: VersionRequirement::pinned_image,

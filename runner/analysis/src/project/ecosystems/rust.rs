@@ -5,6 +5,7 @@ use regex::regex;
 use crate::project::detection::{Detection, Nested, ProjectCandidate};
 use crate::project::ecosystem::{ImageSpec, Registry, dockerfile};
 use crate::project::files::{RepoFolder, file_name, owned, parent, stem, strings};
+use crate::project::silencers::{Silencers, values_at};
 use crate::project::toolchains::{Quirks, VersionStatements};
 use crate::project::tooling::{Autofix, TestPosition, TestRunner, Tooling};
 use crate::project::{
@@ -65,6 +66,7 @@ pub const RUST: Ecosystem = Ecosystem {
     },
     toolchains: &[&TOOLCHAIN],
     test_syntax: &TESTS,
+    silencers: &SILENCERS,
     image: &ImageSpec {
         base: "rust:1-slim",
         pinned: VersionRequirement::pinned_image,
@@ -100,6 +102,19 @@ const TOOLCHAIN: KnownToolchain = KnownToolchain {
         newest: "stable",
         ..Quirks::NONE
     },
+};
+
+const SILENCERS: Silencers = Silencers {
+    settings_files: r"\.?(clippy|rustfmt)\.toml | \.cargo/config(\.toml)? | \.config/nextest\.toml",
+    manifest_settings: |name, text| match name {
+        "Cargo.toml" => values_at(
+            toml::from_str(text).ok(),
+            "lints workspace/lints workspace/exclude workspace/default-members test profile/test \
+             package/autotests lib/test lib/doctest lib/harness",
+        ),
+        _ => Vec::new(),
+    },
+    suppressions: r"\#!?\[\s*(cfg_attr\(.*)?( (allow|expect)\s*\( | rustfmt::skip | coverage\(off )",
 };
 
 const TESTS: TestSyntax = TestSyntax {

@@ -8,6 +8,7 @@ use super::{c, tasks};
 use crate::project::detection::{Confidence, Detection, Nested, ProjectCandidate};
 use crate::project::ecosystem::{ImageSpec, dockerfile};
 use crate::project::files::{RepoFolder, file_name, parent};
+use crate::project::silencers::Silencers;
 use crate::project::tooling::{Autofix, TestPosition, TestRunner, Tooling};
 use crate::project::{Blocks, ChosenCommand, Ecosystem, Plan, TestSyntax, bash, scripts};
 
@@ -44,6 +45,7 @@ pub const SHELL: Ecosystem = Ecosystem {
     },
     toolchains: &[],
     test_syntax: &TESTS,
+    silencers: &SILENCERS,
     image: &ImageSpec {
         base: "debian:stable-slim",
         pinned: |_| None,
@@ -52,6 +54,12 @@ pub const SHELL: Ecosystem = Ecosystem {
         is_ready: "true",
     },
     registry: None,
+};
+
+const SILENCERS: Silencers = Silencers {
+    settings_files: r"\.?shellcheckrc",
+    manifest_settings: |_, _| Vec::new(),
+    suppressions: r"\#\s*shellcheck\s+disable",
 };
 
 const TESTS: TestSyntax = TestSyntax {

@@ -193,7 +193,7 @@ async fn compare_steps(
             before = base.runs(steps).await?;
             continue;
         }
-        // A linter, a timeout or code that does not load would only repeat itbase.
+        // A linter, a timeout or code that does not load would only repeat itself.
         let may_be_chance = |one: &&ComparedCheck| {
             let is_stuck =
                 |run: &CheckRun| matches!(run.end, CheckEnd::TimedOut | CheckEnd::CouldNotRun { .. });

@@ -13,13 +13,13 @@ use crate::git::{Mode, Repo, TreeEntry};
 use crate::pipeline::history::History;
 use runner_analysis::guardrails::{self, Author, FileEdit, GuardrailInput, Links};
 
-/// The kernel follows no longer link.
+/// The longest link target that the kernel follows.
 const MAX_LINK_BYTES: usize = 4096;
 
 pub async fn guard(
     repo: &Repo,
     history: &History,
-    job: RunKind,
+    kind: RunKind,
     policy: &Policy,
 ) -> Result<JudgedGate, Failure> {
     let (origin, head) = (&history.origin().tree, &history.head().tree);
@@ -34,7 +34,7 @@ pub async fn guard(
         let edits = read_edits(repo, &paths, (origin, &originals), old, new).await?;
         for finding in guardrails::check(&GuardrailInput { edits: &edits, author, policy }) {
             // `gate` has no first implementation to make allowances for.
-            if (finding.blocks() || job != RunKind::Gate) && !findings.contains(&finding) {
+            if (finding.blocks() || kind != RunKind::Gate) && !findings.contains(&finding) {
                 findings.push(finding);
             }
         }
@@ -45,7 +45,7 @@ pub async fn guard(
         changed.iter().filter_map(|path| guardrails::protected_by_link(&path.lossy(), &links, policy)),
     );
     // The commits of `runner mcp` are never published.
-    if job != RunKind::Mcp {
+    if kind != RunKind::Mcp {
         findings.extend(left_in_history(repo, history, policy).await?);
     }
     let was_there = changed.iter().zip(&originals).filter(|(_, original)| original.is_some());

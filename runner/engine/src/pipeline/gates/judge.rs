@@ -12,7 +12,7 @@ use super::messages::{not_checked, some_of};
 use crate::workspace::CheckResult;
 
 /// Adds the warnings and the evidence to the `findings` that block.
-pub(super) fn judge(
+pub(super) fn gate_result(
     gate: Gate,
     kind: RunKind,
     plan: &Plan,

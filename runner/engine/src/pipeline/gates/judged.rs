@@ -3,7 +3,7 @@
 use runner_record::TreeId;
 use runner_record::event::{Finding, Gate, GateResult, Observation};
 
-use crate::pipeline::machine::GateOutcome;
+use crate::pipeline::machine::GateState;
 
 const MAX_LOGGED_OUTPUT_BYTES: usize = 64_000;
 
@@ -29,13 +29,13 @@ impl JudgedGate {
         self
     }
 
-    pub fn status(&self) -> GateOutcome {
+    pub fn status(&self) -> GateState {
         if self.result.passed {
-            GateOutcome::Passed
+            GateState::Passed
         } else if self.result.findings.iter().any(|finding| finding.blocks() && !finding.auto_fixable) {
-            GateOutcome::Judgment
+            GateState::Judgment
         } else {
-            GateOutcome::Mechanical { problems: self.problems }
+            GateState::Mechanical { problems: self.problems }
         }
     }
 }

@@ -34,7 +34,7 @@ pub struct MachineRules {
 pub enum Action {
     Triage,
     Implement,
-    Check(Gate),
+    RunGate(Gate),
     Skip(Gate),
     Format,
     Fix(RoundRequest),
@@ -84,7 +84,7 @@ pub enum Input {
     Edited(Candidate),
     /// The fixer says that the cause is not mechanical.
     Declined,
-    Checked(GateOutcome),
+    Checked(GateState),
     /// A skip or a rollback has been recorded.
     Done,
     Answered(Answer),
@@ -92,7 +92,7 @@ pub enum Input {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum GateOutcome {
+pub enum GateState {
     Passed,
     /// `problems` is a count that two trees can be compared by, where there is one.
     Mechanical {
@@ -112,8 +112,8 @@ pub enum Answer {
 
 /// How one candidate has fared at each gate.
 #[derive(Debug, Clone, Default)]
-struct GateStates {
-    checks: BTreeMap<Gate, GateOutcome>,
+struct CandidateState {
+    results: BTreeMap<Gate, GateState>,
     waived: BTreeSet<Gate>,
     stalled: BTreeMap<Gate, Pause>,
     formatted: bool,
@@ -126,7 +126,7 @@ pub struct StateMachine {
     spent: AutoFix,
     /// The head before the last round, while that round may still be undone.
     before_round: Option<Candidate>,
-    seen: BTreeMap<Candidate, GateStates>,
+    seen: BTreeMap<Candidate, CandidateState>,
     /// An action that comes before the gates.
     due: Option<Action>,
 }
@@ -154,10 +154,10 @@ impl StateMachine {
         }
         let states = self.seen.get(head).cloned().unwrap_or_default();
         for &gate in self.rules.gates.iter().filter(|gate| !states.waived.contains(gate)) {
-            match states.checks.get(&gate) {
+            match states.results.get(&gate) {
                 None if self.rules.skipped.contains(&gate) => return Action::Skip(gate),
-                None => return Action::Check(gate),
-                Some(GateOutcome::Passed) => {}
+                None => return Action::RunGate(gate),
+                Some(GateState::Passed) => {}
                 Some(&failed) => return self.after_failure(gate, failed, &states),
             }
         }
@@ -173,12 +173,12 @@ impl StateMachine {
             (Action::Triage, Input::Triaged(TriageVerdict::Bug)) => Some(Action::Implement),
             (Action::Triage, Input::Triaged(verdict)) => Some(Action::End(PipelineEnd::NotABug(verdict))),
             (Action::Implement, Input::Edited(candidate)) => {
-                self.seen.insert(candidate, GateStates::default());
+                self.seen.insert(candidate, CandidateState::default());
                 moves = true;
                 None
             }
-            (Action::Check(gate), Input::Checked(status)) => {
-                self.states(head).checks.insert(gate, status);
+            (Action::RunGate(gate), Input::Checked(status)) => {
+                self.states(head).results.insert(gate, status);
                 self.made_worse(head, gate, status).then_some(Action::RollBack)
             }
             (Action::Skip(gate), Input::Done)
@@ -243,11 +243,11 @@ impl StateMachine {
         }
     }
 
-    fn after_failure(&self, gate: Gate, status: GateOutcome, states: &GateStates) -> Action {
+    fn after_failure(&self, gate: Gate, status: GateState, states: &CandidateState) -> Action {
         let kind = round_kind(gate);
         let automatic = self.rules.budget.of(kind) > 0;
         let ask = |pause| Action::Ask { gate, pause, may_fix: automatic && self.rules.has_model };
-        if status == GateOutcome::Judgment {
+        if status == GateState::Judgment {
             return ask(Pause::Judgment);
         }
         if gate == Gate::Lint && automatic && !states.formatted {
@@ -302,25 +302,25 @@ impl StateMachine {
 
     /// Whether the last round broke behaviour that worked, or left more problems than it found. Review
     /// and the guardrails are never grounds: what they find must be mended or shown to a person.
-    fn made_worse(&self, head: &Candidate, gate: Gate, now: GateOutcome) -> bool {
+    fn made_worse(&self, head: &Candidate, gate: Gate, now: GateState) -> bool {
         let Some(earlier) = self.before_round.as_ref().filter(|earlier| earlier.tree != head.tree) else {
             return false;
         };
         let earlier = &self.seen[earlier];
-        match (gate, earlier.checks.get(&gate), now) {
+        match (gate, earlier.results.get(&gate), now) {
             _ if earlier.waived.contains(&gate) => false,
-            (Gate::Proof | Gate::Test, Some(GateOutcome::Passed), GateOutcome::Mechanical { .. }) => true,
+            (Gate::Proof | Gate::Test, Some(GateState::Passed), GateState::Mechanical { .. }) => true,
             (
                 Gate::Test | Gate::Lint,
-                Some(&GateOutcome::Mechanical { problems: Some(before) }),
-                GateOutcome::Mechanical { problems: Some(after) },
+                Some(&GateState::Mechanical { problems: Some(before) }),
+                GateState::Mechanical { problems: Some(after) },
             ) => after > before,
             _ => false,
         }
     }
 
     /// Also marks the candidate as seen.
-    fn states(&mut self, candidate: &Candidate) -> &mut GateStates {
+    fn states(&mut self, candidate: &Candidate) -> &mut CandidateState {
         self.seen.entry(candidate.clone()).or_default()
     }
 }

@@ -23,11 +23,11 @@ fn input(word: &str) -> Input {
     match word {
         "bug" => Input::Triaged(TriageVerdict::Bug),
         "feature" => Input::Triaged(TriageVerdict::Feature),
-        "ok" => Input::Checked(GateOutcome::Passed),
-        "judge" => Input::Checked(GateOutcome::Judgment),
-        "fail" => Input::Checked(GateOutcome::Mechanical { problems: None }),
-        "fail1" => Input::Checked(GateOutcome::Mechanical { problems: Some(1) }),
-        "fail2" => Input::Checked(GateOutcome::Mechanical { problems: Some(2) }),
+        "ok" => Input::Checked(GateState::Passed),
+        "judge" => Input::Checked(GateState::Judgment),
+        "fail" => Input::Checked(GateState::Mechanical { problems: None }),
+        "fail1" => Input::Checked(GateState::Mechanical { problems: Some(1) }),
+        "fail2" => Input::Checked(GateState::Mechanical { problems: Some(2) }),
         "decline" => Input::Declined,
         "done" => Input::Done,
         "red" => Input::CiFailed,
@@ -92,18 +92,18 @@ fn every_transition() {
         ("feature", Action::End(PipelineEnd::NotABug(TriageVerdict::Feature))),
         ("bug", Action::Implement),
         ("bug =base", Action::End(PipelineEnd::NothingChanged)),
-        ("bug =a", Action::Check(Guardrails)),
-        ("bug =a ok", Action::Check(Review)),
-        ("bug =a ok ok", Action::Check(Proof)),
-        ("bug =a ok ok ok", Action::Check(Test)),
-        ("bug =a ok ok ok ok", Action::Check(Lint)),
+        ("bug =a", Action::RunGate(Guardrails)),
+        ("bug =a ok", Action::RunGate(Review)),
+        ("bug =a ok ok", Action::RunGate(Proof)),
+        ("bug =a ok ok ok", Action::RunGate(Test)),
+        ("bug =a ok ok ok ok", Action::RunGate(Lint)),
         ("bug =a ok ok ok ok ok", Action::End(PipelineEnd::Verified)),
         // Mechanical problems, within their budgets.
         ("bug =a ok fail", fix(Review, false)),
-        ("bug =a ok fail =b", Action::Check(Guardrails)),
+        ("bug =a ok fail =b", Action::RunGate(Guardrails)),
         ("bug =a ok fail =b ok fail", ask(Review, Pause::BudgetSpent)),
         ("bug =a ok ok fail", fix(Proof, false)),
-        ("bug =a ok ok fail =a/2 ok", Action::Check(Review)),
+        ("bug =a ok ok fail =a/2 ok", Action::RunGate(Review)),
         ("bug =a ok ok fail =b ok ok ok fail =c ok ok ok fail", fix(Test, false)),
         (
             "bug =a ok ok fail =b ok ok ok fail =c ok ok ok fail =d ok ok ok fail",
@@ -112,7 +112,7 @@ fn every_transition() {
         // The formatter comes before the model, once for each tree that a model made.
         ("bug =a ok ok ok ok fail", Action::Format),
         ("bug =a ok ok ok ok fail =a", fix(Lint, false)),
-        ("bug =a ok ok ok ok fail =b", Action::Check(Guardrails)),
+        ("bug =a ok ok ok ok fail =b", Action::RunGate(Guardrails)),
         ("bug =a ok ok ok ok fail =b ok ok ok ok fail", fix(Lint, false)),
         ("bug =a ok ok ok ok fail =a =b ok ok ok ok fail", Action::Format),
         // Rounds that get nowhere.
@@ -137,10 +137,10 @@ fn every_transition() {
         ("bug =a ok judge [f] =b ok fail", fix(Review, false)),
         ("bug =a ok judge [a] ok ok ok", Action::End(PipelineEnd::Accepted)),
         ("bug =a ok judge [s] ok ok ok", Action::End(PipelineEnd::Accepted)),
-        ("bug =a ok judge [a] ok fail =b ok", Action::Check(Review)),
+        ("bug =a ok judge [a] ok fail =b ok", Action::RunGate(Review)),
         // CI.
         ("bug =a ok ok ok ok ok red", ci_round),
-        ("bug =a ok ok ok ok ok red =b", Action::Check(Guardrails)),
+        ("bug =a ok ok ok ok ok red =b", Action::RunGate(Guardrails)),
         ("bug =a ok ok ok ok ok red =b ok ok ok fail", fix(Test, false)),
         ("bug =a ok ok ok ok ok red =a", Action::End(PipelineEnd::CiRed(Pause::NoProgress))),
         ("bug =a ok ok ok ok ok red =a/2", Action::End(PipelineEnd::CiRed(Pause::NoProgress))),
@@ -207,7 +207,7 @@ fn every_sequence_ends_and_none_is_verified_without_every_gate_passing_on_the_fi
                     }
                     if rng.u8(..8) == 0 { "decline" } else { &edit }
                 }
-                Action::Check(gate) => {
+                Action::RunGate(gate) => {
                     let failure = rng.choice(["judge", "fail", "fail1", "fail2"]).unwrap();
                     let word = if rng.u8(..4) == 0 { failure } else { "ok" };
                     results.insert((head, gate), word);

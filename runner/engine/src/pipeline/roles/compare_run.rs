@@ -97,7 +97,8 @@ async fn compare(
             text += &format!("The build of {name} failed:\n{why}\n");
         }
         let command = Command::shell(&args.command).timeout(Duration::from_secs(seconds.into()));
-        let finished = sandbox.run(command.drop_redraws().keep_output(COMPARED_BYTES).output_logged_elsewhere()).await?;
+        let finished =
+            sandbox.run(command.drop_redraws().keep_output(COMPARED_BYTES).output_logged_elsewhere()).await?;
         sandbox.close().await;
         Ok::<_, Failure>(finished)
     };

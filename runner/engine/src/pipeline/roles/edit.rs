@@ -50,7 +50,7 @@ pub async fn implement(context: RoleContext<'_>, triage: &TriageNotes) -> Result
 pub async fn fix(
     context: RoleContext<'_>,
     findings: &Findings,
-    round: &FixRound,
+    round: &RoundRequest,
     kind: CommitKind,
 ) -> Result<SubmittedWork, Halt> {
     let history = context.history;

@@ -9,11 +9,11 @@ use runner_sandbox::Sandbox;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::run::Session;
 use crate::agent::{ToolAnswer, ToolArgs, ToolLimits};
 use crate::git::Identity;
 use crate::pipeline::gates::guard;
 use crate::pipeline::history::{History, HistoryStart};
+use crate::run::Session;
 use crate::workspace::{ChangeCollector, Workspace};
 
 /// Kept apart from the checked patch, which nothing but `get_patch` may change.

@@ -13,10 +13,10 @@ use tokio::process::Child;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::Instant;
 
+use super::failure;
 use super::link::Link;
 use super::program::{self, ClaudeCode, ProcessGroup, Program};
 use super::transcript::{ReplyStream, listed_name};
-use super::failure;
 use crate::mcp::{MAX_RESULT_CHARS, Server, ToolCall};
 use crate::model::{Completion, Conversation, FinishReason, ModelError, ToolDefinition, Turn};
 

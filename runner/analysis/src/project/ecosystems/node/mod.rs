@@ -10,6 +10,7 @@ use self::package::{MANIFEST, bails};
 use crate::project::detection::Detection;
 use crate::project::ecosystem::{ImageSpec, Registry, dockerfile};
 use crate::project::files::{RepoFolder, file_name, items, owned};
+use crate::project::silencers::{Silencers, matches_of, values_at};
 use crate::project::toolchains::{Quirks, VersionStatements};
 use crate::project::tooling::{Autofix, TestPosition, TestRunner, Tooling};
 use crate::project::{Blocks, Ecosystem, KnownToolchain, PackageClient, TestSyntax, VersionRequirement};
@@ -111,6 +112,7 @@ pub const NODE: Ecosystem = Ecosystem {
     },
     toolchains: &[&TOOLCHAIN],
     test_syntax: &TESTS,
+    silencers: &SILENCERS,
     image: &ImageSpec {
         base: "node:lts-slim",
         pinned: VersionRequirement::pinned_image,
@@ -144,6 +146,23 @@ const TOOLCHAIN: KnownToolchain = KnownToolchain {
         range_is_for_users: true,
         ..Quirks::NONE
     },
+};
+
+const SILENCERS: Silencers = Silencers {
+    settings_files: r"(jest|vitest|ava|eslint|prettier|karma|nyc|xo|playwright)\.(config|conf|workspace|setup)\.[\w.]+
+        | \.(eslint|prettier|mocha|nyc|c8|tap|jshint|oxlint)rc(\.\w+)? | \.(eslint|prettier)ignore | mocha\.opts
+        | biome\.jsonc? | tslint\.json | tsconfig[\w.-]*\.json | eslint-suppressions\.(xml|json)",
+    manifest_settings: |name, text| match name {
+        "package.json" => values_at(
+            serde_json::from_str(text).ok(),
+            "scripts jest vitest mocha ava tap nyc c8 eslintConfig eslintIgnore prettier standard xo",
+        ),
+        _ if name.starts_with("vite.config.") => matches_of(regex!(r"(?s)\btest\s*:.*"), text),
+        _ => Vec::new(),
+    },
+    suppressions: r"(//|/\*)\s*( (eslint|oxlint|tslint|jshint|stylelint)[-:\s]\s*(disable|ignore) | eslint\s.*(off|:\s*0)
+        | @ts-(ignore|nocheck|expect-error) | (prettier|biome|deno-lint)-ignore | (istanbul|c8|v8)\s+ignore
+        | node:coverage\s+(ignore|disable) )",
 };
 
 const TESTS: TestSyntax = TestSyntax {

@@ -22,6 +22,7 @@ pub use self::tools::share_environment;
 use crate::project::detection::Detection;
 use crate::project::ecosystem::{ImageSpec, Registry, dockerfile};
 use crate::project::files::{RepoFolder, file_name, owned, stem};
+use crate::project::silencers::{Silencers, matches_of, values_at};
 use crate::project::toolchains::{Quirks, VersionStatements};
 use crate::project::tooling::{Autofix, TestPosition, TestRunner, Tooling};
 use crate::project::{
@@ -126,6 +127,7 @@ pub const PYTHON: Ecosystem = Ecosystem {
     },
     toolchains: &[&TOOLCHAIN],
     test_syntax: &TESTS,
+    silencers: &SILENCERS,
     image: &ImageSpec {
         base: "python:3.13-slim",
         pinned: VersionRequirement::pinned_image,
@@ -154,6 +156,28 @@ const TOOLCHAIN: KnownToolchain = KnownToolchain {
         default_selection: Some("pyenv version-name"),
         ..Quirks::NONE
     },
+};
+
+const SILENCERS: Silencers = Silencers {
+    settings_files: r"\.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py | conftest\.py | sitecustomize\.py | \.coveragerc
+        | \.flake8 | \.?ruff\.toml | \.?pylintrc | \.?mypy\.ini | pyrightconfig\.json | \.isort\.cfg",
+    manifest_settings: |name, text| match name {
+        "pyproject.toml" => values_at(
+            toml::from_str(text).ok(),
+            "tool/pytest tool/coverage tool/tox tool/nox tool/hatch/envs tool/ruff tool/black tool/isort \
+             tool/flake8 tool/pylint tool/mypy tool/pyright",
+        ),
+        "setup.cfg" => matches_of(
+            regex!(
+                r"(?m)^\[(tool:pytest|flake8|pycodestyle|isort|mypy|coverage:|pylint|tox:|testenv).*(\n([^\[\n].*)?)*"
+            ),
+            text,
+        ),
+        _ => Vec::new(),
+    },
+    suppressions: r"\#\s*( (?i:((flake8|ruff):\s*)?noqa) | nosec | (type|pyright|ty):\s*ignore | mypy:\s*(ignore|disable)
+        | pylint:\s*(disable|skip) | pragma:?\s*no\s*(cover|branch) | (fmt|isort|yapf):\s*(off|skip|disable) )
+        | \b(filterwarnings|simplefilter)\(\s*.ignore",
 };
 
 const TESTS: TestSyntax = TestSyntax {

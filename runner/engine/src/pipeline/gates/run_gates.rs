@@ -11,7 +11,7 @@ use super::baseline::Baseline;
 use super::compare::compare;
 use super::compared::TreeComparison;
 use super::edits::Edits;
-use super::judge::judge;
+use super::judge::gate_result;
 use super::judged::JudgedGate;
 use super::messages::blockers;
 use super::proof::Prover;
@@ -74,7 +74,7 @@ impl Gates {
     }
 
     /// The test gate or the lint gate. `after_rounds` says whether a model's fix rounds have had a hand in `tree`.
-    pub async fn check(
+    pub async fn test_or_lint(
         &self,
         gate: Gate,
         tree: &TreeId,
@@ -87,7 +87,7 @@ impl Gates {
         if gate == Gate::Test {
             findings.extend(untested(&self.base, self.suite, &comparison, findings.is_empty()).await?);
         }
-        Ok(judge(gate, self.kind, self.workspace().plan(), &comparison, findings))
+        Ok(gate_result(gate, self.kind, self.workspace().plan(), &comparison, findings))
     }
 
     /// What may mend the lint problems of `tree`: the failing linters' own fixes, or else the project's formatters.
