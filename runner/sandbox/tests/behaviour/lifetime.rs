@@ -29,7 +29,10 @@ async fn host() {
         launcher.start(runner_sandbox::SandboxSpec::new(runner_policy::Stage::Agent, "test")).await.unwrap();
     let command = Command::shell("mkdir -p a/b; chmod 0 a; echo running; exec sleep 600");
     let ended = sandbox.run_streaming(command, None, |_, _| writeln!(std::io::stdout(), "\nrunning")).await;
-    println!("ended: {:?}", ended.map(|finished| finished.exit_code).map_err(|failure| failure.code));
+    println!(
+        "ended: {:?}",
+        ended.map(|finished| finished.exit_code).map_err(|failure| failure.code.to_string())
+    );
     sandbox.close().await;
 }
 
