@@ -48,7 +48,7 @@ fn note(event: &Event) -> Option<Markup> {
         Event::Published(published) => html! { "pull request #" (published.number) },
         Event::CiObserved { state, .. } => html! { "CI: " (ci(*state)) },
         Event::Failed(failure) => {
-            html! { (mark(StatusMark::Failed)) (escaped(&Untrusted::new(&failure.code.to_string()).one_line(60))) }
+            html! { (mark(StatusMark::Failed)) (escaped(&Untrusted::new(failure.code.to_string()).one_line(60))) }
         }
         _ => return None,
     })

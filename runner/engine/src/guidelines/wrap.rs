@@ -33,7 +33,7 @@ fn push_word(text: &mut String, word: &str, indent: usize) {
     let width = text[line_start..].chars().count();
     if width > indent {
         // At the start of a line, git could take these for a comment, the start of a patch or a trailer.
-        let may_start_line = !word.starts_with(['#', '-']) && !(word.ends_with(':') && word.contains('-'));
+        let may_start_line = !(word.starts_with(['#', '-']) || word.ends_with(':') && word.contains('-'));
         let line_break = format!("\n{:indent$}", "");
         let last_space = text[line_start..].rfind(' ').filter(|&at| at > indent).map(|at| line_start + at);
         match last_space {

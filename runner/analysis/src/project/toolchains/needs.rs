@@ -8,13 +8,16 @@ use crate::project::plan::add_new;
 use crate::project::scripts::{ProgramKind, ResolvedCommand};
 use crate::project::sources::ci::SetupAction;
 
+/// A toolchain, a version of it as CI writes it, and the file that does.
+type WrittenVersion = (&'static KnownToolchain, String, String);
+
 /// What the chosen jobs and checks need of the machine.
 #[derive(Default)]
 pub struct MachineNeeds {
     /// The toolchains that some job or check needs.
     pub(super) tools: Vec<&'static KnownToolchain>,
-    /// Each job's versions, as they are written, and whether it runs tests.
-    jobs: Vec<(Vec<(&'static KnownToolchain, String, String)>, bool)>,
+    /// Each job's versions, and whether it runs tests.
+    jobs: Vec<(Vec<WrittenVersion>, bool)>,
     pub(super) packages: Vec<SystemPackage>,
 }
 

@@ -107,7 +107,8 @@ async fn a_rate_limit_costs_no_step_and_cannot_hold_the_run_for_ever() {
 
 #[tokio::test]
 async fn tuning_sets_how_long_the_loop_bears_with_a_model() {
-    let table: [(fn(&mut Tuning), Reply, _, _); 2] = [
+    type Adjust = fn(&mut Tuning);
+    let table: [(Adjust, Reply, _, _); 2] = [
         (|tuning| tuning.repeats_before_warning = 6, shell("a"), "stuck", 7),
         (|tuning| tuning.max_unreadable = 5, say("Hm."), "unreadable", 5),
     ];
