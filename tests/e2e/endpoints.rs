@@ -103,3 +103,14 @@ fn only_the_operator_s_configuration_holds_an_endpoint() {
     world.run(&["eval", "cases.jsonl", "--model", "own/fake"]).exits(2).says("names no known provider");
     assert!(!canary.exists() && theirs.requests().is_empty());
 }
+
+#[test]
+fn a_vendors_fallback_is_never_sent_to_the_compatible_server() {
+    let mut world = World::new();
+    sample::plant(&world);
+    let local = world.model(sample::clean_fix());
+    world.set("OPENAI_API_KEY", "made-up-vendor-key");
+    world.configure("fallback_model = 'openai/fake'");
+    world.fix(&[]).exits(2).says("[endpoints]");
+    assert!(local.requests().is_empty());
+}

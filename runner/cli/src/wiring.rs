@@ -132,10 +132,11 @@ fn connect(
     let fallback = config.fallback_model.as_deref().map(|spec| open(Some(spec))).transpose()?;
     let uses = |provider| models.values().chain(&fallback).any(|model| model.name().starts_with(provider));
     if uses("openai/") && uses("compatible/") {
-        terminal::note(
-            "`openai` and `compatible` models both go to OPENAI_BASE_URL, with OPENAI_API_KEY. \
-             To keep them apart, name your own server under [endpoints].",
-        );
+        let message =
+            "`openai` and `compatible` models would both go to OPENAI_BASE_URL, with OPENAI_API_KEY";
+        return Err(Failure::input(ReasonCode::BadConfig, message).hint(
+            "name your own server under [endpoints], or use one of the two providers for both models",
+        ));
     }
     Ok((models, fallback))
 }
