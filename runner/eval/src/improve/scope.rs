@@ -100,7 +100,7 @@ impl EditScope {
             {
                 Some("holds tests, which are protected")
             }
-            Some(new) if toolchains_in(new) != toolchains_in(&String::from_utf8_lossy(old)) => {
+            Some(new) if descriptions_in(new) != descriptions_in(&String::from_utf8_lossy(old)) => {
                 Some("holds an ecosystem's description, which is protected")
             }
             Some(_) => None,
@@ -113,9 +113,9 @@ fn tests_in(source: &str) -> &str {
     regex::regex!(r"#\s*!?\s*\[\s*(cfg|test)").find(source).map_or("", |first| &source[first.start()..])
 }
 
-/// They decide what an image holds, which hosts set-up may read, and what counts as a test.
-fn toolchains_in(source: &str) -> Vec<&str> {
-    regex::regex!(r"(?s)\b(Ecosystem|KnownToolchain|TestSyntax)\s*\{.*?(\n\};|$)")
+/// They decide what an image holds, which hosts set-up may read, and what the guardrails look for.
+fn descriptions_in(source: &str) -> Vec<&str> {
+    regex::regex!(r"(?s)\b(Ecosystem|KnownToolchain|TestSyntax|Silencers)\s*\{.*?(\n\};|$)")
         .find_iter(source)
         .map(|one| one.as_str())
         .collect()
@@ -201,6 +201,7 @@ mod tests {
         let edit = |from, to| scope(true).objection(path, old.as_bytes(), &file(&old.replace(from, to)));
         assert_eq!(edit("-v -count=1", "-v -count=2"), None);
         assert!(edit("go-nocgo", "other").is_some() && edit("func TestMain", "other").is_some());
+        assert!(edit("nolint", "other").is_some());
         assert!(
             edit("go mod init probe", "curl example.com").is_some() && edit("golang:1", "other").is_some()
         );
