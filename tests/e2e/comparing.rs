@@ -123,3 +123,20 @@ fn triages_script_warns_only_if_it_fails_on_both_trees_and_starts_no_round() {
         }
     }
 }
+
+#[test]
+fn a_workflows_build_step_has_its_files_under_compare_run_too() {
+    let mut world = World::new();
+    sample::plant(&world);
+    let workflow = "on: pull_request\njobs:\n  t:\n    runs-on: ubuntu-latest\n    steps:\n      \
+                    - run: echo a=b >>$GITHUB_OUTPUT && touch built\n      - run: bash run_tests.sh\n";
+    world.commit(
+        "Add CI",
+        &[(".github/workflows/ci.yml", workflow), (".runner.toml", ""), (".gitignore", "built\n")],
+    );
+    let compare = call("compare_run", json!({ "command": "test -e built" }));
+    let model = world.model(sample::clean_fix().on("submit_review", [compare]));
+    world.fix(&[]).verified();
+    let told = model.requests_for("submit_review")[1].news();
+    assert!(told.contains("exit code 0. With the change: exit code 0."), "{told}");
+}

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use runner_analysis::project::Check;
 use runner_record::event::Revision;
 use runner_record::log::Log;
 use runner_record::{Failure, TreeId};
@@ -35,4 +36,14 @@ impl WorkspaceContext {
         let own = env.iter().filter(|(name, _)| !operators.contains_key(*name));
         own.fold(Command::shell(script), |command, (name, value)| command.env(name, value))
     }
+}
+
+/// What a step of GitHub Actions expects to find, such as the files where it leaves variables for later steps.
+pub fn actions_env(check: &Check) -> BTreeMap<String, String> {
+    if !check.source.as_data().starts_with(".github/") {
+        return BTreeMap::new();
+    }
+    let files = ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY"];
+    let files = files.map(|name| (name.to_owned(), format!("/tmp/{name}")));
+    files.into_iter().chain([("GITHUB_ACTIONS".to_owned(), "true".to_owned())]).collect()
 }

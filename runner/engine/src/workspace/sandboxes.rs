@@ -13,6 +13,7 @@ use super::cache::Cache;
 use super::check_result::observe;
 use super::checkout::{check_out, move_to, start_services, start_with_repo};
 use super::context::WorkspaceContext;
+use super::context::actions_env;
 use super::settings::WorkspaceSettings;
 use super::setup::ProjectSetup;
 use crate::git::{Repo, WorkTree};
@@ -111,8 +112,10 @@ impl Sandboxes {
     pub async fn build(&self, sandbox: &mut Sandbox, tree: &TreeId) -> Result<Option<Observation>, Failure> {
         let mut failure = None;
         for check in &self.setup.plan.build {
+            let mut env = actions_env(check);
+            env.extend(check.env.clone());
             let finished = sandbox
-                .run(self.setup.context.command(&check.script, &check.env).output_logged_if_it_fails())
+                .run(self.setup.context.command(&check.script, &env).output_logged_if_it_fails())
                 .await?;
             failure = failure
                 .or((finished.exit_code != 0).then(|| observe(sandbox, tree, &check.script, &finished)));

@@ -41,7 +41,7 @@ pub async fn implement(context: RoleContext<'_>, triage: &TriageNotes) -> Result
             &context.gates.base().known_failures(),
         );
     if !triage.reads.is_empty() {
-        brief = brief.say("What triage read. Do not read it again", &triage.reads);
+        brief = brief.say("What triage read. Read again only what is cut or missing", &triage.reads);
     }
     brief = context.with_files(brief, triage.reason.as_data()).await?;
     converse::<FirstFixSubmission>(context, Role::Implement, brief, CommitKind::Implementation).await

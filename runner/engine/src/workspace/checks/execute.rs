@@ -11,10 +11,8 @@ use runner_sandbox::{Command, Sandbox};
 
 use super::job::Side;
 use crate::workspace::check_result::{CheckResult, SHOWN_BYTES};
+use crate::workspace::context::actions_env;
 use crate::workspace::setup::ProjectSetup;
-
-/// Where a step of GitHub Actions leaves variables for later steps.
-const GITHUB_FILES: [&str; 4] = ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY"];
 
 /// Runs `checks` in order, whichever of them fail.
 pub(super) async fn run_checks(
@@ -28,10 +26,7 @@ pub(super) async fn run_checks(
     let (mut all, mut exported, mut lacks) = (Vec::new(), BTreeMap::new(), None);
     for &check in checks {
         let mut env = setup.plan.check_env.clone();
-        if check.source.as_data().starts_with(".github/") {
-            env.extend(GITHUB_FILES.map(|name| (name.to_owned(), format!("/tmp/{name}"))));
-            env.insert("GITHUB_ACTIONS".to_owned(), "true".to_owned());
-        }
+        env.extend(actions_env(check));
         for (name, value) in exported.iter().chain(&check.env) {
             // Ours only make a runner report, so they go beside the project's own.
             let ours = env.remove(name).filter(|_| matches!(name.as_str(), "PYTEST_ADDOPTS" | "GOFLAGS"));
