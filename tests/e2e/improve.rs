@@ -272,7 +272,7 @@ fn a_source_patch_must_pass_the_engines_tests_in_the_sandbox_before_it_runs() {
     std::fs::create_dir(&allowances).unwrap();
     // A stand-in for the engine, which runs the real one with the prompt that its source gives.
     let main = format!(
-        r#"#[path = "engine/src/pipeline/briefs.rs"] mod briefs;
+        r#"#[path = "engine/src/pipeline/roles/brief.rs"] mod briefs;
         fn main() {{
             let args: Vec<_> = std::env::args().skip(1).collect();
             assert!(!std::fs::read_to_string(&args[1]).unwrap().contains("HIDDEN"));
@@ -289,7 +289,7 @@ fn a_source_patch_must_pass_the_engines_tests_in_the_sandbox_before_it_runs() {
         #[test] fn the_brief_names_the_work() {{ assert!(briefs::BRIEF.contains("Fix")); }}"#,
         env!("CARGO_BIN_EXE_runner")
     );
-    let briefs = "runner/engine/src/pipeline/briefs.rs";
+    let briefs = "runner/engine/src/pipeline/roles/brief.rs";
     let manifest =
         "[package]\nname = 'runner'\nedition = '2021'\n[[bin]]\nname = 'runner'\npath = 'runner/main.rs'\n";
     for (name, text) in [

@@ -201,7 +201,7 @@ fn a_round_that_was_killed_is_finished_before_any_gate_sees_it() {
 
     let _model = world.model(Script::fixing([submit_round()]));
     let second = resume(&world, &[]);
-    let expected = [title(second.verified()), "t (runner auto-fix)".into()];
+    let expected = [title(second.verified()), "Address the findings (runner auto-fix)".into()];
     assert_eq!(subjects(&world, &second), expected);
 
     let decline =
@@ -209,7 +209,7 @@ fn a_round_that_was_killed_is_finished_before_any_gate_sees_it() {
     let _model = world.model(Script::fixing([call("submit_fix", decline)]));
     let declined = resume(&world, &[]);
     declined.ends("needs_human", "review_failed").says("a maintainer must say");
-    assert_eq!(subjects(&world, &declined), expected);
+    assert_eq!(subjects(&world, &declined), [&expected[0], "t (runner auto-fix)"]);
 }
 
 #[test]
