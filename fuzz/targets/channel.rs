@@ -11,6 +11,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert_eq!(protocol::encode(&protocol::read::<FromGuest>(&mut &frame[..]).unwrap()), frame);
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    let failure = runtime.block_on(runner_sandbox::fuzzing::hear(bytes));
+    let failure = runtime.block_on(runner_sandbox::fuzzing::receive(bytes));
     assert!(failure.code.to_string().starts_with("sandbox_"), "{failure:?}");
 });
